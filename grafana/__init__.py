@@ -1,0 +1,1 @@
+"""Monitoring: the dashboards, their generator, and the configuration of Prometheus."""
