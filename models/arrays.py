@@ -1,0 +1,59 @@
+"""What goes into a model and what comes out."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float64]
+Ints = NDArray[np.int64]
+Flags = NDArray[np.bool_]
+
+# Classes are numbered from 0, in order of appearance. In place of one, a label can be:
+UNLABELLED = -1  # none will come: learn from the event without it, if you can
+WITHHELD = -2  # it may come later: predict, and change nothing
+
+NONE = -1  # no class, or no granule
+
+
+class Batch(NamedTuple):
+    """Events in order, a row each, in the user's units.
+
+    A value is the interval `[low, high]`: a number has both the same, and a missing one NaN.
+    """
+
+    low: Floats
+    high: Floats
+    labels: Ints
+    classes: int  # every label is below this
+
+
+class Columns(NamedTuple):
+    """Columns that start afresh: new ones at the end, or old ones given to another category."""
+
+    indices: Ints
+    indicator: Flags  # 1 or 0 for "is this category", and so 0 in all that came before
+
+
+class Decisions(NamedTuple):
+    """What a learner made of each event before it saw the label."""
+
+    label: Ints
+    granule: Ints  # id of the deciding granule
+    confidence: Floats  # NaN from a learner that has no probability
+
+    @classmethod
+    def blank(cls, events: int) -> "Decisions":
+        return cls(np.full(events, NONE), np.full(events, NONE), np.full(events, np.nan))
+
+
+class Rule(NamedTuple):
+    """A granule as a trapezoid per column, in the user's units; NaN where it says nothing."""
+
+    granule: int
+    label: int
+    strength: float  # comparable only within a model
+    support_low: Floats
+    core_low: Floats
+    core_high: Floats
+    support_high: Floats

@@ -1,0 +1,46 @@
+"""Two predictors that ignore the features, and that a model has to beat to be of use."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from models.arrays import NONE, Ints
+from models.kernel import as_record, kernel
+from models.state import Arrays, flatten, padded, unflatten
+
+
+@dataclass
+class Favourites:
+    commonest: int = NONE
+    latest: int = NONE
+
+
+class Baselines:
+    def __init__(self) -> None:
+        self.counts: Ints = np.zeros(0, np.int64)  # labels seen, by class
+        self._favourites = as_record(Favourites())
+
+    def process(self, labels: Ints, classes: int) -> Ints:
+        """Two rows of predictions: the majority class so far, and the last label."""
+        self.counts = padded(self.counts, classes)
+        guesses = np.empty((2, len(labels)), np.int64)
+        _predict_and_learn(self._favourites, self.counts, labels, guesses)
+        return guesses
+
+    def state(self) -> Arrays:
+        return flatten("favourites", self._favourites) | {"counts": self.counts}
+
+    def restore(self, arrays: Arrays) -> None:
+        self._favourites = unflatten("favourites", self._favourites, arrays)
+        self.counts = arrays["counts"].astype(np.int64)
+
+
+@kernel
+def _predict_and_learn(favourites: Favourites, counts: Ints, labels: Ints, guesses: Ints) -> None:
+    for row, label in enumerate(labels):
+        guesses[0, row], guesses[1, row] = favourites.commonest, favourites.latest
+        if label >= 0:
+            counts[label] += 1
+            favourites.latest = label
+            if favourites.commonest == NONE or counts[label] > counts[favourites.commonest]:
+                favourites.commonest = label

@@ -1,0 +1,29 @@
+"""The models by name."""
+
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
+
+from models.egnn.learner import Egnn
+from models.egnn.settings import EgnnSettings
+from models.minmax.learner import MinMax
+from models.minmax.settings import FmmSettings
+from models.model import Learner, Model
+from models.settings import LearnerSettings
+
+
+class Kind(NamedTuple):
+    settings: type[LearnerSettings]
+    learner: Callable[[Any], Learner]
+
+
+KINDS = {
+    "egnn": Kind(EgnnSettings, Egnn),
+    "fmm": Kind(FmmSettings, MinMax),
+}
+DEFAULT_MODEL = "egnn"
+
+
+def create_model(kind: str, settings: Mapping[str, Any] | None = None) -> Model:
+    """A new model, with the given settings in place of its defaults."""
+    validated = KINDS[kind].settings.model_validate(settings or {})
+    return Model(validated, KINDS[kind].learner(validated))

@@ -1,0 +1,106 @@
+"""eGNN's state, and how granules are added, removed and measured."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from models.arrays import Floats, Ints
+from models.egnn.settings import EgnnSettings
+from models.kernel import kernel
+from models.lookout import Sample, per_span
+from models.store import Census, claim_slot, close_gap, close_gaps
+
+UNKNOWN_GAP = 0.25  # spans between a value and a granule that has none in that column
+
+
+class Granules(NamedTuple):
+    """Per column, a trapezoid `a ≤ b ≤ c ≤ d` (§3.2); NaN until the granule has had a value."""
+
+    a: Floats
+    b: Floats
+    c: Floats
+    d: Floats
+    weight: Floats  # w
+    neutral: Floats  # e
+    vitality: Floats  # δ
+    id: Ints
+    label: Ints
+    active_at: Ints
+
+
+@dataclass
+class Progress:
+    width: float  # ρ
+    step: int = 0  # h
+    creations: int = 0  # Θ, in this period
+
+
+class Network(NamedTuple):
+    granules: Granules
+    census: Census
+    progress: Progress
+    settings: EgnnSettings
+    alias: Ints  # the class that each label stands for, which the class cap can change
+
+
+@kernel
+def add(net: Network, label: int) -> int:
+    """Add an active granule. The caller shapes it."""
+    granules = net.granules
+    slot = claim_slot(net.census, granules.id)
+    granules.label[slot] = label
+    granules.active_at[slot] = net.progress.step
+    granules.vitality[slot] = 1.0
+    granules.neutral[slot] = 0.0
+    return slot
+
+
+@kernel
+def shape(
+    granules: Granules, slot: int, column: int, low: float, high: float, width: float
+) -> None:
+    """Put the core on `[low, high]`, in a support at least `width` wide (§4.2)."""
+    middle = (low + high) / 2
+    granules.a[column, slot] = np.minimum(low, middle - width / 2)
+    granules.b[column, slot] = low
+    granules.c[column, slot] = high
+    granules.d[column, slot] = np.maximum(high, middle + width / 2)
+    granules.weight[column, slot] = 1.0
+
+
+@kernel
+def remove(net: Network, slot: int) -> None:
+    granules, held = net.granules, net.census.held
+    for plane in (granules.a, granules.b, granules.c, granules.d, granules.weight):
+        close_gaps(plane, slot, held)
+    for numbers in (granules.neutral, granules.vitality):
+        close_gap(numbers, slot, held)
+    for integers in (granules.id, granules.label, granules.active_at):
+        close_gap(integers, slot, held)
+    net.census.held -= 1
+
+
+@kernel
+def centre(granules: Granules, column: int, slot: int) -> float:
+    return float(granules.a[column, slot] + granules.d[column, slot]) / 2
+
+
+@kernel
+def add_squared_gaps(net: Network, column: int, value: float, unit: float, total: Floats) -> None:
+    """Add one column's share of the squared distance from `value` to every centre (§4.3)."""
+    if np.isnan(value):
+        return
+    for slot in range(net.census.held):
+        gap = (centre(net.granules, column, slot) - value) * unit
+        total[slot] += UNKNOWN_GAP**2 if np.isnan(gap) else gap * gap
+
+
+@kernel
+def squared_distances_from(net: Network, origin: int, sample: Sample, out: Floats) -> None:
+    """From one granule to each of the others, on the sample's scale; infinite to itself."""
+    out[: net.census.held] = 0.0
+    for column in range(len(sample.span)):
+        value = centre(net.granules, column, origin)
+        add_squared_gaps(net, column, value, per_span(sample, column), out)
+    out[origin] = np.inf

@@ -1,0 +1,87 @@
+"""eGNN as a `Learner`."""
+
+import numpy as np
+
+from models.arrays import NONE, WITHHELD, Columns, Decisions, Flags, Ints, Rule
+from models.egnn.activation import Response, respond, strongest
+from models.egnn.granules import Granules, Network, Progress
+from models.egnn.learning import learn
+from models.egnn.settings import EgnnSettings
+from models.kernel import as_record, kernel
+from models.lookout import ScaledBatch, sample_at
+from models.state import Arrays, flatten, unflatten
+from models.store import Census, Store, no_planes, no_rows
+
+SPARE_SLOTS = 2  # a step can hold a new granule and a merged one before it drops any
+
+
+class Egnn:
+    """Trapezoidal granules that are made, widened, contracted, merged and forgotten online."""
+
+    def __init__(self, settings: EgnnSettings) -> None:
+        empty = Granules(*no_planes(5), *no_rows(2), *no_rows(3, np.int64))
+        self._store = Store(empty, settings.budget + SPARE_SLOTS)
+        self._settings = as_record(settings)
+        self._progress = as_record(Progress(settings.width))
+        self._alias: Ints = np.empty(0, np.int64)
+
+    def open_columns(self, columns: Columns) -> None:
+        self._store.widen(int(columns.indices.max()) + 1)
+        granules = self._store.granules
+        for corner in (granules.a, granules.b, granules.c, granules.d):
+            corner[columns.indices] = np.where(columns.indicator, 0, np.nan)[:, None]
+        granules.weight[columns.indices] = 1
+
+    def process(self, batch: ScaledBatch) -> Decisions:
+        store = self._store
+        store.reserve(len(batch.labels) + SPARE_SLOTS)
+        if batch.classes > len(self._alias):
+            self._alias = np.append(self._alias, np.arange(len(self._alias), batch.classes))
+        net = Network(store.granules, store.census, self._progress, self._settings, self._alias)
+        response, moved = Response(*np.empty((3, store.slots))), np.empty(store.slots, np.bool_)
+        decisions = Decisions.blank(len(batch.labels))
+        _predict_and_learn(net, batch, response, moved, decisions)
+        return decisions
+
+    def rules(self) -> list[Rule]:
+        g = self._store.granules
+        return [
+            Rule(
+                int(g.id[slot]),
+                int(g.label[slot]),
+                float(g.vitality[slot] * g.weight[:, slot].min(initial=1)),
+                *(corner[:, slot].copy() for corner in (g.a, g.b, g.c, g.d)),
+            )
+            for slot in range(self._store.census.held)
+        ]
+
+    def census(self) -> Census:
+        return self._store.census
+
+    def most_bytes(self, columns: int, classes: int) -> int:
+        return self._store.most_bytes(columns) + classes * self._alias.itemsize
+
+    def state(self) -> Arrays:
+        progress = flatten("progress", self._progress)
+        return self._store.state("granules") | progress | {"alias": self._alias}
+
+    def restore(self, arrays: Arrays) -> None:
+        self._store.restore("granules", arrays)
+        self._progress = unflatten("progress", self._progress, arrays)
+        self._alias = arrays["alias"].astype(np.int64)
+
+
+@kernel
+def _predict_and_learn(
+    net: Network, batch: ScaledBatch, response: Response, moved: Flags, decisions: Decisions
+) -> None:
+    outputs = response.availability if net.settings.predict_with_neutral else response.firing
+    for row in range(len(batch.labels)):
+        sample = sample_at(batch, row)
+        respond(net, sample, response)
+        winner = strongest(outputs, response.distance, net.census.held)
+        if winner != NONE:
+            decisions.label[row] = net.granules.label[winner]
+            decisions.granule[row] = net.granules.id[winner]
+        if sample.label != WITHHELD:
+            learn(net, sample, response, moved)

@@ -1,0 +1,130 @@
+"""How one sample changes the granules that it touches (§4.2, §4.4, §4.5, §4.7)."""
+
+import numpy as np
+
+from models.arrays import NONE, UNLABELLED, Flags
+from models.egnn import upkeep
+from models.egnn.activation import Response, membership, strongest
+from models.egnn.granules import Network, add, shape
+from models.egnn.settings import PreLabel
+from models.kernel import kernel
+from models.lookout import Sample
+from models.store import first_least
+
+LEAST_WEIGHT = 1e-12  # a weight that reached 0 would hide its granule from learning for good
+
+
+@kernel
+def learn(net: Network, sample: Sample, response: Response, moved: Flags) -> None:
+    """One step of the paper's listing (§4.10). `moved` is working space, a flag per granule."""
+    label = _pre_label(net, response) if sample.label == UNLABELLED else net.alias[sample.label]
+    if label == NONE:
+        return
+    net.progress.step += 1
+    moved[:] = False
+    if not _visit_candidates(net, sample, label, response, moved):
+        _raise_neutral_elements(net, sample, label)
+        moved[_create(net, sample, label)] = True
+    upkeep.tidy(net, sample, moved, response.distance)
+
+
+@kernel
+def _pre_label(net: Network, response: Response) -> int:
+    held, labels, policy = net.census.held, net.granules.label, net.settings.pre_label
+    if held == 0 or policy == PreLabel.NEVER:
+        return NONE
+    nearest = first_least(response.distance, held)
+    if policy == PreLabel.UNCONTESTED:
+        if response.firing[nearest] == 0:
+            return NONE
+        for slot in range(held):
+            if response.firing[slot] > 0 and labels[slot] != labels[nearest]:
+                return NONE
+    return int(labels[nearest])
+
+
+@kernel
+def _visit_candidates(
+    net: Network, sample: Sample, label: int, response: Response, moved: Flags
+) -> bool:
+    """Contract the wrong granules that outrank the best right one, and widen that one if any."""
+    granules, held, availability = net.granules, net.census.held, response.availability
+    for slot in range(held):
+        if availability[slot] > 0 and granules.label[slot] == label:
+            granules.active_at[slot] = net.progress.step
+
+    while True:
+        slot = strongest(availability, response.distance, held)
+        if slot == NONE or availability[slot] == 0:
+            return False
+        moved[slot] = True
+        if granules.label[slot] == label:
+            moved[slot] = _widen_core(net, slot, sample)
+            return True
+        _contract(net, slot, sample)
+        availability[slot] = 0.0
+
+
+@kernel
+def _widen_core(net: Network, slot: int, sample: Sample) -> bool:
+    """Returns whether the centre moved, as it does when a column gets its first value."""
+    g, centre_moved = net.granules, False
+    for column in range(len(sample.low)):
+        low, high = sample.low[column], sample.high[column]
+        if np.isnan(low):
+            continue
+        if np.isnan(g.a[column, slot]):
+            shape(g, slot, column, low, high, net.progress.width * sample.span[column])
+            centre_moved = True
+        elif membership(g, column, slot, low, high) > 0:
+            g.b[column, slot] = min(g.b[column, slot], max(low, g.a[column, slot]))
+            g.c[column, slot] = max(g.c[column, slot], min(high, g.d[column, slot]))
+    return centre_moved
+
+
+@kernel
+def _contract(net: Network, slot: int, sample: Sample) -> None:
+    """Pull the support in, or where the sample is in the core, trust that column less (§4.5)."""
+    g = net.granules
+    for column in range(len(sample.low)):
+        low, high = sample.low[column], sample.high[column]
+        if np.isnan(low - g.a[column, slot]) or membership(g, column, slot, low, high) == 0:
+            continue
+        if high < g.b[column, slot]:
+            g.a[column, slot] = high
+        elif low > g.c[column, slot]:
+            g.d[column, slot] = low
+        else:
+            decayed = g.weight[column, slot] * net.settings.weight_decay
+            g.weight[column, slot] = max(decayed, LEAST_WEIGHT)
+
+
+@kernel
+def _raise_neutral_elements(net: Network, sample: Sample, label: int) -> None:
+    """Make granules that matched in part readier to take the next such sample (§4.7)."""
+    granules, growth = net.granules, net.settings.neutral_growth
+    if growth == 0:
+        return
+    for slot in range(net.census.held):
+        if granules.label[slot] == label and _matches_in_part(net, slot, sample):
+            granules.neutral[slot] += growth * (1 - granules.neutral[slot])
+
+
+@kernel
+def _matches_in_part(net: Network, slot: int, sample: Sample) -> bool:
+    matched = missed = False
+    for column, low in enumerate(sample.low):
+        if not np.isnan(low):
+            matches = membership(net.granules, column, slot, low, sample.high[column]) > 0
+            matched, missed = matched or matches, missed or not matches
+    return matched and missed
+
+
+@kernel
+def _create(net: Network, sample: Sample, label: int) -> int:
+    slot = add(net, label)
+    for column, span in enumerate(sample.span):
+        low, high = sample.low[column], sample.high[column]
+        shape(net.granules, slot, column, low, high, net.progress.width * span)
+    net.progress.creations += 1
+    return slot

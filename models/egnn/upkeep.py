@@ -1,0 +1,156 @@
+"""What follows each learned sample: granularity, merging and forgetting (§4.1, §4.3, §4.6, §4.9).
+
+`distance` is working space throughout, and the sample is passed only for its scale.
+"""
+
+import numpy as np
+
+from models.arrays import NONE, Flags, Floats
+from models.egnn.granules import Network, add, remove, shape, squared_distances_from
+from models.kernel import kernel
+from models.lookout import Sample
+from models.store import close_gap, first_least
+
+
+@kernel
+def tidy(net: Network, sample: Sample, moved: Flags, distance: Floats) -> None:
+    """`moved` marks the granules whose centre this sample changed."""
+    settings = net.settings
+    period_ended = net.progress.step % settings.period == 0
+    if period_ended:
+        _adapt_width(net)
+    if settings.class_cap:
+        _cap_classes(net, sample, moved, distance)
+    _merge_neighbours(net, sample, moved, distance)
+    if period_ended and settings.outlier_distance:
+        _drop_isolated(net, sample, distance)
+    _age(net)
+    if net.census.held > settings.budget:
+        remove(net, _weakest(net))
+        net.census.evicted += 1
+
+
+@kernel
+def _adapt_width(net: Network) -> None:
+    """Make new granules wider after many creations, and narrower after few (§4.1)."""
+    progress, settings = net.progress, net.settings
+    if progress.creations > settings.expected_creations:
+        change = progress.creations / settings.period
+    else:
+        change = (progress.creations - settings.expected_creations) / settings.period
+    width = progress.width * (1 + change)
+    progress.width = min(max(width, settings.least_width), settings.most_width)
+    progress.creations = 0
+
+
+@kernel
+def _cap_classes(net: Network, sample: Sample, moved: Flags, distance: Floats) -> None:
+    """Join the two closest classes while there are too many: the later becomes an alias (§4.3)."""
+    labels = net.granules.label[: net.census.held]
+    while _classes_held(net) > net.settings.class_cap:
+        moved[:] = True
+        first, second, _ = _closest_pair(net, sample, moved, distance, False)
+        kept, joined = min(labels[first], labels[second]), max(labels[first], labels[second])
+        for classes in (labels, net.alias):
+            for i, label in enumerate(classes):
+                if label == joined:
+                    classes[i] = kept
+
+
+@kernel
+def _classes_held(net: Network) -> int:
+    count = 0
+    for label in range(len(net.alias)):
+        count += label in net.granules.label[: net.census.held]
+    return count
+
+
+@kernel
+def _merge_neighbours(net: Network, sample: Sample, moved: Flags, distance: Floats) -> None:
+    while True:
+        over_cap = 0 < net.settings.granule_cap < net.census.held
+        if over_cap:
+            moved[:] = True
+        first, second, gap = _closest_pair(net, sample, moved, distance, True)
+        if first != NONE and (over_cap or gap <= net.settings.merge_distance):
+            moved[_merge(net, first, second, sample)] = True
+            _remove_marked(net, max(first, second), moved)
+            _remove_marked(net, min(first, second), moved)
+        elif over_cap:
+            _remove_marked(net, _weakest(net), moved)
+        else:
+            return
+
+
+@kernel
+def _closest_pair(
+    net: Network, sample: Sample, moved: Flags, distance: Floats, same_class: bool
+) -> tuple[int, int, float]:
+    """Only pairs with a moved granule are searched: the rest were too far apart before."""
+    labels = net.granules.label
+    first, second, least = NONE, NONE, np.inf
+    for origin in range(net.census.held):
+        if not moved[origin]:
+            continue
+        squared_distances_from(net, origin, sample, distance)
+        for slot in range(net.census.held):
+            if distance[slot] < least and (labels[slot] == labels[origin]) == same_class:
+                first, second, least = origin, slot, distance[slot]
+    return first, second, np.sqrt(least)
+
+
+@kernel
+def _merge(net: Network, first: int, second: int, sample: Sample) -> int:
+    """Add a granule at the middle of the pair's joint support (§4.3)."""
+    g = net.granules
+    slot = add(net, g.label[first])
+    g.vitality[slot] = max(g.vitality[first], g.vitality[second])
+    g.active_at[slot] = max(g.active_at[first], g.active_at[second])
+    for column, span in enumerate(sample.span):
+        low = np.fmin(g.a[column, first], g.a[column, second])
+        high = np.fmax(g.d[column, first], g.d[column, second])
+        middle = (low + high) / 2
+        shape(g, slot, column, middle, middle, net.progress.width * span)
+    return slot
+
+
+@kernel
+def _remove_marked(net: Network, slot: int, moved: Flags) -> None:
+    close_gap(moved, slot, net.census.held)
+    remove(net, slot)
+
+
+@kernel
+def _drop_isolated(net: Network, sample: Sample, distance: Floats) -> None:
+    """The last granule of a class is spared, or a distant new class could never start (§4.9)."""
+    for slot in range(net.census.held - 1, -1, -1):
+        labels = net.granules.label[: net.census.held]
+        squared_distances_from(net, slot, sample, distance)
+        isolated = distance[first_least(distance, len(labels))] >= net.settings.outlier_distance**2
+        if isolated and (labels[slot] in labels[:slot] or labels[slot] in labels[slot + 1 :]):
+            remove(net, slot)
+
+
+@kernel
+def _age(net: Network) -> None:
+    """Active granules recover, idle ones fade, and the faded are pruned (§4.6)."""
+    vitality, settings = net.granules.vitality, net.settings
+    for slot in range(net.census.held - 1, -1, -1):
+        idle = net.progress.step - net.granules.active_at[slot]
+        if idle == 0:
+            vitality[slot] += settings.vitality_rate * (1 - vitality[slot])
+        elif settings.idle_steps and idle % settings.idle_steps == 0:
+            vitality[slot] *= settings.vitality_rate
+            if vitality[slot] <= settings.prune_level:
+                remove(net, slot)
+
+
+@kernel
+def _weakest(net: Network) -> int:
+    """The least vital granule, and of those the longest idle."""
+    vitality, active_at = net.granules.vitality, net.granules.active_at
+    weakest = 0
+    for slot in range(1, net.census.held):
+        if (vitality[slot], active_at[slot]) < (vitality[weakest], active_at[weakest]):
+            weakest = slot
+    return weakest

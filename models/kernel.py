@@ -1,0 +1,50 @@
+"""How the numerical code is compiled."""
+
+import hashlib
+import os
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+import numba
+import numpy as np
+import platformdirs
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+Fields = TypeVar("Fields")
+
+OPTIONS: dict[str, Any] = {
+    "cache": True,
+    "nogil": True,  # so that the Kafka client's heartbeats go on
+    "error_model": "numpy",
+    "no_cfunc_wrapper": True,
+    "_nrt": False,
+}
+
+
+def _cache_folder() -> Path:
+    # numba notices an edit to a kernel's own file but not to the kernels that it calls,
+    # so the folder is named after the whole package's source.
+    source = b"".join(map(Path.read_bytes, sorted(Path(__file__).parent.rglob("*.py"))))
+    root = os.environ.get("NUMBA_CACHE_DIR") or platformdirs.user_cache_dir("granulo")
+    return Path(root, f"kernels-{hashlib.sha256(source).hexdigest()[:16]}")
+
+
+numba.config.CACHE_DIR = str(_cache_folder())  # type: ignore[attr-defined]
+
+
+def kernel(function: Function) -> Function:
+    """Compile a function that allocates nothing.
+
+    Without allocation numba needs no reference counts, which would cost more than the arithmetic
+    in small functions over tuples of arrays. There is no `fastmath`: reordered sums would make
+    results depend on the CPU. Division by zero gives infinity or NaN, as in numpy.
+    """
+    return cast(Function, numba.njit(function, **OPTIONS))
+
+
+def as_record(fields: Fields) -> Fields:
+    """Copy an object's scalar attributes into a numpy record, which a kernel can read and set."""
+    values = vars(fields)
+    layout = np.dtype([(name, np.asarray(v).dtype) for name, v in values.items()], align=True)
+    return cast(Fields, np.array([tuple(values.values())], layout).view(np.recarray)[0])

@@ -1,0 +1,106 @@
+"""What every model does ahead of its learner: follow the scale, and score outliers."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from models import outliers
+from models.arrays import UNLABELLED, WITHHELD, Batch, Columns, Floats, Ints
+from models.kernel import as_record, kernel
+from models.outliers import Profiles, UsualDistance
+from models.scale import Scale, observe
+from models.state import Arrays, flatten, unflatten
+
+
+class ScaledBatch(NamedTuple):
+    """A batch with the scale as it stood before each event."""
+
+    low: Floats
+    high: Floats
+    middle: Floats
+    span: Floats
+    labels: Ints
+    classes: int
+
+
+class Sample(NamedTuple):
+    """One event of a `ScaledBatch`."""
+
+    low: Floats
+    high: Floats
+    middle: Floats
+    span: Floats
+    label: int
+
+
+@kernel
+def sample_at(batch: ScaledBatch, row: int) -> Sample:
+    return Sample(
+        batch.low[row], batch.high[row], batch.middle[row], batch.span[row], batch.labels[row]
+    )
+
+
+@kernel
+def per_span(sample: Sample, column: int) -> float:
+    """What turns the user's units into spans. A constant column counts for nothing."""
+    span = sample.span[column]
+    return float(1 / span) if span > 0 else 0.0
+
+
+class Lookout:
+    def __init__(self) -> None:
+        self._scale = Scale.empty()
+        self._profiles = Profiles.empty()
+        self._usual = as_record(UsualDistance())
+
+    def open_columns(self, columns: Columns) -> None:
+        self._scale = self._scale.with_columns(columns)
+        self._profiles = self._profiles.with_columns(columns)
+
+    def inspect(self, batch: Batch) -> tuple[ScaledBatch, Floats]:
+        """The batch for the learner, and each event's outlier score."""
+        self._profiles = self._profiles.with_classes(batch.classes)
+        middle = batch.low if batch.high is batch.low else (batch.low + batch.high) / 2
+        scaled = ScaledBatch(
+            batch.low, batch.high, middle, np.empty_like(middle), batch.labels.copy(), batch.classes
+        )
+        scores = np.empty(len(middle))
+        _inspect(self._scale, self._profiles, self._usual, scaled, scores)
+        return scaled, scores
+
+    def most_bytes(self, columns: int, classes: int) -> int:
+        per_column = self._scale.sample.shape[1] + len(self._scale) - 1 + 2 * classes
+        return int(8 * columns * per_column)
+
+    def state(self) -> Arrays:
+        return (
+            flatten("scale", self._scale)
+            | flatten("profiles", self._profiles)
+            | flatten("usual_distance", self._usual)
+        )
+
+    def restore(self, arrays: Arrays) -> None:
+        self._scale = unflatten("scale", self._scale, arrays)
+        self._profiles = unflatten("profiles", self._profiles, arrays)
+        self._usual = unflatten("usual_distance", self._usual, arrays)
+
+
+@kernel
+def _inspect(
+    scale: Scale, profiles: Profiles, usual: UsualDistance, batch: ScaledBatch, scores: Floats
+) -> None:
+    for row, values in enumerate(batch.middle):
+        for column, span in enumerate(scale.span):
+            batch.span[row, column] = span
+        nearest, distance = outliers.nearest_profile(profiles, scale, values)
+        scores[row] = outliers.score(usual, distance)
+
+        label = batch.labels[row]
+        if label == WITHHELD:
+            continue
+        if label == UNLABELLED and scores[row] > outliers.FLAG_SCORE:
+            batch.labels[row] = WITHHELD  # an outlier must never label itself
+        else:
+            observe(scale, values)
+            outliers.learn_profile(profiles, scale, usual, label if label >= 0 else nearest, values)
+        outliers.learn_distance(usual, distance)
