@@ -1,0 +1,159 @@
+"""The part that each column of a table plays, judged from its name and its first rows."""
+
+import re
+from dataclasses import dataclass
+from enum import Enum, auto
+from itertools import pairwise
+
+from producers.cells import DATE_OR_TIME, NUMBER_READERS, decimal_mark, is_missing, is_number
+from producers.source import SourceError, TableOptions
+
+LABEL_NAMES = ("label", "class", "target")
+ID_NAME = re.compile(r"(.*[ _.-])?(id|index)|row([ _]?(id|no|num|number))?|unnamed: \d+|#", re.I)
+TIME_NAME = re.compile(r"(.*[ _])?(ts|time|timestamp|date|datetime|epoch)|.*_at", re.I)
+LEAST_EPOCH = 1e7  # smaller numbers under such a name are durations or scaled dates: features
+STRAY_SHARE = 0.05  # of a numeric column's cells, that can be text and count as damage
+FEW_CLASSES = 20
+TELLING_ROWS = 20  # it takes this many to tell an id from chance
+
+
+class Role(Enum):
+    NUMBER = auto()
+    CATEGORY = auto()
+    UNSEEN = auto()  # a feature with no value in the first rows
+    LABEL = auto()
+    ROW_ID = auto()
+    TIME = auto()
+    IGNORED = auto()
+
+
+FEATURE_ROLES = (Role.NUMBER, Role.CATEGORY, Role.UNSEEN)
+
+
+@dataclass
+class Column:
+    position: int  # from 0
+    name: str
+    sample: list[str]  # the cells that aren't missing
+    role: Role | None = None
+    decimal: str = "point"
+
+
+def assign_roles(columns: list[Column], options: TableOptions) -> None:
+    """Give a role to each column that has none, or stop where a guess could be wrong."""
+    for reference in options.category:
+        find_column(columns, reference).role = Role.CATEGORY
+    for reference in options.ignore:
+        find_column(columns, reference).role = Role.IGNORED
+    label = find_column(columns, options.label) if options.label else _default_label(columns)
+    label.role = Role.LABEL
+
+    for column in columns:
+        column.role = column.role or _role_of(column)
+    if not any(column.role in FEATURE_ROLES for column in columns):
+        raise SourceError("no column is left to be a feature")
+    numeric = [column for column in columns if column.role in (Role.NUMBER, Role.UNSEEN)]
+    usual = options.decimal or decimal_mark([cell for c in numeric for cell in c.sample])
+    for column in numeric:
+        column.decimal = options.decimal or _decimal_of(column, usual)
+
+
+def find_column(columns: list[Column], reference: str) -> Column:
+    matches = (
+        [column for column in columns if column.name == reference]
+        or [column for column in columns if column.name.lower() == reference.lower()]
+        or [column for column in columns if str(column.position + 1) == reference]
+    )
+    if len(matches) != 1:
+        names = ", ".join(column.name for column in columns[:30])
+        raise SourceError(
+            f"{reference!r} is not one column; give a number from 1 to {len(columns)}, "
+            f"or a name: {names}{', …' if len(columns) > 30 else ''}"
+        )
+    return matches[0]
+
+
+def _default_label(columns: list[Column]) -> Column:
+    candidates = [column for column in columns if column.role != Role.IGNORED] or columns
+    named = [column for column in candidates if column.name.lower() in LABEL_NAMES]
+    if len(named) > 1:
+        names = " and ".join(repr(column.name) for column in named)
+        raise SourceError(f"both {names} could be the label; choose with --label COLUMN")
+    label = named[0] if named else candidates[-1]
+    if not named and (problem := _why_no_class(label.sample)):
+        raise SourceError(
+            f"the last column, {label.name!r}, can't be the class: {problem}. "
+            "Name the class's column with --label COLUMN"
+        )
+    return label
+
+
+def _why_no_class(cells: list[str]) -> str | None:
+    distinct = set(cells)
+    if not cells:
+        return "it is empty"
+    if len(distinct) > max(FEW_CLASSES, len(cells) / 2):
+        return f"it has {len(distinct)} different values in {len(cells)} rows"
+    if _most(cells, sum(bool(DATE_OR_TIME.fullmatch(cell)) for cell in cells)):
+        return "it holds dates or times"
+    read = NUMBER_READERS[decimal_mark(cells) or "point"]
+    fractions = [cell for cell in distinct if (read(cell) or 0) % 1]
+    if len(fractions) > min(FEW_CLASSES / 2, len(cells) / 2):
+        return f"it holds measurements, such as {min(fractions)}"
+    return None
+
+
+def _role_of(column: Column) -> Role:
+    cells = column.sample
+    if column.name.lower() == "id":
+        return Role.ROW_ID
+    if not cells:
+        return Role.UNSEEN
+    if _most(cells, sum(bool(DATE_OR_TIME.fullmatch(cell)) for cell in cells)):
+        return Role.TIME
+    words = [cell for cell in cells if not is_number(cell)]
+    is_numeric = _most(cells, len(cells) - len(words))
+    if is_numeric and TIME_NAME.fullmatch(column.name) and _are_epochs(cells):
+        return Role.TIME
+    if _is_row_id(column, is_numeric):
+        return Role.ROW_ID
+    if is_numeric and len(words) > max(1, STRAY_SHARE * len(cells)):
+        raise SourceError(
+            f"column {column.name!r} mixes numbers with text such as {words[0][:40]!r}. Empty "
+            "those cells, or name the column in --category or --ignore"
+        )
+    return Role.NUMBER if is_numeric else Role.CATEGORY
+
+
+def _is_row_id(column: Column, is_numeric: bool) -> bool:
+    cells = column.sample
+    if len(set(cells)) < len(cells):
+        return False
+    are_whole = all(cell.isdecimal() and len(cell) < 20 for cell in cells)
+    if ID_NAME.fullmatch(column.name) and (are_whole or not is_numeric):
+        return True
+    counts_up = are_whole and all(int(b) - int(a) == 1 for a, b in pairwise(cells))
+    return len(cells) >= TELLING_ROWS and (counts_up or not is_numeric)
+
+
+def _are_epochs(cells: list[str]) -> bool:
+    return _most(cells, sum((NUMBER_READERS["point"](cell) or 0) >= LEAST_EPOCH for cell in cells))
+
+
+def _decimal_of(column: Column, usual: str | None) -> str:
+    mark = decimal_mark(column.sample) or usual
+    unclear = [cell for cell in column.sample if "," in cell and is_number(cell)]
+    if mark is None and unclear:
+        raise SourceError(
+            f"in column {column.name!r}, {unclear[0]} could have a decimal comma or a thousands "
+            "comma; say which with --decimal comma or --decimal point"
+        )
+    return mark or "point"
+
+
+def _most(cells: list[str], count: int) -> bool:
+    return count > len(cells) / 2
+
+
+def sampled(cells: list[str]) -> list[str]:
+    return [cell for cell in cells if not is_missing(cell)]

@@ -1,0 +1,91 @@
+"""From a source's name to its rows, in the order and number asked for."""
+
+import logging
+import random
+from dataclasses import dataclass, field, replace
+from itertools import islice
+
+from producers.files.formats import read_file
+from producers.source import Row, Rows, Source, SourceError, TableOptions
+from producers.synthetic.catalogue import generate
+from producers.uci import read_uci
+
+log = logging.getLogger(__name__)
+
+GENERATED_EVENTS = 10_000  # where nothing else ends a synthetic stream
+LEAST_SORTED_RUN = 10  # rows per class, for the order to be no accident
+
+
+@dataclass(frozen=True)
+class SourceOptions:
+    table: TableOptions = field(default_factory=TableOptions)
+    limit: int | None = None
+    shuffle: int | None = None  # a seed
+    loop: bool = False
+
+
+def open_source(reference: str, options: SourceOptions) -> Source:
+    if reference.startswith("synthetic:"):
+        source = _open_generator(reference.removeprefix("synthetic:"), options)
+    else:
+        source = _open_once(reference, options)
+        if options.loop:
+            source = replace(source, rows=_looped(source, reference, options), length=None)
+    if options.limit is None:
+        return source
+    length = min(source.length or options.limit, options.limit)
+    return replace(source, rows=islice(source.rows, options.limit), length=length)
+
+
+def _open_generator(reference: str, options: SourceOptions) -> Source:
+    if options.table != TableOptions():
+        raise SourceError("a synthetic stream has no columns to choose from")
+    source = generate(reference)
+    if options.loop and options.shuffle is None:
+        return source
+    length = options.limit or GENERATED_EVENTS
+    source = replace(source, rows=islice(source.rows, length), length=length)
+    return source if options.shuffle is None else _shuffled(source, options.shuffle)
+
+
+def _open_once(reference: str, options: SourceOptions) -> Source:
+    if reference.startswith("uci:"):
+        source = read_uci(reference.removeprefix("uci:"), options.table)
+    elif reference == "-" and options.loop:
+        raise SourceError("standard input can be read only once, so it can't loop")
+    else:
+        source = read_file(reference, options.table)
+    if options.shuffle is not None:
+        return _shuffled(source, options.shuffle)
+    return source if options.loop else replace(source, rows=_noting_sorted_classes(source))
+
+
+def _shuffled(source: Source, seed: int) -> Source:
+    rows = list(source.rows)
+    random.Random(seed).shuffle(rows)
+    return replace(source, rows=iter(rows), length=len(rows))
+
+
+def _looped(first: Source, reference: str, options: SourceOptions) -> Rows:
+    yield from first.rows
+    while True:
+        yield from _open_once(reference, options).rows
+
+
+def _noting_sorted_classes(source: Source) -> Rows:
+    runs: list[object] = []  # stops growing once a class comes back
+    is_sorted, labelled = True, 0
+    for row in source.rows:
+        yield row
+        if is_sorted and isinstance(row, Row) and isinstance(row.event, dict):
+            label = row.event.get("label")
+            labelled += label is not None
+            if label is not None and [label] != runs[-1:]:
+                is_sorted = label not in runs and len(runs) < 1_000
+                runs.append(label)
+    if is_sorted and 1 < len(runs) <= labelled / LEAST_SORTED_RUN:
+        log.warning(
+            "%s is sorted by class, which looks like drift and flatters every model. "
+            "Unless that is the order in time, add --shuffle 1.",
+            source.name,
+        )

@@ -1,0 +1,71 @@
+"""Sending events with kafka-python, and checking that each arrived."""
+
+from collections import deque
+from collections.abc import Mapping
+from typing import Any, Self
+
+from kafka import KafkaProducer
+from kafka.errors import KafkaError
+
+from producers.source import SourceError
+
+MOST_UNCONFIRMED = 20_000  # kafka-python's own buffer has no bound
+DELIVERY_SECONDS = 30
+
+
+class Publisher:
+    """A context manager: leaving it waits for every acknowledgement, and raises on a failure."""
+
+    def __init__(self, client_options: Mapping[str, Any], topic: str) -> None:
+        self._topic = topic
+        self._producer = KafkaProducer(
+            **client_options,
+            acks="all",
+            enable_idempotence=True,
+            linger_ms=5,
+            batch_size=256 * 1024,
+            request_timeout_ms=DELIVERY_SECONDS * 1000 // 3,
+            delivery_timeout_ms=DELIVERY_SECONDS * 1000,
+            max_block_ms=DELIVERY_SECONDS * 1000,
+            metrics_enabled=False,
+        )
+        self._unconfirmed: deque[Any] = deque()
+        self._failure: KafkaError | None = None
+        self.sent = 0
+        self.delivered = 0
+
+    def __enter__(self) -> Self:
+        return self
+
+    def send(self, key: bytes | None, value: bytes) -> None:
+        self.sent += 1
+        try:
+            self._unconfirmed.append(self._producer.send(self._topic, value, key))
+        except KafkaError as error:
+            self._failure = error
+        self._confirm(leaving=MOST_UNCONFIRMED)
+        if self._failure:
+            self._finish()
+
+    def __exit__(self, *_: object) -> None:
+        try:
+            self._finish()
+        finally:
+            self._producer.close(timeout=1)
+
+    def _finish(self) -> None:
+        self._confirm(leaving=0)
+        if self._failure:
+            raise SourceError(
+                f"Kafka took {self.delivered:,} of the {self.sent:,} events sent to {self._topic}, "
+                f"and the rest were not delivered: {self._failure}"
+            )
+
+    def _confirm(self, leaving: int) -> None:
+        waiting = self._unconfirmed
+        while waiting and (len(waiting) > leaving or waiting[0].is_done):
+            try:
+                waiting.popleft().get()
+                self.delivered += 1
+            except KafkaError as error:
+                self._failure = self._failure or error

@@ -1,0 +1,1 @@
+"""Seeded streams that drift in known ways."""

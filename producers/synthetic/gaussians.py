@@ -1,0 +1,38 @@
+"""The two experiments of Leite, Costa and Gomide (2010), whose runs are the first 400 events."""
+
+import numpy as np
+from pydantic import NonNegativeInt, PositiveFloat, PositiveInt
+
+from producers.synthetic.generator import Block, Generator, Steps
+
+PIVOT = 5 + 5j
+CENTRES = np.array([4 + 4j, 6 + 6j, 7 + 3j])
+
+
+class _Gaussians(Generator):
+    deviation: PositiveFloat = 0.8
+    change_at: NonNegativeInt = 200
+
+    def scatter(self, random: np.random.Generator, centres: np.ndarray) -> np.ndarray:
+        return random.normal(np.column_stack([centres.real, centres.imag]), self.deviation)
+
+
+class RotatingGaussians(_Gaussians):
+    """Two Gaussian classes that start to turn about the point between them."""
+
+    quarter_turn: PositiveInt = 200  # events
+
+    def draw(self, random: np.random.Generator, steps: Steps) -> Block:
+        classes = random.integers(2, size=len(steps))
+        angle = np.pi / 2 * np.maximum(steps - self.change_at, 0) / self.quarter_turn
+        return self.scatter(
+            random, PIVOT + (CENTRES[classes] - PIVOT) * np.exp(1j * angle)
+        ), classes
+
+
+class NewClass(_Gaussians):
+    """Two Gaussian classes, joined by a third."""
+
+    def draw(self, random: np.random.Generator, steps: Steps) -> Block:
+        classes = random.integers(np.where(steps > self.change_at, 3, 2))
+        return self.scatter(random, CENTRES[classes]), classes

@@ -1,0 +1,41 @@
+"""What the generators share."""
+
+from abc import abstractmethod
+from collections.abc import Iterator
+from itertools import count
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import BaseModel, ConfigDict, NonNegativeInt
+
+from producers.source import Row
+
+BLOCK_EVENTS = 200  # always drawn whole, so that a longer run starts with a shorter one
+
+Steps = NDArray[np.int64]
+Block = tuple[NDArray[np.float64], NDArray[np.int64]]  # a row of features, and a class, per step
+
+
+class Generator(BaseModel):
+    """An endless stream. Its fields are the parameters that a user can set."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+    seed: NonNegativeInt = 0
+
+    @abstractmethod
+    def draw(self, random: np.random.Generator, steps: Steps) -> Block:
+        """The events at these steps, which count from 1."""
+
+    def blocks(self) -> Iterator[Block]:
+        random = np.random.default_rng(self.seed)
+        for start in count(1, BLOCK_EVENTS):
+            yield self.draw(random, np.arange(start, start + BLOCK_EVENTS))
+
+    def rows(self) -> Iterator[Row]:
+        numbers = count(1)
+        for features, classes in self.blocks():
+            names = [f"x{i}" for i in range(1, features.shape[1] + 1)]
+            for values, label in zip(features.round(5).tolist(), classes.tolist(), strict=True):
+                number, named = next(numbers), dict(zip(names, values, strict=True))
+                yield Row(number, {"id": str(number), "features": named, "label": f"C{label + 1}"})

@@ -1,0 +1,115 @@
+"""From a table of text cells to events."""
+
+import math
+from collections import Counter
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from itertools import chain, islice
+
+from producers.cells import NUMBER_READERS, is_missing
+from producers.columns import FEATURE_ROLES, Column, Role, assign_roles, sampled
+from producers.source import Damaged, Event, Row, Rows, Source, SourceError, TableOptions
+
+SAMPLE_ROWS = 1_000  # from which the columns are judged
+LISTED_NAMES = 5
+
+Line = tuple[int, list[str]]  # its number, and its trimmed cells
+Lines = Iterator[Line | Damaged]
+CellReader = Callable[[str], float | str | None]
+
+
+@dataclass
+class Table:
+    names: list[str]  # empty for a column that has none
+    lines: Lines
+    format: str  # in words
+    declared: dict[int, Role] = field(default_factory=dict)  # where the format has types
+    length: int | None = None
+
+
+def read_table(name: str, table: Table, options: TableOptions) -> Source:
+    head = list(islice(table.lines, SAMPLE_ROWS))
+    width = len(table.names)
+    whole = [line[1] for line in head if not isinstance(line, Damaged) and len(line[1]) == width]
+    if not whole:
+        raise SourceError("it has no rows of data")
+    columns = [
+        Column(i, heading or f"x{i + 1}", sampled([cells[i] for cells in whole]))
+        for i, heading in enumerate(table.names)
+    ]
+    for column in columns:
+        is_padding = not (table.names[column.position] or column.sample) and any(table.names)
+        column.role = Role.IGNORED if is_padding else table.declared.get(column.position)
+    for repeated, count in Counter(column.name for column in columns).most_common(1):
+        if count > 1:
+            raise SourceError(f"{count} columns are named {repeated!r}; give each its own name")
+    assign_roles(columns, options)
+
+    features = tuple(column.name for column in columns if column.role in FEATURE_ROLES)
+    rows = _events(chain(head, table.lines), columns)
+    return Source(name, rows, f"{table.format}; {_describe(columns)}", table.length, features)
+
+
+def _events(lines: Lines, columns: list[Column]) -> Rows:
+    readers = [(c.name, c.position, _reader(c)) for c in columns if c.role in FEATURE_ROLES]
+    label = next(c.position for c in columns if c.role == Role.LABEL)
+    ids = [c.position for c in columns if c.role == Role.ROW_ID and c.name.lower() == "id"]
+    for number, line in enumerate(lines, start=1):
+        if isinstance(line, Damaged):
+            yield line
+            continue
+        line_number, cells = line
+        if len(cells) < len(columns) or any(cells[len(columns) :]):
+            yield Damaged(line_number, f"it has {len(cells)} cells, not {len(columns)}")
+            continue
+        try:
+            event: Event = {"features": {name: read(cells[i]) for name, i, read in readers}}
+        except ValueError as error:
+            yield Damaged(line_number, str(error))
+            continue
+        if not is_missing(cells[label]):
+            event = {"id": str(number), **event, "label": cells[label]}
+        if ids and cells[ids[0]]:
+            event["id"] = cells[ids[0]]
+        yield Row(line_number, event)
+
+
+def _reader(column: Column) -> CellReader:
+    read_number = NUMBER_READERS[column.decimal]
+
+    def read_any(cell: str) -> float | str | None:
+        if is_missing(cell):
+            return None
+        number = None if column.role == Role.CATEGORY else read_number(cell)
+        if number is None and column.role == Role.NUMBER:
+            raise ValueError(f"column {column.name!r} holds {cell[:40]!r}, not a finite number")
+        return cell if number is None else number
+
+    def read_quickly(cell: str) -> float | str | None:
+        try:
+            number = float(cell)
+        except ValueError:
+            return read_any(cell)
+        return number if math.isfinite(number) and "_" not in cell else read_any(cell)
+
+    return read_quickly if column.role == Role.NUMBER and column.decimal == "point" else read_any
+
+
+def _describe(columns: list[Column]) -> str:
+    def names(*roles: Role) -> list[str]:
+        return [column.name for column in columns if column.role in roles]
+
+    features, categories = names(*FEATURE_ROLES), names(Role.CATEGORY)
+    parts = [f"label {names(Role.LABEL)[0]}", f"{len(features)} features ({_listed(features)})"]
+    if categories:
+        parts.append(f"{len(categories)} of them categories")
+    ignored = [
+        *(f"{name} (row id)" for name in names(Role.ROW_ID)),
+        *(f"{name} (time)" for name in names(Role.TIME)),
+        *names(Role.IGNORED),
+    ]
+    return "; ".join([*parts, f"ignored {', '.join(ignored)}"] if ignored else parts)
+
+
+def _listed(names: list[str]) -> str:
+    return ", ".join(names if len(names) <= LISTED_NAMES else [*names[:LISTED_NAMES], "…"])
