@@ -1,0 +1,1 @@
+"""Measurements for docs/benchmarks.md. Run one as `python -m benchmarks.NAME`."""
