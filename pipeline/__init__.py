@@ -1,0 +1,1 @@
+"""Events to predictions: the processor, its stored state, and the worker that drives it."""

@@ -1,0 +1,33 @@
+"""The two ways in which the pipeline says no."""
+
+from enum import StrEnum
+
+
+class PipelineError(Exception):
+    """Work can't go on. The message gives the cause and the mend, and is shown as it is."""
+
+
+class Cause(StrEnum):
+    """Why a record was refused, in few enough kinds to be a metric's label."""
+
+    MALFORMED = "malformed"
+    BAD_FIELD = "bad_field"
+    OVER_LIMIT = "over_limit"
+
+
+class RefusedError(Exception):
+    """One record can't be taken. Nothing has changed, and the record becomes a dead letter."""
+
+    def __init__(self, cause: Cause, reason: str) -> None:
+        super().__init__(reason)
+        self.cause = cause
+
+
+def over_limit(problem: str, setting: str, limit: float) -> RefusedError:
+    return RefusedError(Cause.OVER_LIMIT, f"{problem} (limits.{setting} is {limit})")
+
+
+def quoted(value: object) -> str:
+    """A user's value for a message: escaped, and cut short."""
+    text = repr(value[:80] if isinstance(value, str) else value)
+    return text if len(text) <= 60 else f"{text[:59]}…"

@@ -1,0 +1,101 @@
+"""The settings that decide the processor's results, and so apply to every driver alike."""
+
+from typing import Annotated, Any, Literal, NamedTuple, Self
+
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    PositiveInt,
+    ValidationError,
+    model_validator,
+)
+from pydantic_settings import NoDecode
+
+from models.catalogue import DEFAULT_MODEL, KINDS
+
+FeatureType = Literal["number", "category"]
+BASELINES = ("majority", "no_change")
+
+
+def _split_commas(value: Any) -> Any:
+    return [part.strip() for part in value.split(",")] if isinstance(value, str) else value
+
+
+Names = Annotated[list[str], NoDecode, BeforeValidator(_split_commas)]
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+
+class Limits(Section):
+    """Past one of these, a record is dead-lettered."""
+
+    record_bytes: PositiveInt = 1_000_000
+    text_length: Annotated[int, Field(ge=1, le=10_000)] = 1_000
+    magnitude: Annotated[float, Field(gt=0, le=1e30)] = 1e30
+    features: PositiveInt = 2_000
+    classes: PositiveInt = 1_000
+    partition_streams: PositiveInt = 10_000
+    partition_bytes: PositiveInt = 2**31
+
+
+class Budgets(Section):
+    """Past one of these, a stream's oldest gives way."""
+
+    categories: PositiveInt = 32
+    waiting_events: PositiveInt = 100_000
+    waiting_bytes: PositiveInt = 2**26
+
+
+class ModelSpec(NamedTuple):
+    name: str
+    kind: str
+    settings: dict[str, Any]  # only those that the user chose, by name or through a preset
+
+
+class ProcessorSettings(Section):
+    model: Names = []  # the first is published; none means the default for a new stream
+    preset: Literal["default", "paper"] = "default"
+    models: dict[str, dict[str, Any]] = {}
+    features: dict[str, FeatureType] = {}
+    limits: Limits = Limits()
+    budgets: Budgets = Budgets()
+
+    def spec(self, name: str) -> ModelSpec:
+        chosen = dict(self.models.get(name, {}))
+        kind = chosen.pop("kind", name)
+        if not isinstance(kind, str) or kind not in KINDS:
+            raise ValueError(f"there is no model {kind!r}; choose from {', '.join(KINDS)}")
+        preset = KINDS[kind].settings.PAPER if self.preset == "paper" else {}
+        return ModelSpec(name, kind, preset | chosen)
+
+    def specs(self) -> list[ModelSpec]:
+        """The models of a new stream."""
+        return [self.spec(name) for name in self.model or [DEFAULT_MODEL]]
+
+    @model_validator(mode="after")
+    def _check_models(self) -> Self:
+        for name in [*self.model, *self.models]:
+            if self.model.count(name) > 1 or name in BASELINES:
+                raise ValueError(f"the model name {name!r} is already in use")
+            spec = self.spec(name)
+            try:
+                KINDS[spec.kind].settings.model_validate(spec.settings)
+            except ValidationError as error:
+                raise ValueError(explain(error, within=("models", name))) from None
+        return self
+
+
+def explain(error: ValidationError, within: tuple[str, ...] = ()) -> str:
+    """Each mistake as `setting: what is wrong`. Values are left out, as one may be a secret."""
+    mistakes = []
+    for mistake in error.errors():
+        setting = ".".join(map(str, (*within, *mistake["loc"])))
+        problem = mistake["msg"].removeprefix("Value error, ")
+        if mistake["type"] == "extra_forbidden":
+            problem = "there is no such setting"
+        mistakes.append(f"{setting}: {problem}" if setting else problem)
+    return "; ".join(mistakes)

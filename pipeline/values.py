@@ -1,0 +1,48 @@
+"""What one feature's value means."""
+
+import math
+import re
+from typing import Any
+
+from pipeline.errors import Cause, RefusedError, over_limit, quoted
+from pipeline.events import as_text
+from pipeline.settings import FeatureType, Limits
+
+Interval = tuple[float, float]
+Value = Interval | str | None  # a number's or an interval's ends, a category, or missing
+
+MISSING_MARKERS = frozenset({"", "?", "na", "n/a", "nan", "null"})
+NUMBER = re.compile(r"[+-]?([0-9]+(\.[0-9]*)?|\.[0-9]+)([eE][+-]?[0-9]+)?")
+
+
+def parse_value(name: str, raw: Any, known_type: FeatureType | None, limits: Limits) -> Value:
+    """While a feature has no type, text and booleans are categories and the rest are numbers."""
+    kind = type(raw)
+    if raw is None or (kind is str and raw.strip().lower() in MISSING_MARKERS):
+        return None
+    if known_type == "category" or (known_type is None and kind in (str, bool)):
+        return as_text(raw, f"feature {quoted(name)}", limits)
+    if kind is not list:
+        number = _number(name, raw, limits)
+        return number, number
+    if len(raw) != 2:
+        raise _bad(name, "is a list, but an interval has exactly two numbers")
+    low, high = _number(name, raw[0], limits), _number(name, raw[1], limits)
+    if low > high:
+        raise _bad(name, f"is the interval [{low}, {high}], whose ends are reversed")
+    return low, high
+
+
+def _number(name: str, raw: Any, limits: Limits) -> float:
+    kind = type(raw)
+    if not (kind is float or kind is int or (kind is str and NUMBER.fullmatch(raw.strip()))):
+        found = "is nested" if kind in (list, dict) else f"is {quoted(raw)}"
+        raise _bad(name, f"must be a number, but {found}")
+    number = float(raw)
+    if math.fabs(number) > limits.magnitude:
+        raise over_limit(f"feature {quoted(name)} is {number}", "magnitude", limits.magnitude)
+    return number
+
+
+def _bad(name: str, problem: str) -> RefusedError:
+    return RefusedError(Cause.BAD_FIELD, f"feature {quoted(name)} {problem}")
