@@ -1,0 +1,39 @@
+"""The metrics port. It is served by the worker's own event loop, so a stuck worker won't answer."""
+
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+
+from aiohttp import web
+from prometheus_client.aiohttp import make_aiohttp_handler
+
+from pipeline.errors import PipelineError
+from pipeline.worker.owner import Owner
+
+
+@asynccontextmanager
+async def serve_metrics(owner: Owner, host: str, port: int) -> AsyncIterator[None]:
+    async def health(_: web.Request) -> web.Response:
+        return web.Response(text="ok\n")
+
+    async def readiness(_: web.Request) -> web.Response:
+        if owner.is_ready:
+            return web.Response(text="ready\n")
+        return web.Response(status=503, text="joining the group, or restoring models\n")
+
+    app = web.Application()
+    app.router.add_get("/metrics", make_aiohttp_handler(owner.metrics.registry))
+    app.router.add_get("/healthz", health)
+    app.router.add_get("/readyz", readiness)
+    runner = web.AppRunner(app, access_log=None)
+    await runner.setup()
+    try:
+        try:
+            await web.TCPSite(runner, host, port).start()
+        except OSError as error:
+            raise PipelineError(
+                f"Can't serve metrics on {host}:{port}: {error.strerror}. "
+                "Choose another --metrics-port or --metrics-host."
+            ) from error
+        yield
+    finally:
+        await runner.cleanup()

@@ -1,0 +1,103 @@
+"""The worker's Prometheus metrics. docs/monitoring.md lists them."""
+
+import time
+from collections import Counter as Tally
+from collections.abc import Iterator, Mapping, Sequence
+
+import numpy as np
+from aiokafka import ConsumerRecord
+from prometheus_client import (
+    CollectorRegistry,
+    Counter,
+    Gauge,
+    ProcessCollector,
+    disable_created_metrics,
+)
+from prometheus_client.core import GaugeMetricFamily, HistogramMetricFamily, Metric
+from prometheus_client.registry import Collector
+
+from pipeline.errors import Cause
+from pipeline.stream_metrics import StreamMetrics
+from pipeline.worker.faust_internals import InputLog
+from pipeline.worker.partition import Partition
+
+LATENCY_BUCKETS = (0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10, 60, 600)
+
+
+class Latency:
+    """A histogram that takes a batch at a time; the client's own takes one value."""
+
+    def __init__(self) -> None:
+        self._counts = np.zeros(len(LATENCY_BUCKETS) + 1, np.int64)
+        self._sum = 0.0
+
+    def observe(self, records: Sequence[ConsumerRecord]) -> None:
+        sent_at = np.array([record.timestamp for record in records], np.float64) / 1000
+        seconds = np.maximum(time.time() - sent_at[sent_at > 0], 0)
+        buckets = np.searchsorted(LATENCY_BUCKETS, seconds)
+        self._counts += np.bincount(buckets, minlength=len(self._counts))
+        self._sum += float(seconds.sum())
+
+    def family(self) -> Metric:
+        bounds = [*map(str, map(float, LATENCY_BUCKETS)), "+Inf"]
+        return HistogramMetricFamily(
+            "granulo_latency_seconds",
+            "From a record's Kafka timestamp until its outputs are queued for the broker.",
+            buckets=list(zip(bounds, self._counts.cumsum().tolist(), strict=True)),
+            sum_value=self._sum,
+        )
+
+
+class WorkerMetrics(Collector):
+    def __init__(
+        self, partitions: Mapping[int, Partition], source: InputLog, named_streams: int
+    ) -> None:
+        self._partitions = partitions
+        self._source = source
+        self.streams = StreamMetrics(named_streams)
+        self.latency = Latency()
+        disable_created_metrics()  # type: ignore[no-untyped-call]
+        self.registry = registry = CollectorRegistry()
+        self.dead_letters = Counter(
+            "granulo_dead_letters", "Records refused.", ["cause"], registry=registry
+        )
+        for cause in Cause:
+            self.dead_letters.labels(cause)
+        self.expired_offsets = Counter(
+            "granulo_expired_offsets", "Input that Kafka deleted unread.", registry=registry
+        )
+        self.rebalances = Counter(
+            "granulo_rebalances", "Assignments of partitions received.", registry=registry
+        )
+        self.checkpoints = Counter("granulo_checkpoints", "Checkpoints stored.", registry=registry)
+        self.checkpoint_bytes = Gauge(
+            "granulo_checkpoint_bytes", "What the last checkpoint wrote.", registry=registry
+        )
+        ProcessCollector(registry=registry)
+        registry.register(self)
+
+    def read_streams(self) -> None:
+        streams = (s for p in self._partitions.values() for s in p.processor.streams.values())
+        self.streams.update(streams, time.monotonic())
+
+    def split_streams(self) -> list[str]:
+        """The keys that have reached more than one of this worker's partitions."""
+        names = Tally(name for p in self._partitions.values() for name in p.processor.streams)
+        return [name for name, partitions in names.items() if partitions > 1]
+
+    def collect(self) -> Iterator[Metric]:
+        self.read_streams()
+        yield from self.streams.families()
+        yield self.latency.family()
+        yield GaugeMetricFamily(
+            "granulo_split_streams",
+            "Keys that have reached more than one of this worker's partitions.",
+            value=len(self.split_streams()),
+        )
+        lag = GaugeMetricFamily(
+            "granulo_lag_records", "Input offsets not yet applied.", labels=["partition"]
+        )
+        for number, partition in self._partitions.items():
+            if (end := self._source.known_end(number)) is not None:
+                lag.add_metric([str(number)], max(end - partition.processor.offset, 0))
+        yield lag

@@ -1,0 +1,41 @@
+"""The Faust table that holds the checkpoints."""
+
+import faust
+
+from pipeline.checkpoints import Table, Writes
+from pipeline.worker.faust_internals import put_in_table, table_partition
+from pipeline.worker.outbox import Outbox
+
+RECOVERY_BUFFER_RECORDS = 50  # Faust's 1,000 would be 250 MB of chunks
+
+
+class ModelTable:
+    def __init__(self, app: faust.App, changelog: str, outbox: Outbox) -> None:
+        self.changelog = changelog
+        self._outbox = outbox
+        self._table = app.Table(
+            "models",
+            key_type=bytes,
+            value_type=bytes,
+            changelog_topic=app.topic(
+                changelog, key_type=bytes, value_type=bytes, acks=False, allow_empty=True
+            ),
+            recovery_buffer_size=RECOVERY_BUFFER_RECORDS,
+        )
+
+    def read(self, partition: int) -> Table:
+        entries = table_partition(self._table, partition)
+        return {key.decode(errors="replace"): value for key, value in entries.items()}
+
+    async def write(self, by_partition: dict[int, Writes]) -> None:
+        """Returns once the broker has it all."""
+        encoded = {
+            partition: [(key.encode(), value) for key, value in writes.items()]
+            for partition, writes in by_partition.items()
+        }
+        for partition, entries in encoded.items():
+            await self._outbox.send(self.changelog, partition, entries)
+        await self._outbox.confirm()
+        for partition, entries in encoded.items():
+            for key, value in entries:
+                put_in_table(self._table, partition, key, value)

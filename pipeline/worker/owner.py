@@ -1,0 +1,164 @@
+"""What a worker does with the partitions that it owns: open, apply, checkpoint, release."""
+
+import asyncio
+import logging
+import time
+from collections.abc import Mapping
+from itertools import zip_longest
+
+import faust
+from aiokafka.errors import KafkaError
+
+from pipeline.checkpoints import newest_owner
+from pipeline.cluster import Topic
+from pipeline.errors import PipelineError, quoted
+from pipeline.worker.faust_internals import Fetch, InputLog
+from pipeline.worker.metrics import WorkerMetrics
+from pipeline.worker.model_table import ModelTable
+from pipeline.worker.outbox import Outbox
+from pipeline.worker.partition import Partition
+from pipeline.worker.settings import WorkerSettings
+
+log = logging.getLogger(__name__)
+
+CHECKPOINT_BYTES_PER_SECOND = 10e6  # a large checkpoint puts off the next
+COMMIT_SECONDS = 5
+
+
+class Owner:
+    def __init__(
+        self, app: faust.App, settings: WorkerSettings, topics: Mapping[str, Topic]
+    ) -> None:
+        self._app = app
+        self._settings = settings
+        self._names = settings.topic_names
+        self._topic_id = topics[self._names.events].id
+        self._source = InputLog(app, self._names.events)
+        self._outbox = Outbox(app, topics)
+        self._table = ModelTable(app, self._names.changelog, self._outbox)
+        self._partitions: dict[int, Partition] = {}
+        self._opened_in: int | None = None  # the rebalance whose partitions are open
+        self._state = asyncio.Lock()  # held while a processor is ahead of its outputs
+        self._checkpointing = asyncio.Lock()
+        self._checkpoint_due = 0.0
+        self._reported_splits: set[str] = set()
+        self._is_closed = False
+        self.metrics = WorkerMetrics(self._partitions, self._source, settings.metrics_streams)
+
+    @property
+    def is_ready(self) -> bool:
+        is_open = self._opened_in == self._app.rebalancing_count and not self._is_closed
+        return is_open and not self._app.rebalancing
+
+    async def apply(self, fetch: Fetch) -> None:
+        """Process a fetch, or drop it: opening a partition or finding a gap fetches it again."""
+        async with self._state:
+            partition = self._partitions.get(fetch.partition)
+            if partition is None or not self.is_ready:
+                return
+            if await partition.follows_on(fetch):
+                await self._process(partition, fetch)
+
+    async def attend(self) -> None:
+        """Do whatever is due. Call this often."""
+        self._outbox.check()
+        if self.is_ready:
+            async with self._state:
+                for partition in list(self._partitions.values()):
+                    await partition.recover_lost_fetch()
+            if time.monotonic() >= self._checkpoint_due:
+                await self.checkpoint()
+        elif self._app.rebalancing_count and not (self._app.rebalancing or self._is_closed):
+            await self._open_assigned()
+
+    async def checkpoint(self) -> None:
+        """Confirm the outputs, store the state that produced them, and only then commit."""
+        async with self._checkpointing:
+            async with self._state:
+                due = [p for p in self._partitions.values() if p.saved_offset != p.processor.offset]
+                if not due:
+                    return
+                plans = [partition.plan_checkpoint(self._topic_id) for partition in due]
+                offsets = {partition.number: partition.processor.offset for partition in due}
+
+            await self._outbox.confirm()
+            for writes in zip_longest(*plans, fillvalue={}):
+                await self._table.write(dict(zip(offsets, writes, strict=True)))
+
+            size = sum(len(value or b"") for plan in plans for value in plan[0].values())
+            pause = max(self._settings.checkpoint_seconds, size / CHECKPOINT_BYTES_PER_SECOND)
+            self._checkpoint_due = time.monotonic() + pause
+            self.metrics.checkpoints.inc()
+            self.metrics.checkpoint_bytes.set(size)
+            self._report_splits()
+            await self._commit(offsets)
+
+    async def close(self) -> None:
+        self._is_closed = True
+        await self.checkpoint()
+
+    def abandon(self) -> None:
+        """After a failure, the state may be ahead of what was published: never store it."""
+        self._is_closed = True
+        self._partitions.clear()
+
+    def release_unassigned(self) -> None:
+        self.metrics.rebalances.inc()
+        self.metrics.read_streams()
+        for number in self._partitions.keys() - self._source.assigned(self._names.events):
+            del self._partitions[number]
+
+    async def _process(self, partition: Partition, fetch: Fetch) -> None:
+        expired = await partition.expired_before(fetch)
+        outputs = partition.processor.process(fetch.records)
+        await self._outbox.send(self._names.predictions, partition.number, outputs.predictions)
+        await self._outbox.send(self._names.alerts, partition.number, outputs.alerts)
+        await self._outbox.send(self._names.dead_letters, partition.number, outputs.dead_letters)
+        self.metrics.latency.observe(fetch.records)
+        self.metrics.expired_offsets.inc(expired)
+        for cause, count in outputs.refusals.items():
+            self.metrics.dead_letters.labels(cause).inc(count)
+
+    async def _open_assigned(self) -> None:
+        rebalance = self._app.rebalancing_count
+        numbers = self._source.assigned(self._names.events)
+        if numbers != self._source.assigned(self._names.changelog):
+            raise PipelineError(
+                f"Topics {self._names.events} and {self._names.changelog} no longer have the same "
+                "partitions. Start the worker again, and it will match them."
+            )
+        # Read at once, before another rebalance can change the table.
+        tables = {number: self._table.read(number) for number in sorted(numbers)}
+        for number, table in tables.items():
+            partition = self._partitions.get(number)
+            if partition is None or newest_owner(table) != partition.ledger.owner:
+                partition = await Partition.open(
+                    number, table, self._source, self._topic_id, self._settings
+                )
+            if self._app.rebalancing_count != rebalance or self._is_closed:
+                return
+            if self._partitions.get(number) is not partition:
+                self._partitions[number] = partition
+                self.metrics.streams.start_from(partition.processor.streams.values())
+        async with self._state:
+            for partition in list(self._partitions.values()):
+                await partition.rewind()
+            self._opened_in = rebalance
+        await self.checkpoint()  # a new partition's starting point must outlive a crash
+        log.info("Serving partitions %s of %s", sorted(numbers), self._names.events)
+
+    async def _commit(self, offsets: Mapping[int, int]) -> None:
+        """The group's offsets only show the lag to Kafka's tools, so a failure harms nothing."""
+        try:
+            await asyncio.wait_for(self._source.commit(offsets), COMMIT_SECONDS)
+        except (KafkaError, TimeoutError) as error:
+            log.info("The group's offsets were not committed: %s", type(error).__name__)
+
+    def _report_splits(self) -> None:
+        for name in set(self.metrics.split_streams()) - self._reported_splits:
+            self._reported_splits.add(name)
+            log.warning(
+                "Key %s has reached more than one partition, and has separate models on each. "
+                "Give all its producers the same partitioner.",
+                quoted(name),
+            )

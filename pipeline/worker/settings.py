@@ -1,0 +1,17 @@
+"""The worker's own settings."""
+
+from typing import Annotated, Literal
+
+from pydantic import Field, NonNegativeInt
+
+from pipeline.cluster import ClusterSettings
+from pipeline.settings import ProcessorSettings
+
+
+class WorkerSettings(ClusterSettings, ProcessorSettings):
+    start_from: Literal["earliest", "latest"] = "earliest"  # for a new group only
+    checkpoint_seconds: Annotated[float, Field(ge=0.01, le=3600)] = 5.0
+    session_seconds: Annotated[float, Field(ge=1, le=3600)] = 10.0  # until a silent worker is out
+    metrics_port: Annotated[int, Field(ge=1, le=65535)] | None = None
+    metrics_host: str = "127.0.0.1"
+    metrics_streams: NonNegativeInt = 100  # with series of their own
