@@ -1,0 +1,3 @@
+from granulo.cli import main
+
+main()

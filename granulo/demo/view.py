@@ -1,0 +1,97 @@
+"""What the demo shows of a stream with two features."""
+
+from collections import deque
+from typing import NamedTuple
+
+import orjson
+from rich.console import ConsoleDimensions, Group, RenderableType
+from rich.panel import Panel
+from rich.table import Table
+from rich.text import Text
+
+from granulo.backtesting import Backtest
+from granulo.demo.canvas import Canvas
+from granulo.terminal import percent, printable
+from pipeline.records import Outputs
+from producers.source import Row
+
+COLOURS = ("cyan", "yellow")
+OUTLIER_STYLE = "bold red"
+PLANE = (1.5, 8.5)  # the range of both features that is drawn
+SHOWN_EVENTS = 150
+SHOWN_GRANULES = 5  # of each class
+SIDE_WIDTH = 30
+
+
+class Point(NamedTuple):
+    x: float
+    y: float
+    label: str
+    is_outlier: bool
+
+
+class View:
+    def __init__(self, run: Backtest, story: str) -> None:
+        self._run = run
+        self._story = story
+        self._points: deque[Point] = deque(maxlen=SHOWN_EVENTS)
+
+    def record(self, rows: list[Row], outputs: Outputs) -> None:
+        for row, (_, prediction) in zip(rows, outputs.predictions, strict=False):
+            event = orjson.loads(row.value)
+            x, y = event["features"].values()
+            self._points.append(Point(x, y, event["label"], orjson.loads(prediction)["outlier"]))
+
+    def line(self) -> str:
+        return "  ".join(f"{name} {value:>6}" for name, value in self._figures().items())
+
+    def frame(self, size: ConsoleDimensions) -> RenderableType:
+        height = max(min(size.height - 5, 30), 6)
+        width = max(min(size.width - SIDE_WIDTH - 5, height * 5 // 2), 10)
+        layout = Table.grid(padding=(0, 1))
+        layout.add_row(Panel(self._picture(width, height), border_style="dim"), self._side())
+        return Group(Text(self._story), layout)
+
+    def _figures(self) -> dict[str, str]:
+        stream = self._run.stream
+        member, scores = stream.panel.members[0], stream.panel.scores()
+        return {
+            "events": f"{stream.events:,}",
+            "accuracy": percent(scores[member.name].recent_accuracy),
+            "majority": percent(scores["majority"].recent_accuracy),
+            "granules": f"{member.model.census().held:,}",
+            "outliers": f"{member.outliers:,}",
+        }
+
+    def _picture(self, width: int, height: int) -> Text:
+        stream, canvas = self._run.stream, Canvas(width, height, PLANE)
+        rules = stream.panel.members[0].model.rules()
+        for index in stream.classes.values():
+            for rule in reversed([r for r in rules if r.label == index][:SHOWN_GRANULES]):
+                canvas.box(rule.support_low.tolist(), rule.support_high.tolist(), COLOURS[index])
+        for point in self._points:
+            if point.is_outlier:
+                canvas.mark(point.x, point.y, "✖", OUTLIER_STYLE)
+            else:
+                index = stream.classes[point.label]
+                canvas.mark(point.x, point.y, "•+"[index], COLOURS[index])
+        return canvas.text()
+
+    def _side(self) -> RenderableType:
+        stream = self._run.stream
+        figures = Table.grid(padding=(0, 2))
+        figures.add_column()
+        figures.add_column(justify="right", style="bold")
+        figures.add_row("model", Text(printable(stream.panel.members[0].name)))
+        for name, value in self._figures().items():
+            figures.add_row(name, value)
+        legend = [
+            Text(f"{'•+'[index]} class {label}", COLOURS[index])
+            for label, index in stream.classes.items()
+        ]
+        return Group(
+            *("", figures, Text("Accuracy is over the last 1,000.", "dim"), ""),
+            *legend,
+            Text("□ its strongest granules"),
+            Text("✖ outlier", OUTLIER_STYLE),
+        )

@@ -1,0 +1,49 @@
+"""Following a source's rows on standard error: how it is read, how far, and what was damaged."""
+
+import logging
+from collections.abc import Generator
+
+from rich.console import Console
+from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
+
+from granulo.terminal import printable
+from producers.source import Row, Source
+
+log = logging.getLogger(__name__)
+
+REPORTED_REJECTIONS = 20
+
+
+class Reader:
+    def __init__(self, source: Source) -> None:
+        self.source = source
+        self.rejected = 0
+
+    def rows(self) -> Generator[Row, None, None]:
+        """The rows that could be read. The others are reported and counted."""
+        log.info("Reading %s: %s", self.source.name, self.source.reading)
+        console = Console(stderr=True)
+        columns = (
+            TextColumn("{task.description}", markup=False),
+            *(BarColumn(), MofNCompleteColumn(), TimeElapsedColumn()),
+        )
+        with Progress(
+            *columns,
+            console=console,
+            transient=True,
+            redirect_stdout=False,
+            disable=not console.is_terminal,
+        ) as progress:
+            name = printable(self.source.name)
+            for row in progress.track(self.source.rows, self.source.length, description=name):
+                if isinstance(row, Row):
+                    yield row
+                else:
+                    self.reject(row.line, row.reason)
+
+    def reject(self, line: int, reason: str) -> None:
+        self.rejected += 1
+        if self.rejected <= REPORTED_REJECTIONS:
+            log.warning("Line %d was rejected: %s", line, reason)
+        if self.rejected == REPORTED_REJECTIONS + 1:
+            log.warning("More lines were rejected. They are counted, but not listed.")
