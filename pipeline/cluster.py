@@ -44,7 +44,7 @@ class Topics(NamedTuple):
 
 
 class ClusterSettings(Section):
-    broker: Names = Field(["localhost:9092"], min_length=1)
+    broker: Names = Field(default=["localhost:9092"], min_length=1)
     prefix: TopicName = "granulo"
     topics: TopicSettings = TopicSettings()
 

@@ -20,6 +20,7 @@ from faust.types import TP, TableT
 
 Result = TypeVar("Result")
 
+FETCH_WAIT_MS = 250  # a seek has to wait out the fetch before it
 FAUST_LOG = logging.getLogger("faust")  # its services log under their class's module by default
 
 
@@ -38,9 +39,20 @@ class _ConsumerThread(driver.AIOKafkaConsumerThread):
         super().__post_init__()
         self.serials: Counter[int] = Counter()
 
+    async def on_start(self) -> None:
+        await super().on_start()
+        # On the consumer's own connection, a question about offsets would queue behind a fetch.
+        self.probe = self._create_client_consumer(cast(driver.Transport, self.transport))
+        await self.probe.start()
+
+    async def on_thread_stop(self) -> None:
+        await super().on_thread_stop()
+        await self.probe.stop()
+
     def _create_worker_consumer(self, transport: driver.Transport) -> aiokafka.AIOKafkaConsumer:
         consumer = super()._create_worker_consumer(transport)
         consumer._isolation_level = "read_committed"  # Faust would read aborted records
+        consumer._fetch_max_wait_ms = FETCH_WAIT_MS
         return consumer
 
     async def seek_to_committed(self) -> Mapping[TP, int]:
@@ -148,8 +160,8 @@ class InputLog:
     async def bounds(self, partition: int) -> tuple[int, int]:
         """The first offset that is still kept, and the next to be written."""
         tp = TopicPartition(self.topic, partition)
-        first = await self._call(lambda consumer: consumer.beginning_offsets([tp]))
-        end = await self._call(lambda consumer: consumer.end_offsets([tp]))
+        first = await self._call(lambda _: self._thread.probe.beginning_offsets([tp]))
+        end = await self._call(lambda _: self._thread.probe.end_offsets([tp]))
         return first[tp], end[tp]
 
     async def committed(self, partition: int) -> int | None:

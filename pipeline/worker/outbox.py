@@ -26,7 +26,7 @@ class Outbox:
         """Queue records from one input partition. They keep their order."""
         producer = kafka_producer(self._app)
         partition %= self._topics[topic].partitions
-        for batch in _batches(producer, entries):
+        for batch in as_batches(producer, entries):
             try:
                 sent = await producer.send_batch(batch, topic, partition=partition)
             except KafkaError as error:
@@ -49,7 +49,7 @@ class Outbox:
         self.check()
 
 
-def _batches(producer: Any, entries: Entries) -> Iterator[Any]:
+def as_batches(producer: Any, entries: Entries) -> Iterator[Any]:
     batch = producer.create_batch()
     for key, value in entries:
         if batch.append(key=key, value=value, timestamp=None) is None:
