@@ -9,7 +9,7 @@ from producers.cells import DATE_OR_TIME, NUMBER_READERS, decimal_mark, is_missi
 from producers.source import SourceError, TableOptions
 
 LABEL_NAMES = ("label", "class", "target")
-ID_NAME = re.compile(r"(.*[ _.-])?(id|index)|row([ _]?(id|no|num|number))?|unnamed: \d+|#", re.I)
+ID_NAME = re.compile(r"(.*[ _.-])?(id|index)|row([ _]?(id|no|num|number))?|unnamed:? \d+|#", re.I)
 TIME_NAME = re.compile(r"(.*[ _])?(ts|time|timestamp|date|datetime|epoch)|.*_at", re.I)
 LEAST_EPOCH = 1e7  # smaller numbers under such a name are durations or scaled dates: features
 STRAY_SHARE = 0.05  # of a numeric column's cells, that can be text and count as damage

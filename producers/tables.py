@@ -33,8 +33,9 @@ def read_table(name: str, table: Table, options: TableOptions) -> Source:
     whole = [line[1] for line in head if not isinstance(line, Damaged) and len(line[1]) == width]
     if not whole:
         raise SourceError("it has no rows of data")
+    unnamed = "unnamed " if any(table.names) else "x"
     columns = [
-        Column(i, heading or f"x{i + 1}", sampled([cells[i] for cells in whole]))
+        Column(i, heading or f"{unnamed}{i + 1}", sampled([cells[i] for cells in whole]))
         for i, heading in enumerate(table.names)
     ]
     for column in columns:

@@ -27,7 +27,8 @@ def read_lines(path: str, encodings: tuple[str, ...]) -> Iterator[str]:
                 buffered.peek(), include_encodings=encodings, no_match_encoding="utf-8"
             )
             # A file that starts as ASCII may have accents further on.
-            encoding = "utf-8" if guess["encoding"] in ("ascii", None) else guess["encoding"]
+            is_utf8 = guess["encoding"] in ("ascii", "utf-8", None)
+            encoding = "utf-8-sig" if is_utf8 else guess["encoding"]
             text = io.TextIOWrapper(buffered, encoding, "surrogateescape")
             while line := text.readline(LINE_CHARACTERS):
                 number += 1

@@ -1,0 +1,163 @@
+"""Files as people save them."""
+
+import bz2
+import gzip
+import logging
+from pathlib import Path
+
+import pytest
+
+from producers.opening import SourceOptions, open_source
+from producers.source import Damaged, SourceError, TableOptions
+
+HEADER = ["temp", "load", "line", "state"]
+ROWS = [
+    ["71.3", "1200.5", "Zoë", "ok"],
+    ["68.25", "", "B", "fault"],
+    ["-0.5", "900", "B", "ok"],
+    ["65.1", "1800.75", "Zoë", "ok"],
+]
+EXPECTED = [
+    ({"temp": 71.3, "load": 1200.5, "line": "Zoë"}, "ok"),
+    ({"temp": 68.25, "load": None, "line": "B"}, "fault"),
+    ({"temp": -0.5, "load": 900, "line": "B"}, "ok"),
+    ({"temp": 65.1, "load": 1800.75, "line": "Zoë"}, "ok"),
+]
+
+
+def table(rows=(HEADER, *ROWS), separator=","):
+    return "".join(separator.join(row) + "\n" for row in rows)
+
+
+CLEAN = table()
+
+
+def read(content, name="data.csv", **options):
+    Path(name).write_bytes(content.encode() if isinstance(content, str) else content)
+    return list(open_source(name, SourceOptions(TableOptions(**options))).rows)
+
+
+def events(content, name="data.csv", **options):
+    return [
+        (row.event["features"], row.event.get("label")) for row in read(content, name, **options)
+    ]
+
+
+def with_column(name, cells):
+    return table([[cell, *row] for cell, row in zip([name, *cells], [HEADER, *ROWS], strict=True)])
+
+
+SAME = {
+    "clean": CLEAN,
+    "crlf": CLEAN.replace("\n", "\r\n"),
+    "cr": CLEAN.replace("\n", "\r"),
+    "byte-order mark": CLEAN.encode("utf-8-sig"),
+    "utf-16": table(separator="\t").encode("utf-16"),
+    "windows-1252": CLEAN.encode("cp1252"),
+    "gzip": gzip.compress(CLEAN.encode()),
+    "bzip2": bz2.compress(CLEAN.encode()),
+    "spaces after commas": table(separator=", "),
+    "decimal commas": table(separator=";").replace(".", ","),
+    "thousands": table(separator=";")
+    .replace(".", ",")
+    .replace("1200", "1.200")
+    .replace("1800", "1 800"),
+    "quoted": table([[f'"{cell}"' for cell in row] for row in (HEADER, *ROWS)]),
+    "whitespace": table(separator=" \t ").replace("68.25 \t ", "68.25 ?"),
+    "title": "Press 4, week 12\n\n" + CLEAN,
+    "padded title": "Press 4,,,\nExported,2026-01-05,,\n,,,\n" + CLEAN,
+    "sep line": "sep=;\n" + table(separator=";"),
+    "empty rows": CLEAN.replace("fault\n", "fault\n\n  \n,,,\n") + ",,,\n",
+    "trailing separator": CLEAN.replace("\n", ",\n"),
+    "question mark": CLEAN.replace(",,", ",?,"),
+    "NA": CLEAN.replace(",,", ",NA,"),
+    "index column": with_column("", "0123"),
+    "id column": with_column("order_id", ["907", "12", "455", "13"]),
+    "date column": with_column("when", ["2026-01-05 10:00"] * 4),
+    "epoch column": with_column("timestamp", ["1767139200"] * 4),
+}
+
+
+@pytest.mark.parametrize("variant", SAME)
+def test_a_variant_reads_as_the_clean_file(variant):
+    assert events(SAME[variant]) == EXPECTED
+
+
+def test_accents_far_into_a_plain_file_are_utf8():
+    assert events(table([HEADER, *[ROWS[1]] * 10_000, ROWS[0]]))[-1] == EXPECTED[0]
+
+
+@pytest.mark.parametrize("rows", [ROWS, [["a", "x", "p"], ["b", "x", "e"], ["a", "y", "p"]]])
+def test_without_a_header_columns_are_numbered_and_no_row_is_lost(rows):
+    result = events(table(rows))
+    assert (len(result), next(iter(result[0][0]))) == (len(rows), "x1")
+
+
+def test_columns_are_chosen_by_name_or_number():
+    assert events(CLEAN, label="LINE", ignore=("2", "state"), category=("temp",))[0] == (
+        {"temp": "71.3"},
+        "Zoë",
+    )
+    assert events(CLEAN.replace("line", "Class"))[0][1] == "Zoë"
+
+
+def test_a_row_without_a_label_has_no_id_unless_the_file_gives_one():
+    unlabelled = CLEAN.replace("fault", "?")
+    assert [row.event.get("id") for row in read(unlabelled)] == ["1", None, "3", "4"]
+    assert [row.event["id"] for row in read(with_column("ID", "wxyz"))] == list("wxyz")
+
+
+@pytest.mark.parametrize(
+    ("damage", "reason"),
+    [
+        ("1,2,B", "3 cells"),
+        ("1,2,B,ok,5", "5 cells"),
+        ("warm,2,B,ok", "'warm'"),
+        ("inf,2,B,ok", "'inf'"),
+    ],
+)
+@pytest.mark.parametrize("position", [1, 3])
+def test_a_damaged_row_is_reported_with_its_line(damage, reason, position):
+    rows = [HEADER, *ROWS]
+    rows.insert(position, [damage])
+    result = read(table(rows))
+    (damaged,) = [row for row in result if isinstance(row, Damaged)]
+    assert (damaged.line, len(result)) == (position + 1, 5)
+    assert reason in damaged.reason
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("", "it is empty"),
+        ("a,b,label\n", "no rows of data"),
+        ("just some words".replace(" ", "\n"), "no table was found"),
+        ("a,b\n" + "".join(f"x,{i}.5\n" for i in range(30)), "--label COLUMN"),
+        ("label,class,x\na,b,1\n", "--label COLUMN"),
+        ("a;label\n1,234;x\n5,678;y\n", "--decimal"),
+        ("a,a,label\n1,2,x\n", "2 columns are named 'a'"),
+        ("a,label\n1,x\n2,x\n3,y\nB,y\nC,y\n", "--category"),
+        (gzip.compress(CLEAN.encode() * 50)[:-20], "can't be read"),
+        ('[{"features": [1]}]', "one JSON document"),
+    ],
+)
+def test_where_a_guess_could_be_wrong_it_says_what_settles_it(content, message):
+    with pytest.raises(SourceError, match=message) as error:
+        read(content, "data.json" if content[:1] == "[" else "data.csv")
+    assert str(error.value).startswith("data.")
+
+
+def test_json_lines_go_to_the_processor_as_they_are():
+    content = b'\xef\xbb\xbf{"features": [1]}\r\n\n{"features": "\xff"}\n{'
+    expected = [(1, b'{"features": [1]}'), (3, b'{"features": "\xff"}'), (4, b"{")]
+    assert read(gzip.compress(content), "events.jsonl.gz") == expected
+
+
+def test_a_file_sorted_by_class_is_pointed_out_unless_shuffled(caplog):
+    with caplog.at_level(logging.WARNING):
+        shuffled = list(open_source("uci:iris", SourceOptions(shuffle=1)).rows)
+        assert not caplog.text
+        assert sorted(shuffled, key=lambda row: row.line) == list(
+            open_source("uci:iris", SourceOptions()).rows
+        )
+    assert "sorted by class" in caplog.text
