@@ -1,0 +1,12 @@
+global:
+  scrape_interval: 5s  # the data source's timeInterval must equal it
+  evaluation_interval: 15s
+
+scrape_configs:
+  - job_name: granulo
+    # Compose gives the name an address for each worker, so `--scale worker=2` is found.
+    dns_sd_configs:
+      - names: [worker]
+        type: A
+        port: 9108
+        refresh_interval: 5s
