@@ -1,0 +1,33 @@
+"""Filling a topic quickly, so that a consumer can be timed with no producer beside it."""
+
+import asyncio
+from collections.abc import Iterable, Iterator
+from itertools import cycle, islice
+
+from aiokafka import AIOKafkaProducer
+
+from pipeline.worker.outbox import Entries, as_batches
+from producers.opening import SourceOptions, open_source
+from producers.source import Row
+
+
+def event_values(source: str) -> list[bytes]:
+    return [row.value for row in open_source(source, SourceOptions()).rows if isinstance(row, Row)]
+
+
+def looped(values: list[bytes], keys: Iterable[bytes], count: int) -> Iterator[tuple[bytes, bytes]]:
+    """The streams take turns, and each goes through the values in order."""
+    keys = list(keys)
+    return islice(((key, value) for value in cycle(values) for key in keys), count)
+
+
+def fill(broker: str, topic: str, partition: int, entries: Entries) -> None:
+    async def send() -> None:
+        async with AIOKafkaProducer(bootstrap_servers=broker, max_batch_size=2**17) as producer:
+            sent = [
+                await producer.send_batch(batch, topic, partition=partition)
+                for batch in as_batches(producer, entries)
+            ]
+            await asyncio.gather(*sent)
+
+    asyncio.run(send())
