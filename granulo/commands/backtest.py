@@ -16,7 +16,7 @@ from granulo.options import model_options, settings_options, source_options, tak
     "--predictions",
     type=click.File("wb", atomic=True),
     metavar="FILE",
-    help="Write the predictions topic's records here, one a line.",
+    help="Write the predictions topic's records here, one a line; - prints only them.",
 )
 @settings_options
 def backtest(stream: str | None, as_json: bool, predictions: BinaryIO | None, **flags: Any) -> None:
@@ -36,4 +36,6 @@ def backtest(stream: str | None, as_json: bool, predictions: BinaryIO | None, **
     for outputs in run.batches():
         if predictions:
             predictions.writelines(value + b"\n" for _, value in outputs.predictions)
-    (print_json if as_json else print_table)(summarise(run))
+    summary = summarise(run)
+    if not (predictions and predictions.name == "<stdout>"):
+        (print_json if as_json else print_table)(summary)

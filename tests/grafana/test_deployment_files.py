@@ -1,0 +1,55 @@
+import subprocess
+
+import orjson
+import pytest
+import yaml
+
+from grafana.generate import dashboards
+from granulo.cli import granulo
+from tests.support.tools import ROOT, require
+
+
+def test_the_committed_dashboards_are_the_generators():
+    committed = {path: path.read_text() for path in (ROOT / "grafana/dashboards").iterdir()}
+    assert committed == dashboards(), "run `make dashboards`"
+
+
+def test_promtool_accepts_the_configuration():
+    require("promtool", because="it checks Prometheus's configuration")
+    command = ["promtool", "check", "config", ROOT / "grafana/prometheus/prometheus.yml"]
+    assert "SUCCESS" in subprocess.check_output(command, text=True)
+
+
+def test_grafana_knows_the_scrape_interval():
+    source = yaml.safe_load((ROOT / "grafana/provisioning/datasources/prometheus.yml").read_text())
+    scraping = yaml.safe_load((ROOT / "grafana/prometheus/prometheus.yml").read_text())
+    assert (
+        source["datasources"][0]["jsonData"]["timeInterval"]
+        == scraping["global"]["scrape_interval"]
+    )
+
+
+@pytest.fixture(scope="module")
+def services():
+    require("docker-compose", because="it checks docker-compose.yml")
+    resolved = subprocess.check_output(["docker-compose", "config", "--format", "json"], cwd=ROOT)
+    return orjson.loads(resolved)["services"]
+
+
+def test_compose_publishes_ports_on_loopback_only(services):
+    assert set(services) == {"kafka", "worker", "producer", "prometheus", "grafana"}
+    ports = [port for service in services.values() for port in service.get("ports", [])]
+    assert {port["host_ip"] for port in ports} == {"127.0.0.1"}
+
+
+def test_compose_mounts_what_exists_and_runs_the_kafka_that_is_tested(services):
+    mounts = [volume for service in services.values() for volume in service.get("volumes", [])]
+    assert all((ROOT / mount["source"]).is_dir() for mount in mounts if mount["type"] == "bind")
+    version = services["kafka"]["image"].partition(":")[2]
+    assert f"<version>{version}</version>" in (ROOT / "scripts/kafka/pom.xml").read_text()
+
+
+@pytest.mark.parametrize("service", ["worker", "producer"])
+def test_composes_commands_parse(services, service):
+    name, *arguments = services[service]["command"]
+    assert granulo.commands[name].make_context(name, arguments).params["broker"] == "kafka:19092"

@@ -1,0 +1,94 @@
+import os
+from pathlib import Path
+
+import orjson
+import pytest
+
+from tests.support.tools import backtest_predictions, granulo, json_lines
+
+
+def test_the_summary_agrees_with_the_predictions():
+    result = granulo(
+        "backtest",
+        "uci:wine",
+        "--shuffle",
+        1,
+        "--model",
+        "fmm",
+        "--model",
+        "egnn",
+        "--json",
+        "--predictions",
+        "out.jsonl",
+    )
+    summary, predictions = orjson.loads(result.stdout), json_lines(Path("out.jsonl").read_text())
+    assert (summary["events"], summary["rejected"], len(summary["features"])) == (178, 0, 13)
+    assert summary["classes"] == {"class_0": 59, "class_1": 71, "class_2": 48}
+    assert list(summary["models"]) == ["fmm", "egnn"]
+    assert summary["models"]["egnn"]["accuracy"] > 0.8 > summary["baselines"]["majority"]
+
+    def label(row):  # the set is sorted by class
+        return f"class_{(row > 59) + (row > 130)}"
+
+    right = sum(p["prediction"] == label(int(p["id"])) for p in predictions)
+    assert summary["models"]["fmm"]["accuracy"] == right / 178
+
+
+def test_the_hash_seed_changes_nothing():
+    rows = "".join(f"{i % 7},{'ABCDE'[i % 5]},{'uvw'[i % 3]},{i % 2}\n" for i in range(300))
+    Path("mixed.csv").write_text("x,line,shift,label\n" + rows)
+    runs = [
+        granulo(
+            "backtest", "mixed.csv", "--predictions", "-", env=os.environ | {"PYTHONHASHSEED": seed}
+        ).stdout
+        for seed in "12"
+    ]
+    assert runs[0] == runs[1]
+    assert len(json_lines(runs[0])) == 300
+
+
+def test_rejected_lines_of_standard_input_are_counted_and_named():
+    lines = '{"features": [1], "label": "a"}\n\n{"features": ["A7"]}\n{\n'
+    result = granulo("backtest", "-", "--json", input=lines)
+    assert orjson.loads(result.stdout)["rejected"] == 2
+    assert "Line 3 was rejected: feature 'x1' must be a number" in result.stderr
+
+
+def test_users_text_cannot_steer_the_terminal():
+    Path("odd.csv").write_text("\x1b[2J[red]x,label\n1,\x9b2Ja\n2,b\n3,b\n")
+    result = granulo("backtest", "odd.csv", "--json")
+    assert not {"\x1b", "\x9b"} & set(result.stdout + result.stderr)
+    assert "\x9b2Ja" in orjson.loads(result.stdout)["classes"]
+
+
+def test_flags_beat_variables_which_beat_the_file():
+    def published(*flags, **variables):
+        arguments = "backtest", "synthetic:new-class", "--limit", 1, "--predictions", "-", *flags
+        return orjson.loads(granulo(*arguments, env=os.environ | variables).stdout)["model"]
+
+    Path("granulo.toml").write_text('model = ["small"]\n[models.small]\nkind = "fmm"\nbudget = 9\n')
+    assert published() == "small"
+    assert published(GRANULO_MODEL="fmm,egnn") == "fmm"
+    assert published("--model", "egnn", GRANULO_MODEL="fmm") == "egnn"
+
+
+def test_a_models_setting_takes_effect():
+    flags = "--model", "egnn", "--set", "models.egnn.budget=1"
+    predictions = backtest_predictions("synthetic:new-class", "--limit", 50, *flags)
+    assert predictions != backtest_predictions("synthetic:new-class", "--limit", 50, *flags[:2])
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["--model", "forest"], "there is no model 'forest'; choose from"),
+        (["--set", "models.egnn.width=-1"], "models.egnn.width: Input should be greater than 0"),
+        (["--set", "limits.clases=3"], "limits.clases: there is no such setting"),
+        (["--config", "absent.toml"], "There is no settings file"),
+        (["--label", "colour"], "'colour' is not one column"),
+    ],
+)
+def test_a_mistake_gets_one_plain_message(arguments, message):
+    result = granulo("backtest", "uci:iris", *arguments, fails=True)
+    assert (result.stdout, len(result.stderr.splitlines())) == ("", 1)
+    assert message in result.stderr

@@ -1,0 +1,45 @@
+import re
+import socket
+from pathlib import Path
+
+import pytest
+
+from tests.support.tools import granulo, json_lines
+
+
+@pytest.mark.parametrize("command", [["worker"], ["produce", "synthetic:new-class"], ["tail"]])
+def test_an_unreachable_broker_gets_a_plain_message(command):
+    with socket.socket() as held:  # bound but not listening, so nothing else can answer
+        held.bind(("127.0.0.1", 0))
+        address = f"127.0.0.1:{held.getsockname()[1]}"
+        (message,) = granulo(*command, "--broker", address, fails=True).stderr.splitlines()
+    assert message.startswith(f"Error: Kafka at {address} does not answer")
+
+
+def test_each_replay_gets_a_new_stream_which_tail_can_pick_out(deployment):
+    first, second = (deployment.run("produce", "uci:iris").stdout.strip() for _ in range(2))
+    assert first != second
+    assert "Start a worker" in deployment.run("tail", fails=True).stderr
+
+    deployment.worker()
+    followed = deployment.outputs("predictions", 300) and deployment.run(
+        "tail", "--stream", second, "--from", "earliest", "--limit", 150
+    )
+    assert [(p["stream"], p["id"]) for p in json_lines(followed.stdout)] == [
+        (second, str(i)) for i in range(1, 151)
+    ]
+
+
+def test_produce_fails_and_counts_when_the_broker_refuses_some(deployment):
+    deployment.create_topic(deployment.events, **{"max.message.bytes": "2000"})
+    small, large = '{"features": [1]}\n', '{"features": [1], "id": "%s"}\n' % ("x" * 3000)
+    Path("events.jsonl").write_text(small * 5 + large + small * 5)
+    error = deployment.run("produce", "events.jsonl", "--rate", 20, fails=True).stderr
+    delivered = int(re.search(r"Kafka took (\d+) of the \d+ events", error)[1])
+    assert 5 <= delivered == len(deployment.records(deployment.events))
+
+
+def test_produce_sends_the_good_rows_of_a_damaged_file_and_fails(deployment):
+    Path("data.csv").write_text("x,label\n1,a\n2\n3,b\n")
+    assert "Line 3 was rejected" in deployment.run("produce", "data.csv", fails=True).stderr
+    assert len(deployment.records(deployment.events)) == 2

@@ -1,0 +1,87 @@
+"""The checkpoint layout, on a dict in place of the compacted log."""
+
+import random
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from pipeline.checkpoints import CHUNK_BYTES, Ledger, load_checkpoint
+from pipeline.envelope import UnreadableStateError
+
+A, B = ("a", "main"), ("b/with/slashes", "main")
+
+
+def take_over(table, token):
+    return Ledger(0, token, table, load_checkpoint(table))
+
+
+def writes(ledger, changes, offset):
+    return [write for round_ in ledger.plan(changes, offset, "topic") for write in round_.items()]
+
+
+def apply(table, some_writes):
+    for key, value in some_writes:
+        if value is None:
+            table.pop(key, None)
+        else:
+            table[key] = value
+
+
+def test_a_large_part_is_cut_into_chunks_and_only_changed_ones_are_written():
+    table, content = {}, random.Random(0).randbytes(10 * CHUNK_BYTES + 5)
+    ledger = take_over(table, "x")
+    apply(table, writes(ledger, {A: content, B: b"b"}, 1))
+    assert max(map(len, table.values())) == CHUNK_BYTES
+
+    second = writes(ledger, {A: content[:-1] + b"!"}, 2)
+    apply(table, second)
+    assert sum(len(value) for _, value in second) < 1000
+    assert load_checkpoint(table) == (2, "topic", {A: content[:-1] + b"!", B: b"b"})
+
+
+def test_keys_do_not_pile_up():
+    table = {}
+    for owner in range(5):
+        ledger = take_over(table, str(owner))
+        for offset in range(10):
+            page, old_page = ("a", f"waiting{offset}"), ("a", f"waiting{(offset - 1) % 10}")
+            planned = writes(ledger, {A: bytes([offset]), page: b"page", old_page: None}, offset)
+            assert planned[-1][1] is not None
+            apply(table, planned)
+    assert len(table) == 6  # two slots each for the stream and the index, a page and the manifest
+
+
+@pytest.mark.parametrize("damage", [b"", b"other"])
+def test_a_missing_or_damaged_chunk_is_an_error_and_never_a_fresh_start(damage):
+    table = {}
+    apply(table, writes(take_over(table, "x"), {A: b"model"}, 1))
+    table = {key: damage if value == b"model" else value for key, value in table.items()}
+    with pytest.raises(UnreadableStateError, match="missing or damaged"):
+        load_checkpoint(table)
+
+
+@given(st.lists(st.tuples(st.integers(0, 3), st.integers(0, 7)), max_size=40))
+def test_crashes_and_stalled_owners_always_leave_a_whole_checkpoint(steps):
+    """Owners take turns at random, each making only a few of its writes before the next."""
+
+    def state_at(offset):
+        return {A: b"a%d" % offset, B: b"b%d" % (offset // 3)}
+
+    table, owners, has_landed = {}, {}, False
+    for token, (owner, count) in enumerate(steps):
+        if count == 0 or owner not in owners:
+            loaded = load_checkpoint(table)
+            owners[owner] = [take_over(table, str(token)), loaded.offset if loaded else 0, []]
+        ledger, offset, queued = owners[owner]
+        if not queued:
+            owners[owner][1] = offset + 1
+            queued += writes(ledger, state_at(offset + 1), offset + 1)
+        apply(table, queued[:count])
+        del queued[:count]
+
+        checkpoint = load_checkpoint(table)
+        assert checkpoint or not has_landed
+        if checkpoint:
+            has_landed = True
+            assert checkpoint.parts == state_at(checkpoint.offset)

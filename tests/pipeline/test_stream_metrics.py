@@ -1,0 +1,38 @@
+from pipeline.stream_metrics import OVERFLOW, TENURE_SECONDS, StreamMetrics
+from tests.support.processing import Driver, two_classes
+
+EVENT = {"features": [1, 2], "label": "a"}
+
+
+def read(metrics, driver, name, now=0):
+    metrics.update(driver.processor.streams.values(), now)
+    samples = [sample for family in metrics.families() for sample in family.samples]
+    return {sample.labels["stream"]: sample.value for sample in samples if sample.name == name}
+
+
+def test_streams_past_the_bound_share_a_series():
+    driver, metrics = Driver(), StreamMetrics(named_streams=2)
+    driver.send_keyed([(b"s%d" % number, EVENT) for number in range(50)])
+    assert read(metrics, driver, "granulo_events_total") == {"s0": 1, "s1": 1, OVERFLOW: 48}
+
+
+def test_an_idle_streams_name_goes_to_a_busy_one():
+    driver, metrics = Driver(), StreamMetrics(named_streams=1)
+    assert read(metrics, driver.send(EVENT, key=b"replay"), "granulo_events_total") == {"replay": 1}
+    driver.send(EVENT, key=b"live")
+    assert read(metrics, driver, "granulo_events_total", now=TENURE_SECONDS + 1) == {"live": 1}
+
+
+def test_counters_count_this_process_and_gauges_show_the_whole_stream():
+    driver, metrics = Driver().send(*two_classes(50)).restart(), StreamMetrics(named_streams=9)
+    metrics.start_from(driver.processor.streams.values())
+    assert read(metrics, driver, "granulo_events_total") == {"s": 0}
+    assert read(metrics, driver, "granulo_granules")["s"] > 1
+    assert read(metrics, driver.send(*two_classes(3)), "granulo_events_total") == {"s": 3}
+
+
+def test_a_stream_that_has_left_keeps_its_counters_and_loses_its_gauges():
+    metrics = StreamMetrics(named_streams=9)
+    assert read(metrics, Driver().send(EVENT), "granulo_waiting_events") == {"s": 0}
+    assert read(metrics, Driver(), "granulo_waiting_events") == {}
+    assert read(metrics, Driver(), "granulo_events_total") == {"s": 1}

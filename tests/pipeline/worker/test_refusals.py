@@ -1,0 +1,64 @@
+"""Where the worker stops, with the cause, and leaves the stored models as they are."""
+
+import pytest
+
+from benchmarks.processes import wait_for
+from tests.support.processing import as_bytes, two_classes
+
+EVENTS = [as_bytes(event) for event in two_classes(30)]
+
+
+@pytest.fixture
+def trained(deployment):
+    deployment.create_topic(deployment.events)
+    deployment.send(EVENTS)
+    deployment.worker("--model", "egnn").reaches("granulo_events_total", 30).stop()
+    return deployment
+
+
+def assert_refused(deployment, message, *arguments):
+    before = deployment.records(deployment.changelog)
+    assert message in deployment.worker(*arguments).failure()
+    assert deployment.records(deployment.changelog) == before
+
+
+def test_a_changelog_that_kafka_could_delete_from(deployment):
+    deployment.create_topic(deployment.changelog, 4, **{"cleanup.policy": "compact,delete"})
+    assert_refused(deployment, "Set cleanup.policy=compact")
+
+
+def test_a_conflicting_setting(trained):
+    assert_refused(trained, "models.egnn.budget is 128, not 9", "--set", "models.egnn.budget=9")
+
+
+def test_damaged_state(trained):
+    chunk = [record for record in trained.records(trained.changelog) if b"/main/" in record.key][-1]
+    trained.send([chunk.value[:-1]], key=chunk.key, topic=trained.changelog)
+    assert_refused(trained, "missing or damaged")
+
+
+def test_a_recreated_events_topic(trained):
+    trained.admin.delete_topics([trained.events])
+    wait_for(lambda: trained.events not in trained.admin.list_topics(), "the deletion")
+    trained.create_topic(trained.events)
+    trained.send(EVENTS * 2)
+    assert_refused(trained, "the topic was recreated")
+
+
+def test_refused_outputs_are_published_once_the_cause_is_mended(deployment):
+    predictions = f"{deployment.prefix}.predictions"
+    deployment.create_topic(deployment.events)
+    deployment.create_topic(predictions, **{"max.message.bytes": "100"})
+    deployment.send(EVENTS)
+    assert f"Kafka did not take records for {predictions}" in deployment.worker().failure()
+
+    deployment.worker("--set", f"topics.predictions={deployment.prefix}.roomy")
+    assert len(deployment.outputs("roomy", 30)) == 30
+
+
+def test_the_changelog_grows_with_the_events_topic(trained):
+    trained.admin.create_partitions({trained.events: 3})
+    trained.send(EVENTS, key=b"t", partition=2)
+    worker = trained.worker().reaches("granulo_events_total", 30)
+    assert {sample.labels["stream"] for sample in worker.samples("granulo_granules")} == {"s", "t"}
+    assert "Grew" in worker.log
