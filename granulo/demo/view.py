@@ -90,7 +90,7 @@ class View:
             for label, index in stream.classes.items()
         ]
         return Group(
-            *("", figures, Text("Accuracy is over the last 1,000.", "dim"), ""),
+            *("", figures, Text("Accuracy: last 1,000 events", "dim"), ""),
             *legend,
             Text("□ its strongest granules"),
             Text("✖ outlier", OUTLIER_STYLE),
