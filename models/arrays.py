@@ -14,6 +14,7 @@ UNLABELLED = -1  # none will come: learn from the event without it, if you can
 WITHHELD = -2  # it may come later: predict, and change nothing
 
 NONE = -1  # no class, or no granule
+ABSENT = -2  # in place of a prediction: the model was added after the event came
 
 
 class Batch(NamedTuple):

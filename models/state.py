@@ -48,3 +48,9 @@ def nested(prefix: str, arrays: Arrays) -> Arrays:
     """Undo `nest`, leaving out the arrays under other prefixes."""
     start = f"{prefix}/"
     return {k.removeprefix(start): array for k, array in arrays.items() if k.startswith(start)}
+
+
+def rearranged(array: NDArray[Any], sources: list[int | None]) -> NDArray[Any]:
+    """The given rows in the given order, with a row of zeros for each None."""
+    blank = len(array)
+    return padded(array, blank + 1)[[blank if row is None else row for row in sources]]

@@ -1,0 +1,70 @@
+"""A rise in the error rate: Page's CUSUM test, against a modest rise and against a collapse."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from models.arrays import Floats
+from models.kernel import kernel
+
+RISES = (0.15, 0.5)  # the share of right answers that each test supposes to have turned wrong
+ALARM_EVIDENCE = 12.0  # a log-likelihood ratio; false alarms are about e^12 events apart, or more
+USUAL_RATE = 0.002
+RECENT_RATE = 0.02
+LEAST_ERROR = 0.005  # so that a few errors after a perfect run are no alarm
+
+
+class ErrorWatch(NamedTuple):
+    """A row per model, and for the last three a column per test."""
+
+    age: Floats  # scored events since the last alarm
+    usual: Floats
+    recent: Floats
+    evidence: Floats
+    run_length: Floats  # since the evidence was last zero
+    run_errors: Floats
+
+    @classmethod
+    def empty(cls, models: int) -> "ErrorWatch":
+        age, usual, recent = np.zeros((3, models))
+        evidence, run_length, run_errors = np.zeros((3, models, len(RISES)))
+        return cls(age, usual, recent, evidence, run_length, run_errors)
+
+    def change(self, model: int) -> tuple[float, float] | None:
+        """The error rate before and after, as far as the evidence goes."""
+        if not self.age[model]:
+            return None
+        test = int(self.evidence[model].argmax())
+        if self.evidence[model, test] <= ALARM_EVIDENCE:
+            return float(self.usual[model]), float(self.recent[model])
+        length = self.run_length[model, test]
+        after = self.run_errors[model, test] / length
+        # Take the run back out of the usual rate, which has been learning from it.
+        weight = min(max(length / self.age[model], 1 - (1 - USUAL_RATE) ** length), 0.9)
+        return max(float((self.usual[model] - weight * after) / (1 - weight)), 0.0), float(after)
+
+    def restart(self, model: int) -> None:
+        for array in self:
+            array[model] = 0
+
+
+@kernel
+def has_alarm(watch: ErrorWatch, model: int) -> bool:
+    return bool(max(watch.evidence[model, 0], watch.evidence[model, 1]) > ALARM_EVIDENCE)
+
+
+@kernel
+def observe_error(watch: ErrorWatch, model: int, is_error: bool) -> None:
+    watch.age[model] += 1
+    age = watch.age[model]
+    # A young estimate may be too low, which would pass for a rise.
+    margin = 1 / age + np.sqrt(watch.usual[model] / age)
+    usual = min(max(watch.usual[model] + margin, LEAST_ERROR), 1.0)
+    for test, rise in enumerate(RISES):
+        ratio = 1 + rise * (1 - usual) / usual if is_error else 1 - rise
+        evidence = max(watch.evidence[model, test] + np.log(ratio), 0.0)
+        watch.evidence[model, test] = evidence
+        watch.run_length[model, test] = watch.run_length[model, test] + 1 if evidence else 0
+        watch.run_errors[model, test] = watch.run_errors[model, test] + is_error if evidence else 0
+    watch.usual[model] += max(1 / age, USUAL_RATE) * (is_error - watch.usual[model])
+    watch.recent[model] += max(1 / age, RECENT_RATE) * (is_error - watch.recent[model])
