@@ -1,4 +1,4 @@
-"""Where the user's explicit settings differ from those that a stored stream has learned with."""
+"""Bringing a stored stream in line with the user's settings, where that loses nothing."""
 
 from collections.abc import Iterator
 
@@ -6,26 +6,42 @@ from pydantic import ValidationError
 
 from pipeline.errors import PipelineError, quoted
 from pipeline.panel import Member
-from pipeline.settings import ProcessorSettings, explain
+from pipeline.settings import ModelSpec, ProcessorSettings, explain
 from pipeline.stream import Stream
 
 
-def check_settings(stream: Stream, settings: ProcessorSettings) -> None:
-    """A stream keeps its own settings where the user gives none, and is never reset to suit one."""
-    if differences := list(_differences(stream, settings)):
+def reconcile(stream: Stream, settings: ProcessorSettings) -> bool:
+    """Add, promote and retire models as asked. Returns whether that changed the stream.
+
+    A stream keeps its own settings where the user gives none, and is never reset to suit one.
+    """
+    stored = {member.name: member for member in stream.panel.members}
+    kept = [name for name in stored if name not in settings.retire]
+    if differences := list(_differences(stream, kept, settings)):
         raise PipelineError(
             f"Stream {quoted(stream.name)} on partition {stream.partition} was stored with other "
-            f"settings: {'; '.join(differences)}. Use the stored values or leave these settings "
-            "out; to learn afresh beside the stored state, choose another --prefix."
+            f"settings: {'; '.join(differences)}. A model's settings are fixed once it has "
+            "learned; to try others, add it under a new name as a challenger."
         )
+    names = settings.model or kept or [spec.name for spec in settings.specs()]
+    if names == list(stored):
+        return False
+    stream.line_up(
+        [ModelSpec(n, stored[n].kind, {}) if n in stored else settings.spec(n) for n in names]
+    )
+    return True
 
 
-def _differences(stream: Stream, settings: ProcessorSettings) -> Iterator[str]:
-    stored_names = [member.name for member in stream.panel.members]
-    if settings.model and settings.model != stored_names:
-        yield f"model is {', '.join(stored_names)}, not {', '.join(settings.model)}"
+def _differences(stream: Stream, kept: list[str], settings: ProcessorSettings) -> Iterator[str]:
     for member in stream.panel.members:
-        if member.name in settings.models or member.name == member.kind:
+        if member.name not in kept:
+            continue
+        if settings.model and member.name not in settings.model:
+            yield (
+                f"it has the model {member.name}, which would be lost "
+                f"(keep it with --model {member.name}, or drop it with --retire {member.name})"
+            )
+        elif member.name in settings.models or member.name == member.kind:
             yield from _model_differences(member, settings)
     for name, stored in stream.space.types.items():
         if stored and settings.features.get(name, stored) != stored:

@@ -167,7 +167,7 @@ class FeatureSpace:
 
 def for_models(opened: dict[int, Column]) -> Columns:
     indicator = [column.category is not None for column in opened.values()]
-    return Columns(np.array(list(opened), np.int64), np.array(indicator))
+    return Columns(np.array(list(opened), np.int64), np.array(indicator, np.bool_))
 
 
 def _natural_order(name: str) -> tuple[list[str | int], str]:

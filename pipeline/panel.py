@@ -5,11 +5,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from models.arrays import Batch, Columns, Ints
+from models.arrays import NONE, Batch, Columns, Ints
 from models.baselines import Baselines
 from models.catalogue import create_model
+from models.drift.monitor import Drift, DriftMonitor
 from models.model import Model, Predictions
-from models.state import Arrays, flatten, nest, nested, unflatten
+from models.state import Arrays, flatten, nest, nested, rearranged, unflatten
 from pipeline.scores import Score, Scores, judge
 from pipeline.settings import BASELINES, ModelSpec
 from pipeline.waiting import Waiting
@@ -21,6 +22,11 @@ class Member:
     kind: str
     model: Model
     outliers: int = 0
+    drifts: int = 0
+
+    @classmethod
+    def of(cls, spec: ModelSpec) -> "Member":
+        return cls(spec.name, spec.kind, create_model(spec.kind, spec.settings))
 
 
 class Joins(NamedTuple):
@@ -30,67 +36,106 @@ class Joins(NamedTuple):
     labelled: dict[int, Waiting]  # earlier events, repeated now that it has
 
 
+class Verdict(NamedTuple):
+    published: Predictions
+    guesses: Ints  # a row for each model and then each baseline, as they were scored
+    drifts: list[Drift]
+
+
 class Panel:
     def __init__(self, specs: list[ModelSpec]) -> None:
         """The first model is the one that is published."""
-        self.members = [Member(s.name, s.kind, create_model(s.kind, s.settings)) for s in specs]
+        self.members = [Member.of(spec) for spec in specs]
+        self.input_drifts = 0
         self._baselines = Baselines()
         self._scores = Scores.empty(len(specs) + len(BASELINES))
+        self._monitor = DriftMonitor(len(specs))
 
     @property
     def class_counts(self) -> Ints:
         return self._baselines.counts
 
+    @property
+    def predictors(self) -> list[str]:
+        return [*(member.name for member in self.members), *BASELINES]
+
     def scores(self) -> dict[str, Score]:
-        names = [*(member.name for member in self.members), *BASELINES]
-        return {name: self._scores.of(row) for row, name in enumerate(names)}
+        return {name: self._scores.of(row) for row, name in enumerate(self.predictors)}
 
     def most_bytes(self, columns: int, classes: int) -> int:
-        return sum(member.model.most_bytes(columns, classes) for member in self.members)
+        models = sum(member.model.most_bytes(columns, classes) for member in self.members)
+        return models + self._monitor.most_bytes(columns, classes)
 
     def open_columns(self, columns: Columns) -> None:
+        self._monitor.open_columns(columns)
         for member in self.members:
             member.model.open_columns(columns)
 
-    def process(self, batch: Batch, joins: Joins) -> Predictions:
-        """Predict, score and learn. Returns the published model's predictions."""
+    def line_up(self, specs: list[ModelSpec], columns: Columns) -> list[int | None]:
+        """Reorder, add and drop models. Returns where each predictor was before, if anywhere."""
+        rows = {name: row for row, name in enumerate(self.predictors)}
+        known = {member.name: member for member in self.members}
+        self.members = [known.get(spec.name) or Member.of(spec) for spec in specs]
+        for member in self.members:
+            if member.name not in known and len(columns.indices):
+                member.model.open_columns(columns)
+        sources = [rows.get(name) for name in self.predictors]
+        self._scores = Scores(*(rearranged(array, sources) for array in self._scores))
+        self._monitor.rearrange(sources[: len(specs)])
+        return sources
+
+    def process(self, batch: Batch, joins: Joins) -> Verdict:
+        """Predict, score and learn."""
         answers = [member.model.process(batch) for member in self.members]
         baselines = self._baselines.process(batch.labels, batch.classes)
         guesses = np.array([*(answer.label for answer in answers), *baselines])
 
         # A late label is scored against what was predicted when its event came.
+        is_repeat = np.zeros(len(batch.labels), np.bool_)
         for row, waiting in joins.waiting.items():
             waiting.guesses = guesses[:, row].tolist()
         for row, waiting in joins.labelled.items():
-            guesses[:, row] = waiting.guesses
+            guesses[:, row], is_repeat[row] = waiting.guesses, True
         self._scores = self._scores.with_classes(batch.classes)
         judge(self._scores, guesses, batch.labels)
 
         for member, answer in zip(self.members, answers, strict=True):
-            if joins.labelled:
-                answer.outlier_score[list(joins.labelled)] = 0  # they were judged when they came
+            answer.outlier_score[is_repeat] = 0  # they were judged when they came
             member.outliers += int(np.count_nonzero(answer.outlier))
-        return answers[0]
+        drifts = self._monitor.process(batch, guesses, is_repeat)
+        for drift in drifts:
+            if drift.model == NONE:
+                self.input_drifts += 1
+            else:
+                self.members[drift.model].drifts += 1
+        return Verdict(answers[0], guesses, drifts)
 
-    def document(self) -> list[dict[str, Any]]:
-        return [
-            {"name": m.name, "kind": m.kind, "outliers": m.outliers}
-            | {"settings": m.model.settings.model_dump()}
+    def document(self) -> dict[str, Any]:
+        models = [
+            {"name": m.name, "kind": m.kind, "settings": m.model.settings.model_dump()}
+            | {"outliers": m.outliers, "drifts": m.drifts}
             for m in self.members
         ]
+        return {"models": models, "input_drifts": self.input_drifts}
 
     def state(self) -> Arrays:
         arrays = flatten("scores", self._scores) | nest("baselines", self._baselines.state())
         for position, member in enumerate(self.members):
             arrays |= nest(f"model{position}", member.model.state())
-        return arrays
+        return arrays | nest("drift", self._monitor.state())
 
     @classmethod
-    def restored(cls, document: list[dict[str, Any]], arrays: Arrays) -> "Panel":
-        panel = cls([ModelSpec(m["name"], m["kind"], m["settings"]) for m in document])
+    def restored(cls, document: dict[str, Any], arrays: Arrays) -> "Panel":
+        stored = document["models"]
+        panel = cls([ModelSpec(m["name"], m["kind"], m["settings"]) for m in stored])
+        panel.input_drifts = document["input_drifts"]
         panel._scores = unflatten("scores", panel._scores, arrays)
         panel._baselines.restore(nested("baselines", arrays))
+        panel._monitor.restore(nested("drift", arrays))
         for position, member in enumerate(panel.members):
-            member.outliers = document[position]["outliers"]
+            member.outliers, member.drifts = (
+                stored[position]["outliers"],
+                stored[position]["drifts"],
+            )
             member.model.restore(nested(f"model{position}", arrays))
         return panel

@@ -1,5 +1,7 @@
 """Rows that a stream has accepted, gathered so that its models can take them as one batch."""
 
+from bisect import bisect_right
+from functools import cached_property
 from itertools import chain
 
 import numpy as np
@@ -13,6 +15,7 @@ from pipeline.records import InputRecord
 
 class Pending:
     def __init__(self) -> None:
+        self.events = 0  # the stream's count after the last row, set when the batch is run
         self.low: list[Row] = []
         self.high: list[Row] = []
         self.labels: list[int] = []
@@ -32,6 +35,15 @@ class Pending:
         self.low.append(low)
         self.high.append(high)
         self.labels.append(label)
+
+    def event_number(self, row: int) -> int:
+        """How many events the stream had had by this row, which may be a late label."""
+        later_labels = len(self._label_rows) - bisect_right(self._label_rows, row)
+        return self.events - (len(self) - 1 - row - later_labels)
+
+    @cached_property
+    def _label_rows(self) -> list[int]:
+        return list(self.joins.labelled)
 
     def batch(self, classes: int) -> Batch:
         low = _matrix(self.low)

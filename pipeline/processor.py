@@ -6,14 +6,14 @@ batched or where it was stopped and restored. So a backtest predicts exactly wha
 
 from collections.abc import Iterable, Mapping
 
-from pipeline.conflicts import check_settings
+from pipeline.conflicts import reconcile
 from pipeline.errors import RefusedError, over_limit
 from pipeline.events import decode_event, too_long
 from pipeline.panel import Panel
 from pipeline.quota import Quota
-from pipeline.records import InputRecord, Outputs
+from pipeline.records import RESET_HEADER, InputRecord, Outputs
 from pipeline.settings import ProcessorSettings
-from pipeline.snapshots import changed_parts, restore_stream
+from pipeline.snapshots import MAIN, changed_parts, part_names, restore_stream
 from pipeline.stream import Stream
 
 PartName = tuple[str, str]  # a stream, and a part of its snapshot
@@ -24,41 +24,58 @@ def stream_name(key: bytes | None, partition: int) -> str:
 
 
 class Processor:
-    def __init__(self, settings: ProcessorSettings, partition: int = 0, offset: int = 0) -> None:
+    def __init__(
+        self,
+        settings: ProcessorSettings,
+        partition: int = 0,
+        offset: int = 0,
+        saved: Mapping[str, bytes] | None = None,
+    ) -> None:
+        """`saved` holds, by name, the saved models that new streams start from."""
         self.partition = partition
         self.offset = offset  # of the next record; earlier ones have been applied, and are skipped
         self.streams: dict[str, Stream] = {}
         self._settings = settings
+        self._saved = saved or {}
         self._quota = Quota(settings.limits.partition_bytes)
         self._changed: dict[str, Stream] = {}
+        self._removed: list[PartName] = []
+
+    @property
+    def has_changes(self) -> bool:
+        return bool(self._changed or self._removed)
 
     def process(self, records: Iterable[InputRecord]) -> Outputs:
-        outputs, limits = Outputs(), self._settings.limits
+        outputs, limits, fields = Outputs(), self._settings.limits, self._settings.fields
+        by_key = self._settings.stream_per == "key"
         touched: dict[bytes | None, Stream] = {}
         for record in records:
             if record.offset < self.offset:
                 continue
             self.offset = record.offset + 1
+            if record.headers and RESET_HEADER in record.headers:
+                _flush(touched, outputs)
+                self._reset(record, outputs)
+                continue
+            key = record.key if by_key else None
             try:
-                event = decode_event(record.value, limits)
-                if stream := touched.get(record.key):
+                event = decode_event(record.value, limits, fields)
+                if stream := touched.get(key):
                     stream.accept(record, event, outputs)
                 else:
-                    stream = self._stream_for(record.key)
+                    stream = self._stream_for(key)
                     stream.accept(record, event, outputs)
                     # Only now, so that a refused record leaves no empty stream behind.
-                    self._keep(stream)
-                    touched[record.key] = stream
+                    touched[key] = self._changed[stream.name] = self._keep(stream)
             except RefusedError as refusal:
                 outputs.refuse(self.partition, record, refusal)
-        for stream in touched.values():
-            stream.flush(outputs)
+        _flush(touched, outputs)
         return outputs
 
     def take_changes(self) -> dict[PartName, bytes | None]:
         """The snapshot parts that may differ since the last call; None for one that is gone."""
-        changed, self._changed = self._changed, {}
-        return {
+        changed, removed, self._changed, self._removed = self._changed, self._removed, {}, []
+        return dict.fromkeys(removed) | {
             (name, part): content
             for name, stream in changed.items()
             for part, content in changed_parts(stream).items()
@@ -70,28 +87,45 @@ class Processor:
             by_stream.setdefault(name, {})[part] = content
         for name, snapshot in by_stream.items():
             stream = restore_stream(name, self.partition, snapshot, self._settings, self._quota)
-            check_settings(stream, self._settings)
-            self.streams[name] = stream
+            if reconcile(stream, self._settings):
+                self._changed[name] = stream
+            self._keep(stream)
 
     def _stream_for(self, key: bytes | None) -> Stream:
-        name = stream_name(key, self.partition)
+        name, settings = stream_name(key, self.partition), self._settings
         if stream := self.streams.get(name):
             return stream
-        limits = self._settings.limits
-        if len(name) > limits.text_length:
-            raise too_long("the key", limits)
-        if len(self.streams) >= limits.partition_streams:
+        if len(name) > settings.limits.text_length:
+            raise too_long("the key", settings.limits)
+        if len(self.streams) >= settings.limits.partition_streams:
             problem = (
-                "the key would start one stream too many on this partition; a key names a model, "
-                "so it should not be a customer's or a device's id"
+                "the key would start one stream too many on this partition; where keys are "
+                "entities such as customers, set stream_per to partition"
             )
-            raise over_limit(problem, "partition_streams", limits.partition_streams)
-        panel = Panel(self._settings.specs())
-        self._quota.require(panel.most_bytes(columns=0, classes=0))
-        return Stream(name, self.partition, self._settings, self._quota, panel)
+            raise over_limit(problem, "partition_streams", settings.limits.partition_streams)
+        if saved := self._saved.get(name):
+            stream = restore_stream(name, self.partition, {MAIN: saved}, settings, self._quota)
+            reconcile(stream, settings)
+        else:
+            stream = Stream(name, self.partition, settings, self._quota, Panel(settings.specs()))
+        self._quota.require(stream.model_bytes)
+        return stream
 
-    def _keep(self, stream: Stream) -> None:
-        if stream.name not in self.streams:
-            self.streams[stream.name] = stream
-            stream.recount()
-        self._changed[stream.name] = stream
+    def _keep(self, stream: Stream) -> Stream:
+        self.streams[stream.name] = stream
+        stream.charge()
+        return stream
+
+    def _reset(self, record: InputRecord, outputs: Outputs) -> None:
+        name = stream_name(record.key, self.partition)
+        if stream := self.streams.pop(name, None):
+            self._changed.pop(name, None)
+            self._removed += [(name, part) for part in part_names(stream)]
+            stream.refund()
+            outputs.note_reset(name, self.partition, record)
+
+
+def _flush(touched: dict[bytes | None, Stream], outputs: Outputs) -> None:
+    for stream in touched.values():
+        stream.flush(outputs)
+    touched.clear()

@@ -2,17 +2,22 @@
 
 import base64
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple, Protocol
 
 import orjson
 
+from models.arrays import Ints
 from pipeline.errors import Cause, RefusedError
 
 # What a dead letter keeps, so that in base64 it still fits a default broker's 1 MB.
 DEAD_LETTER_VALUE_BYTES = 700_000
 DEAD_LETTER_KEY_BYTES = 10_000
 PREVIEW_BYTES = 200
+
+# Marks the command to forget the key's stream. As a header, no event's content can pass for it.
+RESET_HEADER = ("granulo-command", b"reset")
 
 
 class InputRecord(Protocol):
@@ -24,6 +29,10 @@ class InputRecord(Protocol):
     def key(self) -> bytes | None: ...
     @property
     def value(self) -> bytes | None: ...
+    @property
+    def timestamp(self) -> int: ...
+    @property
+    def headers(self) -> Sequence[tuple[str, bytes]]: ...
 
 
 class Record(NamedTuple):
@@ -32,6 +41,18 @@ class Record(NamedTuple):
     offset: int
     key: bytes | None
     value: bytes | None
+    timestamp: int = 0  # in milliseconds; it serves only to measure how late labels come
+    headers: Sequence[tuple[str, bytes]] = ()
+
+
+class Trace(NamedTuple):
+    """A stream's batch as it was scored, for a driver that follows every model."""
+
+    stream: str
+    records: list[InputRecord]
+    classes: list[str]
+    guesses: Ints  # a row for each model and then each baseline
+    labels: Ints
 
 
 KeyAndValue = tuple[bytes | None, bytes]
@@ -45,6 +66,11 @@ class Outputs:
     alerts: list[KeyAndValue] = field(default_factory=list)
     dead_letters: list[KeyAndValue] = field(default_factory=list)
     refusals: Counter[Cause] = field(default_factory=Counter)
+    traces: list[Trace] = field(default_factory=list)
+
+    def note_reset(self, stream: str, partition: int, record: InputRecord) -> None:
+        alert = {"type": "reset", "stream": stream, "partition": partition, "offset": record.offset}
+        self.alerts.append((record.key, orjson.dumps(alert)))
 
     def refuse(self, partition: int, record: InputRecord, refusal: RefusedError) -> None:
         value = record.value or b""

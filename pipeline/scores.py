@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from models.arrays import NONE, Flags, Ints
+from models.arrays import ABSENT, NONE, Flags, Ints
 from models.kernel import kernel
 from models.state import padded
 
@@ -83,9 +83,9 @@ def judge(scores: Scores, guesses: Ints, labels: Ints) -> None:
         for count in actual:
             scored += count
         for row, label in enumerate(labels):
-            if label < 0:
-                continue
             guess = guesses[predictor, row]
+            if label < 0 or guess == ABSENT:
+                continue
             actual[label] += 1
             if guess != NONE:
                 scores.predicted[predictor, guess] += 1

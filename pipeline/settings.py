@@ -1,5 +1,6 @@
 """The settings that decide the processor's results, and so apply to every driver alike."""
 
+from pathlib import Path
 from typing import Annotated, Any, Literal, NamedTuple, Self
 
 from pydantic import (
@@ -50,6 +51,16 @@ class Budgets(Section):
     waiting_bytes: PositiveInt = 2**26
 
 
+class Fields(Section):
+    """Where the parts of an event are in a user's own JSON, as paths with dots."""
+
+    features: Names = ["*"]  # a path to an object takes all that is in it; * takes all the rest
+    ignore: Names = []
+    id: str = "id"
+    ts: str = "ts"
+    label: str = "label"
+
+
 class ModelSpec(NamedTuple):
     name: str
     kind: str
@@ -58,9 +69,13 @@ class ModelSpec(NamedTuple):
 
 class ProcessorSettings(Section):
     model: Names = []  # the first is published; none means the default for a new stream
+    retire: Names = []  # stored models to drop
     preset: Literal["default", "paper"] = "default"
     models: dict[str, dict[str, Any]] = {}
     features: dict[str, FeatureType] = {}
+    fields: Fields | None = None
+    stream_per: Literal["key", "partition"] = "key"
+    warm_start: dict[str, Path] = {}  # saved models, by the stream that starts from each
     limits: Limits = Limits()
     budgets: Budgets = Budgets()
 
@@ -78,6 +93,8 @@ class ProcessorSettings(Section):
 
     @model_validator(mode="after")
     def _check_models(self) -> Self:
+        for name in set(self.model) & set(self.retire):
+            raise ValueError(f"the model {name!r} can't be both run and retired")
         for name in [*self.model, *self.models]:
             if self.model.count(name) > 1 or name in BASELINES:
                 raise ValueError(f"the model name {name!r} is already in use")

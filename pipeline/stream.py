@@ -3,15 +3,16 @@
 import orjson
 
 from models.arrays import UNLABELLED, WITHHELD
+from pipeline import publishing
 from pipeline.errors import over_limit, quoted
 from pipeline.events import Event, Features
 from pipeline.features import FeatureSpace, Row, for_models
 from pipeline.panel import Panel
 from pipeline.pending import Pending
-from pipeline.publishing import Byline, publish
+from pipeline.publishing import Names
 from pipeline.quota import Quota
-from pipeline.records import InputRecord, Outputs
-from pipeline.settings import ProcessorSettings
+from pipeline.records import InputRecord, Outputs, Trace
+from pipeline.settings import ModelSpec, ProcessorSettings
 from pipeline.waiting import Waiting, WaitingRoom
 
 
@@ -36,8 +37,8 @@ class Stream:
         self._limits = settings.limits
         self._quota = quota
         self._charged = 0
-        self._model_bytes = 0
         self._pending = Pending()
+        self.measure()
 
     def accept(self, record: InputRecord, event: Event, outputs: Outputs) -> None:
         if event.features is None:
@@ -52,16 +53,39 @@ class Stream:
 
     def flush(self, outputs: Outputs) -> None:
         """Run the models over the rows that have been accepted."""
-        if pending := self._pending:
-            self._pending = Pending()
-            answers = self.panel.process(pending.batch(len(self.classes)), pending.joins)
-            byline = Byline(self.name, self.partition, self.panel.members[0].name)
-            publish(byline, pending, answers, list(self.classes), outputs)
+        if not self._pending:
+            return
+        pending, self._pending = self._pending, Pending()
+        pending.events = self.events
+        batch, classes = pending.batch(len(self.classes)), list(self.classes)
+        verdict = self.panel.process(batch, pending.joins)
+        models = [member.name for member in self.panel.members]
+        names = Names(self.name, self.partition, models, classes, self.space.columns)
+        outputs.predictions += publishing.predictions(names, pending, verdict)
+        outputs.alerts += publishing.alerts(names, pending, verdict)
+        outputs.traces.append(
+            Trace(self.name, pending.records, classes, verdict.guesses, batch.labels)
+        )
 
-    def recount(self) -> None:
-        """Bring the partition's quota up to date after the columns or classes have changed."""
-        self._model_bytes = self.panel.most_bytes(len(self.space.columns), len(self.classes))
-        self._charge()
+    def line_up(self, specs: list[ModelSpec]) -> None:
+        """Reorder, add and drop models. Those that stay keep all that they have learned."""
+        sources = self.panel.line_up(specs, for_models(dict(enumerate(self.space.columns))))
+        self.waiting.rearrange_guesses(sources)
+        self.measure()
+
+    def measure(self) -> None:
+        """Call this when the models, columns or classes have changed."""
+        self.model_bytes = self.panel.most_bytes(len(self.space.columns), len(self.classes))
+
+    def charge(self) -> None:
+        """Bring the partition's quota up to date with this stream's size."""
+        size = self.model_bytes + self.waiting.size
+        self._quota.used += size - self._charged
+        self._charged = size
+
+    def refund(self) -> None:
+        self._quota.used -= self._charged
+        self._charged = 0
 
     def _accept_before_label(
         self, record: InputRecord, event: Event, features: Features, outputs: Outputs
@@ -69,14 +93,14 @@ class Stream:
         event_id = str(event.id)
         if early_label := self.waiting.early_label(event_id, self.events):
             low, high = self._admit(features, early_label, outputs)
-            self.waiting.join(event_id)
+            self.waiting.join(event_id, record.timestamp)
             self._pending.add(record, event.id, low, high, self._class_index(early_label))
             return
         low, high = self._admit(features, None, outputs, extra_bytes=len(record.value or b""))
         as_json = orjson.dumps(features, option=orjson.OPT_SORT_KEYS).decode()
-        waiting = Waiting(event_id, self.events, as_json)
+        waiting = Waiting(event_id, self.events, as_json, record.timestamp)
         self.waiting.admit(waiting)
-        self._charge()
+        self.charge()
         self._pending.joins.waiting[len(self._pending)] = waiting
         self._pending.add(record, event.id, low, high, WITHHELD)
 
@@ -90,10 +114,10 @@ class Stream:
             features = orjson.loads(waiting.features)
             row = self.space.plain_row(features)
             low, high = (row, row) if row else self.space.encode(self.space.parse(features))
-            self.waiting.join(event_id)
+            self.waiting.join(event_id, record.timestamp)
             self._pending.joins.labelled[len(self._pending)] = waiting
             self._pending.add(record, event.id, low, high, self._class_index(label))
-        self._charge()
+        self.charge()
 
     def _admit(
         self, features: Features, label: str | None, outputs: Outputs, extra_bytes: int = 0
@@ -114,7 +138,8 @@ class Stream:
             self.panel.open_columns(for_models(opened))
         self.space.adopt(values, opened, self.events)
         if opened:
-            self.recount()
+            self.measure()
+            self.charge()
         self.events += 1
         return self.space.encode(values)
 
@@ -125,17 +150,13 @@ class Stream:
             raise over_limit(problem, "classes", self._limits.classes)
         if is_new_class or width > len(self.space.columns):
             grown = self.panel.most_bytes(width, len(self.classes) + is_new_class)
-            extra_bytes += grown - self._model_bytes
+            extra_bytes += grown - self.model_bytes
         self._quota.require(extra_bytes)
 
     def _class_index(self, label: str) -> int:
         if label not in self.classes:
             self.classes[label] = len(self.classes)
             self._pending.new_classes[len(self._pending)] = label
-            self.recount()
+            self.measure()
+            self.charge()
         return self.classes[label]
-
-    def _charge(self) -> None:
-        size = self._model_bytes + self.waiting.size
-        self._quota.used += size - self._charged
-        self._charged = size

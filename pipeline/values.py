@@ -11,14 +11,16 @@ from pipeline.settings import FeatureType, Limits
 Interval = tuple[float, float]
 Value = Interval | str | None  # a number's or an interval's ends, a category, or missing
 
-MISSING_MARKERS = frozenset({"", "?", "na", "n/a", "nan", "null"})
+MISSING_CATEGORY = frozenset({"", "?", "n/a"})
+MISSING = MISSING_CATEGORY | {"na", "nan", "null"}  # among categories, NA may be North America
 NUMBER = re.compile(r"[+-]?([0-9]+(\.[0-9]*)?|\.[0-9]+)([eE][+-]?[0-9]+)?")
 
 
 def parse_value(name: str, raw: Any, known_type: FeatureType | None, limits: Limits) -> Value:
     """While a feature has no type, text and booleans are categories and the rest are numbers."""
     kind = type(raw)
-    if raw is None or (kind is str and raw.strip().lower() in MISSING_MARKERS):
+    markers = MISSING_CATEGORY if known_type == "category" else MISSING
+    if raw is None or (kind is str and raw.strip().lower() in markers):
         return None
     if known_type == "category" or (known_type is None and kind in (str, bool)):
         return as_text(raw, f"feature {quoted(name)}", limits)

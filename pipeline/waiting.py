@@ -7,6 +7,7 @@ from typing import Any
 
 import orjson
 
+from models.arrays import ABSENT
 from pipeline.settings import Budgets
 
 # Waiting events are stored in pages, so that a checkpoint writes only those that changed.
@@ -21,6 +22,7 @@ class Waiting:
     id: str
     number: int  # of the event in its stream
     features: str  # as JSON, since columns may change before the label comes
+    sent_at: int  # in milliseconds
     guesses: list[int] = field(default_factory=list)  # each predictor's, as made at the time
 
     @property
@@ -38,6 +40,7 @@ class WaitingRoom:
         self._labelled: OrderedDict[str, None] = OrderedDict()
         self.size = 0
         self.outcomes: Counter[str] = Counter()  # joined, expired, duplicate and orphan
+        self.delay_ms = 0  # from events to their labels, summed over those joined
 
     def __len__(self) -> int:
         return len(self._events)
@@ -63,9 +66,10 @@ class WaitingRoom:
             self._expire(next(iter(self._events)))
         self._drop_orphans(waiting.number)
 
-    def join(self, event_id: str) -> None:
+    def join(self, event_id: str, sent_at: int) -> None:
         """An event has met its label, whichever came first."""
         if event_id in self._events:
+            self.delay_ms += max(sent_at - self._events[event_id].sent_at, 0)
             self._remove(event_id)
         self._early.pop(event_id, None)
         self.outcomes["joined"] += 1
@@ -83,7 +87,17 @@ class WaitingRoom:
 
     def document(self) -> dict[str, Any]:
         early, labelled = list(self._early.items()), list(self._labelled)
-        return {"early": early, "labelled": labelled, "outcomes": self.outcomes}
+        counts = {"outcomes": self.outcomes, "delay_ms": self.delay_ms}
+        return {"early": early, "labelled": labelled} | counts
+
+    def page_numbers(self) -> list[int]:
+        """Those that exist, or did at the last call of `take_changed_pages`."""
+        return sorted(self._changed_pages.union(self._pages))
+
+    def rearrange_guesses(self, sources: list[int | None]) -> None:
+        for waiting in self._events.values():
+            waiting.guesses = [ABSENT if row is None else waiting.guesses[row] for row in sources]
+        self._changed_pages.update(self._pages)
 
     def take_changed_pages(self) -> dict[int, bytes | None]:
         """Each page that changed since the last call; None for one that is now empty."""
@@ -94,6 +108,7 @@ class WaitingRoom:
         self._early = OrderedDict((k, tuple(v)) for k, v in document["early"])
         self._labelled = OrderedDict.fromkeys(document["labelled"])
         self.outcomes = Counter(document["outcomes"])
+        self.delay_ms = document["delay_ms"]
         events = [Waiting(*fields) for page in pages for fields in orjson.loads(page)]
         for waiting in sorted(events, key=lambda waiting: waiting.number):
             self._add(waiting)
@@ -101,7 +116,9 @@ class WaitingRoom:
     def _page_bytes(self, number: int) -> bytes | None:
         page = self._pages.get(number, {}).values()
         return (
-            orjson.dumps([(w.id, w.number, w.features, w.guesses) for w in page]) if page else None
+            orjson.dumps([(w.id, w.number, w.features, w.sent_at, w.guesses) for w in page])
+            if page
+            else None
         )
 
     def _add(self, waiting: Waiting) -> None:

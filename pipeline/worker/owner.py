@@ -12,6 +12,8 @@ from aiokafka.errors import KafkaError
 from pipeline.checkpoints import newest_owner
 from pipeline.cluster import Topic
 from pipeline.errors import PipelineError, quoted
+from pipeline.model_files import read_warm_starts
+from pipeline.processor import Processor
 from pipeline.worker.faust_internals import Fetch, InputLog
 from pipeline.worker.metrics import WorkerMetrics
 from pipeline.worker.model_table import ModelTable
@@ -33,6 +35,7 @@ class Owner:
         self._settings = settings
         self._names = settings.topic_names
         self._topic_id = topics[self._names.events].id
+        self._saved_models = read_warm_starts(settings)
         self._source = InputLog(app, self._names.events)
         self._outbox = Outbox(app, topics)
         self._table = ModelTable(app, self._names.changelog, self._outbox)
@@ -75,7 +78,7 @@ class Owner:
         """Confirm the outputs, store the state that produced them, and only then commit."""
         async with self._checkpointing:
             async with self._state:
-                due = [p for p in self._partitions.values() if p.saved_offset != p.processor.offset]
+                due = [p for p in self._partitions.values() if not p.is_saved]
                 if not due:
                     return
                 plans = [partition.plan_checkpoint(self._topic_id) for partition in due]
@@ -132,8 +135,9 @@ class Owner:
         for number, table in tables.items():
             partition = self._partitions.get(number)
             if partition is None or newest_owner(table) != partition.ledger.owner:
+                processor = Processor(self._settings, number, saved=self._saved_models)
                 partition = await Partition.open(
-                    number, table, self._source, self._topic_id, self._settings
+                    processor, table, self._source, self._topic_id, self._settings
                 )
             if self._app.rebalancing_count != rebalance or self._is_closed:
                 return

@@ -21,16 +21,22 @@ class Partition:
         self.number = processor.partition
         self.processor = processor
         self.ledger = ledger
-        self.saved_offset: int | None = None
+        self._saved_offset: int | None = None
         self._source = source
         self._next_serial = 0
         self._heard_at = time.monotonic()
 
     @classmethod
     async def open(
-        cls, number: int, table: Table, source: InputLog, topic_id: str, settings: WorkerSettings
+        cls,
+        processor: Processor,
+        table: Table,
+        source: InputLog,
+        topic_id: str,
+        settings: WorkerSettings,
     ) -> "Partition":
-        processor = Processor(settings, number)
+        """Restore a new processor from its partition of the table."""
+        number = processor.partition
         try:
             checkpoint = load_checkpoint(table)
             if checkpoint:
@@ -50,6 +56,10 @@ class Partition:
         else:
             await partition._begin(settings)
         return partition
+
+    @property
+    def is_saved(self) -> bool:
+        return self._saved_offset == self.processor.offset and not self.processor.has_changes
 
     async def rewind(self) -> None:
         """Fetch again from the first record that has not been applied."""
@@ -91,7 +101,7 @@ class Partition:
             await self.rewind()
 
     def plan_checkpoint(self, topic_id: str) -> list[Writes]:
-        self.saved_offset = self.processor.offset
+        self._saved_offset = self.processor.offset
         return self.ledger.plan(self.processor.take_changes(), self.processor.offset, topic_id)
 
     async def _resume(self, checkpoint: Checkpoint, topic_id: str) -> None:
@@ -100,7 +110,7 @@ class Partition:
         _, end = await self._source.bounds(self.number)
         if checkpoint.offset > end:
             raise self._log_replaced(f"ends at offset {end}, before {checkpoint.offset}")
-        self.processor.offset = self.saved_offset = checkpoint.offset
+        self.processor.offset = self._saved_offset = checkpoint.offset
         if streams := len(self.processor.streams):
             log.info("Restored partition %d, with %d stream(s)", self.number, streams)
 

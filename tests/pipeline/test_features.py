@@ -46,6 +46,11 @@ def test_a_marker_is_missing_and_fixes_no_type(marker):
     assert len(driver.predictions) == 3
 
 
+def test_among_categories_na_is_one_of_them():
+    driver = Driver().send(event(region="EU"), event(region="NA"), event(region="N/A"))
+    assert driver.stream.space.columns == [("region", "EU"), ("region", "NA")]
+
+
 def test_a_setting_declares_a_type():
     driver = Driver(features={"zip": "category", "load": "number"}).send(
         event(zip=1010, load="0.5")

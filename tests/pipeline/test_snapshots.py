@@ -47,7 +47,7 @@ def test_a_stream_keeps_its_models_and_settings_where_the_user_gives_none():
 @pytest.mark.parametrize(
     ("settings", "difference"),
     [
-        ({"model": ["fmm"]}, "model is egnn, not fmm"),
+        ({"model": ["fmm"]}, "it has the model egnn, which would be lost"),
         ({"models": {"egnn": {"budget": 7}}}, "models.egnn.budget is 128, not 7"),
         ({"preset": "paper"}, "models.egnn.pre_label is uncontested, not always"),
         ({"features": {"x": "category"}}, "feature 'x' is a number, not a category"),

@@ -117,7 +117,11 @@ class Deployment:
             by_input = {}
             for record in self.records(f"{self.prefix}.{kind}"):
                 fields = orjson.loads(record.value)
-                key = fields["partition"], fields["offset"], fields.get("type")
+                key = (
+                    fields["partition"],
+                    fields["offset"],
+                    *(fields.get(name, "") for name in ("type", "signal", "model")),
+                )
                 assert by_input.setdefault(key, fields) == fields
             return len(by_input) >= count and [[by_input[key] for key in sorted(by_input)]]
 

@@ -1,0 +1,102 @@
+"""Challengers, resets, saved models and other people's JSON."""
+
+import pytest
+
+from pipeline.processor import Processor
+from pipeline.records import RESET_HEADER, Record
+from pipeline.snapshots import saved_model
+from tests.pipeline.test_waiting import answer, question
+from tests.support.processing import Driver, two_classes
+
+EVENTS = two_classes(300)
+
+
+def learned(driver, name):
+    (member,) = [member for member in driver.stream.panel.members if member.name == name]
+    state = {key: array.tobytes() for key, array in member.model.state().items()}
+    return state, driver.stream.panel.scores()[name].correct
+
+
+def test_promoting_a_challenger_loses_nothing_in_either_model():
+    first, rest = (
+        [*EVENTS[:100], *map(question, EVENTS[100:150])],
+        [*map(answer, EVENTS[100:150]), *EVENTS[150:]],
+    )
+    promoted = (
+        Driver(model=["egnn", "fmm"])
+        .send(*first)
+        .restart(model=["fmm", "egnn"])
+        .restart()
+        .send(*rest)
+    )
+    for name in ("egnn", "fmm"):
+        alone = Driver(model=[name]).send(*first, *rest)
+        assert learned(promoted, name) == learned(alone, name)
+    assert promoted.predictions[150:] == alone.predictions[150:]
+
+
+def test_a_new_challenger_is_scored_only_on_events_that_it_saw():
+    driver = Driver(model=["egnn"]).send(*EVENTS[:100], question(EVENTS[100]))
+    driver.restart(model=["egnn", "small"], models={"small": {"kind": "fmm", "budget": 9}})
+    driver.restart(model=[]).send(answer(EVENTS[100]), *EVENTS[101:])
+    scores = driver.stream.panel.scores()
+    assert (scores["egnn"].scored, scores["small"].scored) == (300, 199)
+    assert scores["small"].accuracy > 0.9
+
+
+def test_a_model_is_dropped_only_when_retired():
+    driver = Driver(model=["egnn", "fmm"]).send(*EVENTS).restart(retire=["egnn"]).restart(model=[])
+    assert learned(driver, "fmm") == learned(Driver(model=["fmm"]).send(*EVENTS), "fmm")
+    assert driver.stream.panel.predictors == ["fmm", "majority", "no_change"]
+
+
+def test_a_reset_applies_between_the_records_around_it():
+    driver = Driver().send(*map(question, two_classes(600)))
+    driver.send(EVENTS[0], key=b"other").snapshot()
+    event = b'{"features": [1], "label": "a"}'
+    records = [
+        Record(700, b"s", event),
+        Record(701, b"s", b"", 0, [RESET_HEADER]),
+        Record(702, b"s", event),
+    ]
+    outputs = driver.processor.process(records)
+    assert len(outputs.predictions) == 2
+    assert any(b'"type":"reset"' in value for _, value in outputs.alerts)
+    assert set(driver.snapshot()) == {("s", "main"), ("other", "main")}
+    assert (driver.restart().stream.events, list(driver.stream.space.types)) == (1, ["x1"])
+
+
+def test_a_saved_model_starts_a_stream_at_any_offset():
+    saved = saved_model(Driver().send(*EVENTS[:200], question(EVENTS[0])).stream)
+    warm = Driver()
+    warm.processor = Processor(warm.settings, saved={"s": saved})
+    unbroken = Driver().send(*EVENTS).predictions[200:]
+    assert [p | {"offset": 0} for p in warm.send(*EVENTS[200:]).predictions] == [
+        p | {"offset": 0} for p in unbroken
+    ]
+    assert len(warm.stream.waiting) == 0
+
+
+@pytest.mark.parametrize("choice", [{"features": ["sensor"]}, {"ignore": ["meta"]}])
+def test_settings_find_the_event_in_nested_json(choice):
+    def own(event):
+        meta = {"uuid": event["id"], "at": 5, "host": event["id"]}
+        return {"meta": meta, "sensor": event["features"], "outcome": {"class": event["label"]}}
+
+    fields = {"id": "meta.uuid", "ts": "meta.at", "label": "outcome.class"} | choice
+    driver = Driver(fields=fields).send(*map(own, EVENTS))
+    assert driver.predictions == Driver().send(*EVENTS).predictions
+    assert list(driver.stream.space.types) == ["sensor.x", "sensor.y"]
+
+    driver.send(
+        {"meta": {"uuid": 7}, "sensor": {"v": [1, 2, 3]}}, {"meta.uuid": 7, "outcome.class": "a"}
+    )
+    assert driver.stream.waiting.outcomes == {"joined": 1}
+    assert "sensor.v.3" in driver.stream.space.types
+
+
+def test_with_entity_keys_a_partition_can_be_one_stream():
+    driver = Driver(stream_per="partition").send_keyed(
+        [(event["id"].encode(), event) for event in EVENTS]
+    )
+    assert driver.predictions == Driver().send(*EVENTS, key=None).predictions
