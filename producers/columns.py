@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from enum import Enum, auto
 from itertools import pairwise
 
-from producers.cells import DATE_OR_TIME, NUMBER_READERS, decimal_mark, is_missing, is_number
+from producers.cells import DATE_OR_TIME, NUMBER_READERS, decimal_mark, is_number
 from producers.source import SourceError, TableOptions
 
 LABEL_NAMES = ("label", "class", "target")
@@ -153,7 +153,3 @@ def _decimal_of(column: Column, usual: str | None) -> str:
 
 def _most(cells: list[str], count: int) -> bool:
     return count > len(cells) / 2
-
-
-def sampled(cells: list[str]) -> list[str]:
-    return [cell for cell in cells if not is_missing(cell)]

@@ -2,12 +2,15 @@
 
 import logging
 import random
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from itertools import islice
+from typing import Any
 
 from producers.files.formats import read_file
 from producers.source import Row, Rows, Source, SourceError, TableOptions
 from producers.synthetic.catalogue import generate
+from producers.topics import read_range
 from producers.uci import read_uci
 
 log = logging.getLogger(__name__)
@@ -22,9 +25,12 @@ class SourceOptions:
     limit: int | None = None
     shuffle: int | None = None  # a seed
     loop: bool = False
+    kafka: Mapping[str, Any] = field(default_factory=dict)  # the client's options
 
 
 def open_source(reference: str, options: SourceOptions) -> Source:
+    if reference.startswith(("synthetic:", "kafka:")) and options.table != TableOptions():
+        raise SourceError(f"{reference} holds whole events, so options for columns don't apply")
     if reference.startswith("synthetic:"):
         source = _open_generator(reference.removeprefix("synthetic:"), options)
     else:
@@ -38,8 +44,6 @@ def open_source(reference: str, options: SourceOptions) -> Source:
 
 
 def _open_generator(reference: str, options: SourceOptions) -> Source:
-    if options.table != TableOptions():
-        raise SourceError("a synthetic stream has no columns to choose from")
     source = generate(reference)
     if options.loop and options.shuffle is None:
         return source
@@ -51,6 +55,8 @@ def _open_generator(reference: str, options: SourceOptions) -> Source:
 def _open_once(reference: str, options: SourceOptions) -> Source:
     if reference.startswith("uci:"):
         source = read_uci(reference.removeprefix("uci:"), options.table)
+    elif reference.startswith("kafka:"):
+        source = read_range(reference.removeprefix("kafka:"), options.kafka)
     elif reference == "-" and options.loop:
         raise SourceError("standard input can be read only once, so it can't loop")
     else:
@@ -63,13 +69,14 @@ def _open_once(reference: str, options: SourceOptions) -> Source:
 def _shuffled(source: Source, seed: int) -> Source:
     rows = list(source.rows)
     random.Random(seed).shuffle(rows)
-    return replace(source, rows=iter(rows), length=len(rows))
+    return replace(source, rows=iter(rows), length=len(rows), changes=tuple)
 
 
 def _looped(first: Source, reference: str, options: SourceOptions) -> Rows:
     yield from first.rows
-    while True:
-        yield from _open_once(reference, options).rows
+    while (head := next(rows := _open_once(reference, options).rows, None)) is not None:
+        yield head
+        yield from rows
 
 
 def _noting_sorted_classes(source: Source) -> Rows:

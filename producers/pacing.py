@@ -1,7 +1,8 @@
-"""Releasing items no faster than a rate."""
+"""Releasing items at a fixed rate, or as their own times say."""
 
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from itertools import count
 from typing import TypeVar
 
 Item = TypeVar("Item")
@@ -10,8 +11,19 @@ LEAST_SLEEP = 0.001  # shorter waits are saved up
 
 
 def at_rate(items: Iterable[Item], per_second: float) -> Iterator[Item]:
-    start = time.monotonic()
-    for number, item in enumerate(items):
-        if (early := start + number / per_second - time.monotonic()) > LEAST_SLEEP:
+    numbers = count()
+    return at_speed(items, lambda _: next(numbers), per_second)
+
+
+def at_speed(
+    items: Iterable[Item], time_of: Callable[[Item], float | None], speed: float
+) -> Iterator[Item]:
+    """An item with no time, or an earlier one than the last, follows at once."""
+    due, latest = time.monotonic(), None
+    for item in items:
+        if (moment := time_of(item)) is not None:
+            due += max(moment - latest, 0) / speed if latest is not None else 0
+            latest = moment
+        if (early := due - time.monotonic()) > LEAST_SLEEP:
             time.sleep(early)
         yield item

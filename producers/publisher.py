@@ -37,23 +37,24 @@ class Publisher:
     def __enter__(self) -> Self:
         return self
 
-    def send(self, key: bytes | None, value: bytes) -> None:
+    def send(self, key: bytes | None, value: bytes, **more: Any) -> None:
+        """`more` goes to kafka-python: a partition, a timestamp or headers."""
         self.sent += 1
         try:
-            self._unconfirmed.append(self._producer.send(self._topic, value, key))
+            self._unconfirmed.append(self._producer.send(self._topic, value, key, **more))
         except KafkaError as error:
             self._failure = error
         self._confirm(leaving=MOST_UNCONFIRMED)
         if self._failure:
-            self._finish()
+            self.flush()
 
     def __exit__(self, *_: object) -> None:
         try:
-            self._finish()
+            self.flush()
         finally:
             self._producer.close(timeout=1)
 
-    def _finish(self) -> None:
+    def flush(self) -> None:
         self._confirm(leaving=0)
         if self._failure:
             raise SourceError(

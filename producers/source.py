@@ -1,7 +1,7 @@
 """What every source of events looks like."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from typing import Any, Literal, NamedTuple
 
 import orjson
@@ -13,9 +13,21 @@ class SourceError(Exception):
     """A source can't be read or sent. The message gives the cause and the mend."""
 
 
+class Origin(NamedTuple):
+    """Of a row that was read from a topic."""
+
+    partition: int
+    key: bytes | None
+    timestamp: int  # in milliseconds
+    headers: Sequence[tuple[str, bytes]]
+
+
 class Row(NamedTuple):
-    line: int  # in a file; otherwise the event's number
+    line: int  # in a file; a topic's offset; otherwise the event's number
     event: Event | bytes  # bytes go to the processor as they are
+    origin: Origin | None = None
+    hidden_label: str | None = None
+    is_added: bool = False  # a delayed label, which the source had no row for
 
     @property
     def value(self) -> bytes:
@@ -39,6 +51,7 @@ class Source:
     reading: str  # one line on how it is read
     length: int | None = None
     features: tuple[str, ...] = ()  # in the source's own order, where it has one
+    changes: Callable[[], Iterable[int]] = tuple  # events at which it is known to drift, in order
 
 
 @dataclass(frozen=True)
@@ -50,3 +63,16 @@ class TableOptions:
     category: tuple[str, ...] = ()
     header: bool | None = None
     decimal: Literal["point", "comma"] | None = None
+
+
+@dataclass(frozen=True)
+class Disturbances:
+    inject: tuple[str, ...] = ()
+    plant_outliers: float = 0
+    label_noise: float = 0
+    hide_labels: float = 0
+    delay_labels: int | None = None
+    seed: int = 0
+
+    def __bool__(self) -> bool:
+        return replace(self, seed=0) != Disturbances()

@@ -7,8 +7,9 @@ from dataclasses import dataclass, field
 from itertools import chain, islice
 
 from producers.cells import NUMBER_READERS, is_missing
-from producers.columns import FEATURE_ROLES, Column, Role, assign_roles, sampled
+from producers.columns import FEATURE_ROLES, Column, Role, assign_roles
 from producers.source import Damaged, Event, Row, Rows, Source, SourceError, TableOptions
+from producers.times import parse_time
 
 SAMPLE_ROWS = 1_000  # from which the columns are judged
 LISTED_NAMES = 5
@@ -25,6 +26,7 @@ class Table:
     format: str  # in words
     declared: dict[int, Role] = field(default_factory=dict)  # where the format has types
     length: int | None = None
+    is_missing: Callable[[str], bool] = is_missing
 
 
 def read_table(name: str, table: Table, options: TableOptions) -> Source:
@@ -35,7 +37,9 @@ def read_table(name: str, table: Table, options: TableOptions) -> Source:
         raise SourceError("it has no rows of data")
     unnamed = "unnamed " if any(table.names) else "x"
     columns = [
-        Column(i, heading or f"{unnamed}{i + 1}", sampled([cells[i] for cells in whole]))
+        Column(
+            i, heading or f"{unnamed}{i + 1}", [c[i] for c in whole if not table.is_missing(c[i])]
+        )
         for i, heading in enumerate(table.names)
     ]
     for column in columns:
@@ -47,14 +51,17 @@ def read_table(name: str, table: Table, options: TableOptions) -> Source:
     assign_roles(columns, options)
 
     features = tuple(column.name for column in columns if column.role in FEATURE_ROLES)
-    rows = _events(chain(head, table.lines), columns)
+    rows = _events(chain(head, table.lines), columns, table.is_missing)
     return Source(name, rows, f"{table.format}; {_describe(columns)}", table.length, features)
 
 
-def _events(lines: Lines, columns: list[Column]) -> Rows:
-    readers = [(c.name, c.position, _reader(c)) for c in columns if c.role in FEATURE_ROLES]
+def _events(lines: Lines, columns: list[Column], is_missing: Callable[[str], bool]) -> Rows:
+    readers = [
+        (c.name, c.position, _reader(c, is_missing)) for c in columns if c.role in FEATURE_ROLES
+    ]
     label = next(c.position for c in columns if c.role == Role.LABEL)
     ids = [c.position for c in columns if c.role == Role.ROW_ID and c.name.lower() == "id"]
+    times = [c.position for c in columns if c.role == Role.TIME and parse_time(c.sample[0])]
     for number, line in enumerate(lines, start=1):
         if isinstance(line, Damaged):
             yield line
@@ -72,10 +79,12 @@ def _events(lines: Lines, columns: list[Column]) -> Rows:
             event = {"id": str(number), **event, "label": cells[label]}
         if ids and cells[ids[0]]:
             event["id"] = cells[ids[0]]
+        if times:
+            event["ts"] = parse_time(cells[times[0]])
         yield Row(line_number, event)
 
 
-def _reader(column: Column) -> CellReader:
+def _reader(column: Column, is_missing: Callable[[str], bool]) -> CellReader:
     read_number = NUMBER_READERS[column.decimal]
 
     def read_any(cell: str) -> float | str | None:

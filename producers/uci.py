@@ -1,7 +1,24 @@
-"""The UCI data sets that scikit-learn ships, so that they need no download."""
+"""UCI data sets: four that scikit-learn ships, and the rest by download."""
 
-from producers.source import Source, SourceError, TableOptions
+import http.client
+import logging
+import os
+import shutil
+import tempfile
+import urllib.request
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+from urllib.parse import quote, urlencode, urlsplit
+
+import orjson
+import platformdirs
+
+from producers.files.formats import read_file
+from producers.source import Row, Rows, Source, SourceError, TableOptions
 from producers.tables import Table, read_table
+
+log = logging.getLogger(__name__)
 
 BUNDLED = {
     "iris": "load_iris",
@@ -9,11 +26,15 @@ BUNDLED = {
     "breast-cancer": "load_breast_cancer",
     "digits": "load_digits",
 }
+API = "https://archive.ics.uci.edu/api/dataset"
+TIMEOUT_SECONDS = 20  # of silence
 
 
 def read_uci(name: str, options: TableOptions) -> Source:
-    if name not in BUNDLED:
-        raise SourceError(f"there is no uci:{name}; choose from {', '.join(BUNDLED)}")
+    return _read_bundled(name, options) if name in BUNDLED else _read_downloaded(name, options)
+
+
+def _read_bundled(name: str, options: TableOptions) -> Source:
     from sklearn import datasets  # takes a second
 
     data = getattr(datasets, BUNDLED[name])()
@@ -23,3 +44,87 @@ def read_uci(name: str, options: TableOptions) -> Source:
     )
     names = [*map(str, data.feature_names), "class"]
     return read_table(name, Table(names, lines, "bundled UCI set", length=len(data.data)), options)
+
+
+def _read_downloaded(name: str, options: TableOptions) -> Source:
+    folder = Path(
+        platformdirs.user_cache_dir("granulo"), "uci", f"set-{quote(name.lower(), safe='')}"
+    )
+    try:
+        if not folder.exists():
+            _fetch_set(name, folder)
+        variables = orjson.loads((folder / "about.json").read_bytes())["data"]["variables"]
+    except (OSError, http.client.HTTPException) as error:
+        raise SourceError(f"uci:{name} could not be downloaded: {error}") from error
+    source = read_file(str(folder / "data.csv"), _with_roles(name, variables, options))
+    return replace(source, name=f"uci-{name}", rows=_without_final_dots(source.rows))
+
+
+def _fetch_set(name: str, folder: Path) -> None:
+    """The folder appears only when both its files are whole."""
+    api = os.environ.get("GRANULO_UCI_API", API)
+    log.info("Downloading uci:%s into %s", name, folder)
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=folder.parent) as scratch:
+        partial = Path(scratch, "set")
+        partial.mkdir()
+        _download(
+            f"{api}?{urlencode({'id' if name.isdecimal() else 'name': name})}",
+            partial / "about.json",
+        )
+        url = _data_url(name, (partial / "about.json").read_bytes())
+        if urlsplit(url)[:2] != urlsplit(api)[:2]:
+            raise SourceError(
+                f"uci:{name} has its data on another site, {url}; download it yourself"
+            )
+        _download(url, partial / "data.csv")
+        partial.rename(folder)
+
+
+def _download(url: str, path: Path) -> None:
+    with urllib.request.urlopen(url, timeout=TIMEOUT_SECONDS) as response, path.open("wb") as file:
+        shutil.copyfileobj(response, file)
+        if response.length:  # urllib says nothing when a body ends early
+            raise OSError(f"the connection closed with {response.length:,} bytes to go")
+
+
+def _data_url(name: str, answer: bytes) -> str:
+    try:
+        about = orjson.loads(answer)
+        if about["status"] != 200:
+            raise SourceError(f"UCI has no data set {name!r}; give its name or id as its page does")
+        url = about["data"]["variables"] and about["data"]["data_url"]
+    except (ValueError, KeyError, TypeError) as error:
+        raise SourceError(
+            f"uci:{name} could not be downloaded: the answer is not as expected"
+        ) from error
+    if not url:
+        raise SourceError(
+            f"uci:{name} has no CSV file; download it from its page, and name the file"
+        )
+    return str(url)
+
+
+def _with_roles(name: str, variables: list[dict[str, Any]], options: TableOptions) -> TableOptions:
+    targets = [variable["name"] for variable in variables if variable["role"] == "Target"]
+    if len(targets) != 1 and not options.label:
+        found = f"the targets {', '.join(targets)}" if targets else "no target"
+        raise SourceError(f"uci:{name} has {found}; choose the class with --label COLUMN")
+    return replace(
+        options,
+        header=True,
+        label=options.label or targets[0],
+        ignore=(*options.ignore, *(v["name"] for v in variables if v["role"] != "Feature")),
+        category=(
+            *options.category,
+            *(v["name"] for v in variables if v.get("type") == "Categorical"),
+        ),
+    )
+
+
+def _without_final_dots(rows: Rows) -> Rows:
+    """Sets such as Adult spell each class with a dot in their test part, and without elsewhere."""
+    for row in rows:
+        if isinstance(row, Row) and isinstance(row.event, dict) and "label" in row.event:
+            row.event["label"] = row.event["label"].removesuffix(".")
+        yield row

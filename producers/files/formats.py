@@ -4,6 +4,7 @@ from dataclasses import replace
 from itertools import chain
 from pathlib import Path
 
+from producers.files.arff import read_arff
 from producers.files.delimited import read_delimited
 from producers.files.json_lines import read_json_lines
 from producers.files.text import UNICODE, UNICODE_OR_WINDOWS, read_lines
@@ -11,6 +12,7 @@ from producers.source import Rows, Source, SourceError, TableOptions
 from producers.tables import read_table
 
 JSON_SUFFIXES = {".jsonl", ".ndjson", ".json"}
+PARQUET_SUFFIXES = {".parquet", ".pq"}
 UNREADABLE = {".xlsx": "save it as CSV", ".xls": "save it as CSV", ".zip": "unpack it first"}
 
 
@@ -37,6 +39,11 @@ def _read(path: str, options: TableOptions) -> Source:
     if mend := UNREADABLE.get(Path(path).suffix.lower()):
         raise SourceError(f"this kind of file can't be read; {mend}")
 
+    if suffixes & PARQUET_SUFFIXES:
+        from producers.files.parquet import read_parquet  # takes a while
+
+        return read_table(name, read_parquet(path), options)
+
     lines = read_lines(path, UNICODE if suffixes & JSON_SUFFIXES else UNICODE_OR_WINDOWS)
     opening = []
     for line in lines:
@@ -53,4 +60,6 @@ def _read(path: str, options: TableOptions) -> Source:
         if first in ("[", "{") or first.startswith("[{"):
             raise SourceError("it is one JSON document; write an event a line (jq -c '.[]')")
         return read_json_lines(name, lines)
+    if ".arff" in suffixes or first.lower().startswith("@relation"):
+        return read_table(name, read_arff(lines), options)
     return read_table(name, read_delimited(lines, options), options)

@@ -1,5 +1,7 @@
 """The two experiments of Leite, Costa and Gomide (2010), whose runs are the first 400 events."""
 
+from collections.abc import Iterator
+
 import numpy as np
 from pydantic import NonNegativeInt, PositiveFloat, PositiveInt
 
@@ -12,6 +14,9 @@ CENTRES = np.array([4 + 4j, 6 + 6j, 7 + 3j])
 class _Gaussians(Generator):
     deviation: PositiveFloat = 0.8
     change_at: NonNegativeInt = 200
+
+    def changes(self) -> Iterator[int]:
+        yield self.change_at + 1
 
     def scatter(self, random: np.random.Generator, centres: np.ndarray) -> np.ndarray:
         return random.normal(np.column_stack([centres.real, centres.imag]), self.deviation)

@@ -3,15 +3,17 @@
 from abc import abstractmethod
 from collections.abc import Iterator
 from itertools import count
+from typing import Annotated
 
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import BaseModel, ConfigDict, NonNegativeInt
+from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt
 
 from producers.source import Row
 
 BLOCK_EVENTS = 200  # always drawn whole, so that a longer run starts with a shorter one
 
+Noise = Annotated[float, Field(ge=0, le=0.5)]  # the share of labels that are wrong
 Steps = NDArray[np.int64]
 Block = tuple[NDArray[np.float64], NDArray[np.int64]]  # a row of features, and a class, per step
 
@@ -26,6 +28,14 @@ class Generator(BaseModel):
     @abstractmethod
     def draw(self, random: np.random.Generator, steps: Steps) -> Block:
         """The events at these steps, which count from 1."""
+
+    def changes(self) -> Iterator[int]:
+        """The first event of each change, where the stream has such points."""
+        return iter(())
+
+    def fixed_random(self, purpose: int = 0) -> np.random.Generator:
+        """For what must be the same in every block."""
+        return np.random.default_rng([self.seed, 1, purpose])
 
     def blocks(self) -> Iterator[Block]:
         random = np.random.default_rng(self.seed)

@@ -3,8 +3,10 @@
 import bz2
 import gzip
 import logging
+from datetime import datetime
 from pathlib import Path
 
+import pyarrow.parquet
 import pytest
 
 from producers.opening import SourceOptions, open_source
@@ -150,7 +152,7 @@ def test_where_a_guess_could_be_wrong_it_says_what_settles_it(content, message):
 def test_json_lines_go_to_the_processor_as_they_are():
     content = b'\xef\xbb\xbf{"features": [1]}\r\n\n{"features": "\xff"}\n{'
     expected = [(1, b'{"features": [1]}'), (3, b'{"features": "\xff"}'), (4, b"{")]
-    assert read(gzip.compress(content), "events.jsonl.gz") == expected
+    assert [row[:2] for row in read(gzip.compress(content), "events.jsonl.gz")] == expected
 
 
 def test_a_file_sorted_by_class_is_pointed_out_unless_shuffled(caplog):
@@ -161,3 +163,53 @@ def test_a_file_sorted_by_class_is_pointed_out_unless_shuffled(caplog):
             open_source("uci:iris", SourceOptions()).rows
         )
     assert "sorted by class" in caplog.text
+
+
+ARFF = """% a comment
+@RELATION presses
+@attribute 'oil temp'\tREAL
+@attribute when date "yyyy-MM-dd"
+@attribute line {None, 'a,b', NA, 7}
+@attribute state {ok, fault}
+
+@DATA
+71.5,2026-01-05,None,ok,
+
+?,2026-01-06,'a,b',fault
+1,2026-01-07,undeclared,ok
+2,2026-01-08,NA,ok
+{1 2026-01-09, 2 7}
+"""
+
+
+def test_in_arff_only_a_question_mark_is_missing():
+    rows = read(ARFF, "data.arff")
+    assert [row.line for row in rows if isinstance(row, Damaged)] == [12]
+    assert [
+        (*row.event["features"].values(), row.event["label"])
+        for row in rows
+        if hasattr(row, "event")
+    ] == [
+        (71.5, "None", "ok"),
+        (None, "a,b", "fault"),
+        (2, "NA", "ok"),
+        (0, "7", "ok"),
+    ]
+
+
+def test_parquet_reads_as_the_clean_file():
+    records = [
+        {"when": datetime(2026, 1, 5), "tags": ["a"]} | f | {"state": label}
+        for f, label in EXPECTED
+    ]
+    pyarrow.parquet.write_table(pyarrow.Table.from_pylist(records), "made.parquet")
+    content = Path("made.parquet").read_bytes()
+    assert events(content, "data.parquet") == EXPECTED
+    with pytest.raises(SourceError, match="can't be read as Parquet"):
+        read(content[:-9], "data.parquet")
+
+
+def test_a_time_column_gives_the_events_their_time():
+    assert read(SAME["date column"])[0].event["ts"] == 1767607200
+    assert read(with_column("ts", ["1767607200000"] * 4))[0].event["ts"] == 1767607200
+    assert "ts" not in read(with_column("when", ["01/02/2026"] * 4))[0].event

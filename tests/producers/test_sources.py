@@ -2,6 +2,7 @@ from collections import Counter
 
 import numpy as np
 import pytest
+from sklearn.neighbors import KNeighborsClassifier
 
 from producers.opening import SourceOptions, open_source
 from producers.source import SourceError
@@ -61,6 +62,7 @@ def test_a_loop_starts_the_source_again():
     [
         ("synthetic:nothing", "choose from rotating-gaussians"),
         ("synthetic:new-class,colour=red", "parameters are seed"),
+        ("kafka:orders,start=soon", "parameters are start, end"),
         ("absent.csv", "absent.csv: it can't be read: No such file"),
         (".", "Is a directory"),
     ],
@@ -68,3 +70,36 @@ def test_a_loop_starts_the_source_again():
 def test_a_wrong_name_gets_a_message(reference, message):
     with pytest.raises(SourceError, match=message):
         events(reference)
+
+
+def test_sea_follows_each_threshold_in_turn():
+    rows = events("synthetic:sea,noise=0,period=500", limit=2000)
+    for era, threshold in enumerate([8, 9, 7, 9.5]):
+        for row in rows[era * 500 : (era + 1) * 500]:
+            assert (row["features"]["x1"] + row["features"]["x2"] > threshold) == (
+                row["label"] == "C2"
+            )
+
+
+@pytest.mark.parametrize(
+    ("reference", "agreements"),
+    [
+        ("abrupt,period=1000", [(0.95, 1), (0, 0.7), (0, 0.7)]),
+        ("recurring,period=1000", [(0.95, 1), (0, 0.7), (0.95, 1)]),
+        ("gradual,period=1000,width=1", [(0.95, 1), (0, 0.7), (0, 0.7)]),
+        ("gradual,period=1000,width=2000", [(0.95, 1), (0.7, 0.95), (0, 0.7)]),
+        (
+            "rotating-hyperplane,features=2,noise=0,quarter_turn=1500",
+            [(0.8, 1), (0.4, 0.7), (0, 0.4)],
+        ),
+        ("moving-rbf,speed=0", [(0.8, 1)] * 3),
+        ("moving-rbf,speed=0.002", [(0, 0.9), (0, 0.5), (0, 0.5)]),
+    ],
+)
+def test_the_first_concept_holds_as_long_as_it_should(reference, agreements):
+    rows = events(f"synthetic:{reference}", limit=3000)
+    values = np.array([list(row["features"].values()) for row in rows])
+    labels = np.array([row["label"] for row in rows])
+    right = KNeighborsClassifier(1).fit(values[:400], labels[:400]).predict(values) == labels
+    for (least, most), part in zip(agreements, np.split(right, [400, 1000, 2000])[1:], strict=True):
+        assert least <= part.mean() <= most

@@ -1,0 +1,1 @@
+"""Changes made to a source on purpose, to see how the models cope."""

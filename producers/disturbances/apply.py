@@ -1,0 +1,41 @@
+"""All the disturbances that were asked for, in the order in which they make sense."""
+
+import heapq
+from dataclasses import replace
+from random import Random
+
+from producers.disturbances import labels
+from producers.disturbances.events import parsed
+from producers.disturbances.injections import inject, parse_injection
+from producers.disturbances.outliers import plant_outliers
+from producers.source import Disturbances, Source
+
+
+def disturb(source: Source, wanted: Disturbances) -> Source:
+    if not wanted:
+        return source
+
+    def chance(purpose: str) -> Random:
+        """Its own for each, so that adding one disturbance leaves the others as they were."""
+        return Random(f"{wanted.seed} {purpose}")
+
+    injections = [parse_injection(text) for text in wanted.inject]
+    rows = parsed(source.rows)
+    if injections:
+        rows = inject(rows, injections)
+    if wanted.plant_outliers:
+        rows = plant_outliers(rows, wanted.plant_outliers, chance("outliers"))
+    if wanted.label_noise:
+        rows = labels.add_noise(rows, wanted.label_noise, chance("noise"))
+    if wanted.hide_labels:
+        rows = labels.hide(rows, wanted.hide_labels, chance("hiding"))
+    if wanted.delay_labels is not None:
+        rows = labels.delay(rows, wanted.delay_labels)
+
+    injected = sorted(i.at for i in injections if i.change is not labels.hidden)
+    return replace(
+        source,
+        rows=rows,
+        length=source.length if wanted.delay_labels is None else None,
+        changes=lambda: heapq.merge(source.changes(), injected),
+    )

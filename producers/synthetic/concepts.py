@@ -1,0 +1,77 @@
+"""Streams that pass from one fixed concept to the next."""
+
+from abc import abstractmethod
+from collections.abc import Iterator
+from itertools import count
+
+import numpy as np
+from pydantic import Field, PositiveInt
+
+from producers.synthetic.generator import Block, Generator, Noise, Steps
+
+SEA_THRESHOLDS = np.array([8, 9, 7, 9.5])
+BLOBS, FEATURES, CLASSES, DEVIATION = 12, 4, 3, 0.07
+
+
+class _Periodic(Generator):
+    period: PositiveInt = 2500  # events of each concept
+
+    def changes(self) -> Iterator[int]:
+        return count(self.period + 1, self.period)
+
+    def eras(self, steps: Steps) -> Steps:
+        return (steps - 1) // self.period
+
+
+class Sea(_Periodic):
+    """Street and Kim (2001): x1 + x2 against a threshold that jumps; x3 is noise."""
+
+    noise: Noise = 0.1
+
+    def draw(self, random: np.random.Generator, steps: Steps) -> Block:
+        features = random.uniform(0, 10, (len(steps), 3))
+        threshold = SEA_THRESHOLDS[self.eras(steps) % len(SEA_THRESHOLDS)]
+        is_flipped = random.random(len(steps)) < self.noise
+        return features, ((features[:, :2].sum(axis=1) > threshold) ^ is_flipped).astype(np.int64)
+
+
+class _Blobs(_Periodic):
+    """The blobs never move, so only the labels show a change. A concept gives each its class."""
+
+    @abstractmethod
+    def concepts(self, random: np.random.Generator, steps: Steps) -> Steps: ...
+
+    def draw(self, random: np.random.Generator, steps: Steps) -> Block:
+        centres = self.fixed_random().random((BLOBS, FEATURES))
+        blobs, concepts = random.integers(BLOBS, size=len(steps)), self.concepts(random, steps)
+        classes = np.empty_like(blobs)
+        for concept in np.unique(concepts):
+            class_of_blob = self.fixed_random(1 + concept).permutation(BLOBS) % CLASSES
+            classes[concepts == concept] = class_of_blob[blobs[concepts == concept]]
+        return random.normal(centres[blobs], DEVIATION), classes
+
+
+class Abrupt(_Blobs):
+    """Gaussian blobs whose classes are dealt afresh after each period."""
+
+    def concepts(self, random: np.random.Generator, steps: Steps) -> Steps:
+        return self.eras(steps)
+
+
+class Gradual(_Blobs):
+    """The same, but the new concept takes over by degrees."""
+
+    width: PositiveInt = 1000  # events that the change takes
+
+    def concepts(self, random: np.random.Generator, steps: Steps) -> Steps:
+        # Each event follows the concept of a little earlier, so the mix shifts evenly.
+        return np.maximum(self.eras(steps - random.integers(self.width, size=len(steps))), 0)
+
+
+class Recurring(_Blobs):
+    """The same, abruptly, but a few concepts take turns."""
+
+    cycle: int = Field(default=2, ge=2)  # concepts
+
+    def concepts(self, random: np.random.Generator, steps: Steps) -> Steps:
+        return self.eras(steps) % self.cycle

@@ -1,0 +1,118 @@
+"""Reading Kafka topics: a range of one as a source, and several in order of time."""
+
+from collections import deque
+from collections.abc import Iterator, Mapping
+from contextlib import closing
+from datetime import datetime
+from typing import Any
+
+from kafka import KafkaConsumer, TopicPartition
+from kafka.consumer.fetcher import ConsumerRecord
+from pydantic import BaseModel, ConfigDict, NonNegativeInt
+
+from producers.parameters import parse_reference
+from producers.source import Origin, Row, Rows, Source, SourceError
+from producers.times import seconds_of
+
+POLL_MS = 200
+PATIENT_POLLS = 150  # in a row with nothing, where the broker said that there is more
+
+Bound = NonNegativeInt | datetime | None
+Ends = Mapping[TopicPartition, int]
+
+
+class Range(BaseModel):
+    """An offset or a time for each end. The start is included, and the end is not."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    start: Bound = None
+    end: Bound = None
+    partition: NonNegativeInt | None = None
+    key: str | None = None
+
+
+def reader(client_options: Mapping[str, Any], **more: Any) -> KafkaConsumer:
+    """A consumer that commits nothing by itself and creates no topic."""
+    return KafkaConsumer(
+        **client_options,
+        enable_auto_commit=False,
+        allow_auto_create_topics=False,
+        auto_offset_reset="earliest",
+        isolation_level="read_committed",
+        max_poll_records=5000,
+        metrics_enabled=False,
+        **more,
+    )
+
+
+def partitions_of(consumer: KafkaConsumer, topic: str) -> list[TopicPartition]:
+    if topic not in consumer.topics():
+        raise SourceError(f"there is no topic {topic}")
+    return [
+        TopicPartition(topic, number) for number in sorted(consumer.partitions_for_topic(topic))
+    ]
+
+
+def read_range(reference: str, client_options: Mapping[str, Any]) -> Source:
+    """`reference` is a topic with any bounds: `orders,start=2026-03-01,end=2026-04-01`."""
+    topic, wanted = parse_reference("kafka", reference, lambda _: Range)
+    consumer = reader(client_options)
+    partitions = [
+        p for p in partitions_of(consumer, topic) if wanted.partition in (None, p.partition)
+    ]
+    if not partitions:
+        raise SourceError(f"topic {topic} has no partition {wanted.partition}")
+    firsts, lasts = consumer.beginning_offsets(partitions), consumer.end_offsets(partitions)
+    starts = _offsets(consumer, wanted.start, firsts, lasts) or firsts
+    ends = _offsets(consumer, wanted.end, firsts, lasts) or lasts
+    consumer.assign(partitions)
+    for partition, offset in starts.items():
+        consumer.seek(partition, offset)
+
+    def rows() -> Rows:
+        with closing(consumer):
+            for record in in_order_of_time(consumer, ends):
+                if record and (wanted.key is None or record.key == wanted.key.encode()):
+                    origin = Origin(record.partition, record.key, record.timestamp, record.headers)
+                    yield Row(record.offset, record.value or b"", origin)
+
+    offsets = sum(max(ends[p] - starts[p], 0) for p in partitions)
+    return Source(topic, rows(), f"{offsets:,} offsets of {len(partitions)} partition(s)", offsets)
+
+
+def _offsets(consumer: KafkaConsumer, bound: Bound, firsts: Ends, lasts: Ends) -> Ends | None:
+    if isinstance(bound, datetime):
+        found = consumer.offsets_for_times(dict.fromkeys(lasts, round(seconds_of(bound) * 1000)))
+        return {p: min(found[p].offset, last) if found[p] else last for p, last in lasts.items()}
+    return None if bound is None else {p: min(max(bound, firsts[p]), lasts[p]) for p in lasts}
+
+
+def in_order_of_time(consumer: KafkaConsumer, ends: Ends | None) -> Iterator[ConsumerRecord | None]:
+    """The assigned partitions' records, merged by timestamp, with None after each poll.
+
+    With `ends` it stops there. Without, it waits for a partition only while that one lags.
+    """
+    queues: dict[TopicPartition, deque[ConsumerRecord]] = {
+        partition: deque() for partition in sorted(consumer.assignment())
+    }
+
+    def is_drained(partition: TopicPartition) -> bool:
+        end = ends[partition] if ends else consumer.highwater(partition)
+        return end is not None and consumer.position(partition) >= end
+
+    idle_polls = 0
+    while ends is None or not all(is_drained(p) and not queue for p, queue in queues.items()):
+        wanted = [p for p, queue in queues.items() if not queue and not (ends and is_drained(p))]
+        consumer.pause(*queues)
+        consumer.resume(*wanted)
+        polled = consumer.poll(POLL_MS) if wanted else {}
+        for partition, records in polled.items():
+            queues[partition] += (r for r in records if not ends or r.offset < ends[partition])
+        lagging = {p for p in queues if not is_drained(p)}
+        idle_polls = 0 if polled or not ends else idle_polls + 1
+        while any(queues.values()) and all(queues[p] for p in lagging):
+            yield min(filter(None, queues.values()), key=lambda queue: queue[0].timestamp).popleft()
+        if idle_polls > PATIENT_POLLS and lagging:
+            raise SourceError("Kafka stopped answering before the end of the topic")
+        yield None

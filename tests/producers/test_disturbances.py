@@ -1,0 +1,108 @@
+from itertools import islice
+
+import numpy as np
+import pytest
+
+from producers import pacing
+from producers.disturbances.apply import disturb
+from producers.opening import SourceOptions, open_source
+from producers.source import Disturbances, Row, Source, SourceError
+
+COUNT = 2000
+
+
+def source(**wanted):
+    return disturb(
+        open_source("synthetic:new-class", SourceOptions(limit=COUNT)), Disturbances(**wanted)
+    )
+
+
+def events(**wanted):
+    return [row.event for row in source(**wanted).rows]
+
+
+def pairs(**wanted):
+    return list(zip(events(), events(**wanted), strict=True))
+
+
+def test_a_hidden_label_takes_the_id_with_it():
+    rows = list(source(hide_labels=0.9).rows)
+    hidden = [(row, plain) for row, plain in zip(rows, events(), strict=True) if row.hidden_label]
+    assert len(hidden) / COUNT == pytest.approx(0.9, abs=0.02)
+    assert all(
+        (list(row.event), row.hidden_label) == (["features"], plain["label"])
+        for row, plain in hidden
+    )
+
+
+def test_a_delayed_label_follows_that_many_events_later():
+    delayed = events(delay_labels=2)
+    order = [f"{'label' if 'label' in event else 'event'} {event['id']}" for event in delayed]
+    assert order[:6] == ["event 1", "event 2", "event 3", "label 1", "event 4", "label 2"]
+    assert [e["label"] for e in delayed if "label" in e] == [e["label"] for e in events()]
+
+
+def test_noise_changes_that_share_of_labels_by_seed():
+    changed = [plain["label"] != noisy["label"] for plain, noisy in pairs(label_noise=0.2)]
+    assert np.mean(changed) == pytest.approx(0.2, abs=0.02)
+    assert events(label_noise=0.2) == events(label_noise=0.2) != events(label_noise=0.2, seed=1)
+
+
+def test_planted_outliers_lie_far_out():
+    moved = [
+        list(new["features"].values()) for old, new in pairs(plant_outliers=0.05) if old != new
+    ]
+    assert len(moved) / COUNT == pytest.approx(0.05, abs=0.015)
+    assert np.linalg.norm(np.subtract(moved, [5.5, 4.5]), axis=1).min() > 6
+
+
+def test_a_feature_is_shifted_or_scaled_from_the_chosen_event():
+    injections = ("500:shift:x1=-3", "1000:scale:x2=2")
+    for number, (old, new) in enumerate(pairs(inject=injections), start=1):
+        x1, x2 = old["features"].values()
+        assert new["features"] == {
+            "x1": x1 - 3 * (number >= 500),
+            "x2": x2 * (1 + (number >= 1000)),
+        }
+    assert list(source(inject=injections).changes()) == [201, 500, 1000]
+
+
+def test_classes_are_swapped():
+    before, after = np.split(
+        np.array([(a["label"], b["label"]) for a, b in pairs(inject=("901:swap:C1,C3",))]), [900]
+    )
+    assert {tuple(pair) for pair in before} == {("C1", "C1"), ("C2", "C2"), ("C3", "C3")}
+    assert {tuple(pair) for pair in after} == {("C1", "C3"), ("C2", "C2"), ("C3", "C1")}
+
+
+def test_a_class_is_held_out_until_the_chosen_event():
+    labels = [event["label"] for event in events(inject=("600:new-class:C2",))]
+    assert 599 <= labels.index("C2") < 620
+
+
+def test_json_lines_are_disturbed_too_and_bad_ones_pass_unchanged():
+    rows = [Row(1, b'{"features": [1, [2, 3]], "label": 1.0}'), Row(2, b"{")]
+    wanted = Disturbances(inject=("1:scale:x2=-1", "1:no-labels"))
+    first, second = disturb(Source("s", iter(rows), ""), wanted).rows
+    assert (first.event, first.hidden_label) == ({"features": {"x1": 1, "x2": [-3, -2]}}, "1")
+    assert second == rows[1]
+
+
+@pytest.mark.parametrize(
+    "text",
+    ["swap:C1,C2", "0:no-labels", "5:shift:x1", "5:shift:x9=1", "5:swap:C1,c2", "9999:no-labels"],
+)
+def test_an_injection_that_is_malformed_or_changes_nothing_is_an_error(text):
+    with pytest.raises(SourceError, match=f"--inject {text}"):
+        events(inject=(text,))
+
+
+def test_pacing_follows_the_times_at_a_speed(monkeypatch):
+    clock = [0.0]
+    monkeypatch.setattr(pacing.time, "monotonic", lambda: clock[0])
+    monkeypatch.setattr(
+        pacing.time, "sleep", lambda seconds: clock.__setitem__(0, clock[0] + seconds)
+    )
+    times = [100, 120, None, 0, 10]  # it starts again at 0, as a loop does
+    assert [clock[0] for _ in pacing.at_speed(times, lambda time: time, 10)] == [0, 2, 2, 2, 3]
+    assert [clock[0] for _ in islice(pacing.at_rate(times, 4), 3)] == [3, 3.25, 3.5]
