@@ -57,6 +57,8 @@ services:
       - synthetic:rotating-gaussians,change_at=3000,quarter_turn=6000
       - --loop
       - --rate=100
+      - --delay-labels=20
+      - --plant-outliers=0.005
       - --stream=rotating-gaussians
       - --broker=kafka:19092
 
@@ -82,7 +84,7 @@ services:
       GF_AUTH_ANONYMOUS_ORG_ROLE: Viewer
       GF_AUTH_DISABLE_LOGIN_FORM: "true"
       GF_SECURITY_DISABLE_INITIAL_ADMIN_CREATION: "true"
-      GF_DASHBOARDS_DEFAULT_HOME_DASHBOARD_PATH: /etc/grafana/dashboards/granulo.json
+      GF_DASHBOARDS_DEFAULT_HOME_DASHBOARD_PATH: /etc/grafana/dashboards/granulo-quality.json
     volumes:
       - ./grafana/provisioning:/etc/grafana/provisioning:ro
       - ./grafana/dashboards:/etc/grafana/dashboards:ro

@@ -4,13 +4,14 @@ from pathlib import Path
 
 from grafana_foundation_sdk.cog.encoder import JSONEncoder
 
-from grafana.overview import overview
+from grafana.health import health
+from grafana.quality import quality
 
 FOLDER = Path(__file__).parent / "dashboards"
 
 
 def dashboards() -> dict[Path, str]:
-    built = [builder.build() for builder in (overview(),)]
+    built = [builder.build() for builder in (quality(), health())]
     encoder = JSONEncoder(sort_keys=True, indent=2)
     return {FOLDER / f"{board.uid}.json": encoder.encode(board) + "\n" for board in built}
 

@@ -15,6 +15,7 @@ from grafana_foundation_sdk.models.common import (
 )
 from grafana_foundation_sdk.models.dashboard import (
     DashboardCursorSync,
+    DashboardLinkType,
     Threshold,
     ThresholdsMode,
     VariableOption,
@@ -22,6 +23,7 @@ from grafana_foundation_sdk.models.dashboard import (
     VariableSort,
 )
 
+GRID_COLUMNS = 24
 DATA_SOURCE = DataSourceRef(type_val="prometheus", uid="${datasource}")
 
 Panel = stat.Panel | timeseries.Panel
@@ -87,6 +89,9 @@ def board(uid: str, title: str, rows: Sequence[Sequence[Panel]]) -> dashboard.Da
         dashboard.Dashboard(title)
         .uid(uid)
         .tags(["granulo"])
+        .link(
+            dashboard.DashboardLink("Granulo").type(DashboardLinkType.DASHBOARDS).tags(["granulo"])
+        )
         .refresh("5s")
         .time("now-15m", "now")
         .tooltip(DashboardCursorSync.CROSSHAIR)
@@ -94,7 +99,11 @@ def board(uid: str, title: str, rows: Sequence[Sequence[Panel]]) -> dashboard.Da
             dashboard.DatasourceVariable("datasource").label("Data source").type("prometheus")
         )
     )
-    panels = [panel.span(24 // len(row)) for row in rows for panel in row]
+    panels = [
+        panel.span((GRID_COLUMNS + position) // len(row))
+        for row in rows
+        for position, panel in enumerate(row)
+    ]
     for number, panel in enumerate(panels, start=1):
         builder.with_panel(panel.id(number))
     return builder

@@ -96,6 +96,11 @@ class Ledger:
         self._entries: dict[PartName, Entry] = {}
         self._chunks: dict[PartName, list[bytes]] = {}
 
+    @property
+    def size(self) -> int:
+        own = sum(len(chunk) for chunks in self._chunks.values() for chunk in chunks)
+        return own + sum(map(len, self._inherited.values()))
+
     def plan(
         self, changes: Mapping[PartName, bytes | None], offset: int, topic_id: str
     ) -> list[Writes]:

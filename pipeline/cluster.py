@@ -109,9 +109,9 @@ def find_topic(settings: ClusterSettings, name: str) -> Topic | None:
         return _describe(admin, name)
 
 
-def prepare_events_topic(settings: ClusterSettings) -> None:
+def prepare_events_topic(settings: ClusterSettings) -> Topic:
     with _admin(settings) as admin:
-        _ensure(admin, settings.topic_names.events, settings.topics.partitions)
+        return _ensure(admin, settings.topic_names.events, settings.topics.partitions)
 
 
 def prepare_topics(settings: ClusterSettings) -> dict[str, Topic]:

@@ -55,6 +55,10 @@ class Panel:
     def class_counts(self) -> Ints:
         return self._baselines.counts
 
+    def totals(self) -> list[list[int]]:
+        """For each predictor, how many predictions were scored and how many were right."""
+        return self._scores.totals.tolist()  # type: ignore[no-any-return]
+
     @property
     def predictors(self) -> list[str]:
         return [*(member.name for member in self.members), *BASELINES]

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple, Protocol
 
+import numpy as np
 import orjson
 
 from models.arrays import Ints
@@ -48,11 +49,24 @@ class Record(NamedTuple):
 class Trace(NamedTuple):
     """A stream's batch as it was scored, for a driver that follows every model."""
 
-    stream: str
     records: list[InputRecord]
+    predictors: list[str]
     classes: list[str]
-    guesses: Ints  # a row for each model and then each baseline
+    guesses: Ints  # a row for each predictor
     labels: Ints
+    events: int  # in the stream, after this batch
+    repeats: dict[int, int]  # the rows that are late labels, and their events' numbers
+
+    def count_events(self) -> int:
+        return len(self.records) - len(self.repeats)
+
+    def event_numbers(self) -> Ints:
+        """Of the event that each row is about, from 1."""
+        is_new = np.ones(len(self.records), np.int64)
+        is_new[list(self.repeats)] = 0
+        numbers: Ints = self.events - self.count_events() + is_new.cumsum()
+        numbers[list(self.repeats)] = list(self.repeats.values())
+        return numbers
 
 
 KeyAndValue = tuple[bytes | None, bytes]

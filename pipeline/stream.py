@@ -63,9 +63,9 @@ class Stream:
         names = Names(self.name, self.partition, models, classes, self.space.columns)
         outputs.predictions += publishing.predictions(names, pending, verdict)
         outputs.alerts += publishing.alerts(names, pending, verdict)
-        outputs.traces.append(
-            Trace(self.name, pending.records, classes, verdict.guesses, batch.labels)
-        )
+        repeats = {row: waiting.number for row, waiting in pending.joins.labelled.items()}
+        scored = (self.panel.predictors, classes, verdict.guesses, batch.labels)
+        outputs.traces.append(Trace(pending.records, *scored, self.events, repeats))
 
     def line_up(self, specs: list[ModelSpec]) -> None:
         """Reorder, add and drop models. Those that stay keep all that they have learned."""

@@ -2,6 +2,9 @@ global:
   scrape_interval: 5s  # the data source's timeInterval must equal it
   evaluation_interval: 15s
 
+rule_files:
+  - alerts.yml
+
 scrape_configs:
   - job_name: granulo
     # Compose gives the name an address for each worker, so `--scale worker=2` is found.

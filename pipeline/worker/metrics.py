@@ -18,7 +18,7 @@ from prometheus_client.registry import Collector
 
 from pipeline.errors import Cause
 from pipeline.stream_metrics import StreamMetrics
-from pipeline.worker.faust_internals import InputLog
+from pipeline.worker.faust_internals import Fetch, InputLog
 from pipeline.worker.partition import Partition
 
 LATENCY_BUCKETS = (0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10, 60, 600)
@@ -55,8 +55,9 @@ class WorkerMetrics(Collector):
         self._partitions = partitions
         self._source = source
         self.streams = StreamMetrics(named_streams)
-        self.latency = Latency()
+        self._latency = Latency()
         disable_created_metrics()  # type: ignore[no-untyped-call]
+        self._unsaved_since: dict[int, float] = {}  # by partition
         self.registry = registry = CollectorRegistry()
         self.dead_letters = Counter(
             "granulo_dead_letters", "Records refused.", ["cause"], registry=registry
@@ -76,6 +77,16 @@ class WorkerMetrics(Collector):
         ProcessCollector(registry=registry)
         registry.register(self)
 
+    def note_applied(self, fetch: Fetch) -> None:
+        self._latency.observe(fetch.records)
+        self._unsaved_since.setdefault(fetch.partition, time.monotonic())
+
+    def note_stored(self, offsets: Mapping[int, int]) -> None:
+        for number, offset in offsets.items():
+            self._unsaved_since.pop(number, None)
+            if number in self._partitions and self._partitions[number].processor.offset > offset:
+                self._unsaved_since[number] = time.monotonic()
+
     def read_streams(self) -> None:
         streams = (s for p in self._partitions.values() for s in p.processor.streams.values())
         self.streams.update(streams, time.monotonic())
@@ -88,11 +99,23 @@ class WorkerMetrics(Collector):
     def collect(self) -> Iterator[Metric]:
         self.read_streams()
         yield from self.streams.families()
-        yield self.latency.family()
+        yield self._latency.family()
         yield GaugeMetricFamily(
             "granulo_split_streams",
             "Keys that have reached more than one of this worker's partitions.",
             value=len(self.split_streams()),
+        )
+        now = time.monotonic()
+        unsaved = [now - since for n, since in self._unsaved_since.items() if n in self._partitions]
+        yield GaugeMetricFamily(
+            "granulo_checkpoint_age_seconds",
+            "How long the oldest work that is not in a checkpoint has waited.",
+            value=max(unsaved, default=0),
+        )
+        yield GaugeMetricFamily(
+            "granulo_state_bytes",
+            "The size of this worker's stored state.",
+            value=sum(partition.ledger.size for partition in self._partitions.values()),
         )
         lag = GaugeMetricFamily(
             "granulo_lag_records", "Input offsets not yet applied.", labels=["partition"]

@@ -93,6 +93,7 @@ class Owner:
             self._checkpoint_due = time.monotonic() + pause
             self.metrics.checkpoints.inc()
             self.metrics.checkpoint_bytes.set(size)
+            self.metrics.note_stored(offsets)
             self._report_splits()
             await self._commit(offsets)
 
@@ -117,7 +118,7 @@ class Owner:
         await self._outbox.send(self._names.predictions, partition.number, outputs.predictions)
         await self._outbox.send(self._names.alerts, partition.number, outputs.alerts)
         await self._outbox.send(self._names.dead_letters, partition.number, outputs.dead_letters)
-        self.metrics.latency.observe(fetch.records)
+        self.metrics.note_applied(fetch)
         self.metrics.expired_offsets.inc(expired)
         for cause, count in outputs.refusals.items():
             self.metrics.dead_letters.labels(cause).inc(count)

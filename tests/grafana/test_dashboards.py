@@ -20,6 +20,7 @@ class Prometheus:
     def __init__(self, deployment, worker):
         config = yaml.safe_load((ROOT / "grafana/prometheus/prometheus.yml").read_text())
         config["global"]["scrape_interval"] = "500ms"
+        del config["rule_files"]
         (job,) = config["scrape_configs"]
         del job["dns_sd_configs"]
         job["static_configs"] = [{"targets": [f"127.0.0.1:{worker.port}"]}]
@@ -40,7 +41,9 @@ class Prometheus:
 
 def dashboard_queries():
     for path in (ROOT / "grafana/dashboards").iterdir():
-        for panel in orjson.loads(path.read_bytes())["panels"]:
+        dashboard = orjson.loads(path.read_bytes())
+        yield from (annotation["expr"] for annotation in dashboard["annotations"].get("list", []))
+        for panel in dashboard["panels"]:
             assert panel["description"]
             assert panel["fieldConfig"]["defaults"]["unit"]
             yield from (target["expr"] for target in panel["targets"])
@@ -50,33 +53,32 @@ def test_every_query_returns_data_and_accuracy_matches_the_predictions(deploymen
     require("prometheus", "promtool", because="they run the dashboards' queries")
     worker = deployment.worker().ready()
     prometheus = Prometheus(deployment, worker)
-    wait_for(lambda: prometheus.ask("up == 1"), "the first scrape")
-    deployment.run(
-        "produce", "synthetic:new-class", "--limit", 3000, "--rate", 1000, "--stream", STREAM
-    )
+
+    def replay(*flags):
+        source = "synthetic:new-class", "--limit", 1500, "--rate", 1500, "--delay-labels", 10
+        deployment.run("produce", *source, "--stream", STREAM, *flags)
+
+    replay()
+    wait_for(lambda: prometheus.ask("granulo_labels_total == 1500"), "the first replay")
     deployment.send([b"{"])
-    wait_for(lambda: prometheus.ask("sum(granulo_dead_letters_total) == 1"), "the dead letter")
-    wait_for(lambda: prometheus.ask("granulo_events_total == 3000"), "the last event")
+    replay("--inject", "1:swap:C1,C2")
+    wait_for(lambda: prometheus.ask("granulo_labels_total == 3000"), "the second replay")
 
     queries = list(dashboard_queries())
-    assert len(queries) > 10
+    assert len(queries) > 25
     assert [query for query in queries if not prometheus.ask(query)] == []
 
-    events = [
+    records = [
         orjson.loads(r.value) for r in deployment.records(deployment.events) if r.value != b"{"
     ]
+    labels = [record["label"] for record in records if "label" in record]
     predictions = deployment.outputs("predictions", 3000)
-    right = [p["prediction"] == e["label"] for p, e in zip(predictions, events, strict=True)]
+    right = [p["prediction"] == label for p, label in zip(predictions, labels, strict=True)]
     model = f'{{model="{predictions[0]["model"]}", stream={orjson.dumps(STREAM).decode()}}}'
     assert prometheus.ask(f"granulo_correct_total{model}") == [sum(right)]
-    assert prometheus.ask(f"granulo_accuracy_ratio{model}") == [
-        pytest.approx(sum(right[-1000:]) / 1000)
-    ]
+    (accuracy,) = (query for query in queries if query.startswith("min(min") and " - " not in query)
+    assert prometheus.ask(accuracy) == [pytest.approx(sum(right[-1000:]) / 1000)]
 
-    check = subprocess.run(
-        ["promtool", "check", "metrics"],
-        input=worker.get("/metrics"),
-        text=True,
-        capture_output=True,
-    )
+    metrics = worker.get("/metrics").encode()
+    check = subprocess.run(["promtool", "check", "metrics"], input=metrics, capture_output=True)
     assert check.returncode == 0, check.stderr

@@ -20,6 +20,15 @@ def test_promtool_accepts_the_configuration():
     assert "SUCCESS" in subprocess.check_output(command, text=True)
 
 
+def test_each_alert_fires_and_stays_quiet():
+    require("promtool", because="it tests the alert rules")
+    tests = ROOT / "tests/grafana/alert_tests.yml"
+    result = subprocess.run(["promtool", "test", "rules", tests], capture_output=True, text=True)
+    assert result.returncode == 0, result.stdout + result.stderr
+    groups = yaml.safe_load((ROOT / "grafana/prometheus/alerts.yml").read_text())["groups"]
+    assert all(rule["alert"] in tests.read_text() for group in groups for rule in group["rules"])
+
+
 def test_grafana_knows_the_scrape_interval():
     source = yaml.safe_load((ROOT / "grafana/provisioning/datasources/prometheus.yml").read_text())
     scraping = yaml.safe_load((ROOT / "grafana/prometheus/prometheus.yml").read_text())

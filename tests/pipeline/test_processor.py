@@ -9,6 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from pipeline.records import Record
+from pipeline.scores import cohens_kappa
 from tests.support.processing import Driver, as_bytes, two_classes
 
 TIGHT = {
@@ -97,7 +98,8 @@ def test_the_baselines_and_kappa():
     assert scores["majority"].accuracy == 1 / 6  # it says -, a, a, a, a, b
     assert scores["no_change"].accuracy == 3 / 6  # it says -, a, a, b, b, b
     chance = 3 / 6 * 2 / 6 + 3 / 6 * 3 / 6
-    assert scores["no_change"].kappa == pytest.approx((3 / 6 - chance) / (1 - chance))
+    actual, predicted, _ = scores["no_change"].recent_by_class()
+    assert cohens_kappa(3, actual, predicted) == pytest.approx((3 / 6 - chance) / (1 - chance))
 
 
 def test_scores_agree_with_the_published_predictions():

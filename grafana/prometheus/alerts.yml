@@ -1,0 +1,96 @@
+# tests/grafana/alert_tests.yml shows each of these firing, and staying quiet.
+groups:
+  - name: granulo-models
+    rules:
+      - alert: GranuloAccuracyBelowBaseline
+        expr: |
+          min by (stream) (granulo_accuracy_ratio and on (stream, model) granulo_published)
+            < max by (stream) (granulo_accuracy_ratio{model=~"majority|no_change"}) - 0.02
+          and on (stream) sum by (stream) (increase(granulo_labels_total[15m])) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: The published model of {{ $labels.stream }} is worse than a baseline.
+          description: >-
+            If a challenger does better in `granulo streams`, promote it. If a drift or an outlier
+            surge came first, check that the features still mean what they did. Where labels come
+            in long runs, repeating the last one is hard to beat, and this may be normal.
+
+      - alert: GranuloDrift
+        expr: |
+          sum by (stream, signal) (
+            increase(granulo_drifts_total[10m]) and on (stream, model) granulo_published
+          ) > 0
+        labels: {severity: info}
+        annotations:
+          summary: Stream {{ $labels.stream }} has drifted, by its {{ $labels.signal }} signal.
+          description: >-
+            `granulo tail alerts --stream NAME` says which features moved. The model adapts by
+            itself as labels come. Act if the change is a fault upstream, such as a new unit.
+
+      - alert: GranuloOutlierSurge
+        expr: |
+          max by (stream) (sum by (stream, model) (increase(granulo_outliers_total[5m])))
+            / (sum by (stream) (increase(granulo_events_total[5m])) > 50) > 0.1
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: Over a tenth of the events of {{ $labels.stream }} are outliers.
+          description: >-
+            Look up the flagged events by the offsets in `granulo tail alerts`. The usual causes
+            are a broken sensor, a changed unit, or a class that has not had a label yet.
+
+      - alert: GranuloLabelsStopped
+        expr: |
+          sum by (stream) (increase(granulo_labels_total[1h])) == 0
+          and sum by (stream) (increase(granulo_events_total[1h])) > 0
+          and sum by (stream) (increase(granulo_labels_total[1d])) > 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: Stream {{ $labels.stream }} has had events but no label for an hour.
+          description: >-
+            The model has stopped learning, and its accuracy is stale. Check the labels' producer
+            and `granulo relay`. If orphans are rising, labels have the wrong key or id. Widen the
+            hour in this rule if your labels come in daily batches.
+
+  - name: granulo-pipeline
+    rules:
+      - alert: GranuloLagGrowing
+        expr: |
+          max by (partition) (granulo_lag_records > 10000 and deriv(granulo_lag_records[10m]) > 0)
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: Partition {{ $labels.partition }} is falling behind.
+          description: >-
+            Add workers, up to one for each partition. If one stream fills a worker, drop its
+            challengers or lower its budget. Input is lost once it outlives the topic's retention.
+
+      - alert: GranuloCheckpointsStalled
+        expr: granulo_checkpoint_age_seconds > 300
+        labels: {severity: critical}
+        annotations:
+          summary: Worker {{ $labels.instance }} has work that it has not stored for five minutes.
+          description: >-
+            Nothing is lost, but a crash would repeat that work. Check the brokers of the changelog
+            topic, and whether the group keeps rebalancing. A restart is safe.
+
+      - alert: GranuloDeadLetters
+        expr: sum by (cause) (increase(granulo_dead_letters_total[10m])) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: Records are being refused as {{ $labels.cause }}.
+          description: >-
+            `granulo tail dead-letters` names the field or the limit. Mend the producer or raise the
+            limit, and then send the records again from their `value_base64`.
+
+      - alert: GranuloWorkerDown
+        expr: up{job="granulo"} == 0 or absent(up{job="granulo"})
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: A worker can't be reached.
+          description: >-
+            Its last log line gives the cause and the mend. Other workers take over its partitions;
+            with none, events wait in Kafka, and are served when one starts.

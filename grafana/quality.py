@@ -1,0 +1,154 @@
+"""The dashboard of model quality, by stream and model."""
+
+from grafana_foundation_sdk.builders.dashboard import AnnotationQuery, Dashboard
+
+from grafana.panels import DATA_SOURCE, board, chart, figure, label_variable, rate
+
+STREAM = '{stream=~"$stream"}'
+MODEL = '{stream=~"$stream", model=~"$model"}'
+MODEL_OR_BASELINE = '{stream=~"$stream", model=~"$model|majority|no_change"}'
+BY_MODEL = "{{stream}}: {{model}}"
+PUBLISHED = f"and on (stream, model) granulo_published{STREAM}"
+
+ACCURACY = f"min by (stream) (granulo_accuracy_ratio {PUBLISHED})"
+BASELINE = 'max by (stream) (granulo_accuracy_ratio{model=~"majority|no_change"})'
+EVENTS = rate(f"granulo_events_total{STREAM}", by="stream")
+LABELS = rate(f"granulo_labels_total{STREAM}", by="stream")
+OUTLIERS = f"max by (stream) ({rate(f'granulo_outliers_total{STREAM}', by='stream, model')})"
+
+
+def quality() -> Dashboard:
+    verdict = [
+        figure(
+            "Accuracy",
+            "Of the published model over its last 1,000 labelled events, in the weakest stream.",
+            "percentunit",
+            f"min({ACCURACY})",
+            colours={None: "text"},
+        ),
+        figure(
+            "Lead over the baselines",
+            "The same, less the better baseline's. Below 0, the model is of no use.",
+            "percentunit",
+            f"min({ACCURACY} - {BASELINE})",
+            colours={None: "red", 0: "green"},
+        ),
+        figure(
+            "Drift alarms",
+            "In the time shown. `granulo tail alerts` says what moved.",
+            "short",
+            f"round(sum(increase(granulo_drifts_total{MODEL}[$__range])))",
+            colours={None: "green", 1: "orange"},
+        ),
+        figure(
+            "Outliers",
+            "The share of events that are flagged, in the stream with most.",
+            "percentunit",
+            f"max({OUTLIERS} / ({EVENTS} > 0))",
+            colours={None: "green", 0.1: "orange"},
+        ),
+        figure(
+            "Label coverage",
+            "Labels for each event, in the stream with fewest. With none, accuracy stands still.",
+            "percentunit",
+            f"min({LABELS} / ({EVENTS} > 0))",
+            colours={None: "red", 0.001: "green"},
+        ),
+    ]
+    correct, scored = (
+        rate(f"granulo_{count}_total{MODEL_OR_BASELINE}", by="model")
+        for count in ("correct", "scored")
+    )
+    accuracy = [
+        chart(
+            "Accuracy, last 1,000 events",
+            "A model is of use when it is above both baselines, majority and no_change.",
+            "percentunit",
+            {BY_MODEL: f"granulo_accuracy_ratio{MODEL_OR_BASELINE}"},
+        ),
+        chart(
+            "Accuracy now, all chosen streams",
+            "The rate of right predictions over the rate of scored ones.",
+            "percentunit",
+            {"{{model}}": f"{correct} / {scored}"},
+        ),
+    ]
+    classes = [
+        chart(
+            "Kappa",
+            "Over the last 1,000 events: 0 is no better than guessing, and 1 is no error.",
+            "none",
+            {BY_MODEL: f"granulo_kappa{MODEL}"},
+        ),
+        chart(
+            "Recall by class",
+            "Over the last 1,000 events, for each stream's 20 commonest classes.",
+            "percentunit",
+            {f"{BY_MODEL}, {{{{class}}}}": f"granulo_recall_ratio{MODEL}"},
+        ),
+    ]
+    granules = [
+        chart(
+            "Granules",
+            "The size of each model. It levels off at the budget or below.",
+            "short",
+            {BY_MODEL: f"granulo_granules{MODEL}"},
+        ),
+        chart(
+            "Granules made and pruned, a second",
+            "Both rise while a model follows a drift.",
+            "short",
+            {
+                f"{BY_MODEL} {what}": rate(f"granulo_granules_{what}_total{MODEL}", "stream, model")
+                for what in ("made", "pruned")
+            },
+        ),
+    ]
+    delay = rate(f"granulo_label_delay_seconds_total{STREAM}", by="stream")
+    joined = rate('granulo_late_labels_total{stream=~"$stream", outcome="joined"}', by="stream")
+    inputs = [
+        chart(
+            "Outlier rate",
+            "The share of events that are far from every class.",
+            "percentunit",
+            {"{{stream}}": f"{OUTLIERS} / {EVENTS}"},
+        ),
+        chart(
+            "Label coverage",
+            "Labels learned, for each event.",
+            "percentunit",
+            {"{{stream}}": f"{LABELS} / {EVENTS}"},
+        ),
+        chart(
+            "Label delay",
+            "The mean time from an event to its late label. Empty where labels come with events.",
+            "s",
+            {"{{stream}}": f"{delay} / {joined}"},
+        ),
+        chart(
+            "Late labels a second",
+            "Orphans that keep coming mean that labels reach the wrong partition.",
+            "short",
+            {"{{outcome}}": rate(f"granulo_late_labels_total{STREAM}", by="outcome")},
+        ),
+    ]
+    drift = (
+        AnnotationQuery()
+        .name("Drift")
+        .datasource(DATA_SOURCE)
+        .enable(True)
+        .icon_color("orange")
+        .expr(f"increase(granulo_drifts_total{MODEL}[$__rate_interval]) > 0")
+        .title_format("Drift in {{stream}}")
+        .text_format("{{signal}} signal, {{model}}")
+    )
+    return (
+        board(
+            "granulo-quality",
+            "Granulo: model quality",
+            [verdict, accuracy, classes, granules, inputs],
+        )
+        .with_variable(label_variable("stream", "granulo_events_total"))
+        .with_variable(label_variable("model", "granulo_granules"))
+        .annotation(drift)
+    )

@@ -1,0 +1,94 @@
+# For `promtool test rules`. Each test has a series that must fire and others that must not.
+rule_files: [../../grafana/prometheus/alerts.yml]
+tests:
+  - name: accuracy below baseline
+    interval: 1m
+    input_series:
+      - {series: 'granulo_published{stream="bad", model="m"}', values: 1x40}
+      - {series: 'granulo_accuracy_ratio{stream="bad", model="m"}', values: 0.6x40}
+      - {series: 'granulo_accuracy_ratio{stream="bad", model="no_change"}', values: 0.8x40}
+      - {series: 'granulo_labels_total{stream="bad"}', values: 0+9x40}
+      - {series: 'granulo_published{stream="good", model="m"}', values: 1x40}
+      - {series: 'granulo_accuracy_ratio{stream="good", model="m"}', values: 0.9x40}
+      - {series: 'granulo_accuracy_ratio{stream="good", model="challenger"}', values: 0.1x40}
+      - {series: 'granulo_accuracy_ratio{stream="good", model="majority"}', values: 0.8x40}
+      - {series: 'granulo_labels_total{stream="good"}', values: 0+9x40}
+      - {series: 'granulo_published{stream="old replay", model="m"}', values: 1x40}
+      - {series: 'granulo_accuracy_ratio{stream="old replay", model="m"}', values: 0.6x40}
+      - {series: 'granulo_accuracy_ratio{stream="old replay", model="majority"}', values: 0.8x40}
+      - {series: 'granulo_labels_total{stream="old replay"}', values: 9x40}
+    promql_expr_test:
+      - {eval_time: 10m, expr: &accuracy 'count by (stream) (ALERTS{alertname="GranuloAccuracyBelowBaseline", alertstate="firing"})'}
+      - {eval_time: 30m, expr: *accuracy, exp_samples: [{labels: '{stream="bad"}', value: 1}]}
+
+  - name: drift
+    interval: 1m
+    input_series:
+      - {series: 'granulo_published{stream="s", model="m"}', values: 1x40}
+      - {series: 'granulo_drifts_total{stream="s", model="m", signal="error"}', values: 0x10 1x30}
+      - {series: 'granulo_drifts_total{stream="s", model="challenger", signal="error"}', values: 0+1x40}
+    promql_expr_test:
+      - {eval_time: 9m, expr: &drift 'count by (stream) (ALERTS{alertname="GranuloDrift", alertstate="firing"})'}
+      - {eval_time: 12m, expr: *drift, exp_samples: [{labels: '{stream="s"}', value: 1}]}
+      - {eval_time: 30m, expr: *drift}
+
+  - name: outlier surge
+    interval: 1m
+    input_series:
+      - {series: 'granulo_events_total{stream="s"}', values: 0+100x40}
+      - {series: 'granulo_outliers_total{stream="s", model="m"}', values: 0+2x20 70+30x20}
+      - {series: 'granulo_events_total{stream="slow"}', values: 0+1x40}
+      - {series: 'granulo_outliers_total{stream="slow", model="m"}', values: 0+1x40}
+    promql_expr_test:
+      - {eval_time: 19m, expr: &surge 'count by (stream) (ALERTS{alertname="GranuloOutlierSurge", alertstate="firing"})'}
+      - {eval_time: 30m, expr: *surge, exp_samples: [{labels: '{stream="s"}', value: 1}]}
+
+  - name: labels stopped
+    interval: 1m
+    input_series:
+      - {series: 'granulo_events_total{stream="s"}', values: 0+100x120}
+      - {series: 'granulo_labels_total{stream="s"}', values: 0+100x20 2000x100}
+      - {series: 'granulo_events_total{stream="never labelled"}', values: 0+100x120}
+      - {series: 'granulo_labels_total{stream="never labelled"}', values: 0x120}
+      - {series: 'granulo_events_total{stream="ended"}', values: 0+100x20 2000x100}
+      - {series: 'granulo_labels_total{stream="ended"}', values: 0+100x20 2000x100}
+    promql_expr_test:
+      - {eval_time: 70m, expr: &labels 'count by (stream) (ALERTS{alertname="GranuloLabelsStopped", alertstate="firing"})'}
+      - {eval_time: 100m, expr: *labels, exp_samples: [{labels: '{stream="s"}', value: 1}]}
+
+  - name: lag growing
+    interval: 1m
+    input_series:
+      - {series: 'granulo_lag_records{partition="0"}', values: 0+2000x40}
+      - {series: 'granulo_lag_records{partition="1"}', values: 900000-2000x40}
+      - {series: 'granulo_lag_records{partition="2"}', values: 0+10x40}
+    promql_expr_test:
+      - {eval_time: 10m, expr: &lag 'count by (partition) (ALERTS{alertname="GranuloLagGrowing", alertstate="firing"})'}
+      - {eval_time: 30m, expr: *lag, exp_samples: [{labels: '{partition="0"}', value: 1}]}
+
+  - name: checkpoints stalled
+    interval: 1m
+    input_series:
+      - {series: 'granulo_checkpoint_age_seconds{instance="stuck"}', values: 0+60x20}
+      - {series: 'granulo_checkpoint_age_seconds{instance="busy"}', values: 4x20}
+    promql_expr_test:
+      - {eval_time: 4m, expr: &stalled 'count by (instance) (ALERTS{alertname="GranuloCheckpointsStalled", alertstate="firing"})'}
+      - {eval_time: 10m, expr: *stalled, exp_samples: [{labels: '{instance="stuck"}', value: 1}]}
+
+  - name: dead letters
+    interval: 1m
+    input_series:
+      - {series: 'granulo_dead_letters_total{cause="malformed"}', values: 0x10 3x30}
+      - {series: 'granulo_dead_letters_total{cause="over_limit"}', values: 0x40}
+    promql_expr_test:
+      - {eval_time: 12m, expr: &dead 'count by (cause) (ALERTS{alertname="GranuloDeadLetters", alertstate="firing"})', exp_samples: [{labels: '{cause="malformed"}', value: 1}]}
+      - {eval_time: 30m, expr: *dead}
+
+  - name: worker down
+    interval: 1m
+    input_series:
+      - {series: 'up{job="granulo", instance="a"}', values: 1x5 0 1x5 0x7 stale}
+    promql_expr_test:
+      - {eval_time: 7m, expr: &down 'count by (instance) (ALERTS{alertname="GranuloWorkerDown", alertstate="firing"})'}
+      - {eval_time: 18m, expr: *down, exp_samples: [{labels: '{instance="a"}', value: 1}]}
+      - {eval_time: 30m, expr: *down, exp_samples: [{labels: '{}', value: 1}]}
