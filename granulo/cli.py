@@ -6,7 +6,13 @@ import click
 
 from granulo.commands.backtest import backtest
 from granulo.commands.demo import demo
+from granulo.commands.export import export
 from granulo.commands.produce import produce
+from granulo.commands.relay import relay
+from granulo.commands.reset import reset
+from granulo.commands.rules import rules
+from granulo.commands.sources import sources
+from granulo.commands.streams import streams
 from granulo.commands.tail import tail
 from granulo.commands.worker import worker
 from granulo.terminal import configure_output, printable
@@ -15,7 +21,7 @@ from producers.source import SourceError
 
 
 @click.group(
-    commands=[backtest, demo, produce, tail, worker],
+    commands=[backtest, demo, export, produce, relay, reset, rules, sources, streams, tail, worker],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 @click.version_option(package_name="granulo")

@@ -1,20 +1,16 @@
 """Options that several subcommands share."""
 
 from collections.abc import Callable
-from dataclasses import fields
 from functools import reduce
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any
 
 import click
 
-from producers.source import TableOptions
-
-if TYPE_CHECKING:
-    from producers.source import Source
-
 Command = Callable[..., Any]
 Flags = dict[str, Any]
-Options = TypeVar("Options", bound=Any)
+
+SHARE = click.FloatRange(0, 1)
+POSITIVE = click.FloatRange(0, min_open=True)
 
 
 def _group(*options: Callable[[Command], Command]) -> Callable[[Command], Command]:
@@ -31,6 +27,7 @@ settings_options = _group(
 cluster_options = _group(
     click.option("--broker", metavar="HOST:PORT", help="Kafka.  [default: localhost:9092]"),
     click.option("--prefix", help="Names the topics and the group.  [default: granulo]"),
+    settings_options,
 )
 
 model_options = _group(
@@ -45,6 +42,11 @@ model_options = _group(
     ),
 )
 
+stream_argument = _group(
+    click.argument("stream"),
+    click.option("--partition", type=int, help="For a key that has reached more than one."),
+)
+
 source_options = _group(
     click.argument("source"),
     click.option("--limit", type=click.IntRange(1), metavar="N", help="Stop after N rows."),
@@ -55,17 +57,20 @@ source_options = _group(
     click.option("--category", metavar="COLUMN", multiple=True, help="Its numbers are names."),
     click.option("--header/--no-header", default=None, help="Whether the table has a header."),
     click.option("--decimal", type=click.Choice(["point", "comma"]), help="The decimal mark."),
+    click.option("--hide-labels", type=SHARE, default=0, metavar="SHARE", help="Drop labels."),
+    click.option(
+        "--delay-labels", type=click.IntRange(0), metavar="N", help="Send labels N events late."
+    ),
+    click.option("--label-noise", type=SHARE, default=0, metavar="SHARE", help="Falsify labels."),
+    click.option(
+        "--plant-outliers", type=SHARE, default=0, metavar="SHARE", help="Move events far out."
+    ),
+    click.option(
+        "--inject",
+        metavar="N:DRIFT",
+        multiple=True,
+        help="From event N: shift:FEATURE=BY, scale:FEATURE=BY, swap:CLASS,CLASS, "
+        "new-class:CLASS or no-labels.",
+    ),
+    click.option("--seed", type=int, default=0, help="For these disturbances."),
 )
-
-
-def take_source(flags: Flags) -> "Source":
-    """Open the source that `source_options` describe, and remove them from the flags."""
-    from producers.opening import SourceOptions, open_source
-
-    flags["table"] = _take(TableOptions, flags)
-    return open_source(flags.pop("source"), _take(SourceOptions, flags))
-
-
-def _take(kind: type[Options], flags: Flags) -> Options:
-    options: Options = kind(**{field.name: flags.pop(field.name) for field in fields(kind)})
-    return options

@@ -3,30 +3,71 @@
 import logging
 import os
 import signal
+from collections.abc import Iterator
 from contextlib import closing, suppress
+from functools import reduce
+from itertools import chain
+from typing import Any, NamedTuple
+
+import orjson
 
 from granulo.progress import Reader
-from pipeline.cluster import ClusterSettings, plain_kafka_errors
-from producers.pacing import at_rate
+from pipeline.cluster import plain_kafka_errors
+from pipeline.worker.settings import WorkerSettings
+from producers.pacing import at_rate, at_speed
 from producers.publisher import Publisher
-from producers.source import Source, SourceError
+from producers.source import Row, Source, SourceError
+from producers.times import parse_time
 
 log = logging.getLogger(__name__)
 
 
-def send_source(source: Source, stream: str, rate: float | None, settings: ClusterSettings) -> None:
+class Pace(NamedTuple):
+    rate: float | None
+    speed: float | None
+
+
+def send_source(source: Source, streams: list[str], pace: Pace, settings: WorkerSettings) -> None:
     """Stopping it, with Ctrl-C or SIGTERM, still delivers what it has sent."""
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    reader, topic, key = Reader(source), settings.topic_names.events, os.fsencode(stream)
+    reader, topic, keys = (
+        Reader(source),
+        settings.topic_names.events,
+        list(map(os.fsencode, streams)),
+    )
     with plain_kafka_errors(settings):
         publisher = Publisher(settings.client_options(), topic)
-    try:
         with publisher, closing(reader.rows()) as rows, suppress(KeyboardInterrupt):
-            for row in at_rate(rows, rate) if rate else rows:
-                publisher.send(key, row.value)
-    finally:
-        log.info(
-            "Delivered %s records to %s as stream %s", f"{publisher.delivered:,}", topic, stream
-        )
+            for row in _paced(rows, pace, settings.fields.ts if settings.fields else "ts"):
+                # A topic's own streams stay apart, under the new name.
+                suffix = b"/" + row.origin.key if row.origin and row.origin.key else b""
+                value = row.value
+                for key in keys:
+                    publisher.send(key + suffix, value)
+    log.info("Delivered %s records to %s", f"{publisher.delivered:,}", topic)
     if reader.rejected:
         raise SourceError(f"{reader.rejected:,} damaged rows of {source.name} were not sent")
+
+
+def _paced(rows: Iterator[Row], pace: Pace, time_field: str) -> Iterator[Row]:
+    if not pace.speed:
+        return at_rate(rows, pace.rate) if pace.rate else rows
+    first = next(rows, None)
+    if first is None or _time_of(first, time_field) is None:
+        raise SourceError(
+            "--speed needs the time of each event, in ISO 8601 or as seconds since 1970: "
+            f"a column of times, or the field {time_field}. Use --rate without one"
+        )
+    return at_speed(chain([first], rows), lambda row: _time_of(row, time_field), pace.speed)
+
+
+def _time_of(row: Row, field: str) -> float | None:
+    if row.is_added:
+        return None
+    if row.origin:
+        return row.origin.timestamp / 1000
+    try:
+        event: Any = row.event if isinstance(row.event, dict) else orjson.loads(row.event)
+        return parse_time(reduce(lambda inner, name: inner[name], field.split("."), event))
+    except (ValueError, KeyError, TypeError):
+        return None

@@ -21,6 +21,7 @@ from pipeline.settings import explain
 from pipeline.worker.settings import WorkerSettings
 
 DEFAULT_FILE = "granulo.toml"
+NAMED_BY_USERS = ("features.", "warm_start.")  # sections whose keys may have dots in them
 
 
 def load_settings(flags: Flags) -> WorkerSettings:
@@ -60,7 +61,7 @@ def _given(flags: Flags) -> dict[str, Any]:
     given: dict[str, Any] = {}
     for assignment in flags.get("assignments", ()):
         name, equals, value = assignment.partition("=")
-        *sections, setting = name.split(".", 1 if name.startswith("features.") else 2)
+        *sections, setting = name.split(".", 1 if name.startswith(NAMED_BY_USERS) else 2)
         level = given
         for section in sections:
             level = level.setdefault(section, {}) if isinstance(level, dict) else level

@@ -1,25 +1,16 @@
 """The result of a backtest, as JSON or as a table."""
 
-import logging
-import re
-import unicodedata
+from collections import Counter
 from typing import Any
 
 import click
-import orjson
-from rich import box
-from rich.console import Console
-from rich.table import Table
-from rich.text import Text
 
 from granulo.backtesting import Backtest
-from granulo.terminal import percent, printable
-from pipeline.errors import quoted
+from granulo.doubts import warn_of_doubts
+from granulo.terminal import percent, print_table
+from pipeline.scores import cohens_kappa
 from pipeline.settings import BASELINES
 from pipeline.stream import Stream
-from pipeline.values import NUMBER
-
-log = logging.getLogger(__name__)
 
 Summary = dict[str, Any]
 
@@ -27,73 +18,94 @@ BASELINE_TITLES = {"majority": "majority class", "no_change": "repeat last label
 
 
 def summarise(run: Backtest) -> Summary:
-    stream = run.stream
-    _warn_of_twin_classes(stream)
-    _warn_of_numbers_as_text(stream, run.reader.source.features)
-    scores, waiting = stream.panel.scores(), stream.waiting
+    """Over all the run's streams."""
+    streams, source = run.streams, run.reader.source
+    warn_of_doubts(streams[0], source.features)
+    classes: Counter[str] = Counter()
+    late = Counter(dict.fromkeys(("joined", "duplicate", "orphan", "expired", "waiting"), 0))
+    for stream in streams:
+        classes.update(dict(zip(stream.classes, stream.panel.class_counts.tolist(), strict=True)))
+        late.update(stream.waiting.outcomes)
+        late.update(orphan=stream.waiting.unmatched_labels, waiting=len(stream.waiting))
+    names = dict.fromkeys(member.name for stream in streams for member in stream.panel.members)
     return {
-        "events": stream.events,
+        "events": sum(stream.events for stream in streams),
         "rejected": run.reader.rejected,
-        "features": list(run.reader.source.features or stream.space.types),
-        "classes": dict(zip(stream.classes, stream.panel.class_counts.tolist(), strict=True)),
-        "late_labels": {
-            "joined": waiting.outcomes["joined"],
-            "duplicate": waiting.outcomes["duplicate"],
-            "orphan": waiting.outcomes["orphan"] + waiting.unmatched_labels,
-            "expired": waiting.outcomes["expired"],
-            "waiting": len(waiting),
-        },
-        "baselines": {name: scores[name].accuracy for name in BASELINES},
+        "streams": len(streams),
+        "features": list(source.features or {name: 0 for s in streams for name in s.space.types}),
+        "classes": classes,
+        "hidden_labels": run.hidden,
+        "late_labels": late,
+        "input_drifts": [drift["event"] for drift in run.drifts if drift["signal"] == "input"],
+        "baselines": {name: _scores(run, name)["accuracy"] for name in BASELINES},
         "models": {
-            member.name: {
-                "scored": scores[member.name].scored,
-                "accuracy": scores[member.name].accuracy,
-                "kappa": scores[member.name].kappa,
-                "granules": int(member.model.census().held),
-                "outliers": member.outliers,
-            }
-            for member in stream.panel.members
+            name: _scores(run, name) | _sizes(streams, name) | _drifts(run, name) for name in names
         },
     }
 
 
-def print_json(summary: Summary) -> None:
-    click.echo(printable(orjson.dumps(summary).decode()))
+def _scores(run: Backtest, name: str) -> Summary:
+    """Accuracy takes in the hidden labels too, as the backtest knows them."""
+    actual: Counter[str] = Counter()
+    predicted: Counter[str] = Counter()
+    correct = 0
+    for stream in run.streams:
+        if score := stream.panel.scores().get(name):
+            actual.update(dict(zip(stream.classes, score.actual.tolist(), strict=False)))
+            predicted.update(dict(zip(stream.classes, score.predicted.tolist(), strict=False)))
+            correct += score.correct
+    scored = actual.total() + run.hidden
+    return {
+        "scored": scored,
+        "accuracy": (correct + run.right_on_hidden[name]) / scored if scored else None,
+        "kappa": cohens_kappa(correct, list(actual.values()), [predicted[c] for c in actual]),
+    }
 
 
-def print_table(summary: Summary) -> None:
-    click.echo(
-        f"{summary['events']:,} events, {len(summary['features']):,} features, "
-        f"{len(summary['classes']):,} classes, {summary['rejected']:,} rejected"
-    )
-    if late := [f"{count:,} {what}" for what, count in summary["late_labels"].items() if count]:
-        click.echo(f"Late labels: {', '.join(late)}")
-    table = Table("model", box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False)
-    for heading in ("accuracy", "kappa", "granules", "outliers"):
-        table.add_column(heading, justify="right")
-    for name, model in summary["models"].items():
-        kappa = "-" if model["kappa"] is None else f"{model['kappa']:.3f}"
-        counts = (f"{model[count]:,}" for count in ("granules", "outliers"))
-        table.add_row(Text(printable(name), "bold"), percent(model["accuracy"]), kappa, *counts)
-    for name, accuracy in summary["baselines"].items():
-        table.add_row(BASELINE_TITLES[name], percent(accuracy), style="dim")
-    Console().print("", table)
+def _sizes(streams: list[Stream], name: str) -> Summary:
+    members = [member for s in streams for member in s.panel.members if member.name == name]
+    return {
+        "granules": sum(int(member.model.census().held) for member in members),
+        "outliers": sum(member.outliers for member in members),
+    }
 
 
-def _warn_of_twin_classes(stream: Stream) -> None:
-    spellings: dict[str, str] = {}
-    for label in stream.classes:
-        plain = re.sub(r"\.$", "", unicodedata.normalize("NFKC", label).casefold())
-        if (twin := spellings.setdefault(plain, label)) != label:
-            log.warning("%s and %s were learned as two classes.", quoted(twin), quoted(label))
+def _drifts(run: Backtest, name: str) -> Summary:
+    own = [drift for drift in run.drifts if drift["signal"] == "error" and drift["model"] == name]
+    return {"drifts": [drift["event"] for drift in own]}
 
 
-def _warn_of_numbers_as_text(stream: Stream, table_columns: tuple[str, ...]) -> None:
-    categories = [column for column in stream.space.columns if column.category]
-    wordy = {c.feature for c in categories if not NUMBER.fullmatch(c.category or "")}
-    for name in sorted({c.feature for c in categories} - wordy - set(table_columns)):
-        log.warning(
-            "Feature %s was learned as a category, because its numbers are quoted. "
-            "If they are measurements, add --set features.%s=number.",
-            *(quoted(name), name),
-        )
+def print_summary(summary: Summary) -> None:
+    counts = {
+        "events": summary["events"],
+        "streams": summary["streams"] * (summary["streams"] > 1),
+        "features": len(summary["features"]),
+        "classes": len(summary["classes"]),
+        "rejected": summary["rejected"],
+        "hidden labels": summary["hidden_labels"],
+        "input drifts": len(summary["input_drifts"]),
+    }
+    click.echo(_counted(counts))
+    if late := _counted(summary["late_labels"]):
+        click.echo(f"Late labels: {late}")
+    rows = [
+        [
+            name,
+            percent(model["accuracy"]),
+            "-" if model["kappa"] is None else f"{model['kappa']:.3f}",
+            *(
+                f"{count:,}"
+                for count in (model["granules"], model["outliers"], len(model["drifts"]))
+            ),
+        ]
+        for name, model in summary["models"].items()
+    ]
+    rows += [
+        [BASELINE_TITLES[name], percent(value)] for name, value in summary["baselines"].items()
+    ]
+    click.echo()
+    print_table(["model"], ["accuracy", "kappa", "granules", "outliers", "drifts"], rows)
+
+
+def _counted(counts: dict[str, int]) -> str:
+    return ", ".join(f"{count:,} {what}" for what, count in counts.items() if count)

@@ -4,6 +4,10 @@ import io
 import logging
 import re
 import sys
+from collections.abc import Iterable
+
+import click
+import orjson
 
 CONTROLS = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]")
 OWN_PACKAGES = ("granulo", "pipeline", "producers")
@@ -42,3 +46,21 @@ def configure_output(verbose: bool) -> None:
     )
     for package in OWN_PACKAGES:
         logging.getLogger(package).setLevel(logging.INFO)
+
+
+def print_json(document: object) -> None:
+    click.echo(printable(orjson.dumps(document).decode()))
+
+
+def print_table(texts: list[str], figures: list[str], rows: Iterable[list[str]]) -> None:
+    """Columns of text, and then right-aligned ones. Nothing is cut to fit the terminal."""
+    from rich import box
+    from rich.console import Console
+    from rich.table import Column, Table
+    from rich.text import Text
+
+    columns = [*map(Column, texts), *(Column(heading, justify="right") for heading in figures)]
+    table = Table(*columns, box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False)
+    for row in rows:
+        table.add_row(*(Text(printable(cell)) for cell in row))
+    Console(width=10_000).print(table)

@@ -1,10 +1,18 @@
 """`granulo backtest`"""
 
-from typing import Any, BinaryIO
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any
 
 import click
 
-from granulo.options import model_options, settings_options, source_options, take_source
+from granulo.files import replacing
+from granulo.options import SHARE, cluster_options, model_options, source_options
+from granulo.terminal import percent, print_json
+from pipeline.errors import PipelineError
+
+FILE = click.Path(dir_okay=False, allow_dash=True)
+OUTPUTS = ("predictions", "alerts", "report", "save")
 
 
 @click.command()
@@ -12,30 +20,56 @@ from granulo.options import model_options, settings_options, source_options, tak
 @model_options
 @click.option("--stream", metavar="NAME", help="The stream's name.  [default: the source's]")
 @click.option("--json", "as_json", is_flag=True, help="Print the summary as JSON.")
+@click.option("--predictions", type=FILE, help="Write that topic's records; - prints only them.")
+@click.option("--alerts", type=FILE, help="The same for the alerts topic.")
+@click.option("--report", type=FILE, help="Write a page of charts, as HTML.")
+@click.option("--save", type=FILE, help="Write the learned models, for rules or a warm start.")
 @click.option(
-    "--predictions",
-    type=click.File("wb", atomic=True),
-    metavar="FILE",
-    help="Write the predictions topic's records here, one a line; - prints only them.",
+    "--min-accuracy", type=SHARE, metavar="SHARE", help="Fail if the first model is below this."
 )
-@settings_options
-def backtest(stream: str | None, as_json: bool, predictions: BinaryIO | None, **flags: Any) -> None:
-    """Score the models on SOURCE, with no broker.
+@cluster_options
+def backtest(stream: str | None, as_json: bool, min_accuracy: float | None, **flags: Any) -> None:
+    """Score the models on SOURCE, with no worker.
 
-    SOURCE is a file (- is standard input), uci:iris or synthetic:rotating-gaussians.
+    SOURCE is a file (- is standard input), or one of those that `granulo sources` lists.
     The predictions are exactly those that a worker would publish.
     """
     from granulo.backtesting import Backtest
+    from granulo.report.history import History
     from granulo.settings import load_settings
-    from granulo.summary import print_json, print_table, summarise
+    from granulo.sourcing import source_from
+    from granulo.summary import print_summary, summarise
+    from pipeline.cluster import plain_kafka_errors
+    from pipeline.snapshots import saved_model
 
+    paths = {name: flags[name] for name in OUTPUTS if flags[name]}
+    _check(flags, list(paths.values()))
+    settings = load_settings(flags)
+    run = Backtest(source_from(flags, settings), settings, stream)
+    history = History(run)
+    with ExitStack() as stack, plain_kafka_errors(settings):
+        files = {name: stack.enter_context(replacing(path)) for name, path in paths.items()}
+        for step in history.recorded_steps() if "report" in files else run.steps():
+            for topic in files.keys() & {"predictions", "alerts"}:
+                files[topic].writelines(value + b"\n" for _, value in getattr(step.outputs, topic))
+        summary = summarise(run)
+        if "save" in files:
+            files["save"].write(saved_model(run.stream))
+        if "report" in files:
+            from granulo.report.page import render
+
+            files["report"].write(render(run, summary, history).encode())
+    if "-" not in paths.values():
+        (print_json if as_json else print_summary)(summary)
+
+    accuracy = next(iter(summary["models"].values()))["accuracy"]
+    if min_accuracy is not None and (accuracy is None or accuracy < min_accuracy):
+        raise PipelineError(f"The accuracy is {percent(accuracy)}, below {percent(min_accuracy)}")
+
+
+def _check(flags: dict[str, Any], outputs: list[str]) -> None:
     if flags["loop"] and not flags["limit"]:
         raise click.UsageError("A backtest has to end: give --loop a --limit.")
-    settings = load_settings(flags)
-    run = Backtest(take_source(flags), settings, stream)
-    for outputs in run.batches():
-        if predictions:
-            predictions.writelines(value + b"\n" for _, value in outputs.predictions)
-    summary = summarise(run)
-    if not (predictions and predictions.name == "<stdout>"):
-        (print_json if as_json else print_table)(summary)
+    files = [Path(path).resolve() for path in (flags["source"], *outputs) if path != "-"]
+    if len(set(files)) < len(files) or outputs.count("-") > 1:
+        raise click.UsageError("The source and each output need a file of their own.")

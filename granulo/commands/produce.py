@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from granulo.options import cluster_options, settings_options, source_options, take_source
+from granulo.options import POSITIVE, cluster_options, source_options
 from granulo.terminal import printable
 
 
@@ -13,22 +13,31 @@ from granulo.terminal import printable
 @source_options
 @click.option("--stream", metavar="NAME", help="The record key.  [default: a new name]")
 @click.option(
-    "--rate", type=click.FloatRange(0, min_open=True), metavar="N", help="Events a second."
+    "--streams", type=click.IntRange(1), default=1, metavar="N", help="Send as NAME-1 to NAME-N."
+)
+@click.option("--rate", type=POSITIVE, metavar="N", help="Records a second, in each stream.")
+@click.option(
+    "--speed", type=POSITIVE, metavar="X", help="Follow the events' times, X times as fast."
 )
 @cluster_options
-@settings_options
-def produce(stream: str | None, rate: float | None, **flags: Any) -> None:
+def produce(
+    stream: str | None, streams: int, rate: float | None, speed: float | None, **flags: Any
+) -> None:
     """Send SOURCE to Kafka, and print the stream's name.
 
-    SOURCE is a file (- is standard input), uci:iris or synthetic:rotating-gaussians.
+    SOURCE is a file (- is standard input), or one of those that `granulo sources` lists.
     """
-    from granulo.producing import send_source
+    from granulo.producing import Pace, send_source
     from granulo.settings import load_settings
+    from granulo.sourcing import source_from
     from pipeline.cluster import prepare_events_topic
 
+    if rate and speed:
+        raise click.UsageError("Give --rate or --speed, not both.")
     settings = load_settings(flags)
-    source = take_source(flags)
+    source = source_from(flags, settings)
     prepare_events_topic(settings)
     stream = stream or f"{source.name}-{secrets.token_hex(3)}"
-    click.echo(printable(stream))
-    send_source(source, stream, rate, settings)
+    names = [stream] if streams == 1 else [f"{stream}-{number + 1}" for number in range(streams)]
+    click.echo("\n".join(map(printable, names)))
+    send_source(source, names, Pace(rate, speed), settings)

@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from granulo.options import cluster_options, settings_options
+from granulo.options import cluster_options
 from granulo.terminal import printable
 
 
@@ -26,7 +26,6 @@ from granulo.terminal import printable
 @click.option("--follow/--no-follow", default=True, help="Wait for more, or stop at today's end.")
 @click.option("--limit", type=click.IntRange(1), metavar="N", help="Stop after N records.")
 @cluster_options
-@settings_options
 def tail(
     topic: str, stream: str | None, start: str, follow: bool, limit: int | None, **flags: Any
 ) -> None:

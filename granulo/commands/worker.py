@@ -4,7 +4,7 @@ from typing import Any
 
 import click
 
-from granulo.options import cluster_options, model_options, settings_options
+from granulo.options import cluster_options, model_options
 
 
 @click.command()
@@ -16,9 +16,9 @@ from granulo.options import cluster_options, model_options, settings_options
     type=click.Choice(["earliest", "latest"]),
     help="Where a new group starts.  [default: earliest]",
 )
+@click.option("--retire", metavar="NAME", multiple=True, help="Drop a model from stored streams.")
 @click.option("--metrics-port", type=int, help="Serve /metrics, /healthz and /readyz here.")
 @click.option("--metrics-host", help="The address for that port.  [default: 127.0.0.1]")
-@settings_options
 def worker(**flags: Any) -> None:
     """Learn from the events topic, and publish predictions."""
     from granulo.settings import load_settings

@@ -1,9 +1,7 @@
 """Running the demo's stream, with a live view in a terminal and plain lines in a pipe."""
 
-import random
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import replace
 from itertools import islice
 
 import click
@@ -12,12 +10,12 @@ from rich.live import Live
 
 from granulo.backtesting import Backtest
 from granulo.demo.view import View
-from granulo.summary import print_table, summarise
+from granulo.summary import print_summary, summarise
 from pipeline.settings import ProcessorSettings
-from producers.disturbances import plant_outliers
+from producers.disturbances.apply import disturb
 from producers.opening import SourceOptions, open_source
 from producers.pacing import at_rate
-from producers.source import Row
+from producers.source import Disturbances, Row
 
 SOURCE = "synthetic:rotating-gaussians,deviation=0.55,change_at=600,quarter_turn=1350"
 STORY = "Two classes circle each other, with 1% of the events planted as outliers."
@@ -28,22 +26,22 @@ EVENTS_PER_LINE = 500
 
 def run_demo(settings: ProcessorSettings, events: int, rate: float) -> None:
     source = open_source(SOURCE, SourceOptions(limit=events))
-    source = replace(source, rows=plant_outliers(source.rows, OUTLIER_SHARE, random.Random(0)))
+    source = disturb(source, Disturbances(plant_outliers=OUTLIER_SHARE))
     run, console = Backtest(source, settings, stream="demo"), Console()
     view = View(run, STORY)
     if console.is_terminal:
         per_frame = max(1, round(rate / FRAMES_PER_SECOND))
         with Live(console=console, auto_refresh=False) as live, suppress(KeyboardInterrupt):
             for rows in at_rate(_groups(run, per_frame), rate / per_frame):
-                view.record(rows, run.feed(rows))
+                view.feed(rows)
                 live.update(view.frame(console.size), refresh=True)
     else:
         click.echo(STORY)
         for rows in _groups(run, EVENTS_PER_LINE):
-            view.record(rows, run.feed(rows))
+            view.feed(rows)
             click.echo(view.line())
     click.echo()
-    print_table(summarise(run))
+    print_summary(summarise(run))
 
 
 def _groups(run: Backtest, size: int) -> Iterator[list[Row]]:

@@ -12,7 +12,6 @@ from rich.text import Text
 from granulo.backtesting import Backtest
 from granulo.demo.canvas import Canvas
 from granulo.terminal import percent, printable
-from pipeline.records import Outputs
 from producers.source import Row
 
 COLOURS = ("cyan", "yellow")
@@ -36,8 +35,9 @@ class View:
         self._story = story
         self._points: deque[Point] = deque(maxlen=SHOWN_EVENTS)
 
-    def record(self, rows: list[Row], outputs: Outputs) -> None:
-        for row, (_, prediction) in zip(rows, outputs.predictions, strict=False):
+    def feed(self, rows: list[Row]) -> None:
+        (step,) = self._run.feed(rows)
+        for row, (_, prediction) in zip(rows, step.outputs.predictions, strict=False):
             event = orjson.loads(row.value)
             x, y = event["features"].values()
             self._points.append(Point(x, y, event["label"], orjson.loads(prediction)["outlier"]))

@@ -4,6 +4,7 @@ from pathlib import Path
 import orjson
 import pytest
 
+from producers.opening import SourceOptions, open_source
 from tests.support.tools import backtest_predictions, granulo, json_lines
 
 
@@ -92,3 +93,35 @@ def test_a_mistake_gets_one_plain_message(arguments, message):
     result = granulo("backtest", "uci:iris", *arguments, fails=True)
     assert (result.stdout, len(result.stderr.splitlines())) == ("", 1)
     assert message in result.stderr
+
+
+def test_the_accuracy_gate():
+    arguments = "backtest", "synthetic:new-class", "--limit", 300, "--min-accuracy"
+    assert "majority class" in granulo(*arguments, 0.7).stdout
+    assert "below 99.0%" in granulo(*arguments, 0.99, fails=True).stderr
+
+
+def test_hidden_labels_count_towards_accuracy():
+    arguments = "synthetic:new-class", "--limit", 600, "--hide-labels", 0.8
+    summary = orjson.loads(granulo("backtest", *arguments, "--json", "--predictions", "p").stdout)
+    truths = [
+        row.event["label"] for row in open_source(arguments[0], SourceOptions(limit=600)).rows
+    ]
+    right = [
+        p["prediction"] == truth
+        for p, truth in zip(json_lines(Path("p").read_text()), truths, strict=True)
+    ]
+    (model,) = summary["models"].values()
+    assert (model["scored"], model["accuracy"]) == (600, sum(right) / 600)
+    assert sum(summary["classes"].values()) == 600 - summary["hidden_labels"] < 150
+
+
+def test_a_failed_run_leaves_earlier_outputs_and_the_source_alone():
+    Path("data.csv").write_text("x,label\n1,a\n")
+    Path("out").write_text("earlier")
+    granulo("backtest", "data.csv", "--predictions", "out", "--inject", "5:no-labels", fails=True)
+    granulo("backtest", "data.csv", "--save", "./data.csv", fails=True)
+    assert {path.name: path.read_text() for path in Path().iterdir()} == {
+        "data.csv": "x,label\n1,a\n",
+        "out": "earlier",
+    }

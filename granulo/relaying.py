@@ -1,0 +1,65 @@
+"""Copying topics into the events topic, at least once."""
+
+import logging
+import os
+import signal
+import time
+import zlib
+from collections.abc import Callable
+from contextlib import closing, suppress
+
+from kafka import OffsetAndMetadata, TopicPartition
+from kafka.partitioner.default import murmur2
+
+from pipeline.cluster import ClusterSettings, plain_kafka_errors, prepare_events_topic
+from pipeline.errors import PipelineError
+from producers.publisher import Publisher
+from producers.topics import in_order_of_time, partitions_of, reader
+
+log = logging.getLogger(__name__)
+
+COMMIT_SECONDS = 1
+HASHES: dict[str, Callable[[bytes], int]] = {
+    "murmur2": lambda key: murmur2(key) & 0x7FFFFFFF,
+    "crc32": zlib.crc32,
+}
+
+
+def run_relay(
+    settings: ClusterSettings, sources: list[str], stream: str | None, partitioner: str
+) -> None:
+    """Offsets are committed only after their copies are acknowledged."""
+    events, options = settings.topic_names.events, settings.client_options()
+    if events in sources:
+        raise PipelineError(f"{events} is the events topic itself")
+    partitions, hash_of = prepare_events_topic(settings).partitions, HASHES[partitioner]
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    with (
+        plain_kafka_errors(settings),
+        closing(reader(options, group_id=f"{settings.prefix}-relay")) as consumer,
+        Publisher(options, events) as publisher,
+    ):
+        consumer.assign([tp for topic in sources for tp in partitions_of(consumer, topic)])
+        log.info("Relaying %s into %s", ", ".join(sources), events)
+        copied: dict[TopicPartition, int] = {}
+
+        def commit() -> None:
+            publisher.flush()
+            if copied:
+                consumer.commit({tp: OffsetAndMetadata(n, "", -1) for tp, n in copied.items()})
+                copied.clear()
+
+        due = time.monotonic()
+        with suppress(KeyboardInterrupt):
+            for record in in_order_of_time(consumer, ends=None):
+                if record:
+                    key = os.fsencode(stream) if stream else record.key
+                    partition = (hash_of(key) if key else record.partition) % partitions
+                    publisher.send(
+                        key, record.value or b"", partition=partition, timestamp_ms=record.timestamp
+                    )
+                    copied[TopicPartition(record.topic, record.partition)] = record.offset + 1
+                if time.monotonic() >= due:
+                    commit()
+                    due = time.monotonic() + COMMIT_SECONDS
+        commit()

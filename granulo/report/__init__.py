@@ -1,0 +1,1 @@
+"""`backtest --report`: one HTML page that needs nothing else."""

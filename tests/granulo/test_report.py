@@ -1,0 +1,60 @@
+from collections import Counter
+from html.parser import HTMLParser
+from pathlib import Path
+
+import numpy as np
+import orjson
+
+from granulo.report.changes import responses
+from granulo.report.classes import class_figures
+from tests.support.tools import granulo
+
+
+class Page(HTMLParser):
+    def __init__(self, path):
+        super().__init__()
+        self.tags, self.attributes, self.text = set(), set(), ""
+        self.feed(Path(path).read_text())
+
+    def handle_starttag(self, tag, attributes):
+        self.tags.add(tag)
+        self.attributes |= {name for name, _ in attributes}
+
+    def handle_data(self, data):
+        self.text += data
+
+
+def test_a_report_is_self_contained_and_users_names_stay_text():
+    rows = "".join(f"{i % 2 + i % 7 / 10},{('<script>', 'b&c')[i % 2]}\n" for i in range(900))
+    Path("<img>.csv").write_text("<img src=x onerror=f()>,label\n" + rows)
+    flags = "--inject", "500:swap:<script>,b&c", "--delay-labels", 3, "--hide-labels", 0.1, "--json"
+    summary = orjson.loads(granulo("backtest", "<img>.csv", *flags, "--report", "r.html").stdout)
+    page = Page("r.html")
+    assert not page.tags & {"script", "img", "link"}
+    assert not page.attributes & {"src", "href", "onerror"}
+    (model,) = summary["models"].values()
+    for expected in ("<script>", "IF <img src=x", "Known changes", f"{model['accuracy']:.1%}"):
+        assert expected in page.text
+    assert summary == orjson.loads(granulo("backtest", "<img>.csv", *flags).stdout)
+
+
+def test_a_stream_with_no_labels_has_a_report():
+    granulo("backtest", "-", "--report", "r.html", input='{"features": [1]}\n')
+    assert "No event had a label" in Page("r.html").text
+
+
+def test_detection_recovery_and_false_alarms():
+    right = np.ones(6000, bool)
+    right[1000:1200] = right[5000:] = False
+    found, false_alarms = responses(
+        [1001, 3001, 5001], [400, 1030, 1100, 4500], np.ones(6000, bool), right
+    )
+    # A window that starts 195 events after the first change has five errors, which is in tolerance.
+    assert found == [(1001, 30, 195), (3001, None, 0), (5001, None, None)]
+    assert false_alarms == 2
+
+
+def test_figures_by_class():
+    a, b = class_figures(Counter({("a", "a"): 6, ("a", "b"): 1, ("a", None): 1, ("b", "a"): 2}))
+    assert a == ("a", 8, 6 / 8, 6 / 8, 6 / 8, [6, 1, 1])
+    assert b == ("b", 2, 0, 0, 0, [2, 0, 0])

@@ -1,0 +1,24 @@
+from pathlib import Path
+
+import orjson
+
+from tests.support.tools import granulo
+
+ROWS = "temp,line,label\n" + "1000000070.5,A,ok\n1000000071.5,A,ok\n" * 3 + "1000000090,B,fault\n"
+
+
+def test_rules_from_a_saved_model_use_the_users_names_and_units():
+    Path("press.csv").write_text(ROWS)
+    settings = "--set", "models.fmm.span=10", "--set", "models.fmm.box_size=0.2"
+    granulo("backtest", "press.csv", "--model", "egnn", "--model", "fmm", *settings, "--save", "m")
+    assert granulo("rules", "m", "--model", "fmm").stdout.splitlines() == [
+        "0: IF line is A AND temp is 1000000070.5 to 1000000071.5 THEN ok (strength 6)",
+        "1: IF line is B AND temp is 1000000090 THEN fault (strength 1)",
+    ]
+    (rule,) = orjson.loads(granulo("rules", "m", "--top", 1, "--json").stdout)
+    assert [condition["feature"] for condition in rule["conditions"]] == ["line", "temp"]
+
+
+def test_a_file_that_is_no_model_is_refused():
+    Path("notes.txt").write_text("some words that are no model")
+    assert "not Granulo's state" in granulo("rules", "notes.txt", fails=True).stderr
