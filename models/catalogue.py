@@ -3,10 +3,12 @@
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
+from models.ecfmm.learner import Ecfmm
+from models.ecfmm.settings import EcfmmSettings
 from models.egnn.learner import Egnn
 from models.egnn.settings import EgnnSettings
 from models.minmax.learner import MinMax
-from models.minmax.settings import FmmSettings
+from models.minmax.settings import CfmmSettings, EfmmSettings, FmmSettings, KnefmmSettings
 from models.model import Learner, Model
 from models.settings import LearnerSettings
 
@@ -19,6 +21,10 @@ class Kind(NamedTuple):
 KINDS = {
     "egnn": Kind(EgnnSettings, Egnn),
     "fmm": Kind(FmmSettings, MinMax),
+    "efmm": Kind(EfmmSettings, MinMax),
+    "knefmm": Kind(KnefmmSettings, MinMax),
+    "cfmm": Kind(CfmmSettings, MinMax),
+    "ecfmm": Kind(EcfmmSettings, Ecfmm),
 }
 DEFAULT_MODEL = "egnn"
 

@@ -2,12 +2,14 @@
 
 import numpy as np
 
-from models.arrays import NONE, Columns, Decisions, Floats, Rule
+from models.arrays import NONE, Columns, Decisions, Rule
 from models.kernel import as_record, kernel
 from models.lookout import ScaledBatch, sample_at
-from models.minmax.boxes import Boxes, Network, Progress, measure_shortfalls, winner
+from models.minmax.boxes import Boxes, Network, Progress, has_room
+from models.minmax.cutting import Trial
 from models.minmax.learning import learn
-from models.minmax.settings import FmmSettings
+from models.minmax.matching import Match, measure, winner
+from models.minmax.settings import BoxSettings
 from models.state import Arrays, flatten, unflatten
 from models.store import Census, Store, no_planes, no_rows
 
@@ -15,24 +17,38 @@ from models.store import Census, Store, no_planes, no_rows
 class MinMax:
     """Boxes that grow to take in samples of their class. It learns from labelled events only."""
 
-    def __init__(self, settings: FmmSettings) -> None:
-        empty = Boxes(*no_planes(2), *no_rows(1), *no_rows(3, np.int64))
-        self._store = Store(empty, settings.budget + 1)
-        self._settings = as_record(settings)
+    def __init__(self, settings: BoxSettings, **changes: float) -> None:
+        self._method = as_record(settings.method(**changes))
+        empty = Boxes(*no_planes(3), *no_rows(1), *no_rows(4, np.int64))
+        self._store = Store(empty, int(self._method.budget) + 1)
         self._progress = as_record(Progress())
 
     def open_columns(self, columns: Columns) -> None:
         self._store.widen(int(columns.indices.max()) + 1)
-        for corner in (self._store.granules.low, self._store.granules.high):
-            corner[columns.indices] = np.where(columns.indicator, 0, np.nan)[:, None]
+        boxes = self._store.granules
+        for plane in (boxes.low, boxes.high, boxes.centroid):
+            plane[columns.indices] = np.where(columns.indicator, 0, np.nan)[:, None]
+        if not self._method.has_centroids:
+            self._store.granules = boxes._replace(centroid=boxes.centroid[:0].copy())
+
+    def network(self, events: int = 0) -> Network:
+        """The live state, with room for one step and, unless boxes split, for this many events."""
+        store = self._store
+        store.reserve(store.census.held + 1 + events)
+        return Network(store.granules, store.census, self._progress, self._method)
 
     def process(self, batch: ScaledBatch) -> Decisions:
-        store = self._store
-        store.reserve(len(batch.labels))
-        net = Network(store.granules, store.census, self._progress, self._settings)
-        decisions = Decisions.blank(len(batch.labels))
-        _predict_and_learn(net, batch, np.empty(store.slots), decisions)
+        events, columns = batch.low.shape
+        decisions, row = Decisions.blank(events), 0
+        while row < events:
+            net, slots = self.network(events - row), self._store.slots
+            match, trial = Match(*np.empty((2, slots))), Trial.blank(columns, slots)
+            row = _predict_and_learn(net, batch, row, match, trial, decisions)
         return decisions
+
+    def forget(self) -> None:
+        """Drop every box. Their ids are not used again."""
+        self._store.census.held = 0
 
     def rules(self) -> list[Rule]:
         b = self._store.granules
@@ -62,14 +78,18 @@ class MinMax:
 
 @kernel
 def _predict_and_learn(
-    net: Network, batch: ScaledBatch, shortfall: Floats, decisions: Decisions
-) -> None:
-    for row in range(len(batch.labels)):
+    net: Network, batch: ScaledBatch, start: int, match: Match, trial: Trial, decisions: Decisions
+) -> int:
+    """Returns the row at which it stopped, which is early if the boxes need more room."""
+    for row in range(start, len(batch.labels)):
+        if not has_room(net):
+            return row
         sample = sample_at(batch, row)
-        measure_shortfalls(net, sample, shortfall)
-        best = winner(net, sample, shortfall)
+        measure(net, sample, match)
+        best = winner(net, sample, match)
         if best != NONE:
             decisions.label[row] = net.boxes.label[best]
             decisions.granule[row] = net.boxes.id[best]
         if sample.label >= 0:
-            learn(net, sample, shortfall)
+            learn(net, sample, match, trial)
+    return len(batch.labels)

@@ -1,78 +1,109 @@
-"""How one labelled sample changes the boxes: expansion, overlap test, contraction."""
+"""How one labelled sample changes the boxes: a box takes it in, or it gets one of its own."""
 
 import numpy as np
 
-from models.arrays import NONE, Floats
+from models.arrays import NONE
 from models.kernel import kernel
-from models.lookout import Sample, per_span
-from models.minmax.boxes import Network, add, remove
+from models.lookout import Sample
+from models.minmax.boxes import Network, add_sample
+from models.minmax.centroids import absorb_enclosed, blend, spin_off_strays
+from models.minmax.cutting import Trial, cut_rivals
+from models.minmax.expansion import can_expand, expand, grown_side
+from models.minmax.matching import Match, best_of_class
 from models.minmax.overlap import separate
-from models.store import first_least
 
 
 @kernel
-def learn(net: Network, sample: Sample, shortfall: Floats) -> None:
-    boxes = net.boxes
+def learn(net: Network, sample: Sample, match: Match, trial: Trial) -> None:
+    """`match` must be the sample's own, and is used up."""
     net.progress.step += 1
-    slot = _best_of_class(net, sample.label, shortfall)
-    if slot == NONE or not (shortfall[slot] == 0 or _can_expand(net, slot, sample)):
-        add(net, sample)
-        _keep_budget(net)
+    cost = match.shortfall
+    slot = best_of_class(net, sample.label, cost)
+    if slot != NONE and cost[slot] == 0:
+        _take_inside(net, slot, sample)
         return
 
-    boxes.samples[slot] += 1
-    boxes.active_at[slot] = net.progress.step
-    if _expand(net, slot, sample):
-        for other in range(net.census.held):
-            if boxes.label[other] != sample.label:
-                separate(boxes, slot, other, sample)
+    if net.method.has_centroids:
+        _add_distance_weights(net, sample, match)
+    for _ in range(net.method.candidates):
+        slot = best_of_class(net, sample.label, cost)
+        if slot == NONE:
+            break
+        if can_expand(net, slot, sample) and _take_outside(net, slot, sample, trial):
+            return
+        cost[slot] = np.inf
+    add_sample(net, sample)
 
 
 @kernel
-def _best_of_class(net: Network, label: int, shortfall: Floats) -> int:
-    best, least = NONE, np.inf
-    for slot in range(net.census.held):
-        if net.boxes.label[slot] == label and shortfall[slot] < least:
-            best, least = slot, shortfall[slot]
-    return best
+def _add_distance_weights(net: Network, sample: Sample, match: Match) -> None:
+    """Turn the shortfalls of the sample's class into 1 − B + D/ΣD (eq. 22)."""
+    labels, total, known = net.boxes.label[: net.census.held], 0.0, 0
+    for value in sample.low:
+        known += not np.isnan(value)
+    for slot, label in enumerate(labels):
+        if label == sample.label:
+            total += np.sqrt(match.distance[slot])
+    for slot, label in enumerate(labels):
+        if label == sample.label:
+            weight = np.sqrt(match.distance[slot]) / total if total else 0.0
+            match.shortfall[slot] = match.shortfall[slot] / (2 * known) + weight
 
 
 @kernel
-def _grown_side(net: Network, slot: int, column: int, sample: Sample) -> tuple[float, float]:
-    """Eq. 4."""
-    low = np.fmin(net.boxes.low[column, slot], sample.low[column])
-    high = np.fmax(net.boxes.high[column, slot], sample.high[column])
-    return low, high
+def _count(net: Network, slot: int) -> None:
+    net.boxes.samples[slot] += 1
+    net.boxes.active_at[slot] = net.progress.step
 
 
 @kernel
-def _can_expand(net: Network, slot: int, sample: Sample) -> bool:
-    """The grown box's mean side must be within the size limit (eq. 3)."""
-    total, sides = 0.0, 0
-    for column in range(len(sample.low)):
-        low, high = _grown_side(net, slot, column, sample)
-        if high > low and sample.span[column] == 0:
-            return False  # nothing says yet how large a step this is
-        if not np.isnan(low):
-            total += (high - low) * per_span(sample, column)
-            sides += 1
-    return total <= sides * net.settings.box_size
+def _take_inside(net: Network, slot: int, sample: Sample) -> None:
+    boxes = net.boxes
+    _count(net, slot)
+    for column, centroids in enumerate(boxes.centroid):
+        low, high = boxes.low[column, slot], boxes.high[column, slot]
+        share = 1 / boxes.samples[slot]
+        centroids[slot] = blend(centroids[slot], sample.middle[column], share, low, high)
 
 
 @kernel
-def _expand(net: Network, slot: int, sample: Sample) -> bool:
-    """Returns whether the box changed."""
-    boxes, changed = net.boxes, False
-    for column in range(len(sample.low)):
-        low, high = _grown_side(net, slot, column, sample)
-        if not np.isnan(low) and (low, high) != (boxes.low[column, slot], boxes.high[column, slot]):
-            boxes.low[column, slot], boxes.high[column, slot] = low, high
-            changed = True
-    return changed
+def _take_outside(net: Network, slot: int, sample: Sample, trial: Trial) -> bool:
+    """Grow the box and clear it of its rivals. Only CFMM can refuse, and then nothing changes."""
+    if not net.method.has_centroids:
+        _count(net, slot)
+        expand(net.boxes, slot, sample)
+        separate(net, slot, sample)
+        return True
+
+    _grow_on_trial(net, slot, sample, trial)
+    if not cut_rivals(net, slot, sample, trial):
+        return False
+    _commit(net, slot, trial)
+    spin_off_strays(net, sample, trial.changed)
+    if net.method.absorb:
+        absorb_enclosed(net, trial.changed)
+    return True
 
 
 @kernel
-def _keep_budget(net: Network) -> None:
-    if net.census.held > net.settings.budget:
-        remove(net, first_least(net.boxes.active_at, net.census.held))
-        net.census.evicted += 1
+def _grow_on_trial(net: Network, slot: int, sample: Sample, trial: Trial) -> None:
+    share = 1 / (net.boxes.samples[slot] + 1)
+    for column, value in enumerate(sample.middle):
+        low, high = grown_side(net.boxes, slot, column, sample)
+        trial.low[column], trial.high[column] = low, high
+        trial.centroid[column] = blend(net.boxes.centroid[column, slot], value, share, low, high)
+
+
+@kernel
+def _commit(net: Network, slot: int, trial: Trial) -> None:
+    boxes = net.boxes
+    for rival in range(net.census.held):
+        if trial.changed[rival]:
+            column, side = trial.cut_column[rival], (trial.cut_low[rival], trial.cut_high[rival])
+            trial.changed[rival] = side != (boxes.low[column, rival], boxes.high[column, rival])
+            boxes.low[column, rival], boxes.high[column, rival] = side
+    for column, centroid in enumerate(trial.centroid):
+        boxes.low[column, slot], boxes.high[column, slot] = trial.low[column], trial.high[column]
+        boxes.centroid[column, slot] = centroid
+    trial.changed[slot] = True
+    _count(net, slot)

@@ -1,0 +1,43 @@
+"""The latest labelled events, kept for the next fit."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from models.arrays import NONE, Columns, Floats, Ints
+from models.state import padded
+
+
+class Window(NamedTuple):
+    """A ring, so that an event changes little of the stored state."""
+
+    low: Floats
+    high: Floats
+    labels: Ints  # NONE in a row that is still empty
+    added: Ints  # a single count
+
+    @classmethod
+    def empty(cls, rows: int, columns: int) -> "Window":
+        low, high = np.zeros((2, rows, columns))
+        return cls(low, high, np.full(rows, NONE), np.zeros((), np.int64))
+
+    def add(self, low: Floats, high: Floats, labels: Ints) -> None:
+        size = len(self.labels)
+        rows = (self.added + np.arange(len(labels)))[-size:] % size
+        self.low[rows], self.high[rows] = low[-size:], high[-size:]
+        self.labels[rows] = labels[-size:]
+        self.added[...] += len(labels)
+
+    def events(self) -> tuple[Floats, Floats, Ints]:
+        """Oldest first."""
+        rows = np.roll(np.arange(len(self.labels)), -int(self.added))
+        rows = rows[self.labels[rows] != NONE]
+        return self.low[rows], self.high[rows], self.labels[rows]
+
+    def with_columns(self, columns: Columns, width: int, rows: int) -> "Window":
+        low, high, labels = self.events()
+        low, high = padded(low, width, axis=1), padded(high, width, axis=1)
+        low[:, columns.indices] = high[:, columns.indices] = np.where(columns.indicator, 0, np.nan)
+        window = Window.empty(rows, width)
+        window.add(low, high, labels)
+        return window
