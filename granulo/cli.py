@@ -9,6 +9,7 @@ from granulo.commands.demo import demo
 from granulo.commands.export import export
 from granulo.commands.produce import produce
 from granulo.commands.relay import relay
+from granulo.commands.reproduce import reproduce
 from granulo.commands.reset import reset
 from granulo.commands.rules import rules
 from granulo.commands.sources import sources
@@ -21,7 +22,20 @@ from producers.source import SourceError
 
 
 @click.group(
-    commands=[backtest, demo, export, produce, relay, reset, rules, sources, streams, tail, worker],
+    commands=[
+        backtest,
+        demo,
+        export,
+        produce,
+        relay,
+        reproduce,
+        reset,
+        rules,
+        sources,
+        streams,
+        tail,
+        worker,
+    ],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 @click.version_option(package_name="granulo")

@@ -17,6 +17,7 @@ from pydantic_settings import (
 
 from granulo.options import Flags
 from pipeline.errors import PipelineError
+from pipeline.security import SECRETS
 from pipeline.settings import explain
 from pipeline.worker.settings import WorkerSettings
 
@@ -62,6 +63,11 @@ def _given(flags: Flags) -> dict[str, Any]:
     for assignment in flags.get("assignments", ()):
         name, equals, value = assignment.partition("=")
         *sections, setting = name.split(".", 1 if name.startswith(NAMED_BY_USERS) else 2)
+        if name.startswith("security.") and setting in SECRETS:
+            raise PipelineError(
+                f"Other users can see a command line. Give {name} in the variable "
+                f"GRANULO_SECURITY__{setting.upper()}, or name a file in {name}_file."
+            )
         level = given
         for section in sections:
             level = level.setdefault(section, {}) if isinstance(level, dict) else level

@@ -11,6 +11,7 @@ from kafka.errors import KafkaError, KafkaTimeoutError, TopicAlreadyExistsError
 from pydantic import Field, PositiveInt, field_validator
 
 from pipeline.errors import PipelineError
+from pipeline.security import Security
 from pipeline.settings import Names, Section
 
 log = logging.getLogger(__name__)
@@ -47,6 +48,7 @@ class ClusterSettings(Section):
     broker: Names = Field(default=["localhost:9092"], min_length=1)
     prefix: TopicName = "granulo"
     topics: TopicSettings = TopicSettings()
+    security: Security = Security()
 
     @field_validator("broker")
     @classmethod
@@ -73,7 +75,8 @@ class ClusterSettings(Section):
 
     def client_options(self) -> dict[str, Any]:
         """For any of kafka-python's clients."""
-        return {"bootstrap_servers": self.broker, "bootstrap_timeout_ms": CONNECT_SECONDS * 1000}
+        where = {"bootstrap_servers": self.broker, "bootstrap_timeout_ms": CONNECT_SECONDS * 1000}
+        return where | self.security.client_options()
 
 
 class Topic(NamedTuple):

@@ -10,9 +10,11 @@ from contextlib import AsyncExitStack, suppress
 from typing import Any
 
 import faust
+from faust.types.auth import CredentialsT
 
 from pipeline.cluster import Topic, prepare_topics
 from pipeline.errors import PipelineError
+from pipeline.security import Security
 from pipeline.warm_up import warm_up
 from pipeline.worker.faust_internals import BatchingApp, Fetch
 from pipeline.worker.http import serve_metrics
@@ -92,6 +94,7 @@ def _create_app(settings: WorkerSettings, datadir: str) -> faust.App:
     return BatchingApp(
         settings.prefix,  # names the consumer group
         broker=[f"kafka://{address}" for address in settings.broker],
+        broker_credentials=_credentials(settings.security),
         datadir=datadir,
         store="memory://",
         key_serializer="raw",
@@ -110,6 +113,19 @@ def _create_app(settings: WorkerSettings, datadir: str) -> faust.App:
         stream_buffer_maxsize=QUEUED_FETCHES,
         stream_recovery_delay=0.0,
         stream_wait_empty=False,
+    )
+
+
+def _credentials(security: Security) -> CredentialsT | None:
+    context = security.tls_context()
+    if security.username is None:
+        return faust.SSLCredentials(context) if context else None
+    # Faust uses TLS with SASL only if the context is inside the credentials.
+    return faust.SASLCredentials(
+        username=security.username,
+        password=security.secret("password"),
+        mechanism=security.mechanism,
+        ssl_context=context,
     )
 
 
