@@ -11,12 +11,13 @@ from kafka.errors import KafkaError, KafkaTimeoutError, TopicAlreadyExistsError
 from pydantic import Field, PositiveInt, field_validator
 
 from pipeline.errors import PipelineError
+from pipeline.handshake import check_handshake
 from pipeline.security import Security
 from pipeline.settings import Names, Section
 
 log = logging.getLogger(__name__)
 
-CONNECT_SECONDS = 8
+CONNECT_SECONDS = 6
 CHANGELOG_CONFIG = {
     "cleanup.policy": "compact",
     # The open segment is never compacted, and recovery has to read all of it.
@@ -90,9 +91,10 @@ def plain_kafka_errors(settings: ClusterSettings) -> Iterator[None]:
     try:
         yield
     except KafkaTimeoutError as error:
+        check_handshake(settings.broker[0], settings.security)
         raise PipelineError(
-            f"Kafka at {brokers} does not answer. Check that it is running, "
-            "or give its address with --broker HOST:PORT."
+            f"Kafka at {brokers} does not answer. Check that it is running and whether it needs "
+            "the security settings, or give its address with --broker HOST:PORT."
         ) from error
     except KafkaError as error:
         raise PipelineError(f"Kafka at {brokers} refused a request: {error}") from error
@@ -100,6 +102,7 @@ def plain_kafka_errors(settings: ClusterSettings) -> Iterator[None]:
 
 @contextmanager
 def _admin(settings: ClusterSettings) -> Iterator[KafkaAdminClient]:
+    check_handshake(settings.broker[0], settings.security)
     with (
         plain_kafka_errors(settings),
         closing(KafkaAdminClient(**settings.client_options())) as admin,
