@@ -18,6 +18,7 @@ from models.arrays import Columns
 from pipeline.errors import over_limit, quoted
 from pipeline.events import Features, too_long
 from pipeline.settings import FeatureType, ProcessorSettings
+from pipeline.usual_events import UsualDecoder, usual_decoder
 from pipeline.values import Value, parse_value
 
 Row = Sequence[float]
@@ -46,6 +47,7 @@ class FeatureSpace:
         self._settings = settings
         self._features: dict[str, Feature] = {}
         self._plain_getter: Callable[[Features], Row] | None = None
+        self.decode_usual: UsualDecoder | None = None
         self.columns: list[Column] = []
         self.crowded_out = 0  # categories that lost their column, or found none
 
@@ -54,7 +56,7 @@ class FeatureSpace:
         return {name: feature.type for name, feature in self._features.items()}
 
     def plain_row(self, features: Features) -> Row | None:
-        """The fast path: the row, if the event has just the known features, all plain numbers."""
+        """The row, if the event has just the known features, all plain numbers."""
         if self._plain_getter is None or len(features) != len(self.columns):
             return None
         try:
@@ -124,7 +126,7 @@ class FeatureSpace:
                     low[index] = high[index] = category == value
             elif value is not None:
                 low[columns[""]], high[columns[""]] = value
-        return low, high
+        return low, low if high == low else high
 
     def document(self) -> dict[str, Any]:
         features = {name: asdict(feature) for name, feature in self._features.items()}
@@ -160,9 +162,12 @@ class FeatureSpace:
         feature.type = "number" if column.category is None else "category"
 
     def _choose_fast_path(self) -> None:
+        names, settings = tuple(column.feature for column in self.columns), self._settings
         # With one name, itemgetter gives no tuple.
-        is_plain = len(self.columns) > 1 and all(c.category is None for c in self.columns)
-        self._plain_getter = itemgetter(*(c.feature for c in self.columns)) if is_plain else None
+        is_plain = len(names) > 1 and all(column.category is None for column in self.columns)
+        self._plain_getter = itemgetter(*names) if is_plain else None
+        is_usual = is_plain and settings.fields is None and len(names) <= settings.limits.features
+        self.decode_usual = usual_decoder(names, settings.limits) if is_usual else None
 
 
 def for_models(opened: dict[int, Column]) -> Columns:

@@ -1,12 +1,10 @@
 """Rows that a stream has accepted, gathered so that its models can take them as one batch."""
 
-from bisect import bisect_right
-from functools import cached_property
 from itertools import chain
 
 import numpy as np
 
-from models.arrays import Batch, Floats
+from models.arrays import Batch
 from pipeline.events import EventId
 from pipeline.features import Row
 from pipeline.panel import Joins
@@ -15,42 +13,32 @@ from pipeline.records import InputRecord
 
 class Pending:
     def __init__(self) -> None:
-        self.events = 0  # the stream's count after the last row, set when the batch is run
-        self.low: list[Row] = []
-        self.high: list[Row] = []
-        self.labels: list[int] = []
         self.records: list[InputRecord] = []
         self.ids: list[EventId | None] = []
         self.joins = Joins({}, {})
         self.new_classes: dict[int, str] = {}  # by row
+        self._low: list[Row] = []
+        self._high: dict[int, Row] = {}  # of the rows that may have an interval
+        self._labels: list[int] = []
 
     def __len__(self) -> int:
-        return len(self.labels)
+        return len(self._labels)
 
     def add(
         self, record: InputRecord, event_id: EventId | None, low: Row, high: Row, label: int
     ) -> None:
+        if high is not low:
+            self._high[len(self._labels)] = high
         self.records.append(record)
         self.ids.append(event_id)
-        self.low.append(low)
-        self.high.append(high)
-        self.labels.append(label)
-
-    def event_number(self, row: int) -> int:
-        """How many events the stream had had by this row, which may be a late label."""
-        later_labels = len(self._label_rows) - bisect_right(self._label_rows, row)
-        return self.events - (len(self) - 1 - row - later_labels)
-
-    @cached_property
-    def _label_rows(self) -> list[int]:
-        return list(self.joins.labelled)
+        self._low.append(low)
+        self._labels.append(label)
 
     def batch(self, classes: int) -> Batch:
-        low = _matrix(self.low)
-        high = low if self.high == self.low else _matrix(self.high)
-        return Batch(low, high, np.array(self.labels, np.int64), classes)
-
-
-def _matrix(rows: list[Row]) -> Floats:
-    shape = len(rows), len(rows[0])
-    return np.fromiter(chain.from_iterable(rows), np.float64, shape[0] * shape[1]).reshape(shape)
+        shape = len(self._low), len(self._low[0])
+        values = chain.from_iterable(self._low)
+        low = high = np.fromiter(values, np.float64, shape[0] * shape[1]).reshape(shape)
+        if self._high:
+            high = low.copy()
+            high[list(self._high)] = list(self._high.values())
+        return Batch(low, high, np.array(self._labels, np.int64), classes)

@@ -58,9 +58,12 @@ class Processor:
                 self._reset(record, outputs)
                 continue
             key = record.key if by_key else None
+            stream = touched.get(key)
+            if stream and stream.accept_usual(record):
+                continue
             try:
                 event = decode_event(record.value, limits, fields)
-                if stream := touched.get(key):
+                if stream:
                     stream.accept(record, event, outputs)
                 else:
                     stream = self._stream_for(key)

@@ -1,20 +1,22 @@
 """From a batch's results to prediction and alert records."""
 
-from collections.abc import Iterator
-from operator import itemgetter
+from collections.abc import Iterable, Iterator
+from itertools import repeat
+from operator import attrgetter, itemgetter
 from typing import Any, NamedTuple
 
-import numpy as np
-import orjson
+import msgspec
 
 from models.arrays import NONE
 from models.drift.monitor import Drift, Move
+from pipeline.events import EventId
 from pipeline.features import Column
 from pipeline.panel import Verdict
 from pipeline.pending import Pending
-from pipeline.records import KeyAndValue
+from pipeline.records import KeyAndValue, Trace
 
 DECIMALS = 4
+ENCODER = msgspec.json.Encoder()  # orjson would keep 4 kB of memory for each short record
 
 
 class Names(NamedTuple):
@@ -27,45 +29,51 @@ class Names(NamedTuple):
     columns: list[Column]
 
 
-def predictions(names: Names, pending: Pending, verdict: Verdict) -> list[KeyAndValue]:
-    stream, partition, model = names.stream, names.partition, names.models[0]
-    answers, repeats = verdict.published, pending.joins.labelled
+class Prediction(msgspec.Struct, gc=False):
+    """A record of the predictions topic."""
+
+    stream: str
+    id: EventId | None
+    partition: int
+    offset: int
+    model: str
+    prediction: str | None
+    confidence: float  # NaN is written as null
+    granule: int | None
+    outlier: bool
+    outlier_score: float
+
+
+def predictions(names: Names, pending: Pending, verdict: Verdict) -> Iterable[KeyAndValue]:
+    """Built column by column, so that no Python code runs for each event."""
+    answers, records = verdict.published, pending.records
     classes = [*names.classes, None]  # NONE is -1
-    rows = zip(
-        pending.records,
+    granules = answers.granule.tolist()
+    rows = map(
+        Prediction,
+        repeat(names.stream),
         pending.ids,
-        answers.label.tolist(),
-        answers.confidence.round(DECIMALS).tolist(),  # orjson writes NaN as null
-        answers.granule.tolist(),
+        repeat(names.partition),
+        map(attrgetter("offset"), records),
+        repeat(names.models[0]),
+        map(classes.__getitem__, answers.label.tolist()),
+        answers.confidence.round(DECIMALS).tolist(),
+        map({NONE: None}.get, granules, granules),
         answers.outlier.tolist(),
         answers.outlier_score.round(DECIMALS).tolist(),
-        strict=True,
     )
-    return [
-        (
-            record.key,
-            orjson.dumps(
-                {
-                    "stream": stream,
-                    "id": event_id,
-                    "partition": partition,
-                    "offset": record.offset,
-                    "model": model,
-                    "prediction": classes[label],
-                    "confidence": confidence,
-                    "granule": granule if granule >= 0 else None,
-                    "outlier": outlier,
-                    "outlier_score": score,
-                }
-            ),
-        )
-        for row, (record, event_id, label, confidence, granule, outlier, score) in enumerate(rows)
-        if row not in repeats
-    ]
+    encoded = zip(map(attrgetter("key"), records), map(ENCODER.encode, rows), strict=True)
+    if late_labels := pending.joins.labelled:
+        return (record for row, record in enumerate(encoded) if row not in late_labels)
+    return encoded
 
 
-def alerts(names: Names, pending: Pending, verdict: Verdict) -> Iterator[KeyAndValue]:
-    for row, kind, details in sorted(_alerts(names, pending, verdict), key=itemgetter(0)):
+def alerts(names: Names, pending: Pending, verdict: Verdict, trace: Trace) -> Iterator[KeyAndValue]:
+    found = sorted(_alerts(names, pending, verdict), key=itemgetter(0))
+    if not found:
+        return
+    events = trace.events_so_far()
+    for row, kind, details in found:
         record = pending.records[row]
         alert = {
             "type": kind,
@@ -73,15 +81,15 @@ def alerts(names: Names, pending: Pending, verdict: Verdict) -> Iterator[KeyAndV
             "id": pending.ids[row],
             "partition": names.partition,
             "offset": record.offset,
-            "event": pending.event_number(row),
+            "event": int(events[row]),
         }
-        yield record.key, orjson.dumps(alert | details)
+        yield record.key, ENCODER.encode(alert | details)
 
 
 def _alerts(
     names: Names, pending: Pending, verdict: Verdict
 ) -> Iterator[tuple[int, str, dict[str, Any]]]:
-    for row in np.flatnonzero(verdict.published.outlier).tolist():
+    for row in verdict.published.outlier.nonzero()[0].tolist():
         score = float(verdict.published.outlier_score[row].round(DECIMALS))
         yield row, "outlier", {"model": names.models[0], "outlier_score": score}
     for row, label in pending.new_classes.items():

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple, Protocol
 
+import msgspec
 import numpy as np
-import orjson
 
 from models.arrays import Ints
 from pipeline.errors import Cause, RefusedError
@@ -60,11 +60,15 @@ class Trace(NamedTuple):
     def count_events(self) -> int:
         return len(self.records) - len(self.repeats)
 
-    def event_numbers(self) -> Ints:
-        """Of the event that each row is about, from 1."""
+    def events_so_far(self) -> Ints:
+        """How many events the stream had had by each row."""
         is_new = np.ones(len(self.records), np.int64)
         is_new[list(self.repeats)] = 0
-        numbers: Ints = self.events - self.count_events() + is_new.cumsum()
+        return np.cumsum(is_new) + (self.events - self.count_events())
+
+    def event_numbers(self) -> Ints:
+        """Of the event that each row is about, from 1."""
+        numbers = self.events_so_far()
         numbers[list(self.repeats)] = list(self.repeats.values())
         return numbers
 
@@ -84,7 +88,7 @@ class Outputs:
 
     def note_reset(self, stream: str, partition: int, record: InputRecord) -> None:
         alert = {"type": "reset", "stream": stream, "partition": partition, "offset": record.offset}
-        self.alerts.append((record.key, orjson.dumps(alert)))
+        self.alerts.append((record.key, msgspec.json.encode(alert)))
 
     def refuse(self, partition: int, record: InputRecord, refusal: RefusedError) -> None:
         value = record.value or b""
@@ -99,5 +103,5 @@ class Outputs:
             "truncated": len(value) > DEAD_LETTER_VALUE_BYTES,
         }
         key = record.key and record.key[:DEAD_LETTER_KEY_BYTES]
-        self.dead_letters.append((key, orjson.dumps(letter)))
+        self.dead_letters.append((key, msgspec.json.encode(letter)))
         self.refusals[refusal.cause] += 1

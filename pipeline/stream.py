@@ -1,6 +1,7 @@
 """One stream: its features, classes, models and waiting events."""
 
 import orjson
+from msgspec.structs import astuple
 
 from models.arrays import UNLABELLED, WITHHELD
 from pipeline import publishing
@@ -40,6 +41,24 @@ class Stream:
         self._pending = Pending()
         self.measure()
 
+    def accept_usual(self, record: InputRecord) -> bool:
+        """Take the record if it is an event like the last ones, of a known class."""
+        decode, value = self.space.decode_usual, record.value
+        if decode is None or value is None or len(value) > self._limits.record_bytes:
+            return False
+        try:
+            event = decode(value)
+        except ValueError:
+            return False
+        label = self.classes.get(str(event.label))
+        if label is None:
+            return False
+        row = event.features if type(event.features) is tuple else astuple(event.features)
+        self._pending.add(record, event.id, row, row, label)
+        self.events += 1
+        self.last_offset = record.offset
+        return True
+
     def accept(self, record: InputRecord, event: Event, outputs: Outputs) -> None:
         if event.features is None:
             self._accept_late_label(record, event)
@@ -56,16 +75,16 @@ class Stream:
         if not self._pending:
             return
         pending, self._pending = self._pending, Pending()
-        pending.events = self.events
         batch, classes = pending.batch(len(self.classes)), list(self.classes)
         verdict = self.panel.process(batch, pending.joins)
         models = [member.name for member in self.panel.members]
         names = Names(self.name, self.partition, models, classes, self.space.columns)
-        outputs.predictions += publishing.predictions(names, pending, verdict)
-        outputs.alerts += publishing.alerts(names, pending, verdict)
         repeats = {row: waiting.number for row, waiting in pending.joins.labelled.items()}
         scored = (self.panel.predictors, classes, verdict.guesses, batch.labels)
-        outputs.traces.append(Trace(pending.records, *scored, self.events, repeats))
+        trace = Trace(pending.records, *scored, self.events, repeats)
+        outputs.predictions += publishing.predictions(names, pending, verdict)
+        outputs.alerts += publishing.alerts(names, pending, verdict, trace)
+        outputs.traces.append(trace)
 
     def line_up(self, specs: list[ModelSpec]) -> None:
         """Reorder, add and drop models. Those that stay keep all that they have learned."""

@@ -1,5 +1,6 @@
-"""Compiling the kernels ahead of the first event."""
+"""Making the process ready for its first event."""
 
+import gc
 import logging
 
 from numba.core import event
@@ -9,6 +10,8 @@ from pipeline.records import Record
 from pipeline.settings import ProcessorSettings
 
 log = logging.getLogger(__name__)
+
+YOUNG_OBJECTS = 50_000  # between two garbage collections
 
 
 class _Announcer(event.Listener):
@@ -28,3 +31,6 @@ def warm_up(settings: ProcessorSettings) -> None:
     chosen = ProcessorSettings(model=settings.model, models=settings.models, preset=settings.preset)
     with event.install_listener("numba:compile", _Announcer()):
         Processor(chosen).process([Record(0, None, b'{"features": [0, 1], "label": "a"}')])
+    # Batches make many short-lived objects and no cycles, and numba has left a great many others.
+    gc.freeze()
+    gc.set_threshold(YOUNG_OBJECTS)

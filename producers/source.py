@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Literal, NamedTuple
 
-import orjson
+import msgspec
 
 Event = dict[str, Any]
 
@@ -31,7 +31,7 @@ class Row(NamedTuple):
 
     @property
     def value(self) -> bytes:
-        return self.event if isinstance(self.event, bytes) else orjson.dumps(self.event)
+        return self.event if isinstance(self.event, bytes) else msgspec.json.encode(self.event)
 
 
 class Damaged(NamedTuple):

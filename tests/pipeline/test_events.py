@@ -43,14 +43,18 @@ REFUSED = [
     (GOOD | {"label": LONG}, "label is too long"),
     (GOOD | {"id": 1.5}, "id must be"),
     (GOOD | {"id": LONG}, "id is too long"),
+    (GOOD | {"features": {"x": -1e31, "y": 1}}, "limits.magnitude"),
+    (GOOD | {"features": {"x": True, "y": 1}}, "feature 'x' must be a number"),
+    (orjson.dumps(GOOD) + b" " * 1_000_000, "limits.record_bytes"),
+    (orjson.dumps(GOOD)[:-1] + b', "id": 99999999999999999999999}', "id must be"),
+    (orjson.dumps(GOOD)[:-1] + b', "id": "\xff"}', "not valid JSON"),
 ]
 
 
 @pytest.mark.parametrize(("bad", "reason"), REFUSED, ids=range(len(REFUSED)))
 def test_a_bad_record_is_dead_lettered_and_changes_nothing(bad, reason):
-    driver = Driver().send(GOOD)
+    driver = Driver().send(GOOD, bad)
     before = driver.snapshot()
-    driver.send(bad)
     assert [letter["offset"] for letter in driver.dead_letters] == [1]
     assert reason in driver.dead_letters[0]["reason"]
 
@@ -126,3 +130,28 @@ def test_any_record_is_answered_or_refused(records):
         is_late_label = isinstance(record, dict) and record.get("features") is None
         assert offset in answered or is_late_label
     assert all(0 <= prediction["outlier_score"] <= 1 for prediction in driver.predictions)
+
+
+NUMBER = (
+    st.integers(-(2**63), 2**63 - 1) | st.floats(-2e30, 2e30) | st.sampled_from([True, "1", None])
+)
+NEARLY_USUAL = st.fixed_dictionaries(
+    {
+        "features": st.lists(NUMBER, min_size=1, max_size=3)
+        | st.fixed_dictionaries({"x2": NUMBER, "x1": NUMBER}, optional={"x3": NUMBER}),
+        "label": st.sampled_from(["1", 1, 1.0, " 1", True, "2", "", None]),
+    },
+    optional={"id": st.sampled_from(["", "a", 5, 5.0, None]), "ts": JSON, "other": JSON},
+)
+
+
+@settings(max_examples=200)
+@given(st.lists(NEARLY_USUAL, max_size=5))
+def test_the_fast_path_agrees_with_the_general_one(events):
+    """A stream's first record in a batch always takes the general path."""
+    first, singly = {"features": [1, 2], "label": "1"}, Driver()
+    for event in (first, *events):
+        singly.send(event)
+    batched = Driver().send(first, *events)
+    assert (batched.predictions, batched.dead_letters) == (singly.predictions, singly.dead_letters)
+    assert batched.snapshot() == singly.snapshot()
