@@ -4,8 +4,8 @@ import os
 import secrets
 import sys
 import time
-from collections.abc import Callable, Sequence
-from contextlib import ExitStack, closing
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
@@ -30,6 +30,21 @@ class Timing(NamedTuple):
         return self.events / self.cpu_seconds
 
 
+class Run(NamedTuple):
+    sink: str
+    processes: list[psutil.Process]
+    log: Path
+
+    def is_alive(self) -> bool:
+        """True, or else it raises."""
+        if any(process.status() == psutil.STATUS_ZOMBIE for process in self.processes):
+            raise RuntimeError(f"a contender stopped:\n{self.log.read_text()[-3000:]}")
+        return True
+
+    def cpu(self) -> float:
+        return sum(sum(process.cpu_times()[:2]) for process in self.processes)
+
+
 def worker(*flags: str) -> Command:
     return lambda broker, source, sink: [
         *(sys.executable, "-m", "granulo", "worker", "--broker", broker, "--prefix", sink),
@@ -46,6 +61,7 @@ class Contest:
     def __init__(self, broker: str, folder: Path, partitions: int = 1) -> None:
         self.broker, self._folder, self._partitions = broker, folder, partitions
         self.source = self.new_topic()
+        self._consumer = KafkaConsumer(bootstrap_servers=broker, allow_auto_create_topics=False)
 
     def new_topic(self) -> str:
         name = f"bench-{secrets.token_hex(4)}"
@@ -55,36 +71,42 @@ class Contest:
             )
         return name
 
-    def time(self, command: Command, seconds: float, warm_up: int = 1, copies: int = 1) -> Timing:
-        """From when `warm_up` outputs are out, for `seconds` or until the backlog runs low."""
+    def size(self, topic: str) -> int:
+        partitions = [TopicPartition(topic, number) for number in range(self._partitions)]
+        return sum(self._consumer.end_offsets(partitions).values())
+
+    @contextmanager
+    def started(self, command: Command, outputs: int = 1, copies: int = 1) -> Iterator[Run]:
+        """Yields once that many outputs are out."""
         sink = self.new_topic()
+        log = self._folder / f"{sink}.log"
         with ExitStack() as stack:
-            consumer = stack.enter_context(closing(KafkaConsumer(bootstrap_servers=self.broker)))
-            log = self._folder / f"{sink}.log"
-            started = [
+            stack.callback(self._delete, sink)
+            launches = (
                 running(
                     command(self.broker, self.source, sink), log, cwd=self._folder, env=ENVIRONMENT
                 )
                 for _ in range(copies)
-            ]
-            processes = [psutil.Process(stack.enter_context(each).pid) for each in started]
-
-            def size(topic: str) -> int:
-                if any(process.status() == psutil.STATUS_ZOMBIE for process in processes):
-                    raise RuntimeError(f"a contender stopped:\n{log.read_text()[-3000:]}")
-                partitions = [TopicPartition(topic, p) for p in range(self._partitions)]
-                return sum(consumer.end_offsets(partitions).values())
-
-            backlog = size(self.source)
-            wait_for(lambda: size(sink) >= warm_up, "the first outputs", seconds=600)
-            first, began, cpu_before, peak = size(sink), time.monotonic(), _cpu(processes), 0
-            while time.monotonic() - began < seconds and size(sink) < 0.97 * backlog:
-                peak = max(peak, sum(process.memory_info().rss for process in processes))
-                time.sleep(0.1)
-            return Timing(
-                size(sink) - first, time.monotonic() - began, _cpu(processes) - cpu_before, peak
             )
+            run = Run(
+                sink, [psutil.Process(stack.enter_context(each).pid) for each in launches], log
+            )
+            wait_for(lambda: run.is_alive() and self.size(sink) >= outputs, "outputs", seconds=600)
+            yield run
 
+    def time(self, command: Command, seconds: float, warm_up: int = 1, copies: int = 1) -> Timing:
+        """From when `warm_up` outputs are out, for `seconds` or until the backlog runs low."""
+        most = 0.97 * self.size(self.source)
+        with self.started(command, warm_up, copies) as run:
+            first, began, cpu_before, peak = self.size(run.sink), time.monotonic(), run.cpu(), 0
+            while (
+                run.is_alive() and time.monotonic() - began < seconds and self.size(run.sink) < most
+            ):
+                peak = max(peak, sum(process.memory_info().rss for process in run.processes))
+                time.sleep(0.25)
+            events = self.size(run.sink) - first
+            return Timing(events, time.monotonic() - began, run.cpu() - cpu_before, peak)
 
-def _cpu(processes: Sequence[psutil.Process]) -> float:
-    return sum(sum(process.cpu_times()[:2]) for process in processes)
+    def _delete(self, topic: str) -> None:
+        with closing(KafkaAdminClient(bootstrap_servers=self.broker)) as admin:
+            admin.delete_topics([topic])

@@ -1,0 +1,33 @@
+"""The ceiling for this client: parse, serialise and forward in batches, with no model or state."""
+
+import asyncio
+import gc
+import sys
+
+import msgspec
+from aiokafka import AIOKafkaConsumer, AIOKafkaProducer
+
+from pipeline.warm_up import YOUNG_OBJECTS
+from pipeline.worker.app import PRODUCER_BATCH_BYTES
+from pipeline.worker.outbox import as_batches
+
+
+async def forward(broker: str, source: str, sink: str) -> None:
+    decode, encode = msgspec.json.Decoder().decode, msgspec.json.Encoder().encode
+    async with (
+        AIOKafkaConsumer(
+            source, bootstrap_servers=broker, auto_offset_reset="earliest"
+        ) as consumer,
+        AIOKafkaProducer(bootstrap_servers=broker, max_batch_size=PRODUCER_BATCH_BYTES) as producer,
+    ):
+        while True:
+            for tp, records in (await consumer.getmany(timeout_ms=1000)).items():
+                entries = ((record.key, encode(decode(record.value))) for record in records)
+                for batch in as_batches(producer, entries):
+                    await producer.send_batch(batch, sink, partition=tp.partition)
+
+
+if __name__ == "__main__":
+    gc.freeze()  # tuned as the worker is
+    gc.set_threshold(YOUNG_OBJECTS)
+    asyncio.run(forward(*sys.argv[1:]))

@@ -1,0 +1,55 @@
+"""How quickly commands start, and how fast `produce` sends."""
+
+import os
+import resource
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+from statistics import median
+
+from benchmarks.tables import print_header, print_row
+
+GRANULO = [sys.executable, "-m", "granulo"]
+SMALL_BACKTEST = ("backtest", "synthetic:sea", "--limit", "100")
+PRODUCED_EVENTS = 300_000
+
+
+def _run(*arguments: str, **variables: str) -> tuple[float, float]:
+    """The seconds that it took, and its CPU seconds."""
+    start, cpu_before = time.monotonic(), sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
+    subprocess.run(
+        [*GRANULO, *arguments], env=os.environ | variables, check=True, capture_output=True
+    )
+    return time.monotonic() - start, sum(
+        resource.getrusage(resource.RUSAGE_CHILDREN)[:2]
+    ) - cpu_before
+
+
+def starting(repeats: int) -> None:
+    print_header("Start", "Seconds")
+    print_row("`granulo --help`", f"{median(_run('--help')[0] for _ in range(repeats)):.2f}")
+    with tempfile.TemporaryDirectory() as cache:
+        first, *later = (
+            _run(*SMALL_BACKTEST, NUMBA_CACHE_DIR=cache)[0] for _ in range(1 + repeats)
+        )
+    print_row("The first backtest, which compiles", f"{first:.0f}")
+    print_row("A later backtest of 100 events", f"{median(later):.2f}")
+
+
+def producing(broker: str, folder: Path, values: list[bytes], repeats: int) -> None:
+    file = folder / "events.jsonl"
+    file.write_bytes(b"\n".join(values))
+    arguments = (
+        "produce",
+        str(file),
+        "--loop",
+        "--limit",
+        str(PRODUCED_EVENTS),
+        "--broker",
+        broker,
+    )
+    cpu_seconds = median(_run(*arguments)[1] for _ in range(repeats))
+    print_header("Sending", "Events per CPU-second")
+    print_row("`granulo produce`, from JSON Lines", f"{PRODUCED_EVENTS / cpu_seconds:,.0f}")
