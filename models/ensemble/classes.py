@@ -1,0 +1,111 @@
+"""The voters that see each class whole: a slow and a fast softmax regression, and its centre.
+
+They work on standardised values. Granules need many events to trace a smooth boundary through
+many columns; these need few.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from models.arrays import Columns, Floats, Ints
+from models.ensemble.arithmetic import softmax
+from models.ensemble.frame import Point
+from models.ensemble.neighbours import LEAST_DISTANCE, MOST_GAP
+from models.kernel import kernel
+from models.state import padded
+
+SLOW, FAST, CENTRE = range(3)  # rows of votes
+CLASS_VOTES = 3
+SLOW_RATE, FAST_RATE = 0.05, 0.5
+LEAST_ERROR = 1e-3  # a smaller one isn't worth a pass over the columns
+MEAN_SIZE = 0.8  # of a standardised Gaussian value
+BEND = 0.7  # how strongly a value's size enters the slow regression, beside the value
+CENTRE_RATE = 0.02
+
+
+class Classes(NamedTuple):
+    """A row for each class."""
+
+    slow: Floats  # weights by column
+    bend: Floats  # the slow regression's weights on the values' sizes
+    fast: Floats
+    centre: Floats
+    bias: Floats  # slow and fast
+    events: Ints
+
+    @classmethod
+    def empty(cls) -> "Classes":
+        return cls(*np.empty((4, 0, 0)), np.empty((0, 2)), np.empty(0, np.int64))
+
+    def with_classes(self, classes: int) -> "Classes":
+        return Classes(*(padded(array, classes) for array in self))
+
+    def with_columns(self, columns: Columns) -> "Classes":
+        planes = [padded(plane, int(columns.indices.max()) + 1, axis=1) for plane in self[:4]]
+        for plane in planes:
+            plane[:, columns.indices] = 0
+        return Classes(*planes, self.bias, self.events)
+
+    def first(self, classes: int) -> "Classes":
+        return Classes(*(array[:classes] for array in self))
+
+
+@kernel
+def vote_by_class(
+    classes: Classes, known: int, point: Point, relevance: Floats, votes: Floats
+) -> None:
+    least = np.inf
+    for label in range(known):
+        slow, fast, distance = classes.bias[label, SLOW], classes.bias[label, FAST], LEAST_DISTANCE
+        for column in range(len(relevance)):
+            value = point.standard[column]
+            slow += classes.slow[label, column] * value + classes.bend[label, column] * _size(value)
+            fast += classes.fast[label, column] * value
+            gap = min(abs(value - classes.centre[label, column]), MOST_GAP)
+            distance += relevance[column] * gap * gap if point.per_deviation[column] > 0 else 0.0
+        if classes.events[label] == 0:
+            slow, fast, distance = -np.inf, -np.inf, np.inf
+        votes[SLOW, label], votes[FAST, label], votes[CENTRE, label] = slow, fast, distance
+        least = min(least, distance)
+    softmax(votes[SLOW], known)
+    softmax(votes[FAST], known)
+    for label in range(known):
+        votes[CENTRE, label] = 2 * least / votes[CENTRE, label]
+
+
+@kernel
+def learn_class(classes: Classes, known: int, standard: Floats, votes: Floats, label: int) -> None:
+    classes.events[label] += 1
+    rate, length = max(1 / classes.events[label], CENTRE_RATE), 1.0
+    for column in range(len(standard)):
+        classes.centre[label, column] += rate * (standard[column] - classes.centre[label, column])
+        length += standard[column] ** 2
+    length = np.sqrt(length)
+
+    for other in range(known):
+        error = (other == label) - votes[SLOW, other]
+        if abs(error) > LEAST_ERROR:
+            change = SLOW_RATE * error / length
+            classes.bias[other, SLOW] += change
+            for column in range(len(standard)):
+                classes.slow[other, column] += change * standard[column]
+                classes.bend[other, column] += change * _size(standard[column])
+        error = (other == label) - votes[FAST, other]
+        if abs(error) > LEAST_ERROR:
+            change = FAST_RATE * error / length
+            classes.bias[other, FAST] += change
+            for column in range(len(standard)):
+                classes.fast[other, column] += change * standard[column]
+
+
+@kernel
+def forget_regressions(classes: Classes) -> None:
+    for plane in (classes.slow, classes.bend, classes.fast, classes.bias):
+        plane[:] = 0.0
+
+
+@kernel
+def _size(standard: float) -> float:
+    """Lets a regression tell the middle of a column from its ends."""
+    return BEND * (abs(standard) - MEAN_SIZE) if standard != 0 else 0.0

@@ -1,0 +1,58 @@
+"""A softmax over the weighted sum of the votes, trained on log loss so that it is a probability.
+
+A vote has one weight for all classes, so a new class needs no training here.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from models.arrays import Floats, Ints
+from models.ensemble.arithmetic import softmax
+from models.ensemble.classes import CLASS_VOTES
+from models.ensemble.granules import MEMBERS
+from models.ensemble.neighbours import VOTES_PER_MEMBER
+from models.kernel import kernel
+
+GRANULE_VOTES = MEMBERS * VOTES_PER_MEMBER  # they come first
+VOTES = GRANULE_VOTES + CLASS_VOTES
+FIRST_WEIGHT = 0.2
+RATE = 0.15
+ENERGY_KEPT = 0.999
+LEAST_ENERGY = 1e-3
+
+
+class Combiner(NamedTuple):
+    weight: Floats
+    energy: Floats  # a fading sum of squared gradients, which sets each weight's step
+
+    @classmethod
+    def untrained(cls) -> "Combiner":
+        return cls(np.full(VOTES, FIRST_WEIGHT), np.zeros(VOTES))
+
+
+@kernel
+def combine(
+    combiner: Combiner, votes: Floats, class_events: Ints, known: int, probability: Floats
+) -> None:
+    for label in range(known):
+        score = 0.0
+        for row in range(VOTES):
+            score += combiner.weight[row] * votes[row, label]
+        probability[label] = score if class_events[label] else -np.inf
+    softmax(probability, known)
+
+
+@kernel
+def learn_weights(
+    combiner: Combiner, votes: Floats, known: int, probability: Floats, label: int
+) -> None:
+    for row in range(VOTES):
+        gradient = votes[row, label]
+        for other in range(known):
+            gradient -= probability[other] * votes[row, other]
+        energy = ENERGY_KEPT * combiner.energy[row] + gradient * gradient
+        change = RATE * gradient / np.sqrt(energy + LEAST_ENERGY)
+        # A negative weight would learn "not the class of the last event", which is label history.
+        combiner.weight[row] = max(combiner.weight[row] + change, 0.0)
+        combiner.energy[row] = energy

@@ -1,0 +1,137 @@
+"""Each column's mean and deviation, and the coordinates that granules are stored in.
+
+Granules are float32, which halves their size and the time to search them. So that this loses
+neither a timestamp nor a tiny quantity, a column is stored as `(value - origin) * zoom`. Origin and
+zoom stay put until the data have left them far behind, and then the granules are converted.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from models.arrays import Columns, Floats, Ints
+from models.ensemble.arithmetic import clip
+from models.ensemble.granules import Granules, Singles
+from models.kernel import kernel
+from models.lookout import Sample
+from models.state import padded
+
+RATE = 0.002
+LEAST_DEVIATION = 0.1  # spans; without it a rare category would outweigh every other column
+MOST_DEVIATIONS = 4.0  # from the mean, in a standardised value
+FAR_SPANS = 100.0
+MOVED_AFTER = 5  # far values in a row, which mean that it is the mean that is wrong
+FRAME_SLACK = 1024.0  # how far the frame may be from the data's; it costs 10 of 24 bits
+MOST_COORDINATE = 1e36  # the difference of two is still a float32
+
+
+class Frame(NamedTuple):
+    mean: Floats
+    variance: Floats
+    origin: Floats
+    zoom: Floats  # 0 while the column is constant
+    values: Ints  # how many it has had
+    far_streak: Ints
+
+    @classmethod
+    def empty(cls) -> "Frame":
+        return cls(*np.empty((4, 0)), *np.empty((2, 0), np.int64))
+
+    def with_columns(self, columns: Columns) -> "Frame":
+        frame = Frame(*(padded(array, int(columns.indices.max()) + 1) for array in self))
+        for array in frame:
+            array[columns.indices] = 0
+        frame.zoom[columns.indices] = frame.values[columns.indices] = columns.indicator
+        return frame
+
+    def in_user_units(self, plane: Singles) -> Floats:
+        """Granule by column, from a plane that is column by granule."""
+        return self.origin + plane.T / np.where(self.zoom > 0, self.zoom, 1)
+
+
+class Point(NamedTuple):
+    """Working space: one event, with a value per column."""
+
+    low: Singles  # these three are in the frame's coordinates, and NaN if missing
+    high: Singles
+    middle: Singles
+    per_deviation: Floats  # turns coordinates into deviations; 0 if missing or constant
+    standard: Floats  # deviations from the mean; 0 if missing or constant
+
+    @classmethod
+    def blank(cls, columns: int) -> "Point":
+        return cls(*np.empty((3, columns), np.float32), *np.empty((2, columns)))
+
+
+@kernel
+def standardise(frame: Frame, sample: Sample, point: Point) -> None:
+    for column in range(len(sample.middle)):
+        value, span, zoom = sample.middle[column], sample.span[column], frame.zoom[column]
+        per_deviation = 1 / _deviation(frame.variance[column], span)
+        standard = clip((value - frame.mean[column]) * per_deviation, MOST_DEVIATIONS)
+        counts = (span > 0) & (zoom > 0) & (value == value)
+        point.standard[column] = standard if counts else 0.0
+        point.per_deviation[column] = per_deviation / zoom if counts else 0.0
+
+
+@kernel
+def locate(frame: Frame, values: Floats, coordinates: Singles) -> None:
+    for column in range(len(values)):
+        coordinate = (values[column] - frame.origin[column]) * frame.zoom[column]
+        coordinates[column] = _bounded(coordinate)
+
+
+@kernel
+def follow(frame: Frame, sample: Sample) -> None:
+    """No value counts for more than a span, so a wild one can't flatten the scale."""
+    for column, value in enumerate(sample.middle):
+        if np.isnan(value):
+            continue
+        frame.values[column] += 1
+        if frame.values[column] == 1:
+            frame.origin[column] = frame.mean[column] = value
+        span, gap = sample.span[column], value - frame.mean[column]
+        if span > 0:
+            is_far = abs(gap) > FAR_SPANS * span
+            frame.far_streak[column] = frame.far_streak[column] + 1 if is_far else 0
+            if frame.far_streak[column] == MOVED_AFTER:
+                frame.mean[column], frame.far_streak[column], gap = value, 0, 0.0
+            gap = clip(gap, span)
+            frame.variance[column] = min(frame.variance[column], span * span)
+        rate = max(1 / frame.values[column], RATE)
+        frame.mean[column] += rate * gap
+        frame.variance[column] = (1 - rate) * (frame.variance[column] + rate * gap * gap)
+
+
+@kernel
+def refit(frame: Frame, sample: Sample, granules: Granules, held: int) -> bool:
+    """Move the frame of each column that has outgrown it. Returns whether any had."""
+    moved = False
+    for column, span in enumerate(sample.span):
+        mean, origin, zoom = frame.mean[column], frame.origin[column], frame.zoom[column]
+        # The span lags by an event, so it is still 0 at a column's first change.
+        size = span if span > 0 else np.sqrt(frame.variance[column])
+        fits = 1 / FRAME_SLACK < size * zoom < FRAME_SLACK
+        if size == 0 or (fits and abs(mean - origin) < FRAME_SLACK * size):
+            continue
+        stretch, shift = 1 / (size * zoom) if zoom > 0 else 0.0, (origin - mean) / size
+        for plane in (granules.low, granules.centroid, granules.high):
+            for slot in range(held):
+                plane[column, slot] = _bounded(plane[column, slot] * stretch + shift)
+        frame.origin[column], frame.zoom[column], moved = mean, 1 / size, True
+    return moved
+
+
+@kernel
+def _deviation(variance: float, span: float) -> float:
+    return float(min(max(np.sqrt(variance), LEAST_DEVIATION * span), span))
+
+
+@kernel
+def _bounded(coordinate: float) -> float:
+    """Unlike `clip`, this is sure to keep NaN."""
+    return (
+        np.copysign(MOST_COORDINATE, coordinate)
+        if abs(coordinate) > MOST_COORDINATE
+        else coordinate
+    )

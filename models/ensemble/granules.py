@@ -1,0 +1,104 @@
+"""The granules of all three members, and how they come and go.
+
+They share one table, each member's side by side, so that one loop measures the distance to all.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from models.arrays import Ints
+from models.kernel import kernel
+from models.store import Census, no_planes, no_rows
+
+Singles = NDArray[np.float32]
+
+RECENT, COARSE, FINE = range(3)
+MEMBERS = 3
+MOST_RECENT = 32
+
+
+class Granules(NamedTuple):
+    """Per column, a centroid within a box; NaN until the granule has had a value there."""
+
+    low: Singles
+    centroid: Singles
+    high: Singles
+    support: Singles  # grows with each event taken, up to a limit, and shrinks with each mistake
+    id: Ints
+    label: Ints
+    events: Ints  # taken in all
+    active_at: Ints  # the step at which it last took one
+
+    @classmethod
+    def empty(cls) -> "Granules":
+        return cls(*no_planes(3, np.float32), *no_rows(1, np.float32), *no_rows(4, np.int64))
+
+
+class Members(NamedTuple):
+    granules: Granules
+    census: Census
+    bounds: Ints  # member m has the slots from bounds[m] up to bounds[m + 1]
+    budgets: Ints
+
+
+def share_out(budget: int) -> Ints:
+    recent, coarse = min(budget // 5, MOST_RECENT), budget // 4
+    return np.array([recent, coarse, budget - recent - coarse], np.int64)
+
+
+@kernel
+def claim(members: Members, member: int, step: int) -> int:
+    """A slot with a new id, for the caller to fill. Granules of later members may move."""
+    granules, census, bounds = members.granules, members.census, members.bounds
+    start, end = bounds[member], bounds[member + 1]
+    if end - start < members.budgets[member]:
+        for later in range(MEMBERS - 1, member, -1):
+            _copy(granules, bounds[later], bounds[later + 1])
+            bounds[later + 1] += 1
+        bounds[member + 1] += 1
+        census.held += 1
+        slot = end
+    else:
+        slot = _weakest(granules, start, end, step, member != RECENT)
+        census.evicted += 1
+    granules.id[slot] = census.made
+    census.made += 1
+    return int(slot)
+
+
+@kernel
+def drop_idle(members: Members, since: int) -> None:
+    """Drop the coarse and fine granules that have taken no event since that step."""
+    granules, bounds = members.granules, members.bounds
+    kept = start = bounds[COARSE]
+    for member in range(COARSE, MEMBERS):
+        for slot in range(start, bounds[member + 1]):
+            if granules.active_at[slot] >= since:
+                _copy(granules, slot, kept)
+                kept += 1
+        start, bounds[member + 1] = bounds[member + 1], kept
+    members.census.held = kept
+
+
+@kernel
+def _weakest(granules: Granules, start: int, end: int, step: int, by_support: bool) -> int:
+    """The granule with the most idle time, for its support if that counts."""
+    active_at, support = granules.active_at[start:end], granules.support[start:end]
+    weakest, most = 0, -1.0
+    for i in range(len(support)):
+        staleness = (step - active_at[i] + 1) / (support[i] if by_support else 1.0)
+        if staleness > most:
+            weakest, most = i, staleness
+    return start + weakest
+
+
+@kernel
+def _copy(granules: Granules, source: int, target: int) -> None:
+    for plane in (granules.low, granules.centroid, granules.high):
+        for column in range(len(plane)):
+            plane[column, target] = plane[column, source]
+    granules.support[target] = granules.support[source]
+    for row in (granules.id, granules.label, granules.events, granules.active_at):
+        row[target] = row[source]

@@ -1,0 +1,107 @@
+"""The ensemble as a `Learner`."""
+
+import numpy as np
+
+from models.arrays import Columns, Decisions, Floats, Ints, Rule
+from models.ensemble.classes import Classes
+from models.ensemble.combiner import Combiner
+from models.ensemble.drift import ErrorWatch
+from models.ensemble.frame import Frame
+from models.ensemble.granules import MEMBERS, Granules, Members, share_out
+from models.ensemble.guard import Guard
+from models.ensemble.members import MOST_SUPPORT
+from models.ensemble.settings import EnsembleSettings
+from models.ensemble.steps import Parts, Progress, Work, predict_and_learn
+from models.kernel import as_record
+from models.lookout import ScaledBatch
+from models.state import Arrays, flatten, padded, unflatten
+from models.store import Census, Store
+
+
+class Ensemble:
+    """Recent, coarse and fine granules and three class-wide voters, weighted by how they do."""
+
+    def __init__(self, settings: EnsembleSettings) -> None:
+        self._store = Store(Granules.empty(), settings.budget)
+        self._bounds: Ints = np.zeros(MEMBERS + 1, np.int64)
+        self._budgets = share_out(settings.budget)
+        self._frame = Frame.empty()
+        self._relevance: Floats = np.empty(0)
+        self._classes = Classes.empty()
+        self._combiner = Combiner.untrained()
+        self._progress = as_record(Progress())
+        self._watch = as_record(ErrorWatch())
+        self._guard = as_record(Guard())
+        self._settings = as_record(settings)
+
+    def open_columns(self, columns: Columns) -> None:
+        width = int(columns.indices.max()) + 1
+        self._store.widen(width)
+        granules = self._store.granules
+        for plane in (granules.low, granules.centroid, granules.high):
+            plane[columns.indices] = np.where(columns.indicator, 0, np.nan)[:, None]
+        self._frame = self._frame.with_columns(columns)
+        self._classes = self._classes.with_columns(columns)
+        self._relevance = padded(self._relevance, width)
+        self._relevance[columns.indices] = 1
+
+    def process(self, batch: ScaledBatch) -> Decisions:
+        store = self._store
+        store.reserve(MEMBERS * len(batch.labels))
+        if batch.classes > len(self._classes.events):
+            self._classes = self._classes.with_classes(batch.classes)
+        parts = Parts(
+            Members(store.granules, store.census, self._bounds, self._budgets),
+            self._frame,
+            self._relevance,
+            self._classes,
+            self._combiner,
+            self._progress,
+            self._watch,
+            self._guard,
+            self._settings,
+        )
+        work = Work.blank(len(self._relevance), store.slots, len(self._classes.events))
+        decisions = Decisions.blank(len(batch.labels))
+        predict_and_learn(parts, work, batch, decisions)
+        return decisions
+
+    def rules(self) -> list[Rule]:
+        """A rule's strength is the events that it has taken, less a share for recent mistakes."""
+        g = Granules(*(array[..., : self._store.census.held] for array in self._store.granules))
+        low, core, high = map(self._frame.in_user_units, (g.low, g.centroid, g.high))
+        low, high = np.minimum(low, core), np.maximum(high, core)  # a nudge leaves the box behind
+        strength = g.events * g.support / np.minimum(g.events, MOST_SUPPORT)
+        heads = zip(g.id.tolist(), g.label.tolist(), strength.tolist(), strict=True)
+        return [Rule(*head, low[i], core[i], core[i], high[i]) for i, head in enumerate(heads)]
+
+    def census(self) -> Census:
+        return self._store.census
+
+    def most_bytes(self, columns: int, classes: int) -> int:
+        per_column = len(self._frame) + 1 + 4 * classes
+        return self._store.most_bytes(columns) + 8 * (columns * per_column + 3 * classes)
+
+    def state(self) -> Arrays:
+        return (
+            self._store.state("granules")
+            | {"bounds": self._bounds, "relevance": self._relevance}
+            | flatten("frame", self._frame)
+            # There may be room for more classes, depending on how events were batched.
+            | flatten("classes", self._classes.first(self._progress.classes))
+            | flatten("combiner", self._combiner)
+            | flatten("progress", self._progress)
+            | flatten("watch", self._watch)
+            | flatten("guard", self._guard)
+        )
+
+    def restore(self, arrays: Arrays) -> None:
+        self._store.restore("granules", arrays)
+        self._bounds = arrays["bounds"].astype(np.int64)
+        self._relevance = arrays["relevance"].astype(np.float64)
+        self._frame = unflatten("frame", self._frame, arrays)
+        self._classes = unflatten("classes", self._classes, arrays)
+        self._combiner = unflatten("combiner", self._combiner, arrays)
+        self._progress = unflatten("progress", self._progress, arrays)
+        self._watch = unflatten("watch", self._watch, arrays)
+        self._guard = unflatten("guard", self._guard, arrays)

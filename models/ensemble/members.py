@@ -1,0 +1,91 @@
+"""How an event changes a member's granules."""
+
+import numpy as np
+
+from models.arrays import NONE, Floats
+from models.ensemble.arithmetic import clip
+from models.ensemble.frame import Point
+from models.ensemble.granules import COARSE, FINE, MEMBERS, RECENT, Granules, Members, claim
+from models.ensemble.neighbours import MOST_GAP, Neighbours
+from models.kernel import kernel
+
+REACH = (0.0, 0.45, 0.15)  # by member: the mean gap, in deviations, within which a granule takes
+MOST_SUPPORT = 12.0  # so that a centroid never stops following its events
+LEAST_SUPPORT = 1e-6
+SUPPORT_KEPT = 0.75  # by a granule that was nearer than any of the right class
+BOX_SHRINK = 0.1  # of the way to the centroid, with each event, so that a box follows it
+NUDGE = 0.15  # of the way to an unlabelled event
+
+
+@kernel
+def weaken_rivals(granules: Granules, found: Neighbours, label: int, classes: int) -> None:
+    for member in range(MEMBERS):
+        for rival in range(classes):
+            if found.least[member, rival] < found.least[member, label]:
+                slot = found.nearest[member, rival]
+                granules.support[slot] = max(granules.support[slot] * SUPPORT_KEPT, LEAST_SUPPORT)
+
+
+@kernel
+def absorb(
+    members: Members, found: Neighbours, point: Point, relevance: Floats, label: int, step: int
+) -> None:
+    """In each member, the class's nearest granule takes the event, or a new one is made of it."""
+    granules, weight = members.granules, 0.0
+    for column in range(len(relevance)):
+        weight += relevance[column] if point.per_deviation[column] > 0 else 0.0
+
+    # Backwards, because a new granule moves those of later members.
+    for member in range(MEMBERS - 1, -1, -1):
+        if members.budgets[member] == 0:
+            continue
+        slot = found.nearest[member, label]
+        # The fine member keeps what it got wrong, since that is where the boundary runs.
+        is_exception = member == FINE and slot != found.crowd[member, 0]
+        if is_exception or found.least[member, label] > REACH[member] * weight:
+            slot = claim(members, member, step)
+            _start(granules, slot, point, label)
+        else:
+            _take(granules, slot, point)
+        granules.active_at[slot] = step
+
+
+@kernel
+def nudge(granules: Granules, found: Neighbours, point: Point, label: int) -> None:
+    """Move the nearest granules a little, if they have that class. Fine ones keep the boundary."""
+    for member in (RECENT, COARSE):
+        slot = found.nearest[member, label]
+        if slot == NONE or slot != found.crowd[member, 0]:
+            continue
+        for column in range(len(point.middle)):
+            centroid = granules.centroid[column, slot]
+            if point.per_deviation[column] > 0 and not np.isnan(centroid):
+                gap = clip(point.middle[column] - centroid, MOST_GAP / point.per_deviation[column])
+                granules.centroid[column, slot] += NUDGE * gap
+
+
+@kernel
+def _start(granules: Granules, slot: int, point: Point, label: int) -> None:
+    granules.label[slot], granules.support[slot], granules.events[slot] = label, 1.0, 1
+    for column in range(len(point.middle)):
+        granules.low[column, slot] = point.low[column]
+        granules.centroid[column, slot] = point.middle[column]
+        granules.high[column, slot] = point.high[column]
+
+
+@kernel
+def _take(granules: Granules, slot: int, point: Point) -> None:
+    granules.events[slot] += 1
+    granules.support[slot] = min(granules.support[slot] + 1, MOST_SUPPORT)
+    rate = 1 / max(granules.support[slot], 2.0)
+    for column, value in enumerate(point.middle):
+        if np.isnan(value):
+            continue
+        centroid = granules.centroid[column, slot]
+        low, high = granules.low[column, slot], granules.high[column, slot]
+        if np.isnan(centroid):
+            low = centroid = high = value
+        centroid += rate * clip(value - centroid, MOST_GAP / point.per_deviation[column])
+        granules.centroid[column, slot] = centroid
+        granules.low[column, slot] = min(low + BOX_SHRINK * (centroid - low), point.low[column])
+        granules.high[column, slot] = max(high + BOX_SHRINK * (centroid - high), point.high[column])

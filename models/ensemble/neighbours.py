@@ -1,0 +1,110 @@
+"""Which granules are near an event, and how each member votes."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from models.arrays import NONE, Floats, Ints
+from models.ensemble.frame import Point
+from models.ensemble.granules import COARSE, FINE, MEMBERS, RECENT, Granules, Members, Singles
+from models.kernel import kernel
+
+MOST_GAP = 3.0  # deviations that one column can add, so that a heavy tail can't drown the rest
+UNKNOWN_GAP = 1.0  # deviations between a value and a granule that has none in that column
+LEAST_DISTANCE = 1e-6  # votes divide by distances
+CROWD = 8  # granules
+VOTES_PER_MEMBER = 3
+
+
+class Neighbours(NamedTuple):
+    """Working space."""
+
+    distance: Singles  # to each granule
+    nearest: Ints  # member by class: the slot of its nearest granule, or NONE
+    least: Floats  # member by class: the distance to that granule, or infinity
+    crowd: Ints  # member by rank: the slots of its nearest granules, then NONE
+
+    @classmethod
+    def blank(cls, slots: int, classes: int) -> "Neighbours":
+        return cls(
+            np.empty(slots, np.float32),
+            np.empty((MEMBERS, classes), np.int64),
+            np.empty((MEMBERS, classes)),
+            np.empty((MEMBERS, CROWD), np.int64),
+        )
+
+
+@kernel
+def measure(centroid: Singles, point: Point, relevance: Floats, distance: Singles) -> None:
+    """The sum over columns of the gap in deviations, weighted by relevance."""
+    distance[:] = LEAST_DISTANCE
+    for column in range(len(relevance)):
+        if point.per_deviation[column] == 0:
+            continue
+        value, weight = point.middle[column], relevance[column]
+        unit = np.float32(weight * point.per_deviation[column])
+        most, unknown = np.float32(weight * MOST_GAP), np.float32(weight * UNKNOWN_GAP)
+        for slot in range(len(distance)):
+            gap = abs(centroid[column, slot] - value) * unit
+            gap = most if gap > most else gap
+            distance[slot] += unknown if np.isnan(gap) else gap
+
+
+@kernel
+def search(members: Members, member: int, found: Neighbours) -> None:
+    nearest, least, crowd = found.nearest[member], found.least[member], found.crowd[member]
+    distance, labels = found.distance, members.granules.label
+    nearest[:], least[:], crowd[:] = NONE, np.inf, NONE
+    size, furthest = 0, np.inf
+    for slot in range(members.bounds[member], members.bounds[member + 1]):
+        here, label = distance[slot], labels[slot]
+        if here < least[label]:
+            nearest[label], least[label] = slot, here
+        if here < furthest:
+            size = min(size + 1, CROWD)
+            rank = size - 1
+            while rank > 0 and distance[crowd[rank - 1]] > here:
+                crowd[rank] = crowd[rank - 1]
+                rank -= 1
+            crowd[rank] = slot
+            furthest = distance[crowd[-1]] if size == CROWD else np.inf
+
+
+@kernel
+def vote(granules: Granules, found: Neighbours, classes: int, votes: Floats) -> None:
+    """Fill three rows of `votes` for each member.
+
+    The first two say how near each class is, against the member's nearest granule and against the
+    nearest of any member. The third is each class's share of the crowd.
+    """
+    overall = np.inf
+    for slot in found.crowd[:, 0]:
+        if slot != NONE:
+            overall = min(overall, found.distance[slot])
+
+    for member in range(MEMBERS):
+        rows = votes[VOTES_PER_MEMBER * member : VOTES_PER_MEMBER * (member + 1)]
+        rows[:] = 0.0
+        crowd = found.crowd[member]
+        if crowd[0] == NONE:
+            continue
+        own, total = found.distance[crowd[0]], 0.0
+        for slot in crowd:
+            if slot != NONE:
+                weight = np.sqrt(granules.support[slot]) / found.distance[slot]
+                rows[2, granules.label[slot]] += weight
+                total += weight
+        for label in range(classes):
+            rows[0, label] = 2 * (own / found.least[member, label]) ** 2
+            rows[1, label] = 2 * (overall / found.least[member, label]) ** 2
+            rows[2, label] /= total
+
+
+@kernel
+def deciding(granules: Granules, found: Neighbours, label: int) -> int:
+    """The id of the class's nearest granule. Recent ones come last, as they are soon gone."""
+    member = COARSE if found.least[COARSE, label] <= found.least[FINE, label] else FINE
+    slot = found.nearest[member, label]
+    if slot == NONE:
+        slot = found.nearest[RECENT, label]
+    return NONE if slot == NONE else int(granules.id[slot])

@@ -1,0 +1,70 @@
+"""How much each column counts in a distance.
+
+A column gains when it puts an event further from the nearest granule of a wrong class than from
+the nearest of the right one.
+"""
+
+import numpy as np
+
+from models.arrays import NONE, Floats
+from models.ensemble.arithmetic import clip
+from models.ensemble.frame import Point
+from models.ensemble.granules import Singles
+from models.ensemble.neighbours import MOST_GAP, Neighbours
+from models.kernel import kernel
+
+RATE = 0.025
+EARLY_BOOST = 2.0  # added to the rate's factor of 1 at the start
+EARLY_STEPS = 500  # until the boost has halved
+RELAXATION = 0.0005  # towards equal weights, so that a column can come back after a drift
+LEAST_RELEVANCE = 0.05
+
+
+@kernel
+def learn_relevance(
+    relevance: Floats,
+    centroid: Singles,
+    found: Neighbours,
+    member: int,
+    point: Point,
+    label: int,
+    step: int,
+) -> None:
+    right, wrong = found.nearest[member, label], _nearest_rival(found, member, label)
+    if right == NONE or wrong == NONE:
+        return
+    to_right, to_wrong = float(found.distance[right]), float(found.distance[wrong])
+    columns = 0
+    for per_deviation in point.per_deviation:
+        columns += per_deviation > 0
+    boost = 1 + EARLY_BOOST / (1 + step / EARLY_STEPS)
+    rate = RATE * boost * columns / (to_right + to_wrong) ** 2
+
+    before = after = 0.0
+    for column in range(len(relevance)):
+        value, unit = point.middle[column], point.per_deviation[column]
+        if unit == 0:
+            continue
+        right_gap = abs(centroid[column, right] - value) * unit
+        wrong_gap = abs(centroid[column, wrong] - value) * unit
+        weight = relevance[column]
+        before += weight
+        if not np.isnan(right_gap + wrong_gap):
+            gain = to_right * min(wrong_gap, MOST_GAP) - to_wrong * min(right_gap, MOST_GAP)
+            weight += weight * clip(rate * gain, 1.0) + RELAXATION * (1 - weight)
+            relevance[column] = weight = max(weight, LEAST_RELEVANCE)
+        after += weight
+
+    # Columns only trade weight, and those that had no say keep theirs.
+    correction = before / after if after > 0 else 1.0
+    for column in range(len(relevance)):
+        relevance[column] *= correction if point.per_deviation[column] > 0 else 1.0
+
+
+@kernel
+def _nearest_rival(found: Neighbours, member: int, label: int) -> int:
+    slot, least = NONE, np.inf
+    for rival, distance in enumerate(found.least[member]):
+        if rival != label and distance < least:
+            slot, least = found.nearest[member, rival], distance
+    return slot

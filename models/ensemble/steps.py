@@ -1,0 +1,156 @@
+"""Predicting one event, and learning it."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from models.arrays import NONE, UNLABELLED, WITHHELD, Decisions, Floats
+from models.ensemble.arithmetic import first_most
+from models.ensemble.classes import CENTRE, Classes, forget_regressions, learn_class, vote_by_class
+from models.ensemble.combiner import GRANULE_VOTES, VOTES, Combiner, combine, learn_weights
+from models.ensemble.drift import ErrorWatch, error_jumped
+from models.ensemble.frame import Frame, Point, follow, locate, refit, standardise
+from models.ensemble.granules import COARSE, MEMBERS, Members, drop_idle
+from models.ensemble.guard import Guard, centres_suffice, labels_stopped, note_label
+from models.ensemble.members import absorb, nudge, weaken_rivals
+from models.ensemble.neighbours import Neighbours, deciding, measure, search, vote
+from models.ensemble.relevance import learn_relevance
+from models.ensemble.settings import EnsembleSettings
+from models.kernel import kernel
+from models.lookout import ScaledBatch, sample_at
+
+SURE_ENOUGH = 0.7  # the probability at which an unlabelled event may nudge granules
+KEPT_STEPS = 15  # at a drift, granules that took an event this lately belong to the new concept
+
+
+@dataclass
+class Progress:
+    step: int = 0  # events learned with a label, real or not
+    classes: int = 0  # every label learned is below this
+
+
+class Parts(NamedTuple):
+    members: Members
+    frame: Frame
+    relevance: Floats
+    classes: Classes
+    combiner: Combiner
+    progress: Progress
+    watch: ErrorWatch
+    guard: Guard
+    settings: EnsembleSettings
+
+
+class Work(NamedTuple):
+    """Working space. Learning an event reads what predicting it left here."""
+
+    point: Point
+    found: Neighbours
+    votes: Floats  # vote by class
+    probability: Floats
+
+    @classmethod
+    def blank(cls, columns: int, slots: int, classes: int) -> "Work":
+        found = Neighbours.blank(slots, classes)
+        return cls(Point.blank(columns), found, np.zeros((VOTES, classes)), np.zeros(classes))
+
+
+@kernel
+def predict_and_learn(parts: Parts, work: Work, batch: ScaledBatch, decisions: Decisions) -> None:
+    members, frame, point, guard = parts.members, parts.frame, work.point, parts.guard
+    for row in range(len(batch.labels)):
+        sample = sample_at(batch, row)
+        standardise(frame, sample, point)
+        locate(frame, sample.middle, point.middle)
+        predicted = _predict(parts, work)
+        if predicted != NONE:
+            decisions.label[row] = predicted
+            decisions.granule[row] = deciding(members.granules, work.found, predicted)
+            # By the rule of succession, leave room for a class that hasn't been seen yet.
+            decisions.confidence[row] = work.probability[predicted] * (1 - 1 / (guard.labels + 2))
+        if sample.label == WITHHELD or (
+            sample.label == UNLABELLED and not parts.settings.self_label
+        ):
+            continue
+
+        follow(frame, sample)
+        if refit(frame, sample, members.granules, members.census.held):
+            standardise(frame, sample, point)
+            locate(frame, sample.middle, point.middle)
+        label = sample.label
+        if label == UNLABELLED:
+            label = _self_label(parts, work, predicted)
+        else:
+            _learn_from_outcome(parts, work, predicted, label)
+        if label != NONE:
+            locate(frame, sample.low, point.low)
+            locate(frame, sample.high, point.high)
+            _learn_example(parts, work, label)
+        if sample.label >= 0 and error_jumped(parts.watch, predicted != label):
+            _forget(parts)
+
+
+@kernel
+def _predict(parts: Parts, work: Work) -> int:
+    members, known, found = parts.members, parts.progress.classes, work.found
+    distance = found.distance[: members.census.held]
+    measure(members.granules.centroid, work.point, parts.relevance, distance)
+    for member in range(MEMBERS):
+        search(members, member, found)
+    if known == 0:
+        return NONE
+    vote(members.granules, found, known, work.votes)
+    vote_by_class(parts.classes, known, work.point, parts.relevance, work.votes[GRANULE_VOTES:])
+    combine(parts.combiner, work.votes, parts.classes.events, known, work.probability)
+    return first_most(work.probability, known)
+
+
+@kernel
+def _self_label(parts: Parts, work: Work, predicted: int) -> int:
+    """The class to learn an unlabelled event as, or NONE. While labels last, it may only nudge."""
+    if predicted == NONE:
+        return NONE
+    parts.guard.gap += 1
+    if labels_stopped(parts.guard):
+        return _nearest_centre(parts, work) if centres_suffice(parts.guard) else NONE
+    if work.probability[predicted] >= SURE_ENOUGH:
+        nudge(parts.members.granules, work.found, work.point, predicted)
+    return NONE
+
+
+@kernel
+def _learn_from_outcome(parts: Parts, work: Work, predicted: int, label: int) -> None:
+    """What only a real label can teach: which votes, columns and granules to trust."""
+    granules, known = parts.members.granules, parts.progress.classes
+    note_label(parts.guard, known == 0 or _nearest_centre(parts, work) != label, predicted != label)
+    if parts.classes.events[label]:
+        learn_weights(parts.combiner, work.votes, known, work.probability, label)
+    for member in range(COARSE, MEMBERS):
+        step = parts.progress.step
+        learn_relevance(
+            parts.relevance, granules.centroid, work.found, member, work.point, label, step
+        )
+    weaken_rivals(granules, work.found, label, known)
+
+
+@kernel
+def _learn_example(parts: Parts, work: Work, label: int) -> None:
+    progress = parts.progress
+    progress.step += 1
+    progress.classes = max(progress.classes, label + 1)
+    votes = work.votes[GRANULE_VOTES:]
+    learn_class(parts.classes, progress.classes, work.point.standard, votes, label)
+    absorb(parts.members, work.found, work.point, parts.relevance, label, progress.step)
+
+
+@kernel
+def _nearest_centre(parts: Parts, work: Work) -> int:
+    return first_most(work.votes[GRANULE_VOTES + CENTRE], parts.progress.classes)
+
+
+@kernel
+def _forget(parts: Parts) -> None:
+    if parts.settings.forget_on_drift:
+        drop_idle(parts.members, parts.progress.step - KEPT_STEPS)
+        forget_regressions(parts.classes)
