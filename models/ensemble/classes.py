@@ -53,17 +53,17 @@ class Classes(NamedTuple):
 
 @kernel
 def vote_by_class(
-    classes: Classes, known: int, point: Point, relevance: Floats, votes: Floats
+    classes: Classes, known: int, point: Point, votes: Floats
 ) -> None:
     least = np.inf
     for label in range(known):
         slow, fast, distance = classes.bias[label, SLOW], classes.bias[label, FAST], LEAST_DISTANCE
-        for column in range(len(relevance)):
+        for column in range(len(point.standard)):
             value = point.standard[column]
             slow += classes.slow[label, column] * value + classes.bend[label, column] * _size(value)
             fast += classes.fast[label, column] * value
             gap = min(abs(value - classes.centre[label, column]), MOST_GAP)
-            distance += relevance[column] * gap * gap if point.per_deviation[column] > 0 else 0.0
+            distance += gap * gap if point.per_deviation[column] > 0 else 0.0
         if classes.events[label] == 0:
             slow, fast, distance = -np.inf, -np.inf, np.inf
         votes[SLOW, label], votes[FAST, label], votes[CENTRE, label] = slow, fast, distance

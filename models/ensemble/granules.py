@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from models.arrays import Ints
+from models.ensemble.ranking import NO_KEY, key_of, slot_of
 from models.kernel import kernel
 from models.store import Census, no_planes, no_rows
 
@@ -84,14 +85,13 @@ def drop_idle(members: Members, since: int) -> None:
 
 @kernel
 def _weakest(granules: Granules, start: int, end: int, step: int, by_support: bool) -> int:
-    """The granule with the most idle time, for its support if that counts."""
+    """The granule with the least support for its idle time, or else just the longest idle."""
     active_at, support = granules.active_at[start:end], granules.support[start:end]
-    weakest, most = 0, -1.0
+    least = NO_KEY
     for i in range(len(support)):
-        staleness = (step - active_at[i] + 1) / (support[i] if by_support else 1.0)
-        if staleness > most:
-            weakest, most = i, staleness
-    return start + weakest
+        worth = support[i] if by_support else np.float32(1)
+        least = min(least, key_of(worth / np.float32(step - active_at[i] + 1), i))
+    return start + slot_of(least)
 
 
 @kernel

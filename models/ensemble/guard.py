@@ -7,6 +7,8 @@ have stopped; and only if those showed that the centres alone classify this stre
 
 from dataclasses import dataclass
 
+import numpy as np
+
 from models.kernel import kernel
 
 GAP_MEMORY = 20  # labels
@@ -42,4 +44,6 @@ def labels_stopped(guard: Guard) -> bool:
 
 @kernel
 def centres_suffice(guard: Guard) -> bool:
-    return guard.centre_error < min(guard.ensemble_error + MOST_EXTRA_ERROR, MOST_CENTRE_ERROR)
+    luck = 0.5 / np.sqrt(guard.labels)  # the most that an error rate's standard error can be
+    allowed = min(guard.ensemble_error + MOST_EXTRA_ERROR + luck, MOST_CENTRE_ERROR)
+    return bool(guard.centre_error < allowed)

@@ -7,6 +7,7 @@ import numpy as np
 from models.arrays import NONE, Floats, Ints
 from models.ensemble.frame import Point
 from models.ensemble.granules import COARSE, FINE, MEMBERS, RECENT, Granules, Members, Singles
+from models.ensemble.ranking import NO_KEY, key_of, least_by_label, next_key, slot_of
 from models.kernel import kernel
 
 MOST_GAP = 3.0  # deviations that one column can add, so that a heavy tail can't drown the rest
@@ -20,6 +21,7 @@ class Neighbours(NamedTuple):
     """Working space."""
 
     distance: Singles  # to each granule
+    keys: Ints  # for ranking those distances
     nearest: Ints  # member by class: the slot of its nearest granule, or NONE
     least: Floats  # member by class: the distance to that granule, or infinity
     crowd: Ints  # member by rank: the slots of its nearest granules, then NONE
@@ -28,6 +30,7 @@ class Neighbours(NamedTuple):
     def blank(cls, slots: int, classes: int) -> "Neighbours":
         return cls(
             np.empty(slots, np.float32),
+            np.empty(slots, np.int64),
             np.empty((MEMBERS, classes), np.int64),
             np.empty((MEMBERS, classes)),
             np.empty((MEMBERS, CROWD), np.int64),
@@ -53,21 +56,22 @@ def measure(centroid: Singles, point: Point, relevance: Floats, distance: Single
 @kernel
 def search(members: Members, member: int, found: Neighbours) -> None:
     nearest, least, crowd = found.nearest[member], found.least[member], found.crowd[member]
-    distance, labels = found.distance, members.granules.label
-    nearest[:], least[:], crowd[:] = NONE, np.inf, NONE
-    size, furthest = 0, np.inf
-    for slot in range(members.bounds[member], members.bounds[member + 1]):
-        here, label = distance[slot], labels[slot]
-        if here < least[label]:
-            nearest[label], least[label] = slot, here
-        if here < furthest:
-            size = min(size + 1, CROWD)
-            rank = size - 1
-            while rank > 0 and distance[crowd[rank - 1]] > here:
-                crowd[rank] = crowd[rank - 1]
-                rank -= 1
-            crowd[rank] = slot
-            furthest = distance[crowd[-1]] if size == CROWD else np.inf
+    start, end = members.bounds[member], members.bounds[member + 1]
+    distance, keys = found.distance[start:end], found.keys[start:end]
+    labels = members.granules.label[start:end]
+    for i in range(len(keys)):
+        keys[i] = key_of(distance[i], start + i)
+
+    least_by_label(keys, labels, nearest)
+    for label, key in enumerate(nearest):
+        nearest[label] = NONE if key == NO_KEY else slot_of(key)
+        least[label] = np.inf if key == NO_KEY else found.distance[slot_of(key)]
+
+    crowd[:] = NONE
+    key = NONE
+    for rank in range(min(CROWD, len(keys))):
+        key = next_key(keys, key)
+        crowd[rank] = slot_of(key)
 
 
 @kernel

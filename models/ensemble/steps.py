@@ -101,7 +101,7 @@ def _predict(parts: Parts, work: Work) -> int:
     if known == 0:
         return NONE
     vote(members.granules, found, known, work.votes)
-    vote_by_class(parts.classes, known, work.point, parts.relevance, work.votes[GRANULE_VOTES:])
+    vote_by_class(parts.classes, known, work.point, work.votes[GRANULE_VOTES:])
     combine(parts.combiner, work.votes, parts.classes.events, known, work.probability)
     return first_most(work.probability, known)
 
