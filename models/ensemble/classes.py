@@ -36,25 +36,25 @@ class Classes(NamedTuple):
 
     @classmethod
     def empty(cls) -> "Classes":
-        return cls(*np.empty((4, 0, 0)), np.empty((0, 2)), np.empty(0, np.int64))
+        slow, bend, fast, centre = np.empty((4, 0, 0))
+        return cls(slow, bend, fast, centre, np.empty((0, 2)), np.empty(0, np.int64))
 
     def with_classes(self, classes: int) -> "Classes":
         return Classes(*(padded(array, classes) for array in self))
 
     def with_columns(self, columns: Columns) -> "Classes":
-        planes = [padded(plane, int(columns.indices.max()) + 1, axis=1) for plane in self[:4]]
-        for plane in planes:
+        width = int(columns.indices.max()) + 1
+        slow, bend, fast, centre = (padded(plane, width, axis=1) for plane in self[:4])
+        for plane in (slow, bend, fast, centre):
             plane[:, columns.indices] = 0
-        return Classes(*planes, self.bias, self.events)
+        return Classes(slow, bend, fast, centre, self.bias, self.events)
 
     def first(self, classes: int) -> "Classes":
-        return Classes(*(array[:classes] for array in self))
+        return Classes._make(array[:classes] for array in self)
 
 
 @kernel
-def vote_by_class(
-    classes: Classes, known: int, point: Point, votes: Floats
-) -> None:
+def vote_by_class(classes: Classes, known: int, point: Point, votes: Floats) -> None:
     least = np.inf
     for label in range(known):
         slow, fast, distance = classes.bias[label, SLOW], classes.bias[label, FAST], LEAST_DISTANCE

@@ -111,6 +111,8 @@ def refit(frame: Frame, sample: Sample, granules: Granules, held: int) -> bool:
         mean, origin, zoom = frame.mean[column], frame.origin[column], frame.zoom[column]
         # The span lags by an event, so it is still 0 at a column's first change.
         size = span if span > 0 else np.sqrt(frame.variance[column])
+        if size == 0 and sample.high[column] > sample.low[column]:
+            size = sample.high[column] - sample.low[column]
         fits = 1 / FRAME_SLACK < size * zoom < FRAME_SLACK
         if size == 0 or (fits and abs(mean - origin) < FRAME_SLACK * size):
             continue

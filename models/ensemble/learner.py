@@ -3,6 +3,7 @@
 import numpy as np
 
 from models.arrays import Columns, Decisions, Floats, Ints, Rule
+from models.ensemble.calibration import Calibration
 from models.ensemble.classes import Classes
 from models.ensemble.combiner import Combiner
 from models.ensemble.drift import ErrorWatch
@@ -29,6 +30,7 @@ class Ensemble:
         self._relevance: Floats = np.empty(0)
         self._classes = Classes.empty()
         self._combiner = Combiner.untrained()
+        self._calibration = Calibration.untrained()
         self._progress = as_record(Progress())
         self._watch = as_record(ErrorWatch())
         self._guard = as_record(Guard())
@@ -56,6 +58,7 @@ class Ensemble:
             self._relevance,
             self._classes,
             self._combiner,
+            self._calibration,
             self._progress,
             self._watch,
             self._guard,
@@ -68,11 +71,14 @@ class Ensemble:
 
     def rules(self) -> list[Rule]:
         """A rule's strength is the events that it has taken, less a share for recent mistakes."""
-        g = Granules(*(array[..., : self._store.census.held] for array in self._store.granules))
-        low, core, high = map(self._frame.in_user_units, (g.low, g.centroid, g.high))
+        g, held = self._store.granules, self._store.census.held
+        low, core, high = (
+            self._frame.in_user_units(p[:, :held]) for p in (g.low, g.centroid, g.high)
+        )
         low, high = np.minimum(low, core), np.maximum(high, core)  # a nudge leaves the box behind
-        strength = g.events * g.support / np.minimum(g.events, MOST_SUPPORT)
-        heads = zip(g.id.tolist(), g.label.tolist(), strength.tolist(), strict=True)
+        events = g.events[:held]
+        strength = events * g.support[:held] / np.minimum(events, MOST_SUPPORT)
+        heads = zip(g.id[:held].tolist(), g.label[:held].tolist(), strength.tolist(), strict=True)
         return [Rule(*head, low[i], core[i], core[i], high[i]) for i, head in enumerate(heads)]
 
     def census(self) -> Census:
@@ -80,7 +86,8 @@ class Ensemble:
 
     def most_bytes(self, columns: int, classes: int) -> int:
         per_column = len(self._frame) + 1 + 4 * classes
-        return self._store.most_bytes(columns) + 8 * (columns * per_column + 3 * classes)
+        fixed = sum(array.nbytes for array in (*self._combiner, *self._calibration))
+        return self._store.most_bytes(columns) + 8 * (columns * per_column + 3 * classes) + fixed
 
     def state(self) -> Arrays:
         return (
@@ -90,6 +97,7 @@ class Ensemble:
             # There may be room for more classes, depending on how events were batched.
             | flatten("classes", self._classes.first(self._progress.classes))
             | flatten("combiner", self._combiner)
+            | flatten("calibration", self._calibration)
             | flatten("progress", self._progress)
             | flatten("watch", self._watch)
             | flatten("guard", self._guard)
@@ -102,6 +110,7 @@ class Ensemble:
         self._frame = unflatten("frame", self._frame, arrays)
         self._classes = unflatten("classes", self._classes, arrays)
         self._combiner = unflatten("combiner", self._combiner, arrays)
+        self._calibration = unflatten("calibration", self._calibration, arrays)
         self._progress = unflatten("progress", self._progress, arrays)
         self._watch = unflatten("watch", self._watch, arrays)
         self._guard = unflatten("guard", self._guard, arrays)

@@ -15,6 +15,7 @@ LEAST_SUPPORT = 1e-6
 SUPPORT_KEPT = 0.75  # by a granule that was nearer than any of the right class
 BOX_SHRINK = 0.1  # of the way to the centroid, with each event, so that a box follows it
 NUDGE = 0.15  # of the way to an unlabelled event
+ARRIVED = 1e-20  # a centroid that crept on towards 0 would turn subnormal, which is slow
 
 
 @kernel
@@ -57,11 +58,10 @@ def nudge(granules: Granules, found: Neighbours, point: Point, label: int) -> No
         slot = found.nearest[member, label]
         if slot == NONE or slot != found.crowd[member, 0]:
             continue
-        for column in range(len(point.middle)):
-            centroid = granules.centroid[column, slot]
-            if point.per_deviation[column] > 0 and not np.isnan(centroid):
-                gap = clip(point.middle[column] - centroid, MOST_GAP / point.per_deviation[column])
-                granules.centroid[column, slot] += NUDGE * gap
+        for column, value in enumerate(point.middle):
+            centroid, unit = granules.centroid[column, slot], point.per_deviation[column]
+            if unit > 0 and not np.isnan(centroid):
+                granules.centroid[column, slot] = _towards(centroid, value, NUDGE, unit)
 
 
 @kernel
@@ -85,7 +85,14 @@ def _take(granules: Granules, slot: int, point: Point) -> None:
         low, high = granules.low[column, slot], granules.high[column, slot]
         if np.isnan(centroid):
             low = centroid = high = value
-        centroid += rate * clip(value - centroid, MOST_GAP / point.per_deviation[column])
+        centroid = _towards(centroid, value, rate, point.per_deviation[column])
         granules.centroid[column, slot] = centroid
         granules.low[column, slot] = min(low + BOX_SHRINK * (centroid - low), point.low[column])
         granules.high[column, slot] = max(high + BOX_SHRINK * (centroid - high), point.high[column])
+
+
+@kernel
+def _towards(centroid: float, value: float, rate: float, per_deviation: float) -> float:
+    """A wild value pulls no harder than one at the furthest gap that counts."""
+    gap = value - centroid
+    return value if abs(gap) < ARRIVED else centroid + rate * clip(gap, MOST_GAP / per_deviation)

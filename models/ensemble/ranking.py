@@ -15,7 +15,7 @@ FEW_LABELS = 6  # up to here, a vectorised pass for each is quicker than one pla
 
 
 @kernel
-def key_of(value: float, slot: int) -> int:
+def key_of(value: float | np.float32, slot: int) -> int:
     return int(np.float32(value).view(np.int32)) << SLOT_BITS | slot
 
 

@@ -7,12 +7,14 @@ import numpy as np
 
 from models.arrays import NONE, UNLABELLED, WITHHELD, Decisions, Floats
 from models.ensemble.arithmetic import first_most
+from models.ensemble.calibration import Calibration, calibrate, confidence
 from models.ensemble.classes import CENTRE, Classes, forget_regressions, learn_class, vote_by_class
 from models.ensemble.combiner import GRANULE_VOTES, VOTES, Combiner, combine, learn_weights
 from models.ensemble.drift import ErrorWatch, error_jumped
 from models.ensemble.frame import Frame, Point, follow, locate, refit, standardise
 from models.ensemble.granules import COARSE, MEMBERS, Members, drop_idle
 from models.ensemble.guard import Guard, centres_suffice, labels_stopped, note_label
+from models.ensemble.inlining import inlined
 from models.ensemble.members import absorb, nudge, weaken_rivals
 from models.ensemble.neighbours import Neighbours, deciding, measure, search, vote
 from models.ensemble.relevance import learn_relevance
@@ -36,6 +38,7 @@ class Parts(NamedTuple):
     relevance: Floats
     classes: Classes
     combiner: Combiner
+    calibration: Calibration
     progress: Progress
     watch: ErrorWatch
     guard: Guard
@@ -67,8 +70,8 @@ def predict_and_learn(parts: Parts, work: Work, batch: ScaledBatch, decisions: D
         if predicted != NONE:
             decisions.label[row] = predicted
             decisions.granule[row] = deciding(members.granules, work.found, predicted)
-            # By the rule of succession, leave room for a class that hasn't been seen yet.
-            decisions.confidence[row] = work.probability[predicted] * (1 - 1 / (guard.labels + 2))
+            probability = work.probability[predicted]
+            decisions.confidence[row] = confidence(parts.calibration, probability, guard.labels)
         if sample.label == WITHHELD or (
             sample.label == UNLABELLED and not parts.settings.self_label
         ):
@@ -91,7 +94,7 @@ def predict_and_learn(parts: Parts, work: Work, batch: ScaledBatch, decisions: D
             _forget(parts)
 
 
-@kernel
+@inlined
 def _predict(parts: Parts, work: Work) -> int:
     members, known, found = parts.members, parts.progress.classes, work.found
     distance = found.distance[: members.census.held]
@@ -106,7 +109,7 @@ def _predict(parts: Parts, work: Work) -> int:
     return first_most(work.probability, known)
 
 
-@kernel
+@inlined
 def _self_label(parts: Parts, work: Work, predicted: int) -> int:
     """The class to learn an unlabelled event as, or NONE. While labels last, it may only nudge."""
     if predicted == NONE:
@@ -119,11 +122,13 @@ def _self_label(parts: Parts, work: Work, predicted: int) -> int:
     return NONE
 
 
-@kernel
+@inlined
 def _learn_from_outcome(parts: Parts, work: Work, predicted: int, label: int) -> None:
     """What only a real label can teach: which votes, columns and granules to trust."""
     granules, known = parts.members.granules, parts.progress.classes
     note_label(parts.guard, known == 0 or _nearest_centre(parts, work) != label, predicted != label)
+    if predicted != NONE:
+        calibrate(parts.calibration, work.probability[predicted], predicted == label)
     if parts.classes.events[label]:
         learn_weights(parts.combiner, work.votes, known, work.probability, label)
     for member in range(COARSE, MEMBERS):
@@ -134,7 +139,7 @@ def _learn_from_outcome(parts: Parts, work: Work, predicted: int, label: int) ->
     weaken_rivals(granules, work.found, label, known)
 
 
-@kernel
+@inlined
 def _learn_example(parts: Parts, work: Work, label: int) -> None:
     progress = parts.progress
     progress.step += 1
@@ -144,12 +149,12 @@ def _learn_example(parts: Parts, work: Work, label: int) -> None:
     absorb(parts.members, work.found, work.point, parts.relevance, label, progress.step)
 
 
-@kernel
+@inlined
 def _nearest_centre(parts: Parts, work: Work) -> int:
     return first_most(work.votes[GRANULE_VOTES + CENTRE], parts.progress.classes)
 
 
-@kernel
+@inlined
 def _forget(parts: Parts) -> None:
     if parts.settings.forget_on_drift:
         drop_idle(parts.members, parts.progress.step - KEPT_STEPS)

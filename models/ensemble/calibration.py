@@ -1,0 +1,54 @@
+"""From the combiner's probability to how often such predictions are in fact right.
+
+A softmax has one shape, and noisy labels give another: no prediction is then ever near certain.
+So a correction is learned at evenly spaced probabilities, with straight lines between them.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from models.arrays import Floats
+from models.kernel import kernel
+
+STRETCHES = 10
+PRIOR_LABELS = 20.0  # the worth of the belief that no correction is needed
+MEMORY = 500.0  # labels, at each point
+
+
+class Calibration(NamedTuple):
+    correction: Floats
+    labels: Floats
+
+    @classmethod
+    def untrained(cls) -> "Calibration":
+        return cls(np.zeros(STRETCHES + 1), np.full(STRETCHES + 1, PRIOR_LABELS))
+
+
+@kernel
+def confidence(calibration: Calibration, probability: float, labels: int) -> float:
+    doubt = 1 / (labels + 2)  # the rule of succession: no number of labels makes anything certain
+    return min(max(_corrected(calibration, probability), doubt), 1 - doubt)
+
+
+@kernel
+def calibrate(calibration: Calibration, probability: float, right: bool) -> None:
+    error = right - _corrected(calibration, probability)
+    below, along = _place(probability)
+    for point, share in ((below, 1 - along), (below + 1, along)):
+        calibration.labels[point] = min(calibration.labels[point] + share, MEMORY)
+        calibration.correction[point] += share * error / calibration.labels[point]
+
+
+@kernel
+def _corrected(calibration: Calibration, probability: float) -> float:
+    below, along = _place(probability)
+    correction = calibration.correction
+    return float(probability + (1 - along) * correction[below] + along * correction[below + 1])
+
+
+@kernel
+def _place(probability: float) -> tuple[int, float]:
+    """The point below the probability, and how far it lies towards the next."""
+    below = min(int(probability * STRETCHES), STRETCHES - 1)
+    return below, probability * STRETCHES - below
