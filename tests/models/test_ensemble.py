@@ -1,0 +1,249 @@
+"""What the ensemble does beyond what every model must."""
+
+import math
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal, assert_equal
+
+from models.arrays import NONE, UNLABELLED, WITHHELD, Columns
+from models.ensemble.arithmetic import exp, log
+from models.ensemble.ranking import FEW_LABELS, key_of, least_by_label, next_key, slot_of
+from producers.synthetic.gaussians import RotatingGaussians
+from tests.support.arrays import blobs, copied_state, feed, model_for
+
+
+def ensemble(columns, **settings):
+    return model_for("ensemble", columns, **settings)
+
+
+def hits(values, labels, shown=None, **settings):
+    """Whether each prediction was right, when the model is given the `shown` labels."""
+    model = ensemble(values.shape[1], **settings)
+    return feed(model, values, labels if shown is None else shown).label == labels
+
+
+def chessboard(events, squares=4, columns=2, seed=0):
+    """Classes that no line or centre tells apart. Columns past the second are noise."""
+    values = np.random.default_rng(seed).random((events, columns))
+    return values, (values[:, :2] * squares).astype(int).sum(axis=1) % 2
+
+
+def first_labels(labels, count):
+    return np.where(np.arange(len(labels)) < count, labels, UNLABELLED)
+
+
+def test_it_learns_a_boundary_of_many_pieces():
+    assert hits(*chessboard(4000))[2000:].mean() > 0.9
+
+
+def test_it_learns_a_plane_through_many_columns():
+    random = np.random.default_rng(0)
+    values = random.normal(size=(3000, 30))
+    labels = (values @ random.normal(size=30) > 0).astype(int)
+    assert hits(values, labels)[1500:].mean() > 0.93
+
+
+def test_it_finds_the_columns_that_matter():
+    assert hits(*chessboard(4000, squares=2, columns=20))[2000:].mean() > 0.93
+
+
+def test_heavy_tails_do_not_drown_the_other_columns():
+    values, labels = chessboard(3000, squares=2)
+    noise = np.random.default_rng(1).standard_cauchy((3000, 5))
+    assert hits(np.column_stack([values, noise]), labels)[1500:].mean() > 0.93
+
+
+def test_constant_and_empty_columns_change_nothing():
+    values, labels = chessboard(1500)
+    idle = np.tile([7.0, np.nan], (1500, 5))
+    assert_array_equal(hits(np.column_stack([values, idle]), labels), hits(values, labels))
+
+
+@pytest.mark.parametrize(("factor", "shift"), [(1e-60, 0), (1e29, 0), (-3.7, 0), (1, 1e9)])
+def test_a_column_may_be_in_any_units(factor, shift):
+    values, labels = chessboard(4000)
+    changed = values * [factor, 1] + [shift, 0]
+    assert hits(changed, labels).mean() == pytest.approx(hits(values, labels).mean(), abs=0.005)
+
+
+def test_a_column_that_jumps_far_away_keeps_its_precision():
+    values, labels = chessboard(5000, squares=2)
+    values[1000:, 0] += 1e12
+    assert hits(values, labels)[4000:].mean() > 0.9
+
+
+def test_state_and_confidence_stay_finite_among_huge_and_tiny_values():
+    random = np.random.default_rng(0)
+    values = random.choice([-1e30, -1, 0, 1e-300, 1e-30, 1, 1e30], size=(2000, 4))
+    values[:1000, 0] = random.normal(size=1000) * 1e-40
+    model = ensemble(4)
+    predictions = feed(model, values, random.integers(3, size=2000))
+    assert ((predictions.confidence[1:] > 0) & (predictions.confidence[1:] < 1)).all()
+    assert all(np.isfinite(array).all() for array in model.state().values())
+
+
+def test_forgetting_speeds_recovery_when_the_classes_swap():
+    values, labels = chessboard(4000, squares=3)
+    labels[3000:] = 1 - labels[3000:]
+    forgetting, keeping = (hits(values, labels, forget_on_drift=on) for on in (True, False))
+    assert_array_equal(forgetting[:3000], keeping[:3000])
+    assert forgetting[3000:3400].mean() > keeping[3000:3400].mean() + 0.05
+    assert forgetting[3500:].mean() > 0.88
+
+
+def test_it_follows_classes_that_move():
+    assert hits(*blobs(3000, drift=0.05))[500:].mean() > 0.97
+
+
+def test_a_new_class_is_known_after_a_few_events():
+    values, labels = blobs(2000)
+    kept = (labels < 2) | (np.arange(2000) > 1500)
+    right = hits(values[kept], labels[kept])[labels[kept] == 2]
+    assert right[5:].mean() > 0.95
+
+
+def test_renaming_the_classes_changes_no_prediction():
+    values, labels = blobs(1000)
+    values += np.random.default_rng(1).normal(0, 2, values.shape)
+    renamed = np.array([2, 0, 1])[labels]
+    assert_array_equal(hits(values, renamed), hits(values, labels))
+
+
+def test_room_for_more_classes_changes_nothing():
+    values, labels = chessboard(1000)
+    tight, roomy = ensemble(2), ensemble(2)
+    assert_equal(feed(tight, values, labels, classes=2), feed(roomy, values, labels, classes=50))
+    assert_array_equal(tight.state()["classes.slow"], roomy.state()["classes.slow"])
+
+
+@pytest.mark.parametrize("noise", [0.0, 0.2, 1.0])
+def test_confidence_is_the_share_of_predictions_that_are_right(noise):
+    values, labels = chessboard(6000, squares=3)
+    random = np.random.default_rng(1)
+    labels = np.where(random.random(6000) < noise, random.integers(2, size=6000), labels)
+    predictions = feed(ensemble(2), values, labels)
+    confidence, right = predictions.confidence[1:], (predictions.label == labels)[1:]
+    gaps = np.bincount((confidence * 10).astype(int), confidence - right)
+    assert np.abs(gaps).sum() / len(right) < 0.03
+
+
+def test_labels_may_come_late():
+    values, labels = chessboard(3000, squares=3)
+    model, right = ensemble(2), []
+    for rows in np.split(np.arange(3000), 30):
+        right.append(feed(model, values[rows], [WITHHELD] * 100).label == labels[rows])
+        feed(model, values[rows], labels[rows])
+    assert np.mean(right[15:]) > 0.9
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_self_labelling_follows_classes_that_turn_after_the_labels_stop(seed):
+    source = RotatingGaussians(quarter_turn=1500)
+    values, labels = source.draw(np.random.default_rng(seed), np.arange(2200))
+    on, off = (
+        hits(values, labels, first_labels(labels, 200), self_label=on)[200:].mean()
+        for on in (True, False)
+    )
+    assert on > 0.93
+    assert on > off + 0.1
+
+
+def test_classes_that_are_not_clusters_never_label_themselves():
+    values, labels = chessboard(5000, squares=3)
+    model = ensemble(2)
+    feed(model, values[:1000], labels[:1000])
+    made = model.census().made
+    predictions = feed(model, values[1000:], [UNLABELLED] * 4000)
+    assert model.census().made == made
+    assert (predictions.label == labels[1000:])[-1000:].mean() > 0.9
+
+
+def gain_among_scarce_labels(values, labels):
+    shown = np.where(np.random.default_rng(99).random(len(labels)) < 0.05, labels, UNLABELLED)
+    on, off = (hits(values, labels, shown, self_label=on).mean() for on in (True, False))
+    return on - off
+
+
+def test_among_scarce_labels_unlabelled_events_cost_little_when_nothing_moves():
+    gains = [gain_among_scarce_labels(*chessboard(10_000, 3, seed=seed)) for seed in range(8)]
+    assert np.mean(gains) > -0.005
+
+
+def test_among_scarce_labels_unlabelled_events_help_to_follow_moving_classes():
+    assert gain_among_scarce_labels(*blobs(10_000, drift=0.03)) > 0.02
+
+
+def test_without_self_labelling_an_unlabelled_event_moves_no_granule():
+    values, labels = blobs(600)
+    model = ensemble(3, self_label=False)
+    feed(model, values[:300], labels[:300])
+    before = copied_state(model)["granules.centroid"]
+    feed(model, values[300:], [UNLABELLED] * 300)
+    assert_array_equal(model.state()["granules.centroid"], before)
+
+
+def test_unlabelled_events_make_no_class():
+    values, _ = blobs(100)
+    model = ensemble(3)
+    assert (feed(model, values, [UNLABELLED] * 100).label == NONE).all()
+    assert model.rules() == []
+
+
+def test_a_column_given_to_another_category_starts_afresh():
+    labels = np.random.default_rng(0).integers(2, size=600)
+    model = ensemble(1)
+    category = Columns(np.array([1]), np.array([True]))
+    model.open_columns(category)
+    feed(model, np.column_stack([np.ones(300), labels[:300]]), labels[:300])
+    model.open_columns(category)
+    assert {rule.support_high[1] for rule in model.rules()} == {0}
+    later = feed(model, np.column_stack([np.ones(300), 1 - labels[300:]]), labels[300:])
+    assert (later.label == labels[300:])[30:].mean() > 0.95
+
+
+def test_rules_are_in_the_users_units_and_the_strongest_is_typical():
+    values, labels = blobs(1500)
+    model = ensemble(3)
+    feed(model, values * 100 + 1e9, labels)
+    rules = model.rules()
+    centres = np.array([[0, 0, 0], [600, 0, 0], [0, 0, 600]]) + 1e9
+    assert_allclose(rules[0].core_low, centres[rules[0].label], rtol=0, atol=150)
+    assert rules[0].strength > 20 * rules[-1].strength > 0
+
+
+def test_a_rule_holds_the_interval_that_made_it():
+    model = ensemble(2)
+    feed(model, [[10, np.nan]], [0], high=[[14, np.nan]])
+    rule = model.rules()[0]
+    corners = np.array([rule.support_low, rule.core_low, rule.support_high])
+    assert_allclose(corners, [[10, np.nan], [12, np.nan], [14, np.nan]])
+
+
+@pytest.mark.parametrize("budget", [1, 2, 4, 5, 50])
+def test_any_budget_is_kept_with_distinct_ids(budget):
+    values, labels = blobs(500)
+    model = ensemble(3, budget=budget)
+    assert (feed(model, values, labels).label == labels)[250:].mean() > 0.9
+    assert len({rule.granule for rule in model.rules()}) == model.census().held == budget
+
+
+@pytest.mark.parametrize("classes", [FEW_LABELS, FEW_LABELS + 1])
+def test_keys_rank_as_a_stable_sort_does(classes):
+    random = np.random.default_rng(0)
+    distances, labels = random.integers(1, 30, size=99) / 7, random.integers(classes, size=99)
+    keys = np.array([key_of(distance, slot) for slot, distance in enumerate(distances)])
+    order, key = np.argsort(distances, kind="stable"), NONE
+    for slot in order:
+        key = next_key(keys, key)
+        assert slot_of(key) == slot
+    least = np.empty(classes, np.int64)
+    least_by_label(keys, labels, least)
+    assert list(map(slot_of, least)) == [order[labels[order] == c][0] for c in range(classes)]
+
+
+def test_exp_and_log_are_close_to_the_true_ones():
+    for value in (0.02, 0.5, 1.0, 4.0):
+        assert exp(-value) == pytest.approx(math.exp(-value), rel=0.01)
+        assert log(value) == pytest.approx(math.log(value), rel=0.01)
+    assert exp(-math.inf) == 0
