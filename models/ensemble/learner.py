@@ -18,12 +18,15 @@ from models.lookout import ScaledBatch
 from models.state import Arrays, flatten, padded, unflatten
 from models.store import Census, Store
 
+# Rows a multiple of 32 slots long would put all of a granule's columns in a few cache sets.
+UNEVEN_ROWS = 16
+
 
 class Ensemble:
     """Recent, coarse and fine granules and three class-wide voters, weighted by how they do."""
 
     def __init__(self, settings: EnsembleSettings) -> None:
-        self._store = Store(Granules.empty(), settings.budget)
+        self._store = Store(Granules.empty(), settings.budget | UNEVEN_ROWS)
         self._bounds: Ints = np.zeros(MEMBERS + 1, np.int64)
         self._budgets = share_out(settings.budget)
         self._frame = Frame.empty()

@@ -9,9 +9,10 @@ import numpy as np
 from models.arrays import Ints
 from models.kernel import kernel
 
-SLOT_BITS = 32
-NO_KEY = np.iinfo(np.int64).max
-FEW_LABELS = 6  # up to here, a vectorised pass for each is quicker than one plain pass
+SLOT_BITS = 24
+KEY_BITS = SLOT_BITS + 31
+NO_KEY = 1 << KEY_BITS
+FEW_LABELS = 8  # up to here, a vectorised pass for each is quicker than one plain pass
 
 
 @kernel
@@ -26,12 +27,12 @@ def slot_of(key: int) -> int:
 
 @kernel
 def least_by_label(keys: Ints, labels: Ints, out: Ints) -> None:
+    """Each label's least key, or `NO_KEY`, above which other labels' keys are lifted."""
     if len(out) <= FEW_LABELS:
         for label in range(len(out)):
             least = NO_KEY
             for i in range(len(keys)):
-                key = keys[i]
-                least = min(least, key if labels[i] == label else NO_KEY)
+                least = min(least, keys[i] | (labels[i] ^ label) << KEY_BITS)
             out[label] = least
     else:
         out[:] = NO_KEY
