@@ -11,6 +11,7 @@ import numpy as np
 from models.arrays import Columns, Floats, Ints
 from models.ensemble.arithmetic import softmax
 from models.ensemble.frame import Point
+from models.ensemble.inlining import inlined
 from models.ensemble.neighbours import LEAST_DISTANCE, MOST_GAP
 from models.kernel import kernel
 from models.state import padded
@@ -19,16 +20,15 @@ SLOW, FAST, CENTRE = range(3)  # rows of votes
 CLASS_VOTES = 3
 SLOW_RATE, FAST_RATE = 0.05, 0.5
 LEAST_ERROR = 1e-3  # a smaller one isn't worth a pass over the columns
-MEAN_SIZE = 0.8  # of a standardised Gaussian value
-BEND = 0.7  # how strongly a value's size enters the slow regression, beside the value
+BEND_RATE = 0.5  # as a share of the slow rate
 CENTRE_RATE = 0.02
 
 
 class Classes(NamedTuple):
     """A row for each class."""
 
-    slow: Floats  # weights by column
-    bend: Floats  # the slow regression's weights on the values' sizes
+    slow: Floats  # the slow regression's weights by column
+    bend: Floats  # its weights on sizes, which tell a column's middle from its ends
     fast: Floats
     centre: Floats
     bias: Floats  # slow and fast
@@ -53,17 +53,17 @@ class Classes(NamedTuple):
         return Classes._make(array[:classes] for array in self)
 
 
-@kernel
+@inlined
 def vote_by_class(classes: Classes, known: int, point: Point, votes: Floats) -> None:
     least = np.inf
     for label in range(known):
         slow, fast, distance = classes.bias[label, SLOW], classes.bias[label, FAST], LEAST_DISTANCE
-        for column in range(len(point.standard)):
-            value = point.standard[column]
-            slow += classes.slow[label, column] * value + classes.bend[label, column] * _size(value)
+        for column in point.counted[: point.how_many[0]]:
+            value, size = point.standard[column], point.size[column]
+            slow += classes.slow[label, column] * value + classes.bend[label, column] * size
             fast += classes.fast[label, column] * value
             gap = min(abs(value - classes.centre[label, column]), MOST_GAP)
-            distance += gap * gap if point.per_deviation[column] > 0 else 0.0
+            distance += gap * gap
         if classes.events[label] == 0:
             slow, fast, distance = -np.inf, -np.inf, np.inf
         votes[SLOW, label], votes[FAST, label], votes[CENTRE, label] = slow, fast, distance
@@ -74,8 +74,9 @@ def vote_by_class(classes: Classes, known: int, point: Point, votes: Floats) -> 
         votes[CENTRE, label] = 2 * least / votes[CENTRE, label]
 
 
-@kernel
-def learn_class(classes: Classes, known: int, standard: Floats, votes: Floats, label: int) -> None:
+@inlined
+def learn_class(classes: Classes, known: int, point: Point, votes: Floats, label: int) -> None:
+    standard = point.standard
     classes.events[label] += 1
     rate, length = max(1 / classes.events[label], CENTRE_RATE), 1.0
     for column in range(len(standard)):
@@ -84,28 +85,29 @@ def learn_class(classes: Classes, known: int, standard: Floats, votes: Floats, l
     length = np.sqrt(length)
 
     for other in range(known):
-        error = (other == label) - votes[SLOW, other]
-        if abs(error) > LEAST_ERROR:
-            change = SLOW_RATE * error / length
-            classes.bias[other, SLOW] += change
-            for column in range(len(standard)):
-                classes.slow[other, column] += change * standard[column]
-                classes.bend[other, column] += change * _size(standard[column])
-        error = (other == label) - votes[FAST, other]
-        if abs(error) > LEAST_ERROR:
-            change = FAST_RATE * error / length
-            classes.bias[other, FAST] += change
-            for column in range(len(standard)):
-                classes.fast[other, column] += change * standard[column]
+        slow = SLOW_RATE * _error(votes[SLOW, other], other == label) / length
+        fast = FAST_RATE * _error(votes[FAST, other], other == label) / length
+        classes.bias[other, SLOW] += slow
+        classes.bias[other, FAST] += fast
+        _add(classes.slow[other], slow, standard)
+        _add(classes.bend[other], BEND_RATE * slow, point.size)
+        _add(classes.fast[other], fast, standard)
 
 
-@kernel
+@inlined
 def forget_regressions(classes: Classes) -> None:
     for plane in (classes.slow, classes.bend, classes.fast, classes.bias):
         plane[:] = 0.0
 
 
 @kernel
-def _size(standard: float) -> float:
-    """Lets a regression tell the middle of a column from its ends."""
-    return BEND * (abs(standard) - MEAN_SIZE) if standard != 0 else 0.0
+def _error(probability: float, is_right: bool) -> float:
+    error = is_right - probability
+    return error if abs(error) > LEAST_ERROR else 0.0
+
+
+@kernel
+def _add(weights: Floats, factor: float, values: Floats) -> None:
+    if factor != 0:
+        for column in range(len(weights)):
+            weights[column] += factor * values[column]

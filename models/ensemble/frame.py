@@ -8,10 +8,12 @@ zoom stay put until the data have left them far behind, and then the granules ar
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from models.arrays import Columns, Floats, Ints
 from models.ensemble.arithmetic import clip
 from models.ensemble.granules import Granules, Singles
+from models.ensemble.inlining import inlined
 from models.kernel import kernel
 from models.lookout import Sample
 from models.state import padded
@@ -19,6 +21,7 @@ from models.state import padded
 RATE = 0.002
 LEAST_DEVIATION = 0.1  # spans; without it a rare category would outweigh every other column
 MOST_DEVIATIONS = 4.0  # from the mean, in a standardised value
+USUAL_SIZE = 0.8  # of a standardised Gaussian value
 FAR_SPANS = 100.0
 MOVED_AFTER = 5  # far values in a row, which mean that it is the mean that is wrong
 FRAME_SLACK = 1024.0  # how far the frame may be from the data's; it costs 10 of 24 bits
@@ -57,13 +60,19 @@ class Point(NamedTuple):
     middle: Singles
     per_deviation: Floats  # turns coordinates into deviations; 0 if missing or constant
     standard: Floats  # deviations from the mean; 0 if missing or constant
+    size: Floats  # the standard value's absolute size, less the usual; 0 where that is 0
+    counted: NDArray[np.uint32]  # the columns that are neither missing nor constant
+    how_many: Ints  # one value: the number of those
 
     @classmethod
     def blank(cls, columns: int) -> "Point":
-        return cls(*np.empty((3, columns), np.float32), *np.empty((2, columns)))
+        low, high, middle = np.empty((3, columns), np.float32)
+        per_deviation, standard, size = np.empty((3, columns))
+        counted, count = np.empty(columns, np.uint32), np.empty(1, np.int64)
+        return cls(low, high, middle, per_deviation, standard, size, counted, count)
 
 
-@kernel
+@inlined
 def standardise(frame: Frame, sample: Sample, point: Point) -> None:
     for column in range(len(sample.middle)):
         value, span, zoom = sample.middle[column], sample.span[column], frame.zoom[column]
@@ -72,16 +81,23 @@ def standardise(frame: Frame, sample: Sample, point: Point) -> None:
         counts = (span > 0) & (zoom > 0) & (value == value)
         point.standard[column] = standard if counts else 0.0
         point.per_deviation[column] = per_deviation / zoom if counts else 0.0
+        point.size[column] = abs(standard) - USUAL_SIZE if counts and standard != 0 else 0.0
+
+    count = 0
+    for column in range(len(sample.middle)):
+        point.counted[count] = column
+        count += point.per_deviation[column] > 0
+    point.how_many[0] = count
 
 
-@kernel
+@inlined
 def locate(frame: Frame, values: Floats, coordinates: Singles) -> None:
     for column in range(len(values)):
         coordinate = (values[column] - frame.origin[column]) * frame.zoom[column]
         coordinates[column] = _bounded(coordinate)
 
 
-@kernel
+@inlined
 def follow(frame: Frame, sample: Sample) -> None:
     """No value counts for more than a span, so a wild one can't flatten the scale."""
     for column, value in enumerate(sample.middle):
@@ -103,7 +119,7 @@ def follow(frame: Frame, sample: Sample) -> None:
         frame.variance[column] = (1 - rate) * (frame.variance[column] + rate * gap * gap)
 
 
-@kernel
+@inlined
 def refit(frame: Frame, sample: Sample, granules: Granules, held: int) -> bool:
     """Move the frame of each column that has outgrown it. Returns whether any had."""
     moved = False
@@ -132,8 +148,5 @@ def _deviation(variance: float, span: float) -> float:
 @kernel
 def _bounded(coordinate: float) -> float:
     """Unlike `clip`, this is sure to keep NaN."""
-    return (
-        np.copysign(MOST_COORDINATE, coordinate)
-        if abs(coordinate) > MOST_COORDINATE
-        else coordinate
-    )
+    is_beyond = abs(coordinate) > MOST_COORDINATE
+    return np.copysign(MOST_COORDINATE, coordinate) if is_beyond else coordinate

@@ -9,8 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from models.arrays import Ints
+from models.ensemble.inlining import inlined
 from models.ensemble.ranking import NO_KEY, key_of, slot_of
-from models.kernel import kernel
 from models.store import Census, no_planes, no_rows
 
 Singles = NDArray[np.float32]
@@ -49,7 +49,7 @@ def share_out(budget: int) -> Ints:
     return np.array([recent, coarse, budget - recent - coarse], np.int64)
 
 
-@kernel
+@inlined
 def claim(members: Members, member: int, step: int) -> int:
     """A slot with a new id, for the caller to fill. Granules of later members may move."""
     granules, census, bounds = members.granules, members.census, members.bounds
@@ -69,7 +69,7 @@ def claim(members: Members, member: int, step: int) -> int:
     return int(slot)
 
 
-@kernel
+@inlined
 def drop_idle(members: Members, since: int) -> None:
     """Drop the coarse and fine granules that have taken no event since that step."""
     granules, bounds = members.granules, members.bounds
@@ -83,7 +83,7 @@ def drop_idle(members: Members, since: int) -> None:
     members.census.held = kept
 
 
-@kernel
+@inlined
 def _weakest(granules: Granules, start: int, end: int, step: int, by_support: bool) -> int:
     """The granule with the least support for its idle time, or else just the longest idle."""
     active_at, support = granules.active_at[start:end], granules.support[start:end]
@@ -94,7 +94,7 @@ def _weakest(granules: Granules, start: int, end: int, step: int, by_support: bo
     return start + slot_of(least)
 
 
-@kernel
+@inlined
 def _copy(granules: Granules, source: int, target: int) -> None:
     for plane in (granules.low, granules.centroid, granules.high):
         for column in range(len(plane)):

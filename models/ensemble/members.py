@@ -3,22 +3,21 @@
 import numpy as np
 
 from models.arrays import NONE, Floats
-from models.ensemble.arithmetic import clip
 from models.ensemble.frame import Point
 from models.ensemble.granules import COARSE, FINE, MEMBERS, RECENT, Granules, Members, claim
+from models.ensemble.inlining import inlined
 from models.ensemble.neighbours import MOST_GAP, Neighbours
-from models.kernel import kernel
 
 REACH = (0.0, 0.45, 0.15)  # by member: the mean gap, in deviations, within which a granule takes
 MOST_SUPPORT = 12.0  # so that a centroid never stops following its events
 LEAST_SUPPORT = 1e-6
 SUPPORT_KEPT = 0.75  # by a granule that was nearer than any of the right class
-BOX_SHRINK = 0.1  # of the way to the centroid, with each event, so that a box follows it
-NUDGE = 0.15  # of the way to an unlabelled event
-ARRIVED = 1e-20  # a centroid that crept on towards 0 would turn subnormal, which is slow
+BOX_SHRINK = np.float32(0.1)  # of the way to the centroid with each event, so as to follow it
+NUDGE = np.float32(0.15)  # of the way to an unlabelled event
+ARRIVED = np.float32(1e-20)  # a centroid that crept on to 0 would turn subnormal, which is slow
 
 
-@kernel
+@inlined
 def weaken_rivals(granules: Granules, found: Neighbours, label: int, classes: int) -> None:
     for member in range(MEMBERS):
         for rival in range(classes):
@@ -27,14 +26,14 @@ def weaken_rivals(granules: Granules, found: Neighbours, label: int, classes: in
                 granules.support[slot] = max(granules.support[slot] * SUPPORT_KEPT, LEAST_SUPPORT)
 
 
-@kernel
+@inlined
 def absorb(
     members: Members, found: Neighbours, point: Point, relevance: Floats, label: int, step: int
 ) -> None:
     """In each member, the class's nearest granule takes the event, or a new one is made of it."""
     granules, weight = members.granules, 0.0
-    for column in range(len(relevance)):
-        weight += relevance[column] if point.per_deviation[column] > 0 else 0.0
+    for column in point.counted[: point.how_many[0]]:
+        weight += relevance[column]
 
     # Backwards, because a new granule moves those of later members.
     for member in range(MEMBERS - 1, -1, -1):
@@ -51,20 +50,20 @@ def absorb(
         granules.active_at[slot] = step
 
 
-@kernel
+@inlined
 def nudge(granules: Granules, found: Neighbours, point: Point, label: int) -> None:
     """Move the nearest granules a little, if they have that class. Fine ones keep the boundary."""
     for member in (RECENT, COARSE):
         slot = found.nearest[member, label]
         if slot == NONE or slot != found.crowd[member, 0]:
             continue
-        for column, value in enumerate(point.middle):
-            centroid, unit = granules.centroid[column, slot], point.per_deviation[column]
-            if unit > 0 and not np.isnan(centroid):
-                granules.centroid[column, slot] = _towards(centroid, value, NUDGE, unit)
+        for column in point.counted[: point.how_many[0]]:
+            centroid = granules.centroid[column, slot]
+            if not np.isnan(centroid):
+                granules.centroid[column, slot] = _towards(centroid, point, column, NUDGE)
 
 
-@kernel
+@inlined
 def _start(granules: Granules, slot: int, point: Point, label: int) -> None:
     granules.label[slot], granules.support[slot], granules.events[slot] = label, 1.0, 1
     for column in range(len(point.middle)):
@@ -73,26 +72,27 @@ def _start(granules: Granules, slot: int, point: Point, label: int) -> None:
         granules.high[column, slot] = point.high[column]
 
 
-@kernel
+@inlined
 def _take(granules: Granules, slot: int, point: Point) -> None:
     granules.events[slot] += 1
     granules.support[slot] = min(granules.support[slot] + 1, MOST_SUPPORT)
-    rate = 1 / max(granules.support[slot], 2.0)
-    for column, value in enumerate(point.middle):
+    rate = np.float32(1 / max(granules.support[slot], 2.0))
+    for column in range(len(point.middle)):
+        value, centroid = point.middle[column], granules.centroid[column, slot]
         if np.isnan(value):
             continue
-        centroid = granules.centroid[column, slot]
         low, high = granules.low[column, slot], granules.high[column, slot]
         if np.isnan(centroid):
             low = centroid = high = value
-        centroid = _towards(centroid, value, rate, point.per_deviation[column])
+        centroid = _towards(centroid, point, column, rate)
         granules.centroid[column, slot] = centroid
         granules.low[column, slot] = min(low + BOX_SHRINK * (centroid - low), point.low[column])
         granules.high[column, slot] = max(high + BOX_SHRINK * (centroid - high), point.high[column])
 
 
-@kernel
-def _towards(centroid: float, value: float, rate: float, per_deviation: float) -> float:
+@inlined
+def _towards(centroid: np.float32, point: Point, column: int, rate: np.float32) -> np.float32:
     """A wild value pulls no harder than one at the furthest gap that counts."""
+    value, limit = point.middle[column], np.float32(MOST_GAP / point.per_deviation[column])
     gap = value - centroid
-    return value if abs(gap) < ARRIVED else centroid + rate * clip(gap, MOST_GAP / per_deviation)
+    return value if abs(gap) < ARRIVED else centroid + rate * min(max(gap, -limit), limit)

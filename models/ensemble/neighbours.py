@@ -7,6 +7,7 @@ import numpy as np
 from models.arrays import NONE, Floats, Ints
 from models.ensemble.frame import Point
 from models.ensemble.granules import COARSE, FINE, MEMBERS, RECENT, Granules, Members, Singles
+from models.ensemble.inlining import inlined
 from models.ensemble.ranking import NO_KEY, key_of, least_by_label, next_key, slot_of
 from models.kernel import kernel
 
@@ -37,23 +38,52 @@ class Neighbours(NamedTuple):
         )
 
 
-@kernel
+class Ruler(NamedTuple):
+    """How one column of an event adds to a distance."""
+
+    value: np.float32
+    unit: np.float32
+    most: np.float32
+    unknown: np.float32
+
+
+@inlined
 def measure(centroid: Singles, point: Point, relevance: Floats, distance: Singles) -> None:
     """The sum over columns of the gap in deviations, weighted by relevance."""
     distance[:] = LEAST_DISTANCE
-    for column in range(len(relevance)):
-        if point.per_deviation[column] == 0:
-            continue
-        value, weight = point.middle[column], relevance[column]
-        unit = np.float32(weight * point.per_deviation[column])
-        most, unknown = np.float32(weight * MOST_GAP), np.float32(weight * UNKNOWN_GAP)
+    columns = point.counted[: point.how_many[0]]
+    # Three columns a pass spare two loads and stores of each sum, and add in the same order.
+    singly = len(columns) % 3
+    for column in columns[:singly]:
+        ruler = _ruler(point, relevance, column)
         for slot in range(len(distance)):
-            gap = abs(centroid[column, slot] - value) * unit
-            gap = most if gap > most else gap
-            distance[slot] += unknown if np.isnan(gap) else gap
+            distance[slot] += _gap(centroid[column, slot], ruler)
+    for i in range(singly, len(columns), 3):
+        a, b, c = columns[i], columns[i + 1], columns[i + 2]
+        ruler_a, ruler_b = _ruler(point, relevance, a), _ruler(point, relevance, b)
+        ruler_c = _ruler(point, relevance, c)
+        for slot in range(len(distance)):
+            total = distance[slot] + _gap(centroid[a, slot], ruler_a)
+            total += _gap(centroid[b, slot], ruler_b)
+            distance[slot] = total + _gap(centroid[c, slot], ruler_c)
+
+
+@inlined
+def _ruler(point: Point, relevance: Floats, column: int) -> Ruler:
+    weight = relevance[column]
+    unit = np.float32(weight * point.per_deviation[column])
+    most, unknown = np.float32(weight * MOST_GAP), np.float32(weight * UNKNOWN_GAP)
+    return Ruler(point.middle[column], unit, most, unknown)
 
 
 @kernel
+def _gap(centroid: np.float32, ruler: Ruler) -> np.float32:
+    gap = abs(centroid - ruler.value) * ruler.unit
+    gap = ruler.most if gap > ruler.most else gap
+    return ruler.unknown if np.isnan(gap) else gap
+
+
+@inlined
 def search(members: Members, member: int, found: Neighbours) -> None:
     nearest, least, crowd = found.nearest[member], found.least[member], found.crowd[member]
     start, end = members.bounds[member], members.bounds[member + 1]
@@ -74,7 +104,7 @@ def search(members: Members, member: int, found: Neighbours) -> None:
         crowd[rank] = slot_of(key)
 
 
-@kernel
+@inlined
 def vote(granules: Granules, found: Neighbours, classes: int, votes: Floats) -> None:
     """Fill three rows of `votes` for each member.
 
@@ -104,7 +134,7 @@ def vote(granules: Granules, found: Neighbours, classes: int, votes: Floats) -> 
             rows[2, label] /= total
 
 
-@kernel
+@inlined
 def deciding(granules: Granules, found: Neighbours, label: int) -> int:
     """The id of the class's nearest granule. Recent ones come last, as they are soon gone."""
     member = COARSE if found.least[COARSE, label] <= found.least[FINE, label] else FINE

@@ -10,8 +10,8 @@ from models.arrays import NONE, Floats
 from models.ensemble.arithmetic import clip
 from models.ensemble.frame import Point
 from models.ensemble.granules import Singles
+from models.ensemble.inlining import inlined
 from models.ensemble.neighbours import MOST_GAP, Neighbours
-from models.kernel import kernel
 
 RATE = 0.025
 EARLY_BOOST = 2.0  # added to the rate's factor of 1 at the start
@@ -20,7 +20,7 @@ RELAXATION = 0.0005  # towards equal weights, so that a column can come back aft
 LEAST_RELEVANCE = 0.05
 
 
-@kernel
+@inlined
 def learn_relevance(
     relevance: Floats,
     centroid: Singles,
@@ -34,17 +34,13 @@ def learn_relevance(
     if right == NONE or wrong == NONE:
         return
     to_right, to_wrong = float(found.distance[right]), float(found.distance[wrong])
-    columns = 0
-    for per_deviation in point.per_deviation:
-        columns += per_deviation > 0
+    columns = point.counted[: point.how_many[0]]
     boost = 1 + EARLY_BOOST / (1 + step / EARLY_STEPS)
-    rate = RATE * boost * columns / (to_right + to_wrong) ** 2
+    rate = RATE * boost * len(columns) / (to_right + to_wrong) ** 2
 
     before = after = 0.0
-    for column in range(len(relevance)):
+    for column in columns:
         value, unit = point.middle[column], point.per_deviation[column]
-        if unit == 0:
-            continue
         right_gap = abs(centroid[column, right] - value) * unit
         wrong_gap = abs(centroid[column, wrong] - value) * unit
         weight = relevance[column]
@@ -56,12 +52,11 @@ def learn_relevance(
         after += weight
 
     # Columns only trade weight, and those that had no say keep theirs.
-    correction = before / after if after > 0 else 1.0
-    for column in range(len(relevance)):
-        relevance[column] *= correction if point.per_deviation[column] > 0 else 1.0
+    for column in columns:
+        relevance[column] *= before / after
 
 
-@kernel
+@inlined
 def _nearest_rival(found: Neighbours, member: int, label: int) -> int:
     slot, least = NONE, np.inf
     for rival, distance in enumerate(found.least[member]):

@@ -72,16 +72,14 @@ def predict_and_learn(parts: Parts, work: Work, batch: ScaledBatch, decisions: D
             decisions.granule[row] = deciding(members.granules, work.found, predicted)
             probability = work.probability[predicted]
             decisions.confidence[row] = confidence(parts.calibration, probability, guard.labels)
-        if sample.label == WITHHELD or (
-            sample.label == UNLABELLED and not parts.settings.self_label
-        ):
+        label = sample.label
+        if label == WITHHELD or (label == UNLABELLED and not parts.settings.self_label):
             continue
 
         follow(frame, sample)
         if refit(frame, sample, members.granules, members.census.held):
             standardise(frame, sample, point)
             locate(frame, sample.middle, point.middle)
-        label = sample.label
         if label == UNLABELLED:
             label = _self_label(parts, work, predicted)
         else:
@@ -145,7 +143,7 @@ def _learn_example(parts: Parts, work: Work, label: int) -> None:
     progress.step += 1
     progress.classes = max(progress.classes, label + 1)
     votes = work.votes[GRANULE_VOTES:]
-    learn_class(parts.classes, progress.classes, work.point.standard, votes, label)
+    learn_class(parts.classes, progress.classes, work.point, votes, label)
     absorb(parts.members, work.found, work.point, parts.relevance, label, progress.step)
 
 
