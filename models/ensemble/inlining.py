@@ -1,12 +1,12 @@
 """A kernel that is compiled into its callers."""
 
-from typing import cast
+from typing import Any, cast
 
 import numba
 
 from models.kernel import OPTIONS, Function
 
-INLINED_OPTIONS = OPTIONS | {"forceinline": True, "no_cpython_wrapper": True}
+INLINED_OPTIONS: dict[str, Any] = OPTIONS | {"forceinline": True, "no_cpython_wrapper": True}
 
 
 def inlined(function: Function) -> Function:
