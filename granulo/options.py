@@ -35,7 +35,8 @@ model_options = _group(
         "--model",
         metavar="NAME",
         multiple=True,
-        help="egnn or fmm. Repeat it to compare: the first is published.  [default: egnn]",
+        help="ensemble (the default), egnn, fmm, efmm, knefmm, cfmm or ecfmm. "
+        "Repeat it to compare: the first is published.",
     ),
     click.option(
         "--preset", type=click.Choice(["default", "paper"]), help="paper: the models as published."

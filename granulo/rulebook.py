@@ -48,7 +48,7 @@ def _conditions(stream: Stream, rule: Rule) -> list[Described]:
             by_feature[column.feature] = {"core": [b, c], "support": [a, d]}
         else:
             categories = by_feature[column.feature].setdefault("categories", [])
-            categories += [column.category] * (c >= 0.5)
+            categories += [column.category] * (d >= 0.5)
     return [{"feature": feature} | condition for feature, condition in by_feature.items()]
 
 

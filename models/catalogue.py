@@ -7,6 +7,8 @@ from models.ecfmm.learner import Ecfmm
 from models.ecfmm.settings import EcfmmSettings
 from models.egnn.learner import Egnn
 from models.egnn.settings import EgnnSettings
+from models.ensemble.learner import Ensemble
+from models.ensemble.settings import EnsembleSettings
 from models.minmax.learner import MinMax
 from models.minmax.settings import CfmmSettings, EfmmSettings, FmmSettings, KnefmmSettings
 from models.model import Learner, Model
@@ -19,6 +21,7 @@ class Kind(NamedTuple):
 
 
 KINDS = {
+    "ensemble": Kind(EnsembleSettings, Ensemble),
     "egnn": Kind(EgnnSettings, Egnn),
     "fmm": Kind(FmmSettings, MinMax),
     "efmm": Kind(EfmmSettings, MinMax),
@@ -26,7 +29,7 @@ KINDS = {
     "cfmm": Kind(CfmmSettings, MinMax),
     "ecfmm": Kind(EcfmmSettings, Ecfmm),
 }
-DEFAULT_MODEL = "egnn"
+DEFAULT_MODEL = "ensemble"
 
 
 def create_model(kind: str, settings: Mapping[str, Any] | None = None) -> Model:

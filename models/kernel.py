@@ -43,6 +43,15 @@ def kernel(function: Function) -> Function:
     return cast(Function, numba.njit(function, **OPTIONS))
 
 
+def inlined(function: Function) -> Function:
+    """A kernel that is compiled into its callers, and that only kernels may call.
+
+    For one that takes many arrays: a call would copy seven words for each, on every event.
+    """
+    options: dict[str, Any] = OPTIONS | {"forceinline": True, "no_cpython_wrapper": True}
+    return cast(Function, numba.njit(function, **options))
+
+
 def as_record(fields: Fields) -> Fields:
     """Copy an object's scalar attributes into a numpy record, which a kernel can read and set."""
     values = vars(fields)

@@ -79,7 +79,7 @@ def nearest_profile(profiles: Profiles, scale: Scale, values: Floats) -> tuple[i
     """The nearest class and its distance, which is NaN if no class can be compared."""
     nearest, least = 0, np.nan
     for label in range(len(profiles.events)):
-        distance = _distance(profiles, scale, label, values)
+        distance = _distance(profiles, scale, label, values, least)
         if distance < least or (np.isnan(least) and not np.isnan(distance)):
             nearest, least = label, distance
     return nearest, least
@@ -101,7 +101,7 @@ def learn_distance(usual: UsualDistance, distance: float) -> None:
 def learn_profile(
     profiles: Profiles, scale: Scale, usual: UsualDistance, label: int, values: Floats
 ) -> None:
-    is_far = _distance(profiles, scale, label, values) > threshold(usual)
+    is_far = _distance(profiles, scale, label, values, np.nan) > threshold(usual)
     profiles.far_streak[label] = profiles.far_streak[label] + 1 if is_far else 0
     if profiles.far_streak[label] == MOVED_AFTER:
         profiles.far_streak[label] = profiles.events[label] = 0
@@ -118,7 +118,7 @@ def learn_profile(
         if np.isnan(mean[column]):
             mean[column], variance[column] = value, (span / 8) ** 2
             continue
-        deviation = _deviation(variance[column], span, scale.grain[column])
+        deviation = np.sqrt(_bounded_variance(variance[column], span, scale.grain[column]))
         limit = span if is_young else CLIP_DEVIATIONS * deviation
         gap = min(max(value - mean[column], -limit), limit)
         mean[column] += rate * gap
@@ -126,24 +126,30 @@ def learn_profile(
 
 
 @kernel
-def _distance(profiles: Profiles, scale: Scale, label: int, values: Floats) -> float:
-    """From the class's mean, over the columns that both have, with 1 at a Gaussian's edge."""
+def _distance(profiles: Profiles, scale: Scale, label: int, values: Floats, rival: float) -> float:
+    """From the class's mean, over the columns that both have, with 1 at a Gaussian's edge.
+
+    It is infinite as soon as it must exceed `rival`.
+    """
     total, compared = 0.0, 0
-    for column, value in enumerate(values):
-        gap = value - profiles.mean[label, column]
+    too_far = (rival * (np.sqrt(len(values)) + GAUSSIAN_TAIL)) ** 2
+    for column in range(len(values)):
+        if total > too_far:
+            return np.inf
+        gap = values[column] - profiles.mean[label, column]
         if np.isnan(gap):
             continue
         compared += 1
         span = scale.span[column]
         if span > 0:
-            deviation = _deviation(profiles.variance[label, column], span, scale.grain[column])
-            total += (gap / deviation) ** 2
+            variance = profiles.variance[label, column]
+            total += gap * gap / _bounded_variance(variance, span, scale.grain[column])
         elif gap != 0:
             total += BROKEN_CONSTANT**2
     return float(np.sqrt(total) / (np.sqrt(compared) + GAUSSIAN_TAIL)) if compared else np.nan
 
 
 @kernel
-def _deviation(variance: float, span: float, grain: float) -> float:
+def _bounded_variance(variance: float, span: float, grain: float) -> float:
     # The floor keeps one step of a discrete column from being an outlier all by itself.
-    return float(min(max(np.sqrt(variance), grain / 4, span / 1000), span))
+    return min(max(variance, max(grain * 0.25, span * 0.001) ** 2), span**2)

@@ -1,6 +1,6 @@
 """What the demo shows of a stream with two features."""
 
-from collections import deque
+from collections import Counter, deque
 from typing import NamedTuple
 
 import orjson
@@ -18,7 +18,7 @@ COLOURS = ("cyan", "yellow")
 OUTLIER_STYLE = "bold red"
 PLANE = (1.5, 8.5)  # the range of both features that is drawn
 SHOWN_EVENTS = 150
-SHOWN_GRANULES = 5  # of each class
+SHOWN_GRANULES = 6  # of each class
 SIDE_WIDTH = 30
 
 
@@ -27,6 +27,7 @@ class Point(NamedTuple):
     y: float
     label: str
     is_outlier: bool
+    granule: int | None
 
 
 class View:
@@ -38,9 +39,9 @@ class View:
     def feed(self, rows: list[Row]) -> None:
         (step,) = self._run.feed(rows)
         for row, (_, prediction) in zip(rows, step.outputs.predictions, strict=False):
-            event = orjson.loads(row.value)
+            event, answer = orjson.loads(row.value), orjson.loads(prediction)
             x, y = event["features"].values()
-            self._points.append(Point(x, y, event["label"], orjson.loads(prediction)["outlier"]))
+            self._points.append(Point(x, y, event["label"], answer["outlier"], answer["granule"]))
 
     def line(self) -> str:
         return "  ".join(f"{name} {value:>6}" for name, value in self._figures().items())
@@ -65,7 +66,9 @@ class View:
 
     def _picture(self, width: int, height: int) -> Text:
         stream, canvas = self._run.stream, Canvas(width, height, PLANE)
-        rules = stream.panel.members[0].model.rules()
+        uses = Counter(point.granule for point in self._points)
+        rules = [rule for rule in stream.panel.members[0].model.rules() if uses[rule.granule]]
+        rules.sort(key=lambda rule: -uses[rule.granule])
         for index in stream.classes.values():
             for rule in reversed([r for r in rules if r.label == index][:SHOWN_GRANULES]):
                 canvas.box(rule.support_low.tolist(), rule.support_high.tolist(), COLOURS[index])
@@ -92,6 +95,6 @@ class View:
         return Group(
             *("", figures, Text("Accuracy: last 1,000 events", "dim"), ""),
             *legend,
-            Text("□ its strongest granules"),
+            Text("□ its busiest granules"),
             Text("✖ outlier", OUTLIER_STYLE),
         )

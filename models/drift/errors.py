@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from models.arithmetic import log
 from models.arrays import Floats
 from models.kernel import kernel
 
@@ -62,7 +63,7 @@ def observe_error(watch: ErrorWatch, model: int, is_error: bool) -> None:
     usual = min(max(watch.usual[model] + margin, LEAST_ERROR), 1.0)
     for test, rise in enumerate(RISES):
         ratio = 1 + rise * (1 - usual) / usual if is_error else 1 - rise
-        evidence = max(watch.evidence[model, test] + np.log(ratio), 0.0)
+        evidence = max(watch.evidence[model, test] + log(ratio), 0.0)
         watch.evidence[model, test] = evidence
         watch.run_length[model, test] = watch.run_length[model, test] + 1 if evidence else 0
         watch.run_errors[model, test] = watch.run_errors[model, test] + is_error if evidence else 0

@@ -8,12 +8,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from models.arithmetic import softmax
 from models.arrays import Columns, Floats, Ints
-from models.ensemble.arithmetic import softmax
 from models.ensemble.frame import Point
-from models.ensemble.inlining import inlined
 from models.ensemble.neighbours import LEAST_DISTANCE, MOST_GAP
-from models.kernel import kernel
+from models.kernel import inlined, kernel
 from models.state import padded
 
 SLOW, FAST, CENTRE = range(3)  # rows of votes

@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from models.arithmetic import softmax
 from models.arrays import Floats, Ints
-from models.ensemble.arithmetic import softmax
 from models.ensemble.classes import CLASS_VOTES
 from models.ensemble.granules import MEMBERS
 from models.ensemble.neighbours import VOTES_PER_MEMBER

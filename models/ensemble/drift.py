@@ -5,7 +5,7 @@ It sees only large jumps. Granules follow anything gentler by themselves.
 
 from dataclasses import dataclass
 
-from models.ensemble.arithmetic import log
+from models.arithmetic import log
 from models.kernel import kernel
 
 THRESHOLD = 15.0  # of the log likelihood ratio

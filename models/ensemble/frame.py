@@ -10,11 +10,10 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from models.arithmetic import clip
 from models.arrays import Columns, Floats, Ints
-from models.ensemble.arithmetic import clip
 from models.ensemble.granules import Granules, Singles
-from models.ensemble.inlining import inlined
-from models.kernel import kernel
+from models.kernel import inlined, kernel
 from models.lookout import Sample
 from models.state import padded
 

@@ -9,8 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from models.arrays import Ints
-from models.ensemble.inlining import inlined
 from models.ensemble.ranking import NO_KEY, key_of, slot_of
+from models.kernel import inlined
 from models.store import Census, no_planes, no_rows
 
 Singles = NDArray[np.float32]

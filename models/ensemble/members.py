@@ -5,8 +5,8 @@ import numpy as np
 from models.arrays import NONE, Floats
 from models.ensemble.frame import Point
 from models.ensemble.granules import COARSE, FINE, MEMBERS, RECENT, Granules, Members, claim
-from models.ensemble.inlining import inlined
 from models.ensemble.neighbours import MOST_GAP, Neighbours
+from models.kernel import inlined
 
 REACH = (0.0, 0.45, 0.15)  # by member: the mean gap, in deviations, within which a granule takes
 MOST_SUPPORT = 12.0  # so that a centroid never stops following its events

@@ -6,12 +6,12 @@ the nearest of the right one.
 
 import numpy as np
 
+from models.arithmetic import clip
 from models.arrays import NONE, Floats
-from models.ensemble.arithmetic import clip
 from models.ensemble.frame import Point
 from models.ensemble.granules import Singles
-from models.ensemble.inlining import inlined
 from models.ensemble.neighbours import MOST_GAP, Neighbours
+from models.kernel import inlined
 
 RATE = 0.025
 EARLY_BOOST = 2.0  # added to the rate's factor of 1 at the start

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from models.arithmetic import first_most
 from models.arrays import NONE, UNLABELLED, WITHHELD, Decisions, Floats
-from models.ensemble.arithmetic import first_most
 from models.ensemble.calibration import Calibration, calibrate, confidence
 from models.ensemble.classes import CENTRE, Classes, forget_regressions, learn_class, vote_by_class
 from models.ensemble.combiner import GRANULE_VOTES, VOTES, Combiner, combine, learn_weights
@@ -14,12 +14,11 @@ from models.ensemble.drift import ErrorWatch, error_jumped
 from models.ensemble.frame import Frame, Point, follow, locate, refit, standardise
 from models.ensemble.granules import COARSE, MEMBERS, Members, drop_idle
 from models.ensemble.guard import Guard, centres_suffice, labels_stopped, note_label
-from models.ensemble.inlining import inlined
 from models.ensemble.members import absorb, nudge, weaken_rivals
 from models.ensemble.neighbours import Neighbours, deciding, measure, search, vote
 from models.ensemble.relevance import learn_relevance
 from models.ensemble.settings import EnsembleSettings
-from models.kernel import kernel
+from models.kernel import inlined, kernel
 from models.lookout import ScaledBatch, sample_at
 
 SURE_ENOUGH = 0.7  # the probability at which an unlabelled event may nudge granules

@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal, assert_equal
 
+from models.arithmetic import exp, log
 from models.arrays import NONE, UNLABELLED, WITHHELD, Columns
-from models.ensemble.arithmetic import exp, log
 from models.ensemble.ranking import FEW_LABELS, key_of, least_by_label, next_key, slot_of
 from producers.synthetic.gaussians import RotatingGaussians
 from tests.support.arrays import blobs, copied_state, feed, model_for

@@ -3,6 +3,7 @@ import pytest
 
 from benchmarks.outliers import flagged_shares
 from models.arrays import UNLABELLED, Batch
+from models.catalogue import DEFAULT_MODEL
 from models.lookout import Lookout
 from tests.support.arrays import blobs, numbers
 
@@ -47,7 +48,7 @@ def test_a_constant_stream_raises_no_flag():
 @pytest.mark.parametrize("columns", [1, 2, 5])
 @pytest.mark.parametrize("labelled", [True, False])
 def test_planted_outliers_are_flagged_and_little_else(columns, labelled):
-    planted, others = flagged_shares("egnn", columns, seed=0, labelled=labelled)
+    planted, others = flagged_shares(DEFAULT_MODEL, columns, seed=0, labelled=labelled)
     assert planted >= 0.9
     assert others <= 0.01
 
