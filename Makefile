@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint dashboards
+.PHONY: demo test lint dashboards dist
 
 demo: .venv/installed
 	@$(BIN)/granulo demo
@@ -17,6 +17,9 @@ lint: .venv/installed-dev
 
 dashboards: .venv/installed-dev
 	$(BIN)/python -m grafana.generate
+
+dist: .venv/installed-dev
+	$(BIN)/python -m build
 
 .venv/installed: pyproject.toml constraints.txt
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Granulo needs Python 3.11 or later: try make PYTHON=python3.12")'

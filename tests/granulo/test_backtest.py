@@ -1,11 +1,13 @@
 import os
+import subprocess
+import sys
 from pathlib import Path
 
 import orjson
 import pytest
 
 from producers.opening import SourceOptions, open_source
-from tests.support.tools import backtest_predictions, granulo, json_lines
+from tests.support.tools import GRANULO, backtest_predictions, granulo, json_lines
 
 
 def test_the_summary_agrees_with_the_predictions():
@@ -125,3 +127,11 @@ def test_a_failed_run_leaves_earlier_outputs_and_the_source_alone():
         "data.csv": "x,label\n1,a\n",
         "out": "earlier",
     }
+
+
+@pytest.mark.parametrize("command", [GRANULO, [sys.executable, "-m", "granulo"]])
+def test_it_runs_beside_a_users_own_models_package(command):
+    Path("models").mkdir()
+    Path("models/__init__.py").write_text("raise SystemExit('the wrong models')")
+    output = subprocess.check_output([*command, "backtest", "synthetic:sea", "--limit", "9"])
+    assert output.startswith(b"9 events")
