@@ -17,22 +17,22 @@ class Favourites:
 
 class Baselines:
     def __init__(self) -> None:
-        self.counts: Ints = np.zeros(0, np.int64)  # labels seen, by class
+        self._counts: Ints = np.zeros(0, np.int64)  # labels seen, by class
         self._favourites = as_record(Favourites())
 
     def process(self, labels: Ints, classes: int) -> Ints:
         """Two rows of predictions: the majority class so far, and the last label."""
-        self.counts = padded(self.counts, classes)
+        self._counts = padded(self._counts, classes)
         guesses = np.empty((2, len(labels)), np.int64)
-        _predict_and_learn(self._favourites, self.counts, labels, guesses)
+        _predict_and_learn(self._favourites, self._counts, labels, guesses)
         return guesses
 
     def state(self) -> Arrays:
-        return flatten("favourites", self._favourites) | {"counts": self.counts}
+        return flatten("favourites", self._favourites) | {"counts": self._counts}
 
     def restore(self, arrays: Arrays) -> None:
         self._favourites = unflatten("favourites", self._favourites, arrays)
-        self.counts = arrays["counts"].astype(np.int64)
+        self._counts = arrays["counts"].astype(np.int64)
 
 
 @kernel

@@ -37,7 +37,7 @@ def decode_event(value: bytes | None, limits: Limits, layout: Fields | None) -> 
     if type(fields) is not dict:
         raise RefusedError(Cause.MALFORMED, "the record is not a JSON object")
     if layout is not None:
-        fields = as_event(fields, layout)
+        fields = as_event(fields, layout, limits)
 
     event_id, features, label = fields.get("id"), fields.get("features"), fields.get("label")
     if label is not None:

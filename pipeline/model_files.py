@@ -2,12 +2,20 @@
 
 from pathlib import Path
 
-from pipeline.envelope import UnreadableStateError
+from pipeline.envelope import MARK, UnreadableStateError
 from pipeline.errors import PipelineError
 from pipeline.processor import Processor
 from pipeline.settings import ProcessorSettings
 from pipeline.snapshots import MAIN
 from pipeline.stream import Stream
+
+
+def is_model_file(path: Path) -> bool:
+    try:
+        with path.open("rb") as file:
+            return file.read(len(MARK)) == MARK
+    except OSError:
+        return False
 
 
 def read_model_file(path: Path, name: str, settings: ProcessorSettings) -> tuple[bytes, Stream]:

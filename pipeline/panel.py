@@ -51,10 +51,6 @@ class Panel:
         self._scores = Scores.empty(len(specs) + len(BASELINES))
         self._monitor = DriftMonitor(len(specs))
 
-    @property
-    def class_counts(self) -> Ints:
-        return self._baselines.counts
-
     def totals(self) -> list[list[int]]:
         """For each predictor, how many predictions were scored and how many were right."""
         return self._scores.totals.tolist()  # type: ignore[no-any-return]

@@ -59,9 +59,11 @@ class Processor:
                 continue
             key = record.key if by_key else None
             stream = touched.get(key)
-            if stream and stream.accept_usual(record):
-                continue
             try:
+                if not by_key and len(record.key or b"") > limits.text_length:
+                    raise too_long("the key", limits)  # its outputs have to carry it
+                if stream and stream.accept_usual(record):
+                    continue
                 event = decode_event(record.value, limits, fields)
                 if stream:
                     stream.accept(record, event, outputs)

@@ -12,7 +12,6 @@ from pydantic import (
     ValidationError,
     model_validator,
 )
-from pydantic_settings import NoDecode
 
 from models.catalogue import DEFAULT_MODEL, KINDS
 
@@ -24,7 +23,7 @@ def _split_commas(value: Any) -> Any:
     return [part.strip() for part in value.split(",")] if isinstance(value, str) else value
 
 
-Names = Annotated[list[str], NoDecode, BeforeValidator(_split_commas)]
+Names = Annotated[list[str], BeforeValidator(_split_commas)]
 
 
 class Section(BaseModel):

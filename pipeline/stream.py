@@ -16,6 +16,9 @@ from pipeline.records import InputRecord, Outputs, Trace
 from pipeline.settings import ModelSpec, ProcessorSettings
 from pipeline.waiting import Waiting, WaitingRoom
 
+# A row has every column, however few its event names, so short events can make a vast batch.
+MOST_CELLS = 2**16
+
 
 class Stream:
     """Accepts records one by one, and runs its models over many at once.
@@ -36,6 +39,7 @@ class Stream:
         self.events = 0
         self.last_offset = -1
         self._limits = settings.limits
+        self._is_foreign = settings.fields is not None
         self._quota = quota
         self._charged = 0
         self._pending = Pending()
@@ -60,7 +64,7 @@ class Stream:
         return True
 
     def accept(self, record: InputRecord, event: Event, outputs: Outputs) -> None:
-        if event.features is None:
+        if event.features is None or (self._is_foreign and self._repeats_an_event(event)):
             self._accept_late_label(record, event)
         elif event.label is None and event.id is not None:
             self._accept_before_label(record, event, event.features, outputs)
@@ -69,6 +73,8 @@ class Stream:
             label = UNLABELLED if event.label is None else self._class_index(event.label)
             self._pending.add(record, event.id, low, high, label)
         self.last_offset = record.offset
+        if len(self._pending) * len(self.space.columns) > MOST_CELLS:
+            self.flush(outputs)
 
     def flush(self, outputs: Outputs) -> None:
         """Run the models over the rows that have been accepted."""
@@ -105,6 +111,10 @@ class Stream:
     def refund(self) -> None:
         self._quota.used -= self._charged
         self._charged = 0
+
+    def _repeats_an_event(self, event: Event) -> bool:
+        """In other people's JSON, a late label often comes with more fields than an id."""
+        return None not in (event.id, event.label) and self.waiting.knows(str(event.id))
 
     def _accept_before_label(
         self, record: InputRecord, event: Event, features: Features, outputs: Outputs

@@ -29,7 +29,7 @@ def usual_decoder(names: tuple[str, ...], limits: Limits) -> UsualDecoder | None
     """It raises ValueError for any other record. None if the names need escaping in JSON."""
     number = Annotated[float, msgspec.Meta(ge=-limits.magnitude, le=limits.magnitude)]
     text_id = Annotated[str, msgspec.Meta(min_length=1, max_length=limits.text_length)]
-    whole_id = Annotated[int, msgspec.Meta(ge=-(2**63), le=2**63 - 1)]
+    whole = Annotated[int, msgspec.Meta(ge=-(2**63), le=2**63 - 1)]
     by_field = {f"column{index}": name for index, name in enumerate(names)}
     try:
         features: Any = _struct([(field, number) for field in by_field], rename=by_field)
@@ -39,8 +39,8 @@ def usual_decoder(names: tuple[str, ...], limits: Limits) -> UsualDecoder | None
         features |= GenericAlias(tuple, (number,) * len(names))
     fields = [
         ("features", features),
-        ("label", str | int),
-        ("id", text_id | whole_id | None, None),
+        ("label", str | whole),
+        ("id", text_id | whole | None, None),
         ("ts", float | str | None, None),
     ]
     return msgspec.json.Decoder(_struct(fields)).decode

@@ -11,8 +11,9 @@ from pipeline.settings import FeatureType, Limits
 Interval = tuple[float, float]
 Value = Interval | str | None  # a number's or an interval's ends, a category, or missing
 
-MISSING_CATEGORY = frozenset({"", "?", "n/a"})
-MISSING = MISSING_CATEGORY | {"na", "nan", "null"}  # among categories, NA may be North America
+MISSING_CATEGORY = frozenset({"", "?", "n/a", "#n/a"})
+# Among categories these can be real: NA may be North America.
+MISSING = MISSING_CATEGORY | {"na", "nan", "null", "none", "-"}
 NUMBER = re.compile(r"[+-]?([0-9]+(\.[0-9]*)?|\.[0-9]+)([eE][+-]?[0-9]+)?")
 
 
@@ -22,6 +23,8 @@ def parse_value(name: str, raw: Any, known_type: FeatureType | None, limits: Lim
     markers = MISSING_CATEGORY if known_type == "category" else MISSING
     if raw is None or (kind is str and raw.strip().lower() in markers):
         return None
+    if known_type == "category" and kind is float and raw % 1:
+        raise _bad(name, f"is a category, but {raw} is a measurement; quote it if it is a name")
     if known_type == "category" or (known_type is None and kind in (str, bool)):
         return as_text(raw, f"feature {quoted(name)}", limits)
     if kind is not list:

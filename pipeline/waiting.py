@@ -53,6 +53,9 @@ class WaitingRoom:
     def event(self, event_id: str) -> Waiting | None:
         return self._events.get(event_id)
 
+    def knows(self, event_id: str) -> bool:
+        return event_id in self._events or event_id in self._labelled
+
     def early_label(self, event_id: str, now: int) -> str | None:
         label, since = self._early.get(event_id, (None, now))
         return label if now - since <= EARLY_LABEL_PATIENCE else None

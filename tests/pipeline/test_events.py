@@ -82,7 +82,7 @@ def test_labels_are_trimmed_text_and_the_same_after_a_restart():
     for label in labels:
         driver.send(GOOD | {"label": label}).restart()
     assert list(driver.stream.classes) == ["1", "true", "left", "\xe9"]
-    assert driver.stream.panel.class_counts.tolist() == [5, 1, 1, 2]
+    assert driver.score.actual.tolist() == [5, 1, 1, 2]
 
 
 def test_a_prediction_has_the_documented_fields():

@@ -1,4 +1,5 @@
 import random
+import tracemalloc
 
 import pytest
 
@@ -37,13 +38,19 @@ def test_a_number_may_come_as_text_or_as_an_interval_of_no_width():
     )
 
 
-@pytest.mark.parametrize("marker", [None, "", "N/A", " ? ", "NaN"])
+@pytest.mark.parametrize("marker", [None, "", "N/A", " ? ", "#N/A"])
 def test_a_marker_is_missing_and_fixes_no_type(marker):
     driver = Driver().send(event(x=marker, c=marker))
     assert driver.stream.space.types == {"c": None, "x": None}
     driver.send(event(x=1.5, c="B"), event(x=marker, c=marker))
     assert driver.stream.space.types == {"c": "category", "x": "number"}
     assert len(driver.predictions) == 3
+
+
+@pytest.mark.parametrize("marker", ["NaN", "None", "-", "NA"])
+def test_what_may_be_a_marker_is_missing_among_numbers(marker):
+    driver = Driver().send(event(x=marker), event(x=1.5), event(x=marker))
+    assert (driver.stream.space.types, driver.dead_letters) == ({"x": "number"}, [])
 
 
 def test_among_categories_na_is_one_of_them():
@@ -92,3 +99,17 @@ def test_an_idle_category_gives_its_column_to_a_new_one():
     driver = Driver(budgets={"categories": 2})
     driver.send(event(c="old"), *[event(c="busy")] * CATEGORY_TENURE, event(c="new"))
     assert driver.stream.space.columns == [("c", "new"), ("c", "busy")]
+
+
+def test_a_measurement_is_not_taken_for_a_category():
+    driver = Driver().send(event(x="broken"), event(x=7), event(x=0.25))
+    assert [letter["offset"] for letter in driver.dead_letters] == [2]
+
+
+def test_short_events_in_a_wide_stream_take_little_memory():
+    driver = Driver(model=["egnn"]).send(event(**{f"f{i}": i for i in range(1000)}))
+    tracemalloc.start()
+    driver.send(*[event(f0=1)] * 10_000)
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert peak < 10_000 * 1000 * 8 / 2  # half of what one dense batch would take

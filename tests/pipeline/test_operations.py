@@ -100,3 +100,28 @@ def test_with_entity_keys_a_partition_can_be_one_stream():
         [(event["id"].encode(), event) for event in EVENTS]
     )
     assert driver.predictions == Driver().send(*EVENTS, key=None).predictions
+
+
+@pytest.mark.parametrize("more", [{"a": None}, {"checked_by": "qa"}, {"a": 1}])
+def test_in_a_users_json_a_late_label_may_carry_other_fields(more):
+    label = {"id": 1, "label": "x"} | more
+    driver = Driver(fields={}).send({"id": 1, "a": 1, "label": None}, label, label)
+    assert (len(driver.predictions), list(driver.stream.space.types)) == (1, ["a"])
+    assert driver.stream.waiting.outcomes == {"joined": 1, "duplicate": 1}
+
+
+def test_in_a_users_json_a_list_is_a_feature_for_each_position():
+    driver = Driver(fields={}).send({"tags": ["x", "y"], "at": [3, 1], "items": [{"price": 1}]})
+    assert list(driver.stream.space.types) == ["at.1", "at.2", "items.1.price", "tags.1", "tags.2"]
+
+
+@pytest.mark.parametrize("event", [{"k" * 400_000: [0] * 200_000}, {"v": [0] * 200_000}])
+def test_a_users_json_that_would_flatten_to_too_much_is_refused(event):
+    assert Driver(fields={}).send(event).dead_letters[0]["cause"] == "over_limit"
+
+
+def test_a_key_too_long_for_its_outputs_is_refused_also_where_it_names_no_stream():
+    driver = Driver(stream_per="partition").send_keyed(
+        [(b"k", EVENTS[0]), (b"k" * 10**6, EVENTS[0])]
+    )
+    assert "the key is too long" in driver.dead_letters[0]["reason"]
