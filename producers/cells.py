@@ -7,6 +7,8 @@ from collections.abc import Callable
 MISSING_MARKERS = frozenset({"", "?", "na", "n/a", "#n/a", "nan", "null"})
 DATE_OR_TIME = re.compile(
     r"(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.](\d\d?|[a-z]{3})[-/.](\d{4}|\d\d))([ T]\d\d?:\d\d.*)?"
+    r"|(19|20)\d\d(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])"
+    r"|(\d\d? [a-z]{3,9}\.?|[a-z]{3,9}\.? \d\d?),? (19|20)\d\d( .*)?"
     r"|\d\d?:\d\d(:\d\d(\.\d+)?)?",
     re.IGNORECASE,
 )
@@ -33,6 +35,11 @@ NUMBER_READERS = {
     "point": _number_reader(".", thousands=f",{SPACES}"),
     "comma": _number_reader(",", thousands=f".{SPACES}"),
 }
+
+
+def is_number_with_sign(cell: str) -> bool:
+    """Such as $1.23 or 3.1%, whose scale and currency a reader should not guess."""
+    return is_number(cell.strip("$€£¥%° ").replace("-$", "-"))
 
 
 def is_number(cell: str) -> bool:

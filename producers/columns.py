@@ -1,19 +1,30 @@
 """The part that each column of a table plays, judged from its name and its first rows."""
 
 import re
+from collections.abc import Callable
 from dataclasses import dataclass
 from enum import Enum, auto
 from itertools import pairwise
 
-from producers.cells import DATE_OR_TIME, NUMBER_READERS, decimal_mark, is_number
+from producers.cells import (
+    DATE_OR_TIME,
+    NUMBER_READERS,
+    decimal_mark,
+    is_missing,
+    is_number,
+    is_number_with_sign,
+)
 from producers.source import SourceError, TableOptions
 
 LABEL_NAMES = ("label", "class", "target")
-ID_NAME = re.compile(r"(.*[ _.-])?(id|index)|row([ _]?(id|no|num|number))?|unnamed:? \d+|#", re.I)
+ID_NAME = re.compile(
+    r"(?i:(.*[ _.-])?(id|index)|row[ _]?(no|num|number)?|unnamed:? \d+|#)|.*[a-z]I[Dd]"
+)
 TIME_NAME = re.compile(r"(.*[ _])?(ts|time|timestamp|date|datetime|epoch)|.*_at", re.I)
 LEAST_EPOCH = 1e7  # smaller numbers under such a name are durations or scaled dates: features
 STRAY_SHARE = 0.05  # of a numeric column's cells, that can be text and count as damage
 FEW_CLASSES = 20
+MOST_NUMBERED_CLASSES = 50
 TELLING_ROWS = 20  # it takes this many to tell an id from chance
 
 
@@ -37,12 +48,14 @@ class Column:
     sample: list[str]  # the cells that aren't missing
     role: Role | None = None
     decimal: str = "point"
+    is_missing: Callable[[str], bool] = is_missing
 
 
 def assign_roles(columns: list[Column], options: TableOptions) -> None:
     """Give a role to each column that has none, or stop where a guess could be wrong."""
     for reference in options.category:
-        find_column(columns, reference).role = Role.CATEGORY
+        column = find_column(columns, reference)
+        column.role, column.is_missing = Role.CATEGORY, {"", "?"}.__contains__
     for reference in options.ignore:
         find_column(columns, reference).role = Role.IGNORED
     label = find_column(columns, options.label) if options.label else _default_label(columns)
@@ -92,7 +105,8 @@ def _why_no_class(cells: list[str]) -> str | None:
     distinct = set(cells)
     if not cells:
         return "it is empty"
-    if len(distinct) > max(FEW_CLASSES, len(cells) / 2):
+    is_count = len(distinct) > MOST_NUMBERED_CLASSES and all(map(is_number, distinct))
+    if is_count or len(distinct) > max(FEW_CLASSES, len(cells) / 2):
         return f"it has {len(distinct)} different values in {len(cells)} rows"
     if _most(cells, sum(bool(DATE_OR_TIME.fullmatch(cell)) for cell in cells)):
         return "it holds dates or times"
@@ -115,12 +129,15 @@ def _role_of(column: Column) -> Role:
     is_numeric = _most(cells, len(cells) - len(words))
     if is_numeric and TIME_NAME.fullmatch(column.name) and _are_epochs(cells):
         return Role.TIME
-    if _is_row_id(column, is_numeric):
+    distinct = set(cells)
+    measurements = sum(map(is_number_with_sign, distinct))
+    is_disguised = not is_numeric and measurements > max(len(distinct) / 2, FEW_CLASSES)
+    if not is_disguised and _is_row_id(column, is_numeric):
         return Role.ROW_ID
-    if is_numeric and len(words) > max(1, STRAY_SHARE * len(cells)):
+    if is_disguised or (is_numeric and len(words) > max(1, STRAY_SHARE * len(cells))):
         raise SourceError(
-            f"column {column.name!r} mixes numbers with text such as {words[0][:40]!r}. Empty "
-            "those cells, or name the column in --category or --ignore"
+            f"column {column.name!r} mixes numbers with text such as {words[0][:40]!r}. Leave "
+            "only numbers in it, or name the column in --category or --ignore"
         )
     return Role.NUMBER if is_numeric else Role.CATEGORY
 
@@ -132,7 +149,8 @@ def _is_row_id(column: Column, is_numeric: bool) -> bool:
     are_whole = all(cell.isdecimal() and len(cell) < 20 for cell in cells)
     if ID_NAME.fullmatch(column.name) and (are_whole or not is_numeric):
         return True
-    counts_up = are_whole and all(int(b) - int(a) == 1 for a, b in pairwise(cells))
+    steps = [int(b) - int(a) for a, b in pairwise(cells)] if are_whole else [0]
+    counts_up = min(steps, default=0) > 0 and _most(cells, steps.count(1))
     return len(cells) >= TELLING_ROWS and (counts_up or not is_numeric)
 
 

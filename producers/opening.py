@@ -37,10 +37,11 @@ def open_source(reference: str, options: SourceOptions) -> Source:
         source = _open_once(reference, options)
         if options.loop:
             source = replace(source, rows=_looped(source, reference, options), length=None)
-    if options.limit is None:
-        return source
-    length = min(source.length or options.limit, options.limit)
-    return replace(source, rows=islice(source.rows, options.limit), length=length)
+    if options.limit is not None:
+        length = min(source.length or options.limit, options.limit)
+        source = replace(source, rows=islice(source.rows, options.limit), length=length)
+    is_table_in_order = source.features and options.shuffle is None
+    return replace(source, rows=_noting_sorted_classes(source)) if is_table_in_order else source
 
 
 def _open_generator(reference: str, options: SourceOptions) -> Source:
@@ -61,9 +62,7 @@ def _open_once(reference: str, options: SourceOptions) -> Source:
         raise SourceError("standard input can be read only once, so it can't loop")
     else:
         source = read_file(reference, options.table)
-    if options.shuffle is not None:
-        return _shuffled(source, options.shuffle)
-    return source if options.loop else replace(source, rows=_noting_sorted_classes(source))
+    return source if options.shuffle is None else _shuffled(source, options.shuffle)
 
 
 def _shuffled(source: Source, seed: int) -> Source:

@@ -51,6 +51,7 @@ class Source:
     reading: str  # one line on how it is read
     length: int | None = None
     features: tuple[str, ...] = ()  # in the source's own order, where it has one
+    is_verbatim: bool = False  # its records pass as they are, in whatever shape
     changes: Callable[[], Iterable[int]] = tuple  # events at which it is known to drift, in order
 
 

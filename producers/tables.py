@@ -1,5 +1,6 @@
 """From a table of text cells to events."""
 
+import logging
 import math
 from collections import Counter
 from collections.abc import Callable, Iterator
@@ -10,6 +11,8 @@ from producers.cells import NUMBER_READERS, is_missing
 from producers.columns import FEATURE_ROLES, Column, Role, assign_roles
 from producers.source import Damaged, Event, Row, Rows, Source, SourceError, TableOptions
 from producers.times import parse_time
+
+log = logging.getLogger(__name__)
 
 SAMPLE_ROWS = 1_000  # from which the columns are judged
 LISTED_NAMES = 5
@@ -44,23 +47,23 @@ def read_table(name: str, table: Table, options: TableOptions) -> Source:
     ]
     for column in columns:
         is_padding = not (table.names[column.position] or column.sample) and any(table.names)
+        column.is_missing = table.is_missing
         column.role = Role.IGNORED if is_padding else table.declared.get(column.position)
     for repeated, count in Counter(column.name for column in columns).most_common(1):
         if count > 1:
             raise SourceError(f"{count} columns are named {repeated!r}; give each its own name")
     assign_roles(columns, options)
+    _note_unlabelled(whole, next(column for column in columns if column.role == Role.LABEL))
 
     features = tuple(column.name for column in columns if column.role in FEATURE_ROLES)
-    rows = _events(chain(head, table.lines), columns, table.is_missing)
+    rows = _events(chain(head, table.lines), columns)
     return Source(name, rows, f"{table.format}; {_describe(columns)}", table.length, features)
 
 
-def _events(lines: Lines, columns: list[Column], is_missing: Callable[[str], bool]) -> Rows:
-    readers = [
-        (c.name, c.position, _reader(c, is_missing)) for c in columns if c.role in FEATURE_ROLES
-    ]
-    label = next(c.position for c in columns if c.role == Role.LABEL)
-    ids = [c.position for c in columns if c.role == Role.ROW_ID and c.name.lower() == "id"]
+def _events(lines: Lines, columns: list[Column]) -> Rows:
+    readers = [(c.name, c.position, _reader(c)) for c in columns if c.role in FEATURE_ROLES]
+    label = next(c for c in columns if c.role == Role.LABEL)
+    ids = [c.position for c in columns if _identifies_events(c)]
     times = [c.position for c in columns if c.role == Role.TIME and parse_time(c.sample[0])]
     for number, line in enumerate(lines, start=1):
         if isinstance(line, Damaged):
@@ -75,8 +78,8 @@ def _events(lines: Lines, columns: list[Column], is_missing: Callable[[str], boo
         except ValueError as error:
             yield Damaged(line_number, str(error))
             continue
-        if not is_missing(cells[label]):
-            event = {"id": str(number), **event, "label": cells[label]}
+        if not label.is_missing(cells[label.position]):
+            event = {"id": str(number), **event, "label": cells[label.position]}
         if ids and cells[ids[0]]:
             event["id"] = cells[ids[0]]
         if times:
@@ -84,11 +87,25 @@ def _events(lines: Lines, columns: list[Column], is_missing: Callable[[str], boo
         yield Row(line_number, event)
 
 
-def _reader(column: Column, is_missing: Callable[[str], bool]) -> CellReader:
+def _identifies_events(column: Column) -> bool:
+    is_unique = len(set(column.sample)) == len(column.sample)
+    return column.role == Role.ROW_ID and column.name.lower() == "id" and is_unique
+
+
+def _note_unlabelled(rows: list[list[str]], label: Column) -> None:
+    markers = {cell for row in rows if label.is_missing(cell := row[label.position])} - {"", "?"}
+    if markers:
+        log.warning(
+            "Rows labelled %s are taken to have no label. If that is a class, add --category %d.",
+            *(min(markers), label.position + 1),
+        )
+
+
+def _reader(column: Column) -> CellReader:
     read_number = NUMBER_READERS[column.decimal]
 
     def read_any(cell: str) -> float | str | None:
-        if is_missing(cell):
+        if column.is_missing(cell):
             return None
         number = None if column.role == Role.CATEGORY else read_number(cell)
         if number is None and column.role == Role.NUMBER:

@@ -15,11 +15,12 @@ def parse_time(value: object) -> float | None:
     """Seconds since 1970, from ISO 8601 or a count since then. 01/02/2026 is ambiguous: None."""
     if not isinstance(value, str | int | float):
         return None
+    if isinstance(value, str) and (len(value) == 8 or not value.replace(".", "").isdecimal()):
+        with suppress(ValueError):
+            return seconds_of(datetime.fromisoformat(value))
     try:
         seconds = float(value)
     except ValueError:
-        with suppress(ValueError):
-            return seconds_of(datetime.fromisoformat(str(value)))
         return None
     while math.inf > seconds > LATEST_EPOCH:
         seconds /= 1000

@@ -78,12 +78,18 @@ def read_range(reference: str, client_options: Mapping[str, Any]) -> Source:
                     yield Row(record.offset, record.value or b"", origin)
 
     offsets = sum(max(ends[p] - starts[p], 0) for p in partitions)
-    return Source(topic, rows(), f"{offsets:,} offsets of {len(partitions)} partition(s)", offsets)
+    if not offsets:
+        raise SourceError(
+            f"kafka:{reference} has no records; a bound is an offset, or like 2026-03-01"
+        )
+    reading = f"{offsets:,} offsets of {len(partitions)} partition(s)"
+    return Source(topic, rows(), reading, offsets, is_verbatim=True)
 
 
 def _offsets(consumer: KafkaConsumer, bound: Bound, firsts: Ends, lasts: Ends) -> Ends | None:
     if isinstance(bound, datetime):
-        found = consumer.offsets_for_times(dict.fromkeys(lasts, round(seconds_of(bound) * 1000)))
+        milliseconds = max(round(seconds_of(bound) * 1000), 0)
+        found = consumer.offsets_for_times(dict.fromkeys(lasts, milliseconds))
         return {p: min(found[p].offset, last) if found[p] else last for p, last in lasts.items()}
     return None if bound is None else {p: min(max(bound, firsts[p]), lasts[p]) for p in lasts}
 

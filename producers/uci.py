@@ -117,7 +117,11 @@ def _with_roles(name: str, variables: list[dict[str, Any]], options: TableOption
         ignore=(*options.ignore, *(v["name"] for v in variables if v["role"] != "Feature")),
         category=(
             *options.category,
-            *(v["name"] for v in variables if v.get("type") == "Categorical"),
+            *(
+                v["name"]
+                for v in variables
+                if (v["role"], v.get("type")) == ("Feature", "Categorical")
+            ),
         ),
     )
 

@@ -9,7 +9,7 @@ import orjson
 
 from producers.source import Event, Row, Rows
 
-Step = Callable[[Row, Event], list[Row]]  # what becomes of a row that has features
+Step = Callable[[Row, Event], list[Row]]  # what becomes of a row
 
 
 def parsed(rows: Rows) -> Rows:
@@ -24,17 +24,18 @@ def parsed(rows: Rows) -> Rows:
         yield row
 
 
-def each_event(rows: Rows, step: Step) -> Rows:
+def each_event(rows: Rows, step: Step, late_labels_too: bool = False) -> Rows:
     for row in rows:
-        event = row.event if isinstance(row, Row) else None
-        if (
-            isinstance(row, Row)
-            and isinstance(event, dict)
-            and isinstance(event.get("features"), dict)
-        ):
-            yield from step(row, event)
-        else:
-            yield row
+        if isinstance(row, Row) and isinstance(event := row.event, dict):
+            features = event.get("features")
+            if isinstance(features, dict) or (late_labels_too and is_late_label(event)):
+                yield from step(row, event)
+                continue
+        yield row
+
+
+def is_late_label(event: Event) -> bool:
+    return event.get("features") is None and label_of(event) is not None
 
 
 def label_of(event: Event) -> str | None:

@@ -2,9 +2,9 @@
 
 import math
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from producers.disturbances.events import each_event, label_of
+from producers.disturbances.events import each_event, is_late_label, label_of
 from producers.disturbances.labels import hidden
 from producers.source import Event, Row, Rows, SourceError
 
@@ -13,10 +13,13 @@ FORMS = (
 )
 
 
+Change = Callable[[Row, Event], list[Row] | None]  # None where there was nothing to change
+
+
 class Injection(NamedTuple):
     text: str
     at: int  # the first event that is affected, from 1
-    change: Callable[[Row, Event], Row | None]  # None where the event has nothing to change
+    change: Change
     held_out: str | None = None  # a class that is left out until then
 
 
@@ -30,7 +33,9 @@ def parse_injection(text: str) -> Injection:
         case [at, "swap", argument] if argument.count(",") == 1:
             return Injection(text, int(at), _swapping(*argument.split(",")))
         case [at, "new-class", label]:
-            return Injection(text, int(at), lambda r, e: r if label_of(e) == label else None, label)
+            return Injection(
+                text, int(at), lambda r, e: [r] if label_of(e) == label else None, label
+            )
         case [at, "no-labels"]:
             return Injection(text, int(at), hidden)
     raise SourceError(f"--inject {text} is not one of {FORMS}")
@@ -44,14 +49,15 @@ def inject(rows: Rows, injections: list[Injection]) -> Rows:
         nonlocal number
         if any(number < i.at and i.held_out and i.held_out == label_of(event) for i in injections):
             return []
-        for injection in injections:
-            if number >= injection.at and (changed := injection.change(row, event)):
-                row = changed
+        result, started = [row], [i for i in injections if number >= i.at]
+        number += not is_late_label(event)
+        for injection in started:
+            if result and (changed := injection.change(result[0], event)) is not None:
+                result = changed
                 idle.discard(injection.text)
-        number += 1
-        return [row]
+        return result
 
-    yield from each_event(rows, step)
+    yield from each_event(rows, step, late_labels_too=True)
     for text in sorted(idle):
         raise SourceError(
             f"--inject {text} changed none of the {number - 1:,} events; check its event number, "
@@ -67,26 +73,26 @@ def _amount(argument: str) -> float | None:
     return amount if "=" in argument and math.isfinite(amount) else None
 
 
-def _moving(feature: str, factor: float, offset: float) -> Callable[[Row, Event], Row | None]:
-    def change(row: Row, event: Event) -> Row | None:
-        value = event["features"].get(feature)
-        ends = value if isinstance(value, list) else [value]
+def _moving(feature: str, factor: float, offset: float) -> Change:
+    def change(row: Row, event: Event) -> list[Row] | None:
+        value = (event.get("features") or {}).get(feature)
+        ends: list[Any] = value if isinstance(value, list) else [value]
         if not ends or any(type(end) not in (int, float) for end in ends):
             return None
         moved = sorted(end * factor + offset for end in ends)
         event["features"][feature] = moved if ends is value else moved[0]
-        return row
+        return [row]
 
     return change
 
 
-def _swapping(first: str, second: str) -> Callable[[Row, Event], Row | None]:
+def _swapping(first: str, second: str) -> Change:
     met: set[str | None] = set()
 
-    def change(row: Row, event: Event) -> Row | None:
+    def change(row: Row, event: Event) -> list[Row] | None:
         if (label := label_of(event)) in (first, second):
             event["label"] = second if label == first else first
             met.add(label)
-        return row if len(met) == 2 else None  # a misspelt class would only be a renaming
+        return [row] if len(met) == 2 else None  # a misspelt class would only be a renaming
 
     return change

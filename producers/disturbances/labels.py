@@ -4,7 +4,7 @@ from collections import deque
 from itertools import count
 from random import Random
 
-from producers.disturbances.events import each_event, label_of
+from producers.disturbances.events import each_event, is_late_label, label_of
 from producers.source import Event, Row, Rows
 
 REMEMBERED_CLASSES = 1_000
@@ -22,21 +22,24 @@ def add_noise(rows: Rows, share: float, chance: Random) -> Rows:
                 event["label"] = chance.choice([other for other in classes if other != label])
         return [row]
 
-    return each_event(rows, step)
+    return each_event(rows, step, late_labels_too=True)
 
 
-def hidden(row: Row, event: Event) -> Row:
-    """The id goes too, or the event would wait for a label."""
+def hidden(row: Row, event: Event) -> list[Row]:
+    """The id goes too, or the event would wait for a label. A late label goes altogether."""
     label = label_of(event)
-    if label is None:
-        return row
+    if label is None or is_late_label(event):
+        return [] if label else [row]
     del event["label"]
     event.pop("id", None)
-    return row._replace(hidden_label=label)
+    return [row._replace(hidden_label=label)]
 
 
 def hide(rows: Rows, share: float, chance: Random) -> Rows:
-    return each_event(rows, lambda row, e: [hidden(row, e) if chance.random() < share else row])
+    def step(row: Row, event: Event) -> list[Row]:
+        return hidden(row, event) if chance.random() < share else [row]
+
+    return each_event(rows, step, late_labels_too=True)
 
 
 def delay(rows: Rows, events: int) -> Rows:

@@ -1,62 +1,34 @@
 """CSV and its kin: finding the separator, the header and where the table starts."""
 
-import csv
-import re
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from itertools import chain, islice
 
 from producers.cells import is_missing, is_number
 from producers.columns import LABEL_NAMES
+from producers.files.splitting import split
 from producers.source import Damaged, SourceError, TableOptions
 from producers.tables import Line, Lines, Table
 
 HEAD_LINES = 200
 # In order of preference: a file with decimal commas splits evenly at commas too.
 SEPARATORS = {"\t": "tabs", ";": "semicolons", "|": "bars", ",": "commas", " ": "whitespace"}
-UNDECODED = re.compile("[\udc80-\udcff]")
 
 
 def read_delimited(lines: Iterator[str], options: TableOptions) -> Table:
     head = list(islice(lines, HEAD_LINES))
     separator = _choose_separator(head)
-    sample = _whole(_split(head, separator))
+    sample = _whole(split(head, separator))
     width, _ = _usual_width(sample)
+    sample = _with_short_header_filled(sample, width)
     header, first_line = _find_header(sample, width, options)
 
     described = f"{SEPARATORS[separator]} between columns, {'a' if header else 'no'} header"
     top = header[0] if header else first_line
     if skipped := sum(number < top for number, _ in sample):
         described += f", {skipped} line{'s' * (skipped > 1)} above the table skipped"
-    body = (line for line in _split(chain(head, lines), separator) if line[0] >= first_line)
+    body = (line for line in split(chain(head, lines), separator) if line[0] >= first_line)
     return Table(header[1][:width] if header else [""] * width, body, described)
-
-
-def _split(lines: Iterable[str], separator: str) -> Lines:
-    """The rows that have anything in them."""
-    if separator == " ":
-        lines = (line.replace("\t", " ").strip() for line in lines)
-    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
-    while True:
-        number = reader.line_num + 1
-        try:
-            cells = [cell.strip() for cell in next(reader)]
-        except StopIteration:
-            return
-        except csv.Error as error:
-            raise SourceError(f"line {number} may have an unclosed quote: {error}") from error
-        text = "".join(cells)
-        if reader.line_num > number and any(_swallows_rows(cell, separator) for cell in cells):
-            yield Damaged(number, f"a quote joins it to the lines up to {reader.line_num}")
-        elif not text.isascii() and UNDECODED.search(text):
-            yield Damaged(number, "its encoding differs from the first lines'; save it as UTF-8")
-        elif text:
-            yield number, cells
-
-
-def _swallows_rows(cell: str, separator: str) -> bool:
-    later = cell.split("\n")[1:]
-    return bool(later) and all(separator in line for line in later)
 
 
 def _whole(lines: Lines) -> list[Line]:
@@ -70,7 +42,7 @@ def _usual_width(lines: list[Line]) -> tuple[int, int]:
 
 
 def _choose_separator(head: list[str]) -> str:
-    agreeing = {sep: _usual_width(_whole(_split(head, sep)))[1] for sep in SEPARATORS}
+    agreeing = {sep: _usual_width(_whole(split(head, sep)))[1] for sep in SEPARATORS}
     best = max(list(SEPARATORS)[:-1], key=agreeing.__getitem__)
     # Whitespace also splits titles and the text within cells, so it only stands in for tabs.
     if agreeing[" "] > agreeing[best] * (1 if best == "\t" else 2):
@@ -91,8 +63,29 @@ def _find_header(sample: list[Line], width: int, options: TableOptions) -> tuple
             if not is_title and (options.header or _is_header(cells[:width], below, options)):
                 return (number, cells), number + 1
             if not is_title or is_number(cells[0]):
+                _check_first_label(cells, below, options)
                 return None, number
     return None, full[0][0]
+
+
+def _with_short_header_filled(sample: list[Line], width: int) -> list[Line]:
+    """R gives its column of row names no heading; a separator may end only the rows of data."""
+    (number, names), *rest = sample
+    rows = [cells for _, cells in rest if len(cells) == width]
+    if len(names) != width - 1 or width < 3 or any(map(is_number, names)):
+        return sample
+    return [(number, ["", *names] if any(row[-1] for row in rows) else [*names, ""]), *rest]
+
+
+def _check_first_label(cells: list[str], below: list[list[str]], options: TableOptions) -> None:
+    """A header of numbers, such as wavelengths, looks like data but for its last cell."""
+    labels = {row[-1] for row in below}
+    is_lone = not (cells[-1] in labels or is_missing(cells[-1]) or is_number(cells[-1]))
+    if is_lone and not options.label and 0 < 10 * len(labels) <= len(below):
+        raise SourceError(
+            f"its first row ends in {cells[-1][:40]!r}, which no other does, so it may be a "
+            "header; say which with --header or --no-header"
+        )
 
 
 def _is_padded(cells: list[str], width: int) -> bool:

@@ -11,4 +11,4 @@ def read_json_lines(name: str, lines: Iterator[str]) -> Source:
         for number, line in enumerate(lines, start=1)
         if not line.isspace()
     )
-    return Source(name, rows, "JSON Lines, an event a line")
+    return Source(name, rows, "JSON Lines, an event a line", is_verbatim=True)

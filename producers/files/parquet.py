@@ -23,9 +23,14 @@ def read_parquet(path: str) -> Table:
 
 def _role_of(kind: pyarrow.DataType) -> Role | None:
     types = pyarrow.types
-    if types.is_nested(kind) or types.is_binary(kind) or types.is_large_binary(kind):
-        return Role.IGNORED
-    return Role.CATEGORY if types.is_dictionary(kind) else None
+    if types.is_dictionary(kind):
+        return _role_of(kind.value_type) or Role.CATEGORY
+    readable = (types.is_primitive, types.is_decimal, types.is_string, types.is_large_string)
+    return (
+        None
+        if any(check(kind) for check in readable) or types.is_string_view(kind)
+        else Role.IGNORED
+    )
 
 
 def _rows(file: pyarrow.parquet.ParquetFile) -> Lines:

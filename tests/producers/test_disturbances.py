@@ -106,3 +106,13 @@ def test_pacing_follows_the_times_at_a_speed(monkeypatch):
     times = [100, 120, None, 0, 10]  # it starts again at 0, as a loop does
     assert [clock[0] for _ in pacing.at_speed(times, lambda time: time, 10)] == [0, 2, 2, 2, 3]
     assert [clock[0] for _ in islice(pacing.at_rate(times, 4), 3)] == [3, 3.25, 3.5]
+
+
+def test_labels_that_are_already_late_are_disturbed_too():
+    def labels(**wanted):
+        rows = disturb(source(delay_labels=5), Disturbances(**wanted)).rows
+        return [row.event["label"] for row in rows if "label" in row.event]
+
+    assert len(labels(hide_labels=0.9)) == pytest.approx(COUNT / 10, rel=0.2)
+    assert np.not_equal(labels(label_noise=0.5), labels()).mean() == pytest.approx(0.5, abs=0.05)
+    assert labels(inject=("1:swap:C1,C3",)).count("C3") == labels().count("C1")

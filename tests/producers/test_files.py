@@ -5,6 +5,7 @@ import gzip
 import logging
 from datetime import datetime
 from pathlib import Path
+from uuid import uuid4
 
 import pyarrow.parquet
 import pytest
@@ -140,6 +141,7 @@ def test_a_damaged_row_is_reported_with_its_line(damage, reason, position):
         ("a,a,label\n1,2,x\n", "2 columns are named 'a'"),
         ("a,label\n1,x\n2,x\n3,y\nB,y\nC,y\n", "--category"),
         (gzip.compress(CLEAN.encode() * 50)[:-20], "can't be read"),
+        (b"\x28\xb5\x2f\xfd" + bytes(range(200)), "can't be read"),
         ('[{"features": [1]}]', "one JSON document"),
     ],
 )
@@ -199,7 +201,7 @@ def test_in_arff_only_a_question_mark_is_missing():
 
 def test_parquet_reads_as_the_clean_file():
     records = [
-        {"when": datetime(2026, 1, 5), "tags": ["a"]} | f | {"state": label}
+        {"when": datetime(2026, 1, 5), "tags": ["a"], "uuid": uuid4()} | f | {"state": label}
         for f, label in EXPECTED
     ]
     pyarrow.parquet.write_table(pyarrow.Table.from_pylist(records), "made.parquet")
@@ -213,3 +215,74 @@ def test_a_time_column_gives_the_events_their_time():
     assert read(SAME["date column"])[0].event["ts"] == 1767607200
     assert read(with_column("ts", ["1767607200000"] * 4))[0].event["ts"] == 1767607200
     assert "ts" not in read(with_column("when", ["01/02/2026"] * 4))[0].event
+
+
+def many(template, count=60, header="x,label"):
+    return header + "\n" + "".join(template(i) + "\n" for i in range(count))
+
+
+@pytest.mark.parametrize("strays", [{10}, {10, 13}, {59}])
+@pytest.mark.parametrize("gap", ["", "\n"])
+def test_a_stray_quote_costs_only_its_own_line(strays, gap):
+    rows = read(
+        many(
+            lambda i: f"{i % 7},{chr(34) * (i in strays)}n,a{gap * (i == 12)}",
+            header="x,note,label",
+        )
+    )
+    assert (len(rows), sum(isinstance(row, Damaged) for row in rows)) == (60, len(strays))
+
+
+def test_a_quoted_cell_may_hold_line_breaks_and_be_long():
+    address = "1 Main St\nSpringfield, IL" + "." * 200_000
+    rows = read(many(lambda i: f'{i % 7},"{address}",a', 3, "x,address,label"))
+    assert [(row.line, row.event["features"]["address"]) for row in rows] == [
+        (n, address) for n in (2, 4, 6)
+    ]
+
+
+@pytest.mark.parametrize(
+    ("name", "cell"),
+    [
+        ("CustomerID", lambda i: i * 37 % 101),
+        ("No", lambda i: i + (i > 9)),
+        ("day", lambda i: 20260101 + i % 28),
+        ("day", lambda i: f"Jan {i % 28 + 1} 2026"),
+        ("id", lambda i: i % 3),
+    ],
+)
+def test_ids_and_dates_are_no_features_and_events_keep_ids_of_their_own(name, cell):
+    rows = read(many(lambda i: f"{cell(i)},{i % 7},a", header=f"{name},x,label"))
+    assert [(row.event["id"], list(row.event["features"])) for row in rows] == [
+        (str(i + 1), ["x"]) for i in range(60)
+    ]
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (many(lambda i: f"${i}.25,a"), "--category"),
+        (many(lambda i: f"{i}.5%,a"), "--category"),
+        (many(lambda i: f"{i if i % 3 == 0 else '-'},a", 90), "--category"),
+        (many(lambda i: f"{i % 7},{i % 70}", 500, "x,age"), "--label"),
+        (many(lambda i: f"{i % 7},{i % 5},{'ab'[i % 2]}", header="400,410,species"), "--header"),
+    ],
+    ids=range(5),
+)
+def test_a_column_or_header_in_disguise_stops_the_reading(content, message):
+    with pytest.raises(SourceError, match=message):
+        read(content)
+
+
+@pytest.mark.parametrize(
+    "row", [lambda i: f"{i % 7},{i % 5},a,", lambda i: f"r{i},{i % 7},{i % 5},a"]
+)
+def test_a_header_may_be_a_cell_short(row):
+    assert events(many(row, header="x,y,kind"))[8] == ({"x": 1, "y": 3}, "a")
+
+
+def test_a_class_called_na_is_pointed_out_and_can_be_kept(caplog):
+    content = many(lambda i: f"{i % 7},{('NA', 'EU')[i % 2]}")
+    assert {label for _, label in events(content)} == {None, "EU"}
+    assert "--category 2" in caplog.text
+    assert {label for _, label in events(content, category=("2",))} == {"NA", "EU"}

@@ -1,0 +1,68 @@
+"""From lines of text to rows of cells. A stray quote costs its own line, and no other."""
+
+import csv
+import re
+from collections import deque
+from collections.abc import Iterable, Iterator
+from itertools import islice
+
+from producers.files.text import LINE_CHARACTERS
+from producers.source import Damaged
+from producers.tables import Lines
+
+MOST_LINES = 200  # in one row, where quoted cells have line breaks
+UNDECODED = re.compile("[\udc80-\udcff]")
+
+csv.field_size_limit(MOST_LINES * LINE_CHARACTERS // 2)
+
+
+def split(lines: Iterable[str], separator: str) -> Lines:
+    """The rows that have anything in them. A space stands for any run of whitespace."""
+    if separator == " ":
+        lines = (line.replace("\t", " ").strip() for line in lines)
+    remaining, given_back, number = iter(lines), deque[str](), 0
+
+    def next_line() -> str | None:
+        return given_back.popleft() if given_back else next(remaining, None)
+
+    for line in iter(next_line, None):
+        number += 1
+        taken = [line]
+        if '"' not in line:
+            cells: list[str] | None = line.split(None if separator == " " else separator)
+        else:
+            cells = _quoted_row(taken, iter(next_line, None), separator)
+        if cells is None:
+            given_back.extendleft(reversed(taken[1:]))
+            yield Damaged(number, "it has a quote that is not closed")
+            continue
+        cells = [cell.strip() for cell in cells]
+        if not all(map(str.isascii, taken)) and any(map(UNDECODED.search, taken)):
+            yield Damaged(number, "its encoding differs from the first lines'; save it as UTF-8")
+        elif any(cells):
+            yield number, cells
+        number += len(taken) - 1
+
+
+def _quoted_row(taken: list[str], following: Iterator[str], separator: str) -> list[str] | None:
+    """Adds any further lines that it reads to `taken`."""
+    runs_on = False
+
+    def lines() -> Iterator[str]:
+        nonlocal runs_on
+        yield taken[0]
+        runs_on = True
+        for line in islice(following, MOST_LINES):
+            taken.append(line)
+            yield line
+
+    cells = next(csv.reader(lines(), delimiter=separator, skipinitialspace=True))
+    if not runs_on:
+        return cells
+    try:
+        next(csv.reader(taken, delimiter=separator, skipinitialspace=True, strict=True))
+    except csv.Error:
+        return None
+    # Two stray quotes can close each other, and then every line between them is a whole row.
+    are_rows = all(line.count(separator) >= len(cells) - 1 for line in taken if line.strip())
+    return None if are_rows else cells
