@@ -29,9 +29,11 @@ def _events(source: Source) -> Iterator[tuple[Row, dict[str, Any]]]:
 
 def _river_accuracy(name: str, source: Source) -> float:
     """As Granulo is scored: a late label meets the prediction made when its event came."""
-    model, right = LEARNERS[name](), []
+    events, right = list(_events(source)), []
+    texts = {k for _, e in events for k, v in e.get("features", {}).items() if isinstance(v, str)}
+    model = LEARNERS[name](nominal_attributes=sorted(texts) or None)
     waiting: dict[str, tuple[dict[str, Any], str]] = {}
-    for row, event in _events(source):
+    for row, event in events:
         if "features" in event:
             features = {key: value for key, value in event["features"].items() if value is not None}
             guess = model.predict_one(features)

@@ -9,6 +9,7 @@ import numpy as np
 import orjson
 
 from granulo.progress import Reader
+from granulo.tally import Tally
 from pipeline.errors import PipelineError
 from pipeline.model_files import read_warm_starts
 from pipeline.processor import Processor
@@ -25,7 +26,7 @@ class Step(NamedTuple):
     """A batch of one partition."""
 
     outputs: Outputs
-    traces: list[Trace]  # with the hidden labels put back
+    traces: list[Trace]  # with the hidden labels put back, and events numbered within the run
 
 
 class Backtest:
@@ -33,30 +34,29 @@ class Backtest:
         warm_up(settings)
         self.reader = Reader(source)
         self.drifts: list[dict[str, Any]] = []
-        self.hidden = 0
-        self.right_on_hidden: defaultdict[str, int] = defaultdict(int)
-        self._settings = settings
+        self.tally = Tally()
+        # A table or a generator gives events in Granulo's own form.
+        self.settings = (
+            settings if source.is_verbatim else settings.model_copy(update={"fields": None})
+        )
         self._saved = read_warm_starts(settings)
         self._processors: dict[int, Processor] = {}
         self._key = os.fsencode(stream or source.name)
 
     @property
     def streams(self) -> list[Stream]:
-        streams = [s for processor in self._processors.values() for s in processor.streams.values()]
-        if not any(stream.events for stream in streams):
-            raise PipelineError(f"No event of {self.reader.source.name} could be used")
-        return streams
+        return [s for processor in self._processors.values() for s in processor.streams.values()]
 
     @property
     def stream(self) -> Stream:
         """The only one."""
-        first, *others = self.streams
-        if others:
+        streams = self.streams
+        if len(streams) != 1:
             raise PipelineError(
-                f"This needs one stream, and {self.reader.source.name} has several. "
+                f"This needs one stream, and {self.reader.source.name} ends with {len(streams)}. "
                 "Choose one with kafka:TOPIC,key=KEY or kafka:TOPIC,partition=N."
             )
-        return first
+        return streams[0]
 
     def steps(self, most_rows: Callable[[], float] = lambda: np.inf) -> Iterator[Step]:
         batch: list[Row] = []
@@ -69,6 +69,12 @@ class Backtest:
                 yield from self.feed(batch)
                 batch, size, limit = [], 0, most_rows()
         yield from self.feed(batch)
+        if not self.tally.events:
+            raise PipelineError(
+                f"{self.reader.source.name} has no usable event. An event keeps its values under "
+                '"features"; for JSON of another shape, such as flat records, add '
+                "--set fields.features='*'"
+            )
 
     def feed(self, rows: list[Row]) -> list[Step]:
         by_partition: defaultdict[int, list[Row]] = defaultdict(list)
@@ -78,7 +84,7 @@ class Backtest:
 
     def _process(self, partition: int, rows: list[Row]) -> Step:
         if partition not in self._processors:
-            self._processors[partition] = Processor(self._settings, partition, saved=self._saved)
+            self._processors[partition] = Processor(self.settings, partition, saved=self._saved)
         processor, plain = self._processors[partition], Origin(partition, self._key, 0, ())
         records, offset, by_offset = [], processor.offset, {}
         for row in rows:
@@ -93,19 +99,29 @@ class Backtest:
         for letter in (orjson.loads(value) for _, value in outputs.dead_letters):
             self.reader.reject(by_offset[letter["offset"]].line, letter["reason"])
         alerts = (orjson.loads(value) for _, value in outputs.alerts)
-        self.drifts += [alert for alert in alerts if alert["type"] == "drift"]
+        drifts = [alert for alert in alerts if alert["type"] == "drift"]
         hidden = {offset: row.hidden_label for offset, row in by_offset.items() if row.hidden_label}
-        return Step(outputs, [self._unhidden(trace, hidden) for trace in outputs.traces])
+        return Step(outputs, [self._count(trace, drifts, hidden) for trace in outputs.traces])
 
-    def _unhidden(self, trace: Trace, hidden: dict[int, str]) -> Trace:
-        if not hidden:
-            return trace
-        classes = {label: index for index, label in enumerate(trace.classes)}
-        rows = [row for row, record in enumerate(trace.records) if record.offset in hidden]
-        truths = trace.labels.copy()
-        for row in rows:
-            truths[row] = classes.setdefault(hidden[trace.records[row].offset], len(classes))
-        self.hidden += len(rows)
-        for name, guesses in zip(trace.predictors, trace.guesses, strict=True):
-            self.right_on_hidden[name] += int((guesses[rows] == truths[rows]).sum())
-        return trace._replace(labels=truths, classes=list(classes))
+    def _count(self, trace: Trace, drifts: list[dict[str, Any]], hidden: dict[int, str]) -> Trace:
+        """A stream's own numbers go on from a saved model's, and start again at a reset."""
+        shift = self.tally.events + trace.count_events() - trace.events
+        repeats = {row: number + shift for row, number in trace.repeats.items()}
+        trace = trace._replace(events=trace.events + shift, repeats=repeats)
+        if drifts or hidden:
+            rows = {record.offset: row for row, record in enumerate(trace.records)}
+            self.drifts += [
+                d | {"event": d["event"] + shift} for d in drifts if d["offset"] in rows
+            ]
+            truths = {row: hidden[offset] for offset, row in rows.items() if offset in hidden}
+            self.tally.hidden_labels += len(truths)
+            trace = _with_labels(trace, truths)
+        self.tally.add(trace)
+        return trace
+
+
+def _with_labels(trace: Trace, by_row: dict[int, str]) -> Trace:
+    classes, labels = {name: index for index, name in enumerate(trace.classes)}, trace.labels.copy()
+    for row, name in by_row.items():
+        labels[row] = classes.setdefault(name, len(classes))
+    return trace._replace(labels=labels, classes=list(classes))

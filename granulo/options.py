@@ -9,6 +9,7 @@ import click
 Command = Callable[..., Any]
 Flags = dict[str, Any]
 
+COUNT = click.IntRange(1, 10**15)
 SHARE = click.FloatRange(0, 1)
 POSITIVE = click.FloatRange(0, min_open=True)
 
@@ -50,7 +51,7 @@ stream_argument = _group(
 
 source_options = _group(
     click.argument("source"),
-    click.option("--limit", type=click.IntRange(1), metavar="N", help="Stop after N rows."),
+    click.option("--limit", type=COUNT, metavar="N", help="Stop after N rows."),
     click.option("--shuffle", type=int, metavar="SEED", help="Put the rows in a random order."),
     click.option("--loop", is_flag=True, help="Go on without end, or until --limit."),
     click.option("--label", metavar="COLUMN", help="The class's column, by name or number."),

@@ -41,9 +41,9 @@ def send_source(source: Source, streams: list[str], pace: Pace, settings: Worker
             for row in _paced(rows, pace, settings.fields.ts if settings.fields else "ts"):
                 # A topic's own streams stay apart, under the new name.
                 suffix = b"/" + row.origin.key if row.origin and row.origin.key else b""
-                value = row.value
+                value, headers = row.value, list(row.origin.headers) if row.origin else None
                 for key in keys:
-                    publisher.send(key + suffix, value)
+                    publisher.send(key + suffix, value, headers=headers)
     log.info("Delivered %s records to %s", f"{publisher.delivered:,}", topic)
     if reader.rejected:
         raise SourceError(f"{reader.rejected:,} damaged rows of {source.name} were not sent")

@@ -9,16 +9,19 @@ from collections.abc import Callable
 from contextlib import closing, suppress
 
 from kafka import OffsetAndMetadata, TopicPartition
+from kafka.consumer.fetcher import ConsumerRecord
 from kafka.partitioner.default import murmur2
 
 from pipeline.cluster import ClusterSettings, plain_kafka_errors, prepare_events_topic
 from pipeline.errors import PipelineError
+from pipeline.records import DEAD_LETTER_KEY_BYTES, DEAD_LETTER_VALUE_BYTES
 from producers.publisher import Publisher
 from producers.topics import in_order_of_time, partitions_of, reader
 
 log = logging.getLogger(__name__)
 
 COMMIT_SECONDS = 1
+MOST_BYTES = 1_020_000  # within what a default broker takes
 HASHES: dict[str, Callable[[bytes], int]] = {
     "murmur2": lambda key: murmur2(key) & 0x7FFFFFFF,
     "crc32": zlib.crc32,
@@ -53,13 +56,23 @@ def run_relay(
         with suppress(KeyboardInterrupt):
             for record in in_order_of_time(consumer, ends=None):
                 if record:
-                    key = os.fsencode(stream) if stream else record.key
+                    key, value = _fitted(os.fsencode(stream) if stream else record.key, record)
                     partition = (hash_of(key) if key else record.partition) % partitions
-                    publisher.send(
-                        key, record.value or b"", partition=partition, timestamp_ms=record.timestamp
-                    )
+                    publisher.send(key, value, partition=partition, timestamp_ms=record.timestamp)
                     copied[TopicPartition(record.topic, record.partition)] = record.offset + 1
                 if time.monotonic() >= due:
                     commit()
                     due = time.monotonic() + COMMIT_SECONDS
         commit()
+
+
+def _fitted(key: bytes | None, record: ConsumerRecord) -> tuple[bytes | None, bytes]:
+    """A record too large to send is cut short, so that the worker makes a dead letter of it."""
+    value = record.value or b""
+    if len(key or b"") + len(value) <= MOST_BYTES:
+        return key, value
+    where = (record.topic, record.partition, record.offset)
+    log.warning("The record at %s partition %d offset %d is too large, and was cut short.", *where)
+    return key and key[:DEAD_LETTER_KEY_BYTES], value[
+        : min(DEAD_LETTER_VALUE_BYTES, len(value) // 2)
+    ]

@@ -1,19 +1,13 @@
 """Settings from flags, then `GRANULO_*` variables, then `granulo.toml`."""
 
+import logging
 import os
 import tomllib
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-import click
 from pydantic import ValidationError
-from pydantic_settings import (
-    BaseSettings,
-    PydanticBaseSettingsSource,
-    SettingsConfigDict,
-    SettingsError,
-    TomlConfigSettingsSource,
-)
 
 from granulo.options import Flags
 from pipeline.errors import PipelineError
@@ -21,60 +15,76 @@ from pipeline.security import SECRETS
 from pipeline.settings import explain
 from pipeline.worker.settings import WorkerSettings
 
+log = logging.getLogger(__name__)
+
 DEFAULT_FILE = "granulo.toml"
-NAMED_BY_USERS = ("features.", "warm_start.")  # sections whose keys may have dots in them
+PREFIX = "GRANULO_"
+NOT_SETTINGS = ("GRANULO_CONFIG", "GRANULO_UCI_API")
+NAMED_BY_USERS = ("features", "warm_start")  # sections whose keys keep their case and their dots
+
+Assignments = Iterator[tuple[list[str], Any]]  # a setting's path, and its value
 
 
 def load_settings(flags: Flags) -> WorkerSettings:
     """Every command reads all the settings, so that one file serves them all."""
-    chosen_file = flags.get("config") or os.environ.get("GRANULO_CONFIG")
-    if chosen_file and not Path(chosen_file).is_file():
-        raise PipelineError(f"There is no settings file {chosen_file}")
-    file = Path(chosen_file or DEFAULT_FILE)
-
-    class Settings(BaseSettings, WorkerSettings):
-        model_config = SettingsConfigDict(
-            env_prefix="GRANULO_", env_nested_delimiter="__", env_ignore_empty=True
-        )
-
-        @classmethod
-        def settings_customise_sources(
-            cls,
-            settings_cls: type[BaseSettings],
-            init_settings: PydanticBaseSettingsSource,
-            env_settings: PydanticBaseSettingsSource,
-            dotenv_settings: PydanticBaseSettingsSource,
-            file_secret_settings: PydanticBaseSettingsSource,
-        ) -> tuple[PydanticBaseSettingsSource, ...]:
-            return init_settings, env_settings, TomlConfigSettingsSource(settings_cls, file)
-
+    settings = _from_file(flags.get("config") or os.environ.get("GRANULO_CONFIG"))
+    for (*sections, name), value in (*_from_variables(), *_from_flags(flags)):
+        level = settings
+        for section in sections:
+            if not isinstance(level.get(section), dict):
+                level[section] = {}
+            level = level[section]
+        level[name] = value
     try:
-        return Settings(**_given(flags))
+        return WorkerSettings.model_validate(settings)
     except ValidationError as error:
         raise PipelineError(f"Bad setting: {explain(error)}") from None
-    except SettingsError as error:
-        raise PipelineError(f"Bad GRANULO_ variable: {error}") from None
+
+
+def _from_file(chosen: str | None) -> dict[str, Any]:
+    file = Path(chosen or DEFAULT_FILE)
+    try:
+        return tomllib.loads(file.read_text("utf-8-sig"))
+    except FileNotFoundError:
+        if chosen:
+            raise PipelineError(f"There is no settings file {chosen}") from None
+        return {}
     except (tomllib.TOMLDecodeError, UnicodeError, OSError) as error:
         raise PipelineError(f"{file} can't be read as TOML in UTF-8: {error}") from None
 
 
-def _given(flags: Flags) -> dict[str, Any]:
-    given: dict[str, Any] = {}
+def _from_variables() -> Assignments:
+    for variable, value in sorted(os.environ.items()):
+        if variable.startswith(PREFIX) and variable not in NOT_SETTINGS and value:
+            path = _path(variable.removeprefix(PREFIX), "__")
+            if path[0] in WorkerSettings.model_fields:
+                yield (
+                    (path if path[0] in NAMED_BY_USERS else [part.lower() for part in path]),
+                    value,
+                )
+            else:  # not an error, since Kubernetes names variables after a service called granulo
+                log.warning("%s is no setting, and is ignored.", variable)
+
+
+def _from_flags(flags: Flags) -> Assignments:
     for assignment in flags.get("assignments", ()):
         name, equals, value = assignment.partition("=")
-        *sections, setting = name.split(".", 1 if name.startswith(NAMED_BY_USERS) else 2)
-        if name.startswith("security.") and setting in SECRETS:
+        path = _path(name, ".")
+        if not equals:
+            raise PipelineError(f"--set {name} needs a value, as in --set limits.classes=50")
+        if path[0] == "security" and path[-1] in SECRETS:
             raise PipelineError(
                 f"Other users can see a command line. Give {name} in the variable "
-                f"GRANULO_SECURITY__{setting.upper()}, or name a file in {name}_file."
+                f"GRANULO_SECURITY__{path[-1].upper()}, or name a file in {name}_file."
             )
-        level = given
-        for section in sections:
-            level = level.setdefault(section, {}) if isinstance(level, dict) else level
-        if not equals or not isinstance(level, dict):
-            raise click.BadParameter(
-                f"{name!r} should be like limits.classes=50", param_hint="--set"
-            )
-        level[setting] = value
-    named = {name: flags.get(name) for name in WorkerSettings.model_fields}
-    return given | {name: value for name, value in named.items() if value not in (None, ())}
+        yield path, value
+    for name in WorkerSettings.model_fields:
+        if flags.get(name) not in (None, ()):
+            yield [name], flags[name]
+
+
+def _path(name: str, separator: str) -> list[str]:
+    first, *rest = name.split(separator)
+    if first.lower() in NAMED_BY_USERS and rest:
+        rest = [separator.join(rest)]
+    return [first.lower(), *rest]

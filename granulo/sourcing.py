@@ -14,16 +14,15 @@ Options = TypeVar("Options", bound=Any)
 
 
 def source_from(flags: Flags, settings: WorkerSettings) -> Source:
+    more = {"table": _pick(TableOptions, flags), "kafka": settings.client_options()}
+    with plain_kafka_errors(settings):
+        source = open_source(flags["source"], _pick(SourceOptions, flags | more))
     disturbances = _pick(Disturbances, flags)
-    if disturbances and settings.fields:
+    if disturbances and settings.fields and source.is_verbatim:
         raise SourceError(
             "disturbances need events in Granulo's own form, without `fields` settings"
         )
-    more = {"table": _pick(TableOptions, flags), "kafka": settings.client_options()}
-    with plain_kafka_errors(settings):
-        return disturb(
-            open_source(flags["source"], _pick(SourceOptions, flags | more)), disturbances
-        )
+    return disturb(source, disturbances)
 
 
 def _pick(kind: type[Options], flags: Flags) -> Options:

@@ -8,7 +8,6 @@ import click
 from granulo.backtesting import Backtest
 from granulo.doubts import warn_of_doubts
 from granulo.terminal import percent, print_table
-from pipeline.scores import cohens_kappa
 from pipeline.settings import BASELINES
 from pipeline.stream import Stream
 
@@ -19,46 +18,27 @@ BASELINE_TITLES = {"majority": "majority class", "no_change": "repeat last label
 
 def summarise(run: Backtest) -> Summary:
     """Over all the run's streams."""
-    streams, source = run.streams, run.reader.source
-    warn_of_doubts(streams[0], source.features)
-    classes: Counter[str] = Counter()
+    streams, source, confusions = run.streams, run.reader.source, run.tally.confusions
+    warn_of_doubts(run)
     late = Counter(dict.fromkeys(("joined", "duplicate", "orphan", "expired", "waiting"), 0))
     for stream in streams:
-        classes.update(dict(zip(stream.classes, stream.panel.class_counts.tolist(), strict=True)))
         late.update(stream.waiting.outcomes)
         late.update(orphan=stream.waiting.unmatched_labels, waiting=len(stream.waiting))
-    names = dict.fromkeys(member.name for stream in streams for member in stream.panel.members)
     return {
-        "events": sum(stream.events for stream in streams),
+        "events": run.tally.events,
         "rejected": run.reader.rejected,
         "streams": len(streams),
         "features": list(source.features or {name: 0 for s in streams for name in s.space.types}),
-        "classes": classes,
-        "hidden_labels": run.hidden,
+        "classes": confusions[BASELINES[0]].actual(),
+        "hidden_labels": run.tally.hidden_labels,
         "late_labels": late,
         "input_drifts": [drift["event"] for drift in run.drifts if drift["signal"] == "input"],
-        "baselines": {name: _scores(run, name)["accuracy"] for name in BASELINES},
+        "baselines": {name: confusions[name].scores()["accuracy"] for name in BASELINES},
         "models": {
-            name: _scores(run, name) | _sizes(streams, name) | _drifts(run, name) for name in names
+            name: confusions[name].scores() | _sizes(streams, name) | _drifts(run, name)
+            for name in run.tally.predictors
+            if name not in BASELINES
         },
-    }
-
-
-def _scores(run: Backtest, name: str) -> Summary:
-    """Accuracy takes in the hidden labels too, as the backtest knows them."""
-    actual: Counter[str] = Counter()
-    predicted: Counter[str] = Counter()
-    correct = 0
-    for stream in run.streams:
-        if score := stream.panel.scores().get(name):
-            actual.update(dict(zip(stream.classes, score.actual.tolist(), strict=False)))
-            predicted.update(dict(zip(stream.classes, score.predicted.tolist(), strict=False)))
-            correct += score.correct
-    scored = actual.total() + run.hidden
-    return {
-        "scored": scored,
-        "accuracy": (correct + run.right_on_hidden[name]) / scored if scored else None,
-        "kappa": cohens_kappa(correct, list(actual.values()), [predicted[c] for c in actual]),
     }
 
 

@@ -1,6 +1,7 @@
 """River's learners, with their default settings."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from river import forest, tree
@@ -8,10 +9,10 @@ from river import forest, tree
 Event = dict[str, Any]
 
 FOREST, TREE = "River ARF", "River HT"
-LEARNERS: dict[str, Callable[[], Any]] = {
-    FOREST: lambda: forest.ARFClassifier(n_models=10, seed=1),
+LEARNERS: dict[str, Callable[..., Any]] = {
+    FOREST: partial(forest.ARFClassifier, n_models=10, seed=1),
     TREE: tree.HoeffdingTreeClassifier,
-    "River HAT": lambda: tree.HoeffdingAdaptiveTreeClassifier(seed=1),
+    "River HAT": partial(tree.HoeffdingAdaptiveTreeClassifier, seed=1),
 }
 
 

@@ -28,7 +28,7 @@ OUTPUTS = ("predictions", "alerts", "report", "save")
     "--min-accuracy", type=SHARE, metavar="SHARE", help="Fail if the first model is below this."
 )
 @cluster_options
-def backtest(stream: str | None, as_json: bool, min_accuracy: float | None, **flags: Any) -> None:
+def backtest(as_json: bool, min_accuracy: float | None, **flags: Any) -> None:
     """Score the models on SOURCE, with no worker.
 
     SOURCE is a file (- is standard input), or one of those that `granulo sources` lists.
@@ -45,7 +45,7 @@ def backtest(stream: str | None, as_json: bool, min_accuracy: float | None, **fl
     paths = {name: flags[name] for name in OUTPUTS if flags[name]}
     _check(flags, list(paths.values()))
     settings = load_settings(flags)
-    run = Backtest(source_from(flags, settings), settings, stream)
+    run = Backtest(source_from(flags, settings), settings, flags["stream"])
     history = History(run)
     with ExitStack() as stack, plain_kafka_errors(settings):
         files = {name: stack.enter_context(replacing(path)) for name, path in paths.items()}
@@ -70,6 +70,10 @@ def backtest(stream: str | None, as_json: bool, min_accuracy: float | None, **fl
 def _check(flags: dict[str, Any], outputs: list[str]) -> None:
     if flags["loop"] and not flags["limit"]:
         raise click.UsageError("A backtest has to end: give --loop a --limit.")
+    if flags["source"].startswith("kafka:") and flags["stream"]:
+        raise click.UsageError(
+            "A topic's keys name its streams; choose one with kafka:TOPIC,key=KEY."
+        )
     files = [Path(path).resolve() for path in (flags["source"], *outputs) if path != "-"]
     if len(set(files)) < len(files) or outputs.count("-") > 1:
         raise click.UsageError("The source and each output need a file of their own.")

@@ -4,14 +4,14 @@ from typing import Any
 
 import click
 
-from granulo.options import model_options, settings_options
+from granulo.options import COUNT, model_options, settings_options
 
 
 @click.command()
 @model_options
 @click.option(
     "--limit",
-    type=click.IntRange(1),
+    type=COUNT,
     default=6000,
     show_default=True,
     metavar="N",

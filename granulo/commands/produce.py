@@ -36,6 +36,10 @@ def produce(
         raise click.UsageError("Give --rate or --speed, not both.")
     settings = load_settings(flags)
     source = source_from(flags, settings)
+    if settings.fields and not source.is_verbatim:
+        raise click.UsageError(
+            f"The `fields` settings describe other JSON than {source.name} gives."
+        )
     prepare_events_topic(settings)
     stream = stream or f"{source.name}-{secrets.token_hex(3)}"
     names = [stream] if streams == 1 else [f"{stream}-{number + 1}" for number in range(streams)]

@@ -1,12 +1,11 @@
 """`granulo rules`"""
 
-import os
 from pathlib import Path
 from typing import Any
 
 import click
 
-from granulo.options import cluster_options, stream_argument
+from granulo.options import COUNT, cluster_options, stream_argument
 from granulo.terminal import print_json, printable
 from pipeline.errors import PipelineError
 
@@ -14,7 +13,7 @@ from pipeline.errors import PipelineError
 @click.command()
 @stream_argument
 @click.option("--model", "name", metavar="NAME", help="[default: the published one]")
-@click.option("--top", type=click.IntRange(1), metavar="N", help="Only the N strongest.")
+@click.option("--top", type=COUNT, metavar="N", help="Only the N strongest.")
 @click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 @cluster_options
 def rules(
@@ -32,10 +31,10 @@ def rules(
     from granulo.rulebook import as_sentence, rules_of
     from granulo.settings import load_settings
     from granulo.stored import stored_stream
-    from pipeline.model_files import read_model_file
+    from pipeline.model_files import is_model_file, read_model_file
     from pipeline.settings import ProcessorSettings
 
-    if os.path.isfile(stream):  # noqa: PTH113 (a long name would make pathlib raise)
+    if is_model_file(Path(stream)):
         _, found = read_model_file(Path(stream), stream, ProcessorSettings())
     else:
         found = stored_stream(load_settings(flags), stream, partition)

@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from granulo.options import cluster_options
+from granulo.options import COUNT, cluster_options
 from granulo.terminal import printable
 
 
@@ -21,10 +21,10 @@ from granulo.terminal import printable
     type=click.Choice(["earliest", "recent", "latest"]),
     default="recent",
     show_default=True,
-    help="recent: the last ten of each partition.",
+    help="recent: the last ten.",
 )
 @click.option("--follow/--no-follow", default=True, help="Wait for more, or stop at today's end.")
-@click.option("--limit", type=click.IntRange(1), metavar="N", help="Stop after N records.")
+@click.option("--limit", type=COUNT, metavar="N", help="Stop after N records.")
 @cluster_options
 def tail(
     topic: str, stream: str | None, start: str, follow: bool, limit: int | None, **flags: Any

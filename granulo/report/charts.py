@@ -46,12 +46,12 @@ class Chart:
         return _ticks(*self.y_range)
 
 
-def accuracy_curve(scored: Flags, right: Flags, first_event: int) -> list[Point]:
+def accuracy_curve(scored: Flags, right: Flags) -> list[Point]:
     """Per cent, in consecutive windows, each placed at its middle."""
     windows = int(np.clip(scored.sum() // LEAST_SCORED, 2, POINTS))
     edges = np.unique(np.linspace(0, len(scored), windows + 1).astype(int))
     return [
-        (first_event + (start + end) / 2, 100 * right[start:end].sum() / count)
+        ((start + end) / 2, 100 * right[start:end].sum() / count)
         for start, end in pairwise(edges)
         if (count := scored[start:end].sum())
     ]

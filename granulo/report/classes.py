@@ -1,11 +1,10 @@
 """A model's results by class."""
 
-from collections import Counter
 from typing import NamedTuple
 
-MATRIX_CLASSES = 12  # the commonest; the rest share a column
+from granulo.tally import Confusion
 
-Confusion = Counter[tuple[str, str | None]]  # by the true class and the predicted one
+MATRIX_CLASSES = 12  # the commonest; the rest share a column
 
 
 class ClassFigures(NamedTuple):
@@ -19,11 +18,7 @@ class ClassFigures(NamedTuple):
 
 def class_figures(confusion: Confusion) -> list[ClassFigures]:
     """Commonest first."""
-    actual: Counter[str] = Counter()
-    predicted: Counter[str | None] = Counter()
-    for (truth, guess), count in confusion.items():
-        actual[truth] += count
-        predicted[guess] += count
+    actual, predicted = confusion.actual(), confusion.predicted()
     shown = [label for label, _ in actual.most_common(MATRIX_CLASSES)]
     figures = []
     for label, events in actual.most_common():

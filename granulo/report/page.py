@@ -22,8 +22,8 @@ SHOWN_RULES, SHOWN_CONDITIONS, SHOWN_ROWS = 6, 6, 30
 
 
 def render(run: Backtest, summary: Summary, history: History) -> str:
-    stream, start = run.stream, history.first_event
-    known = takewhile(lambda at: at <= stream.events - start, run.reader.source.changes())
+    stream, events = run.stream, run.tally.events
+    known = takewhile(lambda at: at <= events, run.reader.source.changes())
     known_changes = sorted(set(known))
     models = [
         _model(run, history, member, known_changes)
@@ -33,7 +33,7 @@ def render(run: Backtest, summary: Summary, history: History) -> str:
     ]
     baselines = [
         {"name": BASELINE_TITLES[name], "accuracy": accuracy, "dashes": BASELINE_DASHES[name]}
-        | {"curve": accuracy_curve(*history.outcomes(name), start)}
+        | {"curve": accuracy_curve(*history.outcomes(name))}
         for name, accuracy in summary["baselines"].items()
     ]
     lowest = min((y for one in models + baselines for _, y in one["curve"]), default=0)
@@ -54,10 +54,10 @@ def render(run: Backtest, summary: Summary, history: History) -> str:
         baselines=baselines,
         best=max(models, key=lambda model: model["accuracy"] or 0),
         best_baseline=max(baselines, key=lambda baseline: baseline["accuracy"] or 0),
-        changes=[start + change for change in known_changes],
+        changes=known_changes,
         alerts=run.drifts,
-        accuracy_chart=Chart.around((start, stream.events), min(lowest, 90), 100, height=300),
-        granule_chart=Chart.around((start, stream.events), 0, most_granules, height=170),
+        accuracy_chart=Chart.around((0, events), min(lowest, 90), 100, height=300),
+        granule_chart=Chart.around((0, events), 0, most_granules, height=170),
         layout=charts,
         method=changes,
         matrix_classes=MATRIX_CLASSES,
@@ -66,17 +66,15 @@ def render(run: Backtest, summary: Summary, history: History) -> str:
 
 
 def _model(run: Backtest, history: History, member: Member, known: list[int]) -> dict[str, Any]:
-    stream, name, start = run.stream, member.name, history.first_event
-    alarms = [
-        d["event"] - start for d in run.drifts if d["signal"] == "input" or d["model"] == name
-    ]
+    stream, name = run.stream, member.name
+    alarms = [d["event"] for d in run.drifts if d["signal"] == "input" or d["model"] == name]
     responses, false_alarms = changes.responses(known, alarms, *history.outcomes(name))
     return {
         "name": name,
-        "curve": accuracy_curve(*history.outcomes(name), start),
+        "curve": accuracy_curve(*history.outcomes(name)),
         "sizes": history.granules[name],
         "responses": responses,
         "false_alarms": false_alarms,
-        "classes": class_figures(history.confusion[name]),
+        "classes": class_figures(run.tally.confusions[name]),
         "rules": [as_sentence(r, SHOWN_CONDITIONS) for r in rules_of(stream, member, SHOWN_RULES)],
     }

@@ -115,7 +115,7 @@ def test_hidden_labels_count_towards_accuracy():
     ]
     (model,) = summary["models"].values()
     assert (model["scored"], model["accuracy"]) == (600, sum(right) / 600)
-    assert sum(summary["classes"].values()) == 600 - summary["hidden_labels"] < 150
+    assert summary["hidden_labels"] == pytest.approx(480, abs=30)
 
 
 def test_a_failed_run_leaves_earlier_outputs_and_the_source_alone():
@@ -135,3 +135,30 @@ def test_it_runs_beside_a_users_own_models_package(command):
     Path("models/__init__.py").write_text("raise SystemExit('the wrong models')")
     output = subprocess.check_output([*command, "backtest", "synthetic:sea", "--limit", "9"])
     assert output.startswith(b"9 events")
+
+
+def test_after_a_warm_start_only_this_run_is_scored():
+    granulo("backtest", "synthetic:new-class", "--limit", 2000, "--save", "m")
+    flags = (
+        "--set",
+        "warm_start.new-class=m",
+        "--inject",
+        "1:swap:C1,C2",
+        "--report",
+        "r.html",
+        "--json",
+    )
+    result = granulo(
+        "backtest", "synthetic:new-class", "--limit", 8, *flags, "--min-accuracy", 0.8, fails=True
+    )
+    assert orjson.loads(result.stdout)["events"] == 8
+    assert "below 80.0%" in result.stderr
+
+
+def test_a_variable_keeps_the_case_of_a_features_name_and_a_misspelt_one_is_reported():
+    env = os.environ | {"GRANULO_FEATURES__Zip": "category", "GRANULO_MODLE": "fmm"}
+    lines = '{"Zip": 1010, "label": "a"}\n{"Zip": "N1", "label": "a"}\n'
+    Path("granulo.toml").write_text('[fields]\nlabel = "label"\n', encoding="utf-8-sig")
+    result = granulo("backtest", "-", "--json", env=env, input=lines)
+    assert orjson.loads(result.stdout)["events"] == 2
+    assert "GRANULO_MODLE is no setting" in result.stderr

@@ -1,4 +1,3 @@
-from collections import Counter
 from html.parser import HTMLParser
 from pathlib import Path
 
@@ -7,6 +6,7 @@ import orjson
 
 from granulo.report.changes import responses
 from granulo.report.classes import class_figures
+from granulo.tally import Confusion
 from tests.support.tools import granulo
 
 
@@ -55,6 +55,6 @@ def test_detection_recovery_and_false_alarms():
 
 
 def test_figures_by_class():
-    a, b = class_figures(Counter({("a", "a"): 6, ("a", "b"): 1, ("a", None): 1, ("b", "a"): 2}))
+    a, b = class_figures(Confusion({("a", "a"): 6, ("a", "b"): 1, ("a", None): 1, ("b", "a"): 2}))
     assert a == ("a", 8, 6 / 8, 6 / 8, 6 / 8, [6, 1, 1])
     assert b == ("b", 2, 0, 0, 0, [2, 0, 0])

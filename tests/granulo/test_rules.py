@@ -19,6 +19,7 @@ def test_rules_from_a_saved_model_use_the_users_names_and_units():
     assert [condition["feature"] for condition in rule["conditions"]] == ["line", "temp"]
 
 
-def test_a_file_that_is_no_model_is_refused():
-    Path("notes.txt").write_text("some words that are no model")
-    assert "not Granulo's state" in granulo("rules", "notes.txt", fails=True).stderr
+def test_a_damaged_model_file_is_refused():
+    granulo("backtest", "synthetic:sea", "--limit", 9, "--save", "m")
+    Path("m").write_bytes(Path("m").read_bytes()[:-1])
+    assert "it is damaged" in granulo("rules", "m", fails=True).stderr
