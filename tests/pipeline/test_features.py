@@ -4,7 +4,7 @@ import tracemalloc
 import pytest
 
 from pipeline.features import CATEGORY_TENURE
-from tests.support.processing import Driver, two_classes
+from tests.support.processing import Driver, as_bytes, two_classes
 
 
 def event(label="a", **features):
@@ -109,7 +109,7 @@ def test_a_measurement_is_not_taken_for_a_category():
 def test_short_events_in_a_wide_stream_take_little_memory():
     driver = Driver(model=["egnn"]).send(event(**{f"f{i}": i for i in range(1000)}))
     tracemalloc.start()
-    driver.send(*[event(f0=1)] * 10_000)
+    driver.send(*[as_bytes(event(f0=1))] * 10_000)
     _, peak = tracemalloc.get_traced_memory()
     tracemalloc.stop()
     assert peak < 10_000 * 1000 * 8 / 2  # half of what one dense batch would take
