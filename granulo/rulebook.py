@@ -58,8 +58,9 @@ def _clause(condition: Described) -> str:
         return f"{feature} is {' or '.join(condition['categories']) or 'another category'}"
     core, support = condition["core"], condition["support"]
     digits = _digits(*support)
-    text = f"{feature} is {_range(core, digits)}"
-    return text if core == support else f"{text} (support {_range(support, digits)})"
+    if core == support:
+        return f"{feature} is {_range(core, digits)}"
+    return f"{feature} is about {_range(core, digits)} ({_range(support, digits)})"
 
 
 def _digits(low: float, high: float) -> int:
