@@ -11,8 +11,11 @@ Part = TypeVar("Part")
 
 def flatten(prefix: str, part: Any) -> Arrays:
     """Name the arrays of a named tuple, or the scalars of a record."""
-    names = part.dtype.names if isinstance(part, np.record) else part._fields
-    return {f"{prefix}.{name}": np.asarray(part[i]) for i, name in enumerate(names or ())}
+    if isinstance(part, np.record):
+        names, part = part.dtype.names or (), map(np.asarray, part.item())
+    else:
+        names = part._fields
+    return {f"{prefix}.{name}": array for name, array in zip(names, part, strict=True)}
 
 
 def unflatten(prefix: str, like: Part, arrays: Arrays) -> Part:

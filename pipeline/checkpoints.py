@@ -92,14 +92,10 @@ class Ledger:
         epoch = max((Owner.of(key).epoch for key in table), default=0) + 1
         self.owner = Owner(partition, epoch, token)
         self._inherited = loaded.parts if loaded else {}  # to be written again under our keys
+        self.size = sum(map(len, self._inherited.values()))  # of the whole state, in bytes
         self._garbage = list(table)
         self._entries: dict[PartName, Entry] = {}
         self._chunks: dict[PartName, list[bytes]] = {}
-
-    @property
-    def size(self) -> int:
-        own = sum(len(chunk) for chunks in self._chunks.values() for chunk in chunks)
-        return own + sum(map(len, self._inherited.values()))
 
     def plan(
         self, changes: Mapping[PartName, bytes | None], offset: int, topic_id: str
@@ -111,6 +107,7 @@ class Ledger:
         self._inherited = {}
         index = [(*name, *entry) for name, entry in self._entries.items() if name != INDEX]
         chunks |= self._replace(INDEX, orjson.dumps(index))
+        self.size = sum(len(chunk) for part in self._chunks.values() for chunk in part)
 
         fields = {"offset": offset, "topic_id": topic_id, "index": tuple(self._entries[INDEX])}
         manifest: Writes = {self.owner.key(MANIFEST): seal(orjson.dumps(fields))}

@@ -8,7 +8,7 @@ matters.
 import math
 import re
 from collections.abc import Callable, Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from operator import itemgetter
 from typing import Any, NamedTuple
 
@@ -129,7 +129,7 @@ class FeatureSpace:
         return low, low if high == low else high
 
     def document(self) -> dict[str, Any]:
-        features = {name: asdict(feature) for name, feature in self._features.items()}
+        features = {name: vars(feature) for name, feature in self._features.items()}
         return {"features": features, "crowded_out": self.crowded_out}
 
     def restore(self, document: dict[str, Any]) -> None:

@@ -1,15 +1,15 @@
 """A stream as bytes, and back.
 
-A snapshot has named parts: `main`, which is a JSON document and plain arrays in the safetensors
-layout, and a page for each group of waiting events. A model saved to a file is a `main` part alone.
+A snapshot has named parts: `main`, which is a JSON document and plain arrays in MessagePack, and a
+page for each group of waiting events. A model saved to a file is a `main` part alone.
 """
 
 from collections.abc import Mapping
 from typing import Any
 
+import msgspec
 import numpy as np
 import orjson
-import safetensors.numpy
 
 from pipeline.envelope import UnreadableStateError, seal, unseal
 from pipeline.panel import Panel
@@ -19,6 +19,9 @@ from pipeline.stream import Stream
 from pipeline.waiting import WaitingRoom
 
 MAIN = "main"
+
+PackedArray = tuple[str, tuple[int, ...], bytes]  # numpy's name for its type, its shape, its data
+Main = tuple[bytes, dict[str, PackedArray]]
 
 
 def changed_parts(stream: Stream) -> dict[str, bytes | None]:
@@ -42,15 +45,19 @@ def restore_stream(
     name: str, partition: int, parts: Mapping[str, bytes], settings: ProcessorSettings, quota: Quota
 ) -> Stream:
     try:
-        arrays = safetensors.numpy.load(unseal(parts[MAIN]))
-        document = orjson.loads(arrays["document"].tobytes())
+        text, packed = msgspec.msgpack.decode(unseal(parts[MAIN]), type=Main)
+        document = orjson.loads(text)
+        arrays = {
+            k: np.frombuffer(data, dtype).reshape(shape)
+            for k, (dtype, shape, data) in packed.items()
+        }
         stream = Stream(name, partition, settings, quota, Panel.restored(document["panel"], arrays))
         stream.events, stream.last_offset = document["events"], document["last_offset"]
         stream.classes = {label: index for index, label in enumerate(document["classes"])}
         stream.space.restore(document["space"])
         pages = (unseal(page) for part, page in parts.items() if part != MAIN)
         stream.waiting.restore(document["waiting"], pages)
-    except (KeyError, TypeError, ValueError, safetensors.SafetensorError) as error:
+    except (KeyError, TypeError, ValueError) as error:
         raise UnreadableStateError(f"its contents are not as expected ({error!r})") from error
     stream.measure()
     return stream
@@ -63,9 +70,9 @@ def _main(stream: Stream, place: dict[str, Any]) -> bytes:
         "space": stream.space.document(),
         "panel": stream.panel.document(),
     }
-    arrays = {name: np.asarray(array, order="C") for name, array in stream.panel.state().items()}
-    arrays["document"] = np.frombuffer(orjson.dumps(document), np.uint8)
-    return seal(safetensors.numpy.save(arrays))
+    arrays = stream.panel.state().items()
+    main: Main = orjson.dumps(document), {k: (a.dtype.str, a.shape, a.tobytes()) for k, a in arrays}
+    return seal(msgspec.msgpack.encode(main))
 
 
 def _page(number: int) -> str:
