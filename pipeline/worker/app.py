@@ -4,42 +4,52 @@ import asyncio
 import gc
 import logging
 import signal
-import tempfile
 from collections.abc import Awaitable, Mapping
 from contextlib import AsyncExitStack, suppress
 from typing import Any
 
 import faust
+from aiokafka.errors import KafkaError
 from faust.types.auth import CredentialsT
 
 from pipeline.cluster import Topic, prepare_topics
 from pipeline.errors import PipelineError
+from pipeline.records import DEAD_LETTER_VALUE_BYTES
 from pipeline.security import Security
 from pipeline.warm_up import warm_up
-from pipeline.worker.faust_internals import BatchingApp, Fetch
+from pipeline.worker.faust_internals import BatchingApp, Fetch, bound_fetches, consumer_thread
 from pipeline.worker.http import serve_metrics
 from pipeline.worker.owner import Owner
 from pipeline.worker.settings import WorkerSettings
+from pipeline.worker.topic_watch import TopicWatch
+from pipeline.worker.watchdog import Watchdog
 
 log = logging.getLogger(__name__)
 
 ATTEND_SECONDS = 0.05
+SUPERVISE_SECONDS = 0.2
 STOP_SECONDS = 10
 QUEUED_FETCHES = 4
 PRODUCER_BATCH_BYTES = 512 * 1024  # well within a default broker's 1 MB
+NO_ANSWER = "Kafka does not answer. Check that it is running"
 
 
 def run_worker(settings: WorkerSettings) -> None:
     """Serve until SIGTERM or SIGINT. Any failure ends the process; a restart loses nothing."""
-    topics = prepare_topics(settings)
-    warm_up(settings)  # compiling after joining would hold the group's partitions idle
-    gc.freeze()  # or each full collection would walk all of numba's objects
-    with tempfile.TemporaryDirectory(prefix="granulo-") as unused_by_memory_store:
-        asyncio.run(_serve(settings, topics, unused_by_memory_store))
+    with Watchdog(settings.stall_seconds, {NO_ANSWER: None}) as watchdog:
+        topics = prepare_topics(settings)
+        watchdog.show({})
+        warm_up(settings)  # compiling after joining would hold the group's partitions idle
+        gc.freeze()  # or each full collection would walk all of numba's objects
+        bound_fetches(kept_bytes=max(settings.limits.record_bytes, DEAD_LETTER_VALUE_BYTES))
+        with TopicWatch(settings, topics) as watch:
+            asyncio.run(_serve(settings, topics, watch, watchdog))
 
 
-async def _serve(settings: WorkerSettings, topics: Mapping[str, Topic], datadir: str) -> None:
-    app = _create_app(settings, datadir)
+async def _serve(
+    settings: WorkerSettings, topics: Mapping[str, Topic], watch: TopicWatch, watchdog: Watchdog
+) -> None:
+    app = _create_app(settings)
     owner = Owner(app, settings, topics)
     failures: list[Exception] = []
     stopping = asyncio.Event()
@@ -49,9 +59,25 @@ async def _serve(settings: WorkerSettings, topics: Mapping[str, Topic], datadir:
         try:
             await work
         except Exception as error:
-            failures.append(error)
+            failures.append(_client_failed(error) if isinstance(error, KafkaError) else error)
             owner.abandon()
             stopping.set()
+
+    async def attend() -> None:
+        while not stopping.is_set():
+            await owner.attend()
+            await asyncio.sleep(ATTEND_SECONDS)
+        await owner.close()
+
+    async def supervise() -> None:
+        """Apart from `attend`, which may be waiting for a client that has failed."""
+        attending = asyncio.create_task(or_stop(attend()))
+        stack.callback(attending.cancel)
+        while not (attending.done() or failures):
+            _check_alive(app)
+            watch.check()
+            watchdog.show(owner.signs_of_life() or {NO_ANSWER: watch.answers})
+            await asyncio.wait([attending], timeout=SUPERVISE_SECONDS)
 
     @app.agent(app.topic(settings.topic_names.events, acks=False), name="classify")
     async def classify(fetches: faust.StreamT[Fetch]) -> None:
@@ -72,30 +98,35 @@ async def _serve(settings: WorkerSettings, topics: Mapping[str, Topic], datadir:
     async with AsyncExitStack() as stack:
         if settings.metrics_port:
             host, port = settings.metrics_host, settings.metrics_port
-            await stack.enter_async_context(serve_metrics(owner, host, port))
+            await stack.enter_async_context(serve_metrics(owner, watchdog, host, port))
         starting = asyncio.create_task(or_stop(app.start()))
         stack.push_async_callback(_stop, app, starting)
-        while not stopping.is_set():
-            await or_stop(_check_alive(app))
-            await or_stop(owner.attend())
-            await asyncio.sleep(ATTEND_SECONDS)
-        await or_stop(owner.close())
+        await or_stop(supervise())
+        watchdog.show({str(failures[0]).rstrip(".") if failures else NO_ANSWER: None})
     if failures:
         raise failures[0]
     log.info("Stopped, with everything stored")
 
 
-async def _check_alive(app: faust.App) -> None:
+def _check_alive(app: faust.App) -> None:
     if app.crashed:
-        raise PipelineError(f"The Kafka client failed: {app.crash_reason!r}")
+        raise _client_failed(app.crash_reason)
+    if consumer_thread(app).has_died:
+        raise _client_failed("its thread has ended")
 
 
-def _create_app(settings: WorkerSettings, datadir: str) -> faust.App:
+def _client_failed(cause: object) -> PipelineError:
+    return PipelineError(
+        f"The Kafka client failed: {cause!r}. Nothing is lost: check the cluster and this user's "
+        "rights on it, and the worker resumes from its last checkpoint when it is started again."
+    )
+
+
+def _create_app(settings: WorkerSettings) -> faust.App:
     return BatchingApp(
         settings.prefix,  # names the consumer group
         broker=[f"kafka://{address}" for address in settings.broker],
         broker_credentials=_credentials(settings.security),
-        datadir=datadir,
         store="memory://",
         key_serializer="raw",
         value_serializer="raw",

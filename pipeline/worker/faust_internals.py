@@ -4,22 +4,22 @@ Faust's cost is the scheduling of each event, and in a rebalance it drops events
 this transport hands the agent each fetch as one message, numbered so that a loss shows.
 """
 
-import asyncio
 import logging
 from collections import Counter
-from collections.abc import Awaitable, Callable, Mapping
-from contextlib import suppress
-from typing import Any, NamedTuple, TypeVar, cast
+from collections.abc import Mapping
+from functools import partial
+from typing import Any, NamedTuple, cast
 
 import aiokafka
 import faust
 from aiokafka import ConsumerRecord, TopicPartition
-from aiokafka.errors import IllegalStateError
+from aiokafka.consumer import fetcher
 from faust.transport.drivers import aiokafka as driver
 from faust.types import TP, TableT
 
-Result = TypeVar("Result")
+from pipeline.worker.batches import WHOLE_BATCH_BYTES, Batches
 
+FETCH_RECORDS = 10_000  # as a dead letter, even an empty record takes memory
 FETCH_WAIT_MS = 250  # a seek has to wait out the fetch before it
 FAUST_LOG = logging.getLogger("faust")  # its services log under their class's module by default
 
@@ -32,12 +32,65 @@ class Fetch(NamedTuple):
     records: list[ConsumerRecord]
 
 
-class _ConsumerThread(driver.AIOKafkaConsumerThread):
+class _FetchResult(fetcher.FetchResult):  # type: ignore[misc]
+    def getall(self, max_records: int | None = None) -> list[ConsumerRecord]:
+        """Stop early if the records inflate far. The rest come with the next calls."""
+        if not self.check_assignment(self._topic_partition) or not self.has_more():
+            return []
+        unread: Any = self._partition_records  # type: ignore[has-type]
+        records, batches = [], unread._records
+        limit = batches.inflated + WHOLE_BATCH_BYTES
+        for record in unread._records_iterator:
+            records.append(record)
+            if batches.inflated > limit or len(records) == FETCH_RECORDS:
+                self._update_position()
+                return records
+        self._update_position()
+        self._partition_records = None
+        return records
+
+
+def bound_fetches(kept_bytes: int) -> None:
+    """Make every consumer in this process read its batches in bounded memory."""
+    fetcher.MemoryRecords = partial(Batches, kept_bytes=kept_bytes)
+    fetcher.FetchResult = _FetchResult
+
+
+class _Wanted(NamedTuple):
+    """The partitions to hand over. aiokafka takes an empty set for all, and Faust drops those."""
+
+    partitions: set[TP]  # Faust empties it in a rebalance, while a fetch may be waiting
+
+    def __contains__(self, tp: object) -> bool:
+        return tp in self.partitions
+
+
+class ConsumerThread(driver.AIOKafkaConsumerThread):
     logger = FAUST_LOG
 
     def __post_init__(self) -> None:
         super().__post_init__()
         self.serials: Counter[int] = Counter()
+        self.changelog_fetches = 0
+
+    @property
+    def kafka_consumer(self) -> aiokafka.AIOKafkaConsumer:
+        return self._ensure_consumer()
+
+    @property
+    def has_died(self) -> bool:
+        thread = self._thread
+        return thread is not None and thread.ident is not None and not thread.is_alive()
+
+    def fetch_state(self, tp: TP) -> Any:
+        subscription = self.kafka_consumer._subscription.subscription
+        return subscription and subscription.assignment and subscription.assignment.state_value(tp)
+
+    def is_queued(self, tp: TP) -> bool:
+        return tp in self.kafka_consumer._fetcher._records
+
+    async def commits(self, tps: list[TopicPartition]) -> Any:
+        return await self.kafka_consumer._coordinator.fetch_committed_offsets(tps)
 
     async def on_start(self) -> None:
         await super().on_start()
@@ -59,11 +112,15 @@ class _ConsumerThread(driver.AIOKafkaConsumerThread):
         """The checkpoint says where to resume, so only the worker seeks."""
         return {}
 
-    async def _fetch_records(self, consumer: Any, *args: Any, **kwargs: Any) -> Any:
+    async def _fetch_records(
+        self, consumer: Any, active_partitions: Any, *args: Any, **kwargs: Any
+    ) -> Any:
         # Faust skips this check, and so sits idle after a fatal error in the group.
         consumer._coordinator.check_errors()
-        fetched = await super()._fetch_records(consumer, *args, **kwargs)
+        wanted: Any = _Wanted(active_partitions)
+        fetched = await super()._fetch_records(consumer, wanted, *args, **kwargs)
         changelogs = self.app.tables.changelog_topics
+        self.changelog_fetches += sum(tp.topic in changelogs for tp in fetched)
         return {
             tp: records if tp.topic in changelogs else [self._bundle(tp, records)]
             for tp, records in fetched.items()
@@ -79,8 +136,12 @@ class _ConsumerThread(driver.AIOKafkaConsumerThread):
 class _Consumer(driver.Consumer):
     logger = FAUST_LOG
 
-    def _new_consumer_thread(self) -> _ConsumerThread:
-        return _ConsumerThread(self, loop=self.loop, beacon=self.beacon)
+    def _new_consumer_thread(self) -> ConsumerThread:
+        return ConsumerThread(self, loop=self.loop, beacon=self.beacon)
+
+    def resume_flow(self) -> None:
+        if not cast(BatchingApp, self.app).is_recovery_outdated:
+            super().resume_flow()
 
     def on_buffer_full(self, tp: TP) -> None:
         """A full queue holds the fetcher back. Pausing as well would idle it for a second."""
@@ -105,12 +166,42 @@ class BatchingApp(faust.App):
     """A Faust app whose agents receive `Fetch`es."""
 
     logger = FAUST_LOG
+    _awaits_assignment = True
+
+    @property
+    def is_recovery_outdated(self) -> bool:
+        """Faust lets a recovery that a rebalance has overtaken declare the new one finished."""
+        recovery = cast(Any, self.tables).recovery
+        return self._awaits_assignment or bool(recovery.signal_recovery_start.is_set())
+
+    def on_rebalance_start(self) -> None:
+        self._awaits_assignment = True
+        super().on_rebalance_start()
+
+    def on_rebalance_end(self) -> None:
+        if not self.is_recovery_outdated:
+            super().on_rebalance_end()
+
+    async def _on_partitions_revoked(self, revoked: set[TP]) -> None:
+        self.consumer.stop_flow()  # Faust doesn't if the worker had no partitions
+        await super()._on_partitions_revoked(revoked)
+
+    async def _on_partitions_assigned(self, assigned: set[TP], generation_id: int = 0) -> None:
+        await super()._on_partitions_assigned(assigned, generation_id)
+        self._awaits_assignment = False
+
+    def _create_directories(self) -> None:
+        """The table is in memory."""
 
     def _new_transport(self) -> _Transport:
         return _Transport(self.conf.broker_consumer, self, loop=self.loop)
 
     def _new_producer_transport(self) -> _Transport:
         return _Transport(self.conf.broker_producer, self, loop=self.loop)
+
+
+def consumer_thread(app: faust.App) -> ConsumerThread:
+    return cast(ConsumerThread, cast(_Consumer, app.consumer)._thread)
 
 
 def kafka_producer(app: faust.App) -> aiokafka.AIOKafkaProducer:
@@ -134,63 +225,8 @@ def table_partition(table: TableT[bytes, bytes], partition: int) -> dict[bytes, 
     return {key: store.data[key] for key, p in store._key_partition.items() if p == partition}
 
 
-class InputLog:
-    """The input topic, through the group's consumer, which lives in a thread of its own."""
-
-    def __init__(self, app: faust.App, topic: str) -> None:
-        self._app = app
-        self.topic = topic
-
-    @property
-    def generation(self) -> int:
-        return self._app.consumer_generation_id
-
-    def assigned(self, topic: str) -> set[int]:
-        return {tp.partition for tp in self._app.consumer.assignment() if tp.topic == topic}
-
-    def last_serial(self, partition: int) -> int:
-        return self._thread.serials[partition]
-
-    def known_end(self, partition: int) -> int | None:
-        """The end of the log as of the last fetch."""
-        if partition not in self.assigned(self.topic):
-            return None
-        return cast(int | None, self._thread.highwater(TP(self.topic, partition)))
-
-    async def bounds(self, partition: int) -> tuple[int, int]:
-        """The first offset that is still kept, and the next to be written."""
-        tp = TopicPartition(self.topic, partition)
-        first = await self._call(lambda _: self._thread.probe.beginning_offsets([tp]))
-        end = await self._call(lambda _: self._thread.probe.end_offsets([tp]))
-        return first[tp], end[tp]
-
-    async def committed(self, partition: int) -> int | None:
-        tp = TopicPartition(self.topic, partition)
-        return cast(int | None, await self._call(lambda consumer: consumer.committed(tp)))
-
-    async def commit(self, offsets: Mapping[int, int]) -> None:
-        by_tp = {TopicPartition(self.topic, p): offset for p, offset in offsets.items()}
-        await self._call(lambda consumer: consumer.commit(by_tp))
-
-    async def seek(self, partition: int, offset: int) -> int:
-        """Returns the serial of the fetch that will start from there."""
-
-        async def seek(consumer: aiokafka.AIOKafkaConsumer) -> int:
-            # A partition that is being revoked is sought again by whoever opens it next.
-            with suppress(IllegalStateError):
-                consumer.seek(TopicPartition(self.topic, partition), offset)
-            self._thread.serials[partition] += 1
-            return self._thread.serials[partition] + 1
-
-        return await self._call(seek)
-
-    @property
-    def _thread(self) -> _ConsumerThread:
-        return cast(_ConsumerThread, cast(_Consumer, self._app.consumer)._thread)
-
-    async def _call(self, action: Callable[[Any], Awaitable[Result]]) -> Result:
-        async def act() -> Result:
-            return await action(self._thread._ensure_consumer())
-
-        future = asyncio.run_coroutine_threadsafe(act(), self._thread.thread_loop)
-        return await asyncio.wrap_future(future)
+def is_recovered(app: faust.App, tp: TP) -> bool:
+    """If Kafka is slow to say where a changelog ends, Faust goes on as if it were empty."""
+    recovery = cast(Any, app.tables).recovery
+    end, reached = recovery.active_highwaters.get(tp), recovery.active_offsets.get(tp)
+    return end is not None and reached is not None and reached >= end

@@ -8,17 +8,23 @@ from prometheus_client.aiohttp import make_aiohttp_handler
 
 from pipeline.errors import PipelineError
 from pipeline.worker.owner import Owner
+from pipeline.worker.watchdog import Watchdog
 
 
 @asynccontextmanager
-async def serve_metrics(owner: Owner, host: str, port: int) -> AsyncIterator[None]:
+async def serve_metrics(
+    owner: Owner, watchdog: Watchdog, host: str, port: int
+) -> AsyncIterator[None]:
     async def health(_: web.Request) -> web.Response:
+        if complaint := watchdog.complaint:
+            return web.Response(status=503, text=f"{complaint}\n")
         return web.Response(text="ok\n")
 
     async def readiness(_: web.Request) -> web.Response:
-        if owner.is_ready:
+        if owner.is_ready and not watchdog.complaint:
             return web.Response(text="ready\n")
-        return web.Response(status=503, text="joining the group, or restoring models\n")
+        reason = watchdog.complaint or "joining the group, or restoring models"
+        return web.Response(status=503, text=f"{reason}\n")
 
     app = web.Application()
     app.router.add_get("/metrics", make_aiohttp_handler(owner.metrics.registry))

@@ -18,7 +18,8 @@ from prometheus_client.registry import Collector
 
 from pipeline.errors import Cause
 from pipeline.stream_metrics import StreamMetrics
-from pipeline.worker.faust_internals import Fetch, InputLog
+from pipeline.worker.faust_internals import Fetch
+from pipeline.worker.input_log import InputLog
 from pipeline.worker.partition import Partition
 
 LATENCY_BUCKETS = (0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10, 60, 600)

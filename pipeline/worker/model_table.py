@@ -1,9 +1,11 @@
 """The Faust table that holds the checkpoints."""
 
 import faust
+from faust.types import TP
 
 from pipeline.checkpoints import Table, Writes
-from pipeline.worker.faust_internals import put_in_table, table_partition
+from pipeline.errors import PipelineError
+from pipeline.worker.faust_internals import is_recovered, put_in_table, table_partition
 from pipeline.worker.outbox import Outbox
 
 RECOVERY_BUFFER_RECORDS = 50  # Faust's 1,000 would be 250 MB of chunks
@@ -12,6 +14,7 @@ RECOVERY_BUFFER_RECORDS = 50  # Faust's 1,000 would be 250 MB of chunks
 class ModelTable:
     def __init__(self, app: faust.App, changelog: str, outbox: Outbox) -> None:
         self.changelog = changelog
+        self._app = app
         self._outbox = outbox
         self._table = app.Table(
             "models",
@@ -24,6 +27,11 @@ class ModelTable:
         )
 
     def read(self, partition: int) -> Table:
+        if not is_recovered(self._app, TP(self.changelog, partition)):
+            raise PipelineError(
+                f"Partition {partition} of {self.changelog} could not be read to its end. "
+                "Check that it has a leader, and start the worker again."
+            )
         entries = table_partition(self._table, partition)
         return {key.decode(errors="replace"): value for key, value in entries.items()}
 

@@ -3,7 +3,8 @@
 import asyncio
 import logging
 import time
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from itertools import zip_longest
 
 import faust
@@ -14,12 +15,14 @@ from pipeline.cluster import Topic
 from pipeline.errors import PipelineError, quoted
 from pipeline.model_files import read_warm_starts
 from pipeline.processor import Processor
-from pipeline.worker.faust_internals import Fetch, InputLog
+from pipeline.worker.faust_internals import Fetch, consumer_thread
+from pipeline.worker.input_log import InputLog
 from pipeline.worker.metrics import WorkerMetrics
 from pipeline.worker.model_table import ModelTable
 from pipeline.worker.outbox import Outbox
-from pipeline.worker.partition import Partition
+from pipeline.worker.partition import QUIET_SECONDS, Partition
 from pipeline.worker.settings import WorkerSettings
+from pipeline.worker.watchdog import Signs
 
 log = logging.getLogger(__name__)
 
@@ -44,6 +47,7 @@ class Owner:
         self._state = asyncio.Lock()  # held while a processor is ahead of its outputs
         self._checkpointing = asyncio.Lock()
         self._checkpoint_due = 0.0
+        self._applied_at = 0.0
         self._reported_splits: set[str] = set()
         self._is_closed = False
         self.metrics = WorkerMetrics(self._partitions, self._source, settings.metrics_streams)
@@ -53,6 +57,19 @@ class Owner:
         is_open = self._opened_in == self._app.rebalancing_count and not self._is_closed
         return is_open and not self._app.rebalancing
 
+    def signs_of_life(self) -> Signs:
+        if not self.is_ready:
+            problem = (
+                f"The worker could not join group {self._settings.prefix} and restore its models. "
+                f"Check that Kafka is running and that {self._names.changelog} has its leaders"
+            )
+            return {problem: (consumer_thread(self._app).changelog_fetches, len(self._partitions))}
+        return {
+            f"Partition {number} of {self._names.events} can't be read. Check that Kafka is "
+            "running and that the partition has a leader": self._source.sign_of_life(number)
+            for number in self._partitions
+        }
+
     async def apply(self, fetch: Fetch) -> None:
         """Process a fetch, or drop it: opening a partition or finding a gap fetches it again."""
         async with self._state:
@@ -60,15 +77,18 @@ class Owner:
             if partition is None or not self.is_ready:
                 return
             if await partition.follows_on(fetch):
-                await self._process(partition, fetch)
+                with self._all_or_abandon():
+                    await self._process(partition, fetch)
 
     async def attend(self) -> None:
         """Do whatever is due. Call this often."""
         self._outbox.check()
         if self.is_ready:
             async with self._state:
+                is_idle = time.monotonic() - self._applied_at > QUIET_SECONDS
                 for partition in list(self._partitions.values()):
-                    await partition.recover_lost_fetch()
+                    if self.is_ready:
+                        self.metrics.expired_offsets.inc(await partition.catch_up_if_quiet(is_idle))
             if time.monotonic() >= self._checkpoint_due:
                 await self.checkpoint()
         elif self._app.rebalancing_count and not (self._app.rebalancing or self._is_closed):
@@ -84,9 +104,10 @@ class Owner:
                 plans = [partition.plan_checkpoint(self._topic_id) for partition in due]
                 offsets = {partition.number: partition.processor.offset for partition in due}
 
-            await self._outbox.confirm()
-            for writes in zip_longest(*plans, fillvalue={}):
-                await self._table.write(dict(zip(offsets, writes, strict=True)))
+            with self._all_or_abandon():
+                await self._outbox.confirm()
+                for writes in zip_longest(*plans, fillvalue={}):
+                    await self._table.write(dict(zip(offsets, writes, strict=True)))
 
             size = sum(len(value or b"") for plan in plans for value in plan[0].values())
             pause = max(self._settings.checkpoint_seconds, size / CHECKPOINT_BYTES_PER_SECOND)
@@ -112,12 +133,22 @@ class Owner:
         for number in self._partitions.keys() - self._source.assigned(self._names.events):
             del self._partitions[number]
 
+    @contextmanager
+    def _all_or_abandon(self) -> Iterator[None]:
+        """Faust cancels its tasks when it crashes, and half a step must not be stored then."""
+        try:
+            yield
+        except BaseException:
+            self.abandon()
+            raise
+
     async def _process(self, partition: Partition, fetch: Fetch) -> None:
-        expired = await partition.expired_before(fetch)
+        expired = await partition.advance_to(fetch.records[0].offset)
         outputs = partition.processor.process(fetch.records)
         await self._outbox.send(self._names.predictions, partition.number, outputs.predictions)
         await self._outbox.send(self._names.alerts, partition.number, outputs.alerts)
         await self._outbox.send(self._names.dead_letters, partition.number, outputs.dead_letters)
+        self._applied_at = time.monotonic()
         self.metrics.note_applied(fetch)
         self.metrics.expired_offsets.inc(expired)
         for cause, count in outputs.refusals.items():
@@ -149,6 +180,9 @@ class Owner:
             for partition in list(self._partitions.values()):
                 await partition.rewind()
             self._opened_in = rebalance
+            stored = {n: p.processor.offset for n, p in self._partitions.items() if p.is_saved}
+        if stored:
+            await self._commit(stored)  # a crash or an operator may have left them elsewhere
         await self.checkpoint()  # a new partition's starting point must outlive a crash
         log.info("Serving partitions %s of %s", sorted(numbers), self._names.events)
 

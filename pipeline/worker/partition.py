@@ -8,12 +8,14 @@ from pipeline.checkpoints import Checkpoint, Ledger, Table, Writes, load_checkpo
 from pipeline.envelope import UnreadableStateError
 from pipeline.errors import PipelineError
 from pipeline.processor import Processor
-from pipeline.worker.faust_internals import Fetch, InputLog
+from pipeline.worker.faust_internals import Fetch
+from pipeline.worker.input_log import InputLog
 from pipeline.worker.settings import WorkerSettings
+from pipeline.worker.topic_watch import input_replaced
 
 log = logging.getLogger(__name__)
 
-LOST_FETCH_SECONDS = 5
+QUIET_SECONDS = 2
 
 
 class Partition:
@@ -74,17 +76,18 @@ class Partition:
             return False
         self._next_serial += 1
         self._heard_at = time.monotonic()
-        first, expected = fetch.records[0].offset, self.processor.offset
-        if first < expected:
-            raise self._log_replaced(f"went back from offset {expected} to {first}")
         return True
 
-    async def expired_before(self, fetch: Fetch) -> int:
-        """How many offsets Kafka deleted unread. Holes from transactions lose nothing."""
-        first, expected = fetch.records[0].offset, self.processor.offset
+    async def advance_to(self, first: int) -> int:
+        """Pass over a hole in the log. Returns how many of its offsets Kafka deleted unread."""
+        expected = self.processor.offset
         if first == expected:
             return 0
-        first_kept, _ = await self._source.bounds(self.number)
+        if first < expected:
+            raise self._log_replaced(f"went back from offset {expected} to {first}")
+        # Transactions and compaction leave holes too, and those lose nothing.
+        first_kept = await self._source.first_kept(self.number)
+        self.processor.offset = first
         expired = max(min(first_kept, first) - expected, 0)
         if expired:
             log.error(
@@ -94,11 +97,20 @@ class Partition:
             )
         return expired
 
-    async def recover_lost_fetch(self) -> None:
-        """A lost fetch shows when the next one comes, but on a quiet topic none does."""
-        is_overdue = time.monotonic() - self._heard_at > LOST_FETCH_SECONDS
-        if is_overdue and self._source.last_serial(self.number) >= self._next_serial:
+    async def catch_up_if_quiet(self, is_idle: bool) -> int:
+        """A lost fetch or a hole shows when the next fetch comes, but on a quiet topic none does.
+
+        Unless the worker `is_idle`, a missing fetch may only be queued. Returns expired offsets.
+        """
+        if time.monotonic() - self._heard_at < QUIET_SECONDS:
+            return 0
+        self._heard_at = time.monotonic()
+        position = await self._source.position(self.number, self._next_serial)
+        if position is not None:
+            return await self.advance_to(position)
+        if is_idle and self._source.last_serial(self.number) >= self._next_serial:
             await self.rewind()
+        return 0
 
     def plan_checkpoint(self, topic_id: str) -> list[Writes]:
         self._saved_offset = self.processor.offset
@@ -107,30 +119,38 @@ class Partition:
     async def _resume(self, checkpoint: Checkpoint, topic_id: str) -> None:
         if checkpoint.topic_id != topic_id:
             raise self._log_replaced("is not the topic that the stored models learned from")
-        _, end = await self._source.bounds(self.number)
+        end = await self._source.end(self.number)
         if checkpoint.offset > end:
             raise self._log_replaced(f"ends at offset {end}, before {checkpoint.offset}")
         self.processor.offset = self._saved_offset = checkpoint.offset
+        commit = await self._source.committed(self.number)
+        if commit and not commit.is_ours and commit.offset != checkpoint.offset:
+            log.warning(
+                "The group's offset for partition %d was moved to %d, but its models have learned "
+                "up to %d and go on from there. To read from elsewhere, choose another --prefix.",
+                *(self.number, commit.offset, checkpoint.offset),
+            )
         if streams := len(self.processor.streams):
             log.info("Restored partition %d, with %d stream(s)", self.number, streams)
 
     async def _begin(self, settings: WorkerSettings) -> None:
-        first, end = await self._source.bounds(self.number)
-        committed = await self._source.committed(self.number)
-        if committed is None:
-            self.processor.offset = first if settings.start_from == "earliest" else end
+        commit = await self._source.committed(self.number)
+        end = await self._source.end(self.number)
+        if commit and commit.offset > end:
+            raise self._log_replaced(f"ends at offset {end}, before the group's {commit.offset}")
+        if commit:
+            self.processor.offset = commit.offset
+        elif settings.start_from == "earliest":
+            self.processor.offset = await self._source.first_kept(self.number)
         else:
-            self.processor.offset = committed
-        if committed:
+            self.processor.offset = end
+        if commit and commit.offset:
             log.warning(
                 "Partition %d has no stored models, though its group has read to offset %d. "
                 "New ones start from there.",
-                *(self.number, committed),
+                *(self.number, commit.offset),
             )
 
     def _log_replaced(self, problem: str) -> PipelineError:
-        return PipelineError(
-            f"Partition {self.number} of {self._source.topic} {problem}: the topic was recreated "
-            "or cut short, so stored offsets mean nothing in it. The stored models are untouched. "
-            "To learn afresh beside them, choose another --prefix."
-        )
+        sign = f"Partition {self.number} of {self._source.topic} {problem}"
+        return PipelineError(input_replaced(sign))

@@ -12,6 +12,7 @@ class WorkerSettings(ClusterSettings, ProcessorSettings):
     start_from: Literal["earliest", "latest"] = "earliest"  # for a new group only
     checkpoint_seconds: Annotated[float, Field(ge=0.01, le=3600)] = 5.0
     session_seconds: Annotated[float, Field(ge=1, le=3600)] = 10.0  # until a silent worker is out
+    stall_seconds: Annotated[float, Field(ge=5, le=86_400)] = 120.0  # until a stuck worker exits
     metrics_port: Annotated[int, Field(ge=1, le=65535)] | None = None
     metrics_host: str = "127.0.0.1"
     metrics_streams: NonNegativeInt = 100  # with series of their own
