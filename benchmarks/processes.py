@@ -47,10 +47,10 @@ def running(
 
 
 @contextmanager
-def local_kafka(folder: Path, port: int | None = None) -> Iterator[str]:
+def local_kafka(folder: Path, port: int | None = None, **options: Any) -> Iterator[str]:
     """Yields the broker's address. Leaving kills it; the same folder and port bring it back."""
     port, log = port or free_port(), folder / "kafka.log"
-    with running([LOCAL_KAFKA, str(port), folder], log) as broker:
+    with running([LOCAL_KAFKA, str(port), folder], log, **options) as broker:
 
         def is_listening() -> bool:
             if broker.poll() is not None:

@@ -1,0 +1,76 @@
+"""One run of the harness, from empty topics to the comparison."""
+
+import secrets
+import time
+from collections.abc import Callable
+from pathlib import Path
+from signal import SIGTERM
+from typing import NamedTuple
+
+from benchmarks.faults.brokers import Brokers
+from benchmarks.faults.comparison import Comparison, compare
+from benchmarks.faults.fleet import Fleet, HarmError
+from benchmarks.faults.strikes import Strikes
+from benchmarks.faults.traffic import PARTITIONS, Traffic
+from granulo.settings import load_settings
+from pipeline.cluster import prepare_topics
+from pipeline.errors import PipelineError
+
+HASTE = ("checkpoint_seconds=0.3", "session_seconds=2", f"topics.partitions={PARTITIONS}")
+EAGER_COMPACTION = {
+    "segment.ms": "3000",
+    "min.cleanable.dirty.ratio": "0.01",
+    "delete.retention.ms": "10000",
+}
+
+
+class Trial(NamedTuple):
+    seed: int
+    faults: int
+    records: int = 0  # at least
+    rate: float = 3000  # records a second
+    only: str = ""  # the faults with this in their name
+    without: str | None = None  # a safeguard
+
+
+def run_trial(
+    trial: Trial, brokers: Brokers, folder: Path, say: Callable[[str], None] = print
+) -> Comparison:
+    """Raises `HarmError` if the workers stop for no good reason, or sit idle."""
+    prefix, addresses = f"faults-{secrets.token_hex(4)}", ",".join(brokers.addresses)
+    settings = load_settings({"broker": addresses, "prefix": prefix, "assignments": HASTE})
+    arguments = ["--broker", addresses, "--prefix", prefix, *(f"--set={each}" for each in HASTE)]
+    names = settings.topic_names
+    prepare_topics(settings)
+    brokers.configure(names.changelog, EAGER_COMPACTION)
+    (folder / prefix).mkdir()
+
+    traffic = Traffic(brokers.addresses, names.events, trial.seed, trial.rate)
+    with Fleet(arguments, folder / prefix, trial.without) as fleet:
+        strikes = Strikes(fleet, brokers, traffic, names, trial.seed)
+        if not (plan := strikes.plan(trial.faults, trial.only)):
+            raise ValueError(f"no fault has {trial.only!r} in its name")
+        fleet.start()
+        fleet.start()
+        traffic.start()
+        try:
+            strikes.settle()
+            for number, (name, strike) in enumerate(plan, start=1):
+                began = time.monotonic()
+                strike()
+                strikes.settle()
+                fleet.may_exit = False
+                if not traffic.is_alive():
+                    raise RuntimeError("the harness could not send its input")
+                seconds = time.monotonic() - began
+                say(f"{number:4} {name:42} {seconds:5.1f} s {sum(traffic.sent):11,} records")
+            traffic.finish(trial.records)
+        finally:
+            traffic.finish()
+        fleet.serve(traffic.sent, everyone=False)
+        for worker in list(fleet.workers):
+            fleet.end(worker, SIGTERM)
+    try:
+        return compare(settings, PARTITIONS)
+    except PipelineError as error:
+        raise HarmError(str(error)) from error
