@@ -17,7 +17,7 @@ from benchmarks.faults.trial import Trial, run_trial
 @click.option("--seed", default=1, help="For the input, and the order of the faults.")
 @click.option("--faults", default=100)
 @click.option("--records", default=1_250_000, help="At least. Five in six are events.")
-@click.option("--rate", default=3000.0, help="Records a second.")
+@click.option("--rate", default=2000.0, help="Records a second.")
 @click.option("--brokers", "nodes", default=3, help="With fewer than 3, none is lost alone.")
 @click.option("--only", default="", metavar="TEXT", help="Just the faults with this in their name.")
 @click.option("--without", type=click.Choice(list(SAFEGUARDS)), help="The run should then fail.")

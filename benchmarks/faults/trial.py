@@ -16,9 +16,9 @@ from granulo.settings import load_settings
 from pipeline.cluster import prepare_topics
 from pipeline.errors import PipelineError
 
-HASTE = ("checkpoint_seconds=0.3", "session_seconds=2", f"topics.partitions={PARTITIONS}")
+HASTE = ("checkpoint_seconds=0.5", "session_seconds=2", f"topics.partitions={PARTITIONS}")
 EAGER_COMPACTION = {
-    "segment.ms": "3000",
+    "segment.ms": "5000",
     "min.cleanable.dirty.ratio": "0.01",
     "delete.retention.ms": "10000",
 }
@@ -28,7 +28,7 @@ class Trial(NamedTuple):
     seed: int
     faults: int
     records: int = 0  # at least
-    rate: float = 3000  # records a second
+    rate: float = 2000  # records a second
     only: str = ""  # the faults with this in their name
     without: str | None = None  # a safeguard
 

@@ -4,6 +4,7 @@ import asyncio
 import gc
 import logging
 import signal
+import time
 from collections.abc import Awaitable, Mapping
 from contextlib import AsyncExitStack, suppress
 from typing import Any
@@ -31,6 +32,7 @@ SUPERVISE_SECONDS = 0.2
 STOP_SECONDS = 10
 QUEUED_FETCHES = 4
 PRODUCER_BATCH_BYTES = 512 * 1024  # well within a default broker's 1 MB
+BLOCKED = "One step holds the worker up. If its models are that slow, raise stall_seconds"
 NO_ANSWER = "Kafka does not answer. Check that it is running"
 
 
@@ -59,7 +61,9 @@ async def _serve(
         try:
             await work
         except Exception as error:
-            failures.append(_client_failed(error) if isinstance(error, KafkaError) else error)
+            has_lost_thread = isinstance(error, RuntimeError) and consumer_thread(app).has_died
+            is_clients = has_lost_thread or isinstance(error, KafkaError)
+            failures.append(_client_failed(error) if is_clients else error)
             owner.abandon()
             stopping.set()
 
@@ -76,7 +80,8 @@ async def _serve(
         while not (attending.done() or failures):
             _check_alive(app)
             watch.check()
-            watchdog.show(owner.signs_of_life() or {NO_ANSWER: watch.answers})
+            signs = owner.signs_of_life() or {NO_ANSWER: watch.answers}
+            watchdog.show({BLOCKED: time.monotonic(), **signs})
             await asyncio.wait([attending], timeout=SUPERVISE_SECONDS)
 
     @app.agent(app.topic(settings.topic_names.events, acks=False), name="classify")
@@ -112,7 +117,7 @@ def _check_alive(app: faust.App) -> None:
     if app.crashed:
         raise _client_failed(app.crash_reason)
     if consumer_thread(app).has_died:
-        raise _client_failed("its thread has ended")
+        raise _client_failed(consumer_thread(app).crash_reason or "its thread has ended")
 
 
 def _client_failed(cause: object) -> PipelineError:

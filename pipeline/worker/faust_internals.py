@@ -16,6 +16,7 @@ from aiokafka import ConsumerRecord, TopicPartition
 from aiokafka.consumer import fetcher
 from faust.transport.drivers import aiokafka as driver
 from faust.types import TP, TableT
+from mode.threads import WorkerThread
 
 from pipeline.worker.batches import WHOLE_BATCH_BYTES, Batches
 
@@ -65,8 +66,21 @@ class _Wanted(NamedTuple):
         return tp in self.partitions
 
 
+class _DaemonThread(WorkerThread):
+    def start(self) -> None:
+        self.daemon = True  # or one that hangs would keep a failed worker alive
+        super().start()
+
+    def run(self) -> None:
+        try:
+            super().run()
+        except Exception:
+            FAUST_LOG.exception("The consumer's thread failed")  # `has_died` tells the worker
+
+
 class ConsumerThread(driver.AIOKafkaConsumerThread):
     logger = FAUST_LOG
+    Worker = _DaemonThread
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -79,8 +93,7 @@ class ConsumerThread(driver.AIOKafkaConsumerThread):
 
     @property
     def has_died(self) -> bool:
-        thread = self._thread
-        return thread is not None and thread.ident is not None and not thread.is_alive()
+        return self.thread_loop.is_closed()
 
     def fetch_state(self, tp: TP) -> Any:
         subscription = self.kafka_consumer._subscription.subscription

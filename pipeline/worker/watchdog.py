@@ -11,7 +11,7 @@ log = logging.getLogger(__name__)
 TICK_SECONDS = 0.25
 UNHEALTHY_SHARE = 0.25  # of the time that it is given
 
-# By what it means if it stands still, a value that changes while all is well.
+# By what it means if it stands still, a value that changes while all is well. Causes come first.
 Signs = Mapping[str, Hashable]
 
 
@@ -43,10 +43,10 @@ class Watchdog:
         # Ticks are counted, not the clock, so a process that was frozen gets its time to recover.
         while not self._done.wait(TICK_SECONDS):
             self._still = {s: self._still.get(s, 0) + TICK_SECONDS for s in self._signs.items()}
-            if problem := self._still_for(self._seconds):
+            if self._still_for(self._seconds):
                 log.error(
                     "%s. Gave up after %g s (stall_seconds). Nothing is lost: the worker resumes "
                     "from its last checkpoint when it is started again.",
-                    *(problem, self._seconds),
+                    *(self.complaint, self._seconds),
                 )
                 os._exit(1)  # an orderly stop would wait for whatever is stuck

@@ -1,8 +1,12 @@
 """Where the worker stops, with the cause, and leaves the stored models as they are."""
 
+import signal
+import struct
+
 import pytest
 
 from benchmarks.processes import wait_for
+from pipeline.envelope import FORMAT_VERSION, MARK
 from tests.support.processing import as_bytes, two_classes
 
 EVENTS = [as_bytes(event) for event in two_classes(30)]
@@ -31,17 +35,26 @@ def test_a_conflicting_setting(trained):
     assert_refused(trained, "models.egnn.budget is 128, not 9", "--set", "models.egnn.budget=9")
 
 
-def test_damaged_state(trained):
+def test_damaged_or_newer_state(trained):
     chunk = [record for record in trained.records(trained.changelog) if b"/main/" in record.key][-1]
     trained.send([chunk.value[:-1]], key=chunk.key, topic=trained.changelog)
     assert_refused(trained, "missing or damaged")
 
+    manifest = [r for r in trained.records(trained.changelog) if r.key.endswith(b"manifest")][-1]
+    newer = MARK + struct.pack("<I", FORMAT_VERSION + 1) + manifest.value[len(MARK) + 4 :]
+    trained.send([newer], key=manifest.key, topic=trained.changelog)
+    assert_refused(trained, "run the release that wrote it")
 
-def test_a_recreated_events_topic(trained):
+
+def test_a_recreated_events_topic_while_it_runs_and_at_its_next_start(trained):
+    worker = trained.worker().ready()
+    worker.process.send_signal(signal.SIGSTOP)  # so that it never sees the new topic short
     trained.admin.delete_topics([trained.events])
     wait_for(lambda: trained.events not in trained.admin.list_topics(), "the deletion")
     trained.create_topic(trained.events)
     trained.send(EVENTS * 2)
+    worker.process.send_signal(signal.SIGCONT)
+    assert "the topic was recreated" in worker.failure()
     assert_refused(trained, "the topic was recreated")
 
 
@@ -57,7 +70,9 @@ def test_refused_outputs_are_published_once_the_cause_is_mended(deployment):
 
 
 def test_the_changelog_grows_with_the_events_topic(trained):
+    running = trained.worker().ready()
     trained.admin.create_partitions({trained.events: 3})
+    assert "has grown from 1 to 3 partitions. Start the worker again" in running.failure()
     trained.send(EVENTS, key=b"t", partition=2)
     worker = trained.worker().reaches("granulo_events_total", 30)
     assert {sample.labels["stream"] for sample in worker.samples("granulo_granules")} == {"s", "t"}

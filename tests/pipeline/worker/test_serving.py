@@ -3,7 +3,7 @@
 import socket
 
 import psutil
-from kafka import TopicPartition
+from kafka import OffsetAndMetadata, TopicPartition
 
 from benchmarks.processes import wait_for
 from tests.support.deployment import as_in_backtest
@@ -57,6 +57,33 @@ def test_sigterm_stores_everything_so_that_nothing_is_repeated(deployment):
     assert len(deployment.records(f"{deployment.prefix}.predictions")) == 30
 
 
+def test_a_large_snapshot_is_restored_and_moved_group_offsets_change_nothing(deployment):
+    def group_offsets():
+        commits = deployment.admin.list_group_offsets(deployment.prefix)[deployment.prefix]
+        return [commit.offset for _, commit in sorted(commits.items())]
+
+    deployment.create_topic(deployment.events, partitions=2)
+    worker = deployment.worker()
+    waiting = [{"id": n, "features": [n / 7] * 100} for n in range(4000)]
+    deployment.send(map(as_bytes, waiting), key=b"large", partition=0)
+    deployment.send(EVENTS[:10], partition=1)
+    wait_for(lambda: worker.total("granulo_state_bytes") > 6e6, "several record limits of state")
+    worker.reaches("granulo_events_total", 4010).stop()
+
+    deployment.send([as_bytes({"id": 0, "label": "late"})], key=b"large", partition=0)
+    deployment.send(EVENTS[10:], partition=1)
+    moved = {TopicPartition(deployment.events, p): at for p, at in enumerate([0, 25])}
+    deployment.admin.alter_group_offsets(
+        deployment.prefix, {tp: OffsetAndMetadata(at, "", -1) for tp, at in moved.items()}
+    )
+    worker = deployment.worker()
+    wait_for(lambda: group_offsets() == [4001, 30], "the group's offsets to be put right")
+    assert len(deployment.records(f"{deployment.prefix}.predictions")) == 4030
+    assert [a for a in deployment.outputs("alerts") if a.get("class") == "late"]
+    assert "partition 0 was moved to 0, but its models have learned up to 4000" in worker.log
+    assert "partition 1 was moved to 25, but its models have learned up to 10" in worker.log
+
+
 def test_a_bad_record_is_dead_lettered_and_the_next_is_served(deployment):
     worker = deployment.worker().ready()
     deployment.send(
@@ -108,7 +135,7 @@ def test_a_second_worker_takes_over_streams_with_their_gauges(deployment):
 
 def test_aborted_records_are_never_learned(deployment):
     deployment.create_topic(deployment.events)
-    deployment.worker().ready()
+    worker = deployment.worker().ready()
     producer = deployment.producer(transactional_id=deployment.prefix)
     producer.init_transactions()
     for number, event in enumerate(EVENTS[:9]):
@@ -116,6 +143,7 @@ def test_aborted_records_are_never_learned(deployment):
         producer.send(deployment.events, event, b"s").get(30)
         (producer.abort_transaction if number % 2 else producer.commit_transaction)()
     assert [p["id"] for p in deployment.outputs("predictions", 5)] == ["0", "2", "4", "6", "8"]
+    wait_for(lambda: worker.total("granulo_lag_records") == 0, "the last marker to be passed")
 
 
 def test_input_that_expired_unread_is_reported_and_the_rest_is_served(deployment):

@@ -1,0 +1,69 @@
+"""Reading record batches in bounded memory, against what aiokafka reads from them whole."""
+
+import random
+import tracemalloc
+from contextlib import ExitStack
+
+import pytest
+from aiokafka.record.default_records import DefaultRecordBatch, DefaultRecordBatchBuilder
+
+from benchmarks.bad_input import endure
+from benchmarks.installation import Installation
+from pipeline.worker.batches import Batches
+from tests.support.tools import require
+
+CODECS = {"none": 0, "gzip": 1, "snappy": 2, "lz4": 3, "zstd": 4}
+KEPT = 100_000
+
+
+def batch(codec, records):
+    builder = DefaultRecordBatchBuilder(2, CODECS[codec], 0, -1, -1, -1, 2**30)
+    for offset, (key, value, headers) in enumerate(records):
+        builder.append(offset, 10**12 + 77 * offset * (-1) ** offset, key, value, headers)
+    return bytes(builder.build())
+
+
+def fields(records):
+    return [(r.offset, r.timestamp, r.key, r.value, list(r.headers)) for r in records]
+
+
+@pytest.mark.parametrize("count", [3, 300])  # inflated whole, and a record at a time
+@pytest.mark.parametrize("codec", CODECS)
+def test_records_are_those_that_aiokafka_reads(codec, count):
+    pick = random.Random(count).choice
+    keys, values = [None, b"", b"key"], [None, b"", b"v" * 200, b"w" * KEPT]
+    headers = [[], [("granulo-command", b"reset")], [("é", None), ("", b"")]]
+    content = batch(codec, [(pick(keys), pick(values), pick(headers)) for _ in range(count)])
+
+    batches = Batches(content + content[:-1], KEPT)
+    assert fields(batches.next_batch()) == fields(DefaultRecordBatch(content))
+    assert not batches.has_next()
+
+
+@pytest.mark.parametrize("codec", ["gzip", "lz4", "zstd"])
+def test_of_a_huge_record_only_the_start_is_held(codec):
+    huge = bytes(20_000_000)
+    content = batch(codec, [(huge, huge, [("huge", huge)]), (b"k", b"next", [])])
+    list(Batches(content, KEPT).next_batch())  # so that imports are not counted
+    tracemalloc.start()
+    first, second = Batches(content, KEPT).next_batch()
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert peak < len(huge) / 2
+    assert (len(first.value), first.value[: 2 * KEPT]) == (len(huge), huge[:KEPT])
+    assert second.value == b"next"
+
+
+def test_a_header_name_that_is_not_text_stops_nothing():
+    content = batch("none", [(b"k", b"odd", [("NAME", b"")]), (b"k", b"next", [])])
+    records = Batches(content.replace(b"NAME", b"\xff" * 4), KEPT).next_batch()
+    assert [record.value for record in records] == [b"odd", b"next"]
+
+
+def test_the_worker_reads_every_codec_and_survives_what_inflates_far(broker, tmp_path):
+    require("prlimit", because="it caps the worker's memory")
+    with ExitStack() as stack:
+        site = Installation(broker, tmp_path, 1, stack)
+        outcome = endure(site, bad=1000, cap_bytes=2**33, shrink=2)
+    assert (outcome.bad, outcome.unlettered, outcome.changed) == (1000, 0, 0)
+    assert outcome.peak_bytes < 500e6  # a batch of 150 MB would be held three times over

@@ -1,0 +1,32 @@
+"""A short run of the fault harness, on three brokers."""
+
+import pytest
+
+from benchmarks.faults.brokers import Brokers
+from benchmarks.faults.trial import Trial, run_trial
+from tests.support.tools import require
+
+EVERY_FAULT_ONCE = 18
+
+
+@pytest.fixture
+def brokers(tmp_path):
+    require("java", "mvn", because="these tests kill brokers of their own")
+    with Brokers(tmp_path, 3) as cluster:
+        yield cluster
+
+
+def test_no_fault_changes_an_output_or_the_stored_state(brokers, tmp_path):
+    struck = []
+    result = run_trial(
+        Trial(seed=1, faults=EVERY_FAULT_ONCE, rate=1500), brokers, tmp_path, struck.append
+    )
+    assert not result.harm
+    assert min(result.expected.values()) > 0
+    assert result.repeats > 0  # so the faults did cause replays
+    assert any("lose a broker" in line for line in struck)
+
+    with brokers.admin() as admin:
+        created = [topic for topic in admin.describe_topics() if not topic["is_internal"]]
+    assert len(created) == 5
+    assert {len(p["replica_nodes"]) for topic in created for p in topic["partitions"]} == {3}
