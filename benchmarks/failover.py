@@ -39,10 +39,10 @@ class Failover:
     def serve(self, each: int) -> None:
         """Send that many events to each partition, and wait for their predictions."""
         site = self._site
+        wanted = site.size(site.names.predictions) + each * PARTITIONS
         for partition, entries in enumerate(self._events):
             fill(site.broker, site.names.events, partition, islice(entries, each))
-        sent = site.size(site.names.events)
-        wait_for(lambda: site.size(site.names.predictions) >= sent, "the predictions", 300)
+        wait_for(lambda: site.size(site.names.predictions) >= wanted, "the predictions", 300)
 
     def kill(self, worker: RunningWorker, then_start: bool) -> str:
         """Everything is stored by then, so no repeat can be taken for a new prediction."""

@@ -19,7 +19,7 @@ from benchmarks.faults.trial import Trial, run_trial
 @click.option("--records", default=1_250_000, help="At least. Five in six are events.")
 @click.option("--rate", default=2000.0, help="Records a second.")
 @click.option("--brokers", "nodes", default=3, help="With fewer than 3, none is lost alone.")
-@click.option("--only", default="", metavar="TEXT", help="Just the faults with this in their name.")
+@click.option("--only", default="", metavar="REGEX", help="Just the faults whose names match.")
 @click.option("--without", type=click.Choice(list(SAFEGUARDS)), help="The run should then fail.")
 @click.option("--logs", type=click.Path(path_type=Path), help="Keep the workers' logs here.")
 def main(nodes: int, logs: Path | None, **trial: Any) -> None:

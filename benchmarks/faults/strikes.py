@@ -1,6 +1,7 @@
 """The faults. Each finds two workers serving, and leaves two running."""
 
 import random
+import re
 from collections.abc import Callable
 from functools import partial
 from signal import SIGCONT, SIGKILL, SIGSTOP, SIGTERM
@@ -43,7 +44,8 @@ class Strikes:
         ]
         if len(self._brokers.nodes) > 2:
             slow.append(("lose a broker", self.lose_broker))
-        every, quick = ([f for f in faults if only in f[0]] for faults in (quick + slow, quick))
+        quick, slow = ([f for f in kind if re.search(only, f[0])] for kind in (quick, slow))
+        every = quick + slow
         faults: list[Fault] = []
         while every and len(faults) < count:
             for round_ in (every, quick, quick):

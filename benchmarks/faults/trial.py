@@ -29,7 +29,7 @@ class Trial(NamedTuple):
     faults: int
     records: int = 0  # at least
     rate: float = 2000  # records a second
-    only: str = ""  # the faults with this in their name
+    only: str = ""  # the faults whose names match this expression
     without: str | None = None  # a safeguard
 
 
@@ -49,7 +49,7 @@ def run_trial(
     with Fleet(arguments, folder / prefix, trial.without) as fleet:
         strikes = Strikes(fleet, brokers, traffic, names, trial.seed)
         if not (plan := strikes.plan(trial.faults, trial.only)):
-            raise ValueError(f"no fault has {trial.only!r} in its name")
+            raise ValueError(f"no fault's name matches {trial.only!r}")
         fleet.start()
         fleet.start()
         traffic.start()
