@@ -9,6 +9,7 @@ import click
 Command = Callable[..., Any]
 Flags = dict[str, Any]
 
+COUNT = click.IntRange(1, 10**15)
 SHARE = click.FloatRange(0, 1)
 POSITIVE = click.FloatRange(0, min_open=True)
 
@@ -35,7 +36,8 @@ model_options = _group(
         "--model",
         metavar="NAME",
         multiple=True,
-        help="egnn or fmm. Repeat it to compare: the first is published.  [default: egnn]",
+        help="ensemble (the default), egnn, fmm, efmm, knefmm, cfmm or ecfmm. "
+        "Repeat it to compare: the first is published.",
     ),
     click.option(
         "--preset", type=click.Choice(["default", "paper"]), help="paper: the models as published."
@@ -49,7 +51,7 @@ stream_argument = _group(
 
 source_options = _group(
     click.argument("source"),
-    click.option("--limit", type=click.IntRange(1), metavar="N", help="Stop after N rows."),
+    click.option("--limit", type=COUNT, metavar="N", help="Stop after N rows."),
     click.option("--shuffle", type=int, metavar="SEED", help="Put the rows in a random order."),
     click.option("--loop", is_flag=True, help="Go on without end, or until --limit."),
     click.option("--label", metavar="COLUMN", help="The class's column, by name or number."),

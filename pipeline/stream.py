@@ -1,6 +1,7 @@
 """One stream: its features, classes, models and waiting events."""
 
 import orjson
+from msgspec.structs import astuple
 
 from models.arrays import UNLABELLED, WITHHELD
 from pipeline import publishing
@@ -14,6 +15,9 @@ from pipeline.quota import Quota
 from pipeline.records import InputRecord, Outputs, Trace
 from pipeline.settings import ModelSpec, ProcessorSettings
 from pipeline.waiting import Waiting, WaitingRoom
+
+# A row has every column, however few its event names, so short events can make a vast batch.
+MOST_CELLS = 2**16
 
 
 class Stream:
@@ -35,13 +39,32 @@ class Stream:
         self.events = 0
         self.last_offset = -1
         self._limits = settings.limits
+        self._is_foreign = settings.fields is not None
         self._quota = quota
         self._charged = 0
         self._pending = Pending()
         self.measure()
 
+    def accept_usual(self, record: InputRecord) -> bool:
+        """Take the record if it is an event like the last ones, of a known class."""
+        decode, value = self.space.decode_usual, record.value
+        if decode is None or value is None or len(value) > self._limits.record_bytes:
+            return False
+        try:
+            event = decode(value)
+        except ValueError:
+            return False
+        label = self.classes.get(str(event.label))
+        if label is None:
+            return False
+        row = event.features if type(event.features) is tuple else astuple(event.features)
+        self._pending.add(record, event.id, row, row, label)
+        self.events += 1
+        self.last_offset = record.offset
+        return True
+
     def accept(self, record: InputRecord, event: Event, outputs: Outputs) -> None:
-        if event.features is None:
+        if event.features is None or (self._is_foreign and self._repeats_an_event(event)):
             self._accept_late_label(record, event)
         elif event.label is None and event.id is not None:
             self._accept_before_label(record, event, event.features, outputs)
@@ -50,22 +73,24 @@ class Stream:
             label = UNLABELLED if event.label is None else self._class_index(event.label)
             self._pending.add(record, event.id, low, high, label)
         self.last_offset = record.offset
+        if len(self._pending) * len(self.space.columns) > MOST_CELLS:
+            self.flush(outputs)
 
     def flush(self, outputs: Outputs) -> None:
         """Run the models over the rows that have been accepted."""
         if not self._pending:
             return
         pending, self._pending = self._pending, Pending()
-        pending.events = self.events
         batch, classes = pending.batch(len(self.classes)), list(self.classes)
         verdict = self.panel.process(batch, pending.joins)
         models = [member.name for member in self.panel.members]
         names = Names(self.name, self.partition, models, classes, self.space.columns)
-        outputs.predictions += publishing.predictions(names, pending, verdict)
-        outputs.alerts += publishing.alerts(names, pending, verdict)
         repeats = {row: waiting.number for row, waiting in pending.joins.labelled.items()}
         scored = (self.panel.predictors, classes, verdict.guesses, batch.labels)
-        outputs.traces.append(Trace(pending.records, *scored, self.events, repeats))
+        trace = Trace(pending.records, *scored, self.events, repeats)
+        outputs.predictions += publishing.predictions(names, pending, verdict)
+        outputs.alerts += publishing.alerts(names, pending, verdict, trace)
+        outputs.traces.append(trace)
 
     def line_up(self, specs: list[ModelSpec]) -> None:
         """Reorder, add and drop models. Those that stay keep all that they have learned."""
@@ -86,6 +111,10 @@ class Stream:
     def refund(self) -> None:
         self._quota.used -= self._charged
         self._charged = 0
+
+    def _repeats_an_event(self, event: Event) -> bool:
+        """In other people's JSON, a late label often comes with more fields than an id."""
+        return None not in (event.id, event.label) and self.waiting.knows(str(event.id))
 
     def _accept_before_label(
         self, record: InputRecord, event: Event, features: Features, outputs: Outputs

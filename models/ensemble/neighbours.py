@@ -1,0 +1,143 @@
+"""Which granules are near an event, and how each member votes."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from models.arrays import NONE, Floats, Ints
+from models.ensemble.frame import Point
+from models.ensemble.granules import COARSE, FINE, MEMBERS, RECENT, Granules, Members, Singles
+from models.ensemble.ranking import NO_KEY, key_of, least_by_label, next_key, slot_of
+from models.kernel import inlined, kernel
+
+MOST_GAP = 3.0  # deviations that one column can add, so that a heavy tail can't drown the rest
+UNKNOWN_GAP = 1.0  # deviations between a value and a granule that has none in that column
+LEAST_DISTANCE = 1e-6  # votes divide by distances
+CROWD = 8  # granules
+VOTES_PER_MEMBER = 3
+
+
+class Neighbours(NamedTuple):
+    """Working space."""
+
+    distance: Singles  # to each granule
+    keys: Ints  # for ranking those distances
+    nearest: Ints  # member by class: the slot of its nearest granule, or NONE
+    least: Floats  # member by class: the distance to that granule, or infinity
+    crowd: Ints  # member by rank: the slots of its nearest granules, then NONE
+
+    @classmethod
+    def blank(cls, slots: int, classes: int) -> "Neighbours":
+        return cls(
+            np.empty(slots, np.float32),
+            np.empty(slots, np.int64),
+            np.empty((MEMBERS, classes), np.int64),
+            np.empty((MEMBERS, classes)),
+            np.empty((MEMBERS, CROWD), np.int64),
+        )
+
+
+class Ruler(NamedTuple):
+    """How one column of an event adds to a distance."""
+
+    value: np.float32
+    unit: np.float32
+    most: np.float32
+    unknown: np.float32
+
+
+@inlined
+def measure(centroid: Singles, point: Point, relevance: Floats, distance: Singles) -> None:
+    """The sum over columns of the gap in deviations, weighted by relevance."""
+    distance[:] = LEAST_DISTANCE
+    columns = point.counted[: point.how_many[0]]
+    # Three columns a pass spare two loads and stores of each sum, and add in the same order.
+    singly = len(columns) % 3
+    for column in columns[:singly]:
+        ruler = _ruler(point, relevance, column)
+        for slot in range(len(distance)):
+            distance[slot] += _gap(centroid[column, slot], ruler)
+    for i in range(singly, len(columns), 3):
+        a, b, c = columns[i], columns[i + 1], columns[i + 2]
+        ruler_a, ruler_b = _ruler(point, relevance, a), _ruler(point, relevance, b)
+        ruler_c = _ruler(point, relevance, c)
+        for slot in range(len(distance)):
+            total = distance[slot] + _gap(centroid[a, slot], ruler_a)
+            total += _gap(centroid[b, slot], ruler_b)
+            distance[slot] = total + _gap(centroid[c, slot], ruler_c)
+
+
+@inlined
+def _ruler(point: Point, relevance: Floats, column: int) -> Ruler:
+    weight = relevance[column]
+    unit = np.float32(weight * point.per_deviation[column])
+    most, unknown = np.float32(weight * MOST_GAP), np.float32(weight * UNKNOWN_GAP)
+    return Ruler(point.middle[column], unit, most, unknown)
+
+
+@kernel
+def _gap(centroid: np.float32, ruler: Ruler) -> np.float32:
+    gap = abs(centroid - ruler.value) * ruler.unit
+    gap = ruler.most if gap > ruler.most else gap
+    return ruler.unknown if np.isnan(gap) else gap
+
+
+@inlined
+def search(members: Members, member: int, found: Neighbours) -> None:
+    nearest, least, crowd = found.nearest[member], found.least[member], found.crowd[member]
+    start, end = members.bounds[member], members.bounds[member + 1]
+    distance, keys = found.distance[start:end], found.keys[start:end]
+    labels = members.granules.label[start:end]
+    for i in range(len(keys)):
+        keys[i] = key_of(distance[i], start + i)
+
+    least_by_label(keys, labels, nearest)
+    for label, key in enumerate(nearest):
+        nearest[label] = NONE if key == NO_KEY else slot_of(key)
+        least[label] = np.inf if key == NO_KEY else found.distance[slot_of(key)]
+
+    crowd[:] = NONE
+    key = NONE
+    for rank in range(min(CROWD, len(keys))):
+        key = next_key(keys, key)
+        crowd[rank] = slot_of(key)
+
+
+@inlined
+def vote(granules: Granules, found: Neighbours, classes: int, votes: Floats) -> None:
+    """Fill three rows of `votes` for each member.
+
+    The first two say how near each class is, against the member's nearest granule and against the
+    nearest of any member. The third is each class's share of the crowd.
+    """
+    overall = np.inf
+    for slot in found.crowd[:, 0]:
+        if slot != NONE:
+            overall = min(overall, found.distance[slot])
+
+    for member in range(MEMBERS):
+        rows = votes[VOTES_PER_MEMBER * member : VOTES_PER_MEMBER * (member + 1)]
+        rows[:] = 0.0
+        crowd = found.crowd[member]
+        if crowd[0] == NONE:
+            continue
+        own, total = found.distance[crowd[0]], 0.0
+        for slot in crowd:
+            if slot != NONE:
+                weight = np.sqrt(granules.support[slot]) / found.distance[slot]
+                rows[2, granules.label[slot]] += weight
+                total += weight
+        for label in range(classes):
+            rows[0, label] = 2 * (own / found.least[member, label]) ** 2
+            rows[1, label] = 2 * (overall / found.least[member, label]) ** 2
+            rows[2, label] /= total
+
+
+@inlined
+def deciding(granules: Granules, found: Neighbours, label: int) -> int:
+    """The id of the class's nearest granule. Recent ones come last, as they are soon gone."""
+    member = COARSE if found.least[COARSE, label] <= found.least[FINE, label] else FINE
+    slot = found.nearest[member, label]
+    if slot == NONE:
+        slot = found.nearest[RECENT, label]
+    return NONE if slot == NONE else int(granules.id[slot])
