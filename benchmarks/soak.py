@@ -14,7 +14,7 @@ from benchmarks.faults.traffic import PARTITIONS, partition_entries
 from benchmarks.installation import Installation
 from benchmarks.processes import local_kafka
 
-LOOP_RECORDS = 200_000  # of each partition
+LOOP_RECORDS = 100_000  # of each partition
 RECORDS_PER_EVENT = 1.25  # at most, with the late labels and the bad records
 SAMPLE_SECONDS = 0.1
 
@@ -27,7 +27,7 @@ def main(events: int) -> None:
         broker = stack.enter_context(local_kafka(Path(folder)))
         site = Installation(broker, Path(folder), PARTITIONS, stack)
         for partition in site.partitions:
-            loop = cycle(islice(partition_entries(0, partition), LOOP_RECORDS))
+            loop = cycle(islice(partition_entries(0, partition, lines=(0, 1)), LOOP_RECORDS))
             records = islice(loop, int(events * RECORDS_PER_EVENT / PARTITIONS))
             fill(broker, site.names.events, partition, records)
         worker = site.worker()

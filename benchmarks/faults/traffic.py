@@ -4,7 +4,7 @@ import asyncio
 import random
 import threading
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from itertools import count, islice
 
@@ -24,14 +24,14 @@ BAD_RECORDS = (None, b"{", b"[]", b"\xff", b'{"features": {"x": "text"}}', b"[" 
 Entry = tuple[bytes, bytes | None]
 
 
-def stream_values(chance: random.Random) -> Iterator[bytes | None]:
+def stream_values(chance: random.Random, lines: Sequence[object]) -> Iterator[bytes | None]:
     """Drifting events, with late labels, missing labels, outliers and bad records among them."""
     late: deque[tuple[int, bytes]] = deque()
     for number in count():
         side, luck = chance.randrange(3), chance.random()
         label = "abc"[(side + number // CONCEPT_EVENTS) % 3]
         x, y = chance.gauss(4 * side, 1), chance.gauss(0, 300 if luck < 0.002 else 1)
-        event = {"features": {"x": round(x, 3), "y": round(y, 3), "line": chance.choice("AB")}}
+        event = {"features": {"x": round(x, 3), "y": round(y, 3), "line": chance.choice(lines)}}
         if luck < 0.2:
             late.append((number + LABEL_DELAY, orjson.dumps({"id": number, "label": label})))
             yield orjson.dumps(event | {"id": number})
@@ -43,9 +43,10 @@ def stream_values(chance: random.Random) -> Iterator[bytes | None]:
             yield late.popleft()[1]
 
 
-def partition_entries(seed: int, partition: int) -> Iterator[Entry]:
+def partition_entries(seed: int, partition: int, lines: Sequence[object] = "AB") -> Iterator[Entry]:
+    """`lines` holds the values of the third feature."""
     chance = random.Random(f"{seed}/{partition}")
-    streams = {b"s%d-%d" % (partition, n): stream_values(chance) for n in range(STREAMS)}
+    streams = {b"s%d-%d" % (partition, n): stream_values(chance, lines) for n in range(STREAMS)}
     while True:
         for key in chance.choices(chance.sample(list(streams), 2), k=TURN_RECORDS):
             yield key, next(streams[key])

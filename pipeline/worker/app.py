@@ -1,7 +1,6 @@
 """The Faust app: its agent, and its life from start to SIGTERM."""
 
 import asyncio
-import gc
 import logging
 import signal
 import time
@@ -42,7 +41,6 @@ def run_worker(settings: WorkerSettings) -> None:
         topics = prepare_topics(settings)
         watchdog.show({})
         warm_up(settings)  # compiling after joining would hold the group's partitions idle
-        gc.freeze()  # or each full collection would walk all of numba's objects
         bound_fetches(kept_bytes=max(settings.limits.record_bytes, DEAD_LETTER_VALUE_BYTES))
         with TopicWatch(settings, topics) as watch:
             asyncio.run(_serve(settings, topics, watch, watchdog))
