@@ -18,6 +18,7 @@ from benchmarks.processes import local_kafka, wait_for
 from benchmarks.reading import read_all
 from pipeline.processor import Processor
 from pipeline.records import Record
+from pipeline.warm_up import warm_up
 from pipeline.worker.outbox import as_batches
 
 # The most that one batch is made to hold: about what still fits a default broker, compressed.
@@ -78,6 +79,7 @@ def endure(site: Installation, bad: int, cap_bytes: int, shrink: int = 1) -> Out
         send(site, noted(values), codec, most // shrink)
     refused = {(offset, size) for offset, size in enumerate(sizes) if size is not None}
 
+    warm_up(site.settings)  # or the compiler's memory would be counted too
     worker = site.worker("prlimit", f"--data={cap_bytes}")
 
     def is_done() -> bool:
