@@ -16,6 +16,7 @@ from faust.tables.recovery import Recovery
 from benchmarks.faults.traffic import PARTITIONS
 from granulo import cli
 from pipeline.checkpoints import MANIFEST, Ledger, Owner, Writes
+from pipeline.worker import owner as owning
 from pipeline.worker.faust_internals import Fetch
 from pipeline.worker.input_log import InputLog
 from pipeline.worker.model_table import ModelTable
@@ -45,6 +46,7 @@ class Wire(ctypes.Structure):
     _fields_ = (
         ("trap", ctypes.c_int),  # a stage, which the worker clears as it gets there
         ("signal", ctypes.c_int),  # that it then sends itself
+        ("drops", ctypes.c_int),  # fetches still to be lost on their way to the agent
         ("checkpoints", ctypes.c_int),
         ("stored", ctypes.c_int64 * PARTITIONS),  # each partition's offset in its last checkpoint
     )
@@ -55,6 +57,7 @@ def run_rigged(arguments: list[str], wire: Wire, log: Path, without: str | None)
         os.dup2(output.fileno(), sys.stderr.fileno())
     _rig_checkpoints(wire)
     _rig_recovery(wire)
+    _rig_fetches(wire)
     if without:
         SAFEGUARDS[without]()
     sys.argv = ["granulo", "worker", *arguments]
@@ -128,6 +131,19 @@ def _rig_recovery(wire: Wire) -> None:
 
     hold(Collection, "on_changelog_event", Stage.AMID_RECOVERY)
     hold(Recovery, "on_recovery_completed", Stage.AT_THE_END_OF_RECOVERY)
+
+
+def _rig_fetches(wire: Wire) -> None:
+    """Faust loses fetches around a rebalance, but only when the timing is unlucky."""
+    apply = owning.Owner.apply
+
+    async def lossy_apply(owner: owning.Owner, fetch: Fetch) -> None:
+        if wire.drops:
+            wire.drops -= 1
+        else:
+            await apply(owner, fetch)
+
+    _patch(owning.Owner, "apply", lossy_apply)
 
 
 def _remove_fencing() -> None:

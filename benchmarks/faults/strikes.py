@@ -35,6 +35,7 @@ class Strikes:
             ("freeze in a checkpoint", self.freeze_in_checkpoint),
             ("a worker joins, and one leaves", self.join_and_leave),
             *((f"rebalance {_words(s)}", partial(self.rebalance_at, s)) for s in RECOVERY_STAGES),
+            ("drop a fetch", self.drop_fetch),
             ("refuse predictions", partial(self.refuse, self._names.predictions)),
             ("refuse checkpoints", partial(self.refuse, self._names.changelog)),
         ]
@@ -92,6 +93,11 @@ class Strikes:
         leaver, newcomer = self._victim(), self._fleet.start(trap=stage)
         self._fleet.wait(lambda: not newcomer.wire.trap, stage.name)
         self._fleet.end(leaver, SIGTERM)
+
+    def drop_fetch(self) -> None:
+        wire = self._victim().wire
+        wire.drops = 1
+        self._fleet.wait(lambda: not wire.drops, "a fetch to be dropped")
 
     def refuse(self, topic: str) -> None:
         exits, self._fleet.may_exit = self._fleet.exits, True

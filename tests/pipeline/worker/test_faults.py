@@ -6,7 +6,7 @@ from benchmarks.faults.brokers import Brokers
 from benchmarks.faults.trial import Trial, run_trial
 from tests.support.tools import require
 
-FAULTS = "amid the chunks|manifest|freeze in|end of recovery|refuse pred|compacted|lose a broker"
+FAULTS = "amid the chunks|manifest|freeze in|end of recovery|drop|refuse pred|compacted|lose a"
 
 
 @pytest.fixture
@@ -18,7 +18,7 @@ def brokers(tmp_path):
 
 def test_no_fault_changes_an_output_or_the_stored_state(brokers, tmp_path):
     struck = []
-    result = run_trial(Trial(seed=1, faults=7, only=FAULTS), brokers, tmp_path, struck.append)
+    result = run_trial(Trial(seed=1, faults=8, only=FAULTS), brokers, tmp_path, struck.append)
     assert not result.harm
     assert min(result.expected.values()) > 0
     assert result.repeats > 0  # so the faults did cause replays
