@@ -28,6 +28,8 @@ log = logging.getLogger(__name__)
 
 CHECKPOINT_BYTES_PER_SECOND = 10e6  # a large checkpoint puts off the next
 COMMIT_SECONDS = 5
+# An HTTP request takes several turns of the event loop, and each would wait out another fetch.
+LONG_STEP_SECONDS, BREATHER_SECONDS = 0.1, 0.002
 
 
 class Owner:
@@ -72,6 +74,7 @@ class Owner:
 
     async def apply(self, fetch: Fetch) -> None:
         """Process a fetch, or drop it: opening a partition or finding a gap fetches it again."""
+        started = time.monotonic()
         async with self._state:
             partition = self._partitions.get(fetch.partition)
             if partition is None or not self.is_ready:
@@ -79,6 +82,8 @@ class Owner:
             if await partition.follows_on(fetch):
                 with self._all_or_abandon():
                     await self._process(partition, fetch)
+        if time.monotonic() - started > LONG_STEP_SECONDS:
+            await asyncio.sleep(BREATHER_SECONDS)
 
     async def attend(self) -> None:
         """Do whatever is due. Call this often."""
@@ -101,7 +106,11 @@ class Owner:
                 due = [p for p in self._partitions.values() if not p.is_saved]
                 if not due:
                     return
-                plans = [partition.plan_checkpoint(self._topic_id) for partition in due]
+                with self._all_or_abandon():
+                    # Thousands of streams take seconds, during which the metrics port must answer.
+                    plans = await asyncio.to_thread(
+                        lambda: [partition.plan_checkpoint(self._topic_id) for partition in due]
+                    )
                 offsets = {partition.number: partition.processor.offset for partition in due}
 
             with self._all_or_abandon():
