@@ -6,8 +6,12 @@ import subprocess
 import sys
 import tempfile
 import time
+from contextlib import closing
+from itertools import cycle, islice
 from pathlib import Path
 from statistics import median
+
+from kafka import KafkaProducer
 
 from benchmarks.tables import print_header, print_row
 
@@ -53,3 +57,15 @@ def producing(broker: str, folder: Path, values: list[bytes], repeats: int) -> N
     cpu_seconds = median(_run(*arguments)[1] for _ in range(repeats))
     print_header("Sending", "Events per CPU-second")
     print_row("`granulo produce`, from JSON Lines", f"{PRODUCED_EVENTS / cpu_seconds:,.0f}")
+    cpu_seconds = median(_sending_alone(broker, values) for _ in range(repeats))
+    print_row("kafka-python's `send` in a bare loop", f"{PRODUCED_EVENTS / cpu_seconds:,.0f}")
+
+
+def _sending_alone(broker: str, values: list[bytes]) -> float:
+    options = {"linger_ms": 5, "batch_size": 256 * 1024, "metrics_enabled": False}
+    with closing(KafkaProducer(bootstrap_servers=broker, **options)) as producer:
+        start = time.process_time()
+        for value in islice(cycle(values), PRODUCED_EVENTS):
+            producer.send("bare", value, b"stream")
+        producer.flush()
+        return time.process_time() - start

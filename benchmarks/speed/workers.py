@@ -7,7 +7,7 @@ from statistics import median
 
 from benchmarks.backlog import fill, looped
 from benchmarks.contest import Command, Contest, Timing, peer, worker
-from benchmarks.processes import free_port
+from benchmarks.processes import free_port, wait_for
 from benchmarks.tables import print_header, print_row
 from models.catalogue import DEFAULT_MODEL
 from pipeline.worker.settings import WorkerSettings
@@ -68,17 +68,29 @@ def with_many_streams(broker: str, folder: Path, values: list[bytes], repeats: i
         print_row(name, *_cells(_typical(runs)))
 
 
+def _scrape(port: int) -> tuple[float, int]:
+    """The seconds that it took, and the number of series."""
+    start = time.monotonic()
+    with urllib.request.urlopen(f"http://127.0.0.1:{port}/metrics") as response:
+        series = sum(not line.startswith(b"#") for line in response)
+    return time.monotonic() - start, series
+
+
 def scraping(broker: str, folder: Path, values: list[bytes], repeats: int) -> None:
-    """While the worker is busy, and every stream has changed since the scrape before."""
+    """Every stream has had an event since the scrape before."""
     contest, port = Contest(broker, folder, PARTITIONS), free_port()
-    _interleave(contest, values, SCRAPED_STREAMS, 200 * SCRAPED_STREAMS)
-    seconds = []
-    with contest.started(worker("--metrics-port", str(port)), 3 * SCRAPED_STREAMS):
-        for _ in range(3 * repeats):
+    scrapes: dict[str, list[tuple[float, int]]] = {"Keeping up": [], "On a backlog": []}
+    _interleave(contest, values, SCRAPED_STREAMS, SCRAPED_STREAMS)
+    with contest.started(worker("--metrics-port", str(port)), SCRAPED_STREAMS) as run:
+        for _ in range(5 * repeats):
+            _interleave(contest, values, SCRAPED_STREAMS, SCRAPED_STREAMS)
+            wait_for(lambda: contest.size(run.sink) >= contest.size(contest.source), "the worker")
+            scrapes["Keeping up"].append(_scrape(port))
+        _interleave(contest, values, SCRAPED_STREAMS, 100 * repeats * SCRAPED_STREAMS)
+        for _ in range(5 * repeats):
             time.sleep(5)
-            start = time.monotonic()
-            with urllib.request.urlopen(f"http://127.0.0.1:{port}/metrics") as response:
-                series = sum(not line.startswith(b"#") for line in response)
-            seconds.append(time.monotonic() - start)
+            scrapes["On a backlog"].append(_scrape(port))
     print_header(f"/metrics with {SCRAPED_STREAMS:,} streams", "Series", "Median", "Slowest")
-    print_row("One busy worker", f"{series:,}", f"{median(seconds):.2f} s", f"{max(seconds):.2f} s")
+    for name, results in scrapes.items():
+        seconds, series = zip(*results, strict=True)
+        print_row(name, f"{max(series):,}", f"{median(seconds):.2f} s", f"{max(seconds):.2f} s")
