@@ -69,6 +69,11 @@ def as_text(value: Any, field: str, limits: Limits) -> str:
     raise RefusedError(Cause.BAD_FIELD, f"{field} must be text, a number or a boolean")
 
 
+def name_in_list(index: int) -> str:
+    """What a feature is called where an event gives its features as a list."""
+    return f"x{index + 1}"
+
+
 def too_long(field: str, limits: Limits) -> RefusedError:
     return over_limit(f"{field} is too long", "text_length", limits.text_length)
 
@@ -91,7 +96,7 @@ def _named(features: Any, limits: Limits) -> Features:
 
 @cache
 def _list_names(count: int) -> list[str]:
-    return [f"x{position}" for position in range(1, count + 1)]
+    return [name_in_list(index) for index in range(count)]
 
 
 def _not_json(value: bytes, error: orjson.JSONDecodeError) -> RefusedError:
@@ -100,7 +105,7 @@ def _not_json(value: bytes, error: orjson.JSONDecodeError) -> RefusedError:
         fields = json.loads(value, parse_int=float)
         features = fields.pop("features", {})
         if isinstance(features, list):
-            features = {f"x{position}": v for position, v in enumerate(features, start=1)}
+            features = {name_in_list(index): v for index, v in enumerate(features)}
         named = {f"feature {quoted(name)}": v for name, v in features.items()}
         named |= {f"field {quoted(name)}": v for name, v in fields.items()}
     except (ValueError, TypeError, AttributeError, RecursionError):

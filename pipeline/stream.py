@@ -153,8 +153,7 @@ class Stream:
     ) -> tuple[Row, Row]:
         """Check an event, make room for what is new in it, and count it."""
         if row := self.space.plain_row(features):
-            if extra_bytes or (label is not None and label not in self.classes):
-                self._require_room(len(row), label, extra_bytes)
+            self._require_room(len(row), label, extra_bytes)
             self.events += 1
             return row, row
 

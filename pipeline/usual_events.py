@@ -11,7 +11,7 @@ from typing import Annotated, Any, Protocol
 
 import msgspec
 
-from pipeline.events import EventId
+from pipeline.events import EventId, name_in_list
 from pipeline.settings import Limits
 
 
@@ -35,7 +35,7 @@ def usual_decoder(names: tuple[str, ...], limits: Limits) -> UsualDecoder | None
         features: Any = _struct([(field, number) for field in by_field], rename=by_field)
     except ValueError:
         return None
-    if names == tuple(f"x{position + 1}" for position in range(len(names))):
+    if names == tuple(map(name_in_list, range(len(names)))):
         features |= GenericAlias(tuple, (number,) * len(names))
     fields = [
         ("features", features),
