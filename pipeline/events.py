@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 import orjson
 
 from pipeline.errors import Cause, RefusedError, over_limit, quoted
-from pipeline.fields import as_event
-from pipeline.settings import Fields, Limits
+from pipeline.fields import FieldFinder
+from pipeline.settings import Limits
 
 EventId = str | int
 Features = dict[str, Any]
@@ -25,7 +25,7 @@ class Event(NamedTuple):
     label: str | None
 
 
-def decode_event(value: bytes | None, limits: Limits, layout: Fields | None) -> Event:
+def decode_event(value: bytes | None, limits: Limits, finder: FieldFinder | None) -> Event:
     if value is None:
         raise RefusedError(Cause.MALFORMED, "the record has no value")
     if len(value) > limits.record_bytes:
@@ -36,8 +36,8 @@ def decode_event(value: bytes | None, limits: Limits, layout: Fields | None) -> 
         raise _not_json(value, error) from None
     if type(fields) is not dict:
         raise RefusedError(Cause.MALFORMED, "the record is not a JSON object")
-    if layout is not None:
-        fields = as_event(fields, layout, limits)
+    if finder is not None:
+        fields = finder.as_event(fields)
 
     event_id, features, label = fields.get("id"), fields.get("features"), fields.get("label")
     if label is not None:

@@ -9,6 +9,7 @@ from collections.abc import Iterable, Mapping
 from pipeline.conflicts import reconcile
 from pipeline.errors import RefusedError, over_limit
 from pipeline.events import decode_event, too_long
+from pipeline.fields import FieldFinder
 from pipeline.panel import Panel
 from pipeline.quota import Quota
 from pipeline.records import RESET_HEADER, InputRecord, Outputs
@@ -37,6 +38,7 @@ class Processor:
         self.streams: dict[str, Stream] = {}
         self._settings = settings
         self._saved = saved or {}
+        self._finder = FieldFinder(settings.fields, settings.limits) if settings.fields else None
         self._quota = Quota(settings.limits.partition_bytes)
         self._changed: dict[str, Stream] = {}
         self._removed: list[PartName] = []
@@ -46,8 +48,8 @@ class Processor:
         return bool(self._changed or self._removed)
 
     def process(self, records: Iterable[InputRecord]) -> Outputs:
-        outputs, limits, fields = Outputs(), self._settings.limits, self._settings.fields
-        by_key = self._settings.stream_per == "key"
+        outputs, limits = Outputs(), self._settings.limits
+        by_key, is_own_form = self._settings.stream_per == "key", self._finder is None
         touched: dict[bytes | None, Stream] = {}
         for record in records:
             if record.offset < self.offset:
@@ -58,20 +60,20 @@ class Processor:
                 self._reset(record, outputs)
                 continue
             key = record.key if by_key else None
-            stream = touched.get(key)
+            stream = touched.get(key) or self._touch(key, touched)
             try:
-                if not by_key and len(record.key or b"") > limits.text_length:
-                    raise too_long("the key", limits)  # its outputs have to carry it
-                if stream and stream.accept_usual(record):
+                if not (stream and by_key):  # a key that names a stream was checked then
+                    self._check_key(record.key)
+                if stream and is_own_form and stream.accept_usual(record, outputs):
                     continue
-                event = decode_event(record.value, limits, fields)
+                event = decode_event(record.value, limits, self._finder)
                 if stream:
                     stream.accept(record, event, outputs)
                 else:
-                    stream = self._stream_for(key)
+                    stream = self._new_stream(stream_name(key, self.partition))
                     stream.accept(record, event, outputs)
-                    # Only now, so that a refused record leaves no empty stream behind.
-                    touched[key] = self._changed[stream.name] = self._keep(stream)
+                    self._keep(stream)  # only now, so that a refused record leaves none behind
+                    self._touch(key, touched)
             except RefusedError as refusal:
                 outputs.refuse(self.partition, record, refusal)
         _flush(touched, outputs)
@@ -96,12 +98,19 @@ class Processor:
                 self._changed[name] = stream
             self._keep(stream)
 
-    def _stream_for(self, key: bytes | None) -> Stream:
-        name, settings = stream_name(key, self.partition), self._settings
-        if stream := self.streams.get(name):
-            return stream
-        if len(name) > settings.limits.text_length:
-            raise too_long("the key", settings.limits)
+    def _touch(self, key: bytes | None, touched: dict[bytes | None, Stream]) -> Stream | None:
+        stream = self.streams.get(stream_name(key, self.partition))
+        if stream:
+            touched[key] = self._changed[stream.name] = stream
+        return stream
+
+    def _check_key(self, key: bytes | None) -> None:
+        """Outputs have to carry it."""
+        if key and len(stream_name(key, self.partition)) > self._settings.limits.text_length:
+            raise too_long("the key", self._settings.limits)
+
+    def _new_stream(self, name: str) -> Stream:
+        settings = self._settings
         if len(self.streams) >= settings.limits.partition_streams:
             problem = (
                 "the key would start one stream too many on this partition; where keys are "
@@ -116,10 +125,9 @@ class Processor:
         self._quota.require(stream.model_bytes)
         return stream
 
-    def _keep(self, stream: Stream) -> Stream:
+    def _keep(self, stream: Stream) -> None:
         self.streams[stream.name] = stream
         stream.charge()
-        return stream
 
     def _reset(self, record: InputRecord, outputs: Outputs) -> None:
         name = stream_name(record.key, self.partition)

@@ -9,8 +9,8 @@ import msgspec
 
 from models.arrays import NONE
 from models.drift.monitor import Drift, Move
+from pipeline.columns import Column
 from pipeline.events import EventId
-from pipeline.features import Column
 from pipeline.panel import Verdict
 from pipeline.pending import Pending
 from pipeline.records import KeyAndValue, Trace

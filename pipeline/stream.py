@@ -1,23 +1,22 @@
 """One stream: its features, classes, models and waiting events."""
 
 import orjson
-from msgspec.structs import astuple
 
 from models.arrays import UNLABELLED, WITHHELD
 from pipeline import publishing
+from pipeline.columns import Column, for_models
 from pipeline.errors import over_limit, quoted
 from pipeline.events import Event, Features
-from pipeline.features import FeatureSpace, Row, for_models
+from pipeline.features import FeatureSpace
+from pipeline.layout import Row
 from pipeline.panel import Panel
 from pipeline.pending import Pending
 from pipeline.publishing import Names
 from pipeline.quota import Quota
 from pipeline.records import InputRecord, Outputs, Trace
 from pipeline.settings import ModelSpec, ProcessorSettings
+from pipeline.values import Values
 from pipeline.waiting import Waiting, WaitingRoom
-
-# A row has every column, however few its event names, so short events can make a vast batch.
-MOST_CELLS = 2**16
 
 
 class Stream:
@@ -45,22 +44,28 @@ class Stream:
         self._pending = Pending()
         self.measure()
 
-    def accept_usual(self, record: InputRecord) -> bool:
-        """Take the record if it is an event like the last ones, of a known class."""
-        decode, value = self.space.decode_usual, record.value
-        if decode is None or value is None or len(value) > self._limits.record_bytes:
+    def accept_usual(self, record: InputRecord, outputs: Outputs) -> bool:
+        """Take the record if it is an event with usual features and a known label, or no label."""
+        layout, value = self.space.layout, record.value
+        if layout.usual is None or value is None or len(value) > self._limits.record_bytes:
             return False
         try:
-            event = decode(value)
+            event = layout.usual.decode(value)
         except ValueError:
             return False
-        label = self.classes.get(str(event.label))
-        if label is None:
+        if event.label is not None:
+            label = self.classes.get(str(event.label))
+        else:
+            label = UNLABELLED if event.id is None else None
+        if label is None or (row := layout.checked_row(event.features)) is None:
             return False
-        row = event.features if type(event.features) is tuple else astuple(event.features)
-        self._pending.add(record, event.id, row, row, label)
+        if layout.has_categories:
+            layout.note_use(row, self.events)
+        self._pending.add(record, event.id, row, label)
         self.events += 1
         self.last_offset = record.offset
+        if len(self._pending.rows) >= layout.most_rows:
+            self.flush(outputs)
         return True
 
     def accept(self, record: InputRecord, event: Event, outputs: Outputs) -> None:
@@ -69,19 +74,19 @@ class Stream:
         elif event.label is None and event.id is not None:
             self._accept_before_label(record, event, event.features, outputs)
         else:
-            low, high = self._admit(event.features, event.label, outputs)
+            row = self._admit(event.features, event.label, outputs)
             label = UNLABELLED if event.label is None else self._class_index(event.label)
-            self._pending.add(record, event.id, low, high, label)
+            self._pending.add(record, event.id, row, label)
         self.last_offset = record.offset
-        if len(self._pending) * len(self.space.columns) > MOST_CELLS:
+        if len(self._pending.rows) >= self.space.layout.most_rows:
             self.flush(outputs)
 
     def flush(self, outputs: Outputs) -> None:
         """Run the models over the rows that have been accepted."""
-        if not self._pending:
+        if not self._pending.rows:
             return
         pending, self._pending = self._pending, Pending()
-        batch, classes = pending.batch(len(self.classes)), list(self.classes)
+        batch, classes = pending.batch(self.space.layout, len(self.classes)), list(self.classes)
         verdict = self.panel.process(batch, pending.joins)
         models = [member.name for member in self.panel.members]
         names = Names(self.name, self.partition, models, classes, self.space.columns)
@@ -121,17 +126,17 @@ class Stream:
     ) -> None:
         event_id = str(event.id)
         if early_label := self.waiting.early_label(event_id, self.events):
-            low, high = self._admit(features, early_label, outputs)
+            row = self._admit(features, early_label, outputs)
             self.waiting.join(event_id, record.timestamp)
-            self._pending.add(record, event.id, low, high, self._class_index(early_label))
+            self._pending.add(record, event.id, row, self._class_index(early_label))
             return
-        low, high = self._admit(features, None, outputs, extra_bytes=len(record.value or b""))
-        as_json = orjson.dumps(features, option=orjson.OPT_SORT_KEYS).decode()
+        row = self._admit(features, None, outputs, extra_bytes=len(record.value or b""))
+        as_json = orjson.dumps(features).decode()
         waiting = Waiting(event_id, self.events, as_json, record.timestamp)
         self.waiting.admit(waiting)
         self.charge()
-        self._pending.joins.waiting[len(self._pending)] = waiting
-        self._pending.add(record, event.id, low, high, WITHHELD)
+        self._pending.joins.waiting[len(self._pending.rows)] = waiting
+        self._pending.add(record, event.id, row, WITHHELD)
 
     def _accept_late_label(self, record: InputRecord, event: Event) -> None:
         event_id, label = str(event.id), str(event.label)
@@ -140,36 +145,39 @@ class Stream:
         if waiting is None:
             self.waiting.hold_label(event_id, label, self.events)
         else:
-            features = orjson.loads(waiting.features)
-            row = self.space.plain_row(features)
-            low, high = (row, row) if row else self.space.encode(self.space.parse(features))
+            features, layout = orjson.loads(waiting.features), self.space.layout
+            row = layout.usual_row(features) or layout.encode(self.space.parse(features))
             self.waiting.join(event_id, record.timestamp)
-            self._pending.joins.labelled[len(self._pending)] = waiting
-            self._pending.add(record, event.id, low, high, self._class_index(label))
+            self._pending.joins.labelled[len(self._pending.rows)] = waiting
+            self._pending.add(record, event.id, row, self._class_index(label))
         self.charge()
 
     def _admit(
         self, features: Features, label: str | None, outputs: Outputs, extra_bytes: int = 0
-    ) -> tuple[Row, Row]:
+    ) -> Row:
         """Check an event, make room for what is new in it, and count it."""
-        if row := self.space.plain_row(features):
-            self._require_room(len(row), label, extra_bytes)
-            self.events += 1
-            return row, row
+        space = self.space
+        if row := space.layout.usual_row(features):
+            self._require_room(len(space.columns), label, extra_bytes)
+        else:
+            values = space.parse(features)
+            opened = space.plan(values, self.events)
+            width = max(len(space.columns), max(opened, default=-1) + 1)
+            self._require_room(width, label, extra_bytes)
+            if opened or not space.is_laid_out_for(values):
+                self.flush(outputs)
+                self._adopt(values, opened)
+            row = space.layout.encode(values)
+        space.crowded_out += space.layout.note_use(row, self.events)
+        self.events += 1
+        return row
 
-        values = self.space.parse(features)
-        opened = self.space.plan(values, self.events)
-        width = max(len(self.space.columns), max(opened, default=-1) + 1)
-        self._require_room(width, label, extra_bytes)
+    def _adopt(self, values: Values, opened: dict[int, Column]) -> None:
+        self.space.adopt(values, opened)
         if opened:
-            self.flush(outputs)
             self.panel.open_columns(for_models(opened))
-        self.space.adopt(values, opened, self.events)
-        if opened:
             self.measure()
             self.charge()
-        self.events += 1
-        return self.space.encode(values)
 
     def _require_room(self, width: int, label: str | None, extra_bytes: int = 0) -> None:
         is_new_class = label is not None and label not in self.classes
@@ -184,7 +192,7 @@ class Stream:
     def _class_index(self, label: str) -> int:
         if label not in self.classes:
             self.classes[label] = len(self.classes)
-            self._pending.new_classes[len(self._pending)] = label
+            self._pending.new_classes[len(self._pending.rows)] = label
             self.measure()
             self.charge()
         return self.classes[label]

@@ -1,50 +1,72 @@
-"""The fast path: a decoder made for one stream's usual event, which checks it as it reads.
+"""The fast path: a reader made for one stream's features, which checks them in compiled code.
 
-The usual event has a label, and a plain number for each known feature. Whatever this decoder turns
-down takes the general path, which gives the same result for what it accepts.
+Usual features are known ones, each null, absent or of its type with no quotes or markers. Whatever
+this reader turns down takes the general path, which gives the same result for what it accepts.
 """
 
 from collections.abc import Callable
 from functools import lru_cache
 from types import GenericAlias
-from typing import Annotated, Any, Protocol
+from typing import Annotated, Any, NamedTuple, Protocol
 
 import msgspec
 
-from pipeline.events import EventId, name_in_list
-from pipeline.settings import Limits
+from pipeline.events import EventId, Features, name_in_list
+from pipeline.settings import FeatureType, Limits
+from pipeline.values import Interval
+
+Whole = Annotated[int, msgspec.Meta(ge=-(2**63), le=2**63 - 1)]
 
 
 class UsualEvent(Protocol):
-    features: Any  # a struct or a tuple, in the columns' order
-    label: str | int
+    features: Any  # a struct or a tuple
+    label: str | int | None
     id: EventId | None
 
 
-UsualDecoder = Callable[[bytes], UsualEvent]
+class UsualReader(NamedTuple):
+    features_type: Any
+    decode: Callable[[bytes], UsualEvent]  # raises ValueError for a record that is not usual
+
+    def check(self, features: Features) -> Any:
+        """For features that are decoded already: their struct, or None."""
+        try:
+            return msgspec.convert(features, self.features_type)
+        except ValueError:
+            return None
 
 
 @lru_cache(maxsize=256)
-def usual_decoder(names: tuple[str, ...], limits: Limits) -> UsualDecoder | None:
-    """It raises ValueError for any other record. None if the names need escaping in JSON."""
+def usual_reader(
+    types: tuple[tuple[str, FeatureType | None], ...], limits: Limits
+) -> UsualReader | None:
+    """It is quickest on keys in this order. None if a name needs escaping in JSON."""
+    if len(types) > limits.features:
+        return None
+    text = Annotated[str, msgspec.Meta(min_length=1, max_length=limits.text_length)]
     number = Annotated[float, msgspec.Meta(ge=-limits.magnitude, le=limits.magnitude)]
-    text_id = Annotated[str, msgspec.Meta(min_length=1, max_length=limits.text_length)]
-    whole = Annotated[int, msgspec.Meta(ge=-(2**63), le=2**63 - 1)]
-    by_field = {f"column{index}": name for index, name in enumerate(names)}
+    interval = _struct([("low", number), ("high", number)], bases=(Interval,))
+    allowed = {
+        "number": number | interval | None,
+        "category": text | Whole | bool | None,
+        None: None,
+    }
+
+    names = {f"cell{position}": name for position, (name, _) in enumerate(types)}
+    cells = [allowed[feature_type] for _, feature_type in types]
     try:
-        features: Any = _struct([(field, number) for field in by_field], rename=by_field)
+        named = _struct([(*field, None) for field in zip(names, cells, strict=True)], rename=names)
     except ValueError:
         return None
-    if names == tuple(map(name_in_list, range(len(names)))):
-        features |= GenericAlias(tuple, (number,) * len(names))
+    is_list = all(name == name_in_list(position) for position, (name, _) in enumerate(types))
     fields = [
-        ("features", features),
-        ("label", str | whole),
-        ("id", text_id | whole | None, None),
+        ("features", named | GenericAlias(tuple, tuple(cells)) if is_list and cells else named),
+        ("label", text | Whole | None, None),
+        ("id", text | Whole | None, None),
         ("ts", float | str | None, None),
     ]
-    return msgspec.json.Decoder(_struct(fields)).decode
+    return UsualReader(named, msgspec.json.Decoder(_struct(fields)).decode)
 
 
-def _struct(fields: list[Any], rename: dict[str, str] | None = None) -> type[Any]:
-    return msgspec.defstruct("Usual", fields, rename=rename, forbid_unknown_fields=True, gc=False)
+def _struct(fields: list[Any], **options: Any) -> Any:
+    return msgspec.defstruct("Usual", fields, forbid_unknown_fields=True, gc=False, **options)

@@ -4,17 +4,29 @@ import math
 import re
 from typing import Any
 
+import msgspec
+
 from pipeline.errors import Cause, RefusedError, over_limit, quoted
 from pipeline.events import as_text
 from pipeline.settings import FeatureType, Limits
-
-Interval = tuple[float, float]
-Value = Interval | str | None  # a number's or an interval's ends, a category, or missing
 
 MISSING_CATEGORY = frozenset({"", "?", "n/a", "#n/a"})
 # Among categories these can be real: NA may be North America.
 MISSING = MISSING_CATEGORY | {"na", "nan", "null", "none", "-"}
 NUMBER = re.compile(r"[+-]?([0-9]+(\.[0-9]*)?|\.[0-9]+)([eE][+-]?[0-9]+)?")
+
+
+class Interval(msgspec.Struct, array_like=True, gc=False):
+    low: float
+    high: float
+
+    def __post_init__(self) -> None:
+        if self.low > self.high:
+            raise ValueError(f"is the interval [{self.low}, {self.high}], whose ends are reversed")
+
+
+Value = float | Interval | str | None  # text is a category, and None is missing
+Values = dict[str, Value]
 
 
 def parse_value(name: str, raw: Any, known_type: FeatureType | None, limits: Limits) -> Value:
@@ -28,14 +40,13 @@ def parse_value(name: str, raw: Any, known_type: FeatureType | None, limits: Lim
     if known_type == "category" or (known_type is None and kind in (str, bool)):
         return as_text(raw, f"feature {quoted(name)}", limits)
     if kind is not list:
-        number = _number(name, raw, limits)
-        return number, number
+        return _number(name, raw, limits)
     if len(raw) != 2:
         raise _bad(name, "is a list, but an interval has exactly two numbers")
-    low, high = _number(name, raw[0], limits), _number(name, raw[1], limits)
-    if low > high:
-        raise _bad(name, f"is the interval [{low}, {high}], whose ends are reversed")
-    return low, high
+    try:
+        return Interval(_number(name, raw[0], limits), _number(name, raw[1], limits))
+    except ValueError as error:
+        raise _bad(name, str(error)) from None
 
 
 def _number(name: str, raw: Any, limits: Limits) -> float:

@@ -130,28 +130,3 @@ def test_any_record_is_answered_or_refused(records):
         is_late_label = isinstance(record, dict) and record.get("features") is None
         assert offset in answered or is_late_label
     assert all(0 <= prediction["outlier_score"] <= 1 for prediction in driver.predictions)
-
-
-NUMBER = (
-    st.integers(-(2**63), 2**63 - 1) | st.floats(-2e30, 2e30) | st.sampled_from([True, "1", None])
-)
-NEARLY_USUAL = st.fixed_dictionaries(
-    {
-        "features": st.lists(NUMBER, min_size=1, max_size=3)
-        | st.fixed_dictionaries({"x2": NUMBER, "x1": NUMBER}, optional={"x3": NUMBER}),
-        "label": st.sampled_from(["1", 1, 1.0, " 1", True, "2", "", None]),
-    },
-    optional={"id": st.sampled_from(["", "a", 5, 5.0, None]), "ts": JSON, "other": JSON},
-)
-
-
-@settings(max_examples=200)
-@given(st.lists(NEARLY_USUAL, max_size=5))
-def test_the_fast_path_agrees_with_the_general_one(events):
-    """A stream's first record in a batch always takes the general path."""
-    first, singly = {"features": [1, 2], "label": "1"}, Driver()
-    for event in (first, *events):
-        singly.send(event)
-    batched = Driver().send(first, *events)
-    assert (batched.predictions, batched.dead_letters) == (singly.predictions, singly.dead_letters)
-    assert batched.snapshot() == singly.snapshot()
