@@ -45,7 +45,10 @@ class Decisions(NamedTuple):
 
     @classmethod
     def blank(cls, events: int) -> "Decisions":
-        return cls(np.full(events, NONE), np.full(events, NONE), np.full(events, np.nan))
+        decisions = cls(np.empty(events, np.int64), np.empty(events, np.int64), np.empty(events))
+        for array, nothing in zip(decisions, (NONE, NONE, np.nan), strict=True):
+            array.fill(nothing)  # several times quicker than np.full
+        return decisions
 
 
 class Rule(NamedTuple):

@@ -3,6 +3,7 @@
 import hashlib
 import os
 from collections.abc import Callable
+from functools import wraps
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
@@ -20,6 +21,7 @@ OPTIONS: dict[str, Any] = {
     "no_cfunc_wrapper": True,
     "_nrt": False,
 }
+check_entry_types = False  # the tests turn this on
 
 
 def _cache_folder() -> Path:
@@ -50,6 +52,25 @@ def inlined(function: Function) -> Function:
     """
     options: dict[str, Any] = OPTIONS | {"forceinline": True, "no_cpython_wrapper": True}
     return cast(Function, numba.njit(function, **options))
+
+
+def entry(function: Function) -> Function:
+    """A kernel that only Python calls, and always with the same types: C-ordered, writable arrays.
+
+    numba would work the types out again on each call, which takes as long as ten events do.
+    """
+    dispatcher: Any = kernel(function)
+    compiled: Any = None
+
+    @wraps(function)
+    def call(*arguments: Any) -> Any:
+        nonlocal compiled
+        if compiled is None:
+            compiled = dispatcher.compile(tuple(map(numba.typeof, arguments)))
+            dispatcher.disable_compile()
+        return dispatcher(*arguments) if check_entry_types else compiled(*arguments)
+
+    return cast(Function, call)
 
 
 def as_record(fields: Fields) -> Fields:

@@ -6,7 +6,7 @@ import numpy as np
 
 from models import outliers
 from models.arrays import UNLABELLED, WITHHELD, Batch, Columns, Floats, Ints
-from models.kernel import as_record, kernel
+from models.kernel import as_record, entry, kernel
 from models.outliers import Profiles, UsualDistance
 from models.scale import Scale, observe
 from models.state import Arrays, flatten, unflatten
@@ -60,10 +60,10 @@ class Lookout:
     def inspect(self, batch: Batch) -> tuple[ScaledBatch, Floats]:
         """The batch for the learner, and each event's outlier score."""
         self._profiles = self._profiles.with_classes(batch.classes)
-        middle = batch.low if batch.high is batch.low else (batch.low + batch.high) / 2
-        scaled = ScaledBatch(
-            batch.low, batch.high, middle, np.empty_like(middle), batch.labels.copy(), batch.classes
-        )
+        low = np.ascontiguousarray(batch.low, np.float64)
+        high = np.ascontiguousarray(batch.high, np.float64)
+        middle, labels = low if high is low else (low + high) / 2, batch.labels.astype(np.int64)
+        scaled = ScaledBatch(low, high, middle, np.empty_like(middle), labels, batch.classes)
         scores = np.empty(len(middle))
         _inspect(self._scale, self._profiles, self._usual, scaled, scores)
         return scaled, scores
@@ -85,7 +85,7 @@ class Lookout:
         self._usual = unflatten("usual_distance", self._usual, arrays)
 
 
-@kernel
+@entry
 def _inspect(
     scale: Scale, profiles: Profiles, usual: UsualDistance, batch: ScaledBatch, scores: Floats
 ) -> None:

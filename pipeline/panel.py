@@ -1,19 +1,20 @@
 """A stream's models and baselines, which all answer the same events and are all scored."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from models.arrays import NONE, Batch, Columns, Ints
+from models.arrays import NONE, Batch, Columns, Flags, Floats, Ints
 from models.baselines import Baselines
+from models.calibration import Calibration, calibrate
 from models.catalogue import create_model
 from models.drift.monitor import Drift, DriftMonitor
-from models.model import Model, Predictions
+from models.model import Model
 from models.state import Arrays, flatten, nest, nested, rearranged, unflatten
+from pipeline.joins import Joins
 from pipeline.scores import Score, Scores, judge
 from pipeline.settings import BASELINES, ModelSpec
-from pipeline.waiting import Waiting
 
 
 @dataclass
@@ -23,21 +24,21 @@ class Member:
     model: Model
     outliers: int = 0
     drifts: int = 0
+    calibration: Calibration = field(default_factory=Calibration.untrained)
 
     @classmethod
     def of(cls, spec: ModelSpec) -> "Member":
         return cls(spec.name, spec.kind, create_model(spec.kind, spec.settings))
 
 
-class Joins(NamedTuple):
-    """The rows of a batch that involve a late label."""
-
-    waiting: dict[int, Waiting]  # events whose label is still to come
-    labelled: dict[int, Waiting]  # earlier events, repeated now that it has
-
-
 class Verdict(NamedTuple):
-    published: Predictions
+    """The first five are the published model's."""
+
+    label: Ints
+    granule: Ints
+    confidence: Floats
+    outlier: Flags
+    outlier_score: Floats
     guesses: Ints  # a row for each model and then each baseline, as they were scored
     drifts: list[Drift]
 
@@ -86,29 +87,29 @@ class Panel:
 
     def process(self, batch: Batch, joins: Joins) -> Verdict:
         """Predict, score and learn."""
-        answers = [member.model.process(batch) for member in self.members]
-        baselines = self._baselines.process(batch.labels, batch.classes)
+        members, labels = self.members, batch.labels
+        answers = [member.model.process(batch) for member in members]
+        baselines = self._baselines.process(labels, batch.classes)
         guesses = np.array([*(answer.label for answer in answers), *baselines])
+        confidences = np.array([answer.confidence for answer in answers])
+        is_repeat = joins.recall(guesses, confidences)
 
-        # A late label is scored against what was predicted when its event came.
-        is_repeat = np.zeros(len(batch.labels), np.bool_)
-        for row, waiting in joins.waiting.items():
-            waiting.guesses = guesses[:, row].tolist()
-        for row, waiting in joins.labelled.items():
-            guesses[:, row], is_repeat[row] = waiting.guesses, True
+        outliers = [answer.outlier & ~is_repeat for answer in answers]  # a repeat was flagged then
+        for row, member in enumerate(members):
+            scored = self._scores.totals[row, 0]
+            calibrate(member.calibration, confidences[row], guesses[row], labels, scored)
+            member.outliers += int(np.count_nonzero(outliers[row]))
         self._scores = self._scores.with_classes(batch.classes)
-        judge(self._scores, guesses, batch.labels)
+        judge(self._scores, guesses, labels)
 
-        for member, answer in zip(self.members, answers, strict=True):
-            answer.outlier_score[is_repeat] = 0  # they were judged when they came
-            member.outliers += int(np.count_nonzero(answer.outlier))
         drifts = self._monitor.process(batch, guesses, is_repeat)
         for drift in drifts:
             if drift.model == NONE:
                 self.input_drifts += 1
             else:
-                self.members[drift.model].drifts += 1
-        return Verdict(answers[0], guesses, drifts)
+                members[drift.model].drifts += 1
+        label, granule, _, outlier_score = answers[0]
+        return Verdict(label, granule, confidences[0], outliers[0], outlier_score, guesses, drifts)
 
     def document(self) -> dict[str, Any]:
         models = [
@@ -121,7 +122,8 @@ class Panel:
     def state(self) -> Arrays:
         arrays = flatten("scores", self._scores) | nest("baselines", self._baselines.state())
         for position, member in enumerate(self.members):
-            arrays |= nest(f"model{position}", member.model.state())
+            own = member.model.state() | flatten("calibration", member.calibration)
+            arrays |= nest(f"model{position}", own)
         return arrays | nest("drift", self._monitor.state())
 
     @classmethod
@@ -132,10 +134,9 @@ class Panel:
         panel._scores = unflatten("scores", panel._scores, arrays)
         panel._baselines.restore(nested("baselines", arrays))
         panel._monitor.restore(nested("drift", arrays))
-        for position, member in enumerate(panel.members):
-            member.outliers, member.drifts = (
-                stored[position]["outliers"],
-                stored[position]["drifts"],
-            )
-            member.model.restore(nested(f"model{position}", arrays))
+        for position, (member, counts) in enumerate(zip(panel.members, stored, strict=True)):
+            own = nested(f"model{position}", arrays)
+            member.model.restore(own)
+            member.calibration = unflatten("calibration", member.calibration, own)
+            member.outliers, member.drifts = counts["outliers"], counts["drifts"]
         return panel

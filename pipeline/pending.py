@@ -4,8 +4,8 @@ import numpy as np
 
 from models.arrays import Batch
 from pipeline.events import EventId
+from pipeline.joins import Joins
 from pipeline.layout import Layout, Row
-from pipeline.panel import Joins
 from pipeline.records import InputRecord
 
 

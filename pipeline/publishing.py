@@ -46,9 +46,9 @@ class Prediction(msgspec.Struct, gc=False):
 
 def predictions(names: Names, pending: Pending, verdict: Verdict) -> Iterable[KeyAndValue]:
     """Built column by column, so that no Python code runs for each event."""
-    answers, records = verdict.published, pending.records
+    records = pending.records
     classes = [*names.classes, None]  # NONE is -1
-    granules = answers.granule.tolist()
+    granules = verdict.granule.tolist()
     rows = map(
         Prediction,
         repeat(names.stream),
@@ -56,11 +56,11 @@ def predictions(names: Names, pending: Pending, verdict: Verdict) -> Iterable[Ke
         repeat(names.partition),
         map(attrgetter("offset"), records),
         repeat(names.models[0]),
-        map(classes.__getitem__, answers.label.tolist()),
-        answers.confidence.round(DECIMALS).tolist(),
+        map(classes.__getitem__, verdict.label.tolist()),
+        verdict.confidence.round(DECIMALS).tolist(),
         map({NONE: None}.get, granules, granules),
-        answers.outlier.tolist(),
-        answers.outlier_score.round(DECIMALS).tolist(),
+        verdict.outlier.tolist(),
+        verdict.outlier_score.round(DECIMALS).tolist(),
     )
     encoded = zip(map(attrgetter("key"), records), map(ENCODER.encode, rows), strict=True)
     if late_labels := pending.joins.labelled:
@@ -89,8 +89,8 @@ def alerts(names: Names, pending: Pending, verdict: Verdict, trace: Trace) -> It
 def _alerts(
     names: Names, pending: Pending, verdict: Verdict
 ) -> Iterator[tuple[int, str, dict[str, Any]]]:
-    for row in verdict.published.outlier.nonzero()[0].tolist():
-        score = float(verdict.published.outlier_score[row].round(DECIMALS))
+    for row in verdict.outlier.nonzero()[0].tolist():
+        score = float(verdict.outlier_score[row].round(DECIMALS))
         yield row, "outlier", {"model": names.models[0], "outlier_score": score}
     for row, label in pending.new_classes.items():
         yield row, "new_class", {"class": label}

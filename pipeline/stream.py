@@ -100,7 +100,7 @@ class Stream:
     def line_up(self, specs: list[ModelSpec]) -> None:
         """Reorder, add and drop models. Those that stay keep all that they have learned."""
         sources = self.panel.line_up(specs, for_models(dict(enumerate(self.space.columns))))
-        self.waiting.rearrange_guesses(sources)
+        self.waiting.rearrange(sources)
         self.measure()
 
     def measure(self) -> None:

@@ -1,29 +1,29 @@
 """Where events wait for late labels, and labels for their events."""
 
 from collections import Counter, OrderedDict
-from collections.abc import Iterable
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Sequence
 from typing import Any
 
-import orjson
+import msgspec
 
 from models.arrays import ABSENT
-from pipeline.settings import Budgets
+from pipeline.settings import BASELINES, Budgets
 
 # Waiting events are stored in pages, so that a checkpoint writes only those that changed.
 PAGE_EVENTS = 512
-ENTRY_BYTES = 400  # what an entry takes in memory, beyond its id and features
+ENTRY_BYTES = 500  # what an entry takes in memory, beyond its id and features
 EARLY_LABEL_PATIENCE = 1_000  # events that a label waits for its own; also the most that wait
 REMEMBERED_IDS = 1_000  # of labelled events, to tell a duplicate label from an orphan
 
 
-@dataclass(slots=True)
-class Waiting:
+class Waiting(msgspec.Struct, array_like=True, gc=False):
     id: str
     number: int  # of the event in its stream
     features: str  # as JSON, since columns may change before the label comes
     sent_at: int  # in milliseconds
-    guesses: list[int] = field(default_factory=list)  # each predictor's, as made at the time
+    # As made at the time: each predictor's guess, and each model's probability if it has one.
+    guesses: Sequence[int] = ()
+    probabilities: Sequence[float | None] = ()
 
     @property
     def size(self) -> int:
@@ -97,9 +97,13 @@ class WaitingRoom:
         """Those that exist, or did at the last call of `take_changed_pages`."""
         return sorted(self._changed_pages.union(self._pages))
 
-    def rearrange_guesses(self, sources: list[int | None]) -> None:
+    def rearrange(self, sources: list[int | None]) -> None:
+        """`sources` says where each predictor was before, if anywhere."""
+        models = sources[: -len(BASELINES)]
         for waiting in self._events.values():
-            waiting.guesses = [ABSENT if row is None else waiting.guesses[row] for row in sources]
+            guesses, probabilities = waiting.guesses, waiting.probabilities
+            waiting.guesses = [ABSENT if row is None else guesses[row] for row in sources]
+            waiting.probabilities = [None if row is None else probabilities[row] for row in models]
         self._changed_pages.update(self._pages)
 
     def take_changed_pages(self) -> dict[int, bytes | None]:
@@ -112,17 +116,13 @@ class WaitingRoom:
         self._labelled = OrderedDict.fromkeys(document["labelled"])
         self.outcomes = Counter(document["outcomes"])
         self.delay_ms = document["delay_ms"]
-        events = [Waiting(*fields) for page in pages for fields in orjson.loads(page)]
+        events = [w for page in pages for w in msgspec.json.decode(page, type=list[Waiting])]
         for waiting in sorted(events, key=lambda waiting: waiting.number):
             self._add(waiting)
 
     def _page_bytes(self, number: int) -> bytes | None:
-        page = self._pages.get(number, {}).values()
-        return (
-            orjson.dumps([(w.id, w.number, w.features, w.sent_at, w.guesses) for w in page])
-            if page
-            else None
-        )
+        page = self._pages.get(number)
+        return msgspec.json.encode(list(page.values())) if page else None
 
     def _add(self, waiting: Waiting) -> None:
         self._events[waiting.id] = waiting

@@ -6,11 +6,13 @@ import pytest
 from hypothesis import settings
 
 from benchmarks.processes import local_kafka
+from models import kernel
 from tests.support.deployment import Deployment
 from tests.support.tools import require
 
 settings.register_profile("granulo", derandomize=True, deadline=None, database=None)
 settings.load_profile("granulo")
+kernel.check_entry_types = True
 
 NAMED_BROKER = os.environ.get("TEST_KAFKA_BROKER")
 

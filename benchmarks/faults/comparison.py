@@ -57,7 +57,7 @@ def _snapshots(streams: Iterable[Stream]) -> dict[tuple[int, str], dict[str, byt
     snapshots = {}
     for stream in streams:
         # Leaving the guesses as they are marks every page as changed, so that all are compared.
-        stream.waiting.rearrange_guesses(list(range(len(stream.panel.predictors))))
+        stream.waiting.rearrange(list(range(len(stream.panel.predictors))))
         parts = {part: content for part, content in changed_parts(stream).items() if content}
         snapshots[stream.partition, stream.name] = parts
     return snapshots

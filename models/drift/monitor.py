@@ -9,7 +9,7 @@ from models.arrays import ABSENT, NONE, Batch, Columns, Flags, Floats, Ints
 from models.drift.class_means import ClassMeans, observe_class
 from models.drift.errors import ErrorWatch, has_alarm, observe_error
 from models.drift.inputs import BLOCK_EVENTS, STATISTICS, InputWatch, close_block, observe_values
-from models.kernel import as_record, kernel
+from models.kernel import as_record, entry
 from models.state import Arrays, flatten, padded, rearranged, unflatten
 
 REPORTED_MOVES = 3
@@ -134,7 +134,7 @@ def _largest(sizes: Floats, above: float) -> list[tuple[int, int]]:
     return [(row, int(sizes[row].argmax())) for row in rows if peaks[row] > above]
 
 
-@kernel
+@entry
 def _until_alarm(
     watches: Watches, batch: Batch, guesses: Ints, is_repeat: Flags, start: int
 ) -> int:

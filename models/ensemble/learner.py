@@ -3,7 +3,6 @@
 import numpy as np
 
 from models.arrays import Columns, Decisions, Floats, Ints, Rule
-from models.ensemble.calibration import Calibration
 from models.ensemble.classes import Classes
 from models.ensemble.combiner import Combiner
 from models.ensemble.drift import ErrorWatch
@@ -33,11 +32,12 @@ class Ensemble:
         self._relevance: Floats = np.empty(0)
         self._classes = Classes.empty()
         self._combiner = Combiner.untrained()
-        self._calibration = Calibration.untrained()
         self._progress = as_record(Progress())
         self._watch = as_record(ErrorWatch())
         self._guard = as_record(Guard())
         self._settings = as_record(settings)
+        self._work_size = 0, 0, 0
+        self._work = Work.blank(*self._work_size)
 
     def open_columns(self, columns: Columns) -> None:
         width = int(columns.indices.max()) + 1
@@ -61,15 +61,16 @@ class Ensemble:
             self._relevance,
             self._classes,
             self._combiner,
-            self._calibration,
             self._progress,
             self._watch,
             self._guard,
             self._settings,
         )
-        work = Work.blank(len(self._relevance), store.slots, len(self._classes.events))
+        size = len(self._relevance), store.slots, len(self._classes.events)
+        if size != self._work_size:
+            self._work, self._work_size = Work.blank(*size), size
         decisions = Decisions.blank(len(batch.labels))
-        predict_and_learn(parts, work, batch, decisions)
+        predict_and_learn(parts, self._work, batch, decisions)
         return decisions
 
     def rules(self) -> list[Rule]:
@@ -89,7 +90,7 @@ class Ensemble:
 
     def most_bytes(self, columns: int, classes: int) -> int:
         per_column = len(self._frame) + 1 + 4 * classes
-        fixed = sum(array.nbytes for array in (*self._combiner, *self._calibration))
+        fixed = sum(array.nbytes for array in self._combiner)
         return self._store.most_bytes(columns) + 8 * (columns * per_column + 3 * classes) + fixed
 
     def state(self) -> Arrays:
@@ -100,7 +101,6 @@ class Ensemble:
             # There may be room for more classes, depending on how events were batched.
             | flatten("classes", self._classes.first(self._progress.classes))
             | flatten("combiner", self._combiner)
-            | flatten("calibration", self._calibration)
             | flatten("progress", self._progress)
             | flatten("watch", self._watch)
             | flatten("guard", self._guard)
@@ -113,7 +113,6 @@ class Ensemble:
         self._frame = unflatten("frame", self._frame, arrays)
         self._classes = unflatten("classes", self._classes, arrays)
         self._combiner = unflatten("combiner", self._combiner, arrays)
-        self._calibration = unflatten("calibration", self._calibration, arrays)
         self._progress = unflatten("progress", self._progress, arrays)
         self._watch = unflatten("watch", self._watch, arrays)
         self._guard = unflatten("guard", self._guard, arrays)

@@ -7,7 +7,6 @@ import numpy as np
 
 from models.arithmetic import first_most
 from models.arrays import NONE, UNLABELLED, WITHHELD, Decisions, Floats
-from models.ensemble.calibration import Calibration, calibrate, confidence
 from models.ensemble.classes import CENTRE, Classes, forget_regressions, learn_class, vote_by_class
 from models.ensemble.combiner import GRANULE_VOTES, VOTES, Combiner, combine, learn_weights
 from models.ensemble.drift import ErrorWatch, error_jumped
@@ -18,7 +17,7 @@ from models.ensemble.members import absorb, nudge, weaken_rivals
 from models.ensemble.neighbours import Neighbours, deciding, measure, search, vote
 from models.ensemble.relevance import learn_relevance
 from models.ensemble.settings import EnsembleSettings
-from models.kernel import inlined, kernel
+from models.kernel import entry, inlined
 from models.lookout import ScaledBatch, sample_at
 
 SURE_ENOUGH = 0.7  # the probability at which an unlabelled event may nudge granules
@@ -37,7 +36,6 @@ class Parts(NamedTuple):
     relevance: Floats
     classes: Classes
     combiner: Combiner
-    calibration: Calibration
     progress: Progress
     watch: ErrorWatch
     guard: Guard
@@ -58,9 +56,9 @@ class Work(NamedTuple):
         return cls(Point.blank(columns), found, np.zeros((VOTES, classes)), np.zeros(classes))
 
 
-@kernel
+@entry
 def predict_and_learn(parts: Parts, work: Work, batch: ScaledBatch, decisions: Decisions) -> None:
-    members, frame, point, guard = parts.members, parts.frame, work.point, parts.guard
+    members, frame, point = parts.members, parts.frame, work.point
     for row in range(len(batch.labels)):
         sample = sample_at(batch, row)
         standardise(frame, sample, point)
@@ -69,8 +67,7 @@ def predict_and_learn(parts: Parts, work: Work, batch: ScaledBatch, decisions: D
         if predicted != NONE:
             decisions.label[row] = predicted
             decisions.granule[row] = deciding(members.granules, work.found, predicted)
-            probability = work.probability[predicted]
-            decisions.confidence[row] = confidence(parts.calibration, probability, guard.labels)
+            decisions.confidence[row] = work.probability[predicted]
         label = sample.label
         if label == WITHHELD or (label == UNLABELLED and not parts.settings.self_label):
             continue
@@ -124,8 +121,6 @@ def _learn_from_outcome(parts: Parts, work: Work, predicted: int, label: int) ->
     """What only a real label can teach: which votes, columns and granules to trust."""
     granules, known = parts.members.granules, parts.progress.classes
     note_label(parts.guard, known == 0 or _nearest_centre(parts, work) != label, predicted != label)
-    if predicted != NONE:
-        calibrate(parts.calibration, work.probability[predicted], predicted == label)
     if parts.classes.events[label]:
         learn_weights(parts.combiner, work.votes, known, work.probability, label)
     for member in range(COARSE, MEMBERS):

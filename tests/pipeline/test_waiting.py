@@ -55,7 +55,7 @@ def test_a_label_long_before_its_event_is_an_orphan():
 
 def test_past_a_budget_the_oldest_event_expires_unlearned():
     events = two_classes(10)
-    for budgets in ({"waiting_events": 4}, {"waiting_bytes": 2000}):
+    for budgets in ({"waiting_events": 4}, {"waiting_bytes": 2400}):
         driver = Driver(budgets=budgets).send(*map(question, events), *map(answer, events))
         assert driver.stream.waiting.outcomes == {"expired": 6, "joined": 4}
         assert driver.score.scored == 4

@@ -1,14 +1,14 @@
-"""From the combiner's probability to how often such predictions are in fact right.
+"""From a learner's probability to how often such predictions are in fact right.
 
-A softmax has one shape, and noisy labels give another: no prediction is then ever near certain.
-So a correction is learned at evenly spaced probabilities, with straight lines between them.
+Noisy or late labels make a learner too sure of itself. So a correction is learned at evenly spaced
+probabilities, with straight lines between them.
 """
 
 from typing import NamedTuple
 
 import numpy as np
 
-from models.arrays import Floats
+from models.arrays import ABSENT, Floats, Ints
 from models.kernel import kernel
 
 STRETCHES = 10
@@ -26,13 +26,25 @@ class Calibration(NamedTuple):
 
 
 @kernel
-def confidence(calibration: Calibration, probability: float, labels: int) -> float:
-    doubt = 1 / (labels + 2)  # the rule of succession: no number of labels makes anything certain
-    return min(max(_corrected(calibration, probability), doubt), 1 - doubt)
+def calibrate(
+    calibration: Calibration, probabilities: Floats, guesses: Ints, labels: Ints, scored: int
+) -> None:
+    """Turn each probability into a confidence, in place, and then learn from its label.
+
+    `scored` counts the labels before these.
+    """
+    for row, probability in enumerate(probabilities):
+        is_scored = labels[row] >= 0 and guesses[row] != ABSENT
+        if not np.isnan(probability):
+            doubt = 1 / (scored + 2)  # the rule of succession: nothing is ever certain
+            probabilities[row] = min(max(_corrected(calibration, probability), doubt), 1 - doubt)
+            if is_scored:
+                _learn(calibration, probability, guesses[row] == labels[row])
+        scored += is_scored
 
 
 @kernel
-def calibrate(calibration: Calibration, probability: float, right: bool) -> None:
+def _learn(calibration: Calibration, probability: float, right: bool) -> None:
     error = right - _corrected(calibration, probability)
     below, along = _place(probability)
     for point, share in ((below, 1 - along), (below + 1, along)):
