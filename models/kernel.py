@@ -73,8 +73,20 @@ def entry(function: Function) -> Function:
     return cast(Function, call)
 
 
+class Record(np.void):  # type: ignore[misc]
+    """Like `np.record`, whose every attribute costs microseconds, even those that numba reads."""
+
+    def __getattr__(self, name: str) -> Any:
+        if name not in (self.dtype.names or ()):
+            raise AttributeError(name)
+        return self[name]
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        self[name] = value
+
+
 def as_record(fields: Fields) -> Fields:
-    """Copy an object's scalar attributes into a numpy record, which a kernel can read and set."""
+    """Copy an object's scalar attributes into a record, which a kernel can read and set."""
     values = vars(fields)
     layout = np.dtype([(name, np.asarray(v).dtype) for name, v in values.items()], align=True)
-    return cast(Fields, np.array([tuple(values.values())], layout).view(np.recarray)[0])
+    return cast(Fields, np.array([tuple(values.values())], (Record, layout))[0])

@@ -11,7 +11,7 @@ Part = TypeVar("Part")
 
 def flatten(prefix: str, part: Any) -> Arrays:
     """Name the arrays of a named tuple, or the scalars of a record."""
-    if isinstance(part, np.record):
+    if isinstance(part, np.void):
         names, part = part.dtype.names or (), map(np.asarray, part.item())
     else:
         names = part._fields
@@ -27,7 +27,7 @@ def unflatten(prefix: str, like: Part, arrays: Arrays) -> Part:
         if stored.dtype != expected.dtype or stored.ndim != expected.ndim:
             raise ValueError(f"{name} is not a {expected.ndim}-d array of {expected.dtype}")
         values.append(stored.copy())
-    if isinstance(like, np.record):
+    if isinstance(like, np.void):
         return cast(Part, np.array([tuple(values)], like.dtype)[0])
     return type(like)(*values)
 

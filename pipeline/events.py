@@ -5,8 +5,9 @@ import math
 import re
 import unicodedata
 from functools import cache
-from typing import Any, NamedTuple
+from typing import Any
 
+import msgspec
 import orjson
 
 from pipeline.errors import Cause, RefusedError, over_limit, quoted
@@ -19,7 +20,7 @@ Features = dict[str, Any]
 WHOLE_NUMBER = re.compile(r"(-?[0-9]+)\.0+")
 
 
-class Event(NamedTuple):
+class Event(msgspec.Struct, gc=False):
     id: EventId | None
     features: Features | None  # None in a late label; the values are not checked yet
     label: str | None

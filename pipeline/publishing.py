@@ -1,7 +1,7 @@
 """From a batch's results to prediction and alert records."""
 
 from collections.abc import Iterable, Iterator
-from itertools import repeat
+from itertools import compress, repeat
 from operator import attrgetter, itemgetter
 from typing import Any, NamedTuple
 
@@ -49,7 +49,7 @@ def predictions(names: Names, pending: Pending, verdict: Verdict) -> Iterable[Ke
     records = pending.records
     classes = [*names.classes, None]  # NONE is -1
     granules = verdict.granule.tolist()
-    rows = map(
+    rows: Iterable[Prediction] = map(
         Prediction,
         repeat(names.stream),
         pending.ids,
@@ -62,10 +62,11 @@ def predictions(names: Names, pending: Pending, verdict: Verdict) -> Iterable[Ke
         verdict.outlier.tolist(),
         verdict.outlier_score.round(DECIMALS).tolist(),
     )
-    encoded = zip(map(attrgetter("key"), records), map(ENCODER.encode, rows), strict=True)
+    keys: Iterable[bytes | None] = map(attrgetter("key"), records)
     if late_labels := pending.joins.labelled:
-        return (record for row, record in enumerate(encoded) if row not in late_labels)
-    return encoded
+        is_event = [row not in late_labels for row in range(len(records))]
+        keys, rows = compress(keys, is_event), compress(rows, is_event)
+    return zip(keys, map(ENCODER.encode, rows), strict=True)
 
 
 def alerts(names: Names, pending: Pending, verdict: Verdict, trace: Trace) -> Iterator[KeyAndValue]:
