@@ -17,7 +17,7 @@ from pipeline.errors import PipelineError
 from pipeline.records import DEAD_LETTER_VALUE_BYTES
 from pipeline.security import Security
 from pipeline.warm_up import warm_up
-from pipeline.worker.faust_internals import BatchingApp, Fetch, bound_fetches, consumer_thread
+from pipeline.worker.faust_internals import BatchingApp, Fetch, consumer_thread, tune_fetches
 from pipeline.worker.http import serve_metrics
 from pipeline.worker.owner import Owner
 from pipeline.worker.settings import WorkerSettings
@@ -41,7 +41,8 @@ def run_worker(settings: WorkerSettings) -> None:
         topics = prepare_topics(settings)
         watchdog.show({})
         warm_up(settings)  # compiling after joining would hold the group's partitions idle
-        bound_fetches(kept_bytes=max(settings.limits.record_bytes, DEAD_LETTER_VALUE_BYTES))
+        kept_bytes = max(settings.limits.record_bytes, DEAD_LETTER_VALUE_BYTES)
+        tune_fetches(settings.topic_names.events, kept_bytes)
         with TopicWatch(settings, topics) as watch:
             asyncio.run(_serve(settings, topics, watch, watchdog))
 

@@ -18,6 +18,7 @@ from faust.transport.drivers import aiokafka as driver
 from faust.types import TP, TableT
 from mode.threads import WorkerThread
 
+from pipeline.records import InputRecord
 from pipeline.worker.batches import WHOLE_BATCH_BYTES, Batches
 
 FETCH_RECORDS = 10_000  # as a dead letter, even an empty record takes memory
@@ -30,11 +31,11 @@ class Fetch(NamedTuple):
 
     partition: int
     serial: int  # one more than that of the fetch before, unless there was a seek in between
-    records: list[ConsumerRecord]
+    records: list[InputRecord]
 
 
 class _FetchResult(fetcher.FetchResult):  # type: ignore[misc]
-    def getall(self, max_records: int | None = None) -> list[ConsumerRecord]:
+    def getall(self, max_records: int | None = None) -> list[Any]:
         """Stop early if the records inflate far. The rest come with the next calls."""
         if not self.check_assignment(self._topic_partition) or not self.has_more():
             return []
@@ -51,9 +52,15 @@ class _FetchResult(fetcher.FetchResult):  # type: ignore[misc]
         return records
 
 
-def bound_fetches(kept_bytes: int) -> None:
-    """Make every consumer in this process read its batches in bounded memory."""
+def tune_fetches(input_topic: str, kept_bytes: int) -> None:
+    """Make every consumer in this process read in bounded memory, and its input without copying."""
+
+    class PartitionRecords(fetcher.PartitionRecords):  # type: ignore[misc]
+        def _consumer_record(self, tp: TopicPartition, record: Any) -> Any:
+            return record if tp.topic == input_topic else super()._consumer_record(tp, record)
+
     fetcher.MemoryRecords = partial(Batches, kept_bytes=kept_bytes)
+    fetcher.PartitionRecords = PartitionRecords
     fetcher.FetchResult = _FetchResult
 
 
@@ -139,7 +146,7 @@ class ConsumerThread(driver.AIOKafkaConsumerThread):
             for tp, records in fetched.items()
         }
 
-    def _bundle(self, tp: TP, records: list[ConsumerRecord]) -> ConsumerRecord:
+    def _bundle(self, tp: TP, records: list[InputRecord]) -> ConsumerRecord:
         self.serials[tp.partition] += 1
         fetch = Fetch(tp.partition, self.serials[tp.partition], records)
         # The serial stands in for the offset, since Faust drops a message whose offset falls.

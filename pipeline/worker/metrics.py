@@ -5,7 +5,6 @@ from collections import Counter as Tally
 from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
-from aiokafka import ConsumerRecord
 from prometheus_client import (
     CollectorRegistry,
     Counter,
@@ -17,6 +16,7 @@ from prometheus_client.core import GaugeMetricFamily, HistogramMetricFamily, Met
 from prometheus_client.registry import Collector
 
 from pipeline.errors import Cause
+from pipeline.records import InputRecord
 from pipeline.stream_metrics import StreamMetrics
 from pipeline.worker.faust_internals import Fetch
 from pipeline.worker.input_log import InputLog
@@ -32,7 +32,7 @@ class Latency:
         self._counts = np.zeros(len(LATENCY_BUCKETS) + 1, np.int64)
         self._sum = 0.0
 
-    def observe(self, records: Sequence[ConsumerRecord]) -> None:
+    def observe(self, records: Sequence[InputRecord]) -> None:
         sent_at = np.array([record.timestamp for record in records], np.float64) / 1000
         seconds = np.maximum(time.time() - sent_at[sent_at > 0], 0)
         buckets = np.searchsorted(LATENCY_BUCKETS, seconds)

@@ -1,6 +1,7 @@
 """Publishing in batches, with every acknowledgement checked."""
 
 import asyncio
+import time
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
@@ -50,12 +51,12 @@ class Outbox:
 
 
 def as_batches(producer: Any, entries: Entries) -> Iterator[Any]:
-    batch = producer.create_batch()
+    batch, now = producer.create_batch(), int(time.time() * 1000)
     for key, value in entries:
-        if batch.append(key=key, value=value, timestamp=None) is None:
+        if batch.append(key=key, value=value, timestamp=now) is None:
             yield batch
             batch = producer.create_batch()
-            batch.append(key=key, value=value, timestamp=None)  # an empty batch takes any record
+            batch.append(key=key, value=value, timestamp=now)  # an empty batch takes any record
     if batch.record_count():
         yield batch
 
