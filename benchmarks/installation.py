@@ -3,15 +3,14 @@
 import secrets
 import subprocess
 import sys
-import urllib.request
-from contextlib import ExitStack, closing, suppress
+from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import NamedTuple
 
 from kafka import KafkaConsumer, TopicPartition
 
-from benchmarks.contest import ENVIRONMENT
-from benchmarks.processes import free_port, running
+from benchmarks import scraping
+from benchmarks.processes import ENVIRONMENT, free_port, running
 from granulo.settings import load_settings
 from pipeline.cluster import prepare_topics
 
@@ -22,13 +21,8 @@ class RunningWorker(NamedTuple):
     log: Path
 
     def total(self, metric: str) -> float:
-        """Over all its series; 0 while the worker starts."""
         self.check()
-        url, lines = f"http://127.0.0.1:{self.port}/metrics", []
-        with suppress(OSError), urllib.request.urlopen(url) as response:
-            lines = response.read().decode().splitlines()
-        own = (line for line in lines if line.startswith((f"{metric} ", f"{metric}{{")))
-        return sum(float(line.rpartition(" ")[2]) for line in own)
+        return scraping.total(self.port, metric)
 
     def memory(self, field: str) -> int:
         """In bytes, from Linux: VmRSS is resident now, and VmHWM is the most that ever was."""

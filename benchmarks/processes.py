@@ -1,5 +1,6 @@
 """Starting the programs that benchmarks and tests run against, all on loopback."""
 
+import os
 import socket
 import subprocess
 import time
@@ -8,6 +9,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, TypeVar
 
+ENVIRONMENT = os.environ | {"PYTHONPATH": str(Path(__file__).parents[1])}
 LOCAL_KAFKA = Path(__file__).parents[1] / "scripts" / "local-kafka"
 KAFKA_START_SECONDS = 400  # the first start downloads it
 

@@ -8,7 +8,7 @@ import click
 
 from benchmarks.backlog import event_values
 from benchmarks.processes import local_kafka
-from benchmarks.speed import commands, latency, models_alone, workers
+from benchmarks.speed import commands, latency, models_alone, shapes, workers
 from benchmarks.tables import files_in
 
 ON_KAFKA = {
@@ -18,7 +18,7 @@ ON_KAFKA = {
     "latency": latency.measure,
     "produce": commands.producing,
 }
-PARTS = ["models", "start", *ON_KAFKA]
+PARTS = ["models", "shapes", "start", *ON_KAFKA]
 
 
 def _hardware() -> str:
@@ -38,9 +38,11 @@ def main(paths: list[Path], parts: list[str], repeats: int) -> None:
     print(_hardware())
     if "models" in parts:
         models_alone.measure(files, repeats)
+    values = event_values(str(next(iter(files.values()))))
+    if "shapes" in parts:
+        shapes.measure(values, repeats)
     if "start" in parts:
         commands.starting(repeats)
-    values = event_values(str(next(iter(files.values()))))
     for part in [part for part in parts if part in ON_KAFKA]:
         with tempfile.TemporaryDirectory() as folder, local_kafka(Path(folder)) as broker:
             ON_KAFKA[part](broker, Path(folder), values, repeats)

@@ -1,7 +1,6 @@
 """How quickly commands start, and how fast `produce` sends."""
 
 import os
-import resource
 import subprocess
 import sys
 import tempfile
@@ -20,15 +19,18 @@ SMALL_BACKTEST = ("backtest", "synthetic:sea", "--limit", "100")
 PRODUCED_EVENTS = 300_000
 
 
+def _children_cpu() -> float:
+    times = os.times()
+    return times.children_user + times.children_system
+
+
 def _run(*arguments: str, **variables: str) -> tuple[float, float]:
     """The seconds that it took, and its CPU seconds."""
-    start, cpu_before = time.monotonic(), sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
+    start, cpu_before = time.monotonic(), _children_cpu()
     subprocess.run(
         [*GRANULO, *arguments], env=os.environ | variables, check=True, capture_output=True
     )
-    return time.monotonic() - start, sum(
-        resource.getrusage(resource.RUSAGE_CHILDREN)[:2]
-    ) - cpu_before
+    return time.monotonic() - start, _children_cpu() - cpu_before
 
 
 def starting(repeats: int) -> None:
@@ -45,15 +47,7 @@ def starting(repeats: int) -> None:
 def producing(broker: str, folder: Path, values: list[bytes], repeats: int) -> None:
     file = folder / "events.jsonl"
     file.write_bytes(b"\n".join(values))
-    arguments = (
-        "produce",
-        str(file),
-        "--loop",
-        "--limit",
-        str(PRODUCED_EVENTS),
-        "--broker",
-        broker,
-    )
+    arguments = "produce", str(file), "--loop", f"--limit={PRODUCED_EVENTS}", f"--broker={broker}"
     cpu_seconds = median(_run(*arguments)[1] for _ in range(repeats))
     print_header("Sending", "Events per CPU-second")
     print_row("`granulo produce`, from JSON Lines", f"{PRODUCED_EVENTS / cpu_seconds:,.0f}")

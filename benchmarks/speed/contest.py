@@ -1,28 +1,36 @@
 """Timing programs that read one topic and write another."""
 
-import os
 import secrets
 import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager
+from operator import sub
 from pathlib import Path
 from typing import NamedTuple
 
 import psutil
 from kafka import KafkaAdminClient, KafkaConsumer, TopicPartition
 
-from benchmarks.processes import free_port, running, wait_for
+from benchmarks.processes import ENVIRONMENT, free_port, running, wait_for
+from benchmarks.scraping import total
 
-ENVIRONMENT = os.environ | {"PYTHONPATH": str(Path(__file__).parents[1])}
+CHECKPOINTS = 10  # by each worker, while it is timed
+PEER_SECONDS = 10
+SCRAPE_SECONDS = 5  # as in the Prometheus configuration that comes with Granulo
+LOOK_SECONDS = 0.25
 
-Command = Callable[[str, str, str], list[str]]  # from the broker, the input and the output
+
+class Contender(NamedTuple):
+    arguments: Callable[[str, str, str], list[str]]  # from the broker, the input and the output
+    is_granulo: bool
 
 
 class Timing(NamedTuple):
     events: int
     seconds: float
     cpu_seconds: float
+    checkpoints: int  # by the worker that made fewest
     peak_bytes: int
 
     @property
@@ -33,6 +41,7 @@ class Timing(NamedTuple):
 class Run(NamedTuple):
     sink: str
     processes: list[psutil.Process]
+    ports: list[int]  # for metrics; a peer has none
     log: Path
 
     def is_alive(self) -> bool:
@@ -44,17 +53,23 @@ class Run(NamedTuple):
     def cpu(self) -> float:
         return sum(sum(process.cpu_times()[:2]) for process in self.processes)
 
+    def memory(self) -> int:
+        return sum(process.memory_info().rss for process in self.processes)
 
-def worker(*flags: str) -> Command:
-    return lambda broker, source, sink: [
-        *(sys.executable, "-m", "granulo", "worker", "--broker", broker, "--prefix", sink),
-        *("--set", f"topics.events={source}", "--set", f"topics.predictions={sink}"),
-        *("--metrics-port", str(free_port()), *flags),
-    ]
+    def checkpoints(self) -> list[float]:
+        return [total(port, "granulo_checkpoints_total") for port in self.ports]
 
 
-def peer(module: str) -> Command:
-    return lambda *arguments: [sys.executable, "-m", f"benchmarks.peers.{module}", *arguments]
+def worker(*flags: str) -> Contender:
+    def arguments(broker: str, source: str, sink: str) -> list[str]:
+        topics = "--set", f"topics.events={source}", "--set", f"topics.predictions={sink}"
+        return ["granulo", "worker", "--broker", broker, "--prefix", sink, *topics, *flags]
+
+    return Contender(arguments, is_granulo=True)
+
+
+def peer(module: str) -> Contender:
+    return Contender(lambda *given: [f"benchmarks.peers.{module}", *given], is_granulo=False)
 
 
 class Contest:
@@ -76,36 +91,42 @@ class Contest:
         return sum(self._consumer.end_offsets(partitions).values())
 
     @contextmanager
-    def started(self, command: Command, outputs: int = 1, copies: int = 1) -> Iterator[Run]:
+    def started(self, contender: Contender, outputs: int = 1, copies: int = 1) -> Iterator[Run]:
         """Yields once that many outputs are out."""
         sink = self.new_topic()
-        log = self._folder / f"{sink}.log"
+        run = Run(sink, [], [], self._folder / f"{sink}.log")
         with ExitStack() as stack:
             stack.callback(self._delete, sink)
-            launches = (
-                running(
-                    command(self.broker, self.source, sink), log, cwd=self._folder, env=ENVIRONMENT
-                )
-                for _ in range(copies)
-            )
-            run = Run(
-                sink, [psutil.Process(stack.enter_context(each).pid) for each in launches], log
-            )
+            for _ in range(copies):
+                command = [
+                    sys.executable,
+                    "-m",
+                    *contender.arguments(self.broker, self.source, sink),
+                ]
+                if contender.is_granulo:
+                    run.ports.append(free_port())
+                    command += ["--metrics-port", str(run.ports[-1])]
+                launch = running(command, run.log, cwd=self._folder, env=ENVIRONMENT)
+                run.processes.append(psutil.Process(stack.enter_context(launch).pid))
             wait_for(lambda: run.is_alive() and self.size(sink) >= outputs, "outputs", seconds=600)
             yield run
 
-    def time(self, command: Command, seconds: float, warm_up: int = 1, copies: int = 1) -> Timing:
-        """From when `warm_up` outputs are out, for `seconds` or until the backlog runs low."""
-        most = 0.97 * self.size(self.source)
-        with self.started(command, warm_up, copies) as run:
-            first, began, cpu_before, peak = self.size(run.sink), time.monotonic(), run.cpu(), 0
-            while (
-                run.is_alive() and time.monotonic() - began < seconds and self.size(run.sink) < most
+    def time(self, contender: Contender, warm_up: int = 1, copies: int = 1) -> Timing:
+        """From when `warm_up` outputs are out. A worker's metrics are scraped meanwhile."""
+        with self.started(contender, warm_up, copies) as run:
+            before, checkpoints, peak = run.checkpoints(), 0, 0
+            first, began, cpu_before = self.size(run.sink), time.monotonic(), run.cpu()
+            while run.is_alive() and (
+                checkpoints < CHECKPOINTS if run.ports else time.monotonic() - began < PEER_SECONDS
             ):
-                peak = max(peak, sum(process.memory_info().rss for process in run.processes))
-                time.sleep(0.25)
-            events = self.size(run.sink) - first
-            return Timing(events, time.monotonic() - began, run.cpu() - cpu_before, peak)
+                for _ in range(round(SCRAPE_SECONDS / LOOK_SECONDS)):
+                    time.sleep(LOOK_SECONDS)
+                    peak = max(peak, run.memory())
+                checkpoints = int(min(map(sub, run.checkpoints(), before), default=0))
+                if (last := self.size(run.sink)) >= self.size(self.source):
+                    raise RuntimeError("the backlog is too short for this machine")
+            seconds = time.monotonic() - began
+            return Timing(last - first, seconds, run.cpu() - cpu_before, checkpoints, peak)
 
     def _delete(self, topic: str) -> None:
         with closing(KafkaAdminClient(bootstrap_servers=self.broker)) as admin:

@@ -9,12 +9,13 @@ import numpy as np
 from aiokafka import AIOKafkaConsumer, AIOKafkaProducer
 
 from benchmarks.backlog import fill
-from benchmarks.contest import Contest, worker
-from benchmarks.speed.workers import WORKER_SECONDS
+from benchmarks.speed.contest import CHECKPOINTS, Contest, worker
 from benchmarks.tables import print_header, print_row
+from pipeline.worker.settings import WorkerSettings
 
 RATE = 5_000
 SETTLING_SECONDS = 5  # left out, while the broker's JIT warms up
+WORKER_SECONDS = (CHECKPOINTS + 1) * WorkerSettings().checkpoint_seconds
 KEY = b"stream"
 
 

@@ -48,7 +48,8 @@ def measure(files: dict[str, Path], repeats: int) -> None:
         labels = np.array([classes.setdefault(event["label"], len(classes)) for event in events])
         runs = [partial(_run_ours, k, Batch(values, values, labels, len(classes))) for k in kinds]
         runs += [partial(_run_river, peer, events) for peer in (FOREST, TREE)]
-        rates = [len(events) / median(_cpu_seconds(run) for _ in range(repeats)) for run in runs]
+        rounds = [list(map(_cpu_seconds, runs)) for _ in range(repeats)]
+        rates = (len(events) / np.median(rounds, axis=0)).tolist()
         ratios.append(rates[0] / rates[2])
         print_row(name, *(f"{rate:,.0f}" for rate in rates), f"{ratios[-1]:.1f}")
     print_row("**median**", "", "", "", "", f"**{median(ratios):.1f}**")
