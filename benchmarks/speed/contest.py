@@ -74,20 +74,18 @@ def peer(module: str) -> Contender:
 
 class Contest:
     def __init__(self, broker: str, folder: Path, partitions: int = 1) -> None:
-        self.broker, self._folder, self._partitions = broker, folder, partitions
+        self.broker, self._folder, self.partitions = broker, folder, partitions
         self.source = self.new_topic()
         self._consumer = KafkaConsumer(bootstrap_servers=broker, allow_auto_create_topics=False)
 
     def new_topic(self) -> str:
         name = f"bench-{secrets.token_hex(4)}"
         with closing(KafkaAdminClient(bootstrap_servers=self.broker)) as admin:
-            admin.create_topics(
-                {name: {"num_partitions": self._partitions}}, wait_for_metadata=True
-            )
+            admin.create_topics({name: {"num_partitions": self.partitions}}, wait_for_metadata=True)
         return name
 
     def size(self, topic: str) -> int:
-        partitions = [TopicPartition(topic, number) for number in range(self._partitions)]
+        partitions = [TopicPartition(topic, number) for number in range(self.partitions)]
         return sum(self._consumer.end_offsets(partitions).values())
 
     @contextmanager

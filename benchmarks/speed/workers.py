@@ -34,15 +34,20 @@ def _cells(timing: Timing) -> tuple[str, ...]:
     )
 
 
-def _interleave(contest: Contest, values: list[bytes], streams: int, events: int) -> None:
-    for partition in range(PARTITIONS):
-        keys = [b"stream-%d" % number for number in range(partition, streams, PARTITIONS)]
-        fill(contest.broker, contest.source, partition, looped(values, keys, events // PARTITIONS))
+def key_of(stream: int) -> bytes:
+    return b"stream-%d" % stream
+
+
+def interleave(contest: Contest, values: list[bytes], streams: int, events: int) -> None:
+    for partition in range(contest.partitions):
+        keys = map(key_of, range(partition, streams, contest.partitions))
+        share = looped(values, keys, events // contest.partitions)
+        fill(contest.broker, contest.source, partition, share)
 
 
 def beside_peers(broker: str, folder: Path, values: list[bytes], repeats: int) -> None:
     contest = Contest(broker, folder)
-    fill(broker, contest.source, 0, looped(values, [b"stream"], BACKLOG))
+    interleave(contest, values, 1, BACKLOG)
     contenders = {
         f"Granulo, {DEFAULT_MODEL}": worker(),
         "Granulo, egnn": worker("--model", "egnn"),
@@ -61,7 +66,7 @@ def beside_peers(broker: str, folder: Path, values: list[bytes], repeats: int) -
 
 def with_many_streams(broker: str, folder: Path, values: list[bytes], repeats: int) -> None:
     contest, warm_up = Contest(broker, folder, PARTITIONS), STREAMS * WARM_UP_EVENTS
-    _interleave(contest, values, STREAMS, warm_up + BACKLOG)
+    interleave(contest, values, STREAMS, warm_up + BACKLOG)
     rounds = [
         [contest.time(worker(), warm_up, copies) for copies in (1, 2)] for _ in range(repeats)
     ]
@@ -82,13 +87,13 @@ def scraping(broker: str, folder: Path, values: list[bytes], repeats: int) -> No
     """Every stream has had an event since the scrape before."""
     contest = Contest(broker, folder, PARTITIONS)
     scrapes: dict[str, list[tuple[float, int]]] = {"Keeping up": [], "On a backlog": []}
-    _interleave(contest, values, SCRAPED_STREAMS, SCRAPED_STREAMS)
+    interleave(contest, values, SCRAPED_STREAMS, SCRAPED_STREAMS)
     with contest.started(worker(), SCRAPED_STREAMS) as run:
         for _ in range(5 * repeats):
-            _interleave(contest, values, SCRAPED_STREAMS, SCRAPED_STREAMS)
+            interleave(contest, values, SCRAPED_STREAMS, SCRAPED_STREAMS)
             wait_for(lambda: contest.size(run.sink) >= contest.size(contest.source), "the worker")
             scrapes["Keeping up"].append(_scrape(run.ports[0]))
-        _interleave(contest, values, SCRAPED_STREAMS, 100 * repeats * SCRAPED_STREAMS)
+        interleave(contest, values, SCRAPED_STREAMS, 100 * repeats * SCRAPED_STREAMS)
         for _ in range(5 * repeats):
             time.sleep(SCRAPE_SECONDS)
             scrapes["On a backlog"].append(_scrape(run.ports[0]))
