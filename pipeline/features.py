@@ -19,6 +19,8 @@ from pipeline.values import Values, parse_value
 # A category keeps its column for this many events after its last use. Without that, a feature
 # with more values than the budget would pass columns round too fast for any to be learned.
 CATEGORY_TENURE = 1_000
+# A reader takes long to make for many features, so they must first have held still for a while.
+FEATURES_PER_STEADY_EVENT = 10
 UNSEEN = Feature()
 
 
@@ -28,8 +30,8 @@ class FeatureSpace:
         self._features: dict[str, Feature] = {}
         self.columns: list[Column] = []
         self.crowded_out = 0  # categories that lost their column, or found none
-        self.layout = Layout({}, [], None)
-        self._has_seen_order = False  # the order of a producer's keys is not stored
+        self.layout = Layout({}, [])
+        self._steady_events = 0
 
     @property
     def types(self) -> dict[str, FeatureType | None]:
@@ -71,19 +73,27 @@ class FeatureSpace:
                 opened[feature.columns[idlest]] = column
         return opened
 
-    def is_laid_out_for(self, values: Values) -> bool:
-        return self._has_seen_order and values.keys() <= self._features.keys()
+    def knows(self, values: Values) -> bool:
+        return values.keys() <= self._features.keys()
 
     def adopt(self, values: Values, opened: dict[int, Column]) -> None:
-        """Carry out a plan, and lay rows out in the order of this event's keys."""
+        """Carry out a plan."""
         unknown = values.keys() - self._features.keys()
         self._features |= {name: Feature() for name in sorted(unknown, key=_natural_order)}
         for index, column in opened.items():
             self._open(index, column)
-        ordered = {name: self._features[name] for name in (*values, *self._features)}
+        self.layout, self._steady_events = Layout(self._features, self.columns), 0
+
+    def count_steady_event(self) -> bool:
+        """Count one that brought nothing new. Returns whether it is time to `specialise`."""
+        self._steady_events += 1
+        return self._steady_events == 1 + len(self._features) // FEATURES_PER_STEADY_EVENT
+
+    def specialise(self, example: Values) -> None:
+        """Make a reader for usual events, and lay rows out in the order of this one's keys."""
+        ordered = {name: self._features[name] for name in (*example, *self._features)}
         types = tuple((name, feature.type) for name, feature in ordered.items())
         self.layout = Layout(ordered, self.columns, usual_reader(types, self._settings.limits))
-        self._has_seen_order = True
 
     def document(self) -> dict[str, Any]:
         features = {name: vars(feature) for name, feature in self._features.items()}
@@ -98,7 +108,7 @@ class FeatureSpace:
             for category, index in feature.columns.items()
         }
         self.columns = [by_index[index] for index in range(len(by_index))]
-        self.layout = Layout(self._features, self.columns, None)
+        self.layout = Layout(self._features, self.columns)
 
     def _open(self, index: int, column: Column) -> None:
         feature = self._features[column.feature]

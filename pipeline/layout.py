@@ -26,7 +26,7 @@ class Layout:
     """It holds until the stream gains a feature or a column. No result depends on its order."""
 
     def __init__(
-        self, features: dict[str, Feature], columns: list[Column], usual: UsualReader | None
+        self, features: dict[str, Feature], columns: list[Column], usual: UsualReader | None = None
     ) -> None:
         self._features = features
         self._categories = [column.category or "" for column in columns]

@@ -164,9 +164,12 @@ class Stream:
             opened = space.plan(values, self.events)
             width = max(len(space.columns), max(opened, default=-1) + 1)
             self._require_room(width, label, extra_bytes)
-            if opened or not space.is_laid_out_for(values):
+            if opened or not space.knows(values):
                 self.flush(outputs)
                 self._adopt(values, opened)
+            elif space.count_steady_event():
+                self.flush(outputs)
+                space.specialise(values)
             row = space.layout.encode(values)
         space.crowded_out += space.layout.note_use(row, self.events)
         self.events += 1

@@ -28,7 +28,7 @@ NEARLY_USUAL = st.fixed_dictionaries(
         "ts": st.sampled_from([1.5, "noon", [1]]),
     },
 )
-FIRST = [{"features": [1, category, None], "label": "1"} for category in ("a", "1", "true")]
+FIRST = [{"features": [1, category, None], "label": "1"} for category in ("a", "1", "true", "a")]
 
 
 @settings(max_examples=300)
@@ -50,14 +50,20 @@ def test_the_fast_path_agrees_with_the_general_one(events, categories):
 )
 def test_tidy_events_of_every_kind_take_the_fast_path(features, fields):
     driver = Driver(fields=fields)
-    driver.send(*({"features": {"x": 1, "c": c}, "label": "y"} for c in ("a", "true", "7")))
+    driver.send(*({"features": {"x": 1, "c": c}, "label": "y"} for c in ("a", "true", "7", "a")))
     with mock.patch.object(FeatureSpace, "parse", side_effect=AssertionError):
         driver.send({"features": features}, {"features": features, "label": "y"})
         driver.send({"id": 1, "features": features}, {"id": 1, "label": "y"})
-    assert (len(driver.predictions), driver.score.scored) == (6, 5)
+    assert (len(driver.predictions), driver.score.scored) == (7, 6)
 
 
 def test_a_first_event_without_features_after_a_restart_has_every_column():
     events = [{"features": {"x": 1, "c": "a"}, "label": "y"}, {"features": {}, "label": "n"}]
     restarted = Driver().send(events[0]).restart().send(events[1])
     assert restarted.snapshot() == Driver().send(*events).snapshot()
+
+
+def test_no_reader_is_made_while_features_keep_coming():
+    events = ({"features": {f"word{number}": 1}} for number in range(50))
+    with mock.patch("pipeline.features.usual_reader", side_effect=AssertionError):
+        assert len(Driver().send(*events).predictions) == 50
