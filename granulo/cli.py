@@ -48,6 +48,6 @@ def granulo(verbose: bool) -> None:
 def main() -> None:
     try:
         granulo()
-    except (PipelineError, SourceError) as error:
+    except (PipelineError, SourceError, OSError) as error:  # the last for a full disk, say
         click.echo(f"Error: {printable(str(error))}", err=True)
         sys.exit(1)

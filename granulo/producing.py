@@ -30,23 +30,27 @@ class Pace(NamedTuple):
 def send_source(source: Source, streams: list[str], pace: Pace, settings: WorkerSettings) -> None:
     """Stopping it, with Ctrl-C or SIGTERM, still delivers what it has sent."""
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    reader, topic, keys = (
-        Reader(source),
-        settings.topic_names.events,
-        list(map(os.fsencode, streams)),
-    )
+    reader, topic = Reader(source), settings.topic_names.events
+    keys = [os.fsencode(stream) for stream in streams]
     with plain_kafka_errors(settings):
         publisher = Publisher(settings.client_options(), topic)
         with publisher, closing(reader.rows()) as rows, suppress(KeyboardInterrupt):
             for row in _paced(rows, pace, settings.fields.ts if settings.fields else "ts"):
-                # A topic's own streams stay apart, under the new name.
-                suffix = b"/" + row.origin.key if row.origin and row.origin.key else b""
-                value, headers = row.value, list(row.origin.headers) if row.origin else None
-                for key in keys:
-                    publisher.send(key + suffix, value, headers=headers)
+                _send(publisher, row, keys)
     log.info("Delivered %s records to %s", f"{publisher.delivered:,}", topic)
     if reader.rejected:
         raise SourceError(f"{reader.rejected:,} damaged rows of {source.name} were not sent")
+
+
+def _send(publisher: Publisher, row: Row, keys: list[bytes]) -> None:
+    value, suffix, headers = row.value, b"", None
+    if row.origin:
+        # A topic's own streams stay apart, under the new name.
+        suffix = b"/" + row.origin.key if row.origin.key else b""
+        # Kafka allows a header with no value, but kafka-python won't send one.
+        headers = [(name, content or b"") for name, content in row.origin.headers]
+    for key in keys:
+        publisher.send(key + suffix, value, headers=headers)
 
 
 def _paced(rows: Iterator[Row], pace: Pace, time_field: str) -> Iterator[Row]:

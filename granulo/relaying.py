@@ -6,7 +6,7 @@ import signal
 import time
 import zlib
 from collections.abc import Callable
-from contextlib import closing, suppress
+from contextlib import suppress
 
 from kafka import OffsetAndMetadata, TopicPartition
 from kafka.consumer.fetcher import ConsumerRecord
@@ -39,7 +39,7 @@ def run_relay(
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with (
         plain_kafka_errors(settings),
-        closing(reader(options, group_id=f"{settings.prefix}-relay")) as consumer,
+        reader(options, group_id=f"{settings.prefix}-relay") as consumer,
         Publisher(options, events) as publisher,
     ):
         consumer.assign([tp for topic in sources for tp in partitions_of(consumer, topic)])

@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
-from contextlib import closing
 
 from pipeline.checkpoints import load_checkpoint
 from pipeline.cluster import ClusterSettings, find_topic, plain_kafka_errors
@@ -22,7 +21,7 @@ def stored_streams(settings: ClusterSettings, name: str | None = None) -> Iterat
             f"There is no topic {changelog} yet. Start a worker, or check --prefix."
         )
     tables: defaultdict[int, dict[str, bytes]] = defaultdict(dict)
-    with plain_kafka_errors(settings), closing(reader(settings.client_options())) as consumer:
+    with plain_kafka_errors(settings), reader(settings.client_options()) as consumer:
         partitions = partitions_of(consumer, changelog)
         consumer.assign(partitions)
         for record in filter(None, in_order_of_time(consumer, consumer.end_offsets(partitions))):

@@ -2,7 +2,7 @@
 
 from collections import deque
 from collections.abc import Iterator
-from contextlib import closing, suppress
+from contextlib import suppress
 
 import orjson
 from kafka.consumer.fetcher import ConsumerRecord
@@ -10,7 +10,7 @@ from kafka.consumer.fetcher import ConsumerRecord
 from pipeline.cluster import ClusterSettings, find_topic, plain_kafka_errors
 from pipeline.errors import PipelineError
 from pipeline.processor import stream_name
-from producers.topics import Ends, in_order_of_time, partitions_of, reader
+from producers.topics import Offsets, in_order_of_time, partitions_of, reader, start_at
 
 RECENT_RECORDS = 10
 SEARCHED_RECORDS = 20_000  # of each partition, for one stream's recent ones
@@ -21,12 +21,10 @@ def read_topic(
 ) -> Iterator[bytes]:
     if find_topic(settings, name) is None:
         raise PipelineError(f"There is no topic {name} yet. Start a worker, or check --prefix.")
-    with plain_kafka_errors(settings), closing(reader(settings.client_options())) as consumer:
+    with plain_kafka_errors(settings), reader(settings.client_options()) as consumer:
 
-        def read(starts: Ends, ends: Ends | None) -> Iterator[bytes]:
-            consumer.assign(list(starts))
-            for partition, offset in starts.items():
-                consumer.seek(partition, offset)
+        def read(starts: Offsets, ends: Offsets | None) -> Iterator[bytes]:
+            start_at(consumer, starts)
             for record in filter(None, in_order_of_time(consumer, ends)):
                 if stream is None or stream == _stream_of(record):
                     yield record.value or b""

@@ -1,8 +1,9 @@
 """Reading Kafka topics: a range of one as a source, and several in order of time."""
 
+import atexit
 from collections import deque
 from collections.abc import Iterator, Mapping
-from contextlib import closing
+from contextlib import contextmanager
 from datetime import datetime
 from typing import Any
 
@@ -18,7 +19,7 @@ POLL_MS = 200
 PATIENT_POLLS = 150  # in a row with nothing, where the broker said that there is more
 
 Bound = NonNegativeInt | datetime | None
-Ends = Mapping[TopicPartition, int]
+Offsets = Mapping[TopicPartition, int]
 
 
 class Range(BaseModel):
@@ -32,9 +33,10 @@ class Range(BaseModel):
     key: str | None = None
 
 
-def reader(client_options: Mapping[str, Any], **more: Any) -> KafkaConsumer:
+@contextmanager
+def reader(client_options: Mapping[str, Any], **more: Any) -> Iterator[KafkaConsumer]:
     """A consumer that commits nothing by itself and creates no topic."""
-    return KafkaConsumer(
+    consumer = KafkaConsumer(
         **client_options,
         enable_auto_commit=False,
         allow_auto_create_topics=False,
@@ -44,34 +46,46 @@ def reader(client_options: Mapping[str, Any], **more: Any) -> KafkaConsumer:
         metrics_enabled=False,
         **more,
     )
+    # A generator that an error has left unfinished is closed as Python shuts down. By then the
+    # client's thread has gone, and `close` would wait for it for ever.
+    atexit.register(consumer.close)
+    try:
+        yield consumer
+    finally:
+        consumer.close()
+        atexit.unregister(consumer.close)
 
 
 def partitions_of(consumer: KafkaConsumer, topic: str) -> list[TopicPartition]:
     if topic not in consumer.topics():
-        raise SourceError(f"there is no topic {topic}")
+        raise SourceError(f"there is no topic {topic!r}; check its name, and --broker")
     return [
         TopicPartition(topic, number) for number in sorted(consumer.partitions_for_topic(topic))
     ]
 
 
+def start_at(consumer: KafkaConsumer, offsets: Offsets) -> None:
+    consumer.assign(list(offsets))
+    for partition, offset in offsets.items():
+        consumer.seek(partition, offset)
+
+
 def read_range(reference: str, client_options: Mapping[str, Any]) -> Source:
     """`reference` is a topic with any bounds: `orders,start=2026-03-01,end=2026-04-01`."""
     topic, wanted = parse_reference("kafka", reference, lambda _: Range)
-    consumer = reader(client_options)
-    partitions = [
-        p for p in partitions_of(consumer, topic) if wanted.partition in (None, p.partition)
-    ]
-    if not partitions:
-        raise SourceError(f"topic {topic} has no partition {wanted.partition}")
-    firsts, lasts = consumer.beginning_offsets(partitions), consumer.end_offsets(partitions)
-    starts = _offsets(consumer, wanted.start, firsts, lasts) or firsts
-    ends = _offsets(consumer, wanted.end, firsts, lasts) or lasts
-    consumer.assign(partitions)
-    for partition, offset in starts.items():
-        consumer.seek(partition, offset)
+    with reader(client_options) as consumer:
+        partitions = [
+            p for p in partitions_of(consumer, topic) if wanted.partition in (None, p.partition)
+        ]
+        if not partitions:
+            raise SourceError(f"topic {topic} has no partition {wanted.partition}")
+        firsts, lasts = consumer.beginning_offsets(partitions), consumer.end_offsets(partitions)
+        starts = _offsets(consumer, wanted.start, firsts, lasts) or firsts
+        ends = _offsets(consumer, wanted.end, firsts, lasts) or lasts
 
     def rows() -> Rows:
-        with closing(consumer):
+        with reader(client_options) as consumer:
+            start_at(consumer, starts)
             for record in in_order_of_time(consumer, ends):
                 if record and (wanted.key is None or record.key == wanted.key.encode()):
                     origin = Origin(record.partition, record.key, record.timestamp, record.headers)
@@ -86,7 +100,9 @@ def read_range(reference: str, client_options: Mapping[str, Any]) -> Source:
     return Source(topic, rows(), reading, offsets, is_verbatim=True)
 
 
-def _offsets(consumer: KafkaConsumer, bound: Bound, firsts: Ends, lasts: Ends) -> Ends | None:
+def _offsets(
+    consumer: KafkaConsumer, bound: Bound, firsts: Offsets, lasts: Offsets
+) -> Offsets | None:
     if isinstance(bound, datetime):
         milliseconds = max(round(seconds_of(bound) * 1000), 0)
         found = consumer.offsets_for_times(dict.fromkeys(lasts, milliseconds))
@@ -94,7 +110,9 @@ def _offsets(consumer: KafkaConsumer, bound: Bound, firsts: Ends, lasts: Ends) -
     return None if bound is None else {p: min(max(bound, firsts[p]), lasts[p]) for p in lasts}
 
 
-def in_order_of_time(consumer: KafkaConsumer, ends: Ends | None) -> Iterator[ConsumerRecord | None]:
+def in_order_of_time(
+    consumer: KafkaConsumer, ends: Offsets | None
+) -> Iterator[ConsumerRecord | None]:
     """The assigned partitions' records, merged by timestamp, with None after each poll.
 
     With `ends` it stops there. Without, it waits for a partition only while that one lags.

@@ -1,8 +1,10 @@
+import asyncio
 import re
 import socket
 from pathlib import Path
 
 import pytest
+from aiokafka import AIOKafkaProducer
 
 from tests.support.tools import granulo, json_lines
 
@@ -43,3 +45,27 @@ def test_produce_sends_the_good_rows_of_a_damaged_file_and_fails(deployment):
     Path("data.csv").write_text("x,label\n1,a\n2\n3,b\n")
     assert "Line 3 was rejected" in deployment.run("produce", "data.csv", fails=True).stderr
     assert len(deployment.records(deployment.events)) == 2
+
+
+def test_a_topic_is_replayed_whatever_its_compression_and_headers(deployment):
+    async def send(codec):  # kafka-python can't write a header with no value
+        options = {"bootstrap_servers": deployment.broker, "compression_type": codec}
+        async with AIOKafkaProducer(**options) as producer:
+            await producer.send_and_wait(topic, value, codec.encode(), headers=[("trace", None)])
+
+    topic, value = f"{deployment.prefix}.orders", b'{"features": [%s1]}' % (b"1, " * 100)
+    deployment.create_topic(topic)
+    for codec in (codecs := ("gzip", "lz4", "snappy", "zstd")):
+        asyncio.run(send(codec))
+    deployment.run("produce", f"kafka:{topic}", "--stream", "s")
+    copies = {record.key.decode(): record.value for record in deployment.records(deployment.events)}
+    assert copies == {f"s/{codec}": value for codec in codecs}
+
+
+@pytest.mark.skipif(not Path("/dev/full").exists(), reason="it stands in for a full disk")
+def test_a_failure_amid_a_topic_ends_the_command(deployment):
+    deployment.create_topic(deployment.events)
+    deployment.send([b'{"features": [1], "id": "%s"}' % (b"x" * 900)] * 2000)
+    source = f"kafka:{deployment.events}"
+    result = deployment.run("backtest", source, "--predictions", "/dev/full", fails=True)
+    assert "No space left" in result.stderr
