@@ -1,5 +1,6 @@
 """Sending a source to Kafka."""
 
+import gc
 import logging
 import os
 import signal
@@ -21,6 +22,8 @@ from producers.times import parse_time
 
 log = logging.getLogger(__name__)
 
+YOUNG_OBJECTS = 50_000  # between two garbage collections
+
 
 class Pace(NamedTuple):
     rate: float | None
@@ -30,6 +33,7 @@ class Pace(NamedTuple):
 def send_source(source: Source, streams: list[str], pace: Pace, settings: WorkerSettings) -> None:
     """Stopping it, with Ctrl-C or SIGTERM, still delivers what it has sent."""
     signal.signal(signal.SIGTERM, signal.default_int_handler)
+    gc.set_threshold(YOUNG_OBJECTS)  # each send makes several, which live until it is confirmed
     reader, topic = Reader(source), settings.topic_names.events
     keys = [os.fsencode(stream) for stream in streams]
     with plain_kafka_errors(settings):

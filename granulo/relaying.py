@@ -4,17 +4,15 @@ import logging
 import os
 import signal
 import time
-import zlib
-from collections.abc import Callable
 from contextlib import suppress
 
 from kafka import OffsetAndMetadata, TopicPartition
 from kafka.consumer.fetcher import ConsumerRecord
-from kafka.partitioner.default import murmur2
 
 from pipeline.cluster import ClusterSettings, plain_kafka_errors, prepare_events_topic
 from pipeline.errors import PipelineError
 from pipeline.records import DEAD_LETTER_KEY_BYTES, DEAD_LETTER_VALUE_BYTES
+from producers.partitioning import HASHES
 from producers.publisher import Publisher
 from producers.topics import in_order_of_time, partitions_of, reader
 
@@ -22,10 +20,6 @@ log = logging.getLogger(__name__)
 
 COMMIT_SECONDS = 1
 MOST_BYTES = 1_020_000  # within what a default broker takes
-HASHES: dict[str, Callable[[bytes], int]] = {
-    "murmur2": lambda key: murmur2(key) & 0x7FFFFFFF,
-    "crc32": zlib.crc32,
-}
 
 
 def run_relay(
@@ -73,6 +67,5 @@ def _fitted(key: bytes | None, record: ConsumerRecord) -> tuple[bytes | None, by
         return key, value
     where = (record.topic, record.partition, record.offset)
     log.warning("The record at %s partition %d offset %d is too large, and was cut short.", *where)
-    return key and key[:DEAD_LETTER_KEY_BYTES], value[
-        : min(DEAD_LETTER_VALUE_BYTES, len(value) // 2)
-    ]
+    kept = min(DEAD_LETTER_VALUE_BYTES, len(value) // 2)
+    return key and key[:DEAD_LETTER_KEY_BYTES], value[:kept]

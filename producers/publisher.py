@@ -7,6 +7,7 @@ from typing import Any, Self
 from kafka import KafkaProducer
 from kafka.errors import KafkaError
 
+from producers.partitioning import ByKey
 from producers.source import SourceError
 
 MOST_UNCONFIRMED = 20_000  # kafka-python's own buffer has no bound
@@ -22,6 +23,7 @@ class Publisher:
             **client_options,
             acks="all",
             enable_idempotence=True,
+            partitioner=ByKey(),
             linger_ms=5,
             batch_size=256 * 1024,
             request_timeout_ms=DELIVERY_SECONDS * 1000 // 3,
@@ -65,8 +67,10 @@ class Publisher:
     def _confirm(self, leaving: int) -> None:
         waiting = self._unconfirmed
         while waiting and (len(waiting) > leaving or waiting[0].is_done):
+            send = waiting.popleft()
             try:
-                waiting.popleft().get()
+                if not send.succeeded():  # which is much cheaper than `get`
+                    send.get()
                 self.delivered += 1
             except KafkaError as error:
                 self._failure = self._failure or error

@@ -1,10 +1,13 @@
 from collections import Counter
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
+from kafka.partitioner import DefaultPartitioner
 from sklearn.neighbors import KNeighborsClassifier
 
 from producers.opening import SourceOptions, open_source
+from producers.partitioning import ByKey
 from producers.source import SourceError
 from producers.synthetic.catalogue import GENERATORS
 
@@ -103,3 +106,13 @@ def test_the_first_concept_holds_as_long_as_it_should(reference, agreements):
     right = KNeighborsClassifier(1).fit(values[:400], labels[:400]).predict(values) == labels
     for (least, most), part in zip(agreements, np.split(right, [400, 1000, 2000])[1:], strict=True):
         assert least <= part.mean() <= most
+
+
+@pytest.mark.parametrize("partitions", [1, 4, 7])
+def test_a_key_goes_where_kafka_pythons_own_partitioner_sends_it(partitions):
+    cluster = Mock(topics=lambda: {"t"})
+    cluster.partitions_for_topic.return_value = set(range(partitions))
+    cluster.available_partitions_for_topic.return_value = {0}
+    for key in (b"", b"\xff", *(b"press-%d" % number for number in range(50))):
+        record = "t", key, key, b"{}", b"{}", cluster
+        assert ByKey().partition(*record) == DefaultPartitioner().partition(*record)
