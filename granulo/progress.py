@@ -44,6 +44,6 @@ class Reader:
     def reject(self, line: int, reason: str) -> None:
         self.rejected += 1
         if self.rejected <= REPORTED_REJECTIONS:
-            log.warning("Line %d was rejected: %s", line, reason)
+            log.warning("%s %d was rejected: %s", self.source.numbered_by, line, reason)
         if self.rejected == REPORTED_REJECTIONS + 1:
-            log.warning("More lines were rejected. They are counted, but not listed.")
+            log.warning("More were rejected. They are counted, but not listed.")

@@ -1,5 +1,6 @@
 """The part that each column of a table plays, judged from its name and its first rows."""
 
+import logging
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -15,6 +16,8 @@ from producers.cells import (
     is_number_with_sign,
 )
 from producers.source import SourceError, TableOptions
+
+log = logging.getLogger(__name__)
 
 LABEL_NAMES = ("label", "class", "target")
 ID_NAME = re.compile(
@@ -60,6 +63,8 @@ def assign_roles(columns: list[Column], options: TableOptions) -> None:
         find_column(columns, reference).role = Role.IGNORED
     label = find_column(columns, options.label) if options.label else _default_label(columns)
     label.role = Role.LABEL
+    if label.sample and (problem := _why_no_class(label.sample)):
+        log.warning("The label, %r, doesn't look like a class: %s.", label.name, problem)
 
     for column in columns:
         column.role = column.role or _role_of(column)

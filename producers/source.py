@@ -52,6 +52,7 @@ class Source:
     length: int | None = None
     features: tuple[str, ...] = ()  # in the source's own order, where it has one
     is_verbatim: bool = False  # its records pass as they are, in whatever shape
+    numbered_by: str = "Line"  # what a row's number is, in a message
     changes: Callable[[], Iterable[int]] = tuple  # events at which it is known to drift, in order
 
 

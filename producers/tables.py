@@ -1,14 +1,14 @@
 """From a table of text cells to events."""
 
 import logging
-import math
 from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from itertools import chain, islice
 
-from producers.cells import NUMBER_READERS, is_missing
+from producers.cells import is_missing
 from producers.columns import FEATURE_ROLES, Column, Role, assign_roles
+from producers.features import features_reader
 from producers.source import Damaged, Event, Row, Rows, Source, SourceError, TableOptions
 from producers.times import parse_time
 
@@ -16,10 +16,10 @@ log = logging.getLogger(__name__)
 
 SAMPLE_ROWS = 1_000  # from which the columns are judged
 LISTED_NAMES = 5
+TOTALS = frozenset({"total", "totals", "grand total", "sum"})
 
 Line = tuple[int, list[str]]  # its number, and its trimmed cells
 Lines = Iterator[Line | Damaged]
-CellReader = Callable[[str], float | str | None]
 
 
 @dataclass
@@ -38,20 +38,7 @@ def read_table(name: str, table: Table, options: TableOptions) -> Source:
     whole = [line[1] for line in head if not isinstance(line, Damaged) and len(line[1]) == width]
     if not whole:
         raise SourceError("it has no rows of data")
-    unnamed = "unnamed " if any(table.names) else "x"
-    columns = [
-        Column(
-            i, heading or f"{unnamed}{i + 1}", [c[i] for c in whole if not table.is_missing(c[i])]
-        )
-        for i, heading in enumerate(table.names)
-    ]
-    for column in columns:
-        is_padding = not (table.names[column.position] or column.sample) and any(table.names)
-        column.is_missing = table.is_missing
-        column.role = Role.IGNORED if is_padding else table.declared.get(column.position)
-    for repeated, count in Counter(column.name for column in columns).most_common(1):
-        if count > 1:
-            raise SourceError(f"{count} columns are named {repeated!r}; give each its own name")
+    columns = _columns(table, whole)
     assign_roles(columns, options)
     _note_unlabelled(whole, next(column for column in columns if column.role == Role.LABEL))
 
@@ -60,21 +47,41 @@ def read_table(name: str, table: Table, options: TableOptions) -> Source:
     return Source(name, rows, f"{table.format}; {_describe(columns)}", table.length, features)
 
 
+def _columns(table: Table, sample: list[list[str]]) -> list[Column]:
+    has_header, columns = any(table.names), []
+    for position, heading in enumerate(table.names):
+        name = heading or f"{'unnamed ' if has_header else 'x'}{position + 1}"
+        cells = [row[position] for row in sample if not table.is_missing(row[position])]
+        # Without a header, an empty column is a feature, unless separators only end the lines.
+        is_trailing = not any(any(row[position:]) for row in sample)
+        is_padding = not (heading or cells) and (has_header or is_trailing)
+        role = Role.IGNORED if is_padding else table.declared.get(position)
+        columns.append(Column(position, name, cells, role, is_missing=table.is_missing))
+    for name, count in Counter(column.name for column in columns).most_common(1):
+        if count > 1:
+            raise SourceError(f"{count} columns are named {name!r}; give each its own name")
+    return columns
+
+
 def _events(lines: Lines, columns: list[Column]) -> Rows:
-    readers = [(c.name, c.position, _reader(c)) for c in columns if c.role in FEATURE_ROLES]
+    read_features = features_reader([c for c in columns if c.role in FEATURE_ROLES])
     label = next(c for c in columns if c.role == Role.LABEL)
     ids = [c.position for c in columns if _identifies_events(c)]
     times = [c.position for c in columns if c.role == Role.TIME and parse_time(c.sample[0])]
+    width, starts_with_heading = len(columns), columns[0].role in (Role.ROW_ID, Role.TIME)
     for number, line in enumerate(lines, start=1):
         if isinstance(line, Damaged):
             yield line
             continue
         line_number, cells = line
-        if len(cells) < len(columns) or any(cells[len(columns) :]):
-            yield Damaged(line_number, f"it has {len(cells)} cells, not {len(columns)}")
+        if len(cells) < width or any(cells[width:]):
+            yield Damaged(line_number, f"it has {len(cells)} cells, not {width}")
+            continue
+        if starts_with_heading and cells[0].lower() in TOTALS:
+            yield Damaged(line_number, "it is a row of totals")
             continue
         try:
-            event: Event = {"features": {name: read(cells[i]) for name, i, read in readers}}
+            event: Event = {"features": read_features(cells)}
         except ValueError as error:
             yield Damaged(line_number, str(error))
             continue
@@ -99,27 +106,6 @@ def _note_unlabelled(rows: list[list[str]], label: Column) -> None:
             "Rows labelled %s are taken to have no label. If that is a class, add --category %d.",
             *(min(markers), label.position + 1),
         )
-
-
-def _reader(column: Column) -> CellReader:
-    read_number = NUMBER_READERS[column.decimal]
-
-    def read_any(cell: str) -> float | str | None:
-        if column.is_missing(cell):
-            return None
-        number = None if column.role == Role.CATEGORY else read_number(cell)
-        if number is None and column.role == Role.NUMBER:
-            raise ValueError(f"column {column.name!r} holds {cell[:40]!r}, not a finite number")
-        return cell if number is None else number
-
-    def read_quickly(cell: str) -> float | str | None:
-        try:
-            number = float(cell)
-        except ValueError:
-            return read_any(cell)
-        return number if math.isfinite(number) and "_" not in cell else read_any(cell)
-
-    return read_quickly if column.role == Role.NUMBER and column.decimal == "point" else read_any
 
 
 def _describe(columns: list[Column]) -> str:

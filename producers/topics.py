@@ -97,7 +97,7 @@ def read_range(reference: str, client_options: Mapping[str, Any]) -> Source:
             f"kafka:{reference} has no records; a bound is an offset, or like 2026-03-01"
         )
     reading = f"{offsets:,} offsets of {len(partitions)} partition(s)"
-    return Source(topic, rows(), reading, offsets, is_verbatim=True)
+    return Source(topic, rows(), reading, offsets, is_verbatim=True, numbered_by="Offset")
 
 
 def _offsets(

@@ -1,19 +1,25 @@
 """Choosing a file's reader."""
 
+import re
+from collections.abc import Iterator
 from dataclasses import replace
-from itertools import chain
+from itertools import chain, islice
 from pathlib import Path
 
-from producers.files.arff import read_arff
+from producers.files.arff import HEADER_LINES, read_arff
 from producers.files.delimited import read_delimited
-from producers.files.json_lines import read_json_lines
+from producers.files.json_events import read_json
 from producers.files.text import UNICODE, UNICODE_OR_WINDOWS, read_lines
 from producers.source import Rows, Source, SourceError, TableOptions
 from producers.tables import read_table
 
-JSON_SUFFIXES = {".jsonl", ".ndjson", ".json"}
-PARQUET_SUFFIXES = {".parquet", ".pq"}
-UNREADABLE = {".xlsx": "save it as CSV", ".xls": "save it as CSV", ".zip": "unpack it first"}
+KINDS = {
+    **dict.fromkeys(("csv", "tsv"), "table"),
+    **dict.fromkeys(("json", "jsonl", "ndjson"), "json"),
+    **dict.fromkeys(("parquet", "pq"), "parquet"),
+    "arff": "arff",
+}
+JSON_START = re.compile(r"\{|\[\s*(\{|$)")
 
 
 def read_file(path: str, options: TableOptions) -> Source:
@@ -34,32 +40,37 @@ def read_file(path: str, options: TableOptions) -> Source:
 
 
 def _read(path: str, options: TableOptions) -> Source:
-    name = "stdin" if path == "-" else Path(path).name.partition(".")[0] or "file"
-    suffixes = {suffix.lower() for suffix in Path(path).suffixes}
-    if mend := UNREADABLE.get(Path(path).suffix.lower()):
-        raise SourceError(f"this kind of file can't be read; {mend}")
-
-    if suffixes & PARQUET_SUFFIXES:
+    name, *suffixes = ("stdin" if path == "-" else Path(path).name).split(".")
+    name = name or "file"
+    # The last that names a format, since a compression's may follow it.
+    kind = next((KINDS[s] for s in map(str.lower, reversed(suffixes)) if s in KINDS), None)
+    if kind == "parquet":
         from producers.files.parquet import read_parquet  # takes a while
 
         return read_table(name, read_parquet(path), options)
 
-    lines = read_lines(path, UNICODE if suffixes & JSON_SUFFIXES else UNICODE_OR_WINDOWS)
-    opening = []
-    for line in lines:
-        opening.append(line)
-        if not line.isspace():
-            break
-    else:
-        raise SourceError("it is empty")
-    first, lines = opening[-1].strip(), chain(opening, lines)
-
-    if first.startswith("{") or suffixes & JSON_SUFFIXES:
+    lines = read_lines(path, UNICODE if kind == "json" else UNICODE_OR_WINDOWS)
+    opening = _opening(lines)
+    first = opening[-1].strip()
+    if kind == "json" or JSON_START.match(first):
         if options != TableOptions():
-            raise SourceError("JSON Lines holds whole events, so options for columns don't apply")
-        if first in ("[", "{") or first.startswith("[{"):
-            raise SourceError("it is one JSON document; write an event a line (jq -c '.[]')")
-        return read_json_lines(name, lines)
-    if ".arff" in suffixes or first.lower().startswith("@relation"):
-        return read_table(name, read_arff(lines), options)
-    return read_table(name, read_delimited(lines, options), options)
+            raise SourceError(
+                "JSON holds whole events, so options for columns don't apply; "
+                "use the `fields` settings, as in --set fields.label=NAME"
+            )
+        return read_json(name, opening, lines)
+    if kind == "arff" or first.lower().startswith("@relation"):
+        return read_table(name, read_arff(chain(opening, lines)), options)
+    return read_table(name, read_delimited(chain(opening, lines), options), options)
+
+
+def _opening(lines: Iterator[str]) -> list[str]:
+    """Up to the first line that shows the format: ARFF may start with comments."""
+    opening = []
+    for line in islice(lines, HEADER_LINES):
+        opening.append(line)
+        if not line.isspace() and not line.startswith("%"):
+            break
+    if not any(map(str.strip, opening)):
+        raise SourceError("it is empty")
+    return opening

@@ -9,6 +9,7 @@ from producers.tables import Lines, Table
 
 BATCH_ROWS = 4096
 BUFFER_BYTES = 2**20
+PANDAS_INDEX = "__index_level_"
 
 
 def read_parquet(path: str) -> Table:
@@ -18,6 +19,8 @@ def read_parquet(path: str) -> Table:
         raise SourceError(f"it can't be read as Parquet: {error}") from error
     schema = file.schema_arrow
     declared = {i: role for i, field in enumerate(schema) if (role := _role_of(field.type))}
+    # pandas stores the row numbers of a frame that has been filtered or shuffled.
+    declared |= {i: Role.IGNORED for i, n in enumerate(schema.names) if n.startswith(PANDAS_INDEX)}
     return Table(schema.names, _rows(file), "Parquet", declared, file.metadata.num_rows)
 
 
@@ -25,12 +28,9 @@ def _role_of(kind: pyarrow.DataType) -> Role | None:
     types = pyarrow.types
     if types.is_dictionary(kind):
         return _role_of(kind.value_type) or Role.CATEGORY
-    readable = (types.is_primitive, types.is_decimal, types.is_string, types.is_large_string)
-    return (
-        None
-        if any(check(kind) for check in readable) or types.is_string_view(kind)
-        else Role.IGNORED
-    )
+    texts = (types.is_string, types.is_large_string, types.is_string_view)
+    is_readable = any(check(kind) for check in (types.is_primitive, types.is_decimal, *texts))
+    return None if is_readable else Role.IGNORED
 
 
 def _rows(file: pyarrow.parquet.ParquetFile) -> Lines:

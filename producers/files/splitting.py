@@ -36,7 +36,7 @@ def split(lines: Iterable[str], separator: str) -> Lines:
             given_back.extendleft(reversed(taken[1:]))
             yield Damaged(number, "it has a quote that is not closed")
             continue
-        cells = [cell.strip() for cell in cells]
+        cells = list(map(str.strip, cells))
         if not all(map(str.isascii, taken)) and any(map(UNDECODED.search, taken)):
             yield Damaged(number, "its encoding differs from the first lines'; save it as UTF-8")
         elif any(cells):

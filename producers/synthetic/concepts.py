@@ -5,16 +5,16 @@ from collections.abc import Iterator
 from itertools import count
 
 import numpy as np
-from pydantic import Field, PositiveInt
+from pydantic import Field
 
-from producers.synthetic.generator import Block, Generator, Noise, Steps
+from producers.synthetic.generator import Block, Events, Generator, Noise, Steps
 
 SEA_THRESHOLDS = np.array([8, 9, 7, 9.5])
 BLOBS, FEATURES, CLASSES, DEVIATION = 12, 4, 3, 0.07
 
 
 class _Periodic(Generator):
-    period: PositiveInt = 2500  # events of each concept
+    period: Events = 2500  # events of each concept
 
     def changes(self) -> Iterator[int]:
         return count(self.period + 1, self.period)
@@ -61,7 +61,7 @@ class Abrupt(_Blobs):
 class Gradual(_Blobs):
     """The same, but the new concept takes over by degrees."""
 
-    width: PositiveInt = 1000  # events that the change takes
+    width: Events = 1000  # events that the change takes
 
     def concepts(self, random: np.random.Generator, steps: Steps) -> Steps:
         # Each event follows the concept of a little earlier, so the mix shifts evenly.
@@ -71,7 +71,7 @@ class Gradual(_Blobs):
 class Recurring(_Blobs):
     """The same, abruptly, but a few concepts take turns."""
 
-    cycle: int = Field(default=2, ge=2)  # concepts
+    cycle: int = Field(default=2, ge=2, le=10**6)  # concepts
 
     def concepts(self, random: np.random.Generator, steps: Steps) -> Steps:
         return self.eras(steps) % self.cycle

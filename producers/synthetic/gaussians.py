@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 
 import numpy as np
-from pydantic import NonNegativeInt, PositiveFloat, PositiveInt
+from pydantic import Field, PositiveFloat
 
-from producers.synthetic.generator import Block, Generator, Steps
+from producers.synthetic.generator import Block, Events, Generator, Steps
 
 PIVOT = 5 + 5j
 CENTRES = np.array([4 + 4j, 6 + 6j, 7 + 3j])
@@ -13,7 +13,7 @@ CENTRES = np.array([4 + 4j, 6 + 6j, 7 + 3j])
 
 class _Gaussians(Generator):
     deviation: PositiveFloat = 0.8
-    change_at: NonNegativeInt = 200
+    change_at: int = Field(default=200, ge=0, le=10**15)
 
     def changes(self) -> Iterator[int]:
         yield self.change_at + 1
@@ -25,14 +25,13 @@ class _Gaussians(Generator):
 class RotatingGaussians(_Gaussians):
     """Two Gaussian classes that start to turn about the point between them."""
 
-    quarter_turn: PositiveInt = 200  # events
+    quarter_turn: Events = 200
 
     def draw(self, random: np.random.Generator, steps: Steps) -> Block:
         classes = random.integers(2, size=len(steps))
         angle = np.pi / 2 * np.maximum(steps - self.change_at, 0) / self.quarter_turn
-        return self.scatter(
-            random, PIVOT + (CENTRES[classes] - PIVOT) * np.exp(1j * angle)
-        ), classes
+        centres = PIVOT + (CENTRES[classes] - PIVOT) * np.exp(1j * angle)
+        return self.scatter(random, centres), classes
 
 
 class NewClass(_Gaussians):

@@ -14,6 +14,7 @@ from producers.source import Row
 BLOCK_EVENTS = 200  # always drawn whole, so that a longer run starts with a shorter one
 
 Noise = Annotated[float, Field(ge=0, le=0.5)]  # the share of labels that are wrong
+Events = Annotated[int, Field(ge=1, le=10**15)]
 Steps = NDArray[np.int64]
 Block = tuple[NDArray[np.float64], NDArray[np.int64]]  # a row of features, and a class, per step
 

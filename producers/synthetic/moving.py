@@ -3,9 +3,9 @@
 from typing import Annotated
 
 import numpy as np
-from pydantic import Field, NonNegativeFloat, PositiveInt
+from pydantic import Field, NonNegativeFloat
 
-from producers.synthetic.generator import Block, Generator, Noise, Steps
+from producers.synthetic.generator import Block, Events, Generator, Noise, Steps
 
 Size = Annotated[int, Field(ge=2, le=2000)]
 
@@ -14,7 +14,7 @@ class RotatingHyperplane(Generator):
     """A plane through the middle of the unit cube, which turns evenly."""
 
     features: Size = 10
-    quarter_turn: PositiveInt = 5000  # events
+    quarter_turn: Events = 5000
     noise: Noise = 0.05
 
     def draw(self, random: np.random.Generator, steps: Steps) -> Block:

@@ -2,7 +2,12 @@
 
 import bz2
 import gzip
+import io
 import logging
+import os
+import tarfile
+import zipfile
+from concurrent.futures import ThreadPoolExecutor
 from datetime import datetime
 from pathlib import Path
 from uuid import uuid4
@@ -142,12 +147,13 @@ def test_a_damaged_row_is_reported_with_its_line(damage, reason, position):
         ("a,label\n1,x\n2,x\n3,y\nB,y\nC,y\n", "--category"),
         (gzip.compress(CLEAN.encode() * 50)[:-20], "can't be read"),
         (b"\x28\xb5\x2f\xfd" + bytes(range(200)), "can't be read"),
-        ('[{"features": [1]}]', "one JSON document"),
+        ('[{"features": [1]},', "starts as a JSON array"),
+        ('{\n  "features": [1]\n}\n', "an event a line"),
     ],
 )
 def test_where_a_guess_could_be_wrong_it_says_what_settles_it(content, message):
     with pytest.raises(SourceError, match=message) as error:
-        read(content, "data.json" if content[:1] == "[" else "data.csv")
+        read(content)
     assert str(error.value).startswith("data.")
 
 
@@ -201,7 +207,9 @@ def test_in_arff_only_a_question_mark_is_missing():
 
 def test_parquet_reads_as_the_clean_file():
     records = [
-        {"when": datetime(2026, 1, 5), "tags": ["a"], "uuid": uuid4()} | f | {"state": label}
+        {"when": datetime(2026, 1, 5), "tags": ["a"], "uuid": uuid4()}
+        | f
+        | {"state": label, "__index_level_0__": 7}
         for f, label in EXPECTED
     ]
     pyarrow.parquet.write_table(pyarrow.Table.from_pylist(records), "made.parquet")
@@ -286,3 +294,73 @@ def test_a_class_called_na_is_pointed_out_and_can_be_kept(caplog):
     assert {label for _, label in events(content)} == {None, "EU"}
     assert "--category 2" in caplog.text
     assert {label for _, label in events(content, category=("2",))} == {"NA", "EU"}
+
+
+def test_separators_may_end_the_lines_of_a_table_with_no_header():
+    assert events(table(ROWS).replace("\n", ",,\n")) == events(table(ROWS))
+
+
+def test_a_row_of_totals_is_no_event():
+    *rows, totals = read(SAME["date column"] + "Total,204.15,3901.25,,\n")
+    assert (len(rows), totals) == (4, (6, "it is a row of totals"))
+
+
+@pytest.mark.parametrize("odd", ["", "nan", "1,000", "1_000", "inf", "1e999", "1e308"])
+def test_a_row_of_numbers_reads_as_it_would_beside_a_category(odd):
+    def last(line):
+        content = many(lambda i: f"{i % 7}.5,1e308,{line},a", header="x,y,line,label")
+        row = read(f'{content}"{odd}",1e308,{line},a\n')[-1]
+        return row if isinstance(row, Damaged) else row.event["features"]["x"]
+
+    assert last("1") == last("B")
+
+
+def test_a_named_label_that_holds_measurements_is_pointed_out(caplog):
+    read(many(lambda i: f"{i % 7},{i}.5", header="x,target"))
+    assert "'target', doesn't look like a class" in caplog.text
+
+
+def zipped(**files):
+    with zipfile.ZipFile(content := io.BytesIO(), "w") as archive:
+        for name, text in files.items():
+            archive.writestr(name, text)
+    return content.getvalue()
+
+
+def test_a_zip_is_read_if_it_holds_one_file():
+    assert events(zipped(**{"data.csv": CLEAN, "__MACOSX/._data.csv": ""}), "a.zip") == EXPECTED
+    with pytest.raises(SourceError, match="holds 2 files"):
+        read(zipped(train=CLEAN, test=CLEAN), "a.zip")
+
+
+def test_a_spreadsheet_or_an_archive_is_never_taken_for_text():
+    tar = tarfile.TarInfo("data.csv").tobuf() + CLEAN.encode()
+    for name, content in {"a.ods": zipped(sheet=CLEAN), "a.tar.gz": gzip.compress(tar)}.items():
+        with pytest.raises(SourceError, match="not text"):
+            read(content, name)
+
+
+def test_the_format_comes_from_the_last_suffix_that_names_one_or_from_the_content():
+    assert events(CLEAN, "orders.json.csv") == events(CLEAN, "orders.parquet.CSV") == EXPECTED
+    assert read(ARFF, "data") == read(ARFF, "data.arff")
+
+
+@pytest.mark.parametrize("gap", ["", " ", "\n  "])
+def test_a_json_array_gives_its_items(gap):
+    items = ['{"features": [1]}', '{"features":\n[2]}']
+    rows = read(f"[{gap}{items[0]},{gap}{items[1]}{gap}]", "data")
+    assert [(row.line, row.event.decode()) for row in rows] == list(enumerate(items, start=1))
+
+
+@pytest.mark.parametrize("first", ["{", "[]", "["])
+def test_a_damaged_first_line_costs_no_other_event(first):
+    rows = read(f'{first}\n[]\n{{"features": [1]}}\n', "events.jsonl")
+    assert [row.event for row in rows] == [first.encode(), b"[]", b'{"features": [1]}']
+
+
+def test_an_event_on_a_live_pipe_is_read_without_waiting_for_more():
+    os.mkfifo("live")
+    with ThreadPoolExecutor() as pool, Path("live").open("r+b", buffering=0) as pipe:
+        pipe.write(b'{"features": [1]}\n')
+        first = pool.submit(lambda: next(open_source("live", SourceOptions()).rows))
+        assert first.result(timeout=10).event == b'{"features": [1]}'
