@@ -70,11 +70,17 @@ class Backtest:
                 batch, size, limit = [], 0, most_rows()
         yield from self.feed(batch)
         if not self.tally.events:
-            raise PipelineError(
-                f"{self.reader.source.name} has no usable event. An event keeps its values under "
-                '"features"; for JSON of another shape, such as flat records, add '
-                "--set fields.features='*'"
+            raise PipelineError(f"{self.reader.source.name} has no usable event{self._why_none()}")
+
+    def _why_none(self) -> str:
+        if not self._processors and not self.reader.rejected:
+            return ": nothing was read from it"
+        if self.reader.source.is_verbatim and not self.settings.fields:
+            return (
+                '. An event keeps its values under "features"; for JSON of another shape, such as '
+                "flat records, add --set fields.features='*'"
             )
+        return "; the warnings above say why" if self.reader.rejected else "; check `fields`"
 
     def feed(self, rows: list[Row]) -> list[Step]:
         by_partition: defaultdict[int, list[Row]] = defaultdict(list)

@@ -5,6 +5,7 @@ import unicodedata
 
 from granulo.backtesting import Backtest
 from pipeline.errors import quoted
+from pipeline.settings import ProcessorSettings
 from pipeline.stream import Stream
 from pipeline.values import NUMBER
 
@@ -12,11 +13,19 @@ log = logging.getLogger(__name__)
 
 
 def warn_of_doubts(run: Backtest) -> None:
-    names = {stream.name for stream in run.streams}
-    for name in run.settings.warm_start.keys() - names:
-        log.warning("warm_start.%s was not used, since no stream has that name.", name)
+    _warn_of_unused_settings(run.settings, run.streams)
     for stream in run.streams[:1]:
         _warn_of_spellings(stream, run.reader.source.features)
+
+
+def _warn_of_unused_settings(settings: ProcessorSettings, streams: list[Stream]) -> None:
+    for section, kind, present in (
+        ("warm_start", "stream", {s.name for s in streams}),
+        ("features", "feature", {name for s in streams for name in s.space.types}),
+        ("models", "model", {member.name for s in streams for member in s.panel.members}),
+    ):
+        for name in sorted(getattr(settings, section).keys() - present):
+            log.warning("%s.%s was not used, since the run had no such %s.", section, name, kind)
 
 
 def _warn_of_spellings(stream: Stream, table_columns: tuple[str, ...]) -> None:

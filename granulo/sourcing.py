@@ -20,7 +20,8 @@ def source_from(flags: Flags, settings: WorkerSettings) -> Source:
     disturbances = _pick(Disturbances, flags)
     if disturbances and settings.fields and source.is_verbatim:
         raise SourceError(
-            "disturbances need events in Granulo's own form, without `fields` settings"
+            "disturbances need events in Granulo's own form, so they can't go with the `fields` "
+            "settings; save the events as a table, and disturb that"
         )
     return disturb(source, disturbances)
 

@@ -49,8 +49,10 @@ def stored_streams(settings: ClusterSettings, name: str | None = None) -> Iterat
 def stored_stream(settings: ClusterSettings, name: str, partition: int | None) -> Stream:
     found = [s for s in stored_streams(settings, name) if partition in (None, s.partition)]
     if not found:
+        where = "" if partition is None else f" on partition {partition}"
         raise PipelineError(
-            f"No stream {quoted(name)} has been stored. `granulo streams` lists those that have."
+            f"No stream {quoted(name)} has been stored{where}. "
+            "`granulo streams` lists those that have."
         )
     if len(found) > 1:
         partitions = " and ".join(str(stream.partition) for stream in found)

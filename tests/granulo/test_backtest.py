@@ -1,4 +1,5 @@
 import os
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -162,3 +163,10 @@ def test_a_variable_keeps_the_case_of_a_features_name_and_a_misspelt_one_is_repo
     result = granulo("backtest", "-", "--json", env=env, input=lines)
     assert orjson.loads(result.stdout)["events"] == 2
     assert "GRANULO_MODLE is no setting" in result.stderr
+
+
+def test_a_setting_that_the_run_had_no_use_for_is_pointed_out():
+    unused = "features.zip=category", "models.egnn.budget=5"
+    flags = (f"--set={setting}" for setting in (*unused, "features.x1=number"))
+    stderr = granulo("backtest", "synthetic:sea", "--limit", 9, *flags).stderr
+    assert re.findall(r"(\S+) was not used", stderr) == ["features.zip", "models.egnn"]
