@@ -6,7 +6,7 @@ import signal
 import time
 from contextlib import suppress
 
-from kafka import OffsetAndMetadata, TopicPartition
+from kafka import KafkaConsumer, OffsetAndMetadata, TopicPartition
 from kafka.consumer.fetcher import ConsumerRecord
 
 from pipeline.cluster import ClusterSettings, plain_kafka_errors, prepare_events_topic
@@ -19,6 +19,7 @@ from producers.topics import in_order_of_time, partitions_of, reader
 log = logging.getLogger(__name__)
 
 COMMIT_SECONDS = 1
+METADATA_SECONDS = 2  # until new partitions are noticed
 MOST_BYTES = 1_020_000  # within what a default broker takes
 
 
@@ -26,10 +27,11 @@ def run_relay(
     settings: ClusterSettings, sources: list[str], stream: str | None, partitioner: str
 ) -> None:
     """Offsets are committed only after their copies are acknowledged."""
-    events, options = settings.topic_names.events, settings.client_options()
+    events = settings.topic_names.events
+    options = settings.client_options() | {"metadata_max_age_ms": METADATA_SECONDS * 1000}
     if events in sources:
         raise PipelineError(f"{events} is the events topic itself")
-    partitions, hash_of = prepare_events_topic(settings).partitions, HASHES[partitioner]
+    prepare_events_topic(settings)
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with (
         plain_kafka_errors(settings),
@@ -46,7 +48,7 @@ def run_relay(
                 consumer.commit({tp: OffsetAndMetadata(n, "", -1) for tp, n in copied.items()})
                 copied.clear()
 
-        due = time.monotonic()
+        due, partitions, hash_of = time.monotonic(), publisher.partitions(), HASHES[partitioner]
         with suppress(KeyboardInterrupt):
             for record in in_order_of_time(consumer, ends=None):
                 if record:
@@ -56,8 +58,16 @@ def run_relay(
                     copied[TopicPartition(record.topic, record.partition)] = record.offset + 1
                 if time.monotonic() >= due:
                     commit()
-                    due = time.monotonic() + COMMIT_SECONDS
+                    _check_partitions(consumer, sources)
+                    due, partitions = time.monotonic() + COMMIT_SECONDS, publisher.partitions()
         commit()
+
+
+def _check_partitions(consumer: KafkaConsumer, sources: list[str]) -> None:
+    for topic in sources:
+        assigned = {tp.partition for tp in consumer.assignment() if tp.topic == topic}
+        if consumer.partitions_for_topic(topic) - assigned:
+            raise PipelineError(f"{topic} has new partitions. Start the relay again to read them.")
 
 
 def _fitted(key: bytes | None, record: ConsumerRecord) -> tuple[bytes | None, bytes]:

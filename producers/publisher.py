@@ -39,6 +39,9 @@ class Publisher:
     def __enter__(self) -> Self:
         return self
 
+    def partitions(self) -> int:
+        return len(self._producer.partitions_for(self._topic))
+
     def send(self, key: bytes | None, value: bytes, **more: Any) -> None:
         """`more` goes to kafka-python: a partition, a timestamp or headers."""
         self.sent += 1
