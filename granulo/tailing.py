@@ -2,14 +2,14 @@
 
 from collections import deque
 from collections.abc import Iterator
-from contextlib import suppress
 
 import orjson
 from kafka.consumer.fetcher import ConsumerRecord
 
-from pipeline.cluster import ClusterSettings, find_topic, plain_kafka_errors
+from pipeline.cluster import find_topic, plain_kafka_errors
 from pipeline.errors import PipelineError
 from pipeline.processor import stream_name
+from pipeline.worker.settings import WorkerSettings
 from producers.topics import Offsets, in_order_of_time, partitions_of, reader, start_at
 
 RECENT_RECORDS = 10
@@ -17,7 +17,7 @@ SEARCHED_RECORDS = 20_000  # of each partition, for one stream's recent ones
 
 
 def read_topic(
-    settings: ClusterSettings, name: str, stream: str | None, start: str, follow: bool
+    settings: WorkerSettings, name: str, stream: str | None, start: str, follow: bool
 ) -> Iterator[bytes]:
     if find_topic(settings, name) is None:
         raise PipelineError(f"There is no topic {name} yet. Start a worker, or check --prefix.")
@@ -26,7 +26,7 @@ def read_topic(
         def read(starts: Offsets, ends: Offsets | None) -> Iterator[bytes]:
             start_at(consumer, starts)
             for record in filter(None, in_order_of_time(consumer, ends)):
-                if stream is None or stream == _stream_of(record):
+                if stream is None or stream == _stream_of(record, settings.stream_per):
                     yield record.value or b""
 
         partitions = partitions_of(consumer, name)
@@ -41,7 +41,11 @@ def read_topic(
             yield from read(ends, None)
 
 
-def _stream_of(record: ConsumerRecord) -> object:
-    with suppress(ValueError, KeyError, TypeError):
-        return orjson.loads(record.value)["stream"]
-    return stream_name(record.key, record.partition)  # a dead letter names none
+def _stream_of(record: ConsumerRecord, stream_per: str) -> object:
+    """A dead letter names none, so it is worked out as the worker does."""
+    key = record.key if stream_per == "key" else None
+    try:
+        fields = orjson.loads(record.value)
+        return fields["stream"] if "stream" in fields else stream_name(key, fields["partition"])
+    except (ValueError, KeyError, TypeError):
+        return None

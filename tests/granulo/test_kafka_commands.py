@@ -1,21 +1,33 @@
 import asyncio
 import re
 import socket
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
 from aiokafka import AIOKafkaProducer
 
+from granulo.settings import load_settings
+from granulo.tailing import read_topic
 from tests.support.tools import granulo, json_lines
 
 
-@pytest.mark.parametrize("command", [["worker"], ["produce", "synthetic:new-class"], ["tail"]])
-def test_an_unreachable_broker_gets_a_plain_message(command):
-    with socket.socket() as held:  # bound but not listening, so nothing else can answer
-        held.bind(("127.0.0.1", 0))
+def test_an_unreachable_broker_gets_a_plain_message():
+    commands = ["worker"], ["produce", "synthetic:new-class"], ["tail"]
+    with socket.socket() as held, ThreadPoolExecutor() as pool:  # each mostly waits
+        held.bind(("127.0.0.1", 0))  # but not listening, so nothing else can answer
         address = f"127.0.0.1:{held.getsockname()[1]}"
-        (message,) = granulo(*command, "--broker", address, fails=True).stderr.splitlines()
-    assert message.startswith(f"Error: Kafka at {address} does not answer")
+        for result in pool.map(lambda c: granulo(*c, "--broker", address, fails=True), commands):
+            (message,) = result.stderr.splitlines()
+            assert message.startswith(f"Error: Kafka at {address} does not answer")
+
+
+def test_tail_finds_the_dead_letters_of_a_stream_that_is_a_partition(deployment):
+    deployment.create_topic(topic := f"{deployment.prefix}.dead-letters")
+    deployment.send([letter := b'{"partition": 0}'], key=b"customer", topic=topic)
+    flags = {"broker": deployment.broker, "assignments": ["stream_per=partition"]}
+    found = read_topic(load_settings(flags), topic, "partition-0", "earliest", follow=False)
+    assert list(found) == [letter]
 
 
 def test_each_replay_gets_a_new_stream_which_tail_can_pick_out(deployment):
