@@ -63,7 +63,7 @@ class Backtest:
         size, limit = 0, most_rows()
         for row in self.reader.rows():
             value = row.value
-            batch.append(Row(row.line, value, *row[2:]))
+            batch.append(Row(row.line, value, *row[2:]))  # encoded once; `_replace` is slower
             size += len(value)
             if size >= BATCH_BYTES or len(batch) >= limit:
                 yield from self.feed(batch)

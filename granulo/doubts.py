@@ -41,5 +41,6 @@ def _warn_of_spellings(stream: Stream, table_columns: tuple[str, ...]) -> None:
         log.warning(
             "Feature %s was learned as a category, because its first value was text. "
             "If they are measurements, add --set features.%s=number.",
-            *(quoted(name), name),
+            quoted(name),
+            name,
         )

@@ -23,12 +23,11 @@ class Reader:
         """The rows that could be read. The others are reported and counted."""
         log.info("Reading %s: %s", self.source.name, self.source.reading)
         console = Console(stderr=True)
-        columns = (
-            TextColumn("{task.description}", markup=False),
-            *(BarColumn(), MofNCompleteColumn(), TimeElapsedColumn()),
-        )
         with Progress(
-            *columns,
+            TextColumn("{task.description}", markup=False),
+            BarColumn(),
+            MofNCompleteColumn(),
+            TimeElapsedColumn(),
             console=console,
             transient=True,
             redirect_stdout=False,

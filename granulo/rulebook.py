@@ -4,6 +4,8 @@ import math
 from collections import defaultdict
 from typing import Any
 
+import numpy as np
+
 from models.arrays import Rule
 from pipeline.panel import Member
 from pipeline.stream import Stream
@@ -38,17 +40,17 @@ def as_sentence(rule: Described, most_conditions: int | None = None) -> str:
 def _conditions(stream: Stream, rule: Rule) -> list[Described]:
     """A feature that the granule has never had a value for sets no condition."""
     by_feature: defaultdict[str, Described] = defaultdict(dict)
-    corners = (rule.support_low, rule.core_low, rule.core_high, rule.support_high)
-    for column, a, b, c, d in zip(
-        stream.space.columns, *(c.tolist() for c in corners), strict=True
-    ):
-        if math.isnan(b):
+    cores = np.column_stack([rule.core_low, rule.core_high]).tolist()
+    supports = np.column_stack([rule.support_low, rule.support_high]).tolist()
+    for column, core, support in zip(stream.space.columns, cores, supports, strict=True):
+        if math.isnan(core[0]):
             continue
         if column.category is None:
-            by_feature[column.feature] = {"core": [b, c], "support": [a, d]}
+            by_feature[column.feature] = {"core": core, "support": support}
         else:
             categories = by_feature[column.feature].setdefault("categories", [])
-            categories += [column.category] * (d >= 0.5)
+            if support[1] >= 0.5:
+                categories.append(column.category)
     return [{"feature": feature} | condition for feature, condition in by_feature.items()]
 
 

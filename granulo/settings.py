@@ -58,10 +58,8 @@ def _from_variables() -> Assignments:
         if variable.startswith(PREFIX) and variable not in NOT_SETTINGS and value:
             path = _path(variable.removeprefix(PREFIX), "__")
             if path[0] in WorkerSettings.model_fields:
-                yield (
-                    (path if path[0] in NAMED_BY_USERS else [part.lower() for part in path]),
-                    value,
-                )
+                keeps_case = path[0] in NAMED_BY_USERS
+                yield [part if keeps_case else part.lower() for part in path], value
             else:  # not an error, since Kubernetes names variables after a service called granulo
                 log.warning("%s is no setting, and is ignored.", variable)
 

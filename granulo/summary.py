@@ -58,7 +58,7 @@ def _drifts(run: Backtest, name: str) -> Summary:
 def print_summary(summary: Summary) -> None:
     counts = {
         "events": summary["events"],
-        "streams": summary["streams"] * (summary["streams"] > 1),
+        "streams": summary["streams"] if summary["streams"] > 1 else 0,
         "features": len(summary["features"]),
         "classes": len(summary["classes"]),
         "rejected": summary["rejected"],
@@ -73,10 +73,9 @@ def print_summary(summary: Summary) -> None:
             name,
             percent(model["accuracy"]),
             "-" if model["kappa"] is None else f"{model['kappa']:.3f}",
-            *(
-                f"{count:,}"
-                for count in (model["granules"], model["outliers"], len(model["drifts"]))
-            ),
+            f"{model['granules']:,}",
+            f"{model['outliers']:,}",
+            f"{len(model['drifts']):,}",
         ]
         for name, model in summary["models"].items()
     ]

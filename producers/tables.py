@@ -104,7 +104,8 @@ def _note_unlabelled(rows: list[list[str]], label: Column) -> None:
     if markers:
         log.warning(
             "Rows labelled %s are taken to have no label. If that is a class, add --category %d.",
-            *(min(markers), label.position + 1),
+            min(markers),
+            label.position + 1,
         )
 
 

@@ -110,19 +110,15 @@ def _with_roles(name: str, variables: list[dict[str, Any]], options: TableOption
     if len(targets) != 1 and not options.label:
         found = f"the targets {', '.join(targets)}" if targets else "no target"
         raise SourceError(f"uci:{name} has {found}; choose the class with --label COLUMN")
+    others = [v["name"] for v in variables if v["role"] != "Feature"]
+    features = [v for v in variables if v["role"] == "Feature"]
+    categories = [v["name"] for v in features if v.get("type") == "Categorical"]
     return replace(
         options,
         header=True,
         label=options.label or targets[0],
-        ignore=(*options.ignore, *(v["name"] for v in variables if v["role"] != "Feature")),
-        category=(
-            *options.category,
-            *(
-                v["name"]
-                for v in variables
-                if (v["role"], v.get("type")) == ("Feature", "Categorical")
-            ),
-        ),
+        ignore=(*options.ignore, *others),
+        category=(*options.category, *categories),
     )
 
 

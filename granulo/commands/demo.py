@@ -4,7 +4,7 @@ from typing import Any
 
 import click
 
-from granulo.options import COUNT, model_options, settings_options
+from granulo.options import COUNT, POSITIVE, model_options, settings_options
 
 
 @click.command()
@@ -19,7 +19,7 @@ from granulo.options import COUNT, model_options, settings_options
 )
 @click.option(
     "--rate",
-    type=click.FloatRange(0, min_open=True),
+    type=POSITIVE,
     default=300,
     show_default=True,
     metavar="N",

@@ -24,21 +24,23 @@ def streams(as_json: bool, **flags: Any) -> None:
     if as_json:
         print_json(listing)
         return
-    rows = [
-        [
-            *(stream["stream"], name + " *" * model["published"], str(stream["partition"])),
-            *(
-                f"{stream['events']:,}",
-                percent(model["accuracy"]),
-                percent(model["recent_accuracy"]),
-            ),
-            *(f"{model['granules']:,}", f"{model['bytes'] / 1000:,.0f}"),
-        ]
-        for stream in listing
-        for name, model in stream["models"].items()
-    ]
+    rows = [_row(stream, name) for stream in listing for name in stream["models"]]
     figures = ["partition", "events", "accuracy", "last 1,000", "granules", "kB"]
     print_table(["stream", "model (* published)"], figures, rows)
+
+
+def _row(stream: dict[str, Any], name: str) -> list[str]:
+    model = stream["models"][name]
+    return [
+        stream["stream"],
+        f"{name} *" if model["published"] else name,
+        str(stream["partition"]),
+        f"{stream['events']:,}",
+        percent(model["accuracy"]),
+        percent(model["recent_accuracy"]),
+        f"{model['granules']:,}",
+        f"{model['bytes'] / 1000:,.0f}",
+    ]
 
 
 def _describe(stream: "Stream") -> dict[str, Any]:

@@ -23,7 +23,9 @@ from granulo.terminal import printable
     show_default=True,
     help="recent: the last ten.",
 )
-@click.option("--follow/--no-follow", default=True, help="Wait for more, or stop at today's end.")
+@click.option(
+    "--follow/--no-follow", default=True, help="Wait for more, or stop at the present end."
+)
 @click.option("--limit", type=COUNT, metavar="N", help="Stop after N records.")
 @cluster_options
 def tail(

@@ -93,7 +93,10 @@ class View:
             for label, index in stream.classes.items()
         ]
         return Group(
-            *("", figures, Text("Accuracy: last 1,000 events", "dim"), ""),
+            "",
+            figures,
+            Text("Accuracy: last 1,000 events", "dim"),
+            "",
             *legend,
             Text("□ its busiest granules"),
             Text("✖ outlier", OUTLIER_STYLE),

@@ -33,9 +33,7 @@ def parse_injection(text: str) -> Injection:
         case [at, "swap", argument] if argument.count(",") == 1:
             return Injection(text, int(at), _swapping(*argument.split(",")))
         case [at, "new-class", label]:
-            return Injection(
-                text, int(at), lambda r, e: [r] if label_of(e) == label else None, label
-            )
+            return Injection(text, int(at), _meeting(label), held_out=label)
         case [at, "no-labels"]:
             return Injection(text, int(at), hidden)
     raise SourceError(f"--inject {text} is not one of {FORMS}")
@@ -84,6 +82,11 @@ def _moving(feature: str, factor: float, offset: float) -> Change:
         return [row]
 
     return change
+
+
+def _meeting(label: str) -> Change:
+    """It changes nothing, but tells whether the class ever came."""
+    return lambda row, event: [row] if label_of(event) == label else None
 
 
 def _swapping(first: str, second: str) -> Change:

@@ -65,6 +65,7 @@ def test_a_loop_starts_the_source_again():
     [
         ("synthetic:nothing", "choose from rotating-gaussians"),
         ("synthetic:new-class,colour=red", "parameters are seed"),
+        (f"synthetic:sea,period={10**30}", "less than or equal"),
         ("kafka:orders,start=soon", "parameters are start, end"),
         ("absent.csv", "absent.csv: it can't be read: No such file"),
         (".", "Is a directory"),
