@@ -13,26 +13,7 @@ Features = dict[str, Value]
 def features_reader(columns: list[Column]) -> Callable[[list[str]], Features]:
     """The reader raises ValueError, naming the column, for text in place of a number."""
     readers = [(column.name, column.position, _cell_reader(column)) for column in columns]
-    names, positions = [c.name for c in columns], [c.position for c in columns]
-
-    def read_each(cells: list[str]) -> Features:
-        return {name: read(cells[position]) for name, position, read in readers}
-
-    def read_together(cells: list[str]) -> Features:
-        chosen = [cells[position] for position in positions]
-        try:
-            numbers = list(map(float, chosen))
-        except ValueError:
-            return read_each(cells)
-        is_sound = math.isfinite(sum(numbers)) and "_" not in "".join(chosen)
-        return dict(zip(names, numbers, strict=True)) if is_sound else read_each(cells)
-
-    return read_together if all(map(_suits_float, columns)) else read_each
-
-
-def _suits_float(column: Column) -> bool:
-    """`float` is quickest, but also takes `nan`, `inf` and `1_000`, which callers rule out."""
-    return column.role == Role.NUMBER and column.decimal == "point"
+    return lambda cells: {name: read(cells[position]) for name, position, read in readers}
 
 
 def _cell_reader(column: Column) -> Callable[[str], Value]:
@@ -47,10 +28,11 @@ def _cell_reader(column: Column) -> Callable[[str], Value]:
         return cell if number is None else number
 
     def read_quickly(cell: str) -> Value:
+        """`float` is quickest, but it also takes `nan`, `inf` and `1_000`."""
         try:
             number = float(cell)
         except ValueError:
             return read_any(cell)
         return number if math.isfinite(number) and "_" not in cell else read_any(cell)
 
-    return read_quickly if _suits_float(column) else read_any
+    return read_quickly if column.role == Role.NUMBER and column.decimal == "point" else read_any

@@ -122,6 +122,7 @@ def test_a_row_without_a_label_has_no_id_unless_the_file_gives_one():
         ("1,2,B,ok,5", "5 cells"),
         ("warm,2,B,ok", "'warm'"),
         ("inf,2,B,ok", "'inf'"),
+        ("1_000,2,B,ok", "'1_000'"),
     ],
 )
 @pytest.mark.parametrize("position", [1, 3])
@@ -303,16 +304,6 @@ def test_separators_may_end_the_lines_of_a_table_with_no_header():
 def test_a_row_of_totals_is_no_event():
     *rows, totals = read(SAME["date column"] + "Total,204.15,3901.25,,\n")
     assert (len(rows), totals) == (4, (6, "it is a row of totals"))
-
-
-@pytest.mark.parametrize("odd", ["", "nan", "1,000", "1_000", "inf", "1e999", "1e308"])
-def test_a_row_of_numbers_reads_as_it_would_beside_a_category(odd):
-    def last(line):
-        content = many(lambda i: f"{i % 7}.5,1e308,{line},a", header="x,y,line,label")
-        row = read(f'{content}"{odd}",1e308,{line},a\n')[-1]
-        return row if isinstance(row, Damaged) else row.event["features"]["x"]
-
-    assert last("1") == last("B")
 
 
 def test_a_named_label_that_holds_measurements_is_pointed_out(caplog):
