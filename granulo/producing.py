@@ -36,8 +36,9 @@ def send_source(source: Source, streams: list[str], pace: Pace, settings: Worker
     gc.set_threshold(YOUNG_OBJECTS)  # each send makes several, which live until it is confirmed
     reader, topic = Reader(source), settings.topic_names.events
     keys = [os.fsencode(stream) for stream in streams]
+    linger_ms = 5 if pace.rate or pace.speed else 50  # larger requests cost less, but come later
     with plain_kafka_errors(settings):
-        publisher = Publisher(settings.client_options(), topic)
+        publisher = Publisher(settings.client_options(), topic, linger_ms)
         with publisher, closing(reader.rows()) as rows, suppress(KeyboardInterrupt):
             for row in _paced(rows, pace, settings.fields.ts if settings.fields else "ts"):
                 _send(publisher, row, keys)

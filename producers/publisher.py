@@ -17,14 +17,14 @@ DELIVERY_SECONDS = 30
 class Publisher:
     """A context manager: leaving it waits for every acknowledgement, and raises on a failure."""
 
-    def __init__(self, client_options: Mapping[str, Any], topic: str) -> None:
+    def __init__(self, client_options: Mapping[str, Any], topic: str, linger_ms: int = 5) -> None:
         self._topic = topic
         self._producer = KafkaProducer(
             **client_options,
             acks="all",
             enable_idempotence=True,
             partitioner=ByKey(),
-            linger_ms=5,
+            linger_ms=linger_ms,
             batch_size=256 * 1024,
             request_timeout_ms=DELIVERY_SECONDS * 1000 // 3,
             delivery_timeout_ms=DELIVERY_SECONDS * 1000,
