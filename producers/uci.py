@@ -31,6 +31,8 @@ TIMEOUT_SECONDS = 20  # of silence
 
 
 def read_uci(name: str, options: TableOptions) -> Source:
+    if not name.strip():
+        raise SourceError("uci: needs a set's name or id, as in uci:iris")
     return _read_bundled(name, options) if name in BUNDLED else _read_downloaded(name, options)
 
 

@@ -87,6 +87,11 @@ def test_a_failed_download_says_why_and_leaves_no_cache(site, tmp_path, fault, m
     assert len(events("uci:2")) == 2
 
 
+def test_a_missing_name_is_refused(site):
+    with pytest.raises(SourceError, match="needs a set's name"):
+        open_source("uci:", SourceOptions())
+
+
 def test_with_several_targets_the_user_chooses_and_the_others_are_no_features(site):
     site.roles["note"] = "Target"
     with pytest.raises(SourceError, match=r"income, note.*--label"):
