@@ -3,7 +3,8 @@
 import numpy as np
 
 from models.arrays import UNLABELLED, Batch, Columns, Floats
-from models.catalogue import DEFAULT_MODEL, create_model
+from models.catalogue import DEFAULT_MODEL
+from models.model import create_model
 
 EVENTS = 20_000
 CLASSES = 3

@@ -9,7 +9,8 @@ from itertools import product
 import numpy as np
 
 from models.arrays import Batch, Columns
-from models.catalogue import KINDS, create_model
+from models.catalogue import KINDS
+from models.model import create_model
 
 EVENTS = 1250  # enough for a fit on a full window under either preset
 BEAT_SECONDS = 0.01

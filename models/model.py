@@ -1,8 +1,11 @@
 """The one interface that every model meets."""
 
-from typing import NamedTuple, Protocol
+from collections.abc import Mapping
+from pkgutil import resolve_name
+from typing import Any, NamedTuple, Protocol
 
 from models.arrays import Batch, Columns, Decisions, Flags, Floats, Ints, Rule
+from models.catalogue import KINDS
 from models.lookout import Lookout, ScaledBatch
 from models.outliers import FLAG_SCORE
 from models.settings import LearnerSettings
@@ -77,3 +80,9 @@ class Model:
     def restore(self, arrays: Arrays) -> None:
         self._lookout.restore(arrays)
         self._learner.restore(arrays)
+
+
+def create_model(kind: str, settings: Mapping[str, Any] | None = None) -> Model:
+    """A new model, with the given settings in place of its defaults."""
+    validated = KINDS[kind].settings.model_validate(settings or {})
+    return Model(validated, resolve_name(KINDS[kind].learner)(validated))

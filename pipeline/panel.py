@@ -8,9 +8,8 @@ import numpy as np
 from models.arrays import NONE, Batch, Columns, Flags, Floats, Ints
 from models.baselines import Baselines
 from models.calibration import Calibration, calibrate
-from models.catalogue import create_model
 from models.drift.monitor import Drift, DriftMonitor
-from models.model import Model
+from models.model import Model, create_model
 from models.state import Arrays, flatten, nest, nested, rearranged, unflatten
 from pipeline.joins import Joins
 from pipeline.scores import Score, Scores, judge

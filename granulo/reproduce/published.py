@@ -5,8 +5,8 @@ from typing import Any, Self
 import numpy as np
 
 from models.arrays import WITHHELD, Batch, Columns, Floats, Ints
-from models.catalogue import KINDS, create_model
-from models.model import Model, Predictions
+from models.catalogue import KINDS
+from models.model import Model, Predictions, create_model
 
 
 class Published:

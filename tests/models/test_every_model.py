@@ -8,7 +8,8 @@ import pytest
 from numpy.testing import assert_array_equal, assert_equal
 
 from models.arrays import NONE, UNLABELLED, WITHHELD, Columns
-from models.catalogue import KINDS, create_model
+from models.catalogue import KINDS
+from models.model import create_model
 from tests.support.arrays import blobs, copied_state, feed, model_for, numbers
 
 PRESETS = [(kind, paper) for kind in KINDS for paper in (False, True)]

@@ -3,7 +3,8 @@
 import numpy as np
 
 from models.arrays import Batch, Columns
-from models.catalogue import KINDS, create_model
+from models.catalogue import KINDS
+from models.model import create_model
 
 
 def model_for(kind, columns, *, paper=False, **settings):
