@@ -20,6 +20,7 @@ OPTIONS: dict[str, Any] = {
     "error_model": "numpy",
     "no_cfunc_wrapper": True,
     "_nrt": False,
+    "forceinline": False,  # or a kernel would inherit it from its first caller
 }
 check_entry_types = False  # the tests turn this on
 
