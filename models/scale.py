@@ -11,7 +11,8 @@ from typing import NamedTuple
 import numpy as np
 
 from models.arrays import Columns, Floats, Ints
-from models.kernel import kernel
+from models.extremes import bits_of, float_of
+from models.kernel import inlined
 from models.state import padded
 
 SAMPLE_SIZE = 64
@@ -19,6 +20,7 @@ MEMORY = 1024  # changes of value that a sampled one outlasts, on average
 FENCE = 1.5  # a value is wild this many inner ranges outside the inner range
 LEAST_SPAN = 1e-100  # below this, squared distances could overflow
 GOLDEN_RATIO = (5**0.5 - 1) / 2  # its multiples spread evenly, whatever the data's period
+UNKNOWN_GAP = 0.25  # spans between a value and a granule that has none in that column
 
 
 class Scale(NamedTuple):
@@ -42,7 +44,14 @@ class Scale(NamedTuple):
         return scale
 
 
-@kernel
+@inlined
+def squared_gap(centre: float, value: float, per_span: float) -> float:
+    """One column's share of the squared distance from a value to a granule, in spans."""
+    gap = (centre - value) * per_span
+    return UNKNOWN_GAP**2 if np.isnan(gap) else gap * gap
+
+
+@inlined
 def observe(scale: Scale, values: Floats) -> None:
     for column, value in enumerate(values):
         if np.isnan(value) or value == scale.previous[column]:
@@ -59,7 +68,7 @@ def observe(scale: Scale, values: Floats) -> None:
                 scale.grain[column] = _least_gap(sample, span)
 
 
-@kernel
+@inlined
 def _slot_for(changes: int) -> int:
     """Reservoir sampling that forgets. A slot past the sample's end means "don't keep it"."""
     if changes <= SAMPLE_SIZE:
@@ -68,7 +77,7 @@ def _slot_for(changes: int) -> int:
     return int((turns - np.floor(turns)) * min(changes, MEMORY))
 
 
-@kernel
+@inlined
 def _replace_sorted(sample: Floats, slot: int, value: float) -> None:
     while slot > 0 and sample[slot - 1] > value:
         sample[slot] = sample[slot - 1]
@@ -79,7 +88,7 @@ def _replace_sorted(sample: Floats, slot: int, value: float) -> None:
     sample[slot] = value
 
 
-@kernel
+@inlined
 def _tame_range(sample: Floats) -> float:
     """The range of the values within Tukey's fences, set about the inner three quarters."""
     first = (len(sample) + 4) // 8
@@ -93,10 +102,10 @@ def _tame_range(sample: Floats) -> float:
     return float(sample[last] - sample[first])
 
 
-@kernel
+@inlined
 def _least_gap(sample: Floats, span: float) -> float:
-    least = span
-    for i in range(1, len(sample)):
-        gap = sample[i] - sample[i - 1]
-        least = min(least, gap if gap > 0 else span)
-    return least
+    least = bits_of(span)
+    for i in range(len(sample) - 1):
+        gap = sample[i + 1] - sample[i]
+        least = min(least, bits_of(gap if gap > 0 else span))
+    return float_of(least)

@@ -4,6 +4,7 @@ Granules are a named tuple of arrays whose last axis runs over granules, oldest 
 a value per column are laid out column by granule, so that inner loops vectorise across granules.
 """
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
@@ -15,6 +16,9 @@ from models.state import Arrays, flatten, padded, unflatten
 
 Granules = TypeVar("Granules", bound=tuple[NDArray[Any], ...])
 
+CACHE_LINE = 64  # bytes
+SLOTS_PER_LINE = 16  # of the smallest values, which are float32
+
 
 @dataclass
 class Census:
@@ -24,39 +28,67 @@ class Census:
 
 
 class Store(Generic[Granules]):
-    def __init__(self, empty: Granules, slots: int) -> None:
-        """`slots` is the most granules that can exist at once, even within a learning step."""
+    def __init__(self, empty: Granules, slots: int, transposed: tuple[int, ...] = ()) -> None:
+        """`slots` is the most granules that can exist at once, even within a learning step.
+
+        `transposed` are the positions of planes to hold granule by column, which suits those that
+        are only used a granule at a time. The stored state is column by granule all the same.
+        """
         self.granules = empty
         self.census = as_record(Census())
         self._most_slots = slots
+        self._transposed = transposed
 
     @property
     def slots(self) -> int:
-        return int(self.granules[0].shape[-1])
+        return int(self.granules[-1].shape[-1])
 
     def reserve(self, more: int) -> None:
         needed = min(self.census.held + more, self._most_slots)
         if needed > self.slots:
-            slots = min(max(needed, 2 * self.slots), self._most_slots)
-            self._replace([padded(array, slots, axis=-1) for array in self.granules])
+            slots = whole_lines(min(max(needed, 2 * self.slots), self._most_slots))
+            self._replace([padded(array, slots, axis=-1) for array in self._by_column()])
 
     def widen(self, columns: int) -> None:
-        self._replace([padded(a, columns) if a.ndim == 2 else a for a in self.granules])
+        self._replace([padded(a, columns) if a.ndim == 2 else a for a in self._by_column()])
 
     def most_bytes(self, columns: int) -> int:
         each = sum(a.itemsize * (columns if a.ndim == 2 else 1) for a in self.granules)
         return each * self._most_slots
 
     def state(self, prefix: str) -> Arrays:
-        held = {k: a[..., : self.census.held] for k, a in flatten(prefix, self.granules).items()}
+        arrays = flatten(prefix, self._by_column())
+        held = {name: array[..., : self.census.held] for name, array in arrays.items()}
         return held | flatten(f"{prefix}.census", self.census)
 
     def restore(self, prefix: str, arrays: Arrays) -> None:
-        self.granules = unflatten(prefix, self.granules, arrays)
+        self._replace(unflatten(prefix, self.granules, arrays))
         self.census = unflatten(f"{prefix}.census", self.census, arrays)
 
-    def _replace(self, arrays: list[NDArray[Any]]) -> None:
-        self.granules = type(self.granules)(*arrays)
+    def _by_column(self) -> Granules:
+        return type(self.granules)(*self._turned(self.granules))
+
+    def _replace(self, by_column: Iterable[NDArray[Any]]) -> None:
+        self.granules = type(self.granules)(*map(_aligned, self._turned(by_column)))
+
+    def _turned(self, arrays: Iterable[NDArray[Any]]) -> list[NDArray[Any]]:
+        return [array.T if i in self._transposed else array for i, array in enumerate(arrays)]
+
+
+def _aligned(array: NDArray[Any]) -> NDArray[Any]:
+    """In C order, from the start of a cache line: a vector that straddles two costs two loads."""
+    if array.flags.c_contiguous and array.ctypes.data % CACHE_LINE == 0:
+        return array
+    room = np.empty(array.nbytes + CACHE_LINE, np.uint8)
+    result = np.ndarray(array.shape, array.dtype, room.data, -room.ctypes.data % CACHE_LINE)
+    result[...] = array
+    return result
+
+
+@kernel
+def whole_lines(slots: int) -> int:
+    """Rounded up, so that a row of this length fills whole cache lines and whole vectors."""
+    return slots + -slots % SLOTS_PER_LINE
 
 
 def no_planes(count: int, dtype: type = np.float64) -> list[NDArray[Any]]:
@@ -88,15 +120,5 @@ def close_gap(row: NDArray[Any], slot: int, held: int) -> None:
 
 @kernel
 def close_gaps(plane: NDArray[Any], slot: int, held: int) -> None:
-    for row in plane:
-        close_gap(row, slot, held)
-
-
-@kernel
-def first_least(row: NDArray[Any], held: int) -> int:
-    """`argmin` over the held granules; numba's own allocates."""
-    best, least = 0, row[0]
-    for slot in range(1, held):
-        if row[slot] < least:
-            best, least = slot, row[slot]
-    return best
+    for column in range(len(plane)):  # iterating would give rows that numba takes to be strided
+        close_gap(plane[column], slot, held)

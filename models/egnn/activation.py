@@ -7,7 +7,8 @@ import numpy as np
 from models.arrays import NONE, Floats
 from models.egnn.granules import Granules, Network, add_squared_gaps
 from models.egnn.settings import Norms
-from models.kernel import kernel
+from models.extremes import break_tie, most_of
+from models.kernel import inlined, kernel
 from models.lookout import Sample, per_span
 
 
@@ -47,45 +48,59 @@ def nullnorm(norms: Norms, neutral: float, s: float, t: float) -> float:
     return neutral
 
 
-@kernel
+@inlined
 def respond(net: Network, sample: Sample, response: Response) -> None:
-    granules, held, norms = net.granules, net.census.held, net.settings.norms
-    firing = response.firing
+    granules, held, firing = net.granules, net.census.held, response.firing
     firing[:held] = 1.0
     response.distance[:held] = 0.0
     for column, value in enumerate(sample.middle):
-        if np.isnan(value):
-            continue
-        low, high = sample.low[column], sample.high[column]
-        for slot in range(held):
-            match = granules.weight[column, slot] * membership(granules, column, slot, low, high)
-            firing[slot] = t_norm(norms, firing[slot], match)
+        _silence_misses(granules, column, sample.low[column], sample.high[column], firing[:held])
         add_squared_gaps(net, column, value, per_span(sample, column), response.distance)
 
     for slot in range(held):
-        # At e = 0 the nullnorm is the T-norm, which the loop above has already folded.
-        relaxed = firing[slot] if granules.neutral[slot] == 0 else _relaxed(net, slot, sample)
-        response.availability[slot] = granules.vitality[slot] * relaxed
-        firing[slot] *= granules.vitality[slot]
+        if firing[slot]:
+            firing[slot] = granules.vitality[slot] * _strict(net, slot, sample)
+        response.availability[slot] = firing[slot]
+        if granules.neutral[slot]:
+            response.availability[slot] = granules.vitality[slot] * _relaxed(net, slot, sample)
 
 
-@kernel
-def _relaxed(net: Network, slot: int, sample: Sample) -> float:
-    granules, result = net.granules, np.nan
-    for column, (low, high) in enumerate(zip(sample.low, sample.high)):  # noqa: B905
+@inlined
+def _silence_misses(granules: Granules, column: int, low: float, high: float, out: Floats) -> None:
+    """Most supports miss a sample in some column, and then every T-norm gives 0."""
+    for slot in range(len(out)):
+        misses = (high < granules.a[column, slot]) | (low > granules.d[column, slot])
+        out[slot] = 0.0 if misses else out[slot]
+
+
+@inlined
+def _strict(net: Network, slot: int, sample: Sample) -> float:
+    """The T-norm of the columns' matches, which is the nullnorm at e = 0."""
+    result = 1.0
+    for column, low in enumerate(sample.low):
         if not np.isnan(low):
-            match = granules.weight[column, slot] * membership(granules, column, slot, low, high)
-            neutral = granules.neutral[slot]
-            first = np.isnan(result)
+            result = t_norm(net.settings.norms, result, _match(net.granules, column, slot, sample))
+    return result
+
+
+@inlined
+def _relaxed(net: Network, slot: int, sample: Sample) -> float:
+    """The nullnorm of the columns' matches."""
+    neutral, result = net.granules.neutral[slot], np.nan
+    for column, low in enumerate(sample.low):
+        if not np.isnan(low):
+            match, first = _match(net.granules, column, slot, sample), np.isnan(result)
             result = match if first else nullnorm(net.settings.norms, neutral, result, match)
     return 1.0 if np.isnan(result) else result
+
+
+@inlined
+def _match(granules: Granules, column: int, slot: int, sample: Sample) -> float:
+    low, high = sample.low[column], sample.high[column]
+    return float(granules.weight[column, slot] * membership(granules, column, slot, low, high))
 
 
 @kernel
 def strongest(outputs: Floats, distance: Floats, held: int) -> int:
     """The granule with the largest output. Ties go to the nearest centre, then to the oldest."""
-    best, most, least = NONE, -1.0, np.inf
-    for slot in range(held):
-        if outputs[slot] > most or (outputs[slot] == most and distance[slot] < least):
-            best, most, least = slot, outputs[slot], distance[slot]
-    return best
+    return break_tie(outputs, most_of(outputs, held), distance, held) if held else NONE

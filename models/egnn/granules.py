@@ -7,11 +7,10 @@ import numpy as np
 
 from models.arrays import Floats, Ints
 from models.egnn.settings import EgnnSettings
-from models.kernel import kernel
+from models.kernel import inlined, kernel
 from models.lookout import Sample, per_span
+from models.scale import squared_gap
 from models.store import Census, claim_slot, close_gap, close_gaps
-
-UNKNOWN_GAP = 0.25  # spans between a value and a granule that has none in that column
 
 
 class Granules(NamedTuple):
@@ -86,14 +85,13 @@ def centre(granules: Granules, column: int, slot: int) -> float:
     return float(granules.a[column, slot] + granules.d[column, slot]) / 2
 
 
-@kernel
+@inlined
 def add_squared_gaps(net: Network, column: int, value: float, unit: float, total: Floats) -> None:
     """Add one column's share of the squared distance from `value` to every centre (§4.3)."""
     if np.isnan(value):
         return
     for slot in range(net.census.held):
-        gap = (centre(net.granules, column, slot) - value) * unit
-        total[slot] += UNKNOWN_GAP**2 if np.isnan(gap) else gap * gap
+        total[slot] += squared_gap(centre(net.granules, column, slot), value, unit)
 
 
 @kernel

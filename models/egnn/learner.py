@@ -7,7 +7,8 @@ from models.egnn.activation import Response, respond, strongest
 from models.egnn.granules import Granules, Network, Progress
 from models.egnn.learning import learn
 from models.egnn.settings import EgnnSettings
-from models.kernel import as_record, kernel
+from models.egnn.upkeep import tidy
+from models.kernel import as_record, entry
 from models.lookout import ScaledBatch, sample_at
 from models.state import Arrays, flatten, unflatten
 from models.store import Census, Store, no_planes, no_rows
@@ -71,10 +72,11 @@ class Egnn:
         self._alias = arrays["alias"].astype(np.int64)
 
 
-@kernel
+@entry
 def _predict_and_learn(
     net: Network, batch: ScaledBatch, response: Response, moved: Flags, decisions: Decisions
 ) -> None:
+    """The paper's listing (§4.10)."""
     outputs = response.availability if net.settings.predict_with_neutral else response.firing
     for row in range(len(batch.labels)):
         sample = sample_at(batch, row)
@@ -83,5 +85,5 @@ def _predict_and_learn(
         if winner != NONE:
             decisions.label[row] = net.granules.label[winner]
             decisions.granule[row] = net.granules.id[winner]
-        if sample.label != WITHHELD:
-            learn(net, sample, response, moved)
+        if sample.label != WITHHELD and learn(net, sample, response, moved):
+            tidy(net, sample, moved, response.distance)

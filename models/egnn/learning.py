@@ -3,32 +3,31 @@
 import numpy as np
 
 from models.arrays import NONE, UNLABELLED, Flags
-from models.egnn import upkeep
 from models.egnn.activation import Response, membership, strongest
 from models.egnn.granules import Network, add, shape
 from models.egnn.settings import PreLabel
-from models.kernel import kernel
+from models.extremes import first_least
+from models.kernel import inlined
 from models.lookout import Sample
-from models.store import first_least
 
 LEAST_WEIGHT = 1e-12  # a weight that reached 0 would hide its granule from learning for good
 
 
-@kernel
-def learn(net: Network, sample: Sample, response: Response, moved: Flags) -> None:
-    """One step of the paper's listing (§4.10). `moved` is working space, a flag per granule."""
+@inlined
+def learn(net: Network, sample: Sample, response: Response, moved: Flags) -> bool:
+    """Returns whether the sample had a class to learn. Marks the granules whose centre moved."""
     label = _pre_label(net, response) if sample.label == UNLABELLED else net.alias[sample.label]
     if label == NONE:
-        return
+        return False
     net.progress.step += 1
     moved[:] = False
     if not _visit_candidates(net, sample, label, response, moved):
         _raise_neutral_elements(net, sample, label)
         moved[_create(net, sample, label)] = True
-    upkeep.tidy(net, sample, moved, response.distance)
+    return True
 
 
-@kernel
+@inlined
 def _pre_label(net: Network, response: Response) -> int:
     held, labels, policy = net.census.held, net.granules.label, net.settings.pre_label
     if held == 0 or policy == PreLabel.NEVER:
@@ -43,7 +42,7 @@ def _pre_label(net: Network, response: Response) -> int:
     return int(labels[nearest])
 
 
-@kernel
+@inlined
 def _visit_candidates(
     net: Network, sample: Sample, label: int, response: Response, moved: Flags
 ) -> bool:
@@ -65,7 +64,7 @@ def _visit_candidates(
         availability[slot] = 0.0
 
 
-@kernel
+@inlined
 def _widen_core(net: Network, slot: int, sample: Sample) -> bool:
     """Returns whether the centre moved, as it does when a column gets its first value."""
     g, centre_moved = net.granules, False
@@ -82,7 +81,7 @@ def _widen_core(net: Network, slot: int, sample: Sample) -> bool:
     return centre_moved
 
 
-@kernel
+@inlined
 def _contract(net: Network, slot: int, sample: Sample) -> None:
     """Pull the support in, or where the sample is in the core, trust that column less (§4.5)."""
     g = net.granules
@@ -99,7 +98,7 @@ def _contract(net: Network, slot: int, sample: Sample) -> None:
             g.weight[column, slot] = max(decayed, LEAST_WEIGHT)
 
 
-@kernel
+@inlined
 def _raise_neutral_elements(net: Network, sample: Sample, label: int) -> None:
     """Make granules that matched in part readier to take the next such sample (§4.7)."""
     granules, growth = net.granules, net.settings.neutral_growth
@@ -110,7 +109,7 @@ def _raise_neutral_elements(net: Network, sample: Sample, label: int) -> None:
             granules.neutral[slot] += growth * (1 - granules.neutral[slot])
 
 
-@kernel
+@inlined
 def _matches_in_part(net: Network, slot: int, sample: Sample) -> bool:
     matched = missed = False
     for column, low in enumerate(sample.low):
@@ -120,7 +119,7 @@ def _matches_in_part(net: Network, slot: int, sample: Sample) -> bool:
     return matched and missed
 
 
-@kernel
+@inlined
 def _create(net: Network, sample: Sample, label: int) -> int:
     slot = add(net, label)
     for column, span in enumerate(sample.span):

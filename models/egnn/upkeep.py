@@ -7,12 +7,13 @@ import numpy as np
 
 from models.arrays import NONE, Flags, Floats
 from models.egnn.granules import Network, add, remove, shape, squared_distances_from
-from models.kernel import kernel
+from models.extremes import break_tie, first_least, least_of
+from models.kernel import inlined, kernel
 from models.lookout import Sample
-from models.store import close_gap, first_least
+from models.store import close_gap
 
 
-@kernel
+@inlined
 def tidy(net: Network, sample: Sample, moved: Flags, distance: Floats) -> None:
     """`moved` marks the granules whose centre this sample changed."""
     settings = net.settings
@@ -30,7 +31,7 @@ def tidy(net: Network, sample: Sample, moved: Flags, distance: Floats) -> None:
         net.census.evicted += 1
 
 
-@kernel
+@inlined
 def _adapt_width(net: Network) -> None:
     """Make new granules wider after many creations, and narrower after few (§4.1)."""
     progress, settings = net.progress, net.settings
@@ -43,7 +44,7 @@ def _adapt_width(net: Network) -> None:
     progress.creations = 0
 
 
-@kernel
+@inlined
 def _cap_classes(net: Network, sample: Sample, moved: Flags, distance: Floats) -> None:
     """Join the two closest classes while there are too many: the later becomes an alias (§4.3)."""
     labels = net.granules.label[: net.census.held]
@@ -57,7 +58,7 @@ def _cap_classes(net: Network, sample: Sample, moved: Flags, distance: Floats) -
                     classes[i] = kept
 
 
-@kernel
+@inlined
 def _classes_held(net: Network) -> int:
     count = 0
     for label in range(len(net.alias)):
@@ -65,7 +66,7 @@ def _classes_held(net: Network) -> int:
     return count
 
 
-@kernel
+@inlined
 def _merge_neighbours(net: Network, sample: Sample, moved: Flags, distance: Floats) -> None:
     while True:
         over_cap = 0 < net.settings.granule_cap < net.census.held
@@ -87,19 +88,23 @@ def _closest_pair(
     net: Network, sample: Sample, moved: Flags, distance: Floats, same_class: bool
 ) -> tuple[int, int, float]:
     """Only pairs with a moved granule are searched: the rest were too far apart before."""
-    labels = net.granules.label
+    labels, held = net.granules.label, net.census.held
     first, second, least = NONE, NONE, np.inf
-    for origin in range(net.census.held):
+    for origin in range(held):
         if not moved[origin]:
             continue
         squared_distances_from(net, origin, sample, distance)
-        for slot in range(net.census.held):
-            if distance[slot] < least and (labels[slot] == labels[origin]) == same_class:
-                first, second, least = origin, slot, distance[slot]
+        label = labels[origin]
+        for slot in range(held):
+            if (labels[slot] == label) != same_class:
+                distance[slot] = np.inf
+        nearest = first_least(distance, held)
+        if distance[nearest] < least:
+            first, second, least = origin, nearest, distance[nearest]
     return first, second, np.sqrt(least)
 
 
-@kernel
+@inlined
 def _merge(net: Network, first: int, second: int, sample: Sample) -> int:
     """Add a granule at the middle of the pair's joint support (§4.3)."""
     g = net.granules
@@ -120,37 +125,43 @@ def _remove_marked(net: Network, slot: int, moved: Flags) -> None:
     remove(net, slot)
 
 
-@kernel
+@inlined
 def _drop_isolated(net: Network, sample: Sample, distance: Floats) -> None:
     """The last granule of a class is spared, or a distant new class could never start (§4.9)."""
     for slot in range(net.census.held - 1, -1, -1):
         labels = net.granules.label[: net.census.held]
         squared_distances_from(net, slot, sample, distance)
-        isolated = distance[first_least(distance, len(labels))] >= net.settings.outlier_distance**2
+        isolated = least_of(distance, len(labels)) >= net.settings.outlier_distance**2
         if isolated and (labels[slot] in labels[:slot] or labels[slot] in labels[slot + 1 :]):
             remove(net, slot)
 
 
-@kernel
+@inlined
 def _age(net: Network) -> None:
     """Active granules recover, idle ones fade, and the faded are pruned (§4.6)."""
-    vitality, settings = net.granules.vitality, net.settings
-    for slot in range(net.census.held - 1, -1, -1):
-        idle = net.progress.step - net.granules.active_at[slot]
+    vitality, settings, step = net.granules.vitality, net.settings, net.progress.step
+    rate, idle_steps = settings.vitality_rate, settings.idle_steps
+    prune_level, faded = settings.prune_level, 0
+    for slot in range(net.census.held):
+        idle, level = step - net.granules.active_at[slot], vitality[slot]
         if idle == 0:
-            vitality[slot] += settings.vitality_rate * (1 - vitality[slot])
-        elif settings.idle_steps and idle % settings.idle_steps == 0:
-            vitality[slot] *= settings.vitality_rate
-            if vitality[slot] <= settings.prune_level:
-                remove(net, slot)
+            level += rate * (1 - level)
+        elif _is_multiple(idle, idle_steps):
+            level *= rate
+        vitality[slot] = level
+        faded += level <= prune_level
+    for _ in range(faded):
+        remove(net, _weakest(net))
 
 
 @kernel
+def _is_multiple(number: int, factor: int) -> bool:
+    """False if `factor` is 0. Unlike `%` this vectorises, and it is exact up to 2^50."""
+    return bool(np.rint(number * (1 / factor)) * factor == number)
+
+
+@inlined
 def _weakest(net: Network) -> int:
     """The least vital granule, and of those the longest idle."""
-    vitality, active_at = net.granules.vitality, net.granules.active_at
-    weakest = 0
-    for slot in range(1, net.census.held):
-        if (vitality[slot], active_at[slot]) < (vitality[weakest], active_at[weakest]):
-            weakest = slot
-    return weakest
+    vitality, held = net.granules.vitality, net.census.held
+    return break_tie(vitality, least_of(vitality, held), net.granules.active_at, held)

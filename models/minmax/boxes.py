@@ -4,10 +4,11 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from models.arrays import NONE, Floats, Ints
+from models.extremes import first_least
 from models.kernel import kernel
 from models.lookout import Sample
 from models.minmax.settings import Method
-from models.store import Census, claim_slot, close_gap, close_gaps, first_least
+from models.store import Census, claim_slot, close_gap, close_gaps
 
 TOP_GRADE = 10
 
