@@ -64,8 +64,8 @@ class Lookout:
         high = np.ascontiguousarray(batch.high, np.float64)
         middle, labels = low if high is low else (low + high) / 2, batch.labels.astype(np.int64)
         scaled = ScaledBatch(low, high, middle, np.empty_like(middle), labels, batch.classes)
-        scores = np.empty(len(middle))
-        _inspect(self._scale, self._profiles, self._usual, scaled, scores)
+        scores, terms = np.empty(len(middle)), np.empty(middle.shape[1])
+        _inspect(self._scale, self._profiles, self._usual, scaled, scores, terms)
         return scaled, scores
 
     def most_bytes(self, columns: int, classes: int) -> int:
@@ -87,12 +87,18 @@ class Lookout:
 
 @entry
 def _inspect(
-    scale: Scale, profiles: Profiles, usual: UsualDistance, batch: ScaledBatch, scores: Floats
+    scale: Scale,
+    profiles: Profiles,
+    usual: UsualDistance,
+    batch: ScaledBatch,
+    scores: Floats,
+    terms: Floats,
 ) -> None:
-    for row, values in enumerate(batch.middle):
-        for column, span in enumerate(scale.span):
-            batch.span[row, column] = span
-        nearest, distance = outliers.nearest_profile(profiles, scale, values)
+    for row in range(len(scores)):
+        values = batch.middle[row]
+        for column in range(len(values)):
+            batch.span[row, column] = scale.span[column]
+        nearest, distance = outliers.nearest_profile(profiles, scale, values, terms)
         scores[row] = outliers.score(usual, distance)
 
         label = batch.labels[row]
@@ -102,5 +108,6 @@ def _inspect(
             batch.labels[row] = WITHHELD  # an outlier must never label itself
         else:
             observe(scale, values)
-            outliers.learn_profile(profiles, scale, usual, label if label >= 0 else nearest, values)
+            profile = label if label >= 0 else nearest
+            outliers.learn_profile(profiles, scale, usual, profile, values, terms)
         outliers.learn_distance(usual, distance)

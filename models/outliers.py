@@ -9,8 +9,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from models.arithmetic import clip
 from models.arrays import Columns, Floats, Ints
-from models.kernel import kernel
+from models.kernel import inlined, kernel
 from models.scale import Scale
 from models.state import padded
 
@@ -74,12 +75,17 @@ def score(usual: UsualDistance, distance: float) -> float:
     return distance / (distance + threshold(usual))
 
 
-@kernel
-def nearest_profile(profiles: Profiles, scale: Scale, values: Floats) -> tuple[int, float]:
-    """The nearest class and its distance, which is NaN if no class can be compared."""
+@inlined
+def nearest_profile(
+    profiles: Profiles, scale: Scale, values: Floats, terms: Floats
+) -> tuple[int, float]:
+    """The nearest class and its distance, which is NaN if no class can be compared.
+
+    `terms` is working space, here and below, with a value per column.
+    """
     nearest, least = 0, np.nan
     for label in range(len(profiles.events)):
-        distance = _distance(profiles, scale, label, values, least)
+        distance = _distance(profiles, scale, label, values, terms)
         if distance < least or (np.isnan(least) and not np.isnan(distance)):
             nearest, least = label, distance
     return nearest, least
@@ -97,11 +103,16 @@ def learn_distance(usual: UsualDistance, distance: float) -> None:
     usual.variance = (1 - rate) * (usual.variance + rate * gap * gap)
 
 
-@kernel
+@inlined
 def learn_profile(
-    profiles: Profiles, scale: Scale, usual: UsualDistance, label: int, values: Floats
+    profiles: Profiles,
+    scale: Scale,
+    usual: UsualDistance,
+    label: int,
+    values: Floats,
+    terms: Floats,
 ) -> None:
-    is_far = _distance(profiles, scale, label, values, np.nan) > threshold(usual)
+    is_far = _distance(profiles, scale, label, values, terms) > threshold(usual)
     profiles.far_streak[label] = profiles.far_streak[label] + 1 if is_far else 0
     if profiles.far_streak[label] == MOVED_AFTER:
         profiles.far_streak[label] = profiles.events[label] = 0
@@ -110,42 +121,33 @@ def learn_profile(
     profiles.events[label] += 1
     rate = max(1 / profiles.events[label], PROFILE_RATE)
     is_young = profiles.events[label] <= YOUNG_PROFILE
-    mean, variance = profiles.mean[label], profiles.variance[label]
-    for column, value in enumerate(values):
-        span = scale.span[column]
-        if np.isnan(value):
-            continue
-        if np.isnan(mean[column]):
-            mean[column], variance[column] = value, (span / 8) ** 2
-            continue
-        deviation = np.sqrt(_bounded_variance(variance[column], span, scale.grain[column]))
-        limit = span if is_young else CLIP_DEVIATIONS * deviation
-        gap = min(max(value - mean[column], -limit), limit)
-        mean[column] += rate * gap
-        variance[column] = (1 - rate) * (variance[column] + rate * gap * gap)
-
-
-@kernel
-def _distance(profiles: Profiles, scale: Scale, label: int, values: Floats, rival: float) -> float:
-    """From the class's mean, over the columns that both have, with 1 at a Gaussian's edge.
-
-    It is infinite as soon as it must exceed `rival`.
-    """
-    total, compared = 0.0, 0
-    too_far = (rival * (np.sqrt(len(values)) + GAUSSIAN_TAIL)) ** 2
+    means, variances = profiles.mean[label], profiles.variance[label]
     for column in range(len(values)):
-        if total > too_far:
-            return np.inf
-        gap = values[column] - profiles.mean[label, column]
-        if np.isnan(gap):
-            continue
-        compared += 1
-        span = scale.span[column]
-        if span > 0:
-            variance = profiles.variance[label, column]
-            total += gap * gap / _bounded_variance(variance, span, scale.grain[column])
-        elif gap != 0:
-            total += BROKEN_CONSTANT**2
+        value, mean, variance = values[column], means[column], variances[column]
+        span, grain = scale.span[column], scale.grain[column]
+        deviation = np.sqrt(_bounded_variance(variance, span, grain))
+        gap = clip(value - mean, span if is_young else CLIP_DEVIATIONS * deviation)
+        if np.isnan(mean):
+            mean, variance = value, (span / 8) ** 2
+        else:
+            mean, variance = mean + rate * gap, (1 - rate) * (variance + rate * gap * gap)
+        if not np.isnan(value):
+            means[column], variances[column] = mean, variance
+
+
+@inlined
+def _distance(profiles: Profiles, scale: Scale, label: int, values: Floats, terms: Floats) -> float:
+    """From the class's mean, over the columns that both have, with 1 at a Gaussian's edge."""
+    total, compared = 0.0, 0
+    for column in range(len(values)):
+        gap, span = values[column] - profiles.mean[label, column], scale.span[column]
+        variance = _bounded_variance(profiles.variance[label, column], span, scale.grain[column])
+        term = gap * gap / variance if span > 0 else BROKEN_CONSTANT**2
+        terms[column] = term if abs(gap) > 0 else 0.0
+        compared += not np.isnan(gap)
+    # Apart, because a loop that sums in order is not vectorised.
+    for column in range(len(values)):
+        total += terms[column]
     return float(np.sqrt(total) / (np.sqrt(compared) + GAUSSIAN_TAIL)) if compared else np.nan
 
 
