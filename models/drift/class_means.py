@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from models.arrays import Floats, Ints
-from models.kernel import kernel
+from models.kernel import inlined
 
 USUAL_RATE = 0.005
 RECENT_RATE = 0.15
@@ -36,7 +36,7 @@ class ClassMeans(NamedTuple):
         return np.divide(gaps, np.sqrt(self.variance), out=np.zeros_like(gaps), where=known)
 
 
-@kernel
+@inlined
 def observe_class(means: ClassMeans, label: int, low: Floats, high: Floats, now: int) -> None:
     means.seen_at[label] = now
     for column in range(len(low)):

@@ -6,7 +6,7 @@ import numpy as np
 
 from models.arithmetic import log
 from models.arrays import Floats
-from models.kernel import kernel
+from models.kernel import inlined, kernel
 
 RISES = (0.15, 0.5)  # the share of right answers that each test supposes to have turned wrong
 ALARM_EVIDENCE = 12.0  # a log-likelihood ratio; false alarms are about e^12 events apart, or more
@@ -54,7 +54,7 @@ def has_alarm(watch: ErrorWatch, model: int) -> bool:
     return bool(max(watch.evidence[model, 0], watch.evidence[model, 1]) > ALARM_EVIDENCE)
 
 
-@kernel
+@inlined
 def observe_error(watch: ErrorWatch, model: int, is_error: bool) -> None:
     watch.age[model] += 1
     age = watch.age[model]
@@ -62,8 +62,8 @@ def observe_error(watch: ErrorWatch, model: int, is_error: bool) -> None:
     margin = 1 / age + np.sqrt(watch.usual[model] / age)
     usual = min(max(watch.usual[model] + margin, LEAST_ERROR), 1.0)
     for test, rise in enumerate(RISES):
-        ratio = 1 + rise * (1 - usual) / usual if is_error else 1 - rise
-        evidence = max(watch.evidence[model, test] + log(ratio), 0.0)
+        change = log(1 + rise * (1 - usual) / usual) if is_error else log(1 - rise)
+        evidence = max(watch.evidence[model, test] + change, 0.0)
         watch.evidence[model, test] = evidence
         watch.run_length[model, test] = watch.run_length[model, test] + 1 if evidence else 0
         watch.run_errors[model, test] = watch.run_errors[model, test] + is_error if evidence else 0

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from models.arrays import Floats, Ints
-from models.kernel import kernel
+from models.kernel import inlined, kernel
 
 STATISTICS = ("mean", "spread")
 BLOCK_EVENTS = 50
@@ -51,7 +51,7 @@ class InputWatch(NamedTuple):
             array.fill(0)
 
 
-@kernel
+@inlined
 def observe_values(watch: InputWatch, low: Floats, high: Floats) -> None:
     for column in range(len(low)):
         value = (low[column] + high[column]) / 2
@@ -87,7 +87,7 @@ def close_block(watch: InputWatch) -> bool:
     return drifted
 
 
-@kernel
+@inlined
 def _judge(watch: InputWatch, column: int, statistic: int, noise: float) -> bool:
     at, blocks = (column, statistic), watch.blocks[column]
     gap = watch.latest[at] - watch.usual[at]
