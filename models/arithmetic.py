@@ -7,7 +7,7 @@ operations that IEEE 754 fixes to the last bit, and are within a percent where i
 import numpy as np
 
 from models.arrays import Floats
-from models.kernel import kernel
+from models.kernel import inlined, kernel
 
 HALVINGS = 10
 
@@ -33,7 +33,7 @@ def clip(value: float, limit: float) -> float:
     return min(max(value, -limit), limit)
 
 
-@kernel
+@inlined
 def first_most(row: Floats, length: int) -> int:
     best = 0
     for i in range(1, length):
@@ -42,7 +42,7 @@ def first_most(row: Floats, length: int) -> int:
     return best
 
 
-@kernel
+@inlined
 def softmax(scores: Floats, classes: int) -> None:
     """Turn scores into probabilities, in place."""
     most, total = scores[first_most(scores, classes)], 0.0

@@ -12,7 +12,7 @@ from models.arithmetic import softmax
 from models.arrays import Columns, Floats, Ints
 from models.ensemble.frame import Point
 from models.ensemble.neighbours import LEAST_DISTANCE, MOST_GAP
-from models.kernel import inlined, kernel
+from models.kernel import inlined
 from models.state import padded
 
 SLOW, FAST, CENTRE = range(3)  # rows of votes
@@ -80,17 +80,22 @@ def learn_class(classes: Classes, known: int, point: Point, votes: Floats, label
     rate, length = max(1 / classes.events[label], CENTRE_RATE), 1.0
     for column in range(len(standard)):
         classes.centre[label, column] += rate * (standard[column] - classes.centre[label, column])
+    for column in range(len(standard)):
         length += standard[column] ** 2
     length = np.sqrt(length)
 
     for other in range(known):
-        slow = SLOW_RATE * _error(votes[SLOW, other], other == label) / length
-        fast = FAST_RATE * _error(votes[FAST, other], other == label) / length
-        classes.bias[other, SLOW] += slow
-        classes.bias[other, FAST] += fast
-        _add(classes.slow[other], slow, standard)
-        _add(classes.bend[other], BEND_RATE * slow, point.size)
-        _add(classes.fast[other], fast, standard)
+        error = (other == label) - votes[SLOW, other]
+        if abs(error) > LEAST_ERROR:
+            step = SLOW_RATE * error / length
+            classes.bias[other, SLOW] += step
+            _add(classes.slow[other], step, standard)
+            _add(classes.bend[other], BEND_RATE * step, point.size)
+        error = (other == label) - votes[FAST, other]
+        if abs(error) > LEAST_ERROR:
+            step = FAST_RATE * error / length
+            classes.bias[other, FAST] += step
+            _add(classes.fast[other], step, standard)
 
 
 @inlined
@@ -99,14 +104,7 @@ def forget_regressions(classes: Classes) -> None:
         plane[:] = 0.0
 
 
-@kernel
-def _error(probability: float, is_right: bool) -> float:
-    error = is_right - probability
-    return error if abs(error) > LEAST_ERROR else 0.0
-
-
-@kernel
+@inlined
 def _add(weights: Floats, factor: float, values: Floats) -> None:
-    if factor != 0:
-        for column in range(len(weights)):
-            weights[column] += factor * values[column]
+    for column in range(len(weights)):
+        weights[column] += factor * values[column]

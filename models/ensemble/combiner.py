@@ -12,7 +12,7 @@ from models.arrays import Floats, Ints
 from models.ensemble.classes import CLASS_VOTES
 from models.ensemble.granules import MEMBERS
 from models.ensemble.neighbours import VOTES_PER_MEMBER
-from models.kernel import kernel
+from models.kernel import inlined
 
 GRANULE_VOTES = MEMBERS * VOTES_PER_MEMBER  # they come first
 VOTES = GRANULE_VOTES + CLASS_VOTES
@@ -31,7 +31,7 @@ class Combiner(NamedTuple):
         return cls(np.full(VOTES, FIRST_WEIGHT), np.zeros(VOTES))
 
 
-@kernel
+@inlined
 def combine(
     combiner: Combiner, votes: Floats, class_events: Ints, known: int, probability: Floats
 ) -> None:
@@ -43,7 +43,7 @@ def combine(
     softmax(probability, known)
 
 
-@kernel
+@inlined
 def learn_weights(
     combiner: Combiner, votes: Floats, known: int, probability: Floats, label: int
 ) -> None:

@@ -57,6 +57,8 @@ class Point(NamedTuple):
     low: Singles  # these three are in the frame's coordinates, and NaN if missing
     high: Singles
     middle: Singles
+    ally: Singles  # these two are copies of centroids, contiguous so that loops over them vectorise
+    rival: Singles
     per_deviation: Floats  # turns coordinates into deviations; 0 if missing or constant
     standard: Floats  # deviations from the mean; 0 if missing or constant
     size: Floats  # the standard value's absolute size, less the usual; 0 where that is 0
@@ -65,10 +67,10 @@ class Point(NamedTuple):
 
     @classmethod
     def blank(cls, columns: int) -> "Point":
-        low, high, middle = np.empty((3, columns), np.float32)
+        low, high, middle, ally, rival = np.empty((5, columns), np.float32)
         per_deviation, standard, size = np.empty((3, columns))
         counted, count = np.empty(columns, np.uint32), np.empty(1, np.int64)
-        return cls(low, high, middle, per_deviation, standard, size, counted, count)
+        return cls(low, high, middle, ally, rival, per_deviation, standard, size, counted, count)
 
 
 @inlined
@@ -99,7 +101,8 @@ def locate(frame: Frame, values: Floats, coordinates: Singles) -> None:
 @inlined
 def follow(frame: Frame, sample: Sample) -> None:
     """No value counts for more than a span, so a wild one can't flatten the scale."""
-    for column, value in enumerate(sample.middle):
+    for column in range(len(sample.middle)):
+        value = sample.middle[column]
         if np.isnan(value):
             continue
         frame.values[column] += 1
@@ -121,22 +124,41 @@ def follow(frame: Frame, sample: Sample) -> None:
 @inlined
 def refit(frame: Frame, sample: Sample, granules: Granules, held: int) -> bool:
     """Move the frame of each column that has outgrown it. Returns whether any had."""
-    moved = False
-    for column, span in enumerate(sample.span):
-        mean, origin, zoom = frame.mean[column], frame.origin[column], frame.zoom[column]
-        # The span lags by an event, so it is still 0 at a column's first change.
-        size = span if span > 0 else np.sqrt(frame.variance[column])
-        if size == 0 and sample.high[column] > sample.low[column]:
-            size = sample.high[column] - sample.low[column]
-        fits = 1 / FRAME_SLACK < size * zoom < FRAME_SLACK
-        if size == 0 or (fits and abs(mean - origin) < FRAME_SLACK * size):
-            continue
-        stretch, shift = 1 / (size * zoom) if zoom > 0 else 0.0, (origin - mean) / size
-        for plane in (granules.low, granules.centroid, granules.high):
-            for slot in range(held):
-                plane[column, slot] = _bounded(plane[column, slot] * stretch + shift)
-        frame.origin[column], frame.zoom[column], moved = mean, 1 / size, True
-    return moved
+    outgrown = 0  # counted first, as that loop vectorises and nearly always finds none
+    for column in range(len(sample.span)):
+        outgrown += _has_outgrown(frame, sample, column)
+    if outgrown:
+        for column in range(len(sample.span)):
+            if _has_outgrown(frame, sample, column):
+                _move(frame, column, _size(frame, sample, column), granules, held)
+    return outgrown > 0
+
+
+@inlined
+def _has_outgrown(frame: Frame, sample: Sample, column: int) -> bool:
+    size, offset = _size(frame, sample, column), abs(frame.mean[column] - frame.origin[column])
+    fits = 1 / FRAME_SLACK < size * frame.zoom[column] < FRAME_SLACK
+    return size != 0 and not (fits and offset < FRAME_SLACK * size)
+
+
+@inlined
+def _size(frame: Frame, sample: Sample, column: int) -> float:
+    span, width = sample.span[column], sample.high[column] - sample.low[column]
+    # The span lags by an event, so it is still 0 at a column's first change.
+    size = span if span > 0 else np.sqrt(frame.variance[column])
+    return float(width if size == 0 and width > 0 else size)
+
+
+@inlined
+def _move(frame: Frame, column: int, size: float, granules: Granules, held: int) -> None:
+    mean, origin, zoom = frame.mean[column], frame.origin[column], frame.zoom[column]
+    stretch, shift = 1 / (size * zoom) if zoom > 0 else 0.0, (origin - mean) / size
+    for slot in range(held):
+        for box in (granules.low, granules.high):
+            box[slot, column] = _bounded(box[slot, column] * stretch + shift)
+        centroid = granules.centroid[column, slot]
+        granules.centroid[column, slot] = _bounded(centroid * stretch + shift)
+    frame.origin[column], frame.zoom[column] = mean, 1 / size
 
 
 @kernel

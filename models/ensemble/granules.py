@@ -23,9 +23,9 @@ MOST_RECENT = 32
 class Granules(NamedTuple):
     """Per column, a centroid within a box; NaN until the granule has had a value there."""
 
-    low: Singles
-    centroid: Singles
-    high: Singles
+    low: Singles  # granule by column, as no search reads the box
+    centroid: Singles  # column by granule
+    high: Singles  # as `low`
     support: Singles  # grows with each event taken, up to a limit, and shrinks with each mistake
     id: Ints
     label: Ints
@@ -35,6 +35,9 @@ class Granules(NamedTuple):
     @classmethod
     def empty(cls) -> "Granules":
         return cls(*no_planes(3, np.float32), *no_rows(1, np.float32), *no_rows(4, np.int64))
+
+
+BOX_PLANES = Granules._fields.index("low"), Granules._fields.index("high")
 
 
 class Members(NamedTuple):
@@ -96,9 +99,10 @@ def _weakest(granules: Granules, start: int, end: int, step: int, by_support: bo
 
 @inlined
 def _copy(granules: Granules, source: int, target: int) -> None:
-    for plane in (granules.low, granules.centroid, granules.high):
-        for column in range(len(plane)):
-            plane[column, target] = plane[column, source]
+    for column in range(len(granules.centroid)):
+        granules.low[target, column] = granules.low[source, column]
+        granules.centroid[column, target] = granules.centroid[column, source]
+        granules.high[target, column] = granules.high[source, column]
     granules.support[target] = granules.support[source]
     for row in (granules.id, granules.label, granules.events, granules.active_at):
         row[target] = row[source]

@@ -7,7 +7,7 @@ from models.ensemble.classes import Classes
 from models.ensemble.combiner import Combiner
 from models.ensemble.drift import ErrorWatch
 from models.ensemble.frame import Frame
-from models.ensemble.granules import MEMBERS, Granules, Members, share_out
+from models.ensemble.granules import BOX_PLANES, MEMBERS, Granules, Members, share_out
 from models.ensemble.guard import Guard
 from models.ensemble.members import MOST_SUPPORT
 from models.ensemble.settings import EnsembleSettings
@@ -25,7 +25,7 @@ class Ensemble:
     """Recent, coarse and fine granules and three class-wide voters, weighted by how they do."""
 
     def __init__(self, settings: EnsembleSettings) -> None:
-        self._store = Store(Granules.empty(), settings.budget | UNEVEN_ROWS)
+        self._store = Store(Granules.empty(), settings.budget | UNEVEN_ROWS, BOX_PLANES)
         self._bounds: Ints = np.zeros(MEMBERS + 1, np.int64)
         self._budgets = share_out(settings.budget)
         self._frame = Frame.empty()
@@ -43,7 +43,7 @@ class Ensemble:
         width = int(columns.indices.max()) + 1
         self._store.widen(width)
         granules = self._store.granules
-        for plane in (granules.low, granules.centroid, granules.high):
+        for plane in (granules.low.T, granules.centroid, granules.high.T):
             plane[columns.indices] = np.where(columns.indicator, 0, np.nan)[:, None]
         self._frame = self._frame.with_columns(columns)
         self._classes = self._classes.with_columns(columns)
@@ -77,7 +77,7 @@ class Ensemble:
         """A rule's strength is the events that it has taken, less a share for recent mistakes."""
         g, held = self._store.granules, self._store.census.held
         low, core, high = (
-            self._frame.in_user_units(p[:, :held]) for p in (g.low, g.centroid, g.high)
+            self._frame.in_user_units(p[:, :held]) for p in (g.low.T, g.centroid, g.high.T)
         )
         low, high = np.minimum(low, core), np.maximum(high, core)  # a nudge leaves the box behind
         events = g.events[:held]

@@ -4,7 +4,16 @@ import numpy as np
 
 from models.arrays import NONE, Floats
 from models.ensemble.frame import Point
-from models.ensemble.granules import COARSE, FINE, MEMBERS, RECENT, Granules, Members, claim
+from models.ensemble.granules import (
+    COARSE,
+    FINE,
+    MEMBERS,
+    RECENT,
+    Granules,
+    Members,
+    Singles,
+    claim,
+)
 from models.ensemble.neighbours import MOST_GAP, Neighbours
 from models.kernel import inlined
 
@@ -67,9 +76,9 @@ def nudge(granules: Granules, found: Neighbours, point: Point, label: int) -> No
 def _start(granules: Granules, slot: int, point: Point, label: int) -> None:
     granules.label[slot], granules.support[slot], granules.events[slot] = label, 1.0, 1
     for column in range(len(point.middle)):
-        granules.low[column, slot] = point.low[column]
-        granules.centroid[column, slot] = point.middle[column]
-        granules.high[column, slot] = point.high[column]
+        granules.low[slot, column] = point.low[column]
+        granules.high[slot, column] = point.high[column]
+    _set_centroid(granules, slot, point.middle)
 
 
 @inlined
@@ -78,16 +87,24 @@ def _take(granules: Granules, slot: int, point: Point) -> None:
     granules.support[slot] = min(granules.support[slot] + 1, MOST_SUPPORT)
     rate = np.float32(1 / max(granules.support[slot], 2.0))
     for column in range(len(point.middle)):
-        value, centroid = point.middle[column], granules.centroid[column, slot]
+        point.ally[column] = granules.centroid[column, slot]
+    for column in range(len(point.middle)):
+        value, centroid = point.middle[column], point.ally[column]
         if np.isnan(value):
             continue
-        low, high = granules.low[column, slot], granules.high[column, slot]
+        low, high = granules.low[slot, column], granules.high[slot, column]
         if np.isnan(centroid):
             low = centroid = high = value
-        centroid = _towards(centroid, point, column, rate)
-        granules.centroid[column, slot] = centroid
-        granules.low[column, slot] = min(low + BOX_SHRINK * (centroid - low), point.low[column])
-        granules.high[column, slot] = max(high + BOX_SHRINK * (centroid - high), point.high[column])
+        point.ally[column] = centroid = _towards(centroid, point, column, rate)
+        granules.low[slot, column] = min(low + BOX_SHRINK * (centroid - low), point.low[column])
+        granules.high[slot, column] = max(high + BOX_SHRINK * (centroid - high), point.high[column])
+    _set_centroid(granules, slot, point.ally)
+
+
+@inlined
+def _set_centroid(granules: Granules, slot: int, centroid: Singles) -> None:
+    for column in range(len(centroid)):
+        granules.centroid[column, slot] = centroid[column]
 
 
 @inlined

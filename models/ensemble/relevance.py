@@ -40,20 +40,22 @@ def learn_relevance(
 
     before = after = 0.0
     for column in columns:
-        value, unit = point.middle[column], point.per_deviation[column]
-        right_gap = abs(centroid[column, right] - value) * unit
-        wrong_gap = abs(centroid[column, wrong] - value) * unit
-        weight = relevance[column]
-        before += weight
-        if not np.isnan(right_gap + wrong_gap):
-            gain = to_right * min(wrong_gap, MOST_GAP) - to_wrong * min(right_gap, MOST_GAP)
-            weight += weight * clip(rate * gain, 1.0) + RELAXATION * (1 - weight)
-            relevance[column] = weight = max(weight, LEAST_RELEVANCE)
-        after += weight
+        point.ally[column], point.rival[column] = centroid[column, right], centroid[column, wrong]
+        before += relevance[column]
+    for column in range(len(relevance)):
+        value, unit, weight = point.middle[column], point.per_deviation[column], relevance[column]
+        right_gap = abs(point.ally[column] - value) * unit
+        wrong_gap = abs(point.rival[column] - value) * unit
+        gain = to_right * min(wrong_gap, MOST_GAP) - to_wrong * min(right_gap, MOST_GAP)
+        change = weight * clip(rate * gain, 1.0) + RELAXATION * (1 - weight)
+        has_say = (unit > 0) & (not np.isnan(right_gap + wrong_gap))
+        relevance[column] = max(weight + change, LEAST_RELEVANCE) if has_say else weight
+    for column in columns:
+        after += relevance[column]
 
     # Columns only trade weight, and those that had no say keep theirs.
-    for column in columns:
-        relevance[column] *= before / after
+    for column in range(len(relevance)):
+        relevance[column] *= before / after if point.per_deviation[column] > 0 else 1.0
 
 
 @inlined

@@ -19,6 +19,7 @@ from models.ensemble.relevance import learn_relevance
 from models.ensemble.settings import EnsembleSettings
 from models.kernel import entry, inlined
 from models.lookout import ScaledBatch, sample_at
+from models.store import whole_lines
 
 SURE_ENOUGH = 0.7  # the probability at which an unlabelled event may nudge granules
 KEPT_STEPS = 15  # at a drift, granules that took an event this lately belong to the new concept
@@ -91,7 +92,7 @@ def predict_and_learn(parts: Parts, work: Work, batch: ScaledBatch, decisions: D
 @inlined
 def _predict(parts: Parts, work: Work) -> int:
     members, known, found = parts.members, parts.progress.classes, work.found
-    distance = found.distance[: members.census.held]
+    distance = found.distance[: whole_lines(members.census.held)]  # leaves no slow remainder
     measure(members.granules.centroid, work.point, parts.relevance, distance)
     for member in range(MEMBERS):
         search(members, member, found)
