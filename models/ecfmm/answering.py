@@ -4,11 +4,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from models.arithmetic import first_most
 from models.arrays import NONE, Decisions, Floats, Ints
 from models.ecfmm.descriptors import DESCRIPTORS, NEIGHBOURS, commonest, describe
 from models.ecfmm.forest import Forest, probabilities
 from models.ecfmm.settings import MEMBERS
-from models.kernel import kernel
+from models.kernel import entry, kernel
 from models.lookout import ScaledBatch, sample_at
 from models.minmax.boxes import Network, has_room
 from models.minmax.cutting import Trial
@@ -50,7 +51,7 @@ def shared_id(member: int, own_id: int) -> int:
     return own_id * MEMBERS + member
 
 
-@kernel
+@entry
 def _predict_and_learn(
     nets: tuple[Network, ...],
     forest: Forest,
@@ -90,8 +91,5 @@ def _decide(forest: Forest, descriptors: Ints, probability: Floats) -> tuple[int
     if vote not in forest.classes:
         return vote, np.nan
     probabilities(forest, descriptors, probability)
-    best = 0
-    for position, share in enumerate(probability):
-        if share > probability[best]:
-            best = position
+    best = first_most(probability, len(probability))
     return int(forest.classes[best]), probability[best]

@@ -3,7 +3,7 @@
 import numpy as np
 
 from models.arrays import NONE, Flags
-from models.kernel import kernel
+from models.kernel import inlined, kernel
 from models.lookout import Sample
 from models.minmax.boxes import Boxes, Network, add, keep_budget, remove
 from models.store import close_gap
@@ -36,7 +36,7 @@ def spin_off_strays(net: Network, sample: Sample, changed: Flags) -> None:
         slot += 1
 
 
-@kernel
+@inlined
 def _has_strayed(boxes: Boxes, slot: int, sample: Sample) -> bool:
     for column, span in enumerate(sample.span):
         centroid = boxes.centroid[column, slot]
@@ -46,7 +46,7 @@ def _has_strayed(boxes: Boxes, slot: int, sample: Sample) -> bool:
     return False
 
 
-@kernel
+@inlined
 def _spin_off(net: Network, slot: int) -> int:
     boxes = net.boxes
     boxes.samples[slot] /= 2
@@ -57,7 +57,7 @@ def _spin_off(net: Network, slot: int) -> int:
     return point
 
 
-@kernel
+@inlined
 def _pull_in(boxes: Boxes, slot: int) -> None:
     for column, centroids in enumerate(boxes.centroid):
         centroids[slot] = min(
@@ -83,7 +83,7 @@ def absorb_enclosed(net: Network, changed: Flags) -> None:
         slot += 1
 
 
-@kernel
+@inlined
 def _encloses(boxes: Boxes, outer: int, inner: int) -> bool:
     if outer == inner or boxes.label[outer] != boxes.label[inner]:
         return False

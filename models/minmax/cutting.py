@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from models.arrays import NONE, Flags, Floats, Ints
-from models.kernel import kernel
+from models.kernel import inlined, kernel
 from models.lookout import Sample, per_span
 from models.minmax.boxes import Network
 from models.minmax.expansion import grown_side
@@ -88,7 +88,7 @@ def cut_rivals(net: Network, slot: int, sample: Sample, trial: Trial) -> bool:
     return True
 
 
-@kernel
+@inlined
 def _meet(low: Floats, high: Floats, lows: Floats, highs: Floats, other: int) -> bool:
     """Touching counts, and an unknown side meets every other."""
     for column in range(len(low)):
@@ -97,7 +97,7 @@ def _meet(low: Floats, high: Floats, lows: Floats, highs: Floats, other: int) ->
     return True
 
 
-@kernel
+@inlined
 def _cut_rival(net: Network, slot: int, other: int, sample: Sample, trial: Trial) -> bool:
     boxes, method = net.boxes, net.method
     column = _column_to_cut(net, other, sample, trial)
@@ -120,7 +120,7 @@ def _cut_rival(net: Network, slot: int, other: int, sample: Sample, trial: Trial
     return we_keep_enough and they_keep_enough
 
 
-@kernel
+@inlined
 def _column_to_cut(net: Network, other: int, sample: Sample, trial: Trial) -> int:
     """The shallowest overlap, among the columns that have a scale and a side with some width."""
     best, least = NONE, np.inf

@@ -3,7 +3,7 @@
 import numpy as np
 
 from models.arrays import NONE, Columns, Decisions, Rule
-from models.kernel import as_record, kernel
+from models.kernel import as_record, entry
 from models.lookout import ScaledBatch, sample_at
 from models.minmax.boxes import Boxes, Network, Progress, has_room
 from models.minmax.cutting import Trial
@@ -76,7 +76,7 @@ class MinMax:
         self._progress = unflatten("progress", self._progress, arrays)
 
 
-@kernel
+@entry
 def _predict_and_learn(
     net: Network, batch: ScaledBatch, start: int, match: Match, trial: Trial, decisions: Decisions
 ) -> int:

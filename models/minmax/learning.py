@@ -3,7 +3,7 @@
 import numpy as np
 
 from models.arrays import NONE
-from models.kernel import kernel
+from models.kernel import inlined, kernel
 from models.lookout import Sample
 from models.minmax.boxes import Network, add_sample
 from models.minmax.centroids import absorb_enclosed, blend, spin_off_strays
@@ -35,7 +35,7 @@ def learn(net: Network, sample: Sample, match: Match, trial: Trial) -> None:
     add_sample(net, sample)
 
 
-@kernel
+@inlined
 def _add_distance_weights(net: Network, sample: Sample, match: Match) -> None:
     """Turn the shortfalls of the sample's class into 1 − B + D/ΣD (eq. 22)."""
     labels, total, known = net.boxes.label[: net.census.held], 0.0, 0
@@ -50,13 +50,13 @@ def _add_distance_weights(net: Network, sample: Sample, match: Match) -> None:
             match.shortfall[slot] = match.shortfall[slot] / (2 * known) + weight
 
 
-@kernel
+@inlined
 def _count(net: Network, slot: int) -> None:
     net.boxes.samples[slot] += 1
     net.boxes.active_at[slot] = net.progress.step
 
 
-@kernel
+@inlined
 def _take_inside(net: Network, slot: int, sample: Sample) -> None:
     boxes = net.boxes
     _count(net, slot)
@@ -66,7 +66,7 @@ def _take_inside(net: Network, slot: int, sample: Sample) -> None:
         centroids[slot] = blend(centroids[slot], sample.middle[column], share, low, high)
 
 
-@kernel
+@inlined
 def _take_outside(net: Network, slot: int, sample: Sample, trial: Trial) -> bool:
     """Grow the box and clear it of its rivals. Only CFMM can refuse, and then nothing changes."""
     if not net.method.has_centroids:
@@ -85,7 +85,7 @@ def _take_outside(net: Network, slot: int, sample: Sample, trial: Trial) -> bool
     return True
 
 
-@kernel
+@inlined
 def _grow_on_trial(net: Network, slot: int, sample: Sample, trial: Trial) -> None:
     share = 1 / (net.boxes.samples[slot] + 1)
     for column, value in enumerate(sample.middle):
@@ -94,7 +94,7 @@ def _grow_on_trial(net: Network, slot: int, sample: Sample, trial: Trial) -> Non
         trial.centroid[column] = blend(net.boxes.centroid[column, slot], value, share, low, high)
 
 
-@kernel
+@inlined
 def _commit(net: Network, slot: int, trial: Trial) -> None:
     boxes = net.boxes
     for rival in range(net.census.held):

@@ -5,11 +5,11 @@ from typing import NamedTuple
 import numpy as np
 
 from models.arrays import NONE, Floats
-from models.kernel import kernel
+from models.kernel import inlined, kernel
 from models.lookout import Sample, per_span
 from models.minmax.boxes import Network
-
-UNKNOWN_GAP = 0.25  # spans between a value and a box that has none in that column
+from models.scale import UNKNOWN_GAP, squared_gap
+from models.store import whole_lines
 
 
 class Match(NamedTuple):
@@ -23,24 +23,26 @@ class Match(NamedTuple):
 
 @kernel
 def measure(net: Network, sample: Sample, match: Match) -> None:
-    _measure_shortfalls(net, sample, match.shortfall)
+    # Measuring a few empty slots is quicker than a remainder that is not vectorised.
+    slots = min(whole_lines(net.census.held), len(net.boxes.id))
+    _measure_shortfalls(net, sample, match.shortfall[:slots])
     if net.method.has_centroids:
-        _measure_distances(net, sample, match.distance)
+        _measure_distances(net, sample, match.distance[:slots])
 
 
-@kernel
+@inlined
 def _measure_shortfalls(net: Network, sample: Sample, shortfall: Floats) -> None:
     boxes, slope = net.boxes, net.method.slope
-    shortfall[: net.census.held] = 0.0
+    shortfall[:] = 0.0
     for column, low in enumerate(sample.low):
         if np.isnan(low):
             continue
         high, unit = sample.high[column], per_span(sample, column)
-        for slot in range(net.census.held):
-            above = _ramp((high - boxes.high[column, slot]) * unit, slope)
-            below = _ramp((boxes.low[column, slot] - low) * unit, slope)
-            unknown = np.isnan(boxes.low[column, slot])
-            shortfall[slot] += _ramp(UNKNOWN_GAP, slope) if unknown else above + below
+        for slot in range(len(shortfall)):
+            above, below = high - boxes.high[column, slot], boxes.low[column, slot] - low
+            known = _ramp(above * unit, slope) + _ramp(below * unit, slope)
+            # Testing only one would make the other's load wait for the result.
+            shortfall[slot] += _ramp(UNKNOWN_GAP, slope) if np.isnan(above + below) else known
 
 
 @kernel
@@ -48,15 +50,14 @@ def _ramp(gap: float, slope: float) -> float:
     return min(1.0, max(0.0, slope * min(1.0, gap)))
 
 
-@kernel
+@inlined
 def _measure_distances(net: Network, sample: Sample, distance: Floats) -> None:
-    distance[: net.census.held] = 0.0
+    distance[:] = 0.0
     for column, value in enumerate(sample.middle):
         if not np.isnan(value):
             unit, centroids = per_span(sample, column), net.boxes.centroid[column]
-            for slot in range(net.census.held):
-                gap = (centroids[slot] - value) * unit
-                distance[slot] += UNKNOWN_GAP**2 if np.isnan(gap) else gap**2
+            for slot in range(len(distance)):
+                distance[slot] += squared_gap(centroids[slot], value, unit)
 
 
 @kernel
@@ -72,7 +73,7 @@ def winner(net: Network, sample: Sample, match: Match) -> int:
     return best
 
 
-@kernel
+@inlined
 def _distance(net: Network, slot: int, sample: Sample, match: Match) -> float:
     """To the centroid, or without one, the Manhattan distance to the middle."""
     if net.method.has_centroids:

@@ -6,7 +6,7 @@ In one column, `[a, b]` is the box that has just grown and `[c, d]` the other.
 import numpy as np
 
 from models.arrays import NONE, Floats
-from models.kernel import kernel
+from models.kernel import inlined, kernel
 from models.lookout import Sample, per_span
 from models.minmax.boxes import Network
 from models.minmax.settings import Overlap
@@ -58,7 +58,7 @@ def separate(net: Network, grown: int, sample: Sample) -> None:
             )
 
 
-@kernel
+@inlined
 def _shallowest_column(
     test: Overlap, low: Floats, high: Floats, grown: int, other: int, sample: Sample
 ) -> int:
