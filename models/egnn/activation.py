@@ -58,11 +58,14 @@ def respond(net: Network, sample: Sample, response: Response) -> None:
         add_squared_gaps(net, column, value, per_span(sample, column), response.distance)
 
     for slot in range(held):
-        if firing[slot]:
+        if firing[slot] > 0:
             firing[slot] = granules.vitality[slot] * _strict(net, slot, sample)
+    for slot in range(held):
         response.availability[slot] = firing[slot]
-        if granules.neutral[slot]:
-            response.availability[slot] = granules.vitality[slot] * _relaxed(net, slot, sample)
+    if net.settings.neutral_growth:
+        for slot in range(held):
+            if granules.neutral[slot] > 0:
+                response.availability[slot] = granules.vitality[slot] * _relaxed(net, slot, sample)
 
 
 @inlined
