@@ -1,4 +1,4 @@
-"""The least and the most of a row's first `held` values, none of which may be negative or NaN.
+"""The least of a row's first `held` values, none of which may be negative or NaN.
 
 The compiler vectorises such a search over integers but not over floats, so these compare a float's
 bits, which sort as the number does.
@@ -30,14 +30,6 @@ def least_of(row: NDArray[Any], held: int) -> float:
     for slot in range(held):
         least = min(least, bits_of(row[slot]))
     return float_of(least)
-
-
-@kernel
-def most_of(row: NDArray[Any], held: int) -> float:
-    most = 0
-    for slot in range(held):
-        most = max(most, bits_of(row[slot]))
-    return float_of(most)
 
 
 @kernel

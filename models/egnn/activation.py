@@ -4,20 +4,27 @@ from typing import NamedTuple
 
 import numpy as np
 
-from models.arrays import NONE, Floats
-from models.egnn.granules import Granules, Network, add_squared_gaps
+from models.arrays import NONE, Floats, Ints
+from models.egnn.granules import Granules, Network, add_squared_gaps, centre
 from models.egnn.settings import Norms
-from models.extremes import break_tie, most_of
+from models.extremes import first_least
 from models.kernel import inlined, kernel
 from models.lookout import Sample, per_span
+from models.scale import squared_gap
 
 
 class Response(NamedTuple):
-    """Working space, with a value per granule."""
+    """Working space. The last two have a value only for the granules that are awake."""
 
+    awake: Ints  # the slots, oldest first, of the few granules whose outputs may be above 0
+    how_many: Ints  # one value: the number of those
     firing: Floats  # o(0)
     availability: Floats  # o(e)
     distance: Floats  # squared, to the centre
+
+    @classmethod
+    def blank(cls, slots: int) -> "Response":
+        return cls(np.empty(slots, np.int64), np.empty(1, np.int64), *np.empty((3, slots)))
 
 
 @kernel
@@ -52,20 +59,22 @@ def nullnorm(norms: Norms, neutral: float, s: float, t: float) -> float:
 def respond(net: Network, sample: Sample, response: Response) -> None:
     granules, held, firing = net.granules, net.census.held, response.firing
     firing[:held] = 1.0
-    response.distance[:held] = 0.0
-    for column, value in enumerate(sample.middle):
+    for column in range(len(sample.low)):
         _silence_misses(granules, column, sample.low[column], sample.high[column], firing[:held])
-        add_squared_gaps(net, column, value, per_span(sample, column), response.distance)
 
+    count, relaxes = 0, net.settings.neutral_growth > 0
     for slot in range(held):
-        if firing[slot] > 0:
-            firing[slot] = granules.vitality[slot] * _strict(net, slot, sample)
-    for slot in range(held):
-        response.availability[slot] = firing[slot]
-    if net.settings.neutral_growth:
-        for slot in range(held):
-            if granules.neutral[slot] > 0:
-                response.availability[slot] = granules.vitality[slot] * _relaxed(net, slot, sample)
+        if firing[slot] > 0 or (relaxes and granules.neutral[slot] > 0):
+            response.awake[count] = slot
+            count += 1
+    response.how_many[0] = count
+
+    for slot in response.awake[:count]:
+        strict = _strict(net, slot, sample) if firing[slot] > 0 else 0.0
+        relaxed = _relaxed(net, slot, sample) if granules.neutral[slot] > 0 else strict
+        firing[slot] = granules.vitality[slot] * strict
+        response.availability[slot] = granules.vitality[slot] * relaxed
+        response.distance[slot] = _squared_distance(granules, slot, sample)
 
 
 @inlined
@@ -103,7 +112,30 @@ def _match(granules: Granules, column: int, slot: int, sample: Sample) -> float:
     return float(granules.weight[column, slot] * membership(granules, column, slot, low, high))
 
 
-@kernel
-def strongest(outputs: Floats, distance: Floats, held: int) -> int:
-    """The granule with the largest output. Ties go to the nearest centre, then to the oldest."""
-    return break_tie(outputs, most_of(outputs, held), distance, held) if held else NONE
+@inlined
+def _squared_distance(granules: Granules, slot: int, sample: Sample) -> float:
+    total = 0.0
+    for column, value in enumerate(sample.middle):
+        if not np.isnan(value):
+            total += squared_gap(centre(granules, column, slot), value, per_span(sample, column))
+    return total
+
+
+@inlined
+def strongest(outputs: Floats, response: Response) -> int:
+    """The granule with the largest output above 0. Ties go to the nearest, then to the oldest."""
+    best, most, least = NONE, 0.0, 0.0
+    for slot in response.awake[: response.how_many[0]]:
+        output, distance = outputs[slot], response.distance[slot]
+        if output > most or (output == most and distance < least):
+            best, most, least = slot, output, distance
+    return best
+
+
+@inlined
+def nearest(net: Network, sample: Sample, distance: Floats) -> int:
+    """Of all granules, the oldest with the nearest centre. This fills `distance`."""
+    distance[: net.census.held] = 0.0
+    for column, value in enumerate(sample.middle):
+        add_squared_gaps(net, column, value, per_span(sample, column), distance)
+    return first_least(distance, net.census.held) if net.census.held else NONE

@@ -3,7 +3,7 @@
 import numpy as np
 
 from models.arrays import NONE, WITHHELD, Columns, Decisions, Flags, Ints, Rule
-from models.egnn.activation import Response, respond, strongest
+from models.egnn.activation import Response, nearest, respond, strongest
 from models.egnn.granules import Granules, Network, Progress
 from models.egnn.learning import learn
 from models.egnn.settings import EgnnSettings
@@ -39,7 +39,7 @@ class Egnn:
         if batch.classes > len(self._alias):
             self._alias = np.append(self._alias, np.arange(len(self._alias), batch.classes))
         net = Network(store.granules, store.census, self._progress, self._settings, self._alias)
-        response, moved = Response(*np.empty((3, store.slots))), np.empty(store.slots, np.bool_)
+        response, moved = Response.blank(store.slots), np.empty(store.slots, np.bool_)
         decisions = Decisions.blank(len(batch.labels))
         _predict_and_learn(net, batch, response, moved, decisions)
         return decisions
@@ -81,7 +81,9 @@ def _predict_and_learn(
     for row in range(len(batch.labels)):
         sample = sample_at(batch, row)
         respond(net, sample, response)
-        winner = strongest(outputs, response.distance, net.census.held)
+        winner = strongest(outputs, response)
+        if winner == NONE:
+            winner = nearest(net, sample, response.distance)
         if winner != NONE:
             decisions.label[row] = net.granules.label[winner]
             decisions.granule[row] = net.granules.id[winner]

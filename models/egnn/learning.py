@@ -3,10 +3,9 @@
 import numpy as np
 
 from models.arrays import NONE, UNLABELLED, Flags
-from models.egnn.activation import Response, membership, strongest
+from models.egnn.activation import Response, membership, nearest, strongest
 from models.egnn.granules import Network, add, shape
 from models.egnn.settings import PreLabel
-from models.extremes import first_least
 from models.kernel import inlined
 from models.lookout import Sample
 
@@ -16,7 +15,8 @@ LEAST_WEIGHT = 1e-12  # a weight that reached 0 would hide its granule from lear
 @inlined
 def learn(net: Network, sample: Sample, response: Response, moved: Flags) -> bool:
     """Returns whether the sample had a class to learn. Marks the granules whose centre moved."""
-    label = _pre_label(net, response) if sample.label == UNLABELLED else net.alias[sample.label]
+    is_labelled = sample.label != UNLABELLED
+    label = net.alias[sample.label] if is_labelled else _pre_label(net, sample, response)
     if label == NONE:
         return False
     net.progress.step += 1
@@ -28,18 +28,18 @@ def learn(net: Network, sample: Sample, response: Response, moved: Flags) -> boo
 
 
 @inlined
-def _pre_label(net: Network, response: Response) -> int:
+def _pre_label(net: Network, sample: Sample, response: Response) -> int:
     held, labels, policy = net.census.held, net.granules.label, net.settings.pre_label
     if held == 0 or policy == PreLabel.NEVER:
         return NONE
-    nearest = first_least(response.distance, held)
+    closest = nearest(net, sample, response.distance)
     if policy == PreLabel.UNCONTESTED:
-        if response.firing[nearest] == 0:
+        if response.firing[closest] == 0:
             return NONE
         for slot in range(held):
-            if response.firing[slot] > 0 and labels[slot] != labels[nearest]:
+            if response.firing[slot] > 0 and labels[slot] != labels[closest]:
                 return NONE
-    return int(labels[nearest])
+    return int(labels[closest])
 
 
 @inlined
@@ -47,14 +47,14 @@ def _visit_candidates(
     net: Network, sample: Sample, label: int, response: Response, moved: Flags
 ) -> bool:
     """Contract the wrong granules that outrank the best right one, and widen that one if any."""
-    granules, held, availability = net.granules, net.census.held, response.availability
-    for slot in range(held):
+    granules, availability = net.granules, response.availability
+    for slot in response.awake[: response.how_many[0]]:
         if availability[slot] > 0 and granules.label[slot] == label:
             granules.active_at[slot] = net.progress.step
 
     while True:
-        slot = strongest(availability, response.distance, held)
-        if slot == NONE or availability[slot] == 0:
+        slot = strongest(availability, response)
+        if slot == NONE:
             return False
         moved[slot] = True
         if granules.label[slot] == label:

@@ -22,13 +22,23 @@ def tidy(net: Network, sample: Sample, moved: Flags, distance: Floats) -> None:
         _adapt_width(net)
     if settings.class_cap:
         _cap_classes(net, sample, moved, distance)
-    _merge_neighbours(net, sample, moved, distance)
+    if settings.granule_cap or _any(moved):
+        _merge_neighbours(net, sample, moved, distance)
     if period_ended and settings.outlier_distance:
         _drop_isolated(net, sample, distance)
     _age(net)
     if net.census.held > settings.budget:
         remove(net, _weakest(net))
         net.census.evicted += 1
+
+
+@kernel
+def _any(flags: Flags) -> bool:
+    """numba's own stops at the first, and so is not vectorised."""
+    found = False
+    for i in range(len(flags)):
+        found |= flags[i]
+    return found
 
 
 @inlined

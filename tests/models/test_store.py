@@ -3,7 +3,7 @@ from typing import NamedTuple
 import numpy as np
 import pytest
 
-from models.extremes import break_tie, first_least, least_of, most_of
+from models.extremes import break_tie, first_least, least_of
 from models.store import CACHE_LINE, Store, no_planes, no_rows
 
 
@@ -46,7 +46,6 @@ def test_extremes_agree_with_numpy_and_ties_go_to_the_first(held):
     random = np.random.default_rng(held)
     for scores, costs in random.choice([0, 5e-324, 0.5, 1e300, np.inf], (50, 2, 80)):
         assert least_of(scores, held) == scores[:held].min()
-        assert most_of(scores, held) == scores[:held].max()
         assert first_least(scores, held) == scores[:held].argmin()
         tied = np.flatnonzero(scores[:held] == scores[0])
         assert break_tie(scores, scores[0], costs, held) == tied[costs[tied].argmin()]
