@@ -4,7 +4,9 @@ Faust's cost is the scheduling of each event, and in a rebalance it drops events
 this transport hands the agent each fetch as one message, numbered so that a loss shows.
 """
 
+import asyncio
 import logging
+import time
 from collections import Counter
 from collections.abc import Mapping
 from functools import partial
@@ -13,6 +15,7 @@ from typing import Any, NamedTuple, cast
 import aiokafka
 import faust
 from aiokafka import ConsumerRecord, TopicPartition
+from aiokafka.consumer import consumer as consumer_module
 from aiokafka.consumer import fetcher
 from faust.transport.drivers import aiokafka as driver
 from faust.types import TP, TableT
@@ -23,6 +26,7 @@ from pipeline.worker.batches import WHOLE_BATCH_BYTES, Batches
 
 FETCH_RECORDS = 10_000  # as a dead letter, even an empty record takes memory
 FETCH_WAIT_MS = 250  # a seek has to wait out the fetch before it
+FETCH_PERIOD_SECONDS = 0.01  # or a steady trickle would take a whole core, a few records at a time
 FAUST_LOG = logging.getLogger("faust")  # its services log under their class's module by default
 
 
@@ -52,8 +56,20 @@ class _FetchResult(fetcher.FetchResult):  # type: ignore[misc]
         return records
 
 
+class _PacedFetcher(fetcher.Fetcher):  # type: ignore[misc]
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        self._due_at: dict[int, float] = {}  # by broker
+
+    async def _proc_fetch_request(self, assignment: Any, node_id: int, request: Any) -> Any:
+        if (early := self._due_at.get(node_id, 0) - time.monotonic()) > 0:
+            await asyncio.sleep(early)
+        self._due_at[node_id] = time.monotonic() + FETCH_PERIOD_SECONDS
+        return await super()._proc_fetch_request(assignment, node_id, request)
+
+
 def tune_fetches(input_topic: str, kept_bytes: int) -> None:
-    """Make every consumer in this process read in bounded memory, and its input without copying."""
+    """Make every consumer in this process read in bounded memory, at a pace, and with few copies."""
 
     class PartitionRecords(fetcher.PartitionRecords):  # type: ignore[misc]
         def _consumer_record(self, tp: TopicPartition, record: Any) -> Any:
@@ -62,6 +78,7 @@ def tune_fetches(input_topic: str, kept_bytes: int) -> None:
     fetcher.MemoryRecords = partial(Batches, kept_bytes=kept_bytes)
     fetcher.PartitionRecords = PartitionRecords
     fetcher.FetchResult = _FetchResult
+    consumer_module.Fetcher = _PacedFetcher
 
 
 class _Wanted(NamedTuple):
