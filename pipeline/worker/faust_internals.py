@@ -69,7 +69,7 @@ class _PacedFetcher(fetcher.Fetcher):  # type: ignore[misc]
 
 
 def tune_fetches(input_topic: str, kept_bytes: int) -> None:
-    """Make every consumer in this process read in bounded memory, at a pace, and with few copies."""
+    """Make this process's consumers read in bounded memory, at a pace, and with few copies."""
 
     class PartitionRecords(fetcher.PartitionRecords):  # type: ignore[misc]
         def _consumer_record(self, tp: TopicPartition, record: Any) -> Any:

@@ -43,12 +43,12 @@ class InputLog:
         state = self._thread.fetch_state(TP(self.topic, partition))
         return cast(int | None, state and state.highwater)
 
-    def sign_of_life(self, partition: int) -> Hashable:
+    def sign_of_life(self, partition: int, progress: Hashable) -> Hashable:
         """It changes when the broker answers, or as the queue ahead of its last answer moves."""
         tp = TP(self.topic, partition)
         state = self._thread.fetch_state(tp)
         handed_over = sum(list(self._thread.serials.values()))  # a copy, as another thread writes
-        return state and state.timestamp, self._thread.is_queued(tp) and handed_over
+        return state and state.timestamp, self._thread.is_queued(tp) and (handed_over, progress)
 
     async def first_kept(self, partition: int) -> int:
         tp = TopicPartition(self.topic, partition)

@@ -5,7 +5,7 @@ import logging
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from itertools import zip_longest
+from itertools import islice, zip_longest
 
 import faust
 from aiokafka.errors import KafkaError
@@ -15,6 +15,7 @@ from pipeline.cluster import Topic
 from pipeline.errors import PipelineError, quoted
 from pipeline.model_files import read_warm_starts
 from pipeline.processor import Processor
+from pipeline.records import InputRecord, Outputs
 from pipeline.worker.faust_internals import Fetch, consumer_thread
 from pipeline.worker.input_log import InputLog
 from pipeline.worker.metrics import WorkerMetrics
@@ -28,6 +29,8 @@ log = logging.getLogger(__name__)
 
 CHECKPOINT_BYTES_PER_SECOND = 10e6  # a large checkpoint puts off the next
 COMMIT_SECONDS = 5
+STEP_SECONDS = 0.5  # a slow fetch is applied in steps, between which the worker shows that it lives
+CLOCKED_RECORDS = 32
 # An HTTP request takes several turns of the event loop, and each would wait out another fetch.
 LONG_STEP_SECONDS, BREATHER_SECONDS = 0.1, 0.002
 
@@ -65,16 +68,18 @@ class Owner:
                 f"The worker could not join group {self._settings.prefix} and restore its models. "
                 f"Check that Kafka is running and that {self._names.changelog} has its leaders"
             )
-            return {problem: (consumer_thread(self._app).changelog_fetches, len(self._partitions))}
+            recovered = consumer_thread(self._app).changelog_fetches
+            return {problem: (recovered, len(self._partitions), self._applied_at)}
+        problem = "can't be read. Check that Kafka is running and that the partition has a leader"
         return {
-            f"Partition {number} of {self._names.events} can't be read. Check that Kafka is "
-            "running and that the partition has a leader": self._source.sign_of_life(number)
+            f"Partition {number} of {self._names.events} {problem}": (
+                self._source.sign_of_life(number, progress=self._applied_at)
+            )
             for number in self._partitions
         }
 
     async def apply(self, fetch: Fetch) -> None:
         """Process a fetch, or drop it: opening a partition or finding a gap fetches it again."""
-        started = time.monotonic()
         async with self._state:
             partition = self._partitions.get(fetch.partition)
             if partition is None or not self.is_ready:
@@ -82,8 +87,6 @@ class Owner:
             if await partition.follows_on(fetch):
                 with self._all_or_abandon():
                     await self._process(partition, fetch)
-        if time.monotonic() - started > LONG_STEP_SECONDS:
-            await asyncio.sleep(BREATHER_SECONDS)
 
     async def attend(self) -> None:
         """Do whatever is due. Call this often."""
@@ -153,13 +156,21 @@ class Owner:
 
     async def _process(self, partition: Partition, fetch: Fetch) -> None:
         expired = await partition.advance_to(fetch.records[0].offset)
-        outputs = partition.processor.process(fetch.records)
-        await self._outbox.send(self._names.predictions, partition.number, outputs.predictions)
-        await self._outbox.send(self._names.alerts, partition.number, outputs.alerts)
-        await self._outbox.send(self._names.dead_letters, partition.number, outputs.dead_letters)
-        self._applied_at = time.monotonic()
-        self.metrics.note_applied(fetch)
         self.metrics.expired_offsets.inc(expired)
+        records = iter(fetch.records)
+        while partition.processor.offset <= fetch.records[-1].offset:
+            started = time.monotonic()
+            outputs = partition.processor.process(_until(started + STEP_SECONDS, records))
+            await self._publish(partition.number, outputs)
+            self._applied_at = time.monotonic()
+            if self._applied_at - started > LONG_STEP_SECONDS:
+                await asyncio.sleep(BREATHER_SECONDS)
+        self.metrics.note_applied(fetch)
+
+    async def _publish(self, partition: int, outputs: Outputs) -> None:
+        await self._outbox.send(self._names.predictions, partition, outputs.predictions)
+        await self._outbox.send(self._names.alerts, partition, outputs.alerts)
+        await self._outbox.send(self._names.dead_letters, partition, outputs.dead_letters)
         for cause, count in outputs.refusals.items():
             self.metrics.dead_letters.labels(cause).inc(count)
 
@@ -210,3 +221,8 @@ class Owner:
                 "Give all its producers the same partitioner.",
                 quoted(name),
             )
+
+
+def _until(deadline: float, records: Iterator[InputRecord]) -> Iterator[InputRecord]:
+    while time.monotonic() < deadline and (some := list(islice(records, CLOCKED_RECORDS))):
+        yield from some

@@ -26,11 +26,13 @@ HANGS = {
     "Consumer._drain_messages = lambda *_: asyncio.sleep(999)": "events can't be read",
     "ConsumerThread._bundle = lambda self, *_: self.thread_loop.stop()": "Kafka client failed",
 }
+SLOW_MODEL = "Stream.accept_usual = lambda *_: time.sleep(0.02)"
 PATCHED_WORKER = """
 import asyncio, time
 from faust.tables.recovery import Recovery
 from faust.transport.consumer import Consumer
 from granulo.cli import main
+from pipeline.stream import Stream
 from pipeline.worker import app
 from pipeline.worker.faust_internals import ConsumerThread
 from pipeline.worker.owner import Owner
@@ -98,18 +100,22 @@ def test_compacted_input_on_topics_made_in_advance(deployment, own_broker):
     assert own_broker.creations(deployment.prefix) == creations != []
 
 
-def test_whatever_hangs_or_dies_within_it_the_worker_exits_with_the_cause(deployment):
-    workers = {}
-    for number, (patch, message) in enumerate(HANGS.items()):
-        own = beside(deployment, number)
+def test_a_worker_that_hangs_or_dies_exits_with_the_cause_and_a_slow_one_goes_on(deployment):
+    def patched(name, patch, events):
+        own = beside(deployment, name)
         own.create_topic(own.events)
-        own.send(EVENTS[:1])
+        own.send(events)
         command = [sys.executable, "-c", PATCHED_WORKER.format(patch), "worker", *own.flags]
         log = own.folder / f"{own.prefix}.log"
         process = own.stack.enter_context(running([*command, *IMPATIENT], log))
-        workers[message] = Worker(process, None, log)
-    for message, worker in workers.items():
+        return own, Worker(process, None, log)
+
+    slow, slow_worker = patched("slow", SLOW_MODEL, EVENTS * 20)  # one fetch, which takes 16 s
+    hanging = [patched(number, patch, EVENTS[:1])[1] for number, patch in enumerate(HANGS)]
+    for worker, message in zip(hanging, HANGS.values(), strict=True):
         assert message in worker.failure()
+    assert [p["offset"] for p in slow.outputs("predictions", 800)] == list(range(800))
+    slow_worker.stop()
 
 
 def test_without_kafka_a_worker_is_unhealthy_and_then_exits_unless_it_returns(
