@@ -24,6 +24,7 @@ USUAL_SIZE = 0.8  # of a standardised Gaussian value
 FAR_SPANS = 100.0
 MOVED_AFTER = 5  # far values in a row, which mean that it is the mean that is wrong
 FRAME_SLACK = 1024.0  # how far the frame may be from the data's; it costs 10 of 24 bits
+PRECISION = 1e-6  # of a coordinate; a rule would show anything less as digits of a value near 0
 MOST_COORDINATE = 1e36  # the difference of two is still a float32
 
 
@@ -48,7 +49,9 @@ class Frame(NamedTuple):
 
     def in_user_units(self, plane: Singles) -> Floats:
         """Granule by column, from a plane that is column by granule."""
-        return self.origin + plane.T / np.where(self.zoom > 0, self.zoom, 1)
+        values = self.origin + plane.T / np.where(self.zoom > 0, self.zoom, 1)
+        is_rounding_error = (self.zoom > 0) & (np.abs(values) * self.zoom < PRECISION)
+        return np.where(is_rounding_error, 0.0, values)
 
 
 class Point(NamedTuple):

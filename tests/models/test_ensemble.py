@@ -83,6 +83,13 @@ def test_state_and_confidence_stay_finite_among_huge_and_tiny_values():
     assert all(np.isfinite(array).all() for array in model.state().values())
 
 
+def test_a_rule_says_0_where_its_events_had_0():
+    labels = np.random.default_rng(0).integers(2, size=300)
+    model = ensemble(1)
+    feed(model, 7.3 * (1 - np.r_[0, labels])[:, None], np.r_[0, labels])
+    assert {rule.core_low[0] for rule in model.rules() if rule.label == 1} == {0}
+
+
 def test_forgetting_speeds_recovery_when_the_classes_swap():
     values, labels = chessboard(4000, squares=3)
     labels[3000:] = 1 - labels[3000:]
