@@ -41,7 +41,7 @@ class Decisions(NamedTuple):
 
     label: Ints
     granule: Ints  # id of the deciding granule
-    confidence: Floats  # NaN from a learner that has no probability
+    probability: Floats  # of that label; NaN from a learner that has none
 
     @classmethod
     def blank(cls, events: int) -> "Decisions":

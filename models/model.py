@@ -36,7 +36,7 @@ class Learner(Protocol):
 class Predictions(NamedTuple):
     label: Ints
     granule: Ints
-    confidence: Floats
+    probability: Floats
     outlier_score: Floats
 
     @property

@@ -90,7 +90,7 @@ class Panel:
         answers = [member.model.process(batch) for member in members]
         baselines = self._baselines.process(labels, batch.classes)
         guesses = np.array([*(answer.label for answer in answers), *baselines])
-        confidences = np.array([answer.confidence for answer in answers])
+        confidences = np.array([answer.probability for answer in answers])  # once calibrated
         is_repeat = joins.recall(guesses, confidences)
 
         outliers = [answer.outlier & ~is_repeat for answer in answers]  # a repeat was flagged then

@@ -43,8 +43,8 @@ class Published:
     def decision_function(self, values: Floats) -> Floats:
         """The probability of the second of two classes; 0 or 1 from a model that has none."""
         answers = self._answer(values)
-        confidence = np.nan_to_num(answers.confidence, nan=1)
-        return np.where(answers.label == 1, confidence, 1 - confidence)
+        probability = np.nan_to_num(answers.probability, nan=1)
+        return np.where(answers.label == 1, probability, 1 - probability)
 
     def _answer(self, values: Floats) -> Predictions:
         return self.process(values, np.full(len(values), WITHHELD))

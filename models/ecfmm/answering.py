@@ -70,7 +70,7 @@ def _predict_and_learn(
             match = Match(work.shortfall[member], work.distance[member])
             describe(net, sample, match, work.ranked, descriptors[member * DESCRIPTORS :])
 
-        label, decisions.confidence[row] = _decide(forest, descriptors, work.probability)
+        label, decisions.probability[row] = _decide(forest, descriptors, work.probability)
         decisions.label[row] = label
         least = np.inf
         for member, net in enumerate(nets):

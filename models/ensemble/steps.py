@@ -68,7 +68,7 @@ def predict_and_learn(parts: Parts, work: Work, batch: ScaledBatch, decisions: D
         if predicted != NONE:
             decisions.label[row] = predicted
             decisions.granule[row] = deciding(members.granules, work.found, predicted)
-            decisions.confidence[row] = work.probability[predicted]
+            decisions.probability[row] = work.probability[predicted]
         label = sample.label
         if label == WITHHELD or (label == UNLABELLED and not parts.settings.self_label):
             continue

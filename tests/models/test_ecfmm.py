@@ -143,8 +143,8 @@ def test_the_members_answer_until_enough_labelled_events_have_come():
     labels[10:20], labels[20:30] = UNLABELLED, WITHHELD
     predictions = feed(model_for("ecfmm", 3, first_fit=40), values, labels)
     assert NONE not in predictions.label[1:]
-    assert np.isnan(predictions.confidence[:60]).all()
-    assert ((predictions.confidence[60:] >= 1 / 3) & (predictions.confidence[60:] <= 1)).all()
+    assert np.isnan(predictions.probability[:60]).all()
+    assert ((predictions.probability[60:] >= 1 / 3) & (predictions.probability[60:] <= 1)).all()
 
 
 def test_as_published_only_a_fit_changes_the_members():
@@ -163,7 +163,7 @@ def test_by_default_a_new_class_is_answered_before_the_next_fit():
     feed(model, *blobs(50))
     predictions = feed(model, [[-9, -9, -9]] * 2, [3, WITHHELD])
     assert predictions.label[1] == 3
-    assert np.isnan(predictions.confidence[1])
+    assert np.isnan(predictions.probability[1])
 
 
 def test_a_fit_depends_on_the_seed_alone():

@@ -73,13 +73,13 @@ def test_a_column_that_jumps_far_away_keeps_its_precision():
     assert hits(values, labels)[4000:].mean() > 0.9
 
 
-def test_state_and_confidence_stay_finite_among_huge_and_tiny_values():
+def test_state_and_probability_stay_finite_among_huge_and_tiny_values():
     random = np.random.default_rng(0)
     values = random.choice([-1e30, -1, 0, 1e-300, 1e-30, 1, 1e30], size=(2000, 4))
     values[:1000, 0] = random.normal(size=1000) * 1e-40
     model = ensemble(4)
     predictions = feed(model, values, random.integers(3, size=2000))
-    assert ((predictions.confidence[1:] > 0) & (predictions.confidence[1:] <= 1)).all()
+    assert ((predictions.probability[1:] > 0) & (predictions.probability[1:] <= 1)).all()
     assert all(np.isfinite(array).all() for array in model.state().values())
 
 
