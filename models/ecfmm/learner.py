@@ -14,6 +14,7 @@ from models.ecfmm.window import Window
 from models.kernel import as_record
 from models.lookout import ScaledBatch
 from models.minmax.learner import MinMax
+from models.model import Learner
 from models.state import Arrays, flatten, nest, nested, unflatten
 from models.store import Census
 
@@ -26,7 +27,7 @@ class Schedule:
     labelled: int = 0
 
 
-class Ecfmm:
+class Ecfmm(Learner):
     """Five CFMMs and a forest, fitted afresh at fixed counts of labelled events.
 
     Until the first fit the members learn online, and vote.

@@ -10,13 +10,14 @@ from models.egnn.settings import EgnnSettings
 from models.egnn.upkeep import tidy
 from models.kernel import as_record, entry
 from models.lookout import ScaledBatch, sample_at
+from models.model import Learner
 from models.state import Arrays, flatten, unflatten
 from models.store import Census, Store, no_planes, no_rows
 
 SPARE_SLOTS = 2  # a step can hold a new granule and a merged one before it drops any
 
 
-class Egnn:
+class Egnn(Learner):
     """Trapezoidal granules that are made, widened, contracted, merged and forgotten online."""
 
     def __init__(self, settings: EgnnSettings) -> None:

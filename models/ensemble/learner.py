@@ -14,6 +14,7 @@ from models.ensemble.settings import EnsembleSettings
 from models.ensemble.steps import Parts, Progress, Work, predict_and_learn
 from models.kernel import as_record
 from models.lookout import ScaledBatch
+from models.model import Learner
 from models.state import Arrays, flatten, padded, unflatten
 from models.store import Census, Store
 
@@ -21,7 +22,7 @@ from models.store import Census, Store
 UNEVEN_ROWS = 16
 
 
-class Ensemble:
+class Ensemble(Learner):
     """Recent, coarse and fine granules and three class-wide voters, weighted by how they do."""
 
     def __init__(self, settings: EnsembleSettings) -> None:

@@ -10,11 +10,12 @@ from models.minmax.cutting import Trial
 from models.minmax.learning import learn
 from models.minmax.matching import Match, measure, winner
 from models.minmax.settings import BoxSettings
+from models.model import Learner
 from models.state import Arrays, flatten, unflatten
 from models.store import Census, Store, no_planes, no_rows
 
 
-class MinMax:
+class MinMax(Learner):
     """Boxes that grow to take in samples of their class. It learns from labelled events only."""
 
     def __init__(self, settings: BoxSettings, **changes: float) -> None:
