@@ -5,7 +5,7 @@ A path is field names, and positions in lists, joined by dots. A name with dots 
 
 from typing import Any, NamedTuple
 
-from pipeline.errors import over_limit, quoted
+from pipeline.errors import Cause, RefusedError, over_limit, quoted
 from pipeline.settings import Fields, Limits
 
 MOST_DEPTH = 16
@@ -38,15 +38,20 @@ class FieldFinder:
     def _gather(self, parent: str | None, branch: Any, depth: int, found: dict[str, Any]) -> None:
         """Only what is wanted is walked, so that the work is bounded by the limits."""
         for name, value in branch.items() if type(branch) is dict else enumerate(branch, 1):
-            if len(found) > self._most_found:
-                return
             path, is_wanted, leads_on = self._places.get((parent, name)) or self._place(
                 parent, name
             )
             if type(value) in (dict, list) and leads_on and depth:
                 self._gather(path, value, depth - 1, found)
             elif is_wanted:
+                if path in found or len(found) == self._most_found:
+                    raise self._refusal(path, is_repeated=path in found)
                 found[path] = value
+
+    def _refusal(self, path: str, is_repeated: bool) -> RefusedError:
+        if is_repeated:
+            return RefusedError(Cause.BAD_FIELD, f"two fields have the path {quoted(path)}")
+        return over_limit("the record has too many features", "features", self._limits.features)
 
     def _place(self, parent: str | None, name: str | int) -> Place:
         fields, path = self._fields, str(name) if parent is None else f"{parent}.{name}"

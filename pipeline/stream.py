@@ -131,7 +131,7 @@ class Stream:
             self._pending.add(record, event.id, row, self._class_index(early_label))
             return
         row = self._admit(features, None, outputs, extra_bytes=len(record.value or b""))
-        as_json = orjson.dumps(features).decode()
+        as_json = orjson.dumps(features).decode()  # unsorted, as the reader likes its own order
         waiting = Waiting(event_id, self.events, as_json, record.timestamp)
         self.waiting.admit(waiting)
         self.charge()

@@ -120,6 +120,18 @@ def test_a_users_json_that_would_flatten_to_too_much_is_refused(event):
     assert Driver(fields={}).send(event).dead_letters[0]["cause"] == "over_limit"
 
 
+@pytest.mark.parametrize(
+    ("fields", "reason"),
+    [
+        ([("a.b", 1), ("a", {"b": 2})], "two fields have the path 'a.b'"),
+        ([("id", 1), ("label", "x"), *zip("abcdefghi", [None] * 9, strict=True)], "too many"),
+    ],
+)
+def test_a_users_json_is_refused_alike_in_any_key_order(fields, reason):
+    driver = Driver(fields={}, limits={"features": 3}).send(dict(fields), dict(reversed(fields)))
+    assert [reason in letter["reason"] for letter in driver.dead_letters] == [True, True]
+
+
 def test_a_key_too_long_for_its_outputs_is_refused_also_where_it_names_no_stream():
     driver = Driver(stream_per="partition").send_keyed(
         [(b"k", EVENTS[0]), (b"k" * 10**6, EVENTS[0])]
