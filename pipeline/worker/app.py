@@ -66,11 +66,15 @@ async def _serve(
             owner.abandon()
             stopping.set()
 
+    def stop() -> None:
+        owner.close()
+        stopping.set()
+
     async def attend() -> None:
         while not stopping.is_set():
             await owner.attend()
             await asyncio.sleep(ATTEND_SECONDS)
-        await owner.close()
+        await owner.checkpoint()
 
     async def supervise() -> None:
         """Apart from `attend`, which may be waiting for a client that has failed."""
@@ -97,7 +101,7 @@ async def _serve(
     app.on_partitions_revoked.connect(on_revoked)
     app.on_partitions_assigned.connect(on_assigned)
     for number in (signal.SIGTERM, signal.SIGINT):
-        asyncio.get_running_loop().add_signal_handler(number, stopping.set)
+        asyncio.get_running_loop().add_signal_handler(number, stop)
 
     async with AsyncExitStack() as stack:
         if settings.metrics_port:

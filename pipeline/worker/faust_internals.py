@@ -63,7 +63,10 @@ class _PacedFetcher(fetcher.Fetcher):  # type: ignore[misc]
 
     async def _proc_fetch_request(self, assignment: Any, node_id: int, request: Any) -> Any:
         if (early := self._due_at.get(node_id, 0) - time.monotonic()) > 0:
-            await asyncio.sleep(early)
+            try:
+                await asyncio.sleep(early)
+            except asyncio.CancelledError:
+                return False  # as the request itself does, which `close` relies on
         self._due_at[node_id] = time.monotonic() + FETCH_PERIOD_SECONDS
         return await super()._proc_fetch_request(assignment, node_id, request)
 

@@ -5,7 +5,7 @@ import logging
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from itertools import islice, zip_longest
+from itertools import zip_longest
 
 import faust
 from aiokafka.errors import KafkaError
@@ -15,7 +15,7 @@ from pipeline.cluster import Topic
 from pipeline.errors import PipelineError, quoted
 from pipeline.model_files import read_warm_starts
 from pipeline.processor import Processor
-from pipeline.records import InputRecord, Outputs
+from pipeline.records import Outputs
 from pipeline.worker.faust_internals import Fetch, consumer_thread
 from pipeline.worker.input_log import InputLog
 from pipeline.worker.metrics import WorkerMetrics
@@ -29,8 +29,6 @@ log = logging.getLogger(__name__)
 
 CHECKPOINT_BYTES_PER_SECOND = 10e6  # a large checkpoint puts off the next
 COMMIT_SECONDS = 5
-STEP_SECONDS = 0.5  # a slow fetch is applied in steps, between which the worker shows that it lives
-CLOCKED_RECORDS = 32
 # An HTTP request takes several turns of the event loop, and each would wait out another fetch.
 LONG_STEP_SECONDS, BREATHER_SECONDS = 0.1, 0.002
 
@@ -130,9 +128,9 @@ class Owner:
             self._report_splits()
             await self._commit(offsets)
 
-    async def close(self) -> None:
+    def close(self) -> None:
+        """Take no more records. What has been applied can still be stored."""
         self._is_closed = True
-        await self.checkpoint()
 
     def abandon(self) -> None:
         """After a failure, the state may be ahead of what was published: never store it."""
@@ -159,9 +157,11 @@ class Owner:
         self.metrics.expired_offsets.inc(expired)
         records = iter(fetch.records)
         while partition.processor.offset <= fetch.records[-1].offset:
+            if not self.is_ready:
+                partition.leave_fetch_unfinished()
+                return
             started = time.monotonic()
-            outputs = partition.processor.process(_until(started + STEP_SECONDS, records))
-            await self._publish(partition.number, outputs)
+            await self._publish(partition.number, partition.stepper.step(records))
             self._applied_at = time.monotonic()
             if self._applied_at - started > LONG_STEP_SECONDS:
                 await asyncio.sleep(BREATHER_SECONDS)
@@ -221,8 +221,3 @@ class Owner:
                 "Give all its producers the same partitioner.",
                 quoted(name),
             )
-
-
-def _until(deadline: float, records: Iterator[InputRecord]) -> Iterator[InputRecord]:
-    while time.monotonic() < deadline and (some := list(islice(records, CLOCKED_RECORDS))):
-        yield from some

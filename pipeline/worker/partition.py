@@ -11,6 +11,7 @@ from pipeline.processor import Processor
 from pipeline.worker.faust_internals import Fetch
 from pipeline.worker.input_log import InputLog
 from pipeline.worker.settings import WorkerSettings
+from pipeline.worker.steps import Stepper
 from pipeline.worker.topic_watch import input_replaced
 
 log = logging.getLogger(__name__)
@@ -22,6 +23,7 @@ class Partition:
     def __init__(self, processor: Processor, ledger: Ledger, source: InputLog) -> None:
         self.number = processor.partition
         self.processor = processor
+        self.stepper = Stepper(processor)
         self.ledger = ledger
         self._saved_offset: int | None = None
         self._source = source
@@ -77,6 +79,10 @@ class Partition:
         self._next_serial += 1
         self._heard_at = time.monotonic()
         return True
+
+    def leave_fetch_unfinished(self) -> None:
+        """It then counts as lost, so whatever comes next leads to a rewind."""
+        self._next_serial -= 1
 
     async def advance_to(self, first: int) -> int:
         """Pass over a hole in the log. Returns how many of its offsets Kafka deleted unread."""

@@ -53,6 +53,7 @@ class Worker:
     def stop(self):
         self.process.terminate()
         assert self.process.wait(60) == 0, self.log
+        assert "Traceback" not in self.log
 
     def failure(self):
         """What it said, once it has stopped by itself."""

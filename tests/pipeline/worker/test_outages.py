@@ -110,12 +110,16 @@ def test_a_worker_that_hangs_or_dies_exits_with_the_cause_and_a_slow_one_goes_on
         process = own.stack.enter_context(running([*command, *IMPATIENT], log))
         return own, Worker(process, None, log)
 
-    slow, slow_worker = patched("slow", SLOW_MODEL, EVENTS * 20)  # one fetch, which takes 16 s
+    slow, slow_worker = patched("slow", SLOW_MODEL, EVENTS * 100)  # one fetch, which takes 80 s
     hanging = [patched(number, patch, EVENTS[:1])[1] for number, patch in enumerate(HANGS)]
     for worker, message in zip(hanging, HANGS.values(), strict=True):
         assert message in worker.failure()
-    assert [p["offset"] for p in slow.outputs("predictions", 800)] == list(range(800))
+    slow.outputs("predictions", 700)
     slow_worker.stop()
+    assert len(slow.outputs("predictions")) < 4000
+    slow.worker().ready()
+    assert [p["offset"] for p in slow.outputs("predictions", 4000)] == list(range(4000))
+    assert len(slow.records(f"{slow.prefix}.predictions")) == 4000
 
 
 def test_without_kafka_a_worker_is_unhealthy_and_then_exits_unless_it_returns(

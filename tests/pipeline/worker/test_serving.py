@@ -50,11 +50,12 @@ def test_so_it_does_after_a_kill_midway(deployment):
 
 def test_sigterm_stores_everything_so_that_nothing_is_repeated(deployment):
     worker = deployment.worker("--set", "checkpoint_seconds=3600").ready()
-    deployment.send(EVENTS[:20])
-    worker.reaches("granulo_events_total", 20).stop()
-    deployment.send(EVENTS[20:])
-    deployment.worker().reaches("granulo_events_total", 10).stop()
-    assert len(deployment.records(f"{deployment.prefix}.predictions")) == 30
+    deployment.start("produce", "synthetic:sea", "--limit", 3000, "--rate", 1000)
+    worker.reaches("granulo_events_total", 500).stop()
+    successor = deployment.worker()
+    deployment.outputs("predictions", 3000)
+    successor.ready().stop()
+    assert len(deployment.records(f"{deployment.prefix}.predictions")) == 3000
 
 
 def test_a_large_snapshot_is_restored_and_moved_group_offsets_change_nothing(deployment):
