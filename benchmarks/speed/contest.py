@@ -122,9 +122,11 @@ class Contest:
                     peak = max(peak, run.memory())
                 checkpoints = int(min(map(sub, run.checkpoints(), before), default=0))
                 if (last := self.size(run.sink)) >= self.size(self.source):
-                    raise RuntimeError("the backlog is too short for this machine")
+                    raise RuntimeError(f"the backlog ran out after {checkpoints} checkpoints")
             seconds = time.monotonic() - began
-            return Timing(last - first, seconds, run.cpu() - cpu_before, checkpoints, peak)
+            timing = Timing(last - first, seconds, run.cpu() - cpu_before, checkpoints, peak)
+        print(f"A run: {timing.per_cpu_second:,.0f}, for {seconds:.0f} s", file=sys.stderr)
+        return timing
 
     def _delete(self, topic: str) -> None:
         with closing(KafkaAdminClient(bootstrap_servers=self.broker)) as admin:

@@ -13,7 +13,7 @@ from benchmarks.tables import print_header, print_row
 from models.catalogue import DEFAULT_MODEL
 from pipeline.worker.settings import WorkerSettings
 
-BACKLOG = 12_000_000
+BACKLOG = 24_000_000
 PARTITIONS = WorkerSettings().topics.partitions
 STREAMS, WARM_UP_EVENTS = 1_000, 2_000
 SCRAPED_STREAMS = 10_000
