@@ -1,5 +1,6 @@
 """How quickly commands start, and how fast `produce` sends."""
 
+import gc
 import os
 import subprocess
 import sys
@@ -13,6 +14,8 @@ from statistics import median
 from kafka import KafkaProducer
 
 from benchmarks.tables import print_header, print_row
+from granulo.producing import YOUNG_OBJECTS
+from producers.partitioning import ByKey
 
 GRANULO = [sys.executable, "-m", "granulo"]
 SMALL_BACKTEST = ("backtest", "synthetic:sea", "--limit", "100")
@@ -56,8 +59,13 @@ def producing(broker: str, folder: Path, values: list[bytes], repeats: int) -> N
 
 
 def _sending_alone(broker: str, values: list[bytes]) -> float:
-    options = {"linger_ms": 5, "batch_size": 256 * 1024, "metrics_enabled": False}
-    with closing(KafkaProducer(bootstrap_servers=broker, **options)) as producer:
+    """Tuned as `produce` is, but with no source to read and no acknowledgement checked."""
+    gc.freeze()
+    gc.set_threshold(YOUNG_OBJECTS)
+    options = {"linger_ms": 50, "batch_size": 256 * 1024, "metrics_enabled": False}
+    with closing(
+        KafkaProducer(bootstrap_servers=broker, partitioner=ByKey(), **options)
+    ) as producer:
         start = time.process_time()
         for value in islice(cycle(values), PRODUCED_EVENTS):
             producer.send("bare", value, b"stream")
