@@ -1,13 +1,16 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint dashboards dist
+.PHONY: demo test test-quick lint dashboards dist
 
 demo: .venv/installed
 	@$(BIN)/granulo demo
 
 test: .venv/installed-dev
 	$(BIN)/pytest
+
+test-quick: .venv/installed-dev
+	$(BIN)/pytest -m 'not kafka and not slow'
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check

@@ -11,13 +11,13 @@ import orjson
 
 from benchmarks.peers.river_models import LEARNERS
 from benchmarks.tables import files_in, print_header, print_row
-from granulo.backtesting import Backtest
-from granulo.summary import summarise
-from models.catalogue import KINDS
-from pipeline.settings import BASELINES, ProcessorSettings
-from producers.disturbances.apply import disturb
-from producers.opening import SourceOptions, open_source
-from producers.source import Disturbances, Row, Source
+from granulo.backtest.run import Backtest
+from granulo.backtest.summary import summarise
+from granulo.models.catalogue import KINDS
+from granulo.pipeline.settings import BASELINES, ProcessorSettings
+from granulo.producers.disturbances.apply import disturb
+from granulo.producers.opening import SourceOptions, open_source
+from granulo.producers.source import Disturbances, Row, Source
 
 CALIBRATION_BINS = 15
 CALIBRATION = "first model's ECE"

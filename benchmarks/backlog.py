@@ -6,9 +6,9 @@ from itertools import cycle, islice
 
 from aiokafka import AIOKafkaProducer
 
-from pipeline.worker.outbox import Entries, as_batches
-from producers.opening import SourceOptions, open_source
-from producers.source import Row
+from granulo.pipeline.worker.outbox import Entries, as_batches
+from granulo.producers.opening import SourceOptions, open_source
+from granulo.producers.source import Row
 
 
 def event_values(source: str) -> list[bytes]:

@@ -3,24 +3,14 @@
 import numpy as np
 import orjson
 
-from models.arrays import Batch, Flags
-from models.drift.monitor import DriftMonitor
-from pipeline.processor import Processor
-from pipeline.records import Record
-from pipeline.settings import ProcessorSettings
+from granulo.pipeline.processor import Processor
+from granulo.pipeline.records import Record
+from granulo.pipeline.settings import ProcessorSettings
+from harness.simulations import error_alarms
 
 SEEDS = 200
 CHANGE_AT = 2_000
 STATIONARY_EVENTS = 2_000_000
-
-
-def error_alarms(errors: Flags) -> list[int]:
-    """The positions at which a sequence of errors raises an alarm."""
-    none, labels = np.empty((len(errors), 0)), np.zeros(len(errors), np.int64)
-    guesses, is_repeat = errors[None].astype(np.int64), np.zeros(len(errors), np.bool_)
-    return [
-        d.row for d in DriftMonitor(1).process(Batch(none, none, labels, 2), guesses, is_repeat)
-    ]
 
 
 def pipeline_alarms(

@@ -12,8 +12,8 @@ import click
 import orjson
 
 from benchmarks.backlog import fill
-from benchmarks.installation import Installation, RunningWorker
-from benchmarks.processes import local_kafka, wait_for
+from harness.installation import Installation, RunningWorker
+from harness.processes import local_kafka, wait_for
 
 PARTITIONS = 4
 STREAMS = 100  # on each partition

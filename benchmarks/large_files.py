@@ -11,8 +11,8 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.tables import print_header, print_row
-from producers.synthetic.concepts import Sea
-from producers.synthetic.generator import BLOCK_EVENTS
+from granulo.producers.synthetic.concepts import Sea
+from granulo.producers.synthetic.generator import BLOCK_EVENTS
 
 SIZES = (1_000, 500_000, 5_000_000)  # the first only makes sure that the kernels are compiled
 

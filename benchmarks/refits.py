@@ -8,9 +8,9 @@ from itertools import product
 
 import numpy as np
 
-from models.arrays import Batch, Columns
-from models.catalogue import KINDS
-from models.model import create_model
+from granulo.models.arrays import Batch, Columns
+from granulo.models.catalogue import KINDS
+from granulo.models.model import create_model
 
 EVENTS = 1250  # enough for a fit on a full window under either preset
 BEAT_SECONDS = 0.01

@@ -10,9 +10,9 @@ from pathlib import Path
 import click
 
 from benchmarks.backlog import fill
-from benchmarks.faults.traffic import PARTITIONS, partition_entries
-from benchmarks.installation import Installation
-from benchmarks.processes import local_kafka
+from harness.faults.traffic import PARTITIONS, partition_entries
+from harness.installation import Installation
+from harness.processes import local_kafka
 
 LOOP_RECORDS = 100_000  # of each partition
 RECORDS_PER_EVENT = 1.25  # at most, with the late labels and the bad records

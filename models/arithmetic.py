@@ -6,8 +6,8 @@ operations that IEEE 754 fixes to the last bit, and are within a percent where i
 
 import numpy as np
 
-from models.arrays import Floats
-from models.kernel import inlined, kernel
+from granulo.models.arrays import Floats
+from granulo.models.kernel import inlined, kernel
 
 HALVINGS = 10
 

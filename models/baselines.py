@@ -4,13 +4,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from models.arrays import NONE, Ints
-from models.kernel import as_record, kernel
-from models.state import Arrays, flatten, padded, unflatten
+from granulo.models.arrays import NONE, Ints
+from granulo.models.kernel import as_record, kernel
+from granulo.models.state import Arrays, flatten, padded, unflatten
 
 
 @dataclass
-class Favourites:
+class BaselineGuesses:
     commonest: int = NONE
     latest: int = NONE
 
@@ -18,7 +18,7 @@ class Favourites:
 class Baselines:
     def __init__(self) -> None:
         self._counts: Ints = np.zeros(0, np.int64)  # labels seen, by class
-        self._favourites = as_record(Favourites())
+        self._favourites = as_record(BaselineGuesses())
 
     def process(self, labels: Ints, classes: int) -> Ints:
         """Two rows of predictions: the majority class so far, and the last label."""
@@ -36,7 +36,9 @@ class Baselines:
 
 
 @kernel
-def _predict_and_learn(favourites: Favourites, counts: Ints, labels: Ints, guesses: Ints) -> None:
+def _predict_and_learn(
+    favourites: BaselineGuesses, counts: Ints, labels: Ints, guesses: Ints
+) -> None:
     for row, label in enumerate(labels):
         guesses[0, row], guesses[1, row] = favourites.commonest, favourites.latest
         if label >= 0:

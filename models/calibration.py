@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from models.arrays import ABSENT, Floats, Ints
-from models.kernel import kernel
+from granulo.models.arrays import ABSENT, Floats, Ints
+from granulo.models.kernel import kernel
 
 STRETCHES = 10
 PRIOR_LABELS = 20.0  # the worth of the belief that no correction is needed

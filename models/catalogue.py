@@ -2,11 +2,11 @@
 
 from typing import NamedTuple
 
-from models.ecfmm.settings import EcfmmSettings
-from models.egnn.settings import EgnnSettings
-from models.ensemble.settings import EnsembleSettings
-from models.minmax.settings import CfmmSettings, EfmmSettings, FmmSettings, KnefmmSettings
-from models.settings import LearnerSettings
+from granulo.models.ecfmm.settings import EcfmmSettings
+from granulo.models.egnn.settings import EgnnSettings
+from granulo.models.ensemble.settings import EnsembleSettings
+from granulo.models.minmax.settings import CfmmSettings, EfmmSettings, FmmSettings, KnefmmSettings
+from granulo.models.settings import LearnerSettings
 
 
 class Kind(NamedTuple):
@@ -15,12 +15,12 @@ class Kind(NamedTuple):
 
 
 KINDS = {
-    "ensemble": Kind(EnsembleSettings, "models.ensemble.learner:Ensemble"),
-    "egnn": Kind(EgnnSettings, "models.egnn.learner:Egnn"),
-    "fmm": Kind(FmmSettings, "models.minmax.learner:MinMax"),
-    "efmm": Kind(EfmmSettings, "models.minmax.learner:MinMax"),
-    "knefmm": Kind(KnefmmSettings, "models.minmax.learner:MinMax"),
-    "cfmm": Kind(CfmmSettings, "models.minmax.learner:MinMax"),
-    "ecfmm": Kind(EcfmmSettings, "models.ecfmm.learner:Ecfmm"),
+    "ensemble": Kind(EnsembleSettings, "granulo.models.ensemble.learner:Ensemble"),
+    "egnn": Kind(EgnnSettings, "granulo.models.egnn.learner:Egnn"),
+    "fmm": Kind(FmmSettings, "granulo.models.minmax.learner:MinMax"),
+    "efmm": Kind(EfmmSettings, "granulo.models.minmax.learner:MinMax"),
+    "knefmm": Kind(KnefmmSettings, "granulo.models.minmax.learner:MinMax"),
+    "cfmm": Kind(CfmmSettings, "granulo.models.minmax.learner:MinMax"),
+    "ecfmm": Kind(EcfmmSettings, "granulo.models.ecfmm.learner:Ecfmm"),
 }
 DEFAULT_MODEL = "ensemble"

@@ -4,13 +4,13 @@ from collections.abc import Mapping
 from pkgutil import resolve_name
 from typing import Any, NamedTuple, Protocol
 
-from models.arrays import Batch, Columns, Decisions, Flags, Floats, Ints, Rule
-from models.catalogue import KINDS
-from models.lookout import Lookout, ScaledBatch
-from models.outliers import FLAG_SCORE
-from models.settings import LearnerSettings
-from models.state import Arrays
-from models.store import Census
+from granulo.models.arrays import Batch, Columns, Decisions, Flags, Floats, Ints, Rule
+from granulo.models.catalogue import KINDS
+from granulo.models.outliers import FLAG_SCORE
+from granulo.models.preprocessing import Preprocessor, ScaledBatch
+from granulo.models.settings import LearnerSettings
+from granulo.models.state import Arrays
+from granulo.models.store import GranuleCounts
 
 
 class Learner(Protocol):
@@ -23,7 +23,7 @@ class Learner(Protocol):
 
     def rules(self) -> list[Rule]: ...
 
-    def census(self) -> Census: ...
+    def counts(self) -> GranuleCounts: ...
 
     def most_bytes(self, columns: int, classes: int) -> int:
         """The size of the state once the budget is used up."""
@@ -45,20 +45,20 @@ class Predictions(NamedTuple):
 
 
 class Model:
-    """A learner behind a lookout, so that it takes unscaled input and flags outliers."""
+    """A learner behind a preprocessor, so that it takes unscaled input and flags outliers."""
 
     def __init__(self, settings: LearnerSettings, learner: Learner) -> None:
         self.settings = settings
         self._learner = learner
-        self._lookout = Lookout()
+        self._preprocessor = Preprocessor()
 
     def open_columns(self, columns: Columns) -> None:
         """Call this before the first batch that has these columns."""
-        self._lookout.open_columns(columns)
+        self._preprocessor.open_columns(columns)
         self._learner.open_columns(columns)
 
     def process(self, batch: Batch) -> Predictions:
-        scaled, outlier_scores = self._lookout.inspect(batch)
+        scaled, outlier_scores = self._preprocessor.inspect(batch)
         if self.settings.span:
             scaled.span.fill(self.settings.span)
         return Predictions(*self._learner.process(scaled), outlier_scores)
@@ -67,18 +67,20 @@ class Model:
         """The granules, strongest first."""
         return sorted(self._learner.rules(), key=lambda rule: -rule.strength)
 
-    def census(self) -> Census:
-        return self._learner.census()
+    def counts(self) -> GranuleCounts:
+        return self._learner.counts()
 
     def most_bytes(self, columns: int, classes: int) -> int:
-        return sum(part.most_bytes(columns, classes) for part in (self._lookout, self._learner))
+        return sum(
+            part.most_bytes(columns, classes) for part in (self._preprocessor, self._learner)
+        )
 
     def state(self) -> Arrays:
         """Views of the live arrays: store or copy them before the next batch."""
-        return self._lookout.state() | self._learner.state()
+        return self._preprocessor.state() | self._learner.state()
 
     def restore(self, arrays: Arrays) -> None:
-        self._lookout.restore(arrays)
+        self._preprocessor.restore(arrays)
         self._learner.restore(arrays)
 
 

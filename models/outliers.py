@@ -9,11 +9,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from models.arithmetic import clip
-from models.arrays import Columns, Floats, Ints
-from models.kernel import inlined, kernel
-from models.scale import Scale
-from models.state import padded
+from granulo.models.arithmetic import clip
+from granulo.models.arrays import Columns, Floats, Ints
+from granulo.models.kernel import inlined, kernel
+from granulo.models.scale import Scale
+from granulo.models.state import padded
 
 FLAG_SCORE = 0.5  # an event that scores above this is an outlier
 WARM_UP = 20  # events learned before any is scored

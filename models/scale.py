@@ -10,10 +10,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from models.arrays import Columns, Floats, Ints
-from models.extremes import bits_of, float_of
-from models.kernel import inlined
-from models.state import padded
+from granulo.models.arrays import Columns, Floats, Ints
+from granulo.models.extremes import bits_of, float_of
+from granulo.models.kernel import inlined
+from granulo.models.state import padded
 
 SAMPLE_SIZE = 64
 MEMORY = 1024  # changes of value that a sampled one outlasts, on average

@@ -11,8 +11,8 @@ from typing import Any, Generic, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from models.kernel import as_record, kernel
-from models.state import Arrays, flatten, padded, unflatten
+from granulo.models.kernel import as_record, kernel
+from granulo.models.state import Arrays, flatten, padded, unflatten
 
 Granules = TypeVar("Granules", bound=tuple[NDArray[Any], ...])
 
@@ -21,7 +21,7 @@ SLOTS_PER_LINE = 16  # of the smallest values, which are float32
 
 
 @dataclass
-class Census:
+class GranuleCounts:
     held: int = 0
     made: int = 0  # also the next granule's id
     evicted: int = 0  # dropped to keep within the budget
@@ -35,7 +35,7 @@ class Store(Generic[Granules]):
         are only used a granule at a time. The stored state is column by granule all the same.
         """
         self.granules = empty
-        self.census = as_record(Census())
+        self.counts = as_record(GranuleCounts())
         self._most_slots = slots
         self._transposed = transposed
 
@@ -44,7 +44,7 @@ class Store(Generic[Granules]):
         return int(self.granules[-1].shape[-1])
 
     def reserve(self, more: int) -> None:
-        needed = min(self.census.held + more, self._most_slots)
+        needed = min(self.counts.held + more, self._most_slots)
         if needed > self.slots:
             slots = whole_lines(min(max(needed, 2 * self.slots), self._most_slots))
             self._replace([padded(array, slots, axis=-1) for array in self._by_column()])
@@ -58,12 +58,12 @@ class Store(Generic[Granules]):
 
     def state(self, prefix: str) -> Arrays:
         arrays = flatten(prefix, self._by_column())
-        held = {name: array[..., : self.census.held] for name, array in arrays.items()}
-        return held | flatten(f"{prefix}.census", self.census)
+        held = {name: array[..., : self.counts.held] for name, array in arrays.items()}
+        return held | flatten(f"{prefix}.census", self.counts)
 
     def restore(self, prefix: str, arrays: Arrays) -> None:
         self._replace(unflatten(prefix, self.granules, arrays))
-        self.census = unflatten(f"{prefix}.census", self.census, arrays)
+        self.counts = unflatten(f"{prefix}.census", self.counts, arrays)
 
     def _by_column(self) -> Granules:
         return type(self.granules)(*self._turned(self.granules))
@@ -102,11 +102,11 @@ def no_rows(count: int, dtype: type = np.float64) -> list[NDArray[Any]]:
 
 
 @kernel
-def claim_slot(census: Census, ids: NDArray[np.int64]) -> int:
-    slot = census.held
-    ids[slot] = census.made
-    census.held += 1
-    census.made += 1
+def claim_slot(counts: GranuleCounts, ids: NDArray[np.int64]) -> int:
+    slot = counts.held
+    ids[slot] = counts.made
+    counts.held += 1
+    counts.made += 1
     return slot
 
 

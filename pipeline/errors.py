@@ -4,7 +4,7 @@ from enum import StrEnum
 
 
 class PipelineError(Exception):
-    """Work can't go on. The message gives the cause and the mend, and is shown as it is."""
+    """Work can't go on. The message gives the cause and the fix, and is shown as it is."""
 
 
 class Cause(StrEnum):

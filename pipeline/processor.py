@@ -6,16 +6,16 @@ batched or where it was stopped and restored. So a backtest predicts exactly wha
 
 from collections.abc import Iterable, Mapping
 
-from pipeline.conflicts import reconcile
-from pipeline.errors import RefusedError, over_limit
-from pipeline.events import decode_event, too_long
-from pipeline.fields import FieldFinder
-from pipeline.panel import Panel
-from pipeline.quota import Quota
-from pipeline.records import RESET_HEADER, InputRecord, Outputs
-from pipeline.settings import ProcessorSettings
-from pipeline.snapshots import MAIN, changed_parts, part_names, restore_stream
-from pipeline.stream import Stream
+from granulo.pipeline.decoding.events import decode_event, too_long
+from granulo.pipeline.decoding.fields import FieldFinder
+from granulo.pipeline.errors import RefusedError, over_limit
+from granulo.pipeline.quota import Quota
+from granulo.pipeline.records import RESET_HEADER, InputRecord, Outputs
+from granulo.pipeline.scoring.model_set import ModelSet
+from granulo.pipeline.settings import ProcessorSettings
+from granulo.pipeline.storage.reconcile import reconcile
+from granulo.pipeline.storage.snapshots import MAIN, changed_parts, part_names, restore_stream
+from granulo.pipeline.stream import Stream
 
 PartName = tuple[str, str]  # a stream, and a part of its snapshot
 
@@ -121,7 +121,7 @@ class Processor:
             stream = restore_stream(name, self.partition, {MAIN: saved}, settings, self._quota)
             reconcile(stream, settings)
         else:
-            stream = Stream(name, self.partition, settings, self._quota, Panel(settings.specs()))
+            stream = Stream(name, self.partition, settings, self._quota, ModelSet(settings.specs()))
         self._quota.require(stream.model_bytes)
         return stream
 

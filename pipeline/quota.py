@@ -1,6 +1,6 @@
 """The limit on one partition's state."""
 
-from pipeline.errors import over_limit
+from granulo.pipeline.errors import over_limit
 
 
 class Quota:

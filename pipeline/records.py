@@ -9,8 +9,8 @@ from typing import NamedTuple, Protocol
 import msgspec
 import numpy as np
 
-from models.arrays import Ints
-from pipeline.errors import Cause, RefusedError
+from granulo.models.arrays import Ints
+from granulo.pipeline.errors import Cause, RefusedError
 
 # What a dead letter keeps, so that in base64 it still fits a default broker's 1 MB.
 DEAD_LETTER_VALUE_BYTES = 700_000

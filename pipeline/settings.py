@@ -13,7 +13,7 @@ from pydantic import (
     model_validator,
 )
 
-from models.catalogue import DEFAULT_MODEL, KINDS
+from granulo.models.catalogue import DEFAULT_MODEL, KINDS
 
 FeatureType = Literal["number", "category"]
 BASELINES = ("majority", "no_change")

@@ -2,21 +2,21 @@
 
 import orjson
 
-from models.arrays import UNLABELLED, WITHHELD
-from pipeline import publishing
-from pipeline.columns import Column, for_models
-from pipeline.errors import over_limit, quoted
-from pipeline.events import Event, Features
-from pipeline.features import FeatureSpace
-from pipeline.layout import Row
-from pipeline.panel import Panel
-from pipeline.pending import Pending
-from pipeline.publishing import Names
-from pipeline.quota import Quota
-from pipeline.records import InputRecord, Outputs, Trace
-from pipeline.settings import ModelSpec, ProcessorSettings
-from pipeline.values import Values
-from pipeline.waiting import Waiting, WaitingRoom
+from granulo.models.arrays import UNLABELLED, WITHHELD
+from granulo.pipeline import outputs as publishing
+from granulo.pipeline.decoding.events import Event, Features
+from granulo.pipeline.errors import over_limit, quoted
+from granulo.pipeline.features.encoder import FeatureSpace
+from granulo.pipeline.features.rows import Row
+from granulo.pipeline.features.schema import Column, for_models
+from granulo.pipeline.features.values import Values
+from granulo.pipeline.labels.join import Waiting, WaitingRoom
+from granulo.pipeline.outputs import Names
+from granulo.pipeline.quota import Quota
+from granulo.pipeline.records import InputRecord, Outputs, Trace
+from granulo.pipeline.scoring.batch import Pending
+from granulo.pipeline.scoring.model_set import ModelSet
+from granulo.pipeline.settings import ModelSpec, ProcessorSettings
 
 
 class Stream:
@@ -27,11 +27,11 @@ class Stream:
     """
 
     def __init__(
-        self, name: str, partition: int, settings: ProcessorSettings, quota: Quota, panel: Panel
+        self, name: str, partition: int, settings: ProcessorSettings, quota: Quota, models: ModelSet
     ) -> None:
         self.name = name
         self.partition = partition
-        self.panel = panel
+        self.models = models
         self.space = FeatureSpace(settings)
         self.waiting = WaitingRoom(settings.budgets)
         self.classes: dict[str, int] = {}
@@ -87,25 +87,25 @@ class Stream:
             return
         pending, self._pending = self._pending, Pending()
         batch, classes = pending.batch(self.space.layout, len(self.classes)), list(self.classes)
-        verdict = self.panel.process(batch, pending.joins)
-        models = [member.name for member in self.panel.members]
+        result = self.models.process(batch, pending.joins)
+        models = [member.name for member in self.models.members]
         names = Names(self.name, self.partition, models, classes, self.space.columns)
         repeats = {row: waiting.number for row, waiting in pending.joins.labelled.items()}
-        scored = (self.panel.predictors, classes, verdict.guesses, batch.labels)
+        scored = (self.models.predictors, classes, result.guesses, batch.labels)
         trace = Trace(pending.records, *scored, self.events, repeats)
-        outputs.predictions += publishing.predictions(names, pending, verdict)
-        outputs.alerts += publishing.alerts(names, pending, verdict, trace)
+        outputs.predictions += publishing.predictions(names, pending, result)
+        outputs.alerts += publishing.alerts(names, pending, result, trace)
         outputs.traces.append(trace)
 
     def line_up(self, specs: list[ModelSpec]) -> None:
         """Reorder, add and drop models. Those that stay keep all that they have learned."""
-        sources = self.panel.line_up(specs, for_models(dict(enumerate(self.space.columns))))
+        sources = self.models.line_up(specs, for_models(dict(enumerate(self.space.columns))))
         self.waiting.rearrange(sources)
         self.measure()
 
     def measure(self) -> None:
         """Call this when the models, columns or classes have changed."""
-        self.model_bytes = self.panel.most_bytes(len(self.space.columns), len(self.classes))
+        self.model_bytes = self.models.most_bytes(len(self.space.columns), len(self.classes))
 
     def charge(self) -> None:
         """Bring the partition's quota up to date with this stream's size."""
@@ -178,7 +178,7 @@ class Stream:
     def _adopt(self, values: Values, opened: dict[int, Column]) -> None:
         self.space.adopt(values, opened)
         if opened:
-            self.panel.open_columns(for_models(opened))
+            self.models.open_columns(for_models(opened))
             self.measure()
             self.charge()
 
@@ -188,7 +188,7 @@ class Stream:
             problem = f"label {quoted(label)} is one class too many for this stream"
             raise over_limit(problem, "classes", self._limits.classes)
         if is_new_class or width > len(self.space.columns):
-            grown = self.panel.most_bytes(width, len(self.classes) + is_new_class)
+            grown = self.models.most_bytes(width, len(self.classes) + is_new_class)
             extra_bytes += grown - self.model_bytes
         self._quota.require(extra_bytes)
 

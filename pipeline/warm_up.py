@@ -5,9 +5,9 @@ import logging
 
 from numba.core import event
 
-from pipeline.processor import Processor
-from pipeline.records import Record
-from pipeline.settings import ProcessorSettings
+from granulo.pipeline.processor import Processor
+from granulo.pipeline.records import Record
+from granulo.pipeline.settings import ProcessorSettings
 
 log = logging.getLogger(__name__)
 

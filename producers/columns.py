@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from enum import Enum, auto
 from itertools import pairwise
 
-from producers.cells import (
+from granulo.producers.cells import (
     DATE_OR_TIME,
     NUMBER_READERS,
     decimal_mark,
@@ -15,7 +15,7 @@ from producers.cells import (
     is_number,
     is_number_with_sign,
 )
-from producers.source import SourceError, TableOptions
+from granulo.producers.source import SourceError, TableOptions
 
 log = logging.getLogger(__name__)
 

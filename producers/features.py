@@ -3,8 +3,8 @@
 import math
 from collections.abc import Callable
 
-from producers.cells import NUMBER_READERS
-from producers.columns import Column, Role
+from granulo.producers.cells import NUMBER_READERS
+from granulo.producers.columns import Column, Role
 
 Value = float | str | None
 Features = dict[str, Value]

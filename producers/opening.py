@@ -7,11 +7,11 @@ from dataclasses import dataclass, field, replace
 from itertools import islice
 from typing import Any
 
-from producers.files.formats import read_file
-from producers.source import Row, Rows, Source, SourceError, TableOptions
-from producers.synthetic.catalogue import generate
-from producers.topics import read_range
-from producers.uci import read_uci
+from granulo.producers.files.formats import read_file
+from granulo.producers.source import Row, Rows, Source, SourceError, TableOptions
+from granulo.producers.synthetic.catalogue import generate
+from granulo.producers.topics import read_range
+from granulo.producers.uci import read_uci
 
 log = logging.getLogger(__name__)
 

@@ -5,7 +5,7 @@ from typing import TypeVar
 
 from pydantic import BaseModel, ValidationError
 
-from producers.source import SourceError
+from granulo.producers.source import SourceError
 
 Parameters = TypeVar("Parameters", bound=BaseModel)
 

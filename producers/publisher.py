@@ -7,8 +7,8 @@ from typing import Any, Self
 from kafka import KafkaProducer
 from kafka.errors import KafkaError
 
-from producers.partitioning import ByKey
-from producers.source import SourceError
+from granulo.producers.partitioning import ByKey
+from granulo.producers.source import SourceError
 
 MOST_UNCONFIRMED = 20_000  # kafka-python's own buffer has no bound
 DELIVERY_SECONDS = 30

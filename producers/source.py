@@ -10,7 +10,7 @@ Event = dict[str, Any]
 
 
 class SourceError(Exception):
-    """A source can't be read or sent. The message gives the cause and the mend."""
+    """A source can't be read or sent. The message gives the cause and the fix."""
 
 
 class Origin(NamedTuple):

@@ -6,11 +6,11 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from itertools import chain, islice
 
-from producers.cells import is_missing
-from producers.columns import FEATURE_ROLES, Column, Role, assign_roles
-from producers.features import features_reader
-from producers.source import Damaged, Event, Row, Rows, Source, SourceError, TableOptions
-from producers.times import parse_time
+from granulo.producers.cells import is_missing
+from granulo.producers.columns import FEATURE_ROLES, Column, Role, assign_roles
+from granulo.producers.features import features_reader
+from granulo.producers.source import Damaged, Event, Row, Rows, Source, SourceError, TableOptions
+from granulo.producers.times import parse_time
 
 log = logging.getLogger(__name__)
 

@@ -14,9 +14,9 @@ from urllib.parse import quote, urlencode, urlsplit
 import orjson
 import platformdirs
 
-from producers.files.formats import read_file
-from producers.source import Row, Rows, Source, SourceError, TableOptions
-from producers.tables import Table, read_table
+from granulo.producers.files.formats import read_file
+from granulo.producers.source import Row, Rows, Source, SourceError, TableOptions
+from granulo.producers.tables import Table, read_table
 
 log = logging.getLogger(__name__)
 

@@ -5,8 +5,8 @@ from contextlib import ExitStack
 import pytest
 from hypothesis import settings
 
-from benchmarks.processes import local_kafka
-from models import kernel
+from granulo.models import kernel
+from harness.processes import local_kafka
 from tests.support.deployment import Deployment
 from tests.support.tools import require
 
@@ -15,6 +15,13 @@ settings.load_profile("granulo")
 kernel.check_entry_types = True
 
 NAMED_BROKER = os.environ.get("TEST_KAFKA_BROKER")
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if "broker" in item.fixturenames:
+            item.add_marker(pytest.mark.kafka)
 
 
 @pytest.fixture(autouse=True)

@@ -7,9 +7,9 @@ import sys
 import msgspec
 from aiokafka import AIOKafkaConsumer, AIOKafkaProducer
 
-from pipeline.warm_up import YOUNG_OBJECTS
-from pipeline.worker.app import PRODUCER_BATCH_BYTES
-from pipeline.worker.outbox import as_batches
+from granulo.pipeline.warm_up import YOUNG_OBJECTS
+from granulo.pipeline.worker.app import PRODUCER_BATCH_BYTES
+from granulo.pipeline.worker.outbox import as_batches
 
 
 async def forward(broker: str, source: str, sink: str) -> None:

@@ -7,9 +7,9 @@ from pathlib import Path
 import click
 
 from benchmarks.backlog import event_values
-from benchmarks.processes import local_kafka
 from benchmarks.speed import commands, latency, models_alone, shapes, workers
 from benchmarks.tables import files_in
+from harness.processes import local_kafka
 
 ON_KAFKA = {
     "peers": workers.beside_peers,

@@ -14,8 +14,8 @@ from statistics import median
 from kafka import KafkaProducer
 
 from benchmarks.tables import print_header, print_row
-from granulo.producing import YOUNG_OBJECTS
-from producers.partitioning import ByKey
+from granulo.operations.produce import YOUNG_OBJECTS
+from granulo.producers.partitioning import ByKey
 
 GRANULO = [sys.executable, "-m", "granulo"]
 SMALL_BACKTEST = ("backtest", "synthetic:sea", "--limit", "100")

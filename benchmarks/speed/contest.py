@@ -12,8 +12,8 @@ from typing import NamedTuple
 import psutil
 from kafka import KafkaAdminClient, KafkaConsumer, TopicPartition
 
-from benchmarks.processes import ENVIRONMENT, free_port, running, wait_for
-from benchmarks.scraping import total
+from harness.processes import ENVIRONMENT, free_port, running, wait_for
+from harness.scraping import total
 
 CHECKPOINTS = 10  # by each worker, while it is timed
 PEER_SECONDS = 10

@@ -12,8 +12,8 @@ from msgspec.json import decode, encode
 from benchmarks.speed.contest import CHECKPOINTS, Contest, worker
 from benchmarks.speed.workers import PARTITIONS, STREAMS, WARM_UP_EVENTS, interleave, key_of
 from benchmarks.tables import print_header, print_row
-from models.arrays import Floats
-from pipeline.worker.settings import WorkerSettings
+from granulo.models.arrays import Floats
+from granulo.pipeline.worker.settings import WorkerSettings
 
 RATE = 5_000
 SETTLING_SECONDS = 5  # left out, while the broker's JIT warms up

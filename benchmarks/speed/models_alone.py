@@ -13,9 +13,9 @@ import orjson
 from benchmarks.backlog import event_values
 from benchmarks.peers.river_models import FOREST, LEARNERS, TREE
 from benchmarks.tables import print_header, print_row
-from models.arrays import Batch, Columns
-from models.catalogue import DEFAULT_MODEL
-from models.model import create_model
+from granulo.models.arrays import Batch, Columns
+from granulo.models.catalogue import DEFAULT_MODEL
+from granulo.models.model import create_model
 
 
 def _run_ours(kind: str, batch: Batch) -> None:

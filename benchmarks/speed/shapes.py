@@ -9,10 +9,10 @@ from typing import Any, NamedTuple
 import orjson
 
 from benchmarks.tables import print_header, print_row
-from pipeline.processor import Processor
-from pipeline.records import Record
-from pipeline.settings import Fields, ProcessorSettings
-from pipeline.warm_up import warm_up
+from granulo.pipeline.processor import Processor
+from granulo.pipeline.records import Record
+from granulo.pipeline.settings import Fields, ProcessorSettings
+from granulo.pipeline.warm_up import warm_up
 
 Event = dict[str, Any]
 

@@ -6,12 +6,12 @@ from pathlib import Path
 from statistics import median
 
 from benchmarks.backlog import fill, looped
-from benchmarks.processes import wait_for
-from benchmarks.scraping import scrape
 from benchmarks.speed.contest import SCRAPE_SECONDS, Contest, Timing, peer, worker
 from benchmarks.tables import print_header, print_row
-from models.catalogue import DEFAULT_MODEL
-from pipeline.worker.settings import WorkerSettings
+from granulo.models.catalogue import DEFAULT_MODEL
+from granulo.pipeline.worker.settings import WorkerSettings
+from harness.processes import wait_for
+from harness.scraping import scrape
 
 BACKLOG = 24_000_000
 PARTITIONS = WorkerSettings().topics.partitions

@@ -8,14 +8,14 @@ import click
 from rich.console import Console
 from rich.live import Live
 
-from granulo.backtesting import Backtest
+from granulo.backtest.run import Backtest
+from granulo.backtest.summary import print_summary, summarise
 from granulo.demo.view import View
-from granulo.summary import print_summary, summarise
-from pipeline.settings import ProcessorSettings
-from producers.disturbances.apply import disturb
-from producers.opening import SourceOptions, open_source
-from producers.pacing import at_rate
-from producers.source import Disturbances, Row
+from granulo.pipeline.settings import ProcessorSettings
+from granulo.producers.disturbances.apply import disturb
+from granulo.producers.opening import SourceOptions, open_source
+from granulo.producers.pacing import at_rate
+from granulo.producers.source import Disturbances, Row
 
 SOURCE = "synthetic:rotating-gaussians,deviation=0.55,change_at=600,quarter_turn=1350"
 STORY = "Two classes circle each other, with 1% of the events planted as outliers."

@@ -9,10 +9,10 @@ from rich.panel import Panel
 from rich.table import Table
 from rich.text import Text
 
-from granulo.backtesting import Backtest
+from granulo.backtest.run import Backtest
+from granulo.cli.terminal import percent, printable
 from granulo.demo.canvas import Canvas
-from granulo.terminal import percent, printable
-from producers.source import Row
+from granulo.producers.source import Row
 
 COLOURS = ("cyan", "yellow")
 OUTLIER_STYLE = "bold red"
@@ -55,19 +55,19 @@ class View:
 
     def _figures(self) -> dict[str, str]:
         stream = self._run.stream
-        member, scores = stream.panel.members[0], stream.panel.scores()
+        member, scores = stream.models.members[0], stream.models.scores()
         return {
             "events": f"{stream.events:,}",
             "accuracy": percent(scores[member.name].recent_accuracy),
             "majority": percent(scores["majority"].recent_accuracy),
-            "granules": f"{member.model.census().held:,}",
+            "granules": f"{member.model.counts().held:,}",
             "outliers": f"{member.outliers:,}",
         }
 
     def _picture(self, width: int, height: int) -> Text:
         stream, canvas = self._run.stream, Canvas(width, height, PLANE)
         uses = Counter(point.granule for point in self._points)
-        rules = [rule for rule in stream.panel.members[0].model.rules() if uses[rule.granule]]
+        rules = [rule for rule in stream.models.members[0].model.rules() if uses[rule.granule]]
         rules.sort(key=lambda rule: -uses[rule.granule])
         for index in stream.classes.values():
             for rule in reversed([r for r in rules if r.label == index][:SHOWN_GRANULES]):
@@ -85,7 +85,7 @@ class View:
         figures = Table.grid(padding=(0, 2))
         figures.add_column()
         figures.add_column(justify="right", style="bold")
-        figures.add_row("model", Text(printable(stream.panel.members[0].name)))
+        figures.add_row("model", Text(printable(stream.models.members[0].name)))
         for name, value in self._figures().items():
             figures.add_row(name, value)
         legend = [

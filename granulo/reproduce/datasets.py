@@ -13,11 +13,11 @@ from sklearn.model_selection import train_test_split
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import MinMaxScaler
 
-from granulo.progress import Reader
-from models.arrays import Floats, Ints
-from pipeline.errors import PipelineError
-from producers.opening import SourceOptions, open_source
-from producers.source import SourceError
+from granulo.cli.progress import Reader
+from granulo.models.arrays import Floats, Ints
+from granulo.pipeline.errors import PipelineError
+from granulo.producers.opening import SourceOptions, open_source
+from granulo.producers.source import SourceError
 
 log = logging.getLogger(__name__)
 

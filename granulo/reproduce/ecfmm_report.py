@@ -5,12 +5,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from granulo.cli.terminal import printable
+from granulo.models.arrays import Floats
+from granulo.models.ecfmm.settings import BOX_SIZES
 from granulo.reproduce.friedman import LEVEL, friedman
 from granulo.reproduce.report import Report
 from granulo.reproduce.study import FALSE_POSITIVE_RATES, NETWORKS, RIVALS, VARIANTS, Study, network
-from granulo.terminal import printable
-from models.arrays import Floats
-from models.ecfmm.settings import BOX_SIZES
 
 log = logging.getLogger(__name__)
 

@@ -6,6 +6,7 @@ import numpy as np
 from matplotlib.colors import ListedColormap
 from matplotlib.patches import Rectangle
 
+from granulo.models.arrays import Floats
 from granulo.reproduce.gaussians import (
     BEFORE,
     NEW_CLASS,
@@ -19,7 +20,6 @@ from granulo.reproduce.gaussians import (
     run,
 )
 from granulo.reproduce.report import Report
-from models.arrays import Floats
 
 IN_THE_PAPER = {BEFORE: "94.5 (5), 96.5 (6)", ROTATION: "97.5 (5)", NEW_CLASS: "95.0 (8)"}
 HIDDEN_PERCENT = (0, 25, 50, 75, 90, 100)
@@ -61,7 +61,7 @@ def _accuracy_table(report: Report, seeds: int, **settings: Any) -> None:
         runs = [run(problem, seed, **settings) for seed in range(seeds)]
         reclassified = 100 * np.array([r.reclassified() for r in runs])
         prequential = 100 * np.array([r.prequential for r in runs])
-        granules = np.array([r.egnn.model.census().held for r in runs])
+        granules = np.array([r.egnn.model.counts().held for r in runs])
         ours = *map(_spread, (reclassified, prequential, granules)), f"{reclassified.max():.1f}"
         rows.append([problem.name, published, *ours, f"{100 * bayes_rate(problem):.1f}"])
     head = ["", "Paper", "Re-classified", "Prequential", "Granules", "Best re-classified", "Bayes"]

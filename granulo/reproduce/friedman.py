@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import stats
 
-from models.arrays import Floats
+from granulo.models.arrays import Floats
 
 LEVEL = 0.05
 TIE_DECIMALS = 10  # equal accuracies can differ by rounding once they are averaged

@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from granulo.models.arrays import UNLABELLED, WITHHELD, Floats, Ints
+from granulo.producers.synthetic.gaussians import CENTRES, NewClass, RotatingGaussians
+from granulo.producers.synthetic.generator import BLOCK_EVENTS, Generator
 from granulo.reproduce.published import Published
-from models.arrays import UNLABELLED, WITHHELD, Floats, Ints
-from producers.synthetic.gaussians import CENTRES, NewClass, RotatingGaussians
-from producers.synthetic.generator import BLOCK_EVENTS, Generator
 
 SPAN = 10  # the paper's plots run from 0 to 10
 SCORED = 200  # the last events of a run

@@ -4,9 +4,9 @@ from typing import Any, Self
 
 import numpy as np
 
-from models.arrays import WITHHELD, Batch, Columns, Floats, Ints
-from models.catalogue import KINDS
-from models.model import Model, Predictions, create_model
+from granulo.models.arrays import WITHHELD, Batch, Columns, Floats, Ints
+from granulo.models.catalogue import KINDS
+from granulo.models.model import Model, Predictions, create_model
 
 
 class Published:

@@ -10,8 +10,8 @@ from typing import Any
 import matplotlib
 from matplotlib.figure import Figure
 
-from granulo.terminal import printable
-from pipeline.errors import PipelineError
+from granulo.cli.terminal import printable
+from granulo.pipeline.errors import PipelineError
 
 MARKUP = re.compile(r"[\\`*_\[\]<>|&$~]")
 PANEL_INCHES = 3.3, 2.9

@@ -12,9 +12,9 @@ from sklearn.naive_bayes import BernoulliNB, GaussianNB, MultinomialNB
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.svm import SVC
 
+from granulo.models.arrays import Floats
 from granulo.reproduce.datasets import Dataset, Split
 from granulo.reproduce.published import Published
-from models.arrays import Floats
 
 NETWORKS = ("FMM", "EFMM", "KNEFMM", "CFMM")
 FALSE_POSITIVE_RATES = np.linspace(0, 1, 201)
@@ -105,7 +105,7 @@ def _evaluate(classifier: Any, split: Split) -> Outcome:
     started = time.process_time()
     classifier.fit(split.train, split.train_labels)
     seconds = time.process_time() - started
-    boxes = classifier.model.census().held if isinstance(classifier, Published) else np.nan
+    boxes = classifier.model.counts().held if isinstance(classifier, Published) else np.nan
 
     truth, guesses = split.test_labels, classifier.predict(split.test)
     precision, recall = (

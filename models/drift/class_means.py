@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from models.arrays import Floats, Ints
-from models.kernel import inlined
+from granulo.models.arrays import Floats, Ints
+from granulo.models.kernel import inlined
 
 USUAL_RATE = 0.005
 RECENT_RATE = 0.15

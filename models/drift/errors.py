@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from models.arithmetic import log
-from models.arrays import Floats
-from models.kernel import inlined, kernel
+from granulo.models.arithmetic import log
+from granulo.models.arrays import Floats
+from granulo.models.kernel import inlined, kernel
 
 RISES = (0.15, 0.5)  # the share of right answers that each test supposes to have turned wrong
 ALARM_EVIDENCE = 12.0  # a log-likelihood ratio; false alarms are about e^12 events apart, or more
@@ -15,7 +15,7 @@ RECENT_RATE = 0.02
 LEAST_ERROR = 0.005  # so that a few errors after a perfect run are no alarm
 
 
-class ErrorWatch(NamedTuple):
+class ErrorDetector(NamedTuple):
     """A row per model, and for the last three a column per test."""
 
     age: Floats  # scored events since the last alarm
@@ -26,7 +26,7 @@ class ErrorWatch(NamedTuple):
     run_errors: Floats
 
     @classmethod
-    def empty(cls, models: int) -> "ErrorWatch":
+    def empty(cls, models: int) -> "ErrorDetector":
         age, usual, recent = np.zeros((3, models))
         evidence, run_length, run_errors = np.zeros((3, models, len(RISES)))
         return cls(age, usual, recent, evidence, run_length, run_errors)
@@ -50,22 +50,24 @@ class ErrorWatch(NamedTuple):
 
 
 @kernel
-def has_alarm(watch: ErrorWatch, model: int) -> bool:
-    return bool(max(watch.evidence[model, 0], watch.evidence[model, 1]) > ALARM_EVIDENCE)
+def has_alarm(detector: ErrorDetector, model: int) -> bool:
+    return bool(max(detector.evidence[model, 0], detector.evidence[model, 1]) > ALARM_EVIDENCE)
 
 
 @inlined
-def observe_error(watch: ErrorWatch, model: int, is_error: bool) -> None:
-    watch.age[model] += 1
-    age = watch.age[model]
+def observe_error(detector: ErrorDetector, model: int, is_error: bool) -> None:
+    detector.age[model] += 1
+    age = detector.age[model]
     # A young estimate may be too low, which would pass for a rise.
-    margin = 1 / age + np.sqrt(watch.usual[model] / age)
-    usual = min(max(watch.usual[model] + margin, LEAST_ERROR), 1.0)
+    margin = 1 / age + np.sqrt(detector.usual[model] / age)
+    usual = min(max(detector.usual[model] + margin, LEAST_ERROR), 1.0)
     for test, rise in enumerate(RISES):
         change = log(1 + rise * (1 - usual) / usual) if is_error else log(1 - rise)
-        evidence = max(watch.evidence[model, test] + change, 0.0)
-        watch.evidence[model, test] = evidence
-        watch.run_length[model, test] = watch.run_length[model, test] + 1 if evidence else 0
-        watch.run_errors[model, test] = watch.run_errors[model, test] + is_error if evidence else 0
-    watch.usual[model] += max(1 / age, USUAL_RATE) * (is_error - watch.usual[model])
-    watch.recent[model] += max(1 / age, RECENT_RATE) * (is_error - watch.recent[model])
+        evidence = max(detector.evidence[model, test] + change, 0.0)
+        detector.evidence[model, test] = evidence
+        detector.run_length[model, test] = detector.run_length[model, test] + 1 if evidence else 0
+        detector.run_errors[model, test] = (
+            detector.run_errors[model, test] + is_error if evidence else 0
+        )
+    detector.usual[model] += max(1 / age, USUAL_RATE) * (is_error - detector.usual[model])
+    detector.recent[model] += max(1 / age, RECENT_RATE) * (is_error - detector.recent[model])

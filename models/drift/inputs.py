@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from models.arrays import Floats, Ints
-from models.kernel import inlined, kernel
+from granulo.models.arrays import Floats, Ints
+from granulo.models.kernel import inlined, kernel
 
 STATISTICS = ("mean", "spread")
 BLOCK_EVENTS = 50
@@ -22,7 +22,7 @@ ALARM_EVIDENCE = 7.5
 NOISE = 1.5  # the least deviation of a block's statistics, over that of independent values' mean
 
 
-class InputWatch(NamedTuple):
+class InputDetector(NamedTuple):
     """A row per column. The last five also have a column per statistic."""
 
     earlier: Floats  # the two values before this one
@@ -38,7 +38,7 @@ class InputWatch(NamedTuple):
     fall: Floats
 
     @classmethod
-    def empty(cls) -> "InputWatch":
+    def empty(cls) -> "InputDetector":
         earlier, latest, usual, variance, rise, fall = np.zeros((6, 0, 2))
         seen, values, blocks = np.zeros((3, 0), np.int64)
         mean, squares = np.zeros((2, 0))
@@ -52,53 +52,53 @@ class InputWatch(NamedTuple):
 
 
 @inlined
-def observe_values(watch: InputWatch, low: Floats, high: Floats) -> None:
+def observe_values(detector: InputDetector, low: Floats, high: Floats) -> None:
     for column in range(len(low)):
         value = (low[column] + high[column]) / 2
         if np.isnan(value):
             continue
-        first, second = watch.earlier[column, 0], watch.earlier[column, 1]
-        watch.earlier[column, 0], watch.earlier[column, 1] = second, value
-        if watch.seen[column] < 2:
-            watch.seen[column] += 1
+        first, second = detector.earlier[column, 0], detector.earlier[column, 1]
+        detector.earlier[column, 0], detector.earlier[column, 1] = second, value
+        if detector.seen[column] < 2:
+            detector.seen[column] += 1
             continue
         # The median of three, in which a single wild value never shows.
         value = max(min(first, second), min(max(first, second), value))
-        watch.values[column] += 1
-        gap = value - watch.mean[column]
-        watch.mean[column] += gap / watch.values[column]
-        watch.squares[column] += gap * (value - watch.mean[column])
+        detector.values[column] += 1
+        gap = value - detector.mean[column]
+        detector.mean[column] += gap / detector.values[column]
+        detector.squares[column] += gap * (value - detector.mean[column])
 
 
 @kernel
-def close_block(watch: InputWatch) -> bool:
+def close_block(detector: InputDetector) -> bool:
     """Returns whether some column has drifted."""
     drifted = False
-    for column, values in enumerate(watch.values):
+    for column, values in enumerate(detector.values):
         if values < LEAST_VALUES:
             continue
-        watch.latest[column, 0] = watch.mean[column]
-        watch.latest[column, 1] = np.sqrt(watch.squares[column] / values)
-        watch.blocks[column] += 1
-        noise = NOISE * max(watch.usual[column, 1], watch.latest[column, 1]) / np.sqrt(values)
+        detector.latest[column, 0] = detector.mean[column]
+        detector.latest[column, 1] = np.sqrt(detector.squares[column] / values)
+        detector.blocks[column] += 1
+        noise = NOISE * max(detector.usual[column, 1], detector.latest[column, 1]) / np.sqrt(values)
         for statistic in range(len(STATISTICS)):
-            drifted |= _judge(watch, column, statistic, noise)
-        watch.values[column] = watch.mean[column] = watch.squares[column] = 0
+            drifted |= _judge(detector, column, statistic, noise)
+        detector.values[column] = detector.mean[column] = detector.squares[column] = 0
     return drifted
 
 
 @inlined
-def _judge(watch: InputWatch, column: int, statistic: int, noise: float) -> bool:
-    at, blocks = (column, statistic), watch.blocks[column]
-    gap = watch.latest[at] - watch.usual[at]
+def _judge(detector: InputDetector, column: int, statistic: int, noise: float) -> bool:
+    at, blocks = (column, statistic), detector.blocks[column]
+    gap = detector.latest[at] - detector.usual[at]
     if blocks > WARM_UP_BLOCKS:
-        deviation = max(np.sqrt(watch.variance[at]), noise)
+        deviation = max(np.sqrt(detector.variance[at]), noise)
         surprise = min(max(gap / deviation, -MOST_SURPRISE), MOST_SURPRISE) if gap else 0.0
-        watch.rise[at] = max(watch.rise[at] + surprise - ALLOWANCE, 0.0)
-        watch.fall[at] = max(watch.fall[at] - surprise - ALLOWANCE, 0.0)
+        detector.rise[at] = max(detector.rise[at] + surprise - ALLOWANCE, 0.0)
+        detector.fall[at] = max(detector.fall[at] - surprise - ALLOWANCE, 0.0)
         # What may be the start of a drift is learned only in part, or it would hide the rest.
         gap = min(max(surprise, -ALLOWANCE - 1), ALLOWANCE + 1) * deviation
     rate = max(1 / blocks, BLOCK_RATE)
-    watch.usual[at] += rate * gap
-    watch.variance[at] = (1 - rate) * (watch.variance[at] + rate * gap * gap)
-    return bool(max(watch.rise[at], watch.fall[at]) > ALARM_EVIDENCE)
+    detector.usual[at] += rate * gap
+    detector.variance[at] = (1 - rate) * (detector.variance[at] + rate * gap * gap)
+    return bool(max(detector.rise[at], detector.fall[at]) > ALARM_EVIDENCE)

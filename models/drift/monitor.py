@@ -5,12 +5,18 @@ from typing import NamedTuple
 
 import numpy as np
 
-from models.arrays import ABSENT, NONE, Batch, Columns, Flags, Floats, Ints
-from models.drift.class_means import ClassMeans, observe_class
-from models.drift.errors import ErrorWatch, has_alarm, observe_error
-from models.drift.inputs import BLOCK_EVENTS, STATISTICS, InputWatch, close_block, observe_values
-from models.kernel import as_record, entry
-from models.state import Arrays, flatten, padded, rearranged, unflatten
+from granulo.models.arrays import ABSENT, NONE, Batch, Columns, Flags, Floats, Ints
+from granulo.models.drift.class_means import ClassMeans, observe_class
+from granulo.models.drift.errors import ErrorDetector, has_alarm, observe_error
+from granulo.models.drift.inputs import (
+    BLOCK_EVENTS,
+    STATISTICS,
+    InputDetector,
+    close_block,
+    observe_values,
+)
+from granulo.models.kernel import as_record, entry
+from granulo.models.state import Arrays, flatten, padded, rearranged, unflatten
 
 REPORTED_MOVES = 3
 LEAST_CLASS_SHIFT = 0.5  # deviations; a recent mean is about half this noisy
@@ -38,40 +44,43 @@ class Clock:
     inputs_drifted: bool = False
 
 
-class Watches(NamedTuple):
+class Detectors(NamedTuple):
     clock: Clock
-    errors: ErrorWatch
-    inputs: InputWatch
+    errors: ErrorDetector
+    inputs: InputDetector
     classes: ClassMeans
 
 
 class DriftMonitor:
     def __init__(self, models: int) -> None:
-        self._watches = Watches(
-            as_record(Clock()), ErrorWatch.empty(models), InputWatch.empty(), ClassMeans.empty()
+        self._detectors = Detectors(
+            as_record(Clock()),
+            ErrorDetector.empty(models),
+            InputDetector.empty(),
+            ClassMeans.empty(),
         )
 
     def open_columns(self, columns: Columns) -> None:
-        width, (_, _, inputs, classes) = int(columns.indices.max()) + 1, self._watches
-        inputs = InputWatch(*(padded(array, width) for array in inputs))
+        width, (_, _, inputs, classes) = int(columns.indices.max()) + 1, self._detectors
+        inputs = InputDetector(*(padded(array, width) for array in inputs))
         usual, recent, variance, values = (padded(array, width, axis=1) for array in classes[:4])
         classes = ClassMeans(usual, recent, variance, values, classes.seen_at)
         for array in (*inputs, usual.T, recent.T, variance.T, values.T):
             array[columns.indices] = 0
-        self._watches = self._watches._replace(inputs=inputs, classes=classes)
+        self._detectors = self._detectors._replace(inputs=inputs, classes=classes)
 
     def rearrange(self, sources: list[int | None]) -> None:
-        errors = ErrorWatch(*(rearranged(array, sources) for array in self._watches.errors))
-        self._watches = self._watches._replace(errors=errors)
+        errors = ErrorDetector(*(rearranged(array, sources) for array in self._detectors.errors))
+        self._detectors = self._detectors._replace(errors=errors)
 
     def process(self, batch: Batch, guesses: Ints, is_repeat: Flags) -> list[Drift]:
         """`guesses` has a row per model. A repeat is an earlier event, now with its label."""
-        if batch.classes > len(self._watches.classes.seen_at):
-            classes = ClassMeans(*(padded(a, batch.classes) for a in self._watches.classes))
-            self._watches = self._watches._replace(classes=classes)
+        if batch.classes > len(self._detectors.classes.seen_at):
+            classes = ClassMeans(*(padded(a, batch.classes) for a in self._detectors.classes))
+            self._detectors = self._detectors._replace(classes=classes)
         drifts: list[Drift] = []
         row = -1
-        while (row := _until_alarm(self._watches, batch, guesses, is_repeat, row + 1)) != NONE:
+        while (row := _until_alarm(self._detectors, batch, guesses, is_repeat, row + 1)) != NONE:
             drifts += self._report(row)
         return drifts
 
@@ -80,15 +89,15 @@ class DriftMonitor:
         return 8 * columns * (17 + 4 * classes)
 
     def state(self) -> Arrays:
-        parts = self._watches._asdict().items()
+        parts = self._detectors._asdict().items()
         return {k: v for name, part in parts for k, v in flatten(name, part).items()}
 
     def restore(self, arrays: Arrays) -> None:
-        parts = self._watches._asdict().items()
-        self._watches = Watches(*(unflatten(name, like, arrays) for name, like in parts))
+        parts = self._detectors._asdict().items()
+        self._detectors = Detectors(*(unflatten(name, like, arrays) for name, like in parts))
 
     def _report(self, row: int) -> list[Drift]:
-        clock, errors, inputs, _ = self._watches
+        clock, errors, inputs, _ = self._detectors
         drifts = []
         if clock.inputs_drifted:
             drifts.append(Drift(row, NONE, errors.change(0), self._input_moves()))
@@ -101,20 +110,20 @@ class DriftMonitor:
         return drifts
 
     def _input_moves(self) -> list[Move]:
-        watch = self._watches.inputs
+        detector = self._detectors.inputs
         return [
             Move(
                 column,
                 NONE,
                 STATISTICS[i],
-                float(watch.usual[column, i]),
-                float(watch.latest[column, i]),
+                float(detector.usual[column, i]),
+                float(detector.latest[column, i]),
             )
-            for column, i in _largest(np.maximum(watch.rise, watch.fall), above=1)
+            for column, i in _largest(np.maximum(detector.rise, detector.fall), above=1)
         ]
 
     def _class_moves(self) -> list[Move]:
-        means = self._watches.classes
+        means = self._detectors.classes
         return [
             Move(
                 column,
@@ -136,9 +145,9 @@ def _largest(sizes: Floats, above: float) -> list[tuple[int, int]]:
 
 @entry
 def _until_alarm(
-    watches: Watches, batch: Batch, guesses: Ints, is_repeat: Flags, start: int
+    detectors: Detectors, batch: Batch, guesses: Ints, is_repeat: Flags, start: int
 ) -> int:
-    clock, errors, inputs, classes = watches
+    clock, errors, inputs, classes = detectors
     for row in range(start, len(batch.labels)):
         low, high, label = batch.low[row], batch.high[row], batch.labels[row]
         if not is_repeat[row]:

@@ -4,18 +4,18 @@ from typing import NamedTuple
 
 import numpy as np
 
-from models.arithmetic import first_most
-from models.arrays import NONE, Decisions, Floats, Ints
-from models.ecfmm.descriptors import DESCRIPTORS, NEIGHBOURS, commonest, describe
-from models.ecfmm.forest import Forest, probabilities
-from models.ecfmm.settings import MEMBERS
-from models.kernel import entry, kernel
-from models.lookout import ScaledBatch, sample_at
-from models.minmax.boxes import Network, has_room
-from models.minmax.cutting import Trial
-from models.minmax.learner import MinMax
-from models.minmax.learning import learn
-from models.minmax.matching import Match, best_of_class
+from granulo.models.arithmetic import first_most
+from granulo.models.arrays import NONE, Decisions, Floats, Ints
+from granulo.models.ecfmm.descriptors import DESCRIPTORS, NEIGHBOURS, commonest, describe
+from granulo.models.ecfmm.forest import Forest, probabilities
+from granulo.models.ecfmm.settings import MEMBERS
+from granulo.models.kernel import entry, kernel
+from granulo.models.minmax.boxes import Network, has_room
+from granulo.models.minmax.cutting import Trial
+from granulo.models.minmax.learner import MinMax
+from granulo.models.minmax.learning import learn
+from granulo.models.minmax.matching import Match, best_of_class
+from granulo.models.preprocessing import ScaledBatch, sample_at
 
 
 class Workspace(NamedTuple):

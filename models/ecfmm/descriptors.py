@@ -4,11 +4,11 @@ from enum import IntEnum
 
 import numpy as np
 
-from models.arrays import NONE, Floats, Ints
-from models.kernel import kernel
-from models.lookout import Sample
-from models.minmax.boxes import Network
-from models.minmax.matching import Match, measure, winner
+from granulo.models.arrays import NONE, Floats, Ints
+from granulo.models.kernel import kernel
+from granulo.models.minmax.boxes import Network
+from granulo.models.minmax.matching import Match, measure, winner
+from granulo.models.preprocessing import Sample
 
 NEIGHBOURS = 5
 
@@ -39,7 +39,7 @@ def describe(net: Network, sample: Sample, match: Match, ranked: Ints, out: Ints
     if best == NONE:
         out[:] = NONE
         return
-    boxes, labels = net.boxes, net.boxes.label[: net.census.held]
+    boxes, labels = net.boxes, net.boxes.label[: net.counts.held]
     allies = rivals = 0
     for slot, label in enumerate(labels):
         if match.shortfall[slot] == match.shortfall[best]:

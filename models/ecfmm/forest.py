@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from models.arrays import NONE, Floats, Ints
-from models.kernel import kernel
+from granulo.models.arrays import NONE, Floats, Ints
+from granulo.models.kernel import kernel
 
 Indices = NDArray[np.int32]
 

@@ -5,18 +5,18 @@ from math import isqrt
 
 import numpy as np
 
-from models.arrays import Columns, Decisions, Floats, Rule
-from models.ecfmm.answering import answer, shared_id
-from models.ecfmm.forest import BYTES_PER_ROW, Forest
-from models.ecfmm.settings import BOX_SIZES, MEMBERS, EcfmmSettings
-from models.ecfmm.training import events_at, fit
-from models.ecfmm.window import Window
-from models.kernel import as_record
-from models.lookout import ScaledBatch
-from models.minmax.learner import MinMax
-from models.model import Learner
-from models.state import Arrays, flatten, nest, nested, unflatten
-from models.store import Census
+from granulo.models.arrays import Columns, Decisions, Floats, Rule
+from granulo.models.ecfmm.answering import answer, shared_id
+from granulo.models.ecfmm.forest import BYTES_PER_ROW, Forest
+from granulo.models.ecfmm.settings import BOX_SIZES, MEMBERS, EcfmmSettings
+from granulo.models.ecfmm.training import events_at, fit
+from granulo.models.ecfmm.window import Window
+from granulo.models.kernel import as_record
+from granulo.models.minmax.learner import MinMax
+from granulo.models.model import Learner
+from granulo.models.preprocessing import ScaledBatch
+from granulo.models.state import Arrays, flatten, nest, nested, unflatten
+from granulo.models.store import GranuleCounts
 
 LEAST_WINDOW = 10
 
@@ -69,9 +69,9 @@ class Ecfmm(Learner):
             for rule in member.rules()
         ]
 
-    def census(self) -> Census:
-        each = [member.census() for member in self._members]
-        return Census(*map(int, np.sum([(c.held, c.made, c.evicted) for c in each], axis=0)))
+    def counts(self) -> GranuleCounts:
+        each = [member.counts() for member in self._members]
+        return GranuleCounts(*map(int, np.sum([(c.held, c.made, c.evicted) for c in each], axis=0)))
 
     def most_bytes(self, columns: int, classes: int) -> int:
         settings = self._settings

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from models.arrays import Floats, Ints
+from granulo.models.arrays import Floats, Ints
 
 LEAST_MERIT = 1e-12  # above rounding
 

@@ -4,8 +4,8 @@ from typing import Annotated, Any, ClassVar
 
 from pydantic import Field
 
-from models.minmax.settings import CentroidSettings
-from models.settings import Count
+from granulo.models.minmax.settings import CentroidSettings
+from granulo.models.settings import Count
 
 BOX_SIZES = (0.1, 0.3, 0.5, 0.7, 0.9)
 MEMBERS = len(BOX_SIZES)

@@ -5,13 +5,13 @@ from math import ceil
 
 import numpy as np
 
-from models.arrays import WITHHELD, Ints
-from models.ecfmm.answering import answer
-from models.ecfmm.forest import Forest, grow
-from models.ecfmm.selection import select
-from models.lookout import ScaledBatch
-from models.minmax.boxes import TOP_GRADE
-from models.minmax.learner import MinMax
+from granulo.models.arrays import WITHHELD, Ints
+from granulo.models.ecfmm.answering import answer
+from granulo.models.ecfmm.forest import Forest, grow
+from granulo.models.ecfmm.selection import select
+from granulo.models.minmax.boxes import TOP_GRADE
+from granulo.models.minmax.learner import MinMax
+from granulo.models.preprocessing import ScaledBatch
 
 PATIENCE = 3  # turns without a new best, after which a member retires
 MOST_CYCLES = 50
@@ -82,7 +82,7 @@ def pass_errors_on(members: list[MinMax], events: ScaledBatch, random: np.random
 def grade_boxes(member: MinMax, events: ScaledBatch) -> None:
     """Each box's accuracy on the events that it decides; 0 if there are none."""
     decisions = member.process(_unseen(events))
-    boxes, held = member.network().boxes, member.census().held
+    boxes, held = member.network().boxes, member.counts().held
     winners = np.searchsorted(boxes.id[:held], decisions.granule)
     wins = np.bincount(winners, minlength=held)
     hits = np.bincount(winners[decisions.label == events.labels], minlength=held)

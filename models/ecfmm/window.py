@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from models.arrays import NONE, Columns, Floats, Ints
-from models.state import padded
+from granulo.models.arrays import NONE, Columns, Floats, Ints
+from granulo.models.state import padded
 
 
 class Window(NamedTuple):

@@ -4,13 +4,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from models.arrays import NONE, Floats, Ints
-from models.egnn.granules import Granules, Network, add_squared_gaps, centre
-from models.egnn.settings import Norms
-from models.extremes import first_least
-from models.kernel import inlined, kernel
-from models.lookout import Sample, per_span
-from models.scale import squared_gap
+from granulo.models.arrays import NONE, Floats, Ints
+from granulo.models.egnn.granules import Granules, Network, add_squared_gaps, centre
+from granulo.models.egnn.settings import Norms
+from granulo.models.extremes import first_least
+from granulo.models.kernel import inlined, kernel
+from granulo.models.preprocessing import Sample, per_span
+from granulo.models.scale import squared_gap
 
 
 class Response(NamedTuple):
@@ -57,7 +57,7 @@ def nullnorm(norms: Norms, neutral: float, s: float, t: float) -> float:
 
 @inlined
 def respond(net: Network, sample: Sample, response: Response) -> None:
-    granules, held, firing = net.granules, net.census.held, response.firing
+    granules, held, firing = net.granules, net.counts.held, response.firing
     firing[:held] = 1.0
     for column in range(len(sample.low)):
         _silence_misses(granules, column, sample.low[column], sample.high[column], firing[:held])
@@ -135,7 +135,7 @@ def strongest(outputs: Floats, response: Response) -> int:
 @inlined
 def nearest(net: Network, sample: Sample, distance: Floats) -> int:
     """Of all granules, the oldest with the nearest centre. This fills `distance`."""
-    distance[: net.census.held] = 0.0
+    distance[: net.counts.held] = 0.0
     for column, value in enumerate(sample.middle):
         add_squared_gaps(net, column, value, per_span(sample, column), distance)
-    return first_least(distance, net.census.held) if net.census.held else NONE
+    return first_least(distance, net.counts.held) if net.counts.held else NONE

@@ -5,12 +5,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from models.arrays import Floats, Ints
-from models.egnn.settings import EgnnSettings
-from models.kernel import inlined, kernel
-from models.lookout import Sample, per_span
-from models.scale import squared_gap
-from models.store import Census, claim_slot, close_gap, close_gaps
+from granulo.models.arrays import Floats, Ints
+from granulo.models.egnn.settings import EgnnSettings
+from granulo.models.kernel import inlined, kernel
+from granulo.models.preprocessing import Sample, per_span
+from granulo.models.scale import squared_gap
+from granulo.models.store import GranuleCounts, claim_slot, close_gap, close_gaps
 
 
 class Granules(NamedTuple):
@@ -37,7 +37,7 @@ class Progress:
 
 class Network(NamedTuple):
     granules: Granules
-    census: Census
+    counts: GranuleCounts
     progress: Progress
     settings: EgnnSettings
     alias: Ints  # the class that each label stands for, which the class cap can change
@@ -47,7 +47,7 @@ class Network(NamedTuple):
 def add(net: Network, label: int) -> int:
     """Add an active granule. The caller shapes it."""
     granules = net.granules
-    slot = claim_slot(net.census, granules.id)
+    slot = claim_slot(net.counts, granules.id)
     granules.label[slot] = label
     granules.active_at[slot] = net.progress.step
     granules.vitality[slot] = 1.0
@@ -70,14 +70,14 @@ def shape(
 
 @kernel
 def remove(net: Network, slot: int) -> None:
-    granules, held = net.granules, net.census.held
+    granules, held = net.granules, net.counts.held
     for plane in (granules.a, granules.b, granules.c, granules.d, granules.weight):
         close_gaps(plane, slot, held)
     for numbers in (granules.neutral, granules.vitality):
         close_gap(numbers, slot, held)
     for integers in (granules.id, granules.label, granules.active_at):
         close_gap(integers, slot, held)
-    net.census.held -= 1
+    net.counts.held -= 1
 
 
 @kernel
@@ -90,14 +90,14 @@ def add_squared_gaps(net: Network, column: int, value: float, unit: float, total
     """Add one column's share of the squared distance from `value` to every centre (§4.3)."""
     if np.isnan(value):
         return
-    for slot in range(net.census.held):
+    for slot in range(net.counts.held):
         total[slot] += squared_gap(centre(net.granules, column, slot), value, unit)
 
 
 @kernel
 def squared_distances_from(net: Network, origin: int, sample: Sample, out: Floats) -> None:
     """From one granule to each of the others, on the sample's scale; infinite to itself."""
-    out[: net.census.held] = 0.0
+    out[: net.counts.held] = 0.0
     for column in range(len(sample.span)):
         value = centre(net.granules, column, origin)
         add_squared_gaps(net, column, value, per_span(sample, column), out)

@@ -2,17 +2,17 @@
 
 import numpy as np
 
-from models.arrays import NONE, WITHHELD, Columns, Decisions, Flags, Ints, Rule
-from models.egnn.activation import Response, nearest, respond, strongest
-from models.egnn.granules import Granules, Network, Progress
-from models.egnn.learning import learn
-from models.egnn.settings import EgnnSettings
-from models.egnn.upkeep import tidy
-from models.kernel import as_record, entry
-from models.lookout import ScaledBatch, sample_at
-from models.model import Learner
-from models.state import Arrays, flatten, unflatten
-from models.store import Census, Store, no_planes, no_rows
+from granulo.models.arrays import NONE, WITHHELD, Columns, Decisions, Flags, Ints, Rule
+from granulo.models.egnn.activation import Response, nearest, respond, strongest
+from granulo.models.egnn.granules import Granules, Network, Progress
+from granulo.models.egnn.learning import learn
+from granulo.models.egnn.settings import EgnnSettings
+from granulo.models.egnn.upkeep import tidy
+from granulo.models.kernel import as_record, entry
+from granulo.models.model import Learner
+from granulo.models.preprocessing import ScaledBatch, sample_at
+from granulo.models.state import Arrays, flatten, unflatten
+from granulo.models.store import GranuleCounts, Store, no_planes, no_rows
 
 SPARE_SLOTS = 2  # a step can hold a new granule and a merged one before it drops any
 
@@ -39,7 +39,7 @@ class Egnn(Learner):
         store.reserve(len(batch.labels) + SPARE_SLOTS)
         if batch.classes > len(self._alias):
             self._alias = np.append(self._alias, np.arange(len(self._alias), batch.classes))
-        net = Network(store.granules, store.census, self._progress, self._settings, self._alias)
+        net = Network(store.granules, store.counts, self._progress, self._settings, self._alias)
         response, moved = Response.blank(store.slots), np.empty(store.slots, np.bool_)
         decisions = Decisions.blank(len(batch.labels))
         _predict_and_learn(net, batch, response, moved, decisions)
@@ -54,11 +54,11 @@ class Egnn(Learner):
                 float(g.vitality[slot] * g.weight[:, slot].min(initial=1)),
                 *(corner[:, slot].copy() for corner in (g.a, g.b, g.c, g.d)),
             )
-            for slot in range(self._store.census.held)
+            for slot in range(self._store.counts.held)
         ]
 
-    def census(self) -> Census:
-        return self._store.census
+    def counts(self) -> GranuleCounts:
+        return self._store.counts
 
     def most_bytes(self, columns: int, classes: int) -> int:
         return self._store.most_bytes(columns) + classes * self._alias.itemsize

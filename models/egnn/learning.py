@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from models.arrays import NONE, UNLABELLED, Flags
-from models.egnn.activation import Response, membership, nearest, strongest
-from models.egnn.granules import Network, add, shape
-from models.egnn.settings import PreLabel
-from models.kernel import inlined
-from models.lookout import Sample
+from granulo.models.arrays import NONE, UNLABELLED, Flags
+from granulo.models.egnn.activation import Response, membership, nearest, strongest
+from granulo.models.egnn.granules import Network, add, shape
+from granulo.models.egnn.settings import PreLabel
+from granulo.models.kernel import inlined
+from granulo.models.preprocessing import Sample
 
 LEAST_WEIGHT = 1e-12  # a weight that reached 0 would hide its granule from learning for good
 
@@ -29,7 +29,7 @@ def learn(net: Network, sample: Sample, response: Response, moved: Flags) -> boo
 
 @inlined
 def _pre_label(net: Network, sample: Sample, response: Response) -> int:
-    held, labels, policy = net.census.held, net.granules.label, net.settings.pre_label
+    held, labels, policy = net.counts.held, net.granules.label, net.settings.pre_label
     if held == 0 or policy == PreLabel.NEVER:
         return NONE
     closest = nearest(net, sample, response.distance)
@@ -104,7 +104,7 @@ def _raise_neutral_elements(net: Network, sample: Sample, label: int) -> None:
     granules, growth = net.granules, net.settings.neutral_growth
     if growth == 0:
         return
-    for slot in range(net.census.held):
+    for slot in range(net.counts.held):
         if granules.label[slot] == label and _matches_in_part(net, slot, sample):
             granules.neutral[slot] += growth * (1 - granules.neutral[slot])
 

@@ -4,7 +4,7 @@ from typing import Annotated, Any, ClassVar, Self
 
 from pydantic import Field, model_validator
 
-from models.settings import Budget, Choice, Count, LearnerSettings, Positive, Share
+from granulo.models.settings import Budget, Choice, Count, LearnerSettings, Positive, Share
 
 Distance = Annotated[float, Field(ge=0, le=1e6)]
 

@@ -5,12 +5,12 @@
 
 import numpy as np
 
-from models.arrays import NONE, Flags, Floats
-from models.egnn.granules import Network, add, remove, shape, squared_distances_from
-from models.extremes import break_tie, first_least, least_of
-from models.kernel import inlined, kernel
-from models.lookout import Sample
-from models.store import close_gap
+from granulo.models.arrays import NONE, Flags, Floats
+from granulo.models.egnn.granules import Network, add, remove, shape, squared_distances_from
+from granulo.models.extremes import break_tie, first_least, least_of
+from granulo.models.kernel import inlined, kernel
+from granulo.models.preprocessing import Sample
+from granulo.models.store import close_gap
 
 
 @inlined
@@ -27,9 +27,9 @@ def tidy(net: Network, sample: Sample, moved: Flags, distance: Floats) -> None:
     if period_ended and settings.outlier_distance:
         _drop_isolated(net, sample, distance)
     _age(net)
-    if net.census.held > settings.budget:
+    if net.counts.held > settings.budget:
         remove(net, _weakest(net))
-        net.census.evicted += 1
+        net.counts.evicted += 1
 
 
 @kernel
@@ -57,7 +57,7 @@ def _adapt_width(net: Network) -> None:
 @inlined
 def _cap_classes(net: Network, sample: Sample, moved: Flags, distance: Floats) -> None:
     """Join the two closest classes while there are too many: the later becomes an alias (§4.3)."""
-    labels = net.granules.label[: net.census.held]
+    labels = net.granules.label[: net.counts.held]
     while _classes_held(net) > net.settings.class_cap:
         moved[:] = True
         first, second, _ = _closest_pair(net, sample, moved, distance, False)
@@ -72,14 +72,14 @@ def _cap_classes(net: Network, sample: Sample, moved: Flags, distance: Floats) -
 def _classes_held(net: Network) -> int:
     count = 0
     for label in range(len(net.alias)):
-        count += label in net.granules.label[: net.census.held]
+        count += label in net.granules.label[: net.counts.held]
     return count
 
 
 @inlined
 def _merge_neighbours(net: Network, sample: Sample, moved: Flags, distance: Floats) -> None:
     while True:
-        over_cap = 0 < net.settings.granule_cap < net.census.held
+        over_cap = 0 < net.settings.granule_cap < net.counts.held
         if over_cap:
             moved[:] = True
         first, second, gap = _closest_pair(net, sample, moved, distance, True)
@@ -98,7 +98,7 @@ def _closest_pair(
     net: Network, sample: Sample, moved: Flags, distance: Floats, same_class: bool
 ) -> tuple[int, int, float]:
     """Only pairs with a moved granule are searched: the rest were too far apart before."""
-    labels, held = net.granules.label, net.census.held
+    labels, held = net.granules.label, net.counts.held
     first, second, least = NONE, NONE, np.inf
     for origin in range(held):
         if not moved[origin]:
@@ -131,15 +131,15 @@ def _merge(net: Network, first: int, second: int, sample: Sample) -> int:
 
 @kernel
 def _remove_marked(net: Network, slot: int, moved: Flags) -> None:
-    close_gap(moved, slot, net.census.held)
+    close_gap(moved, slot, net.counts.held)
     remove(net, slot)
 
 
 @inlined
 def _drop_isolated(net: Network, sample: Sample, distance: Floats) -> None:
     """The last granule of a class is spared, or a distant new class could never start (§4.9)."""
-    for slot in range(net.census.held - 1, -1, -1):
-        labels = net.granules.label[: net.census.held]
+    for slot in range(net.counts.held - 1, -1, -1):
+        labels = net.granules.label[: net.counts.held]
         squared_distances_from(net, slot, sample, distance)
         isolated = least_of(distance, len(labels)) >= net.settings.outlier_distance**2
         if isolated and (labels[slot] in labels[:slot] or labels[slot] in labels[slot + 1 :]):
@@ -152,7 +152,7 @@ def _age(net: Network) -> None:
     vitality, settings, step = net.granules.vitality, net.settings, net.progress.step
     rate, idle_steps = settings.vitality_rate, settings.idle_steps
     prune_level, faded = settings.prune_level, 0
-    for slot in range(net.census.held):
+    for slot in range(net.counts.held):
         idle, level = step - net.granules.active_at[slot], vitality[slot]
         if idle == 0:
             level += rate * (1 - level)
@@ -173,5 +173,5 @@ def _is_multiple(number: int, factor: int) -> bool:
 @inlined
 def _weakest(net: Network) -> int:
     """The least vital granule, and of those the longest idle."""
-    vitality, held = net.granules.vitality, net.census.held
+    vitality, held = net.granules.vitality, net.counts.held
     return break_tie(vitality, least_of(vitality, held), net.granules.active_at, held)

@@ -1,6 +1,6 @@
 """The voters that see each class whole: a slow and a fast softmax regression, and its centre.
 
-They work on standardised values. Granules need many events to trace a smooth boundary through
+They work on standardized values. Granules need many events to trace a smooth boundary through
 many columns; these need few.
 """
 
@@ -8,12 +8,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from models.arithmetic import softmax
-from models.arrays import Columns, Floats, Ints
-from models.ensemble.frame import Point
-from models.ensemble.neighbours import LEAST_DISTANCE, MOST_GAP
-from models.kernel import inlined
-from models.state import padded
+from granulo.models.arithmetic import softmax
+from granulo.models.arrays import Columns, Floats, Ints
+from granulo.models.ensemble.neighbours import LEAST_DISTANCE, MOST_GAP
+from granulo.models.ensemble.standardizer import Point
+from granulo.models.kernel import inlined
+from granulo.models.state import padded
 
 SLOW, FAST, CENTRE = range(3)  # rows of votes
 CLASS_VOTES = 3

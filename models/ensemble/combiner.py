@@ -7,12 +7,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from models.arithmetic import softmax
-from models.arrays import Floats, Ints
-from models.ensemble.classes import CLASS_VOTES
-from models.ensemble.granules import MEMBERS
-from models.ensemble.neighbours import VOTES_PER_MEMBER
-from models.kernel import inlined
+from granulo.models.arithmetic import softmax
+from granulo.models.arrays import Floats, Ints
+from granulo.models.ensemble.classes import CLASS_VOTES
+from granulo.models.ensemble.granules import MEMBERS
+from granulo.models.ensemble.neighbours import VOTES_PER_MEMBER
+from granulo.models.kernel import inlined
 
 GRANULE_VOTES = MEMBERS * VOTES_PER_MEMBER  # they come first
 VOTES = GRANULE_VOTES + CLASS_VOTES

@@ -8,10 +8,10 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from models.arrays import Ints
-from models.ensemble.ranking import NO_KEY, key_of, slot_of
-from models.kernel import inlined
-from models.store import Census, no_planes, no_rows
+from granulo.models.arrays import Ints
+from granulo.models.ensemble.ranking import NO_KEY, key_of, slot_of
+from granulo.models.kernel import inlined
+from granulo.models.store import GranuleCounts, no_planes, no_rows
 
 Singles = NDArray[np.float32]
 
@@ -42,7 +42,7 @@ BOX_PLANES = Granules._fields.index("low"), Granules._fields.index("high")
 
 class Members(NamedTuple):
     granules: Granules
-    census: Census
+    counts: GranuleCounts
     bounds: Ints  # member m has the slots from bounds[m] up to bounds[m + 1]
     budgets: Ints
 
@@ -55,20 +55,20 @@ def share_out(budget: int) -> Ints:
 @inlined
 def claim(members: Members, member: int, step: int) -> int:
     """A slot with a new id, for the caller to fill. Granules of later members may move."""
-    granules, census, bounds = members.granules, members.census, members.bounds
+    granules, counts, bounds = members.granules, members.counts, members.bounds
     start, end = bounds[member], bounds[member + 1]
     if end - start < members.budgets[member]:
         for later in range(MEMBERS - 1, member, -1):
             _copy(granules, bounds[later], bounds[later + 1])
             bounds[later + 1] += 1
         bounds[member + 1] += 1
-        census.held += 1
+        counts.held += 1
         slot = end
     else:
         slot = _weakest(granules, start, end, step, member != RECENT)
-        census.evicted += 1
-    granules.id[slot] = census.made
-    census.made += 1
+        counts.evicted += 1
+    granules.id[slot] = counts.made
+    counts.made += 1
     return int(slot)
 
 
@@ -83,7 +83,7 @@ def drop_idle(members: Members, since: int) -> None:
                 _copy(granules, slot, kept)
                 kept += 1
         start, bounds[member + 1] = bounds[member + 1], kept
-    members.census.held = kept
+    members.counts.held = kept
 
 
 @inlined

@@ -2,21 +2,21 @@
 
 import numpy as np
 
-from models.arrays import Columns, Decisions, Floats, Ints, Rule
-from models.ensemble.classes import Classes
-from models.ensemble.combiner import Combiner
-from models.ensemble.drift import ErrorWatch
-from models.ensemble.frame import Frame
-from models.ensemble.granules import BOX_PLANES, MEMBERS, Granules, Members, share_out
-from models.ensemble.guard import Guard
-from models.ensemble.members import MOST_SUPPORT
-from models.ensemble.settings import EnsembleSettings
-from models.ensemble.steps import Parts, Progress, Work, predict_and_learn
-from models.kernel import as_record
-from models.lookout import ScaledBatch
-from models.model import Learner
-from models.state import Arrays, flatten, padded, unflatten
-from models.store import Census, Store
+from granulo.models.arrays import Columns, Decisions, Floats, Ints, Rule
+from granulo.models.ensemble.classes import Classes
+from granulo.models.ensemble.combiner import Combiner
+from granulo.models.ensemble.forgetting import ErrorJump
+from granulo.models.ensemble.granules import BOX_PLANES, MEMBERS, Granules, Members, share_out
+from granulo.models.ensemble.members import MOST_SUPPORT
+from granulo.models.ensemble.self_labels import SelfLabelPolicy
+from granulo.models.ensemble.settings import EnsembleSettings
+from granulo.models.ensemble.standardizer import Standardizer
+from granulo.models.ensemble.steps import Parts, Progress, Work, predict_and_learn
+from granulo.models.kernel import as_record
+from granulo.models.model import Learner
+from granulo.models.preprocessing import ScaledBatch
+from granulo.models.state import Arrays, flatten, padded, unflatten
+from granulo.models.store import GranuleCounts, Store
 
 # Rows a multiple of 32 slots long would put all of a granule's columns in a few cache sets.
 UNEVEN_ROWS = 16
@@ -29,13 +29,13 @@ class Ensemble(Learner):
         self._store = Store(Granules.empty(), settings.budget | UNEVEN_ROWS, BOX_PLANES)
         self._bounds: Ints = np.zeros(MEMBERS + 1, np.int64)
         self._budgets = share_out(settings.budget)
-        self._frame = Frame.empty()
+        self._standardizer = Standardizer.empty()
         self._relevance: Floats = np.empty(0)
         self._classes = Classes.empty()
         self._combiner = Combiner.untrained()
         self._progress = as_record(Progress())
-        self._watch = as_record(ErrorWatch())
-        self._guard = as_record(Guard())
+        self._jump = as_record(ErrorJump())
+        self._policy = as_record(SelfLabelPolicy())
         self._settings = as_record(settings)
         self._work_size = 0, 0, 0
         self._work = Work.blank(*self._work_size)
@@ -46,7 +46,7 @@ class Ensemble(Learner):
         granules = self._store.granules
         for plane in (granules.low.T, granules.centroid, granules.high.T):
             plane[columns.indices] = np.where(columns.indicator, 0, np.nan)[:, None]
-        self._frame = self._frame.with_columns(columns)
+        self._standardizer = self._standardizer.with_columns(columns)
         self._classes = self._classes.with_columns(columns)
         self._relevance = padded(self._relevance, width)
         self._relevance[columns.indices] = 1
@@ -57,14 +57,14 @@ class Ensemble(Learner):
         if batch.classes > len(self._classes.events):
             self._classes = self._classes.with_classes(batch.classes)
         parts = Parts(
-            Members(store.granules, store.census, self._bounds, self._budgets),
-            self._frame,
+            Members(store.granules, store.counts, self._bounds, self._budgets),
+            self._standardizer,
             self._relevance,
             self._classes,
             self._combiner,
             self._progress,
-            self._watch,
-            self._guard,
+            self._jump,
+            self._policy,
             self._settings,
         )
         size = len(self._relevance), store.slots, len(self._classes.events)
@@ -76,9 +76,9 @@ class Ensemble(Learner):
 
     def rules(self) -> list[Rule]:
         """A rule's strength is the events that it has taken, less a share for recent mistakes."""
-        g, held = self._store.granules, self._store.census.held
+        g, held = self._store.granules, self._store.counts.held
         low, core, high = (
-            self._frame.in_user_units(p[:, :held]) for p in (g.low.T, g.centroid, g.high.T)
+            self._standardizer.in_user_units(p[:, :held]) for p in (g.low.T, g.centroid, g.high.T)
         )
         low, high = np.minimum(low, core), np.maximum(high, core)  # a nudge leaves the box behind
         events = g.events[:held]
@@ -86,11 +86,11 @@ class Ensemble(Learner):
         heads = zip(g.id[:held].tolist(), g.label[:held].tolist(), strength.tolist(), strict=True)
         return [Rule(*head, low[i], core[i], core[i], high[i]) for i, head in enumerate(heads)]
 
-    def census(self) -> Census:
-        return self._store.census
+    def counts(self) -> GranuleCounts:
+        return self._store.counts
 
     def most_bytes(self, columns: int, classes: int) -> int:
-        per_column = len(self._frame) + 1 + 4 * classes
+        per_column = len(self._standardizer) + 1 + 4 * classes
         fixed = sum(array.nbytes for array in self._combiner)
         return self._store.most_bytes(columns) + 8 * (columns * per_column + 3 * classes) + fixed
 
@@ -98,22 +98,22 @@ class Ensemble(Learner):
         return (
             self._store.state("granules")
             | {"bounds": self._bounds, "relevance": self._relevance}
-            | flatten("frame", self._frame)
+            | flatten("frame", self._standardizer)
             # There may be room for more classes, depending on how events were batched.
             | flatten("classes", self._classes.first(self._progress.classes))
             | flatten("combiner", self._combiner)
             | flatten("progress", self._progress)
-            | flatten("watch", self._watch)
-            | flatten("guard", self._guard)
+            | flatten("watch", self._jump)
+            | flatten("guard", self._policy)
         )
 
     def restore(self, arrays: Arrays) -> None:
         self._store.restore("granules", arrays)
         self._bounds = arrays["bounds"].astype(np.int64)
         self._relevance = arrays["relevance"].astype(np.float64)
-        self._frame = unflatten("frame", self._frame, arrays)
+        self._standardizer = unflatten("frame", self._standardizer, arrays)
         self._classes = unflatten("classes", self._classes, arrays)
         self._combiner = unflatten("combiner", self._combiner, arrays)
         self._progress = unflatten("progress", self._progress, arrays)
-        self._watch = unflatten("watch", self._watch, arrays)
-        self._guard = unflatten("guard", self._guard, arrays)
+        self._jump = unflatten("watch", self._jump, arrays)
+        self._policy = unflatten("guard", self._policy, arrays)

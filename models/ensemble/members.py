@@ -2,9 +2,8 @@
 
 import numpy as np
 
-from models.arrays import NONE, Floats
-from models.ensemble.frame import Point
-from models.ensemble.granules import (
+from granulo.models.arrays import NONE, Floats
+from granulo.models.ensemble.granules import (
     COARSE,
     FINE,
     MEMBERS,
@@ -14,8 +13,9 @@ from models.ensemble.granules import (
     Singles,
     claim,
 )
-from models.ensemble.neighbours import MOST_GAP, Neighbours
-from models.kernel import inlined
+from granulo.models.ensemble.neighbours import MOST_GAP, Neighbours
+from granulo.models.ensemble.standardizer import Point
+from granulo.models.kernel import inlined
 
 REACH = (0.0, 0.45, 0.15)  # by member: the mean gap, in deviations, within which a granule takes
 MOST_SUPPORT = 12.0  # so that a centroid never stops following its events

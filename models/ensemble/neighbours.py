@@ -4,11 +4,19 @@ from typing import NamedTuple
 
 import numpy as np
 
-from models.arrays import NONE, Floats, Ints
-from models.ensemble.frame import Point
-from models.ensemble.granules import COARSE, FINE, MEMBERS, RECENT, Granules, Members, Singles
-from models.ensemble.ranking import NO_KEY, key_of, least_by_label, next_key, slot_of
-from models.kernel import inlined, kernel
+from granulo.models.arrays import NONE, Floats, Ints
+from granulo.models.ensemble.granules import (
+    COARSE,
+    FINE,
+    MEMBERS,
+    RECENT,
+    Granules,
+    Members,
+    Singles,
+)
+from granulo.models.ensemble.ranking import NO_KEY, key_of, least_by_label, next_key, slot_of
+from granulo.models.ensemble.standardizer import Point
+from granulo.models.kernel import inlined, kernel
 
 MOST_GAP = 3.0  # deviations that one column can add, so that a heavy tail can't drown the rest
 UNKNOWN_GAP = 1.0  # deviations between a value and a granule that has none in that column

@@ -6,8 +6,8 @@ that no other granule has, and the least of integers is something that the compi
 
 import numpy as np
 
-from models.arrays import Ints
-from models.kernel import kernel
+from granulo.models.arrays import Ints
+from granulo.models.kernel import kernel
 
 SLOT_BITS = 24
 KEY_BITS = SLOT_BITS + 31

@@ -6,12 +6,12 @@ the nearest of the right one.
 
 import numpy as np
 
-from models.arithmetic import clip
-from models.arrays import NONE, Floats
-from models.ensemble.frame import Point
-from models.ensemble.granules import Singles
-from models.ensemble.neighbours import MOST_GAP, Neighbours
-from models.kernel import inlined
+from granulo.models.arithmetic import clip
+from granulo.models.arrays import NONE, Floats
+from granulo.models.ensemble.granules import Singles
+from granulo.models.ensemble.neighbours import MOST_GAP, Neighbours
+from granulo.models.ensemble.standardizer import Point
+from granulo.models.kernel import inlined
 
 RATE = 0.025
 EARLY_BOOST = 2.0  # added to the rate's factor of 1 at the start

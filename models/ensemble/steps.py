@@ -5,21 +5,39 @@ from typing import NamedTuple
 
 import numpy as np
 
-from models.arithmetic import first_most
-from models.arrays import NONE, UNLABELLED, WITHHELD, Decisions, Floats
-from models.ensemble.classes import CENTRE, Classes, forget_regressions, learn_class, vote_by_class
-from models.ensemble.combiner import GRANULE_VOTES, VOTES, Combiner, combine, learn_weights
-from models.ensemble.drift import ErrorWatch, error_jumped
-from models.ensemble.frame import Frame, Point, follow, locate, refit, standardise
-from models.ensemble.granules import COARSE, MEMBERS, Members, drop_idle
-from models.ensemble.guard import Guard, centres_suffice, labels_stopped, note_label
-from models.ensemble.members import absorb, nudge, weaken_rivals
-from models.ensemble.neighbours import Neighbours, deciding, measure, search, vote
-from models.ensemble.relevance import learn_relevance
-from models.ensemble.settings import EnsembleSettings
-from models.kernel import entry, inlined
-from models.lookout import ScaledBatch, sample_at
-from models.store import whole_lines
+from granulo.models.arithmetic import first_most
+from granulo.models.arrays import NONE, UNLABELLED, WITHHELD, Decisions, Floats
+from granulo.models.ensemble.classes import (
+    CENTRE,
+    Classes,
+    forget_regressions,
+    learn_class,
+    vote_by_class,
+)
+from granulo.models.ensemble.combiner import GRANULE_VOTES, VOTES, Combiner, combine, learn_weights
+from granulo.models.ensemble.forgetting import ErrorJump, error_jumped
+from granulo.models.ensemble.granules import COARSE, MEMBERS, Members, drop_idle
+from granulo.models.ensemble.members import absorb, nudge, weaken_rivals
+from granulo.models.ensemble.neighbours import Neighbours, deciding, measure, search, vote
+from granulo.models.ensemble.relevance import learn_relevance
+from granulo.models.ensemble.self_labels import (
+    SelfLabelPolicy,
+    centres_suffice,
+    labels_stopped,
+    note_label,
+)
+from granulo.models.ensemble.settings import EnsembleSettings
+from granulo.models.ensemble.standardizer import (
+    Point,
+    Standardizer,
+    follow,
+    locate,
+    refit,
+    standardize,
+)
+from granulo.models.kernel import entry, inlined
+from granulo.models.preprocessing import ScaledBatch, sample_at
+from granulo.models.store import whole_lines
 
 SURE_ENOUGH = 0.7  # the probability at which an unlabelled event may nudge granules
 KEPT_STEPS = 15  # at a drift, granules that took an event this lately belong to the new concept
@@ -33,13 +51,13 @@ class Progress:
 
 class Parts(NamedTuple):
     members: Members
-    frame: Frame
+    standardizer: Standardizer
     relevance: Floats
     classes: Classes
     combiner: Combiner
     progress: Progress
-    watch: ErrorWatch
-    guard: Guard
+    jump: ErrorJump
+    policy: SelfLabelPolicy
     settings: EnsembleSettings
 
 
@@ -59,11 +77,11 @@ class Work(NamedTuple):
 
 @entry
 def predict_and_learn(parts: Parts, work: Work, batch: ScaledBatch, decisions: Decisions) -> None:
-    members, frame, point = parts.members, parts.frame, work.point
+    members, standardizer, point = parts.members, parts.standardizer, work.point
     for row in range(len(batch.labels)):
         sample = sample_at(batch, row)
-        standardise(frame, sample, point)
-        locate(frame, sample.middle, point.middle)
+        standardize(standardizer, sample, point)
+        locate(standardizer, sample.middle, point.middle)
         predicted = _predict(parts, work)
         if predicted != NONE:
             decisions.label[row] = predicted
@@ -73,26 +91,26 @@ def predict_and_learn(parts: Parts, work: Work, batch: ScaledBatch, decisions: D
         if label == WITHHELD or (label == UNLABELLED and not parts.settings.self_label):
             continue
 
-        follow(frame, sample)
-        if refit(frame, sample, members.granules, members.census.held):
-            standardise(frame, sample, point)
-            locate(frame, sample.middle, point.middle)
+        follow(standardizer, sample)
+        if refit(standardizer, sample, members.granules, members.counts.held):
+            standardize(standardizer, sample, point)
+            locate(standardizer, sample.middle, point.middle)
         if label == UNLABELLED:
             label = _self_label(parts, work, predicted)
         else:
             _learn_from_outcome(parts, work, predicted, label)
         if label != NONE:
-            locate(frame, sample.low, point.low)
-            locate(frame, sample.high, point.high)
+            locate(standardizer, sample.low, point.low)
+            locate(standardizer, sample.high, point.high)
             _learn_example(parts, work, label)
-        if sample.label >= 0 and error_jumped(parts.watch, predicted != label):
+        if sample.label >= 0 and error_jumped(parts.jump, predicted != label):
             _forget(parts)
 
 
 @inlined
 def _predict(parts: Parts, work: Work) -> int:
     members, known, found = parts.members, parts.progress.classes, work.found
-    distance = found.distance[: whole_lines(members.census.held)]  # leaves no slow remainder
+    distance = found.distance[: whole_lines(members.counts.held)]  # leaves no slow remainder
     measure(members.granules.centroid, work.point, parts.relevance, distance)
     for member in range(MEMBERS):
         search(members, member, found)
@@ -109,9 +127,9 @@ def _self_label(parts: Parts, work: Work, predicted: int) -> int:
     """The class to learn an unlabelled event as, or NONE. While labels last, it may only nudge."""
     if predicted == NONE:
         return NONE
-    parts.guard.gap += 1
-    if labels_stopped(parts.guard):
-        return _nearest_centre(parts, work) if centres_suffice(parts.guard) else NONE
+    parts.policy.gap += 1
+    if labels_stopped(parts.policy):
+        return _nearest_centre(parts, work) if centres_suffice(parts.policy) else NONE
     if work.probability[predicted] >= SURE_ENOUGH:
         nudge(parts.members.granules, work.found, work.point, predicted)
     return NONE
@@ -121,7 +139,9 @@ def _self_label(parts: Parts, work: Work, predicted: int) -> int:
 def _learn_from_outcome(parts: Parts, work: Work, predicted: int, label: int) -> None:
     """What only a real label can teach: which votes, columns and granules to trust."""
     granules, known = parts.members.granules, parts.progress.classes
-    note_label(parts.guard, known == 0 or _nearest_centre(parts, work) != label, predicted != label)
+    note_label(
+        parts.policy, known == 0 or _nearest_centre(parts, work) != label, predicted != label
+    )
     if parts.classes.events[label]:
         learn_weights(parts.combiner, work.votes, known, work.probability, label)
     for member in range(COARSE, MEMBERS):

@@ -3,12 +3,12 @@
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from models.arrays import NONE, Floats, Ints
-from models.extremes import first_least
-from models.kernel import kernel
-from models.lookout import Sample
-from models.minmax.settings import Method
-from models.store import Census, claim_slot, close_gap, close_gaps
+from granulo.models.arrays import NONE, Floats, Ints
+from granulo.models.extremes import first_least
+from granulo.models.kernel import kernel
+from granulo.models.minmax.settings import Method
+from granulo.models.preprocessing import Sample
+from granulo.models.store import GranuleCounts, claim_slot, close_gap, close_gaps
 
 TOP_GRADE = 10
 
@@ -31,7 +31,7 @@ class Progress:
 
 class Network(NamedTuple):
     boxes: Boxes
-    census: Census
+    counts: GranuleCounts
     progress: Progress
     method: Method
 
@@ -39,14 +39,14 @@ class Network(NamedTuple):
 @kernel
 def has_room(net: Network) -> bool:
     """Whether the arrays can take any one step. In CFMM, every box can spin off another."""
-    return len(net.boxes.id) > min(net.method.budget, 2 * net.census.held)
+    return len(net.boxes.id) > min(net.method.budget, 2 * net.counts.held)
 
 
 @kernel
 def add(net: Network, label: int, samples: float, active_at: int) -> int:
     """Add a box. The caller shapes it."""
     boxes = net.boxes
-    slot = claim_slot(net.census, boxes.id)
+    slot = claim_slot(net.counts, boxes.id)
     boxes.samples[slot] = samples
     boxes.label[slot] = label
     boxes.active_at[slot] = active_at
@@ -68,21 +68,21 @@ def add_sample(net: Network, sample: Sample) -> None:
 
 @kernel
 def remove(net: Network, slot: int) -> None:
-    boxes, held = net.boxes, net.census.held
+    boxes, held = net.boxes, net.counts.held
     for plane in (boxes.low, boxes.high, boxes.centroid):
         close_gaps(plane, slot, held)
     close_gap(boxes.samples, slot, held)
     for integers in (boxes.id, boxes.label, boxes.active_at, boxes.grade):
         close_gap(integers, slot, held)
-    net.census.held -= 1
+    net.counts.held -= 1
 
 
 @kernel
 def keep_budget(net: Network) -> int:
     """Returns the slot of the box that had to go, if any."""
-    if net.census.held <= net.method.budget:
+    if net.counts.held <= net.method.budget:
         return NONE
-    slot = first_least(net.boxes.active_at, net.census.held)
+    slot = first_least(net.boxes.active_at, net.counts.held)
     remove(net, slot)
-    net.census.evicted += 1
+    net.counts.evicted += 1
     return slot

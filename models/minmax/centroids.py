@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from models.arrays import NONE, Flags
-from models.kernel import inlined, kernel
-from models.lookout import Sample
-from models.minmax.boxes import Boxes, Network, add, keep_budget, remove
-from models.store import close_gap
+from granulo.models.arrays import NONE, Flags
+from granulo.models.kernel import inlined, kernel
+from granulo.models.minmax.boxes import Boxes, Network, add, keep_budget, remove
+from granulo.models.preprocessing import Sample
+from granulo.models.store import close_gap
 
 ROUNDING = 1e-12  # spans by which a centroid can be outside its box without having left it
 
@@ -24,14 +24,14 @@ def blend(centroid: float, value: float, share: float, low: float, high: float) 
 def spin_off_strays(net: Network, sample: Sample, changed: Flags) -> None:
     """A centroid that a cut has left outside becomes a box, with half of the samples."""
     boxes, slot = net.boxes, 0
-    while slot < net.census.held:
+    while slot < net.counts.held:
         if changed[slot]:
             if _has_strayed(boxes, slot, sample):
                 changed[_spin_off(net, slot)] = True
             _pull_in(boxes, slot)
             evicted = keep_budget(net)
             if evicted != NONE:
-                close_gap(changed, evicted, net.census.held + 1)
+                close_gap(changed, evicted, net.counts.held + 1)
                 slot -= evicted <= slot
         slot += 1
 
@@ -69,13 +69,13 @@ def _pull_in(boxes: Boxes, slot: int) -> None:
 def absorb_enclosed(net: Network, changed: Flags) -> None:
     """Each changed box absorbs those of its class that it encloses, or is absorbed in turn."""
     slot = 0
-    while slot < net.census.held:
+    while slot < net.counts.held:
         if changed[slot]:
-            for inner in range(net.census.held - 1, -1, -1):
+            for inner in range(net.counts.held - 1, -1, -1):
                 if _encloses(net.boxes, slot, inner):
                     _absorb(net, slot, inner, changed)
                     slot -= inner < slot
-            for outer in range(net.census.held):
+            for outer in range(net.counts.held):
                 if _encloses(net.boxes, outer, slot):
                     _absorb(net, outer, slot, changed)
                     slot -= 1
@@ -105,5 +105,5 @@ def _absorb(net: Network, outer: int, inner: int, changed: Flags) -> None:
     for column, centroids in enumerate(boxes.centroid):
         low, high = boxes.low[column, outer], boxes.high[column, outer]
         centroids[outer] = blend(centroids[outer], centroids[inner], share, low, high)
-    close_gap(changed, inner, net.census.held)
+    close_gap(changed, inner, net.counts.held)
     remove(net, inner)

@@ -4,11 +4,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from models.arrays import NONE, Flags, Floats, Ints
-from models.kernel import inlined, kernel
-from models.lookout import Sample, per_span
-from models.minmax.boxes import Network
-from models.minmax.expansion import grown_side
+from granulo.models.arrays import NONE, Flags, Floats, Ints
+from granulo.models.kernel import inlined, kernel
+from granulo.models.minmax.boxes import Network
+from granulo.models.minmax.expansion import grown_side
+from granulo.models.preprocessing import Sample, per_span
 
 
 class Side(NamedTuple):
@@ -79,7 +79,7 @@ def _split(at: float, gap: float) -> tuple[float, float]:
 def cut_rivals(net: Network, slot: int, sample: Sample, trial: Trial) -> bool:
     """Cut the trial box against each rival that it overlaps. False if a cut is refused."""
     boxes = net.boxes
-    for other in range(net.census.held):
+    for other in range(net.counts.held):
         trial.changed[other] = boxes.label[other] != sample.label and _meet(
             trial.low, trial.high, boxes.low, boxes.high, other
         )

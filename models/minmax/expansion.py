@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from models.kernel import kernel
-from models.lookout import Sample, per_span
-from models.minmax.boxes import Boxes, Network
+from granulo.models.kernel import kernel
+from granulo.models.minmax.boxes import Boxes, Network
+from granulo.models.preprocessing import Sample, per_span
 
 
 @kernel

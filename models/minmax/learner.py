@@ -2,17 +2,17 @@
 
 import numpy as np
 
-from models.arrays import NONE, Columns, Decisions, Rule
-from models.kernel import as_record, entry
-from models.lookout import ScaledBatch, sample_at
-from models.minmax.boxes import Boxes, Network, Progress, has_room
-from models.minmax.cutting import Trial
-from models.minmax.learning import learn
-from models.minmax.matching import Match, measure, winner
-from models.minmax.settings import BoxSettings
-from models.model import Learner
-from models.state import Arrays, flatten, unflatten
-from models.store import Census, Store, no_planes, no_rows
+from granulo.models.arrays import NONE, Columns, Decisions, Rule
+from granulo.models.kernel import as_record, entry
+from granulo.models.minmax.boxes import Boxes, Network, Progress, has_room
+from granulo.models.minmax.cutting import Trial
+from granulo.models.minmax.learning import learn
+from granulo.models.minmax.matching import Match, measure, winner
+from granulo.models.minmax.settings import BoxSettings
+from granulo.models.model import Learner
+from granulo.models.preprocessing import ScaledBatch, sample_at
+from granulo.models.state import Arrays, flatten, unflatten
+from granulo.models.store import GranuleCounts, Store, no_planes, no_rows
 
 
 class MinMax(Learner):
@@ -35,8 +35,8 @@ class MinMax(Learner):
     def network(self, events: int = 0) -> Network:
         """The live state, with room for one step and, unless boxes split, for this many events."""
         store = self._store
-        store.reserve(store.census.held + 1 + events)
-        return Network(store.granules, store.census, self._progress, self._method)
+        store.reserve(store.counts.held + 1 + events)
+        return Network(store.granules, store.counts, self._progress, self._method)
 
     def process(self, batch: ScaledBatch) -> Decisions:
         events, columns = batch.low.shape
@@ -49,7 +49,7 @@ class MinMax(Learner):
 
     def forget(self) -> None:
         """Drop every box. Their ids are not used again."""
-        self._store.census.held = 0
+        self._store.counts.held = 0
 
     def rules(self) -> list[Rule]:
         b = self._store.granules
@@ -60,11 +60,11 @@ class MinMax(Learner):
                 float(b.samples[slot]),
                 *(corner[:, slot].copy() for corner in (b.low, b.low, b.high, b.high)),
             )
-            for slot in range(self._store.census.held)
+            for slot in range(self._store.counts.held)
         ]
 
-    def census(self) -> Census:
-        return self._store.census
+    def counts(self) -> GranuleCounts:
+        return self._store.counts
 
     def most_bytes(self, columns: int, classes: int) -> int:
         return self._store.most_bytes(columns)

@@ -2,15 +2,15 @@
 
 import numpy as np
 
-from models.arrays import NONE
-from models.kernel import inlined, kernel
-from models.lookout import Sample
-from models.minmax.boxes import Network, add_sample
-from models.minmax.centroids import absorb_enclosed, blend, spin_off_strays
-from models.minmax.cutting import Trial, cut_rivals
-from models.minmax.expansion import can_expand, expand, grown_side
-from models.minmax.matching import Match, best_of_class
-from models.minmax.overlap import separate
+from granulo.models.arrays import NONE
+from granulo.models.kernel import inlined, kernel
+from granulo.models.minmax.boxes import Network, add_sample
+from granulo.models.minmax.centroids import absorb_enclosed, blend, spin_off_strays
+from granulo.models.minmax.cutting import Trial, cut_rivals
+from granulo.models.minmax.expansion import can_expand, expand, grown_side
+from granulo.models.minmax.matching import Match, best_of_class
+from granulo.models.minmax.overlap import separate
+from granulo.models.preprocessing import Sample
 
 
 @kernel
@@ -38,7 +38,7 @@ def learn(net: Network, sample: Sample, match: Match, trial: Trial) -> None:
 @inlined
 def _add_distance_weights(net: Network, sample: Sample, match: Match) -> None:
     """Turn the shortfalls of the sample's class into 1 − B + D/ΣD (eq. 22)."""
-    labels, total, known = net.boxes.label[: net.census.held], 0.0, 0
+    labels, total, known = net.boxes.label[: net.counts.held], 0.0, 0
     for value in sample.low:
         known += not np.isnan(value)
     for slot, label in enumerate(labels):
@@ -97,7 +97,7 @@ def _grow_on_trial(net: Network, slot: int, sample: Sample, trial: Trial) -> Non
 @inlined
 def _commit(net: Network, slot: int, trial: Trial) -> None:
     boxes = net.boxes
-    for rival in range(net.census.held):
+    for rival in range(net.counts.held):
         if trial.changed[rival]:
             column, side = trial.cut_column[rival], (trial.cut_low[rival], trial.cut_high[rival])
             trial.changed[rival] = side != (boxes.low[column, rival], boxes.high[column, rival])

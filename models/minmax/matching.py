@@ -4,12 +4,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from models.arrays import NONE, Floats
-from models.kernel import inlined, kernel
-from models.lookout import Sample, per_span
-from models.minmax.boxes import Network
-from models.scale import UNKNOWN_GAP, squared_gap
-from models.store import whole_lines
+from granulo.models.arrays import NONE, Floats
+from granulo.models.kernel import inlined, kernel
+from granulo.models.minmax.boxes import Network
+from granulo.models.preprocessing import Sample, per_span
+from granulo.models.scale import UNKNOWN_GAP, squared_gap
+from granulo.models.store import whole_lines
 
 
 class Match(NamedTuple):
@@ -24,7 +24,7 @@ class Match(NamedTuple):
 @kernel
 def measure(net: Network, sample: Sample, match: Match) -> None:
     # Measuring a few empty slots is quicker than a remainder that is not vectorised.
-    slots = min(whole_lines(net.census.held), len(net.boxes.id))
+    slots = min(whole_lines(net.counts.held), len(net.boxes.id))
     _measure_shortfalls(net, sample, match.shortfall[:slots])
     if net.method.has_centroids:
         _measure_distances(net, sample, match.distance[:slots])
@@ -64,7 +64,7 @@ def _measure_distances(net: Network, sample: Sample, distance: Floats) -> None:
 def winner(net: Network, sample: Sample, match: Match) -> int:
     """The box of largest membership. Ties go to the nearest, then to the oldest."""
     best, least = NONE, np.inf
-    for slot in range(net.census.held):
+    for slot in range(net.counts.held):
         if match.shortfall[slot] < least or (
             match.shortfall[slot] == least
             and _distance(net, slot, sample, match) < _distance(net, best, sample, match)
@@ -90,7 +90,7 @@ def _distance(net: Network, slot: int, sample: Sample, match: Match) -> float:
 def best_of_class(net: Network, label: int, cost: Floats) -> int:
     """The oldest box of this class with the least finite cost."""
     best, least = NONE, np.inf
-    for slot in range(net.census.held):
+    for slot in range(net.counts.held):
         if cost[slot] < least and net.boxes.label[slot] == label:
             best, least = slot, cost[slot]
     return best

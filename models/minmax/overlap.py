@@ -5,11 +5,11 @@ In one column, `[a, b]` is the box that has just grown and `[c, d]` the other.
 
 import numpy as np
 
-from models.arrays import NONE, Floats
-from models.kernel import inlined, kernel
-from models.lookout import Sample, per_span
-from models.minmax.boxes import Network
-from models.minmax.settings import Overlap
+from granulo.models.arrays import NONE, Floats
+from granulo.models.kernel import inlined, kernel
+from granulo.models.minmax.boxes import Network
+from granulo.models.minmax.settings import Overlap
+from granulo.models.preprocessing import Sample, per_span
 
 CLEARANCE = 1e-6  # of a side that is cut back from a flat one, which it would else still hold
 
@@ -47,7 +47,7 @@ def separate(net: Network, grown: int, sample: Sample) -> None:
     """Contract the grown box and each box of another class that it overlaps, oldest first."""
     low, high, test = net.boxes.low, net.boxes.high, net.method.overlap
     clearance = CLEARANCE if test == Overlap.FLAT_SIDES else 0.0
-    for other in range(net.census.held):
+    for other in range(net.counts.held):
         if net.boxes.label[other] == sample.label:
             continue
         cut = _shallowest_column(test, low, high, grown, other, sample)

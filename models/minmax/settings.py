@@ -5,7 +5,7 @@ from typing import Annotated, Any, ClassVar
 
 from pydantic import Field
 
-from models.settings import Budget, Choice, LearnerSettings, Positive, Share
+from granulo.models.settings import Budget, Choice, LearnerSettings, Positive, Share
 
 Candidates = Annotated[int, Field(ge=1, le=100)]
 

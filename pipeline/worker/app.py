@@ -12,17 +12,22 @@ import faust
 from aiokafka.errors import KafkaError
 from faust.types.auth import CredentialsT
 
-from pipeline.cluster import Topic, prepare_topics
-from pipeline.errors import PipelineError
-from pipeline.records import DEAD_LETTER_VALUE_BYTES
-from pipeline.security import Security
-from pipeline.warm_up import warm_up
-from pipeline.worker.faust_internals import BatchingApp, Fetch, consumer_thread, tune_fetches
-from pipeline.worker.http import serve_metrics
-from pipeline.worker.owner import Owner
-from pipeline.worker.settings import WorkerSettings
-from pipeline.worker.topic_watch import TopicWatch
-from pipeline.worker.watchdog import Watchdog
+from granulo.pipeline.errors import PipelineError
+from granulo.pipeline.kafka.cluster import Topic, prepare_topics
+from granulo.pipeline.kafka.security import Security
+from granulo.pipeline.records import DEAD_LETTER_VALUE_BYTES
+from granulo.pipeline.warm_up import warm_up
+from granulo.pipeline.worker.faust_internals import (
+    BatchingApp,
+    Fetch,
+    consumer_thread,
+    tune_fetches,
+)
+from granulo.pipeline.worker.http import serve_metrics
+from granulo.pipeline.worker.manager import PartitionManager
+from granulo.pipeline.worker.settings import WorkerSettings
+from granulo.pipeline.worker.topic_watch import TopicWatch
+from granulo.pipeline.worker.watchdog import Watchdog
 
 log = logging.getLogger(__name__)
 
@@ -51,7 +56,7 @@ async def _serve(
     settings: WorkerSettings, topics: Mapping[str, Topic], watch: TopicWatch, watchdog: Watchdog
 ) -> None:
     app = _create_app(settings)
-    owner = Owner(app, settings, topics)
+    manager = PartitionManager(app, settings, topics)
     failures: list[Exception] = []
     stopping = asyncio.Event()
 
@@ -63,18 +68,18 @@ async def _serve(
             has_lost_thread = isinstance(error, RuntimeError) and consumer_thread(app).has_died
             is_clients = has_lost_thread or isinstance(error, KafkaError)
             failures.append(_client_failed(error) if is_clients else error)
-            owner.abandon()
+            manager.abandon()
             stopping.set()
 
     def stop() -> None:
-        owner.close()
+        manager.close()
         stopping.set()
 
     async def attend() -> None:
         while not stopping.is_set():
-            await owner.attend()
+            await manager.attend()
             await asyncio.sleep(ATTEND_SECONDS)
-        await owner.checkpoint()
+        await manager.checkpoint()
 
     async def supervise() -> None:
         """Apart from `attend`, which may be waiting for a client that has failed."""
@@ -83,20 +88,20 @@ async def _serve(
         while not (attending.done() or failures):
             _check_alive(app)
             watch.check()
-            signs = owner.signs_of_life() or {NO_ANSWER: watch.answers}
+            signs = manager.signs_of_life() or {NO_ANSWER: watch.answers}
             watchdog.show({BLOCKED: time.monotonic(), **signs})
             await asyncio.wait([attending], timeout=SUPERVISE_SECONDS)
 
     @app.agent(app.topic(settings.topic_names.events, acks=False), name="classify")
     async def classify(fetches: faust.StreamT[Fetch]) -> None:
         async for fetch in fetches:
-            await or_stop(owner.apply(fetch))
+            await or_stop(manager.apply(fetch))
 
     async def on_revoked(*_: Any, **__: Any) -> None:
-        await or_stop(owner.checkpoint())
+        await or_stop(manager.checkpoint())
 
     async def on_assigned(*_: Any, **__: Any) -> None:
-        owner.release_unassigned()
+        manager.release_unassigned()
 
     app.on_partitions_revoked.connect(on_revoked)
     app.on_partitions_assigned.connect(on_assigned)
@@ -106,7 +111,7 @@ async def _serve(
     async with AsyncExitStack() as stack:
         if settings.metrics_port:
             host, port = settings.metrics_host, settings.metrics_port
-            await stack.enter_async_context(serve_metrics(owner, watchdog, host, port))
+            await stack.enter_async_context(serve_metrics(manager, watchdog, host, port))
         starting = asyncio.create_task(or_stop(app.start()))
         stack.push_async_callback(_stop, app, starting)
         await or_stop(supervise())
@@ -142,7 +147,7 @@ def _create_app(settings: WorkerSettings) -> faust.App:
         topic_allow_declare=False,
         topic_disable_leader=True,
         table_standby_replicas=0,
-        # Where a group starts is the owner's choice. This is for input that expired unread.
+        # Where a group starts is the manager's choice. This is for input that expired unread.
         consumer_auto_offset_reset="earliest",
         broker_session_timeout=settings.session_seconds,
         broker_heartbeat_interval=min(1.0, settings.session_seconds / 3),

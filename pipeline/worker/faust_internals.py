@@ -21,12 +21,12 @@ from faust.transport.drivers import aiokafka as driver
 from faust.types import TP, TableT
 from mode.threads import WorkerThread
 
-from pipeline.records import InputRecord
-from pipeline.worker.batches import WHOLE_BATCH_BYTES, Batches
+from granulo.pipeline.records import InputRecord
+from granulo.pipeline.worker.batches import WHOLE_BATCH_BYTES, Batches
 
 FETCH_RECORDS = 10_000  # as a dead letter, even an empty record takes memory
 FETCH_WAIT_MS = 250  # a seek has to wait out the fetch before it
-FETCH_PERIOD_SECONDS = 0.01  # or a steady trickle would take a whole core, a few records at a time
+FETCH_PERIOD_SECONDS = 0.01  # or light traffic would take a whole core, a few records at a time
 FAUST_LOG = logging.getLogger("faust")  # its services log under their class's module by default
 
 

@@ -6,14 +6,14 @@ from contextlib import asynccontextmanager
 from aiohttp import web
 from prometheus_client.aiohttp import make_aiohttp_handler
 
-from pipeline.errors import PipelineError
-from pipeline.worker.owner import Owner
-from pipeline.worker.watchdog import Watchdog
+from granulo.pipeline.errors import PipelineError
+from granulo.pipeline.worker.manager import PartitionManager
+from granulo.pipeline.worker.watchdog import Watchdog
 
 
 @asynccontextmanager
 async def serve_metrics(
-    owner: Owner, watchdog: Watchdog, host: str, port: int
+    manager: PartitionManager, watchdog: Watchdog, host: str, port: int
 ) -> AsyncIterator[None]:
     async def health(_: web.Request) -> web.Response:
         if complaint := watchdog.complaint:
@@ -21,13 +21,13 @@ async def serve_metrics(
         return web.Response(text="ok\n")
 
     async def readiness(_: web.Request) -> web.Response:
-        if owner.is_ready and not watchdog.complaint:
+        if manager.is_ready and not watchdog.complaint:
             return web.Response(text="ready\n")
         reason = watchdog.complaint or "joining the group, or restoring models"
         return web.Response(status=503, text=f"{reason}\n")
 
     app = web.Application()
-    app.router.add_get("/metrics", make_aiohttp_handler(owner.metrics.registry))
+    app.router.add_get("/metrics", make_aiohttp_handler(manager.metrics.registry))
     app.router.add_get("/healthz", health)
     app.router.add_get("/readyz", readiness)
     runner = web.AppRunner(app, access_log=None)

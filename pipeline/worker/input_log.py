@@ -11,7 +11,7 @@ from aiokafka import TopicPartition
 from aiokafka.errors import IllegalStateError
 from faust.types import TP
 
-from pipeline.worker.faust_internals import ConsumerThread, consumer_thread
+from granulo.pipeline.worker.faust_internals import ConsumerThread, consumer_thread
 
 Result = TypeVar("Result")
 

@@ -15,12 +15,12 @@ from prometheus_client import (
 from prometheus_client.core import GaugeMetricFamily, HistogramMetricFamily, Metric
 from prometheus_client.registry import Collector
 
-from pipeline.errors import Cause
-from pipeline.records import InputRecord
-from pipeline.stream_metrics import StreamMetrics
-from pipeline.worker.faust_internals import Fetch
-from pipeline.worker.input_log import InputLog
-from pipeline.worker.partition import Partition
+from granulo.pipeline.errors import Cause
+from granulo.pipeline.metrics.streams import StreamMetrics
+from granulo.pipeline.records import InputRecord
+from granulo.pipeline.worker.faust_internals import Fetch
+from granulo.pipeline.worker.input_log import InputLog
+from granulo.pipeline.worker.partition import Partition
 
 LATENCY_BUCKETS = (0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10, 60, 600)
 
@@ -116,7 +116,7 @@ class WorkerMetrics(Collector):
         yield GaugeMetricFamily(
             "granulo_state_bytes",
             "The size of this worker's stored state.",
-            value=sum(partition.ledger.size for partition in self._partitions.values()),
+            value=sum(partition.writer.size for partition in self._partitions.values()),
         )
         lag = GaugeMetricFamily(
             "granulo_lag_records", "Input offsets not yet applied.", labels=["partition"]

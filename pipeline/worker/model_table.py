@@ -3,10 +3,10 @@
 import faust
 from faust.types import TP
 
-from pipeline.checkpoints import Table, Writes
-from pipeline.errors import PipelineError
-from pipeline.worker.faust_internals import is_recovered, put_in_table, table_partition
-from pipeline.worker.outbox import Outbox
+from granulo.pipeline.errors import PipelineError
+from granulo.pipeline.storage.checkpoints import Table, Writes
+from granulo.pipeline.worker.faust_internals import is_recovered, put_in_table, table_partition
+from granulo.pipeline.worker.outbox import Outbox
 
 RECOVERY_BUFFER_RECORDS = 50  # Faust's 1,000 would be 250 MB of chunks
 

@@ -8,9 +8,9 @@ from typing import Any
 import faust
 from aiokafka.errors import KafkaError
 
-from pipeline.cluster import Topic
-from pipeline.errors import PipelineError
-from pipeline.worker.faust_internals import kafka_producer
+from granulo.pipeline.errors import PipelineError
+from granulo.pipeline.kafka.cluster import Topic
+from granulo.pipeline.worker.faust_internals import kafka_producer
 
 ACKNOWLEDGE_SECONDS = 60
 
@@ -63,6 +63,6 @@ def as_batches(producer: Any, entries: Entries) -> Iterator[Any]:
 
 def _undelivered(topic: str, cause: str) -> PipelineError:
     return PipelineError(
-        f"Kafka did not take records for {topic} ({cause}). Nothing is lost: mend the cause, "
+        f"Kafka did not take records for {topic} ({cause}). Nothing is lost: fix the cause, "
         "and the worker resumes from its last checkpoint when it is started again."
     )

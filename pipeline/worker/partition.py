@@ -4,15 +4,21 @@ import logging
 import secrets
 import time
 
-from pipeline.checkpoints import Checkpoint, Ledger, Table, Writes, load_checkpoint
-from pipeline.envelope import UnreadableStateError
-from pipeline.errors import PipelineError
-from pipeline.processor import Processor
-from pipeline.worker.faust_internals import Fetch
-from pipeline.worker.input_log import InputLog
-from pipeline.worker.settings import WorkerSettings
-from pipeline.worker.steps import Stepper
-from pipeline.worker.topic_watch import input_replaced
+from granulo.pipeline.errors import PipelineError
+from granulo.pipeline.processor import Processor
+from granulo.pipeline.storage.checkpoints import (
+    Checkpoint,
+    CheckpointWriter,
+    Table,
+    Writes,
+    load_checkpoint,
+)
+from granulo.pipeline.storage.envelope import UnreadableStateError
+from granulo.pipeline.worker.faust_internals import Fetch
+from granulo.pipeline.worker.input_log import InputLog
+from granulo.pipeline.worker.settings import WorkerSettings
+from granulo.pipeline.worker.steps import Stepper
+from granulo.pipeline.worker.topic_watch import input_replaced
 
 log = logging.getLogger(__name__)
 
@@ -20,11 +26,11 @@ QUIET_SECONDS = 2
 
 
 class Partition:
-    def __init__(self, processor: Processor, ledger: Ledger, source: InputLog) -> None:
+    def __init__(self, processor: Processor, writer: CheckpointWriter, source: InputLog) -> None:
         self.number = processor.partition
         self.processor = processor
         self.stepper = Stepper(processor)
-        self.ledger = ledger
+        self.writer = writer
         self._saved_offset: int | None = None
         self._source = source
         self._next_serial = 0
@@ -53,8 +59,8 @@ class Partition:
             ) from error
         # Of two owners with one epoch, the one that the group chose later must come out ahead.
         token = f"{source.generation:010d}-{secrets.token_hex(2)}"
-        ledger = Ledger(number, token, table, checkpoint)
-        partition = cls(processor, ledger, source)
+        writer = CheckpointWriter(number, token, table, checkpoint)
+        partition = cls(processor, writer, source)
         if checkpoint:
             await partition._resume(checkpoint, topic_id)
         else:
@@ -120,7 +126,7 @@ class Partition:
 
     def plan_checkpoint(self, topic_id: str) -> list[Writes]:
         self._saved_offset = self.processor.offset
-        return self.ledger.plan(self.processor.take_changes(), self.processor.offset, topic_id)
+        return self.writer.plan(self.processor.take_changes(), self.processor.offset, topic_id)
 
     async def _resume(self, checkpoint: Checkpoint, topic_id: str) -> None:
         if checkpoint.topic_id != topic_id:

@@ -4,8 +4,8 @@ from typing import Annotated, Literal
 
 from pydantic import Field, NonNegativeInt
 
-from pipeline.cluster import ClusterSettings
-from pipeline.settings import ProcessorSettings
+from granulo.pipeline.kafka.cluster import ClusterSettings
+from granulo.pipeline.settings import ProcessorSettings
 
 
 class WorkerSettings(ClusterSettings, ProcessorSettings):

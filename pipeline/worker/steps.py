@@ -4,8 +4,8 @@ import time
 from collections.abc import Iterator
 from itertools import islice
 
-from pipeline.processor import Processor
-from pipeline.records import InputRecord, Outputs
+from granulo.pipeline.processor import Processor
+from granulo.pipeline.records import InputRecord, Outputs
 
 STEP_SECONDS = 0.5
 LEAST_RECORDS = 32

@@ -11,8 +11,8 @@ from typing import Any, Self
 from kafka import KafkaAdminClient
 from kafka.errors import KafkaError, UnknownTopicOrPartitionError
 
-from pipeline.cluster import ClusterSettings, Topic
-from pipeline.errors import PipelineError
+from granulo.pipeline.errors import PipelineError
+from granulo.pipeline.kafka.cluster import ClusterSettings, Topic
 
 LOOK_SECONDS = 2
 

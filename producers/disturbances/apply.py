@@ -4,11 +4,11 @@ import heapq
 from dataclasses import replace
 from random import Random
 
-from producers.disturbances import labels
-from producers.disturbances.events import parsed
-from producers.disturbances.injections import inject, parse_injection
-from producers.disturbances.outliers import plant_outliers
-from producers.source import Disturbances, Source
+from granulo.producers.disturbances import labels
+from granulo.producers.disturbances.events import parsed
+from granulo.producers.disturbances.injections import inject, parse_injection
+from granulo.producers.disturbances.outliers import plant_outliers
+from granulo.producers.source import Disturbances, Source
 
 
 def disturb(source: Source, wanted: Disturbances) -> Source:

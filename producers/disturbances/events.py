@@ -7,7 +7,7 @@ from unicodedata import normalize
 
 import orjson
 
-from producers.source import Event, Row, Rows
+from granulo.producers.source import Event, Row, Rows
 
 Step = Callable[[Row, Event], list[Row]]  # what becomes of a row
 

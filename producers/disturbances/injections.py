@@ -4,9 +4,9 @@ import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from producers.disturbances.events import each_event, is_late_label, label_of
-from producers.disturbances.labels import hidden
-from producers.source import Event, Row, Rows, SourceError
+from granulo.producers.disturbances.events import each_event, is_late_label, label_of
+from granulo.producers.disturbances.labels import hidden
+from granulo.producers.source import Event, Row, Rows, SourceError
 
 FORMS = (
     "N:shift:FEATURE=BY, N:scale:FEATURE=BY, N:swap:CLASS,CLASS, N:new-class:CLASS or N:no-labels"

@@ -4,8 +4,8 @@ from collections import deque
 from itertools import count
 from random import Random
 
-from producers.disturbances.events import each_event, is_late_label, label_of
-from producers.source import Event, Row, Rows
+from granulo.producers.disturbances.events import each_event, is_late_label, label_of
+from granulo.producers.source import Event, Row, Rows
 
 REMEMBERED_CLASSES = 1_000
 

@@ -5,8 +5,8 @@ from collections import defaultdict
 from itertools import count
 from random import Random
 
-from producers.disturbances.events import each_event, numbers_in
-from producers.source import Event, Row, Rows
+from granulo.producers.disturbances.events import each_event, numbers_in
+from granulo.producers.source import Event, Row, Rows
 
 OUTLIER_DEVIATIONS = (5, 8)  # beyond the √n at which events with n features usually lie
 WARM_UP_EVENTS = 50  # before the features' deviations mean anything

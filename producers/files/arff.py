@@ -6,9 +6,9 @@ from itertools import chain
 
 import arff
 
-from producers.columns import Role
-from producers.source import Damaged, SourceError
-from producers.tables import Lines, Table
+from granulo.producers.columns import Role
+from granulo.producers.source import Damaged, SourceError
+from granulo.producers.tables import Lines, Table
 
 HEADER_LINES = 100_000
 DATE_ATTRIBUTE = re.compile(r"""(\s*@attribute\s+('[^']*'|"[^"]*"|\S+)\s+)date\b.*""", re.I)

@@ -4,11 +4,11 @@ from collections import Counter
 from collections.abc import Iterator
 from itertools import chain, islice
 
-from producers.cells import is_missing, is_number
-from producers.columns import LABEL_NAMES
-from producers.files.splitting import split
-from producers.source import Damaged, SourceError, TableOptions
-from producers.tables import Line, Lines, Table
+from granulo.producers.cells import is_missing, is_number
+from granulo.producers.columns import LABEL_NAMES
+from granulo.producers.files.splitting import split
+from granulo.producers.source import Damaged, SourceError, TableOptions
+from granulo.producers.tables import Line, Lines, Table
 
 HEAD_LINES = 200
 # In order of preference: a file with decimal commas splits evenly at commas too.

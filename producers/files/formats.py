@@ -6,12 +6,12 @@ from dataclasses import replace
 from itertools import chain, islice
 from pathlib import Path
 
-from producers.files.arff import HEADER_LINES, read_arff
-from producers.files.delimited import read_delimited
-from producers.files.json_events import read_json
-from producers.files.text import UNICODE, UNICODE_OR_WINDOWS, read_lines
-from producers.source import Rows, Source, SourceError, TableOptions
-from producers.tables import read_table
+from granulo.producers.files.arff import HEADER_LINES, read_arff
+from granulo.producers.files.delimited import read_delimited
+from granulo.producers.files.json_events import read_json
+from granulo.producers.files.text import UNICODE, UNICODE_OR_WINDOWS, read_lines
+from granulo.producers.source import Rows, Source, SourceError, TableOptions
+from granulo.producers.tables import read_table
 
 KINDS = {
     **dict.fromkeys(("csv", "tsv"), "table"),
@@ -45,7 +45,7 @@ def _read(path: str, options: TableOptions) -> Source:
     # The last that names a format, since a compression's may follow it.
     kind = next((KINDS[s] for s in map(str.lower, reversed(suffixes)) if s in KINDS), None)
     if kind == "parquet":
-        from producers.files.parquet import read_parquet  # takes a while
+        from granulo.producers.files.parquet import read_parquet  # takes a while
 
         return read_table(name, read_parquet(path), options)
 

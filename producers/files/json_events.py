@@ -6,7 +6,7 @@ from itertools import chain, islice
 
 import msgspec
 
-from producers.source import Row, Source, SourceError
+from granulo.producers.source import Row, Source, SourceError
 
 ARRAY = re.compile(r"\s*\[\s*\{")
 INDENTED_OBJECT = re.compile(r'\s*\{\s*\n\s*"')

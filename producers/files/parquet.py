@@ -3,9 +3,9 @@
 import pyarrow
 import pyarrow.parquet
 
-from producers.columns import Role
-from producers.source import SourceError
-from producers.tables import Lines, Table
+from granulo.producers.columns import Role
+from granulo.producers.source import SourceError
+from granulo.producers.tables import Lines, Table
 
 BATCH_ROWS = 4096
 BUFFER_BYTES = 2**20

@@ -6,9 +6,9 @@ from collections import deque
 from collections.abc import Iterable, Iterator
 from itertools import islice
 
-from producers.files.text import LINE_CHARACTERS
-from producers.source import Damaged
-from producers.tables import Lines
+from granulo.producers.files.text import LINE_CHARACTERS
+from granulo.producers.source import Damaged
+from granulo.producers.tables import Lines
 
 MOST_LINES = 200  # in one row, where quoted cells have line breaks
 UNDECODED = re.compile("[\udc80-\udcff]")

@@ -9,7 +9,7 @@ from typing import Any
 import chardet
 from xopen import xopen
 
-from producers.source import SourceError
+from granulo.producers.source import SourceError
 
 log = logging.getLogger(__name__)
 

@@ -1,11 +1,11 @@
 """The generators by name."""
 
-from producers.parameters import parse_reference
-from producers.source import Source, SourceError
-from producers.synthetic.concepts import Abrupt, Gradual, Recurring, Sea
-from producers.synthetic.gaussians import NewClass, RotatingGaussians
-from producers.synthetic.generator import Generator
-from producers.synthetic.moving import MovingRbf, RotatingHyperplane
+from granulo.producers.parameters import parse_reference
+from granulo.producers.source import Source, SourceError
+from granulo.producers.synthetic.concepts import Abrupt, Gradual, Recurring, Sea
+from granulo.producers.synthetic.gaussians import NewClass, RotatingGaussians
+from granulo.producers.synthetic.generator import Generator
+from granulo.producers.synthetic.moving import MovingRbf, RotatingHyperplane
 
 GENERATORS: dict[str, type[Generator]] = {
     "rotating-gaussians": RotatingGaussians,

@@ -7,7 +7,7 @@ from itertools import count
 import numpy as np
 from pydantic import Field
 
-from producers.synthetic.generator import Block, Events, Generator, Noise, Steps
+from granulo.producers.synthetic.generator import Block, Events, Generator, Noise, Steps
 
 SEA_THRESHOLDS = np.array([8, 9, 7, 9.5])
 BLOBS, FEATURES, CLASSES, DEVIATION = 12, 4, 3, 0.07

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 from pydantic import Field, PositiveFloat
 
-from producers.synthetic.generator import Block, Events, Generator, Steps
+from granulo.producers.synthetic.generator import Block, Events, Generator, Steps
 
 PIVOT = 5 + 5j
 CENTRES = np.array([4 + 4j, 6 + 6j, 7 + 3j])

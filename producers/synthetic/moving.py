@@ -5,7 +5,7 @@ from typing import Annotated
 import numpy as np
 from pydantic import Field, NonNegativeFloat
 
-from producers.synthetic.generator import Block, Events, Generator, Noise, Steps
+from granulo.producers.synthetic.generator import Block, Events, Generator, Noise, Steps
 
 Size = Annotated[int, Field(ge=2, le=2000)]
 

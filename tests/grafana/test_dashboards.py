@@ -8,7 +8,7 @@ import orjson
 import pytest
 import yaml
 
-from benchmarks.processes import free_port, running, wait_for
+from harness.processes import free_port, running, wait_for
 from tests.support.deployment import http_get
 from tests.support.tools import ROOT, require
 

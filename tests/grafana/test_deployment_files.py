@@ -5,7 +5,7 @@ import pytest
 import yaml
 
 from grafana.generate import dashboards
-from granulo.cli import granulo
+from granulo.cli.main import granulo
 from tests.support.tools import ROOT, require
 
 
@@ -61,4 +61,6 @@ def test_compose_mounts_what_exists_and_runs_the_kafka_that_is_tested(services):
 @pytest.mark.parametrize("service", ["worker", "producer"])
 def test_composes_commands_parse(services, service):
     name, *arguments = services[service]["command"]
-    assert granulo.commands[name].make_context(name, arguments).params["broker"] == "kafka:19092"
+    assert (
+        granulo.cli.commands[name].make_context(name, arguments).params["broker"] == "kafka:19092"
+    )

@@ -7,7 +7,7 @@ from pathlib import Path
 import orjson
 import pytest
 
-from producers.opening import SourceOptions, open_source
+from granulo.producers.opening import SourceOptions, open_source
 from tests.support.tools import GRANULO, backtest_predictions, granulo, json_lines
 
 

@@ -7,8 +7,8 @@ from pathlib import Path
 import pytest
 from aiokafka import AIOKafkaProducer
 
-from granulo.settings import load_settings
-from granulo.tailing import read_topic
+from granulo.cli.settings import load_settings
+from granulo.operations.tail import read_topic
 from tests.support.tools import granulo, json_lines
 
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import orjson
 
-from benchmarks.processes import wait_for
+from harness.processes import wait_for
 from tests.pipeline.test_waiting import answer, question
 from tests.support.deployment import as_in_backtest
 from tests.support.processing import as_bytes, two_classes

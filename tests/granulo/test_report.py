@@ -4,9 +4,9 @@ from pathlib import Path
 import numpy as np
 import orjson
 
-from granulo.report.changes import responses
-from granulo.report.classes import class_figures
-from granulo.tally import Confusion
+from granulo.backtest.report.changes import responses
+from granulo.backtest.report.classes import class_figures
+from granulo.backtest.totals import Confusion
 from tests.support.tools import granulo
 
 

@@ -7,12 +7,12 @@ from matplotlib.image import imread
 from scipy import stats
 from sklearn.datasets import load_iris
 
-from granulo.commands.reproduce import reproduce
+from granulo.cli.commands.reproduce import reproduce
+from granulo.pipeline.errors import PipelineError
 from granulo.reproduce import gaussians
 from granulo.reproduce.datasets import gather
 from granulo.reproduce.friedman import friedman
 from granulo.reproduce.report import Report
-from pipeline.errors import PipelineError
 
 ODD_NAME = r"$\frac$|<b>"
 

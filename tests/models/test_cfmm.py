@@ -6,8 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
-from models.arrays import WITHHELD
-from models.minmax.cutting import Side, cut
+from granulo.models.arrays import WITHHELD
+from granulo.models.minmax.cutting import Side, cut
 from tests.support.arrays import copied_state, feed, model_for
 
 

@@ -7,16 +7,16 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal, assert_equal
 from sklearn.ensemble import RandomForestClassifier
 
-from models.arrays import NONE, UNLABELLED, WITHHELD, Decisions
-from models.ecfmm.descriptors import DESCRIPTORS, NEIGHBOURS, describe
-from models.ecfmm.forest import grow, probabilities
-from models.ecfmm.selection import gain_and_dependency, select
-from models.ecfmm.training import Record, grade_boxes, halves, pass_errors_on
-from models.ecfmm.window import Window
-from models.lookout import Sample, ScaledBatch
-from models.minmax.learner import MinMax
-from models.minmax.matching import Match
-from models.minmax.settings import CfmmSettings
+from granulo.models.arrays import NONE, UNLABELLED, WITHHELD, Decisions
+from granulo.models.ecfmm.descriptors import DESCRIPTORS, NEIGHBOURS, describe
+from granulo.models.ecfmm.forest import grow, probabilities
+from granulo.models.ecfmm.selection import gain_and_dependency, select
+from granulo.models.ecfmm.training import Record, grade_boxes, halves, pass_errors_on
+from granulo.models.ecfmm.window import Window
+from granulo.models.minmax.learner import MinMax
+from granulo.models.minmax.matching import Match
+from granulo.models.minmax.settings import CfmmSettings
+from granulo.models.preprocessing import Sample, ScaledBatch
 from tests.support.arrays import blobs, copied_state, feed, model_for, numbers
 
 

@@ -5,10 +5,10 @@ from itertools import islice
 import numpy as np
 import pytest
 
-from models.arrays import UNLABELLED, WITHHELD
-from models.egnn.activation import nullnorm
-from models.egnn.settings import Norms
-from producers.synthetic.gaussians import NewClass, RotatingGaussians
+from granulo.models.arrays import UNLABELLED, WITHHELD
+from granulo.models.egnn.activation import nullnorm
+from granulo.models.egnn.settings import Norms
+from granulo.producers.synthetic.gaussians import NewClass, RotatingGaussians
 from tests.support.arrays import feed, model_for
 
 
@@ -43,7 +43,7 @@ def test_samples_of_its_class_widen_the_core_within_the_support():
     model = egnn()
     feed(model, [[0.5], [0.45], [0.58]], [0, 0, 0], high=[[0.5], [0.45], [0.7]])
     assert trapezoid(model) == pytest.approx([0.4, 0.45, 0.6, 0.6])
-    assert model.census().held == 1
+    assert model.counts().held == 1
 
 
 def test_another_class_pulls_the_support_in():
@@ -63,7 +63,7 @@ def test_a_partial_match_raises_the_neutral_element_so_the_next_is_taken_in():
     feed(model, [[0.5, 0.5], [0.5, 0.9]], [0, 0])
     assert values(model, "neutral") == pytest.approx([0.1, 0])
     feed(model, [[0.55, 0.1]], [0])
-    assert model.census().held == 2
+    assert model.counts().held == 2
     assert trapezoid(model) == pytest.approx([0.4, 0.5, 0.55, 0.6])
 
 
@@ -168,7 +168,7 @@ def test_the_paper_preset_on_the_papers_experiments(generator, accuracy, granule
         model = model_for("egnn", 2, paper=True, span=10)
         for features, labels in islice(generator(seed=seed).blocks(), 2):
             right = feed(model, features, labels).label == labels
-        results.append((right.mean(), model.census().held))
+        results.append((right.mean(), model.counts().held))
     assert np.mean(results, axis=0).tolist() == [
         pytest.approx(accuracy, abs=0.02),
         pytest.approx(granules, abs=0.5),

@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal, assert_equal
 
-from models.arithmetic import exp, log
-from models.arrays import NONE, UNLABELLED, WITHHELD, Columns
-from models.ensemble.ranking import FEW_LABELS, key_of, least_by_label, next_key, slot_of
-from producers.synthetic.gaussians import RotatingGaussians
+from granulo.models.arithmetic import exp, log
+from granulo.models.arrays import NONE, UNLABELLED, WITHHELD, Columns
+from granulo.models.ensemble.ranking import FEW_LABELS, key_of, least_by_label, next_key, slot_of
+from granulo.producers.synthetic.gaussians import RotatingGaussians
 from tests.support.arrays import blobs, copied_state, feed, model_for
 
 
@@ -149,9 +149,9 @@ def test_classes_that_are_not_clusters_never_label_themselves():
     values, labels = chessboard(5000, squares=3)
     model = ensemble(2)
     feed(model, values[:1000], labels[:1000])
-    made = model.census().made
+    made = model.counts().made
     predictions = feed(model, values[1000:], [UNLABELLED] * 4000)
-    assert model.census().made == made
+    assert model.counts().made == made
     assert (predictions.label == labels[1000:])[-1000:].mean() > 0.9
 
 
@@ -221,7 +221,7 @@ def test_any_budget_is_kept_with_distinct_ids(budget):
     values, labels = blobs(500)
     model = ensemble(3, budget=budget)
     assert (feed(model, values, labels).label == labels)[250:].mean() > 0.9
-    assert len({rule.granule for rule in model.rules()}) == model.census().held == budget
+    assert len({rule.granule for rule in model.rules()}) == model.counts().held == budget
 
 
 @pytest.mark.parametrize("classes", [FEW_LABELS, FEW_LABELS + 1])

@@ -7,9 +7,9 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal, assert_equal
 
-from models.arrays import NONE, UNLABELLED, WITHHELD, Columns
-from models.catalogue import KINDS
-from models.model import create_model
+from granulo.models.arrays import NONE, UNLABELLED, WITHHELD, Columns
+from granulo.models.catalogue import KINDS
+from granulo.models.model import create_model
 from tests.support.arrays import blobs, copied_state, feed, model_for, numbers
 
 PRESETS = [(kind, paper) for kind in KINDS for paper in (False, True)]
@@ -175,7 +175,7 @@ def test_an_endless_noisy_stream_stays_within_the_budget(new):
         feed(model, rows, random.integers(3, size=len(rows)))
         size = sum(array.nbytes for array in model.state().values())
         assert size <= model.most_bytes(3, 3) + 1000  # it leaves out a few counters
-    assert 0 < model.census().held <= 20
+    assert 0 < model.counts().held <= 20
 
 
 def test_the_deciding_granule_is_a_rule_of_the_predicted_class(new):
@@ -186,7 +186,7 @@ def test_the_deciding_granule_is_a_rule_of_the_predicted_class(new):
     rules = model.rules()
     label_of = {rule.granule: rule.label for rule in rules}
     assert [label_of[granule] for granule in predictions.granule] == predictions.label.tolist()
-    assert len(label_of) == model.census().held
+    assert len(label_of) == model.counts().held
     for rule in rules:
         corners = [rule.support_low, rule.core_low, rule.core_high, rule.support_high]
         assert (np.diff(corners, axis=0) >= 0).all()

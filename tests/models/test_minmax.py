@@ -4,9 +4,9 @@ from functools import partial
 
 import pytest
 
-from models.arrays import UNLABELLED, WITHHELD
-from models.minmax.overlap import contracted, overlaps
-from models.minmax.settings import Overlap
+from granulo.models.arrays import UNLABELLED, WITHHELD
+from granulo.models.minmax.overlap import contracted, overlaps
+from granulo.models.minmax.settings import Overlap
 from tests.support.arrays import feed, model_for
 
 
@@ -127,10 +127,10 @@ def test_at_the_budget_the_longest_idle_box_gives_way():
     model = fmm(budget=2)
     feed(model, [[0.1], [0.5], [0.1], [0.9]], [0, 1, 0, 2])
     assert sides(model) == [(0.1, 0.1), (0.9, 0.9)]
-    assert model.census().evicted == 1
+    assert model.counts().evicted == 1
 
 
 def test_unlabelled_events_make_no_box():
     model = fmm()
     feed(model, [[0.1], [0.9]], [0, UNLABELLED])
-    assert model.census().held == 1
+    assert model.counts().held == 1

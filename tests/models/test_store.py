@@ -3,8 +3,8 @@ from typing import NamedTuple
 import numpy as np
 import pytest
 
-from models.extremes import break_tie, first_least, least_of
-from models.store import CACHE_LINE, Store, no_planes, no_rows
+from granulo.models.extremes import break_tie, first_least, least_of
+from granulo.models.store import CACHE_LINE, Store, no_planes, no_rows
 
 
 class Parts(NamedTuple):
@@ -22,7 +22,7 @@ def store_of(columns):
 def test_a_transposed_plane_grows_and_is_stored_like_any_other():
     store, values = store_of(2), np.arange(6).reshape(2, 3)
     store.reserve(3)
-    store.census.held = 3
+    store.counts.held = 3
     store.granules.by_granule[:3], store.granules.by_column[:, :3] = values.T, values
     store.widen(4)
     store.reserve(50)

@@ -6,18 +6,18 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pipeline.checkpoints import CHUNK_BYTES, Ledger, load_checkpoint
-from pipeline.envelope import UnreadableStateError
+from granulo.pipeline.storage.checkpoints import CHUNK_BYTES, CheckpointWriter, load_checkpoint
+from granulo.pipeline.storage.envelope import UnreadableStateError
 
 A, B = ("a", "main"), ("b/with/slashes", "main")
 
 
 def take_over(table, token):
-    return Ledger(0, token, table, load_checkpoint(table))
+    return CheckpointWriter(0, token, table, load_checkpoint(table))
 
 
-def writes(ledger, changes, offset):
-    return [write for round_ in ledger.plan(changes, offset, "topic") for write in round_.items()]
+def writes(writer, changes, offset):
+    return [write for round_ in writer.plan(changes, offset, "topic") for write in round_.items()]
 
 
 def apply(table, some_writes):
@@ -30,11 +30,11 @@ def apply(table, some_writes):
 
 def test_a_large_part_is_cut_into_chunks_and_only_changed_ones_are_written():
     table, content = {}, random.Random(0).randbytes(10 * CHUNK_BYTES + 5)
-    ledger = take_over(table, "x")
-    apply(table, writes(ledger, {A: content, B: b"b"}, 1))
+    writer = take_over(table, "x")
+    apply(table, writes(writer, {A: content, B: b"b"}, 1))
     assert max(map(len, table.values())) == CHUNK_BYTES
 
-    second = writes(ledger, {A: content[:-1] + b"!"}, 2)
+    second = writes(writer, {A: content[:-1] + b"!"}, 2)
     apply(table, second)
     assert sum(len(value) for _, value in second) < 1000
     assert load_checkpoint(table) == (2, "topic", {A: content[:-1] + b"!", B: b"b"})
@@ -43,10 +43,10 @@ def test_a_large_part_is_cut_into_chunks_and_only_changed_ones_are_written():
 def test_keys_do_not_pile_up():
     table = {}
     for owner in range(5):
-        ledger = take_over(table, str(owner))
+        writer = take_over(table, str(owner))
         for offset in range(10):
             page, old_page = ("a", f"waiting{offset}"), ("a", f"waiting{(offset - 1) % 10}")
-            planned = writes(ledger, {A: bytes([offset]), page: b"page", old_page: None}, offset)
+            planned = writes(writer, {A: bytes([offset]), page: b"page", old_page: None}, offset)
             assert planned[-1][1] is not None
             apply(table, planned)
     assert len(table) == 6  # two slots each for the stream and the index, a page and the manifest
@@ -73,10 +73,10 @@ def test_crashes_and_stalled_owners_always_leave_a_whole_checkpoint(steps):
         if count == 0 or owner not in owners:
             loaded = load_checkpoint(table)
             owners[owner] = [take_over(table, str(token)), loaded.offset if loaded else 0, []]
-        ledger, offset, queued = owners[owner]
+        writer, offset, queued = owners[owner]
         if not queued:
             owners[owner][1] = offset + 1
-            queued += writes(ledger, state_at(offset + 1), offset + 1)
+            queued += writes(writer, state_at(offset + 1), offset + 1)
         apply(table, queued[:count])
         del queued[:count]
 

@@ -3,10 +3,11 @@ import random
 import numpy as np
 import pytest
 
-from benchmarks.drift import CHANGE_AT, error_alarms
-from models.catalogue import DEFAULT_MODEL
+from granulo.models.catalogue import DEFAULT_MODEL
+from harness.simulations import error_alarms
 from tests.support.processing import Driver, two_classes
 
+CHANGE_AT = 2_000
 SWAPPED = {"a": "b", "b": "a"}
 
 

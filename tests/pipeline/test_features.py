@@ -3,7 +3,7 @@ import tracemalloc
 
 import pytest
 
-from pipeline.features import CATEGORY_TENURE
+from granulo.pipeline.features.encoder import CATEGORY_TENURE
 from tests.support.processing import Driver, as_bytes, two_classes
 
 

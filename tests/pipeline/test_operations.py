@@ -2,9 +2,9 @@
 
 import pytest
 
-from pipeline.processor import Processor
-from pipeline.records import RESET_HEADER, Record
-from pipeline.snapshots import saved_model
+from granulo.pipeline.processor import Processor
+from granulo.pipeline.records import RESET_HEADER, Record
+from granulo.pipeline.storage.snapshots import saved_model
 from tests.pipeline.test_waiting import answer, question
 from tests.support.processing import Driver, two_classes
 
@@ -12,9 +12,9 @@ EVENTS = two_classes(300)
 
 
 def learned(driver, name):
-    (member,) = [member for member in driver.stream.panel.members if member.name == name]
+    (member,) = [member for member in driver.stream.models.members if member.name == name]
     state = {key: array.tobytes() for key, array in member.model.state().items()}
-    return state, driver.stream.panel.scores()[name].correct
+    return state, driver.stream.models.scores()[name].correct
 
 
 def test_promoting_a_challenger_loses_nothing_in_either_model():
@@ -39,7 +39,7 @@ def test_a_new_challenger_is_scored_only_on_events_that_it_saw():
     driver = Driver(model=["egnn"]).send(*EVENTS[:100], question(EVENTS[100]))
     driver.restart(model=["egnn", "small"], models={"small": {"kind": "fmm", "budget": 9}})
     driver.restart(model=[]).send(answer(EVENTS[100]), *EVENTS[101:])
-    scores = driver.stream.panel.scores()
+    scores = driver.stream.models.scores()
     assert (scores["egnn"].scored, scores["small"].scored) == (300, 199)
     assert scores["small"].accuracy > 0.9
 
@@ -47,7 +47,7 @@ def test_a_new_challenger_is_scored_only_on_events_that_it_saw():
 def test_a_model_is_dropped_only_when_retired():
     driver = Driver(model=["egnn", "fmm"]).send(*EVENTS).restart(retire=["egnn"]).restart(model=[])
     assert learned(driver, "fmm") == learned(Driver(model=["fmm"]).send(*EVENTS), "fmm")
-    assert driver.stream.panel.predictors == ["fmm", "majority", "no_change"]
+    assert driver.stream.models.predictors == ["fmm", "majority", "no_change"]
 
 
 def test_a_reset_applies_between_the_records_around_it():

@@ -8,8 +8,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from pipeline.records import Record
-from pipeline.scores import cohens_kappa
+from granulo.pipeline.records import Record
+from granulo.pipeline.scoring.scores import cohens_kappa
 from tests.support.processing import Driver, as_bytes, two_classes
 
 TIGHT = {
@@ -89,12 +89,12 @@ def test_the_first_model_is_published_and_all_are_scored():
     both = Driver(model=["fmm", "egnn"]).send(*events)
     assert both.predictions == Driver(model=["fmm"]).send(*events).predictions
     alone = Driver(model=["egnn"]).send(*events)
-    assert both.stream.panel.scores()["egnn"].correct == alone.score.correct
+    assert both.stream.models.scores()["egnn"].correct == alone.score.correct
 
 
 def test_the_baselines_and_kappa():
     driver = Driver().send(*({"features": [1], "label": label} for label in "aabbba"))
-    scores = driver.stream.panel.scores()
+    scores = driver.stream.models.scores()
     assert scores["majority"].accuracy == 1 / 6  # it says -, a, a, a, a, b
     assert scores["no_change"].accuracy == 3 / 6  # it says -, a, a, b, b, b
     chance = 3 / 6 * 2 / 6 + 3 / 6 * 3 / 6

@@ -4,10 +4,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pipeline.envelope import UnreadableStateError, seal
-from pipeline.errors import PipelineError
-from pipeline.processor import Processor
-from pipeline.settings import ProcessorSettings
+from granulo.pipeline.errors import PipelineError
+from granulo.pipeline.processor import Processor
+from granulo.pipeline.settings import ProcessorSettings
+from granulo.pipeline.storage.envelope import UnreadableStateError, seal
 from tests.support.processing import Driver, two_classes
 
 MAIN = ("s", "main")

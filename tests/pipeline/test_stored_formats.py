@@ -10,12 +10,12 @@ from pathlib import Path
 import orjson
 import pytest
 
-from models.catalogue import KINDS
-from pipeline.checkpoints import Ledger, load_checkpoint
-from pipeline.envelope import FORMAT_VERSION
-from pipeline.processor import Processor
-from pipeline.records import Record
-from pipeline.settings import ProcessorSettings
+from granulo.models.catalogue import KINDS
+from granulo.pipeline.processor import Processor
+from granulo.pipeline.records import Record
+from granulo.pipeline.settings import ProcessorSettings
+from granulo.pipeline.storage.checkpoints import CheckpointWriter, load_checkpoint
+from granulo.pipeline.storage.envelope import FORMAT_VERSION
 from tests.pipeline.test_processor import untidy_records
 from tests.support.processing import Driver, as_bytes
 
@@ -34,7 +34,7 @@ def carry_on(table, records):
     return {
         "predictions": [orjson.loads(value) for _, value in outputs.predictions],
         "guesses": [row for trace in outputs.traces for row in trace.guesses.T.tolist()],
-        "totals": processor.streams["s"].panel.totals(),
+        "totals": processor.streams["s"].models.totals(),
     }
 
 
@@ -51,7 +51,7 @@ def write_sample():
     # One fit, before the checkpoint: another would depend on scikit-learn's version.
     models["ecfmm"] |= {"first_fit": 100, "refit_every": 10_000, "trees": 5}
     driver = Driver(model=list(KINDS), models=models).send(*records[:400])
-    rounds = Ledger(0, "sample", {}, None).plan(driver.snapshot(), 400, "topic")
+    rounds = CheckpointWriter(0, "sample", {}, None).plan(driver.snapshot(), 400, "topic")
     table = {
         key: base64.b64encode(value).decode() for writes in rounds for key, value in writes.items()
     }

@@ -1,4 +1,4 @@
-from pipeline.stream_metrics import OVERFLOW, TENURE_SECONDS, StreamMetrics
+from granulo.pipeline.metrics.streams import OVERFLOW, TENURE_SECONDS, StreamMetrics
 from tests.support.processing import Driver, two_classes
 
 EVENT = {"features": [1, 2], "label": "a"}

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from pipeline.features import FeatureSpace
+from granulo.pipeline.features.encoder import FeatureSpace
 from tests.support.processing import Driver
 
 PLAIN = st.integers(-(2**63), 2**64 - 1) | st.floats(-2e30, 2e30) | st.none()
@@ -38,7 +38,7 @@ def test_the_fast_path_agrees_with_the_general_one(events, categories):
         driver = Driver(budgets={"categories": categories}).send(*FIRST, *events)
         return driver.predictions, driver.alerts, driver.dead_letters, driver.snapshot()
 
-    with mock.patch("pipeline.features.usual_reader", return_value=None):
+    with mock.patch("granulo.pipeline.features.encoder.usual_reader", return_value=None):
         general = outcome()
     assert outcome() == general
 
@@ -65,5 +65,5 @@ def test_a_first_event_without_features_after_a_restart_has_every_column():
 
 def test_no_reader_is_made_while_features_keep_coming():
     events = ({"features": {f"word{number}": 1}} for number in range(50))
-    with mock.patch("pipeline.features.usual_reader", side_effect=AssertionError):
+    with mock.patch("granulo.pipeline.features.encoder.usual_reader", side_effect=AssertionError):
         assert len(Driver().send(*events).predictions) == 50

@@ -1,6 +1,6 @@
 """Labels that come in a record of their own."""
 
-from pipeline.waiting import EARLY_LABEL_PATIENCE, PAGE_EVENTS
+from granulo.pipeline.labels.join import EARLY_LABEL_PATIENCE, PAGE_EVENTS
 from tests.support.processing import Driver, two_classes
 
 
@@ -35,7 +35,7 @@ def test_the_stored_prediction_is_the_one_scored():
     events = two_classes(100)
     driver = Driver().send(*map(question, events)).restart().send(*map(answer, events))
     assert {prediction["prediction"] for prediction in driver.predictions} == {None}
-    assert [(s.scored, s.correct) for s in driver.stream.panel.scores().values()] == [(100, 0)] * 3
+    assert [(s.scored, s.correct) for s in driver.stream.models.scores().values()] == [(100, 0)] * 3
     assert driver.send(events[0]).score.correct == 1
 
 

@@ -3,10 +3,10 @@ from itertools import islice
 import numpy as np
 import pytest
 
-from producers import pacing
-from producers.disturbances.apply import disturb
-from producers.opening import SourceOptions, open_source
-from producers.source import Disturbances, Row, Source, SourceError
+from granulo.producers import pacing
+from granulo.producers.disturbances.apply import disturb
+from granulo.producers.opening import SourceOptions, open_source
+from granulo.producers.source import Disturbances, Row, Source, SourceError
 
 COUNT = 2000
 

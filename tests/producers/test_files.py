@@ -15,8 +15,8 @@ from uuid import uuid4
 import pyarrow.parquet
 import pytest
 
-from producers.opening import SourceOptions, open_source
-from producers.source import Damaged, SourceError, TableOptions
+from granulo.producers.opening import SourceOptions, open_source
+from granulo.producers.source import Damaged, SourceError, TableOptions
 
 HEADER = ["temp", "load", "line", "state"]
 ROWS = [

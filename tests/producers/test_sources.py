@@ -6,10 +6,10 @@ import pytest
 from kafka.partitioner import DefaultPartitioner
 from sklearn.neighbors import KNeighborsClassifier
 
-from producers.opening import SourceOptions, open_source
-from producers.partitioning import ByKey
-from producers.source import SourceError
-from producers.synthetic.catalogue import GENERATORS
+from granulo.producers.opening import SourceOptions, open_source
+from granulo.producers.partitioning import ByKey
+from granulo.producers.source import SourceError
+from granulo.producers.synthetic.catalogue import GENERATORS
 
 
 def events(reference, **options):

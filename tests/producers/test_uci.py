@@ -7,9 +7,9 @@ from types import SimpleNamespace
 import orjson
 import pytest
 
-from producers import uci
-from producers.opening import SourceOptions, open_source
-from producers.source import SourceError, TableOptions
+from granulo.producers import uci
+from granulo.producers.opening import SourceOptions, open_source
+from granulo.producers.source import SourceError, TableOptions
 
 DATA = b"case,age,region,income,note\n77,39,1,<=50K,a\n12,50,2,>50K.,b\n"
 ROLES = {"case": "ID", "age": "Feature", "region": "Feature", "income": "Target", "note": "Other"}
@@ -60,7 +60,7 @@ def events(reference, **options):
 
 
 @pytest.mark.parametrize(
-    ("name", "query"), [("2", "id=2"), ("Census/Income", "name=Census%2FIncome")]
+    ("name", "query"), [("2", "id=2"), ("GranuleCounts/Income", "name=GranuleCounts%2FIncome")]
 )
 def test_a_set_is_downloaded_once_and_read_by_its_roles(site, name, query):
     expected = [({"age": 39, "region": "1"}, "<=50K"), ({"age": 50, "region": "2"}, ">50K")]

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from models.arrays import Batch, Columns
-from models.catalogue import KINDS
-from models.model import create_model
+from granulo.models.arrays import Batch, Columns
+from granulo.models.catalogue import KINDS
+from granulo.models.model import create_model
 
 
 def model_for(kind, columns, *, paper=False, **settings):

@@ -8,7 +8,7 @@ import orjson
 from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer, TopicPartition
 from prometheus_client.parser import text_string_to_metric_families
 
-from benchmarks.processes import free_port, running, wait_for
+from harness.processes import free_port, running, wait_for
 from tests.support.tools import GRANULO, granulo
 
 QUICK = ["--set", "checkpoint_seconds=0.3", "--set", "session_seconds=6"]

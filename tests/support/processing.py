@@ -4,9 +4,9 @@ import random
 
 import orjson
 
-from pipeline.processor import Processor
-from pipeline.records import Record
-from pipeline.settings import ProcessorSettings
+from granulo.pipeline.processor import Processor
+from granulo.pipeline.records import Record
+from granulo.pipeline.settings import ProcessorSettings
 
 
 def as_bytes(event):
@@ -38,7 +38,7 @@ class Driver:
 
     @property
     def score(self):
-        return next(iter(self.stream.panel.scores().values()))
+        return next(iter(self.stream.models.scores().values()))
 
     def snapshot(self):
         changes = self.processor.take_changes()

@@ -7,9 +7,9 @@ from contextlib import ExitStack
 import pytest
 from aiokafka.record.default_records import DefaultRecordBatch, DefaultRecordBatchBuilder
 
-from benchmarks.bad_input import endure
-from benchmarks.installation import Installation
-from pipeline.worker.batches import Batches
+from granulo.pipeline.worker.batches import Batches
+from harness.bad_input import endure
+from harness.installation import Installation
 from tests.support.tools import require
 
 CODECS = {"none": 0, "gzip": 1, "snappy": 2, "lz4": 3, "zstd": 4}

@@ -2,8 +2,8 @@
 
 import pytest
 
-from benchmarks.faults.brokers import Brokers
-from benchmarks.faults.trial import Trial, run_trial
+from harness.faults.brokers import Brokers
+from harness.faults.trial import Trial, run_trial
 from tests.support.tools import require
 
 FAULTS = "amid the chunks|manifest|freeze in|end of recovery|drop|refuse pred|compacted|lose a"
@@ -19,7 +19,7 @@ def brokers(tmp_path):
 def test_no_fault_changes_an_output_or_the_stored_state(brokers, tmp_path):
     struck = []
     result = run_trial(Trial(seed=1, faults=8, only=FAULTS), brokers, tmp_path, struck.append)
-    assert not result.harm
+    assert not result.errors
     assert min(result.expected.values()) > 0
     assert result.repeats > 0  # so the faults did cause replays
     assert any("lose a broker" in line for line in struck)

@@ -8,7 +8,7 @@ from contextlib import ExitStack
 
 import pytest
 
-from benchmarks.processes import free_port, local_kafka, running, wait_for
+from harness.processes import free_port, local_kafka, running, wait_for
 from tests.support.deployment import Deployment, Worker
 from tests.support.processing import as_bytes, two_classes
 from tests.support.tools import require
@@ -31,11 +31,11 @@ PATCHED_WORKER = """
 import asyncio, time
 from faust.tables.recovery import Recovery
 from faust.transport.consumer import Consumer
-from granulo.cli import main
-from pipeline.stream import Stream
-from pipeline.worker import app
-from pipeline.worker.faust_internals import ConsumerThread
-from pipeline.worker.owner import Owner
+from granulo.cli.main import main
+from granulo.pipeline.stream import Stream
+from granulo.pipeline.worker import app
+from granulo.pipeline.worker.faust_internals import ConsumerThread
+from granulo.pipeline.worker.manager import Owner
 {}
 main()
 """

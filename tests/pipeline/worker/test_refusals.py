@@ -5,8 +5,8 @@ import struct
 
 import pytest
 
-from benchmarks.processes import wait_for
-from pipeline.envelope import FORMAT_VERSION, MARK
+from granulo.pipeline.storage.envelope import FORMAT_VERSION, MARK
+from harness.processes import wait_for
 from tests.support.processing import as_bytes, two_classes
 
 EVENTS = [as_bytes(event) for event in two_classes(30)]
@@ -58,7 +58,7 @@ def test_a_recreated_events_topic_while_it_runs_and_at_its_next_start(trained):
     assert_refused(trained, "the topic was recreated")
 
 
-def test_refused_outputs_are_published_once_the_cause_is_mended(deployment):
+def test_refused_outputs_are_published_once_the_cause_is_fixed(deployment):
     predictions = f"{deployment.prefix}.predictions"
     deployment.create_topic(deployment.events)
     deployment.create_topic(predictions, **{"max.message.bytes": "100"})

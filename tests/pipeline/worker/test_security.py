@@ -9,7 +9,7 @@ import pytest
 from kafka import KafkaAdminClient
 from kafka.admin import ScramMechanism, UserScramCredentialUpsertion
 
-from benchmarks.processes import free_port, local_kafka, running, wait_for
+from harness.processes import free_port, local_kafka, running, wait_for
 from tests.support.tools import GRANULO, granulo, json_lines, require
 
 PASSWORD = "correct-horse"

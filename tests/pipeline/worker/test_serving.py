@@ -5,7 +5,7 @@ import socket
 import psutil
 from kafka import OffsetAndMetadata, TopicPartition
 
-from benchmarks.processes import wait_for
+from harness.processes import wait_for
 from tests.support.deployment import as_in_backtest
 from tests.support.processing import as_bytes, two_classes
 from tests.support.tools import backtest_predictions, json_lines

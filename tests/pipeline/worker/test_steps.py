@@ -4,8 +4,8 @@ from types import SimpleNamespace
 
 import pytest
 
-from pipeline.records import Record
-from pipeline.worker import steps
+from granulo.pipeline.records import Record
+from granulo.pipeline.worker import steps
 
 
 class Work:

@@ -1,0 +1,62 @@
+"""The geometry of a line chart. The template draws it."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from itertools import pairwise
+
+import numpy as np
+from matplotlib.ticker import MaxNLocator
+
+from granulo.models.arrays import Flags
+
+POINTS = 120
+LEAST_SCORED = 25  # behind each point, on average
+WIDTH, LEFT, RIGHT, TOP, BOTTOM = 960, 52, 24, 16, 26
+
+Point = tuple[float, float]
+
+
+@dataclass(frozen=True)
+class Chart:
+    x_range: Point
+    y_range: Point
+    height: int
+
+    @classmethod
+    def around(cls, x_range: Point, low: float, high: float, height: int) -> "Chart":
+        ticks = _ticks(low, high)
+        return cls(x_range, (ticks[0], ticks[-1]), height)
+
+    def x(self, value: float) -> float:
+        return round(float(np.interp(value, self.x_range, (LEFT, WIDTH - RIGHT))), 1)
+
+    def y(self, value: float) -> float:
+        return round(float(np.interp(value, self.y_range, (self.height - BOTTOM, TOP))), 1)
+
+    def line(self, points: Iterable[Point]) -> str:
+        return " ".join(f"{self.x(x)},{self.y(y)}" for x, y in points)
+
+    @property
+    def x_ticks(self) -> list[float]:
+        low, high = self.x_range
+        return [tick for tick in _ticks(low, high) if low <= tick <= high]
+
+    @property
+    def y_ticks(self) -> list[float]:
+        return _ticks(*self.y_range)
+
+
+def accuracy_curve(scored: Flags, right: Flags) -> list[Point]:
+    """Per cent, in consecutive windows, each placed at its middle."""
+    windows = int(np.clip(scored.sum() // LEAST_SCORED, 2, POINTS))
+    edges = np.unique(np.linspace(0, len(scored), windows + 1).astype(int))
+    return [
+        ((start + end) / 2, 100 * right[start:end].sum() / count)
+        for start, end in pairwise(edges)
+        if (count := scored[start:end].sum())
+    ]
+
+
+def _ticks(low: float, high: float) -> list[float]:
+    locator = MaxNLocator(6, steps=[1, 2, 5, 10], integer=True)
+    return [float(tick) for tick in locator.tick_values(low, max(high, low + 1))]

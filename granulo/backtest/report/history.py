@@ -1,0 +1,48 @@
+"""What a report needs of a backtest, gathered as it runs."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+
+import numpy as np
+
+from granulo.backtest.run import Backtest, Step
+from granulo.models.arrays import ABSENT, Flags
+from granulo.pipeline.records import Trace
+
+LEAST_BATCH_ROWS = 10
+SAMPLES_PER_RUN = 150  # a batch is at most this part of the run so far, so granules can be charted
+
+
+class History:
+    """It keeps a byte for each event and predictor, and little else that grows with the run."""
+
+    def __init__(self, run: Backtest) -> None:
+        self._run = run
+        self._outcomes: defaultdict[str, bytearray] = defaultdict(bytearray)
+        self.granules: defaultdict[str, list[tuple[int, int]]] = defaultdict(list)
+
+    def recorded_steps(self) -> Iterator[Step]:
+        run = self._run
+        for step in run.steps(lambda: max(run.tally.events / SAMPLES_PER_RUN, LEAST_BATCH_ROWS)):
+            for trace in step.traces:
+                self._record(trace)
+            if step.traces and run.streams:
+                for member in run.stream.models.members:
+                    self.granules[member.name].append(
+                        (run.tally.events, member.model.counts().held)
+                    )
+            yield step
+
+    def outcomes(self, predictor: str) -> tuple[Flags, Flags]:
+        """For each event of the run: was it scored, and was it right?"""
+        codes = np.frombuffer(self._outcomes[predictor], np.uint8)
+        return codes > 0, codes > 1
+
+    def _record(self, trace: Trace) -> None:
+        # A late label counts for its own event, which came earlier.
+        positions, truths = trace.event_numbers() - 1, trace.labels
+        for name, guesses in zip(trace.predictors, trace.guesses, strict=True):
+            outcomes = self._outcomes[name]
+            outcomes += bytes(trace.events - len(outcomes))
+            scored = (truths >= 0) & (guesses != ABSENT)
+            np.frombuffer(outcomes, np.uint8)[positions[scored]] = 1 + (guesses == truths)[scored]

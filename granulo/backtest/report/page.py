@@ -1,0 +1,80 @@
+"""Filling in the report's template."""
+
+from itertools import cycle, takewhile
+from typing import Any
+
+import jinja2
+
+from granulo.backtest.report import changes, charts
+from granulo.backtest.report.charts import Chart, accuracy_curve
+from granulo.backtest.report.classes import MATRIX_CLASSES, class_figures
+from granulo.backtest.report.history import History
+from granulo.backtest.run import Backtest
+from granulo.backtest.summary import BASELINE_TITLES, Summary
+from granulo.cli.terminal import percent, printable
+from granulo.operations.rules import as_sentence, rules_of
+from granulo.pipeline.scoring.model_set import Member
+
+# Okabe and Ito's palette, which is told apart with the common kinds of colour blindness.
+COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000")
+BASELINE_DASHES = {"majority": "2 4", "no_change": "7 4"}
+SHOWN_RULES, SHOWN_CONDITIONS, SHOWN_ROWS = 6, 6, 30
+
+
+def render(run: Backtest, summary: Summary, history: History) -> str:
+    stream, events = run.stream, run.tally.events
+    known = takewhile(lambda at: at <= events, run.reader.source.changes())
+    known_changes = sorted(set(known))
+    models = [
+        _model(run, history, member, known_changes)
+        | summary["models"][member.name]
+        | {"colour": colour}
+        for member, colour in zip(stream.models.members, cycle(COLOURS), strict=False)
+    ]
+    baselines = [
+        {"name": BASELINE_TITLES[name], "accuracy": accuracy, "dashes": BASELINE_DASHES[name]}
+        | {"curve": accuracy_curve(*history.outcomes(name))}
+        for name, accuracy in summary["baselines"].items()
+    ]
+    lowest = min((y for one in models + baselines for _, y in one["curve"]), default=0)
+    most_granules = max(count for model in models for _, count in model["sizes"])
+
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("granulo.backtest.report", "."),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters |= {"percent": percent, "whole": "{:,.0f}".format, "printable": printable}
+    return environment.get_template("report.html").render(
+        source=run.reader.source,
+        summary=summary,
+        models=models,
+        baselines=baselines,
+        best=max(models, key=lambda model: model["accuracy"] or 0),
+        best_baseline=max(baselines, key=lambda baseline: baseline["accuracy"] or 0),
+        changes=known_changes,
+        alerts=run.drifts,
+        accuracy_chart=Chart.around((0, events), min(lowest, 90), 100, height=300),
+        granule_chart=Chart.around((0, events), 0, most_granules, height=170),
+        layout=charts,
+        method=changes,
+        matrix_classes=MATRIX_CLASSES,
+        shown_rows=SHOWN_ROWS,
+    )
+
+
+def _model(run: Backtest, history: History, member: Member, known: list[int]) -> dict[str, Any]:
+    stream, name = run.stream, member.name
+    alarms = [d["event"] for d in run.drifts if d["signal"] == "input" or d["model"] == name]
+    responses, false_alarms = changes.responses(known, alarms, *history.outcomes(name))
+    return {
+        "name": name,
+        "curve": accuracy_curve(*history.outcomes(name)),
+        "sizes": history.granules[name],
+        "responses": responses,
+        "false_alarms": false_alarms,
+        "classes": class_figures(run.tally.confusions[name]),
+        "rules": [as_sentence(r, SHOWN_CONDITIONS) for r in rules_of(stream, member, SHOWN_RULES)],
+    }

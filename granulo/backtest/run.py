@@ -1,0 +1,133 @@
+"""Driving the processor from a source, in process."""
+
+import os
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+import orjson
+
+from granulo.backtest.totals import Tally
+from granulo.cli.progress import Reader
+from granulo.pipeline.errors import PipelineError
+from granulo.pipeline.processor import Processor
+from granulo.pipeline.records import Outputs, Record, Trace
+from granulo.pipeline.settings import ProcessorSettings
+from granulo.pipeline.storage.model_files import read_warm_starts
+from granulo.pipeline.stream import Stream
+from granulo.pipeline.warm_up import warm_up
+from granulo.producers.source import Origin, Row, Source
+
+BATCH_BYTES = 2**20  # as a worker's fetch
+
+
+class Step(NamedTuple):
+    """A batch of one partition."""
+
+    outputs: Outputs
+    traces: list[Trace]  # with the hidden labels put back, and events numbered within the run
+
+
+class Backtest:
+    def __init__(self, source: Source, settings: ProcessorSettings, stream: str | None) -> None:
+        warm_up(settings)
+        self.reader = Reader(source)
+        self.drifts: list[dict[str, Any]] = []
+        self.tally = Tally()
+        # A table or a generator gives events in Granulo's own form.
+        self.settings = (
+            settings if source.is_verbatim else settings.model_copy(update={"fields": None})
+        )
+        self._saved = read_warm_starts(settings)
+        self._processors: dict[int, Processor] = {}
+        self._key = os.fsencode(stream or source.name)
+
+    @property
+    def streams(self) -> list[Stream]:
+        return [s for processor in self._processors.values() for s in processor.streams.values()]
+
+    @property
+    def stream(self) -> Stream:
+        """The only one."""
+        streams = self.streams
+        if len(streams) != 1:
+            raise PipelineError(
+                f"This needs one stream, and {self.reader.source.name} ends with {len(streams)}. "
+                "Choose one with kafka:TOPIC,key=KEY or kafka:TOPIC,partition=N."
+            )
+        return streams[0]
+
+    def steps(self, most_rows: Callable[[], float] = lambda: np.inf) -> Iterator[Step]:
+        batch: list[Row] = []
+        size, limit = 0, most_rows()
+        for row in self.reader.rows():
+            value = row.value
+            batch.append(Row(row.line, value, *row[2:]))  # encoded once; `_replace` is slower
+            size += len(value)
+            if size >= BATCH_BYTES or len(batch) >= limit:
+                yield from self.feed(batch)
+                batch, size, limit = [], 0, most_rows()
+        yield from self.feed(batch)
+        if not self.tally.events:
+            raise PipelineError(f"{self.reader.source.name} has no usable event{self._why_none()}")
+
+    def _why_none(self) -> str:
+        if not self._processors and not self.reader.rejected:
+            return ": nothing was read from it"
+        if self.reader.source.is_verbatim and not self.settings.fields:
+            return (
+                '. An event keeps its values under "features"; for JSON of another shape, such as '
+                "flat records, add --set fields.features='*'"
+            )
+        return "; the warnings above say why" if self.reader.rejected else "; check `fields`"
+
+    def feed(self, rows: list[Row]) -> list[Step]:
+        by_partition: defaultdict[int, list[Row]] = defaultdict(list)
+        for row in rows:
+            by_partition[row.origin.partition if row.origin else 0].append(row)
+        return [self._process(partition, rows) for partition, rows in by_partition.items()]
+
+    def _process(self, partition: int, rows: list[Row]) -> Step:
+        if partition not in self._processors:
+            self._processors[partition] = Processor(self.settings, partition, saved=self._saved)
+        processor, plain = self._processors[partition], Origin(partition, self._key, 0, ())
+        records, offset, by_offset = [], processor.offset, {}
+        for row in rows:
+            # A topic's records keep their offsets, unless some have been added or reordered.
+            offset = max(offset, row.line) if row.origin else offset
+            _, key, timestamp, headers = row.origin or plain
+            records.append(Record(offset, key, row.value, timestamp, headers))
+            by_offset[offset] = row
+            offset += 1
+
+        outputs = processor.process(records)
+        for letter in (orjson.loads(value) for _, value in outputs.dead_letters):
+            self.reader.reject(by_offset[letter["offset"]].line, letter["reason"])
+        alerts = (orjson.loads(value) for _, value in outputs.alerts)
+        drifts = [alert for alert in alerts if alert["type"] == "drift"]
+        hidden = {offset: row.hidden_label for offset, row in by_offset.items() if row.hidden_label}
+        return Step(outputs, [self._count(trace, drifts, hidden) for trace in outputs.traces])
+
+    def _count(self, trace: Trace, drifts: list[dict[str, Any]], hidden: dict[int, str]) -> Trace:
+        """A stream's own numbers go on from a saved model's, and start again at a reset."""
+        shift = self.tally.events + trace.count_events() - trace.events
+        repeats = {row: number + shift for row, number in trace.repeats.items()}
+        trace = trace._replace(events=trace.events + shift, repeats=repeats)
+        if drifts or hidden:
+            rows = {record.offset: row for row, record in enumerate(trace.records)}
+            self.drifts += [
+                d | {"event": d["event"] + shift} for d in drifts if d["offset"] in rows
+            ]
+            truths = {row: hidden[offset] for offset, row in rows.items() if offset in hidden}
+            self.tally.hidden_labels += len(truths)
+            trace = _with_labels(trace, truths)
+        self.tally.add(trace)
+        return trace
+
+
+def _with_labels(trace: Trace, by_row: dict[int, str]) -> Trace:
+    classes, labels = {name: index for index, name in enumerate(trace.classes)}, trace.labels.copy()
+    for row, name in by_row.items():
+        labels[row] = classes.setdefault(name, len(classes))
+    return trace._replace(labels=labels, classes=list(classes))

@@ -1,0 +1,79 @@
+"""`granulo backtest`"""
+
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any
+
+import click
+
+from granulo.cli.files import replacing
+from granulo.cli.options import SHARE, cluster_options, model_options, source_options
+from granulo.cli.terminal import percent, print_json
+from granulo.pipeline.errors import PipelineError
+
+FILE = click.Path(dir_okay=False, allow_dash=True)
+OUTPUTS = ("predictions", "alerts", "report", "save")
+
+
+@click.command()
+@source_options
+@model_options
+@click.option("--stream", metavar="NAME", help="The stream's name.  [default: the source's]")
+@click.option("--json", "as_json", is_flag=True, help="Print the summary as JSON.")
+@click.option("--predictions", type=FILE, help="Write that topic's records; - prints only them.")
+@click.option("--alerts", type=FILE, help="The same for the alerts topic.")
+@click.option("--report", type=FILE, help="Write a page of charts, as HTML.")
+@click.option("--save", type=FILE, help="Write the learned models, for rules or a warm start.")
+@click.option(
+    "--min-accuracy", type=SHARE, metavar="SHARE", help="Fail if the first model is below this."
+)
+@cluster_options
+def backtest(as_json: bool, min_accuracy: float | None, **flags: Any) -> None:
+    """Score the models on SOURCE, with no worker.
+
+    SOURCE is a file (- is standard input), or one of those that `granulo sources` lists.
+    The predictions are exactly those that a worker would publish.
+    """
+    from granulo.backtest.report.history import History
+    from granulo.backtest.run import Backtest
+    from granulo.backtest.summary import print_summary, summarise
+    from granulo.cli.settings import load_settings
+    from granulo.cli.sources import source_from
+    from granulo.pipeline.kafka.cluster import plain_kafka_errors
+    from granulo.pipeline.storage.snapshots import saved_model
+
+    paths = {name: flags[name] for name in OUTPUTS if flags[name]}
+    _check(flags, list(paths.values()))
+    settings = load_settings(flags)
+    run = Backtest(source_from(flags, settings), settings, flags["stream"])
+    history = History(run)
+    with ExitStack() as stack, plain_kafka_errors(settings):
+        files = {name: stack.enter_context(replacing(path)) for name, path in paths.items()}
+        for step in history.recorded_steps() if "report" in files else run.steps():
+            for topic in files.keys() & {"predictions", "alerts"}:
+                files[topic].writelines(value + b"\n" for _, value in getattr(step.outputs, topic))
+        summary = summarise(run)
+        if "save" in files:
+            files["save"].write(saved_model(run.stream))
+        if "report" in files:
+            from granulo.backtest.report.page import render
+
+            files["report"].write(render(run, summary, history).encode())
+    if "-" not in paths.values():
+        (print_json if as_json else print_summary)(summary)
+
+    accuracy = next(iter(summary["models"].values()))["accuracy"]
+    if min_accuracy is not None and (accuracy is None or accuracy < min_accuracy):
+        raise PipelineError(f"The accuracy is {percent(accuracy)}, below {percent(min_accuracy)}")
+
+
+def _check(flags: dict[str, Any], outputs: list[str]) -> None:
+    if flags["loop"] and not flags["limit"]:
+        raise click.UsageError("A backtest has to end: give --loop a --limit.")
+    if flags["source"].startswith("kafka:") and flags["stream"]:
+        raise click.UsageError(
+            "A topic's keys name its streams; choose one with kafka:TOPIC,key=KEY."
+        )
+    files = [Path(path).resolve() for path in (flags["source"], *outputs) if path != "-"]
+    if len(set(files)) < len(files) or outputs.count("-") > 1:
+        raise click.UsageError("The source and each output need a file of their own.")

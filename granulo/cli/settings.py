@@ -1,0 +1,88 @@
+"""Settings from flags, then `GRANULO_*` variables, then `granulo.toml`."""
+
+import logging
+import os
+import tomllib
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+
+from granulo.cli.options import Flags
+from granulo.pipeline.errors import PipelineError
+from granulo.pipeline.kafka.security import SECRETS
+from granulo.pipeline.settings import explain
+from granulo.pipeline.worker.settings import WorkerSettings
+
+log = logging.getLogger(__name__)
+
+DEFAULT_FILE = "granulo.toml"
+PREFIX = "GRANULO_"
+NOT_SETTINGS = ("GRANULO_CONFIG", "GRANULO_UCI_API")
+NAMED_BY_USERS = ("features", "warm_start")  # sections whose keys keep their case and their dots
+
+Assignments = Iterator[tuple[list[str], Any]]  # a setting's path, and its value
+
+
+def load_settings(flags: Flags) -> WorkerSettings:
+    """Every command reads all the settings, so that one file serves them all."""
+    settings = _from_file(flags.get("config") or os.environ.get("GRANULO_CONFIG"))
+    for (*sections, name), value in (*_from_variables(), *_from_flags(flags)):
+        level = settings
+        for section in sections:
+            if not isinstance(level.get(section), dict):
+                level[section] = {}
+            level = level[section]
+        level[name] = value
+    try:
+        return WorkerSettings.model_validate(settings)
+    except ValidationError as error:
+        raise PipelineError(f"Bad setting: {explain(error)}") from None
+
+
+def _from_file(chosen: str | None) -> dict[str, Any]:
+    file = Path(chosen or DEFAULT_FILE)
+    try:
+        return tomllib.loads(file.read_text("utf-8-sig"))
+    except FileNotFoundError:
+        if chosen:
+            raise PipelineError(f"There is no settings file {chosen}") from None
+        return {}
+    except (tomllib.TOMLDecodeError, UnicodeError, OSError) as error:
+        raise PipelineError(f"{file} can't be read as TOML in UTF-8: {error}") from None
+
+
+def _from_variables() -> Assignments:
+    for variable, value in sorted(os.environ.items()):
+        if variable.startswith(PREFIX) and variable not in NOT_SETTINGS and value:
+            path = _path(variable.removeprefix(PREFIX), "__")
+            if path[0] in WorkerSettings.model_fields:
+                keeps_case = path[0] in NAMED_BY_USERS
+                yield [part if keeps_case else part.lower() for part in path], value
+            else:  # not an error, since Kubernetes names variables after a service called granulo
+                log.warning("%s is no setting, and is ignored.", variable)
+
+
+def _from_flags(flags: Flags) -> Assignments:
+    for assignment in flags.get("assignments", ()):
+        name, equals, value = assignment.partition("=")
+        path = _path(name, ".")
+        if not equals:
+            raise PipelineError(f"--set {name} needs a value, as in --set limits.classes=50")
+        if path[0] == "security" and path[-1] in SECRETS:
+            raise PipelineError(
+                f"Other users can see a command line. Give {name} in the variable "
+                f"GRANULO_SECURITY__{path[-1].upper()}, or name a file in {name}_file."
+            )
+        yield path, value
+    for name in WorkerSettings.model_fields:
+        if flags.get(name) not in (None, ()):
+            yield [name], flags[name]
+
+
+def _path(name: str, separator: str) -> list[str]:
+    first, *rest = name.split(separator)
+    if first.lower() in NAMED_BY_USERS and rest:
+        rest = [separator.join(rest)]
+    return [first.lower(), *rest]

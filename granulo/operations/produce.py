@@ -1,0 +1,82 @@
+"""Sending a source to Kafka."""
+
+import gc
+import logging
+import os
+import signal
+from collections.abc import Iterator
+from contextlib import closing, suppress
+from functools import reduce
+from itertools import chain
+from typing import Any, NamedTuple
+
+import orjson
+
+from granulo.cli.progress import Reader
+from granulo.pipeline.kafka.cluster import plain_kafka_errors
+from granulo.pipeline.worker.settings import WorkerSettings
+from granulo.producers.pacing import at_rate, at_speed
+from granulo.producers.publisher import Publisher
+from granulo.producers.source import Row, Source, SourceError
+from granulo.producers.times import parse_time
+
+log = logging.getLogger(__name__)
+
+YOUNG_OBJECTS = 50_000  # between two garbage collections
+
+
+class Pace(NamedTuple):
+    rate: float | None
+    speed: float | None
+
+
+def send_source(source: Source, streams: list[str], pace: Pace, settings: WorkerSettings) -> None:
+    """Stopping it, with Ctrl-C or SIGTERM, still delivers what it has sent."""
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    gc.set_threshold(YOUNG_OBJECTS)  # each send makes several, which live until it is confirmed
+    reader, topic = Reader(source), settings.topic_names.events
+    keys = [os.fsencode(stream) for stream in streams]
+    linger_ms = 5 if pace.rate or pace.speed else 50  # larger requests cost less, but come later
+    with plain_kafka_errors(settings):
+        publisher = Publisher(settings.client_options(), topic, linger_ms)
+        with publisher, closing(reader.rows()) as rows, suppress(KeyboardInterrupt):
+            for row in _paced(rows, pace, settings.fields.ts if settings.fields else "ts"):
+                _send(publisher, row, keys)
+    log.info("Delivered %s records to %s", f"{publisher.delivered:,}", topic)
+    if reader.rejected:
+        raise SourceError(f"{reader.rejected:,} damaged rows of {source.name} were not sent")
+
+
+def _send(publisher: Publisher, row: Row, keys: list[bytes]) -> None:
+    value, suffix, headers = row.value, b"", None
+    if row.origin:
+        # A topic's own streams stay apart, under the new name.
+        suffix = b"/" + row.origin.key if row.origin.key else b""
+        # Kafka allows a header with no value, but kafka-python won't send one.
+        headers = [(name, content or b"") for name, content in row.origin.headers]
+    for key in keys:
+        publisher.send(key + suffix, value, headers=headers)
+
+
+def _paced(rows: Iterator[Row], pace: Pace, time_field: str) -> Iterator[Row]:
+    if not pace.speed:
+        return at_rate(rows, pace.rate) if pace.rate else rows
+    first = next(rows, None)
+    if first is None or _time_of(first, time_field) is None:
+        raise SourceError(
+            "--speed needs the time of each event, in ISO 8601 or as seconds since 1970: "
+            f"a column of times, or the field {time_field}. Use --rate without one"
+        )
+    return at_speed(chain([first], rows), lambda row: _time_of(row, time_field), pace.speed)
+
+
+def _time_of(row: Row, field: str) -> float | None:
+    if row.is_added:
+        return None
+    if row.origin:
+        return row.origin.timestamp / 1000
+    try:
+        event: Any = row.event if isinstance(row.event, dict) else orjson.loads(row.event)
+        return parse_time(reduce(lambda inner, name: inner[name], field.split("."), event))
+    except (ValueError, KeyError, TypeError):
+        return None

@@ -1,0 +1,82 @@
+"""One run of the harness, from empty topics to the comparison."""
+
+import secrets
+import time
+from collections.abc import Callable
+from pathlib import Path
+from signal import SIGTERM
+from typing import NamedTuple
+
+from granulo.cli.settings import load_settings
+from granulo.pipeline.errors import PipelineError
+from granulo.pipeline.kafka.cluster import prepare_topics
+from harness.faults.brokers import Brokers
+from harness.faults.catalogue import Faults
+from harness.faults.comparison import Comparison, compare
+from harness.faults.supervisor import BrokenPromiseError, Supervisor
+from harness.faults.traffic import PARTITIONS, Traffic
+
+SHORT_TIMEOUTS = ("checkpoint_seconds=0.5", "session_seconds=2", f"topics.partitions={PARTITIONS}")
+EAGER_COMPACTION = {
+    "segment.ms": "5000",
+    "min.cleanable.dirty.ratio": "0.01",
+    "delete.retention.ms": "10000",
+}
+
+
+class Trial(NamedTuple):
+    seed: int
+    faults: int
+    records: int = 0  # at least
+    rate: float = 2000  # records a second
+    only: str = ""  # the faults whose names match this expression
+    without: str | None = None  # a safeguard
+
+
+def run_trial(
+    trial: Trial, brokers: Brokers, folder: Path, say: Callable[[str], None] = print
+) -> Comparison:
+    """Raises `BrokenPromiseError` if the workers stop for no good reason, or sit idle."""
+    prefix, addresses = f"faults-{secrets.token_hex(4)}", ",".join(brokers.addresses)
+    settings = load_settings({"broker": addresses, "prefix": prefix, "assignments": SHORT_TIMEOUTS})
+    arguments = [
+        "--broker",
+        addresses,
+        "--prefix",
+        prefix,
+        *(f"--set={each}" for each in SHORT_TIMEOUTS),
+    ]
+    names = settings.topic_names
+    prepare_topics(settings)
+    brokers.configure(names.changelog, EAGER_COMPACTION)
+    (folder / prefix).mkdir()
+
+    traffic = Traffic(brokers.addresses, names.events, trial.seed, trial.rate)
+    with Supervisor(arguments, folder / prefix, trial.without) as supervisor:
+        catalogue = Faults(supervisor, brokers, traffic, names, trial.seed)
+        if not (plan := catalogue.plan(trial.faults, trial.only)):
+            raise ValueError(f"no fault's name matches {trial.only!r}")
+        supervisor.start()
+        supervisor.start()
+        traffic.start()
+        try:
+            catalogue.settle()
+            for number, (name, inject) in enumerate(plan, start=1):
+                began = time.monotonic()
+                inject()
+                catalogue.settle()
+                supervisor.may_exit = False
+                if not traffic.is_alive():
+                    raise RuntimeError("the harness could not send its input")
+                seconds = time.monotonic() - began
+                say(f"{number:4} {name:42} {seconds:5.1f} s {sum(traffic.sent):11,} records")
+            traffic.finish(trial.records)
+        finally:
+            traffic.finish()
+        supervisor.serve(traffic.sent, everyone=False)
+        for worker in list(supervisor.workers):
+            supervisor.end(worker, SIGTERM)
+    try:
+        return compare(settings, PARTITIONS)
+    except PipelineError as error:
+        raise BrokenPromiseError(str(error)) from error

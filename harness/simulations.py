@@ -1,0 +1,50 @@
+"""Simulated streams whose outliers and drifts are known."""
+
+import numpy as np
+
+from granulo.models.arrays import UNLABELLED, Batch, Columns, Flags, Floats
+from granulo.models.drift.monitor import DriftMonitor
+from granulo.models.model import create_model
+
+EVENTS = 20_000
+CLASSES = 3
+PLANTED_SHARE = 0.01
+LEAST_DEVIATIONS = 6
+
+
+def _planted_point(random: np.random.Generator, centres: Floats, most: float) -> Floats:
+    while True:
+        direction = random.normal(size=centres.shape[1])
+        reach = random.uniform(LEAST_DEVIATIONS, most) / np.linalg.norm(direction)
+        point: Floats = random.choice(centres) + reach * direction
+        if np.linalg.norm(centres - point, axis=1).min() >= LEAST_DEVIATIONS:
+            return point
+
+
+def flagged_shares(
+    kind: str, columns: int, seed: int, labelled: bool, most_deviations: float = 7
+) -> tuple[float, float]:
+    """Of the planted events and of the rest, from the first event on."""
+    random = np.random.default_rng(seed)
+    centres = random.normal(0, 3, (CLASSES, columns))
+    labels = random.integers(CLASSES, size=EVENTS)
+    values = centres[labels] + random.normal(size=(EVENTS, columns))
+    planted = random.random(EVENTS) < PLANTED_SHARE
+    values[planted] = [_planted_point(random, centres, most_deviations) for _ in values[planted]]
+    if not labelled:
+        labels[planted] = UNLABELLED
+    values *= np.geomspace(1, 10_000, columns)
+
+    model = create_model(kind)
+    model.open_columns(Columns(np.arange(columns), np.zeros(columns, np.bool_)))
+    flags = model.process(Batch(values, values, labels, CLASSES)).outlier
+    return float(flags[planted].mean()), float(flags[~planted].mean())
+
+
+def error_alarms(errors: Flags) -> list[int]:
+    """The positions at which a sequence of errors raises an alarm."""
+    none, labels = np.empty((len(errors), 0)), np.zeros(len(errors), np.int64)
+    guesses, is_repeat = errors[None].astype(np.int64), np.zeros(len(errors), np.bool_)
+    return [
+        d.row for d in DriftMonitor(1).process(Batch(none, none, labels, 2), guesses, is_repeat)
+    ]

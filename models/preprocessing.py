@@ -1,0 +1,113 @@
+"""What every model does ahead of its learner: follow the scale, and score outliers."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from granulo.models import outliers
+from granulo.models.arrays import UNLABELLED, WITHHELD, Batch, Columns, Floats, Ints
+from granulo.models.kernel import as_record, entry, kernel
+from granulo.models.outliers import Profiles, UsualDistance
+from granulo.models.scale import Scale, observe
+from granulo.models.state import Arrays, flatten, unflatten
+
+
+class ScaledBatch(NamedTuple):
+    """A batch with the scale as it stood before each event."""
+
+    low: Floats
+    high: Floats
+    middle: Floats
+    span: Floats
+    labels: Ints
+    classes: int
+
+
+class Sample(NamedTuple):
+    """One event of a `ScaledBatch`."""
+
+    low: Floats
+    high: Floats
+    middle: Floats
+    span: Floats
+    label: int
+
+
+@kernel
+def sample_at(batch: ScaledBatch, row: int) -> Sample:
+    return Sample(
+        batch.low[row], batch.high[row], batch.middle[row], batch.span[row], batch.labels[row]
+    )
+
+
+@kernel
+def per_span(sample: Sample, column: int) -> float:
+    """What turns the user's units into spans. A constant column counts for nothing."""
+    span = sample.span[column]
+    return float(1 / span) if span > 0 else 0.0
+
+
+class Preprocessor:
+    def __init__(self) -> None:
+        self._scale = Scale.empty()
+        self._profiles = Profiles.empty()
+        self._usual = as_record(UsualDistance())
+
+    def open_columns(self, columns: Columns) -> None:
+        self._scale = self._scale.with_columns(columns)
+        self._profiles = self._profiles.with_columns(columns)
+
+    def inspect(self, batch: Batch) -> tuple[ScaledBatch, Floats]:
+        """The batch for the learner, and each event's outlier score."""
+        self._profiles = self._profiles.with_classes(batch.classes)
+        low = np.ascontiguousarray(batch.low, np.float64)
+        high = np.ascontiguousarray(batch.high, np.float64)
+        middle, labels = low if high is low else (low + high) / 2, batch.labels.astype(np.int64)
+        scaled = ScaledBatch(low, high, middle, np.empty_like(middle), labels, batch.classes)
+        scores, terms = np.empty(len(middle)), np.empty(middle.shape[1])
+        _inspect(self._scale, self._profiles, self._usual, scaled, scores, terms)
+        return scaled, scores
+
+    def most_bytes(self, columns: int, classes: int) -> int:
+        per_column = self._scale.sample.shape[1] + len(self._scale) - 1 + 2 * classes
+        return int(8 * columns * per_column)
+
+    def state(self) -> Arrays:
+        return (
+            flatten("scale", self._scale)
+            | flatten("profiles", self._profiles)
+            | flatten("usual_distance", self._usual)
+        )
+
+    def restore(self, arrays: Arrays) -> None:
+        self._scale = unflatten("scale", self._scale, arrays)
+        self._profiles = unflatten("profiles", self._profiles, arrays)
+        self._usual = unflatten("usual_distance", self._usual, arrays)
+
+
+@entry
+def _inspect(
+    scale: Scale,
+    profiles: Profiles,
+    usual: UsualDistance,
+    batch: ScaledBatch,
+    scores: Floats,
+    terms: Floats,
+) -> None:
+    for row in range(len(scores)):
+        values = batch.middle[row]
+        for column in range(len(values)):
+            batch.span[row, column] = scale.span[column]
+        nearest, distance = outliers.nearest_profile(profiles, scale, values, terms)
+        scores[row] = outliers.score(usual, distance)
+
+        label = batch.labels[row]
+        if label == WITHHELD:
+            continue
+        if label == UNLABELLED and scores[row] > outliers.FLAG_SCORE:
+            batch.labels[row] = WITHHELD  # an outlier must never label itself
+        else:
+            observe(scale, values)
+            profile = label if label >= 0 else nearest
+            outliers.learn_profile(profiles, scale, usual, profile, values, terms)
+        outliers.learn_distance(usual, distance)

@@ -1,0 +1,1 @@
+"""A record's bytes become one typed `Event` or `Label`. No later stage knows JSON."""

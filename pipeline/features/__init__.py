@@ -1,0 +1,1 @@
+"""An `Event` becomes a row of numbers, once."""

@@ -1,0 +1,1 @@
+"""The cluster, its topics, and security."""

@@ -1,0 +1,1 @@
+"""Rows wait, exactly as they were predicted, and meet their labels."""

@@ -1,0 +1,112 @@
+"""The metrics of streams, in a bounded number of series.
+
+They are read from the live streams at scrape time. So they cost nothing per event, and the gauges
+of a stream that has moved to another worker vanish from this one.
+"""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
+
+from granulo.pipeline.metrics.readings import COUNTERS, GAUGES, Family, Readings, amounts, ratios
+from granulo.pipeline.stream import Stream
+
+OVERFLOW = "(other)"
+TENURE_SECONDS = 900  # of idleness, before a stream's name gives way to another's
+
+
+class Watch(NamedTuple):
+    """A stream as it was last read."""
+
+    offset: int | None
+    amounts: Readings
+    gauges: Readings
+
+    @classmethod
+    def of(cls, stream: Stream) -> "Watch":
+        read = amounts(stream)
+        return cls(stream.last_offset, read, {k: v for k, v in read.items() if k[0] in GAUGES})
+
+
+UNREAD = Watch(None, {}, {})
+
+
+class StreamMetrics:
+    def __init__(self, named_streams: int) -> None:
+        self._most_names = named_streams
+        self._active_at: dict[str, float] = {}  # the streams that have series of their own
+        self._watches: dict[Stream, Watch] = {}
+        self._counted: defaultdict[str, Readings] = defaultdict(lambda: defaultdict(float))
+
+    def start_from(self, restored: Iterable[Stream]) -> None:
+        """Counters count this process's work, and not what a stream did before it was stored."""
+        for stream in restored:
+            watch = self._watches[stream] = Watch.of(stream)
+            if len(self._active_at) < self._most_names:
+                self._active_at.setdefault(stream.name, -math.inf)
+            self._count(stream, watch.amounts, watch.amounts)
+
+    def update(self, streams: Iterable[Stream], now: float) -> None:
+        """Read the streams that have changed, and forget those that are no longer given."""
+        self._watches = {stream: self._watches.get(stream, UNREAD) for stream in streams}
+        changed = [s for s, watch in self._watches.items() if watch.offset != s.last_offset]
+        self._give_names([stream.name for stream in changed], now)
+        for stream in changed:
+            before, self._watches[stream] = self._watches[stream], Watch.of(stream)
+            self._count(stream, before.amounts, self._watches[stream].amounts)
+
+    def families(self) -> Iterable[Metric]:
+        gauges: defaultdict[str, Readings] = defaultdict(lambda: defaultdict(float))
+        named: dict[str, Stream] = {}
+        for stream, watch in self._watches.items():
+            label = self._label(stream)
+            for series, value in watch.gauges.items():
+                gauges[label][series] += value
+            # Of a key's streams on several partitions, the largest speaks for the ratios.
+            if label != OVERFLOW and stream.events >= named.get(label, stream).events:
+                named[label] = stream
+        for label, stream in named.items():
+            gauges[label].update(ratios(stream))
+        return [
+            *_families(CounterMetricFamily, COUNTERS, self._counted),
+            *_families(GaugeMetricFamily, GAUGES, gauges),
+        ]
+
+    def _count(self, stream: Stream, before: Readings, after: Readings) -> None:
+        counted = self._counted[self._label(stream)]
+        for series, value in after.items():
+            counted[series] += value - before.get(series, 0)
+
+    def _label(self, stream: Stream) -> str:
+        return stream.name if stream.name in self._active_at else OVERFLOW
+
+    def _give_names(self, active: list[str], now: float) -> None:
+        self._active_at |= {name: now for name in active if name in self._active_at}
+        idle = [name for name, then in self._active_at.items() if now - then > TENURE_SECONDS]
+        for name in active:
+            if name not in self._active_at and len(self._active_at) >= self._most_names:
+                if not idle:
+                    return
+                displaced = idle.pop()
+                del self._active_at[displaced]
+                self._counted.pop(displaced, None)
+            self._active_at[name] = now
+
+
+def _families(
+    kind: type[CounterMetricFamily] | type[GaugeMetricFamily],
+    definitions: dict[str, Family],
+    by_stream: dict[str, Readings],
+) -> Iterable[Metric]:
+    families = {
+        name: kind(f"granulo_{name}", family.help, labels=["stream", *family.labels])
+        for name, family in definitions.items()
+    }
+    for stream, readings in by_stream.items():
+        for (metric, *labels), value in readings.items():
+            if metric in families:
+                families[metric].add_metric([stream, *labels], value)
+    return families.values()

@@ -1,0 +1,1 @@
+"""A stream's models answer a batch of rows, and are calibrated, scored and watched for drift."""

@@ -1,0 +1,1 @@
+"""Snapshots, checkpoints, saved files and migrations."""
