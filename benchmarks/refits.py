@@ -8,9 +8,9 @@ from itertools import product
 
 import numpy as np
 
-from granulo.models.arrays import Batch, Columns
+from granulo.models.arrays import Batch
 from granulo.models.catalogue import KINDS
-from granulo.models.model import create_model
+from granulo.models.model import Model
 
 EVENTS = 1250  # enough for a fit on a full window under either preset
 BEAT_SECONDS = 0.01
@@ -37,8 +37,7 @@ def _heartbeats() -> Iterator[list[float]]:
 
 
 def _measure(preset: str, columns: int, classes: int) -> str:
-    model = create_model("ecfmm", KINDS["ecfmm"].settings.PAPER if preset == "paper" else {})
-    model.open_columns(Columns(np.arange(columns), np.zeros(columns, np.bool_)))
+    model = Model("ecfmm", columns, KINDS["ecfmm"].settings.PAPER if preset == "paper" else {})
     random, seconds = np.random.default_rng(0), []
     with _heartbeats() as beats:
         for _ in range(EVENTS // 10):

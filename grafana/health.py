@@ -91,6 +91,12 @@ def health() -> Dashboard:
             {"{{cause}}": rate("granulo_dead_letters_total", by="cause")},
         ),
         chart(
+            "Unreadable values a second",
+            "Values that did not fit their feature's type, and were taken as missing.",
+            "short",
+            {"{{feature}}": rate("granulo_unreadable_values_total", by="feature")},
+        ),
+        chart(
             "Rebalances",
             "Each pauses the workers. Many mean that one keeps leaving the group.",
             "short",

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from granulo.models.arrays import UNLABELLED, Batch, Columns, Flags, Floats
+from granulo.models.arrays import UNLABELLED, Batch, Flags, Floats
 from granulo.models.drift.monitor import DriftMonitor
-from granulo.models.model import create_model
+from granulo.models.model import Model
 
 EVENTS = 20_000
 CLASSES = 3
@@ -35,9 +35,7 @@ def flagged_shares(
         labels[planted] = UNLABELLED
     values *= np.geomspace(1, 10_000, columns)
 
-    model = create_model(kind)
-    model.open_columns(Columns(np.arange(columns), np.zeros(columns, np.bool_)))
-    flags = model.process(Batch(values, values, labels, CLASSES)).outlier
+    flags = Model(kind, columns).process(Batch(values, values, labels, CLASSES)).outlier
     return float(flags[planted].mean()), float(flags[~planted].mean())
 
 

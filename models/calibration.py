@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from granulo.models.arrays import ABSENT, Floats, Ints
-from granulo.models.kernel import kernel
+from granulo.models.kernel import entry, kernel
 
 STRETCHES = 10
 PRIOR_LABELS = 20.0  # the worth of the belief that no correction is needed
@@ -25,7 +25,7 @@ class Calibration(NamedTuple):
         return cls(np.zeros(STRETCHES + 1), np.full(STRETCHES + 1, PRIOR_LABELS))
 
 
-@kernel
+@entry
 def calibrate(
     calibration: Calibration, probabilities: Floats, guesses: Ints, labels: Ints, scored: int
 ) -> None:
@@ -36,8 +36,8 @@ def calibrate(
     for row, probability in enumerate(probabilities):
         is_scored = labels[row] >= 0 and guesses[row] != ABSENT
         if not np.isnan(probability):
-            doubt = 1 / (scored + 2)  # the rule of succession: nothing is ever certain
-            probabilities[row] = min(max(_corrected(calibration, probability), doubt), 1 - doubt)
+            margin = 1 / (scored + 2)  # the rule of succession: nothing is ever certain
+            probabilities[row] = min(max(_corrected(calibration, probability), margin), 1 - margin)
             if is_scored:
                 _learn(calibration, probability, guesses[row] == labels[row])
         scored += is_scored

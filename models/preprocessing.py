@@ -1,4 +1,4 @@
-"""What every model does ahead of its learner: follow the scale, and score outliers."""
+"""What is done once for all of a stream's learners: follow the scale, and score outliers."""
 
 from typing import NamedTuple
 
@@ -9,7 +9,7 @@ from granulo.models.arrays import UNLABELLED, WITHHELD, Batch, Columns, Floats, 
 from granulo.models.kernel import as_record, entry, kernel
 from granulo.models.outliers import Profiles, UsualDistance
 from granulo.models.scale import Scale, observe
-from granulo.models.state import Arrays, flatten, unflatten
+from granulo.models.state import Arrays, StoredState, flatten
 
 
 class ScaledBatch(NamedTuple):
@@ -21,6 +21,10 @@ class ScaledBatch(NamedTuple):
     span: Floats
     labels: Ints
     classes: int
+
+    def with_span(self, span: float) -> "ScaledBatch":
+        """For a learner whose `span` setting fixes the scale. 0 leaves it as it is."""
+        return self._replace(span=np.full_like(self.span, span)) if span else self
 
 
 class Sample(NamedTuple):
@@ -57,15 +61,15 @@ class Preprocessor:
         self._scale = self._scale.with_columns(columns)
         self._profiles = self._profiles.with_columns(columns)
 
-    def inspect(self, batch: Batch) -> tuple[ScaledBatch, Floats]:
-        """The batch for the learner, and each event's outlier score."""
+    def process(self, batch: Batch) -> tuple[ScaledBatch, Floats]:
+        """The batch for the learners, and each event's outlier score."""
         self._profiles = self._profiles.with_classes(batch.classes)
         low = np.ascontiguousarray(batch.low, np.float64)
         high = np.ascontiguousarray(batch.high, np.float64)
         middle, labels = low if high is low else (low + high) / 2, batch.labels.astype(np.int64)
         scaled = ScaledBatch(low, high, middle, np.empty_like(middle), labels, batch.classes)
         scores, terms = np.empty(len(middle)), np.empty(middle.shape[1])
-        _inspect(self._scale, self._profiles, self._usual, scaled, scores, terms)
+        _scale_and_score(self._scale, self._profiles, self._usual, scaled, scores, terms)
         return scaled, scores
 
     def most_bytes(self, columns: int, classes: int) -> int:
@@ -79,14 +83,15 @@ class Preprocessor:
             | flatten("usual_distance", self._usual)
         )
 
-    def restore(self, arrays: Arrays) -> None:
-        self._scale = unflatten("scale", self._scale, arrays)
-        self._profiles = unflatten("profiles", self._profiles, arrays)
-        self._usual = unflatten("usual_distance", self._usual, arrays)
+    def restore(self, stored: StoredState) -> None:
+        classes = stored.length("profiles.events", most=max(stored.classes, 1))
+        self._scale = stored.load("scale", self._scale)
+        self._profiles = stored.load("profiles", self._profiles.with_classes(classes))
+        self._usual = stored.load("usual_distance", self._usual)
 
 
 @entry
-def _inspect(
+def _scale_and_score(
     scale: Scale,
     profiles: Profiles,
     usual: UsualDistance,

@@ -8,6 +8,8 @@ from numpy.typing import NDArray
 Arrays = dict[str, NDArray[Any]]
 Part = TypeVar("Part")
 
+COUNTS = range(2**62)
+
 
 def flatten(prefix: str, part: Any) -> Arrays:
     """Name the arrays of a named tuple, or the scalars of a record."""
@@ -18,18 +20,58 @@ def flatten(prefix: str, part: Any) -> Arrays:
     return {f"{prefix}.{name}": array for name, array in zip(names, part, strict=True)}
 
 
-def unflatten(prefix: str, like: Part, arrays: Arrays) -> Part:
-    """Undo `flatten`, giving a part of the same type as `like`."""
-    values = []
-    for name, expected in flatten(prefix, like).items():
-        stored = arrays[name]
-        # Kernels check no bounds, so nothing of the wrong kind may reach them.
-        if stored.dtype != expected.dtype or stored.ndim != expected.ndim:
-            raise ValueError(f"{name} is not a {expected.ndim}-d array of {expected.dtype}")
-        values.append(stored.copy())
-    if isinstance(like, np.void):
-        return cast(Part, np.array([tuple(values)], like.dtype)[0])
-    return type(like)(*values)
+class StoredState:
+    """Arrays as they came from storage. Kernels check no bounds, so each is checked on its way in.
+
+    Every method raises ValueError, naming the array, for one that is not as it should be.
+    """
+
+    def __init__(self, arrays: Arrays, classes: int, prefix: str = "") -> None:
+        self.classes = classes  # of the stream
+        self._arrays = arrays
+        self._prefix = prefix
+
+    def nested(self, prefix: str) -> "StoredState":
+        """Undo `nest`."""
+        return StoredState(self._arrays, self.classes, f"{self._prefix}{prefix}/")
+
+    def length(self, name: str, most: int | None = None) -> int:
+        stored = self._find(name)
+        fits = stored.ndim > 0 and (most is None or len(stored) <= most)
+        self.require(fits, name, f"can't have the shape {stored.shape}")
+        return len(stored)
+
+    def array(self, name: str, like: NDArray[Any], within: range = COUNTS) -> NDArray[Any]:
+        """A copy, which must have the type and shape of `like`, and integers `within` a range."""
+        stored = self._find(name)
+        if (stored.dtype, stored.shape) != (like.dtype, like.shape):
+            self.require(False, name, f"is {_kind(stored)}, and not {_kind(like)}")
+        if stored.dtype.kind == "i" and stored.size:
+            fits = int(stored.min()) in within and int(stored.max()) in within
+            self.require(fits, name, "holds a number that is out of range")
+        return stored.copy()
+
+    def load(self, prefix: str, like: Part, **within: range) -> Part:
+        """Undo `flatten`. Fields that serve as indices need their ranges."""
+        values = [
+            self.array(name, expected, within.get(name.rpartition(".")[2], COUNTS))
+            for name, expected in flatten(prefix, like).items()
+        ]
+        if isinstance(like, np.void):
+            return cast(Part, np.array([tuple(values)], like.dtype)[0])
+        return type(like)(*values)
+
+    def require(self, condition: bool | np.bool_, name: str, problem: str) -> None:
+        if not condition:
+            raise ValueError(f"{self._prefix}{name} {problem}")
+
+    def _find(self, name: str) -> NDArray[Any]:
+        self.require(self._prefix + name in self._arrays, name, "is missing")
+        return self._arrays[self._prefix + name]
+
+
+def _kind(array: NDArray[Any]) -> str:
+    return f"{array.dtype}{list(array.shape)}"
 
 
 def padded(array: NDArray[Any], length: int, axis: int = 0, fill: float = 0) -> NDArray[Any]:
@@ -45,12 +87,6 @@ def padded(array: NDArray[Any], length: int, axis: int = 0, fill: float = 0) -> 
 
 def nest(prefix: str, arrays: Arrays) -> Arrays:
     return {f"{prefix}/{name}": array for name, array in arrays.items()}
-
-
-def nested(prefix: str, arrays: Arrays) -> Arrays:
-    """Undo `nest`, leaving out the arrays under other prefixes."""
-    start = f"{prefix}/"
-    return {k.removeprefix(start): array for k, array in arrays.items() if k.startswith(start)}
 
 
 def rearranged(array: NDArray[Any], sources: list[int | None]) -> NDArray[Any]:

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from granulo.models.kernel import as_record, kernel
-from granulo.models.state import Arrays, flatten, padded, unflatten
+from granulo.models.state import Arrays, StoredState, flatten, padded
 
 Granules = TypeVar("Granules", bound=tuple[NDArray[Any], ...])
 
@@ -59,11 +59,12 @@ class Store(Generic[Granules]):
     def state(self, prefix: str) -> Arrays:
         arrays = flatten(prefix, self._by_column())
         held = {name: array[..., : self.counts.held] for name, array in arrays.items()}
-        return held | flatten(f"{prefix}.census", self.counts)
+        return held | flatten(f"{prefix}.counts", self.counts)
 
-    def restore(self, prefix: str, arrays: Arrays) -> None:
-        self._replace(unflatten(prefix, self.granules, arrays))
-        self.counts = unflatten(f"{prefix}.census", self.counts, arrays)
+    def restore(self, prefix: str, stored: StoredState, budget: int, classes: int) -> None:
+        self.counts = stored.load(f"{prefix}.counts", self.counts, held=range(budget + 1))
+        like = (np.empty((*a.shape[:-1], self.counts.held), a.dtype) for a in self._by_column())
+        self._replace(stored.load(prefix, type(self.granules)(*like), label=range(classes)))
 
     def _by_column(self) -> Granules:
         return type(self.granules)(*self._turned(self.granules))

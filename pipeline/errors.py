@@ -27,6 +27,14 @@ def over_limit(problem: str, setting: str, limit: float) -> RefusedError:
     return RefusedError(Cause.OVER_LIMIT, f"{problem} (limits.{setting} is {limit})")
 
 
+def too_long(what: str, limit: int) -> RefusedError:
+    return over_limit(f"{what} is too long", "text_length", limit)
+
+
+def too_large(feature: str, number: float, limit: float) -> RefusedError:
+    return over_limit(f"feature {quoted(feature)} is {quoted(number)}", "magnitude", limit)
+
+
 def quoted(value: object) -> str:
     """A user's value for a message: escaped, and cut short."""
     text = repr(value[:80] if isinstance(value, str) else value)

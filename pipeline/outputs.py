@@ -1,32 +1,27 @@
-"""From a batch's results to prediction and alert records."""
+"""From scored batches and refusals to the records to publish."""
 
+import base64
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from itertools import compress, repeat
 from operator import attrgetter, itemgetter
-from typing import Any, NamedTuple
+from typing import Any
 
 import msgspec
 
 from granulo.models.arrays import NONE
 from granulo.models.drift.monitor import Drift, Move
-from granulo.pipeline.decoding.events import EventId
-from granulo.pipeline.features.schema import Column
-from granulo.pipeline.records import KeyAndValue, Trace
-from granulo.pipeline.scoring.batch import Pending
-from granulo.pipeline.scoring.model_set import BatchResult
+from granulo.pipeline.decoding.events import Event, EventId, Label, to_json
+from granulo.pipeline.errors import Cause, RefusedError
+from granulo.pipeline.records import DEAD_LETTER_KEY_BYTES, DEAD_LETTER_VALUE_BYTES, InputRecord
+from granulo.pipeline.scoring.batch import ScoredBatch
 
 DECIMALS = 4
+PREVIEW_BYTES = 200
+KEY, OFFSET = attrgetter("key"), attrgetter("offset")
 ENCODER = msgspec.json.Encoder()  # orjson would keep 4 kB of memory for each short record
 
-
-class Names(NamedTuple):
-    """What the numbers in a stream's results stand for."""
-
-    stream: str
-    partition: int
-    models: list[str]  # the first is published
-    classes: list[str]
-    columns: list[Column]
+KeyAndValue = tuple[bytes | None, bytes]
 
 
 class Prediction(msgspec.Struct, gc=False):
@@ -44,77 +39,111 @@ class Prediction(msgspec.Struct, gc=False):
     outlier_score: float
 
 
-def predictions(names: Names, pending: Pending, result: BatchResult) -> Iterable[KeyAndValue]:
-    """Built column by column, so that no Python code runs for each event."""
-    records = pending.records
-    classes = [*names.classes, None]  # NONE is -1
-    granules = result.granule.tolist()
-    rows: Iterable[Prediction] = map(
-        Prediction,
-        repeat(names.stream),
-        pending.ids,
-        repeat(names.partition),
-        map(attrgetter("offset"), records),
-        repeat(names.models[0]),
-        map(classes.__getitem__, result.label.tolist()),
-        result.confidence.round(DECIMALS).tolist(),
-        map({NONE: None}.get, granules, granules),
-        result.outlier.tolist(),
-        result.outlier_score.round(DECIMALS).tolist(),
-    )
-    keys: Iterable[bytes | None] = map(attrgetter("key"), records)
-    if late_labels := pending.joins.labelled:
-        is_event = [row not in late_labels for row in range(len(records))]
-        keys, rows = compress(keys, is_event), compress(rows, is_event)
-    return zip(keys, map(ENCODER.encode, rows), strict=True)
+class Outputs:
+    """What to publish, by topic. Each stream's records are in the order of its input."""
 
+    def __init__(self, partition: int) -> None:
+        self.predictions: list[KeyAndValue] = []
+        self.alerts: list[KeyAndValue] = []
+        self.dead_letters: list[KeyAndValue] = []
+        self.refusals: Counter[Cause] = Counter()
+        self.batches: list[ScoredBatch] = []  # for a driver that follows every model
+        self._partition = partition
 
-def alerts(
-    names: Names, pending: Pending, result: BatchResult, trace: Trace
-) -> Iterator[KeyAndValue]:
-    found = sorted(_alerts(names, pending, result), key=itemgetter(0))
-    if not found:
-        return
-    events = trace.events_so_far()
-    for row, kind, details in found:
-        record = pending.records[row]
-        alert = {
-            "type": kind,
-            "stream": names.stream,
-            "id": pending.ids[row],
-            "partition": names.partition,
+    def add_batch(self, batch: ScoredBatch) -> None:
+        self.batches.append(batch)
+        self.predictions += _predictions(batch, self._partition)
+        if found := sorted(_alerts(batch), key=itemgetter(0)):
+            events = batch.events_so_far().tolist()
+            for row, kind, details in found:
+                about = {"type": kind, "stream": batch.stream, "id": batch.ids[row]}
+                self._add_alert(batch.records[row], about, {"event": events[row]} | details)
+
+    def add_reset(self, record: InputRecord, stream: str) -> None:
+        self._add_alert(record, {"type": "reset", "stream": stream}, {})
+
+    def add_dead_letter(self, record: InputRecord, refusal: RefusedError) -> None:
+        value = record.value or b""
+        value = to_json(value) if isinstance(value, Event | Label) else value
+        letter = {
+            "partition": self._partition,
             "offset": record.offset,
-            "event": int(events[row]),
+            "reason": str(refusal),
+            "cause": refusal.cause,
+            "preview": value[:PREVIEW_BYTES].decode(errors="replace"),
+            "size": len(value),
+            "value_base64": base64.b64encode(value[:DEAD_LETTER_VALUE_BYTES]).decode(),
+            "truncated": len(value) > DEAD_LETTER_VALUE_BYTES,
         }
-        yield record.key, ENCODER.encode(alert | details)
+        key = record.key and record.key[:DEAD_LETTER_KEY_BYTES]
+        self.dead_letters.append((key, ENCODER.encode(letter)))
+        self.refusals[refusal.cause] += 1
+
+    def _add_alert(
+        self, record: InputRecord, about: dict[str, Any], details: dict[str, Any]
+    ) -> None:
+        place = {"partition": self._partition, "offset": record.offset}
+        self.alerts.append((record.key, ENCODER.encode(about | place | details)))
 
 
-def _alerts(
-    names: Names, pending: Pending, result: BatchResult
-) -> Iterator[tuple[int, str, dict[str, Any]]]:
-    for row in result.outlier.nonzero()[0].tolist():
-        score = float(result.outlier_score[row].round(DECIMALS))
-        yield row, "outlier", {"model": names.models[0], "outlier_score": score}
-    for row, label in pending.new_classes.items():
+def _predictions(batch: ScoredBatch, partition: int) -> Iterable[KeyAndValue]:
+    """Built column by column, so that no Python code runs for each event."""
+    result, records, ids = batch.result, batch.records, batch.ids
+    arrays: list[Any] = [
+        *result.published[:2],
+        result.confidence,
+        result.outlier,
+        result.outlier_score,
+    ]
+    if batch.repeats:
+        is_event = ~result.is_repeat
+        arrays, wanted = [array[is_event] for array in arrays], is_event.tolist()
+        records, ids = list(compress(records, wanted)), list(compress(ids, wanted))
+    label, granule, confidence, outlier, outlier_score = arrays
+    granules = granule.tolist()
+    rows = map(
+        Prediction,
+        repeat(batch.stream),
+        ids,
+        repeat(partition),
+        map(OFFSET, records),
+        repeat(batch.predictors[0]),
+        map([*batch.classes, None].__getitem__, label.tolist()),  # NONE is -1
+        confidence.round(DECIMALS).tolist(),
+        map({NONE: None}.get, granules, granules),
+        outlier.tolist(),
+        outlier_score.round(DECIMALS).tolist(),
+    )
+    return zip(map(KEY, records), map(ENCODER.encode, rows), strict=True)
+
+
+def _alerts(batch: ScoredBatch) -> Iterator[tuple[int, str, dict[str, Any]]]:
+    if len(rows := batch.result.outlier.nonzero()[0]):
+        scores = batch.result.outlier_score[rows].round(DECIMALS)
+        for row, score in zip(rows.tolist(), scores.tolist(), strict=True):
+            yield row, "outlier", {"model": batch.predictors[0], "outlier_score": score}
+    for row, label in batch.new_classes.items():
         yield row, "new_class", {"class": label}
-    for drift in result.drifts:
-        yield drift.row, "drift", _drift(names, drift)
+    for drift in batch.result.drifts:
+        yield drift.row, "drift", _drift(batch, drift)
 
 
-def _drift(names: Names, drift: Drift) -> dict[str, Any]:
+def _drift(batch: ScoredBatch, drift: Drift) -> dict[str, Any]:
     before, after = (round(rate, DECIMALS) for rate in drift.error) if drift.error else (None, None)
     return {
         "signal": "input" if drift.model == NONE else "error",
-        "model": names.models[max(drift.model, 0)],
+        "model": batch.predictors[max(drift.model, 0)],
         "error_before": before,
         "error_after": after,
-        "features": [_move(names, move) for move in drift.moves],
+        "features": [_move(batch, move) for move in drift.moves],
     }
 
 
-def _move(names: Names, move: Move) -> dict[str, Any]:
-    return names.columns[move.column]._asdict() | {
-        "class": None if move.label == NONE else names.classes[move.label],
+def _move(batch: ScoredBatch, move: Move) -> dict[str, Any]:
+    return {
+        "feature": batch.columns[move.column].feature,
+        "category": batch.columns[move.column].category,
+        "class": None if move.label == NONE else batch.classes[move.label],
         "statistic": move.statistic,
         "before": move.before,
         "after": move.after,

@@ -4,24 +4,29 @@ The processor does no I/O and reads no clock, and its results don't depend on ho
 batched or where it was stopped and restored. So a backtest predicts exactly what a worker would.
 """
 
+import heapq
 from collections.abc import Iterable, Mapping
+from itertools import count
 
-from granulo.pipeline.decoding.events import decode_event, too_long
-from granulo.pipeline.decoding.fields import FieldFinder
-from granulo.pipeline.errors import RefusedError, over_limit
+from granulo.pipeline.decoding.decoder import Decoder
+from granulo.pipeline.decoding.events import Event, Label
+from granulo.pipeline.decoding.shapes import ShapeDecoder
+from granulo.pipeline.errors import RefusedError, over_limit, too_long
+from granulo.pipeline.features.schema import Schema
+from granulo.pipeline.outputs import Outputs
 from granulo.pipeline.quota import Quota
-from granulo.pipeline.records import RESET_HEADER, InputRecord, Outputs
+from granulo.pipeline.records import RESET_HEADER, InputRecord, stream_name
 from granulo.pipeline.scoring.model_set import ModelSet
 from granulo.pipeline.settings import ProcessorSettings
-from granulo.pipeline.storage.reconcile import reconcile
-from granulo.pipeline.storage.snapshots import MAIN, changed_parts, part_names, restore_stream
+from granulo.pipeline.storage.checkpoints import PartName, by_stream
+from granulo.pipeline.storage.migrations import migrate
+from granulo.pipeline.storage.reconcile import check_quota, reconcile, reconcile_keys
+from granulo.pipeline.storage.snapshots import Snapshot, changed_parts, load_stream, part_names
 from granulo.pipeline.stream import Stream
 
-PartName = tuple[str, str]  # a stream, and a part of its snapshot
-
-
-def stream_name(key: bytes | None, partition: int) -> str:
-    return key.decode(errors="backslashreplace") if key else f"partition-{partition}"
+# When waiting events fill the quota, this share of it is freed at once, so that the search for the
+# largest streams is not repeated for every event.
+FREED_SHARE = 1 / 256
 
 
 class Processor:
@@ -30,87 +35,108 @@ class Processor:
         settings: ProcessorSettings,
         partition: int = 0,
         offset: int = 0,
-        saved: Mapping[str, bytes] | None = None,
+        saved: Mapping[str, Snapshot] | None = None,
     ) -> None:
         """`saved` holds, by name, the saved models that new streams start from."""
         self.partition = partition
         self.offset = offset  # of the next record; earlier ones have been applied, and are skipped
         self.streams: dict[str, Stream] = {}
+        self._by_key: dict[bytes, Stream] = {}
         self._settings = settings
         self._saved = saved or {}
-        self._finder = FieldFinder(settings.fields, settings.limits) if settings.fields else None
+        limits, fields = settings.limits, settings.fields
+        self._decoder = Decoder(limits, fields) if fields else ShapeDecoder(limits)
         self._quota = Quota(settings.limits.partition_bytes)
         self._changed: dict[str, Stream] = {}
-        self._removed: list[PartName] = []
+        self._replaced: dict[PartName, bytes | None] = {}  # by a migration or a reset
 
     @property
     def has_changes(self) -> bool:
-        return bool(self._changed or self._removed)
+        return bool(self._changed or self._replaced)
 
     def process(self, records: Iterable[InputRecord]) -> Outputs:
-        outputs, limits = Outputs(), self._settings.limits
-        by_key, is_own_form = self._settings.stream_per == "key", self._finder is None
-        touched: dict[bytes | None, Stream] = {}
+        outputs, decode, quota = Outputs(self.partition), self._decoder.decode, self._quota
+        by_key = self._settings.stream_per == "key"
+        touched: dict[bytes, Stream] = {}
         for record in records:
-            if record.offset < self.offset:
+            if (offset := record.offset) < self.offset:
                 continue
-            self.offset = record.offset + 1
+            self.offset = offset + 1
             if record.headers and RESET_HEADER in record.headers:
-                _flush(touched, outputs)
+                self._finish(touched, outputs)
                 self._reset(record, outputs)
                 continue
-            key = record.key if by_key else None
-            stream = touched.get(key) or self._touch(key, touched)
+            key = (by_key and record.key) or b""
+            stream = touched.get(key) or self._find(key, touched)
             try:
-                if not (stream and by_key):  # a key that names a stream was checked then
+                if stream is None or not by_key:  # a key that names a stream was checked then
                     self._check_key(record.key)
-                if stream and is_own_form and stream.accept_usual(record, outputs):
-                    continue
-                event = decode_event(record.value, limits, self._finder)
-                if stream:
-                    stream.accept(record, event, outputs)
+                item = decode(record.value, key)
+                if stream is None:
+                    touched[key] = self._start_stream(key, record, item)
+                elif type(item) is Label:
+                    stream.accept_label(record, item)
                 else:
-                    stream = self._new_stream(stream_name(key, self.partition))
-                    stream.accept(record, event, outputs)
-                    self._keep(stream)  # only now, so that a refused record leaves none behind
-                    self._touch(key, touched)
+                    stream.accept_event(record, item)
             except RefusedError as refusal:
-                outputs.refuse(self.partition, record, refusal)
-        _flush(touched, outputs)
+                outputs.add_dead_letter(record, refusal)
+            if quota.waiting_bytes > quota.waiting_limit:
+                self._make_room()
+        self._finish(touched, outputs)
         return outputs
 
     def take_changes(self) -> dict[PartName, bytes | None]:
         """The snapshot parts that may differ since the last call; None for one that is gone."""
-        changed, removed, self._changed, self._removed = self._changed, self._removed, {}, []
-        return dict.fromkeys(removed) | {
+        changed, replaced, self._changed, self._replaced = self._changed, self._replaced, {}, {}
+        return replaced | {
             (name, part): content
             for name, stream in changed.items()
             for part, content in changed_parts(stream).items()
         }
 
     def restore(self, parts: Mapping[PartName, bytes]) -> None:
-        by_stream: dict[str, dict[str, bytes]] = {}
-        for (name, part), content in parts.items():
-            by_stream.setdefault(name, {})[part] = content
-        for name, snapshot in by_stream.items():
-            stream = restore_stream(name, self.partition, snapshot, self._settings, self._quota)
-            if reconcile(stream, self._settings):
+        """Raises rather than lose anything to the settings, unless they allow it."""
+        for name, stored in by_stream(parts).items():
+            snapshot = migrate(stored)
+            if snapshot is not stored:
+                parts_now = dict.fromkeys(stored) | dict(snapshot)
+                self._replaced |= {(name, part): content for part, content in parts_now.items()}
+            stream = load_stream(name, self.partition, snapshot, self._settings, self._quota)
+            if reconcile_keys(stream, self._settings) | reconcile(stream, self._settings):
                 self._changed[name] = stream
-            self._keep(stream)
+            self._quota.charge(name, stream.model_bytes())
+            self._add(stream)
+        if self._quota.waiting_bytes > self._quota.waiting_limit:
+            check_quota(self._quota, self.partition, self._settings)
+            self._make_room()
 
-    def _touch(self, key: bytes | None, touched: dict[bytes | None, Stream]) -> Stream | None:
-        stream = self.streams.get(stream_name(key, self.partition))
-        if stream:
-            touched[key] = self._changed[stream.name] = stream
+    def _finish(self, touched: dict[bytes, Stream], outputs: Outputs) -> None:
+        for stream in touched.values():
+            self._changed[stream.name] = stream
+            for batch in stream.finish_batch():
+                outputs.add_batch(batch)
+        touched.clear()
+
+    def _find(self, key: bytes, touched: dict[bytes, Stream]) -> Stream | None:
+        stream = self._by_key.get(key)
+        if stream is None:
+            stream = self.streams.get(stream_name(key, self.partition))
+            if stream is None or stream.key is not None:
+                return None
+            stream.key = key  # format 1 stored only its name
+            self._add(stream)
+        touched[key] = stream
         return stream
 
     def _check_key(self, key: bytes | None) -> None:
         """Outputs have to carry it."""
-        if key and len(stream_name(key, self.partition)) > self._settings.limits.text_length:
-            raise too_long("the key", self._settings.limits)
+        most = self._settings.limits.text_length
+        if key and len(stream_name(key, self.partition)) > most:
+            raise too_long("the key", most)
 
-    def _new_stream(self, name: str) -> Stream:
-        settings = self._settings
+    def _start_stream(self, key: bytes, record: InputRecord, item: Event | Label) -> Stream:
+        """A refused record leaves no stream behind."""
+        settings, quota, name = self._settings, self._quota, self._free_name(key)
         if len(self.streams) >= settings.limits.partition_streams:
             problem = (
                 "the key would start one stream too many on this partition; where keys are "
@@ -118,27 +144,52 @@ class Processor:
             )
             raise over_limit(problem, "partition_streams", settings.limits.partition_streams)
         if saved := self._saved.get(name):
-            stream = restore_stream(name, self.partition, {MAIN: saved}, settings, self._quota)
+            stream = load_stream(name, self.partition, saved, settings, quota)
             reconcile(stream, settings)
         else:
-            stream = Stream(name, self.partition, settings, self._quota, ModelSet(settings.specs()))
-        self._quota.require(stream.model_bytes)
+            models = ModelSet(settings.specs())
+            stream = Stream(name, self.partition, settings, quota, models, Schema({}, []))
+        stream.key, stream.is_whole_partition = key, settings.stream_per == "partition"
+        quota.require(name, size := stream.model_bytes())
+        quota.charge(name, size)
+        try:
+            if type(item) is Label:
+                stream.accept_label(record, item)
+            else:
+                stream.accept_event(record, item)
+        except RefusedError:
+            quota.release(name, 0)
+            raise
+        self._add(stream)
         return stream
 
-    def _keep(self, stream: Stream) -> None:
+    def _free_name(self, key: bytes) -> str:
+        """Two keys can be spelled alike: bytes that are not text, and their escapes typed out."""
+        spelled = stream_name(key, self.partition)
+        names = (f"{spelled} ({number})" if number > 1 else spelled for number in count(1))
+        return next(name for name in names if name not in self.streams)
+
+    def _add(self, stream: Stream) -> None:
         self.streams[stream.name] = stream
-        stream.charge()
+        if stream.key is not None:
+            self._by_key[stream.key] = stream
 
     def _reset(self, record: InputRecord, outputs: Outputs) -> None:
         name = stream_name(record.key, self.partition)
         if stream := self.streams.pop(name, None):
+            if stream.key is not None:
+                del self._by_key[stream.key]
             self._changed.pop(name, None)
-            self._removed += [(name, part) for part in part_names(stream)]
-            stream.refund()
-            outputs.note_reset(name, self.partition, record)
+            self._replaced |= {(name, part): None for part in part_names(stream)}
+            self._quota.release(name, stream.join.waiting.size)
+            outputs.add_reset(record, name)
 
-
-def _flush(touched: dict[bytes | None, Stream], outputs: Outputs) -> None:
-    for stream in touched.values():
-        stream.flush(outputs)
-    touched.clear()
+    def _make_room(self) -> None:
+        """The streams with the most waiting lose their oldest, so a busy one spares a quiet one."""
+        largest = [(-stream.join.waiting.size, name) for name, stream in self.streams.items()]
+        heapq.heapify(largest)
+        while self._quota.waiting_bytes > (1 - FREED_SHARE) * self._quota.waiting_limit:
+            stream = self._changed[largest[0][1]] = self.streams[largest[0][1]]
+            stream.join.expire_oldest()
+            stream.revision += 1
+            heapq.heapreplace(largest, (-stream.join.waiting.size, stream.name))

@@ -69,6 +69,7 @@ class ModelSpec(NamedTuple):
 class ProcessorSettings(Section):
     model: Names = []  # the first is published; none means the default for a new stream
     retire: Names = []  # stored models to drop
+    allow_loss: bool = False  # start even though stored streams don't fit the other settings
     preset: Literal["default", "paper"] = "default"
     models: dict[str, dict[str, Any]] = {}
     features: dict[str, FeatureType] = {}
@@ -92,8 +93,11 @@ class ProcessorSettings(Section):
 
     @model_validator(mode="after")
     def _check_models(self) -> Self:
-        for name in set(self.model) & set(self.retire):
-            raise ValueError(f"the model {name!r} can't be both run and retired")
+        for name in set(self.model or [DEFAULT_MODEL]) & set(self.retire):
+            raise ValueError(
+                f"the model {name!r} can't be both run and retired; "
+                "name the models to run in its place with --model"
+            )
         for name in [*self.model, *self.models]:
             if self.model.count(name) > 1 or name in BASELINES:
                 raise ValueError(f"the model name {name!r} is already in use")

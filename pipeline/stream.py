@@ -1,201 +1,157 @@
-"""One stream: its features, classes, models and waiting events."""
+"""One stream: events become rows, rows meet their labels, and the models take them in batches."""
 
-import orjson
+import numpy as np
 
-from granulo.models.arrays import UNLABELLED, WITHHELD
-from granulo.pipeline import outputs as publishing
-from granulo.pipeline.decoding.events import Event, Features
+from granulo.models.arrays import UNLABELLED, WITHHELD, Batch
+from granulo.pipeline.decoding.events import Event, EventId, Label
 from granulo.pipeline.errors import over_limit, quoted
-from granulo.pipeline.features.encoder import FeatureSpace
-from granulo.pipeline.features.rows import Row
-from granulo.pipeline.features.schema import Column, for_models
-from granulo.pipeline.features.values import Values
-from granulo.pipeline.labels.join import Waiting, WaitingRoom
-from granulo.pipeline.outputs import Names
+from granulo.pipeline.features.encoder import Encoder
+from granulo.pipeline.features.rows import Row, to_columns
+from granulo.pipeline.features.schema import Column, Schema, for_models
+from granulo.pipeline.labels.answers import LateRows, rearranging
+from granulo.pipeline.labels.join import LabelJoin
+from granulo.pipeline.labels.segments import Waiting
 from granulo.pipeline.quota import Quota
-from granulo.pipeline.records import InputRecord, Outputs, Trace
-from granulo.pipeline.scoring.batch import Pending
+from granulo.pipeline.records import InputRecord
+from granulo.pipeline.scoring.batch import ScoredBatch
 from granulo.pipeline.scoring.model_set import ModelSet
 from granulo.pipeline.settings import ModelSpec, ProcessorSettings
 
+# A batch has every column, however few its events name, so short events could make a vast one.
+MOST_BATCH_CELLS = 2**16
+
 
 class Stream:
-    """Accepts records one by one, and runs its models over many at once.
+    """All that can refuse a record is checked before anything changes.
 
-    All that can refuse a record is checked before anything changes. The models are run before
-    their columns change, so they see the same input however the records were batched.
+    The models are run before their columns change, so they see the same input however the records
+    were batched.
     """
 
     def __init__(
-        self, name: str, partition: int, settings: ProcessorSettings, quota: Quota, models: ModelSet
+        self,
+        name: str,
+        partition: int,
+        settings: ProcessorSettings,
+        quota: Quota,
+        models: ModelSet,
+        schema: Schema,
     ) -> None:
         self.name = name
         self.partition = partition
+        self.key: bytes | None = None  # empty for records that have none; None until one comes
+        self.is_whole_partition = False  # whatever the records' keys
+        self.text_length = settings.limits.text_length  # that its names and ids were held to
+        self.schema = schema
+        self.encoder = Encoder(settings, schema)
+        self.join = LabelJoin(settings.budgets, quota)
         self.models = models
-        self.space = FeatureSpace(settings)
-        self.waiting = WaitingRoom(settings.budgets)
         self.classes: dict[str, int] = {}
         self.events = 0
-        self.last_offset = -1
-        self._limits = settings.limits
-        self._is_foreign = settings.fields is not None
+        self.revision = 0  # rises with each change since it was made or loaded
+        self.inherited: dict[tuple[str, ...], float] = {}  # its counters when it was loaded
+        self._most_classes = settings.limits.classes
+        # In other people's JSON, a late label often comes with more fields than an id.
+        self._labels_have_features = settings.fields is not None
         self._quota = quota
-        self._charged = 0
-        self._pending = Pending()
-        self.measure()
+        self._most_rows = MOST_BATCH_CELLS // max(len(schema.columns), 1)
+        self._scored: list[ScoredBatch] = []
+        self._start_batch()
 
-    def accept_usual(self, record: InputRecord, outputs: Outputs) -> bool:
-        """Take the record if it is an event with usual features and a known label, or no label."""
-        layout, value = self.space.layout, record.value
-        if layout.usual is None or value is None or len(value) > self._limits.record_bytes:
-            return False
-        try:
-            event = layout.usual.decode(value)
-        except ValueError:
-            return False
-        if event.label is not None:
-            label = self.classes.get(str(event.label))
-        else:
-            label = UNLABELLED if event.id is None else None
-        if label is None or (row := layout.checked_row(event.features)) is None:
-            return False
-        if layout.has_categories:
-            layout.note_use(row, self.events)
-        self._pending.add(record, event.id, row, label)
+    def accept_event(self, record: InputRecord, event: Event) -> None:
+        event_id, label, join = event.id, event.label, self.join
+        if event_id is not None:
+            if label is None:
+                label = join.early_label(f"{event_id}", self.events) if join.early else None
+            elif self._labels_have_features and join.knows(f"{event_id}"):
+                self.accept_label(record, Label(event_id, label))
+                return
+        if label is not None and label not in self.classes:
+            self._check_new_class(label)
+        row = self.encoder.encode(event, self.events + 1, self._open_columns)
         self.events += 1
-        self.last_offset = record.offset
-        if len(self._pending.rows) >= layout.most_rows:
-            self.flush(outputs)
-        return True
-
-    def accept(self, record: InputRecord, event: Event, outputs: Outputs) -> None:
-        if event.features is None or (self._is_foreign and self._repeats_an_event(event)):
-            self._accept_late_label(record, event)
-        elif event.label is None and event.id is not None:
-            self._accept_before_label(record, event, event.features, outputs)
+        entries = self._entries
+        if label is not None:
+            index = self.classes[label] if label in self.classes else self._add_class(label)
+            if event.label is None:
+                join.note_early(f"{event_id}")
+        elif event_id is None:
+            index = UNLABELLED
         else:
-            row = self._admit(event.features, event.label, outputs)
-            label = UNLABELLED if event.label is None else self._class_index(event.label)
-            self._pending.add(record, event.id, row, label)
-        self.last_offset = record.offset
-        if len(self._pending.rows) >= self.space.layout.most_rows:
-            self.flush(outputs)
+            index, waiting = WITHHELD, Waiting(self.events, record.timestamp, row)
+            self._late.waiting[len(entries)] = waiting
+            join.wait(f"{event_id}", waiting)
+        entries.append((record, event_id, row, index))
+        if len(entries) >= self._most_rows:
+            self._run_models()
 
-    def flush(self, outputs: Outputs) -> None:
-        """Run the models over the rows that have been accepted."""
-        if not self._pending.rows:
+    def accept_label(self, record: InputRecord, late: Label) -> None:
+        label, entries = late.label, self._entries
+        if (index := self.classes.get(label)) is None:
+            self._check_new_class(label)
+        if (waiting := self.join.join(f"{late.id}", record.timestamp)) is None:
+            self.join.hold_label(f"{late.id}", label, self.events)
             return
-        pending, self._pending = self._pending, Pending()
-        batch, classes = pending.batch(self.space.layout, len(self.classes)), list(self.classes)
-        result = self.models.process(batch, pending.joins)
-        models = [member.name for member in self.models.members]
-        names = Names(self.name, self.partition, models, classes, self.space.columns)
-        repeats = {row: waiting.number for row, waiting in pending.joins.labelled.items()}
-        scored = (self.models.predictors, classes, result.guesses, batch.labels)
-        trace = Trace(pending.records, *scored, self.events, repeats)
-        outputs.predictions += publishing.predictions(names, pending, result)
-        outputs.alerts += publishing.alerts(names, pending, result, trace)
-        outputs.traces.append(trace)
+        self._late.labelled[len(entries)] = waiting
+        entries.append(
+            (record, late.id, waiting.row, self._add_class(label) if index is None else index)
+        )
+        if len(entries) >= self._most_rows:
+            self._run_models()
 
-    def line_up(self, specs: list[ModelSpec]) -> None:
+    def finish_batch(self) -> list[ScoredBatch]:
+        """The results of all the records that were accepted since the last call."""
+        self._run_models()
+        self.join.tidy()
+        self.revision += 1
+        scored, self._scored = self._scored, []
+        return scored
+
+    def rearrange_models(self, specs: list[ModelSpec]) -> None:
         """Reorder, add and drop models. Those that stay keep all that they have learned."""
-        sources = self.models.line_up(specs, for_models(dict(enumerate(self.space.columns))))
-        self.waiting.rearrange(sources)
-        self.measure()
+        before, columns = len(self.models), for_models(dict(enumerate(self.schema.columns)))
+        sources = self.models.rearrange(specs, columns)
+        self.join.waiting.change_answers(rearranging(sources, before))
 
-    def measure(self) -> None:
-        """Call this when the models, columns or classes have changed."""
-        self.model_bytes = self.models.most_bytes(len(self.space.columns), len(self.classes))
+    def model_bytes(self, columns: int = 0) -> int:
+        """At the most, with at least this many columns."""
+        return self.models.most_bytes(max(columns, len(self.schema.columns)), len(self.classes))
 
-    def charge(self) -> None:
-        """Bring the partition's quota up to date with this stream's size."""
-        size = self.model_bytes + self.waiting.size
-        self._quota.used += size - self._charged
-        self._charged = size
-
-    def refund(self) -> None:
-        self._quota.used -= self._charged
-        self._charged = 0
-
-    def _repeats_an_event(self, event: Event) -> bool:
-        """In other people's JSON, a late label often comes with more fields than an id."""
-        return None not in (event.id, event.label) and self.waiting.knows(str(event.id))
-
-    def _accept_before_label(
-        self, record: InputRecord, event: Event, features: Features, outputs: Outputs
-    ) -> None:
-        event_id = str(event.id)
-        if early_label := self.waiting.early_label(event_id, self.events):
-            row = self._admit(features, early_label, outputs)
-            self.waiting.join(event_id, record.timestamp)
-            self._pending.add(record, event.id, row, self._class_index(early_label))
-            return
-        row = self._admit(features, None, outputs, extra_bytes=len(record.value or b""))
-        as_json = orjson.dumps(features).decode()  # unsorted, as the reader likes its own order
-        waiting = Waiting(event_id, self.events, as_json, record.timestamp)
-        self.waiting.admit(waiting)
-        self.charge()
-        self._pending.joins.waiting[len(self._pending.rows)] = waiting
-        self._pending.add(record, event.id, row, WITHHELD)
-
-    def _accept_late_label(self, record: InputRecord, event: Event) -> None:
-        event_id, label = str(event.id), str(event.label)
-        self._require_room(len(self.space.columns), label)
-        waiting = self.waiting.event(event_id)
-        if waiting is None:
-            self.waiting.hold_label(event_id, label, self.events)
-        else:
-            features, layout = orjson.loads(waiting.features), self.space.layout
-            row = layout.usual_row(features) or layout.encode(self.space.parse(features))
-            self.waiting.join(event_id, record.timestamp)
-            self._pending.joins.labelled[len(self._pending.rows)] = waiting
-            self._pending.add(record, event.id, row, self._class_index(label))
-        self.charge()
-
-    def _admit(
-        self, features: Features, label: str | None, outputs: Outputs, extra_bytes: int = 0
-    ) -> Row:
-        """Check an event, make room for what is new in it, and count it."""
-        space = self.space
-        if row := space.layout.usual_row(features):
-            self._require_room(len(space.columns), label, extra_bytes)
-        else:
-            values = space.parse(features)
-            opened = space.plan(values, self.events)
-            width = max(len(space.columns), max(opened, default=-1) + 1)
-            self._require_room(width, label, extra_bytes)
-            if opened or not space.knows(values):
-                self.flush(outputs)
-                self._adopt(values, opened)
-            elif space.count_steady_event():
-                self.flush(outputs)
-                space.specialise(values)
-            row = space.layout.encode(values)
-        space.crowded_out += space.layout.note_use(row, self.events)
-        self.events += 1
-        return row
-
-    def _adopt(self, values: Values, opened: dict[int, Column]) -> None:
-        self.space.adopt(values, opened)
-        if opened:
-            self.models.open_columns(for_models(opened))
-            self.measure()
-            self.charge()
-
-    def _require_room(self, width: int, label: str | None, extra_bytes: int = 0) -> None:
-        is_new_class = label is not None and label not in self.classes
-        if is_new_class and len(self.classes) >= self._limits.classes:
+    def _check_new_class(self, label: str) -> None:
+        if len(self.classes) >= self._most_classes:
             problem = f"label {quoted(label)} is one class too many for this stream"
-            raise over_limit(problem, "classes", self._limits.classes)
-        if is_new_class or width > len(self.space.columns):
-            grown = self.models.most_bytes(width, len(self.classes) + is_new_class)
-            extra_bytes += grown - self.model_bytes
-        self._quota.require(extra_bytes)
+            raise over_limit(problem, "classes", self._most_classes)
 
-    def _class_index(self, label: str) -> int:
-        if label not in self.classes:
-            self.classes[label] = len(self.classes)
-            self._pending.new_classes[len(self._pending.rows)] = label
-            self.measure()
-            self.charge()
+    def _add_class(self, label: str) -> int:
+        """It is never refused for room."""
+        self.classes[label] = len(self.classes)
+        self._new_classes[len(self._entries)] = label
+        self._quota.charge(self.name, self.model_bytes())
         return self.classes[label]
+
+    def _open_columns(self, placed: dict[int, Column]) -> None:
+        width = max(max(placed) + 1, len(self.schema.columns))
+        size = self.model_bytes(width)
+        self._quota.require(self.name, size)
+        self._quota.charge(self.name, size)
+        self._run_models()
+        self.models.open_columns(for_models(placed))
+        self._most_rows = MOST_BATCH_CELLS // width
+
+    def _run_models(self) -> None:
+        if not self._entries:
+            return
+        records, ids, rows, indices = zip(*self._entries, strict=True)
+        labels, classes = np.array(indices, np.int64), list(self.classes)
+        batch = Batch(*to_columns(rows, self.schema.map), labels, len(classes))
+        result = self.models.process(batch, self._late)
+        now = self.name, self.events, self.models.predictors, classes, self.schema.columns
+        self._scored.append(
+            ScoredBatch(records, ids, labels, result, self._late.labelled, self._new_classes, *now)
+        )
+        self._start_batch()
+
+    def _start_batch(self) -> None:
+        self._entries: list[tuple[InputRecord, EventId | None, Row, int]] = []  # with their labels
+        self._late = LateRows()
+        self._new_classes: dict[int, str] = {}  # by row

@@ -4,7 +4,8 @@ import math
 import re
 from collections.abc import Callable
 
-MISSING_MARKERS = frozenset({"", "?", "na", "n/a", "#n/a", "nan", "null"})
+from granulo.pipeline.decoding.text import MISSING_CELL
+
 DATE_OR_TIME = re.compile(
     r"(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.](\d\d?|[a-z]{3})[-/.](\d{4}|\d\d))([ T]\d\d?:\d\d.*)?"
     r"|(19|20)\d\d(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])"
@@ -16,7 +17,7 @@ SPACES = " \u00a0\u202f'"
 
 
 def is_missing(cell: str) -> bool:
-    return cell.lower() in MISSING_MARKERS
+    return cell.lower() in MISSING_CELL
 
 
 def _number_reader(decimal: str, thousands: str) -> Callable[[str], float | None]:

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from enum import Enum, auto
 from itertools import pairwise
 
+from granulo.pipeline.decoding.text import NEVER_NAMES
 from granulo.producers.cells import (
     DATE_OR_TIME,
     NUMBER_READERS,
@@ -58,7 +59,7 @@ def assign_roles(columns: list[Column], options: TableOptions) -> None:
     """Give a role to each column that has none, or stop where a guess could be wrong."""
     for reference in options.category:
         column = find_column(columns, reference)
-        column.role, column.is_missing = Role.CATEGORY, {"", "?"}.__contains__
+        column.role, column.is_missing = Role.CATEGORY, NEVER_NAMES.__contains__
     for reference in options.ignore:
         find_column(columns, reference).role = Role.IGNORED
     label = find_column(columns, options.label) if options.label else _default_label(columns)

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 from itertools import islice
 from typing import Any
 
+from granulo.pipeline.decoding.events import Event
 from granulo.producers.files.formats import read_file
 from granulo.producers.source import Row, Rows, Source, SourceError, TableOptions
 from granulo.producers.synthetic.catalogue import generate
@@ -83,8 +84,8 @@ def _noting_sorted_classes(source: Source) -> Rows:
     is_sorted, labelled = True, 0
     for row in source.rows:
         yield row
-        if is_sorted and isinstance(row, Row) and isinstance(row.event, dict):
-            label = row.event.get("label")
+        if is_sorted and isinstance(row, Row) and isinstance(row.event, Event):
+            label = row.event.label
             labelled += label is not None
             if label is not None and [label] != runs[-1:]:
                 is_sorted = label not in runs and len(runs) < 1_000

@@ -2,11 +2,9 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
-import msgspec
-
-Event = dict[str, Any]
+from granulo.pipeline.decoding.events import Event, Label, to_json
 
 
 class SourceError(Exception):
@@ -24,14 +22,15 @@ class Origin(NamedTuple):
 
 class Row(NamedTuple):
     line: int  # in a file; a topic's offset; otherwise the event's number
-    event: Event | bytes  # bytes go to the processor as they are
+    event: Event | Label | bytes  # bytes are JSON, for the processor to decode
     origin: Origin | None = None
     hidden_label: str | None = None
     is_added: bool = False  # a delayed label, which the source had no row for
 
     @property
     def value(self) -> bytes:
-        return self.event if isinstance(self.event, bytes) else msgspec.json.encode(self.event)
+        """As on a topic."""
+        return self.event if isinstance(self.event, bytes) else to_json(self.event)
 
 
 class Damaged(NamedTuple):

@@ -6,10 +6,12 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from itertools import chain, islice
 
+from granulo.pipeline.decoding.events import UNREADABLE, Event, Unreadable
+from granulo.pipeline.decoding.text import NEVER_NAMES
 from granulo.producers.cells import is_missing
 from granulo.producers.columns import FEATURE_ROLES, Column, Role, assign_roles
-from granulo.producers.features import features_reader
-from granulo.producers.source import Damaged, Event, Row, Rows, Source, SourceError, TableOptions
+from granulo.producers.features import values_reader
+from granulo.producers.source import Damaged, Row, Rows, Source, SourceError, TableOptions
 from granulo.producers.times import parse_time
 
 log = logging.getLogger(__name__)
@@ -64,7 +66,8 @@ def _columns(table: Table, sample: list[list[str]]) -> list[Column]:
 
 
 def _events(lines: Lines, columns: list[Column]) -> Rows:
-    read_features = features_reader([c for c in columns if c.role in FEATURE_ROLES])
+    features = [c for c in columns if c.role in FEATURE_ROLES]
+    names, read_values, warned = tuple(c.name for c in features), values_reader(features), set()
     label = next(c for c in columns if c.role == Role.LABEL)
     ids = [c.position for c in columns if _identifies_events(c)]
     times = [c.position for c in columns if c.role == Role.TIME and parse_time(c.sample[0])]
@@ -80,17 +83,23 @@ def _events(lines: Lines, columns: list[Column]) -> Rows:
         if starts_with_heading and cells[0].lower() in TOTALS:
             yield Damaged(line_number, "it is a row of totals")
             continue
-        try:
-            event: Event = {"features": read_features(cells)}
-        except ValueError as error:
-            yield Damaged(line_number, str(error))
-            continue
+        event = Event(names, read_values(cells))
+        if Unreadable in map(type, event.values):
+            strays = [c for c, v in zip(features, event.values, strict=True) if v is UNREADABLE]
+            name, cell = strays[0].name, cells[strays[0].position]
+            problem = f"column {name!r} holds {cell[:40]!r}, not a finite number"
+            if len(strays) > 1 or cell == name or cell.lower() in TOTALS:  # it is not data
+                yield Damaged(line_number, problem)
+                continue
+            if name not in warned:
+                warned.add(name)
+                log.warning("Line %d: %s. Such cells are taken as missing.", line_number, problem)
         if not label.is_missing(cells[label.position]):
-            event = {"id": str(number), **event, "label": cells[label.position]}
+            event.id, event.label = str(number), cells[label.position]
         if ids and cells[ids[0]]:
-            event["id"] = cells[ids[0]]
+            event.id = cells[ids[0]]
         if times:
-            event["ts"] = parse_time(cells[times[0]])
+            event.ts = parse_time(cells[times[0]])
         yield Row(line_number, event)
 
 
@@ -100,7 +109,7 @@ def _identifies_events(column: Column) -> bool:
 
 
 def _note_unlabelled(rows: list[list[str]], label: Column) -> None:
-    markers = {cell for row in rows if label.is_missing(cell := row[label.position])} - {"", "?"}
+    markers = {cell for row in rows if label.is_missing(cell := row[label.position])} - NEVER_NAMES
     if markers:
         log.warning(
             "Rows labelled %s are taken to have no label. If that is a class, add --category %d.",

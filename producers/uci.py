@@ -14,6 +14,7 @@ from urllib.parse import quote, urlencode, urlsplit
 import orjson
 import platformdirs
 
+from granulo.pipeline.decoding.events import Event
 from granulo.producers.files.formats import read_file
 from granulo.producers.source import Row, Rows, Source, SourceError, TableOptions
 from granulo.producers.tables import Table, read_table
@@ -127,6 +128,6 @@ def _with_roles(name: str, variables: list[dict[str, Any]], options: TableOption
 def _without_final_dots(rows: Rows) -> Rows:
     """Sets such as Adult spell each class with a dot in their test part, and without elsewhere."""
     for row in rows:
-        if isinstance(row, Row) and isinstance(row.event, dict) and "label" in row.event:
-            row.event["label"] = row.event["label"].removesuffix(".")
+        if isinstance(row, Row) and isinstance(row.event, Event) and row.event.label:
+            row.event.label = row.event.label.removesuffix(".")
         yield row

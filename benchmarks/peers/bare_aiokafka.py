@@ -7,7 +7,7 @@ import sys
 import msgspec
 from aiokafka import AIOKafkaConsumer, AIOKafkaProducer
 
-from granulo.pipeline.warm_up import YOUNG_OBJECTS
+from granulo.pipeline.garbage import collect_rarely
 from granulo.pipeline.worker.app import PRODUCER_BATCH_BYTES
 from granulo.pipeline.worker.outbox import as_batches
 
@@ -29,5 +29,5 @@ async def forward(broker: str, source: str, sink: str) -> None:
 
 if __name__ == "__main__":
     gc.freeze()  # tuned as the worker is
-    gc.set_threshold(YOUNG_OBJECTS)
+    collect_rarely()
     asyncio.run(forward(*sys.argv[1:]))

@@ -14,7 +14,7 @@ from statistics import median
 from kafka import KafkaProducer
 
 from benchmarks.tables import print_header, print_row
-from granulo.operations.produce import YOUNG_OBJECTS
+from granulo.pipeline.garbage import collect_rarely
 from granulo.producers.partitioning import ByKey
 
 GRANULO = [sys.executable, "-m", "granulo"]
@@ -61,7 +61,7 @@ def producing(broker: str, folder: Path, values: list[bytes], repeats: int) -> N
 def _sending_alone(broker: str, values: list[bytes]) -> float:
     """Tuned as `produce` is, but with no source to read and no acknowledgement checked."""
     gc.freeze()
-    gc.set_threshold(YOUNG_OBJECTS)
+    collect_rarely()
     options = {"linger_ms": 50, "batch_size": 256 * 1024, "metrics_enabled": False}
     with closing(
         KafkaProducer(bootstrap_servers=broker, partitioner=ByKey(), **options)

@@ -13,15 +13,13 @@ import orjson
 from benchmarks.backlog import event_values
 from benchmarks.peers.river_models import FOREST, LEARNERS, TREE
 from benchmarks.tables import print_header, print_row
-from granulo.models.arrays import Batch, Columns
+from granulo.models.arrays import Batch
 from granulo.models.catalogue import DEFAULT_MODEL
-from granulo.models.model import create_model
+from granulo.models.model import Model
 
 
 def _run_ours(kind: str, batch: Batch) -> None:
-    model, width = create_model(kind), batch.low.shape[1]
-    model.open_columns(Columns(np.arange(width), np.zeros(width, np.bool_)))
-    model.process(batch)
+    Model(kind, batch.low.shape[1]).process(batch)
 
 
 def _run_river(name: str, events: list[dict[str, Any]]) -> None:

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 from itertools import cycle, islice
 from statistics import median
 from typing import Any, NamedTuple
@@ -17,7 +18,6 @@ from granulo.pipeline.warm_up import warm_up
 Event = dict[str, Any]
 
 EVENTS = 20_000
-LABEL_DELAY = 100
 WIDE = 500
 
 
@@ -32,11 +32,11 @@ def _edited(edit: Callable[[int, int, float], Any]) -> Callable[[list[Event]], I
     return rewrite
 
 
-def _labels_late(events: list[Event]) -> Iterator[Event]:
+def _labels_late(delay: int, events: list[Event]) -> Iterator[Event]:
     for number, event in enumerate(events):
         yield {"id": number, "features": event["features"]}
-        if number >= LABEL_DELAY:
-            yield {"id": number - LABEL_DELAY, "label": events[number - LABEL_DELAY]["label"]}
+        if number >= delay:
+            yield {"id": number - delay, "label": events[number - delay]["label"]}
 
 
 def _labels_scarce(events: list[Event]) -> Iterator[Event]:
@@ -82,7 +82,8 @@ SHAPES = {
         _edited(lambda _, i, value: value if i else [value, value + 0.1])
     ),
     "Nine events in ten have no label": Shape(_labels_scarce),
-    f"Labels come {LABEL_DELAY} events late": Shape(_labels_late),
+    "Labels come 100 events late": Shape(partial(_labels_late, 100)),
+    "Labels come 5,000 events late": Shape(partial(_labels_late, 5_000), events=5 * EVENTS),
     "Nested JSON, read by `fields`": Shape(_foreign, settings=ProcessorSettings(fields=FOREIGN)),
     f"{WIDE} features": Shape(_widened, events=EVENTS // 4),
 }

@@ -7,12 +7,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import orjson
+from msgspec.structs import replace
 
-from granulo.backtest.totals import Tally
 from granulo.cli.progress import Reader
+from granulo.pipeline.decoding.events import Event
 from granulo.pipeline.errors import PipelineError
+from granulo.pipeline.outputs import Outputs
 from granulo.pipeline.processor import Processor
-from granulo.pipeline.records import Outputs, Record, Trace
+from granulo.pipeline.records import Record
+from granulo.pipeline.scoring.batch import ScoredBatch
+from granulo.pipeline.scoring.scores import Confusion
 from granulo.pipeline.settings import ProcessorSettings
 from granulo.pipeline.storage.model_files import read_warm_starts
 from granulo.pipeline.stream import Stream
@@ -20,21 +24,25 @@ from granulo.pipeline.warm_up import warm_up
 from granulo.producers.source import Origin, Row, Source
 
 BATCH_BYTES = 2**20  # as a worker's fetch
+VALUE_BYTES = 20  # about what a feature would take in it
+
+Drift = dict[str, Any]  # the alert
 
 
 class Step(NamedTuple):
     """A batch of one partition."""
 
     outputs: Outputs
-    traces: list[Trace]  # with the hidden labels put back, and events numbered within the run
+    batches: list[ScoredBatch]  # with hidden labels put back, and events numbered within the run
 
 
 class Backtest:
     def __init__(self, source: Source, settings: ProcessorSettings, stream: str | None) -> None:
         warm_up(settings)
         self.reader = Reader(source)
-        self.drifts: list[dict[str, Any]] = []
-        self.tally = Tally()
+        self.events = self.hidden_labels = 0
+        self.drifts: list[Drift] = []
+        self.confusions: defaultdict[str, Confusion] = defaultdict(Confusion)  # by predictor
         # A table or a generator gives events in Granulo's own form.
         self.settings = (
             settings if source.is_verbatim else settings.model_copy(update={"fields": None})
@@ -62,14 +70,15 @@ class Backtest:
         batch: list[Row] = []
         size, limit = 0, most_rows()
         for row in self.reader.rows():
-            value = row.value
-            batch.append(Row(row.line, value, *row[2:]))  # encoded once; `_replace` is slower
-            size += len(value)
+            batch.append(row)
+            event = row.event
+            size += VALUE_BYTES * (len(event.values) if isinstance(event, Event) else 0)
+            size += len(event) if isinstance(event, bytes) else VALUE_BYTES
             if size >= BATCH_BYTES or len(batch) >= limit:
                 yield from self.feed(batch)
                 batch, size, limit = [], 0, most_rows()
         yield from self.feed(batch)
-        if not self.tally.events:
+        if not self.events:
             raise PipelineError(f"{self.reader.source.name} has no usable event{self._why_none()}")
 
     def _why_none(self) -> str:
@@ -97,7 +106,7 @@ class Backtest:
             # A topic's records keep their offsets, unless some have been added or reordered.
             offset = max(offset, row.line) if row.origin else offset
             _, key, timestamp, headers = row.origin or plain
-            records.append(Record(offset, key, row.value, timestamp, headers))
+            records.append(Record(offset, key, row.event, timestamp, headers))
             by_offset[offset] = row
             offset += 1
 
@@ -107,27 +116,31 @@ class Backtest:
         alerts = (orjson.loads(value) for _, value in outputs.alerts)
         drifts = [alert for alert in alerts if alert["type"] == "drift"]
         hidden = {offset: row.hidden_label for offset, row in by_offset.items() if row.hidden_label}
-        return Step(outputs, [self._count(trace, drifts, hidden) for trace in outputs.traces])
+        return Step(outputs, [self._score(batch, drifts, hidden) for batch in outputs.batches])
 
-    def _count(self, trace: Trace, drifts: list[dict[str, Any]], hidden: dict[int, str]) -> Trace:
+    def _score(
+        self, batch: ScoredBatch, drifts: list[Drift], hidden: dict[int, str]
+    ) -> ScoredBatch:
         """A stream's own numbers go on from a saved model's, and start again at a reset."""
-        shift = self.tally.events + trace.count_events() - trace.events
-        repeats = {row: number + shift for row, number in trace.repeats.items()}
-        trace = trace._replace(events=trace.events + shift, repeats=repeats)
+        self.events += batch.count_events()
+        shift = self.events - batch.events
+        repeats = {row: replace(e, number=e.number + shift) for row, e in batch.repeats.items()}
+        batch = batch._replace(events=self.events, repeats=repeats)
         if drifts or hidden:
-            rows = {record.offset: row for row, record in enumerate(trace.records)}
+            rows = {record.offset: row for row, record in enumerate(batch.records)}
             self.drifts += [
                 d | {"event": d["event"] + shift} for d in drifts if d["offset"] in rows
             ]
             truths = {row: hidden[offset] for offset, row in rows.items() if offset in hidden}
-            self.tally.hidden_labels += len(truths)
-            trace = _with_labels(trace, truths)
-        self.tally.add(trace)
-        return trace
+            self.hidden_labels += len(truths)
+            batch = _with_labels(batch, truths)
+        for name, guesses in zip(batch.predictors, batch.result.guesses, strict=True):
+            self.confusions[name].add(batch.labels, guesses, batch.classes)
+        return batch
 
 
-def _with_labels(trace: Trace, by_row: dict[int, str]) -> Trace:
-    classes, labels = {name: index for index, name in enumerate(trace.classes)}, trace.labels.copy()
+def _with_labels(batch: ScoredBatch, by_row: dict[int, str]) -> ScoredBatch:
+    classes, labels = {name: index for index, name in enumerate(batch.classes)}, batch.labels.copy()
     for row, name in by_row.items():
         labels[row] = classes.setdefault(name, len(classes))
-    return trace._replace(labels=labels, classes=list(classes))
+    return batch._replace(labels=labels, classes=list(classes))

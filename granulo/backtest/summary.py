@@ -1,15 +1,16 @@
 """The result of a backtest, as JSON or as a table."""
 
-from collections import Counter
+from collections import defaultdict
 from typing import Any
 
 import click
 
 from granulo.backtest.run import Backtest
 from granulo.backtest.warnings import warn_of_likely_mistakes
-from granulo.cli.terminal import percent, print_table
+from granulo.cli.terminal import percent, print_table, printable
+from granulo.pipeline.labels.join import OUTCOMES
+from granulo.pipeline.metrics.readings import Series, counters, sizes
 from granulo.pipeline.settings import BASELINES
-from granulo.pipeline.stream import Stream
 
 Summary = dict[str, Any]
 
@@ -18,41 +19,43 @@ BASELINE_TITLES = {"majority": "majority class", "no_change": "repeat last label
 
 def summarise(run: Backtest) -> Summary:
     """Over all the run's streams."""
-    streams, source, confusions = run.streams, run.reader.source, run.tally.confusions
+    streams, confusions = run.streams, run.confusions
     warn_of_likely_mistakes(run)
-    late = Counter(dict.fromkeys(("joined", "duplicate", "orphan", "expired", "waiting"), 0))
+    counts: defaultdict[Series, int] = defaultdict(int)
     for stream in streams:
-        late.update(stream.waiting.outcomes)
-        late.update(orphan=stream.waiting.unmatched_labels, waiting=len(stream.waiting))
+        for series, value in (counters(stream) | sizes(stream)).items():
+            counts[series] += int(value)
+    late = {outcome: counts["late_labels", outcome] for outcome in OUTCOMES}
+    late["orphan"] += sum(len(stream.join.early) for stream in streams)
+    unreadable = {s[1]: n for s, n in counts.items() if s[0] == "unreadable_values" and n}
     return {
-        "events": run.tally.events,
+        "events": run.events,
         "rejected": run.reader.rejected,
         "streams": len(streams),
-        "features": list(source.features or {name: 0 for s in streams for name in s.space.types}),
+        "features": list(
+            run.reader.source.features or {n: 0 for s in streams for n in s.schema.votes}
+        ),
+        "unreadable_values": unreadable,
         "classes": confusions[BASELINES[0]].actual(),
-        "hidden_labels": run.tally.hidden_labels,
-        "late_labels": late,
+        "hidden_labels": run.hidden_labels,
+        "late_labels": late | {"waiting": counts["waiting_events",]},
         "input_drifts": [drift["event"] for drift in run.drifts if drift["signal"] == "input"],
-        "baselines": {name: confusions[name].scores()["accuracy"] for name in BASELINES},
+        "baselines": {name: confusions[name].accuracy() for name in BASELINES},
         "models": {
-            name: confusions[name].scores() | _sizes(streams, name) | _drifts(run, name)
-            for name in run.tally.predictors
+            name: {
+                "scored": confusion.total(),
+                "accuracy": confusion.accuracy(),
+                "kappa": confusion.kappa(),
+                "granules": counts["granules", name],
+                "outliers": counts["outliers", name],
+                "drifts": [
+                    d["event"] for d in run.drifts if (d["signal"], d["model"]) == ("error", name)
+                ],
+            }
+            for name, confusion in confusions.items()
             if name not in BASELINES
         },
     }
-
-
-def _sizes(streams: list[Stream], name: str) -> Summary:
-    members = [member for s in streams for member in s.models.members if member.name == name]
-    return {
-        "granules": sum(int(member.model.counts().held) for member in members),
-        "outliers": sum(member.outliers for member in members),
-    }
-
-
-def _drifts(run: Backtest, name: str) -> Summary:
-    own = [drift for drift in run.drifts if drift["signal"] == "error" and drift["model"] == name]
-    return {"drifts": [drift["event"] for drift in own]}
 
 
 def print_summary(summary: Summary) -> None:
@@ -68,6 +71,9 @@ def print_summary(summary: Summary) -> None:
     click.echo(_counted(counts))
     if late := _counted(summary["late_labels"]):
         click.echo(f"Late labels: {late}")
+    if unreadable := summary["unreadable_values"]:
+        by_feature = {f"of {printable(name)}": count for name, count in unreadable.items()}
+        click.echo(f"Unreadable values, taken as missing: {_counted(by_feature)}")
     rows = [
         [
             name,

@@ -4,8 +4,8 @@ import logging
 import unicodedata
 
 from granulo.backtest.run import Backtest
+from granulo.pipeline.decoding.text import NUMBER
 from granulo.pipeline.errors import quoted
-from granulo.pipeline.features.values import NUMBER
 from granulo.pipeline.settings import ProcessorSettings
 from granulo.pipeline.stream import Stream
 
@@ -21,8 +21,8 @@ def warn_of_likely_mistakes(run: Backtest) -> None:
 def _warn_of_unused_settings(settings: ProcessorSettings, streams: list[Stream]) -> None:
     for section, kind, present in (
         ("warm_start", "stream", {s.name for s in streams}),
-        ("features", "feature", {name for s in streams for name in s.space.types}),
-        ("models", "model", {member.name for s in streams for member in s.models.members}),
+        ("features", "feature", {name for s in streams for name in s.schema.votes}),
+        ("models", "model", {model.name for s in streams for model in s.models}),
     ):
         for name in sorted(getattr(settings, section).keys() - present):
             log.warning("%s.%s was not used, since the run had no such %s.", section, name, kind)
@@ -35,11 +35,11 @@ def _warn_of_spellings(stream: Stream, table_columns: tuple[str, ...]) -> None:
         if (twin := spellings.setdefault(plain, label)) != label:
             log.warning("%s and %s were learned as two classes.", quoted(twin), quoted(label))
 
-    categories = [column for column in stream.space.columns if column.category]
+    categories = [column for column in stream.schema.active_columns().values() if column.category]
     wordy = {c.feature for c in categories if not NUMBER.fullmatch(c.category or "")}
     for name in sorted({c.feature for c in categories} - wordy - set(table_columns)):
         log.warning(
-            "Feature %s was learned as a category, because its first value was text. "
+            "Feature %s was learned as a category, because its values were quoted codes. "
             "If they are measurements, add --set features.%s=number.",
             quoted(name),
             name,

@@ -39,7 +39,7 @@ class View:
     def feed(self, rows: list[Row]) -> None:
         (step,) = self._run.feed(rows)
         for row, (_, prediction) in zip(rows, step.outputs.predictions, strict=False):
-            event, answer = orjson.loads(row.value), orjson.loads(prediction)
+            event, answer = map(orjson.loads, (row.value, prediction))
             x, y = event["features"].values()
             self._points.append(Point(x, y, event["label"], answer["outlier"], answer["granule"]))
 
@@ -55,19 +55,19 @@ class View:
 
     def _figures(self) -> dict[str, str]:
         stream = self._run.stream
-        member, scores = stream.models.members[0], stream.models.scores()
+        models, classes = stream.models, list(stream.classes)
         return {
             "events": f"{stream.events:,}",
-            "accuracy": percent(scores[member.name].recent_accuracy),
-            "majority": percent(scores["majority"].recent_accuracy),
-            "granules": f"{member.model.counts().held:,}",
-            "outliers": f"{member.outliers:,}",
+            "accuracy": percent(models.scores.recent_confusion(0, classes).accuracy()),
+            "majority": percent(models.scores.recent_confusion(len(models), classes).accuracy()),
+            "granules": f"{models.published.learner.counts().held:,}",
+            "outliers": f"{models.outliers:,}",
         }
 
     def _picture(self, width: int, height: int) -> Text:
         stream, canvas = self._run.stream, Canvas(width, height, PLANE)
         uses = Counter(point.granule for point in self._points)
-        rules = [rule for rule in stream.models.members[0].model.rules() if uses[rule.granule]]
+        rules = [rule for rule in stream.models.published.learner.rules() if uses[rule.granule]]
         rules.sort(key=lambda rule: -uses[rule.granule])
         for index in stream.classes.values():
             for rule in reversed([r for r in rules if r.label == index][:SHOWN_GRANULES]):
@@ -85,7 +85,7 @@ class View:
         figures = Table.grid(padding=(0, 2))
         figures.add_column()
         figures.add_column(justify="right", style="bold")
-        figures.add_row("model", Text(printable(stream.models.members[0].name)))
+        figures.add_row("model", Text(printable(stream.models.published.name)))
         for name, value in self._figures().items():
             figures.add_row(name, value)
         legend = [

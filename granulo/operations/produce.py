@@ -1,6 +1,5 @@
 """Sending a source to Kafka."""
 
-import gc
 import logging
 import os
 import signal
@@ -13,6 +12,8 @@ from typing import Any, NamedTuple
 import orjson
 
 from granulo.cli.progress import Reader
+from granulo.pipeline.decoding.events import Event
+from granulo.pipeline.garbage import collect_rarely
 from granulo.pipeline.kafka.cluster import plain_kafka_errors
 from granulo.pipeline.worker.settings import WorkerSettings
 from granulo.producers.pacing import at_rate, at_speed
@@ -21,8 +22,6 @@ from granulo.producers.source import Row, Source, SourceError
 from granulo.producers.times import parse_time
 
 log = logging.getLogger(__name__)
-
-YOUNG_OBJECTS = 50_000  # between two garbage collections
 
 
 class Pace(NamedTuple):
@@ -33,7 +32,7 @@ class Pace(NamedTuple):
 def send_source(source: Source, streams: list[str], pace: Pace, settings: WorkerSettings) -> None:
     """Stopping it, with Ctrl-C or SIGTERM, still delivers what it has sent."""
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    gc.set_threshold(YOUNG_OBJECTS)  # each send makes several, which live until it is confirmed
+    collect_rarely()  # each send makes several objects, which live until it is confirmed
     reader, topic = Reader(source), settings.topic_names.events
     keys = [os.fsencode(stream) for stream in streams]
     linger_ms = 5 if pace.rate or pace.speed else 50  # larger requests cost less, but come later
@@ -75,8 +74,10 @@ def _time_of(row: Row, field: str) -> float | None:
         return None
     if row.origin:
         return row.origin.timestamp / 1000
+    if isinstance(row.event, Event):
+        return parse_time(row.event.ts)
     try:
-        event: Any = row.event if isinstance(row.event, dict) else orjson.loads(row.event)
+        event: Any = orjson.loads(row.value)
         return parse_time(reduce(lambda inner, name: inner[name], field.split("."), event))
     except (ValueError, KeyError, TypeError):
         return None

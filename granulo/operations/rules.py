@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from granulo.models.arrays import Rule
-from granulo.pipeline.scoring.model_set import Member
+from granulo.pipeline.scoring.model_set import NamedModel
 from granulo.pipeline.stream import Stream
 
 Described = dict[str, Any]
@@ -15,7 +15,7 @@ Described = dict[str, Any]
 DIGITS = 4
 
 
-def rules_of(stream: Stream, member: Member, top: int | None = None) -> list[Described]:
+def rules_of(stream: Stream, model: NamedModel, top: int | None = None) -> list[Described]:
     """Strongest first."""
     classes = list(stream.classes)
     return [
@@ -25,7 +25,7 @@ def rules_of(stream: Stream, member: Member, top: int | None = None) -> list[Des
             "strength": rule.strength,
             "conditions": _conditions(stream, rule),
         }
-        for rule in member.model.rules()[:top]
+        for rule in sorted(model.learner.rules(), key=lambda rule: -rule.strength)[:top]
     ]
 
 
@@ -42,7 +42,8 @@ def _conditions(stream: Stream, rule: Rule) -> list[Described]:
     by_feature: defaultdict[str, Described] = defaultdict(dict)
     cores = np.column_stack([rule.core_low, rule.core_high]).tolist()
     supports = np.column_stack([rule.support_low, rule.support_high]).tolist()
-    for column, core, support in zip(stream.space.columns, cores, supports, strict=True):
+    for index, column in stream.schema.active_columns().items():
+        core, support = cores[index], supports[index]
         if math.isnan(core[0]):
             continue
         if column.category is None:

@@ -5,10 +5,12 @@ from collections.abc import Iterator
 
 from granulo.pipeline.errors import PipelineError, quoted
 from granulo.pipeline.kafka.cluster import ClusterSettings, find_topic, plain_kafka_errors
-from granulo.pipeline.processor import Processor
+from granulo.pipeline.quota import Quota
 from granulo.pipeline.settings import ProcessorSettings
-from granulo.pipeline.storage.checkpoints import load_checkpoint
+from granulo.pipeline.storage.checkpoints import by_stream, load_checkpoint
 from granulo.pipeline.storage.envelope import UnreadableStateError
+from granulo.pipeline.storage.migrations import migrate
+from granulo.pipeline.storage.snapshots import load_stream
 from granulo.pipeline.stream import Stream
 from granulo.producers.topics import in_order_of_time, partitions_of, reader
 
@@ -31,19 +33,17 @@ def stored_streams(settings: ClusterSettings, name: str | None = None) -> Iterat
             else:
                 table[key] = record.value
 
+    defaults = ProcessorSettings()
     for partition in sorted(tables):
-        processor = Processor(ProcessorSettings(), partition)
         try:
             checkpoint = load_checkpoint(tables.pop(partition))
-            parts = checkpoint.parts if checkpoint else {}
-            processor.restore(
-                {part: data for part, data in parts.items() if name in (None, part[0])}
-            )
+            for found, snapshot in by_stream(checkpoint.parts if checkpoint else {}).items():
+                if name in (None, found):
+                    yield load_stream(found, partition, migrate(snapshot), defaults, Quota(0))
         except UnreadableStateError as error:
             raise PipelineError(
                 f"Partition {partition} of {changelog} can't be read: {error}"
             ) from error
-        yield from processor.streams.values()
 
 
 def stored_stream(settings: ClusterSettings, name: str, partition: int | None) -> Stream:

@@ -15,6 +15,7 @@ from sklearn.preprocessing import MinMaxScaler
 
 from granulo.cli.progress import Reader
 from granulo.models.arrays import Floats, Ints
+from granulo.pipeline.decoding.events import UNREADABLE, Category, Event, Value
 from granulo.pipeline.errors import PipelineError
 from granulo.producers.opening import SourceOptions, open_source
 from granulo.producers.source import SourceError
@@ -73,22 +74,27 @@ def read(reference: str) -> Dataset:
     if not source.features:
         raise SourceError(f"{reference}: it is not a table of features and a label")
     rows = sorted(Reader(source).rows(), key=lambda row: row.line)
-    events = [row.event for row in rows if isinstance(row.event, dict) and "label" in row.event]
-    counts = Counter(event["label"] for event in events)
-    events = [event for event in events if counts[event["label"]] > 1]
+    events = [row.event for row in rows if isinstance(row.event, Event) and row.event.label]
+    counts = Counter(event.label for event in events)
+    events = [event for event in events if counts[event.label] > 1]
     if left_out := len(rows) - len(events):
         log.warning("%d rows are left out: unlabelled, or alone in their class.", left_out)
 
-    names, labels = np.unique([event["label"] for event in events], return_inverse=True)
+    names, labels = np.unique([str(event.label) for event in events], return_inverse=True)
     if not (LEAST_ROWS <= len(events) <= MOST_ROWS and 2 <= len(names) <= TEST_SHARE * len(events)):
         raise SourceError(
             f"{reference}: it has {len(events)} usable rows in {len(names)} classes, and needs "
             f"{LEAST_ROWS} to {MOST_ROWS} rows, two classes or more, and five rows for each class"
         )
-    values = DictVectorizer(sort=False).fit_transform(event["features"] for event in events)
+    values = DictVectorizer(sort=False).fit_transform(map(_plain_features, events))
     if values.shape[1] > MOST_COLUMNS:
         raise SourceError(f"{reference}: with its categories, it has over {MOST_COLUMNS} columns")
     return Dataset(source.name, values.toarray(), labels)
+
+
+def _plain_features(event: Event) -> dict[str, Value]:
+    features = {name: None if v is UNREADABLE else v for name, v in event.features.items()}
+    return {name: v.category if isinstance(v, Category) else v for name, v in features.items()}
 
 
 def _read_folder(folder: Path) -> Iterator[Dataset]:

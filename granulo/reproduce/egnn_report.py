@@ -61,7 +61,7 @@ def _accuracy_table(report: Report, seeds: int, **settings: Any) -> None:
         runs = [run(problem, seed, **settings) for seed in range(seeds)]
         reclassified = 100 * np.array([r.reclassified() for r in runs])
         prequential = 100 * np.array([r.prequential for r in runs])
-        granules = np.array([r.egnn.model.counts().held for r in runs])
+        granules = np.array([r.egnn.model.learner.counts().held for r in runs])
         ours = *map(_spread, (reclassified, prequential, granules)), f"{reclassified.max():.1f}"
         rows.append([problem.name, published, *ours, f"{100 * bayes_rate(problem):.1f}"])
     head = ["", "Paper", "Re-classified", "Prequential", "Granules", "Best re-classified", "Bayes"]
@@ -100,7 +100,7 @@ def _draw_regions(axes: Any, result: Run) -> None:
     regions = result.egnn.predict(grid(GRID_STEPS)).reshape(GRID_STEPS, GRID_STEPS)
     axes.imshow(regions, origin="lower", extent=(0, SPAN, 0, SPAN), alpha=0.15, **palette)
     axes.scatter(*result.values.T, c=result.labels, s=5, **palette)
-    for rule in result.egnn.model.rules():
+    for rule in result.egnn.model.learner.rules():
         support, core = (rule.support_low, rule.support_high), (rule.core_low, rule.core_high)
         for (low, high), line in ((support, "dotted"), (core, "solid")):
             (width, height), colour = high - low, COLOURS[rule.label]
@@ -111,7 +111,7 @@ def _draw_regions(axes: Any, result: Run) -> None:
 def _draw_memberships(panels: Any, result: Run) -> None:
     """A panel for each column and class."""
     for column, row in enumerate(panels):
-        for rule in result.egnn.model.rules():
+        for rule in result.egnn.model.learner.rules():
             corners = rule.support_low, rule.core_low, rule.core_high, rule.support_high
             trapezoid = [corner[column] for corner in corners], [0, 1, 1, 0]
             row[rule.label].plot(*trapezoid, label=f"granule {rule.granule}")

@@ -4,9 +4,9 @@ from typing import Any, Self
 
 import numpy as np
 
-from granulo.models.arrays import WITHHELD, Batch, Columns, Floats, Ints
+from granulo.models.arrays import WITHHELD, Batch, Floats, Ints
 from granulo.models.catalogue import KINDS
-from granulo.models.model import Model, Predictions, create_model
+from granulo.models.model import Model, Predictions
 
 
 class Published:
@@ -20,8 +20,7 @@ class Published:
         self._classes = 0
 
     def start(self, columns: int, classes: int, **settings: Any) -> Self:
-        self.model = create_model(self._kind, self._settings | settings)
-        self.model.open_columns(Columns(np.arange(columns), np.zeros(columns, np.bool_)))
+        self.model = Model(self._kind, columns, self._settings | settings)
         self._classes = classes
         return self
 

@@ -105,7 +105,7 @@ def _evaluate(classifier: Any, split: Split) -> Outcome:
     started = time.process_time()
     classifier.fit(split.train, split.train_labels)
     seconds = time.process_time() - started
-    boxes = classifier.model.counts().held if isinstance(classifier, Published) else np.nan
+    boxes = classifier.model.learner.counts().held if isinstance(classifier, Published) else np.nan
 
     truth, guesses = split.test_labels, classifier.predict(split.test)
     precision, recall = (

@@ -5,11 +5,11 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from granulo.operations.stored import stored_streams
+from granulo.pipeline.outputs import KeyAndValue
 from granulo.pipeline.processor import Processor
-from granulo.pipeline.records import KeyAndValue
-from granulo.pipeline.storage.snapshots import changed_parts
 from granulo.pipeline.stream import Stream
 from granulo.pipeline.worker.settings import WorkerSettings
+from harness.contents import contents
 from harness.reading import read_all
 
 OUTPUTS = ("predictions", "alerts", "dead_letters")
@@ -53,11 +53,5 @@ def compare(settings: WorkerSettings, partitions: int) -> Comparison:
     return result
 
 
-def _snapshots(streams: Iterable[Stream]) -> dict[tuple[int, str], dict[str, bytes]]:
-    snapshots = {}
-    for stream in streams:
-        # Leaving the guesses as they are marks every page as changed, so that all are compared.
-        stream.waiting.rearrange(list(range(len(stream.models.predictors))))
-        parts = {part: content for part, content in changed_parts(stream).items() if content}
-        snapshots[stream.partition, stream.name] = parts
-    return snapshots
+def _snapshots(streams: Iterable[Stream]) -> dict[tuple[int, str], object]:
+    return {(stream.partition, stream.name): contents(stream) for stream in streams}

@@ -85,9 +85,9 @@ def _patch_checkpoints(controls: Controls) -> None:
         if _is_triggered(controls, stage):
             signal.raise_signal(controls.signal)
 
-    def patched_plan(partition: Partition, topic_id: str) -> list[Writes]:
+    def patched_plan(partition: Partition) -> list[Writes]:
         reach(Stage.BEFORE_OUTPUTS_ARE_CONFIRMED)
-        return plan(partition, topic_id)
+        return plan(partition)
 
     async def patched_write(table: ModelTable, by_partition: dict[int, Writes]) -> None:
         entries = [entry for writes in by_partition.values() for entry in writes.items()]
@@ -154,7 +154,7 @@ def _remove_fencing() -> None:
 
     def unfenced(writer: CheckpointWriter, partition: int, token: str, _: Any, loaded: Any) -> None:
         start(writer, partition, token, {}, loaded)  # so it finds no older keys to delete
-        writer.owner = WriterId(partition, 1, "shared")
+        writer.id = WriterId(partition, 1, "shared")
 
     _patch(CheckpointWriter, "__init__", unfenced)
 

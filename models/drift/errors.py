@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from granulo.models.arithmetic import log
 from granulo.models.arrays import Floats
+from granulo.models.cusum import add_evidence, evidence_of_rise
 from granulo.models.kernel import inlined, kernel
 
 RISES = (0.15, 0.5)  # the share of right answers that each test supposes to have turned wrong
@@ -62,8 +62,9 @@ def observe_error(detector: ErrorDetector, model: int, is_error: bool) -> None:
     margin = 1 / age + np.sqrt(detector.usual[model] / age)
     usual = min(max(detector.usual[model] + margin, LEAST_ERROR), 1.0)
     for test, rise in enumerate(RISES):
-        change = log(1 + rise * (1 - usual) / usual) if is_error else log(1 - rise)
-        evidence = max(detector.evidence[model, test] + change, 0.0)
+        evidence = add_evidence(
+            detector.evidence[model, test], evidence_of_rise(usual, rise, is_error)
+        )
         detector.evidence[model, test] = evidence
         detector.run_length[model, test] = detector.run_length[model, test] + 1 if evidence else 0
         detector.run_errors[model, test] = (

@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from granulo.models.arrays import Floats, Ints
+from granulo.models.cusum import add_evidence
 from granulo.models.kernel import inlined, kernel
 
 STATISTICS = ("mean", "spread")
@@ -94,8 +95,8 @@ def _judge(detector: InputDetector, column: int, statistic: int, noise: float) -
     if blocks > WARM_UP_BLOCKS:
         deviation = max(np.sqrt(detector.variance[at]), noise)
         surprise = min(max(gap / deviation, -MOST_SURPRISE), MOST_SURPRISE) if gap else 0.0
-        detector.rise[at] = max(detector.rise[at] + surprise - ALLOWANCE, 0.0)
-        detector.fall[at] = max(detector.fall[at] - surprise - ALLOWANCE, 0.0)
+        detector.rise[at] = add_evidence(detector.rise[at], surprise - ALLOWANCE)
+        detector.fall[at] = add_evidence(detector.fall[at], -surprise - ALLOWANCE)
         # What may be the start of a drift is learned only in part, or it would hide the rest.
         gap = min(max(surprise, -ALLOWANCE - 1), ALLOWANCE + 1) * deviation
     rate = max(1 / blocks, BLOCK_RATE)

@@ -16,7 +16,7 @@ from granulo.models.drift.inputs import (
     observe_values,
 )
 from granulo.models.kernel import as_record, entry
-from granulo.models.state import Arrays, flatten, padded, rearranged, unflatten
+from granulo.models.state import Arrays, StoredState, flatten, padded, rearranged
 
 REPORTED_MOVES = 3
 LEAST_CLASS_SHIFT = 0.5  # deviations; a recent mean is about half this noisy
@@ -76,8 +76,7 @@ class DriftMonitor:
     def process(self, batch: Batch, guesses: Ints, is_repeat: Flags) -> list[Drift]:
         """`guesses` has a row per model. A repeat is an earlier event, now with its label."""
         if batch.classes > len(self._detectors.classes.seen_at):
-            classes = ClassMeans(*(padded(a, batch.classes) for a in self._detectors.classes))
-            self._detectors = self._detectors._replace(classes=classes)
+            self._open_classes(batch.classes)
         drifts: list[Drift] = []
         row = -1
         while (row := _until_alarm(self._detectors, batch, guesses, is_repeat, row + 1)) != NONE:
@@ -92,9 +91,14 @@ class DriftMonitor:
         parts = self._detectors._asdict().items()
         return {k: v for name, part in parts for k, v in flatten(name, part).items()}
 
-    def restore(self, arrays: Arrays) -> None:
+    def restore(self, stored: StoredState) -> None:
+        self._open_classes(stored.classes)
         parts = self._detectors._asdict().items()
-        self._detectors = Detectors(*(unflatten(name, like, arrays) for name, like in parts))
+        self._detectors = Detectors(*(stored.load(name, like) for name, like in parts))
+
+    def _open_classes(self, count: int) -> None:
+        classes = ClassMeans(*(padded(array, count) for array in self._detectors.classes))
+        self._detectors = self._detectors._replace(classes=classes)
 
     def _report(self, row: int) -> list[Drift]:
         clock, errors, inputs, _ = self._detectors

@@ -7,7 +7,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from granulo.models.arrays import NONE, Floats, Ints
+from granulo.models.ecfmm.descriptors import DESCRIPTORS
+from granulo.models.ecfmm.settings import MEMBERS
 from granulo.models.kernel import kernel
+from granulo.models.state import StoredState
 
 Indices = NDArray[np.int32]
 
@@ -28,8 +31,32 @@ class Forest(NamedTuple):
 
     @classmethod
     def empty(cls) -> "Forest":
-        indices, numbers = np.empty(0, np.int32), np.empty(0)
-        return cls(indices, indices, indices, indices, indices, indices, numbers, numbers)
+        return cls._of_size(0, 0, 0, 0)
+
+    @classmethod
+    def restored(cls, stored: StoredState) -> "Forest":
+        sizes = [
+            stored.length(f"forest.{name}") for name in ("classes", "root", "left", "vote_class")
+        ]
+        classes, _, nodes, votes = sizes
+        forest = stored.load(
+            "forest",
+            cls._of_size(*sizes),
+            classes=range(stored.classes),
+            root=range(nodes),
+            column=range(NONE, MEMBERS * DESCRIPTORS),
+            vote_class=range(classes),
+        )
+        children = np.array([forest.left, forest.right])
+        lead_down = (children > np.arange(nodes)) & (children < nodes)
+        fits = np.where(forest.column == NONE, children <= votes, lead_down).all()
+        stored.require(fits, "forest", "has a node that leads nowhere")
+        return forest
+
+    @classmethod
+    def _of_size(cls, classes: int, trees: int, nodes: int, votes: int) -> "Forest":
+        indices = (np.empty(n, np.int32) for n in (classes, trees, nodes, nodes, nodes, votes))
+        return cls._make([*indices, np.empty(nodes), np.empty(votes)])
 
 
 def grow(descriptors: Ints, labels: Ints, columns: Ints, trees: int, seed: int) -> Forest:

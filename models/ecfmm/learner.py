@@ -5,7 +5,7 @@ from math import isqrt
 
 import numpy as np
 
-from granulo.models.arrays import Columns, Decisions, Floats, Rule
+from granulo.models.arrays import NONE, Columns, Decisions, Floats, Rule
 from granulo.models.ecfmm.answering import answer, shared_id
 from granulo.models.ecfmm.forest import BYTES_PER_ROW, Forest
 from granulo.models.ecfmm.settings import BOX_SIZES, MEMBERS, EcfmmSettings
@@ -15,7 +15,7 @@ from granulo.models.kernel import as_record
 from granulo.models.minmax.learner import MinMax
 from granulo.models.model import Learner
 from granulo.models.preprocessing import ScaledBatch
-from granulo.models.state import Arrays, flatten, nest, nested, unflatten
+from granulo.models.state import Arrays, StoredState, flatten, nest
 from granulo.models.store import GranuleCounts
 
 LEAST_WINDOW = 10
@@ -87,12 +87,13 @@ class Ecfmm(Learner):
             arrays |= nest(f"member{position}", member.state())
         return arrays | flatten("schedule", self._schedule)
 
-    def restore(self, arrays: Arrays) -> None:
-        self._forest = unflatten("forest", self._forest, arrays)
-        self._window = unflatten("window", self._window, arrays)
-        self._schedule = unflatten("schedule", self._schedule, arrays)
+    def restore(self, stored: StoredState) -> None:
+        self._forest = Forest.restored(stored)
+        self._window = stored.load("window", self._window, labels=range(NONE, stored.classes))
+        self._schedule = schedule = stored.load("schedule", self._schedule)
+        stored.require(schedule.labelled < schedule.next_fit, "schedule", "has missed a fit")
         for position, member in enumerate(self._members):
-            member.restore(nested(f"member{position}", arrays))
+            member.restore(stored.nested(f"member{position}"))
 
     def _window_rows(self, columns: int) -> int:
         window, work = self._settings.window, self._settings.fit_work * 10**6

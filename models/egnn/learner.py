@@ -11,7 +11,7 @@ from granulo.models.egnn.upkeep import tidy
 from granulo.models.kernel import as_record, entry
 from granulo.models.model import Learner
 from granulo.models.preprocessing import ScaledBatch, sample_at
-from granulo.models.state import Arrays, flatten, unflatten
+from granulo.models.state import Arrays, StoredState, flatten, padded
 from granulo.models.store import GranuleCounts, Store, no_planes, no_rows
 
 SPARE_SLOTS = 2  # a step can hold a new granule and a merged one before it drops any
@@ -67,10 +67,11 @@ class Egnn(Learner):
         progress = flatten("progress", self._progress)
         return self._store.state("granules") | progress | {"alias": self._alias}
 
-    def restore(self, arrays: Arrays) -> None:
-        self._store.restore("granules", arrays)
-        self._progress = unflatten("progress", self._progress, arrays)
-        self._alias = arrays["alias"].astype(np.int64)
+    def restore(self, stored: StoredState) -> None:
+        classes = stored.length("alias", most=stored.classes)
+        self._alias = stored.array("alias", padded(self._alias, classes), range(classes))
+        self._store.restore("granules", stored, self._settings.budget, classes)
+        self._progress = stored.load("progress", self._progress)
 
 
 @entry

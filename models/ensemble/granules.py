@@ -6,14 +6,11 @@ They share one table, each member's side by side, so that one loop measures the 
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-from granulo.models.arrays import Ints
+from granulo.models.arrays import Ints, Singles
 from granulo.models.ensemble.ranking import NO_KEY, key_of, slot_of
 from granulo.models.kernel import inlined
 from granulo.models.store import GranuleCounts, no_planes, no_rows
-
-Singles = NDArray[np.float32]
 
 RECENT, COARSE, FINE = range(3)
 MEMBERS = 3

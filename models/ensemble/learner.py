@@ -15,7 +15,7 @@ from granulo.models.ensemble.steps import Parts, Progress, Work, predict_and_lea
 from granulo.models.kernel import as_record
 from granulo.models.model import Learner
 from granulo.models.preprocessing import ScaledBatch
-from granulo.models.state import Arrays, flatten, padded, unflatten
+from granulo.models.state import Arrays, StoredState, flatten, padded
 from granulo.models.store import GranuleCounts, Store
 
 # Rows a multiple of 32 slots long would put all of a granule's columns in a few cache sets.
@@ -98,22 +98,27 @@ class Ensemble(Learner):
         return (
             self._store.state("granules")
             | {"bounds": self._bounds, "relevance": self._relevance}
-            | flatten("frame", self._standardizer)
+            | flatten("standardizer", self._standardizer)
             # There may be room for more classes, depending on how events were batched.
             | flatten("classes", self._classes.first(self._progress.classes))
             | flatten("combiner", self._combiner)
             | flatten("progress", self._progress)
-            | flatten("watch", self._jump)
-            | flatten("guard", self._policy)
+            | flatten("error_jump", self._jump)
+            | flatten("self_labels", self._policy)
         )
 
-    def restore(self, arrays: Arrays) -> None:
-        self._store.restore("granules", arrays)
-        self._bounds = arrays["bounds"].astype(np.int64)
-        self._relevance = arrays["relevance"].astype(np.float64)
-        self._standardizer = unflatten("frame", self._standardizer, arrays)
-        self._classes = unflatten("classes", self._classes, arrays)
-        self._combiner = unflatten("combiner", self._combiner, arrays)
-        self._progress = unflatten("progress", self._progress, arrays)
-        self._jump = unflatten("watch", self._jump, arrays)
-        self._policy = unflatten("guard", self._policy, arrays)
+    def restore(self, stored: StoredState) -> None:
+        self._progress = stored.load("progress", self._progress, classes=range(stored.classes + 1))
+        known = self._progress.classes
+        self._store.restore("granules", stored, self._budgets.sum(), known)
+        self._bounds = stored.array("bounds", self._bounds)
+        sizes = np.diff(self._bounds)
+        fits = ((sizes >= 0) & (sizes <= self._budgets)).all()
+        spans_all = self._bounds[[0, -1]].tolist() == [0, self._store.counts.held]
+        stored.require(fits and spans_all, "bounds", "don't divide the granules")
+        self._relevance = stored.array("relevance", self._relevance)
+        self._standardizer = stored.load("standardizer", self._standardizer)
+        self._classes = stored.load("classes", self._classes.with_classes(known))
+        self._combiner = stored.load("combiner", self._combiner)
+        self._jump = stored.load("error_jump", self._jump)
+        self._policy = stored.load("self_labels", self._policy)

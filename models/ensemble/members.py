@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from granulo.models.arrays import NONE, Floats
+from granulo.models.arrays import NONE, Floats, Singles
 from granulo.models.ensemble.granules import (
     COARSE,
     FINE,
@@ -10,7 +10,6 @@ from granulo.models.ensemble.granules import (
     RECENT,
     Granules,
     Members,
-    Singles,
     claim,
 )
 from granulo.models.ensemble.neighbours import MOST_GAP, Neighbours

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from granulo.models.arrays import NONE, Floats, Ints
+from granulo.models.arrays import NONE, Floats, Ints, Singles
 from granulo.models.ensemble.granules import (
     COARSE,
     FINE,
@@ -12,9 +12,12 @@ from granulo.models.ensemble.granules import (
     RECENT,
     Granules,
     Members,
-    Singles,
 )
-from granulo.models.ensemble.ranking import NO_KEY, key_of, least_by_label, next_key, slot_of
+from granulo.models.ensemble.ranking import (
+    ShortKeys,
+    least_by_label,
+    least_slots,
+)
 from granulo.models.ensemble.standardizer import Point
 from granulo.models.kernel import inlined, kernel
 
@@ -29,7 +32,7 @@ class Neighbours(NamedTuple):
     """Working space."""
 
     distance: Singles  # to each granule
-    keys: Ints  # for ranking those distances
+    keys: ShortKeys  # for ranking those distances
     nearest: Ints  # member by class: the slot of its nearest granule, or NONE
     least: Floats  # member by class: the distance to that granule, or infinity
     crowd: Ints  # member by rank: the slots of its nearest granules, then NONE
@@ -38,7 +41,7 @@ class Neighbours(NamedTuple):
     def blank(cls, slots: int, classes: int) -> "Neighbours":
         return cls(
             np.empty(slots, np.float32),
-            np.empty(slots, np.int64),
+            np.empty(slots, np.uint32),
             np.empty((MEMBERS, classes), np.int64),
             np.empty((MEMBERS, classes)),
             np.empty((MEMBERS, CROWD), np.int64),
@@ -94,21 +97,15 @@ def _gap(centroid: np.float32, ruler: Ruler) -> np.float32:
 def search(members: Members, member: int, found: Neighbours) -> None:
     nearest, least, crowd = found.nearest[member], found.least[member], found.crowd[member]
     start, end = members.bounds[member], members.bounds[member + 1]
-    distance, keys = found.distance[start:end], found.keys[start:end]
-    labels = members.granules.label[start:end]
-    for i in range(len(keys)):
-        keys[i] = key_of(distance[i], start + i)
-
-    least_by_label(keys, labels, nearest)
-    for label, key in enumerate(nearest):
-        nearest[label] = NONE if key == NO_KEY else slot_of(key)
-        least[label] = np.inf if key == NO_KEY else found.distance[slot_of(key)]
-
+    distance, leading = found.distance[start:end], crowd[: end - start]
     crowd[:] = NONE
-    key = NONE
-    for rank in range(min(CROWD, len(keys))):
-        key = next_key(keys, key)
-        crowd[rank] = slot_of(key)
+    least_slots(distance, found.keys, leading)
+    least_by_label(distance, members.granules.label[start:end], leading, nearest)
+    for rank in range(len(leading)):
+        leading[rank] += start
+    for label, position in enumerate(nearest):
+        nearest[label] = NONE if position == NONE else start + position
+        least[label] = np.inf if position == NONE else distance[position]
 
 
 @inlined

@@ -7,8 +7,7 @@ the nearest of the right one.
 import numpy as np
 
 from granulo.models.arithmetic import clip
-from granulo.models.arrays import NONE, Floats
-from granulo.models.ensemble.granules import Singles
+from granulo.models.arrays import NONE, Floats, Singles
 from granulo.models.ensemble.neighbours import MOST_GAP, Neighbours
 from granulo.models.ensemble.standardizer import Point
 from granulo.models.kernel import inlined

@@ -11,8 +11,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from granulo.models.arithmetic import clip
-from granulo.models.arrays import Columns, Floats, Ints
-from granulo.models.ensemble.granules import Granules, Singles
+from granulo.models.arrays import Columns, Floats, Ints, Singles
+from granulo.models.ensemble.granules import Granules
 from granulo.models.kernel import inlined, kernel
 from granulo.models.preprocessing import Sample
 from granulo.models.state import padded

@@ -11,7 +11,7 @@ from granulo.models.minmax.matching import Match, measure, winner
 from granulo.models.minmax.settings import BoxSettings
 from granulo.models.model import Learner
 from granulo.models.preprocessing import ScaledBatch, sample_at
-from granulo.models.state import Arrays, flatten, unflatten
+from granulo.models.state import Arrays, StoredState, flatten
 from granulo.models.store import GranuleCounts, Store, no_planes, no_rows
 
 
@@ -72,9 +72,9 @@ class MinMax(Learner):
     def state(self) -> Arrays:
         return self._store.state("boxes") | flatten("progress", self._progress)
 
-    def restore(self, arrays: Arrays) -> None:
-        self._store.restore("boxes", arrays)
-        self._progress = unflatten("progress", self._progress, arrays)
+    def restore(self, stored: StoredState) -> None:
+        self._store.restore("boxes", stored, self._method.budget, stored.classes)
+        self._progress = stored.load("progress", self._progress)
 
 
 @entry

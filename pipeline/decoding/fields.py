@@ -3,19 +3,19 @@
 A path is field names, and positions in lists, joined by dots. A name with dots in it is found too.
 """
 
-from typing import Any, NamedTuple
+from itertools import repeat
+from operator import countOf
+from typing import Any
 
-from granulo.pipeline.errors import Cause, RefusedError, over_limit, quoted
+from granulo.pipeline.errors import Cause, RefusedError, over_limit, quoted, too_long
 from granulo.pipeline.settings import Fields, Limits
 
 MOST_DEPTH = 16
 REMEMBERED_PLACES = 10_000
+BRANCHES = frozenset({dict, list})
 
-
-class Place(NamedTuple):
-    path: str
-    is_wanted: bool  # as a feature, or as the id, the label or the time
-    leads_on: bool  # what is in an object or a list here may be wanted
+# A path; whether it is a feature, the id, the label or the time; and whether what it holds may be.
+Place = tuple[str, bool, bool]
 
 
 class FieldFinder:
@@ -24,27 +24,31 @@ class FieldFinder:
         self._limits = limits
         self._special = (fields.id, fields.label, fields.ts)
         self._most_found = limits.features + len(self._special)
-        self._places: dict[tuple[str | None, str | int], Place] = {}  # by parent path and name
+        self._places: dict[str | None, dict[str | int, Place]] = {}  # by parent path, then name
+        self._remembered = 0
 
-    def as_event(self, document: dict[str, Any]) -> dict[str, Any]:
-        """The same in Granulo's own form."""
+    def find(self, document: dict[str, Any]) -> tuple[dict[str, Any] | None, Any, Any, Any]:
+        """The features, id, label and time."""
         features: dict[str, Any] = {}
         self._gather(None, document, MOST_DEPTH, features)
-        event_id, label, _ = [features.pop(path, None) for path in self._special]
+        event_id, label, ts = map(features.pop, self._special, repeat(None))
         # A producer with a fixed schema sends a late label with every feature null.
-        is_label = None not in (event_id, label) and all(v is None for v in features.values())
-        return {"id": event_id, "label": label, "features": None if is_label else features or None}
+        is_label = (
+            event_id is not None
+            and label is not None
+            and countOf(features.values(), None) == len(features)
+        )
+        return None if is_label else features or None, event_id, label, ts
 
     def _gather(self, parent: str | None, branch: Any, depth: int, found: dict[str, Any]) -> None:
         """Only what is wanted is walked, so that the work is bounded by the limits."""
+        places, most = self._places.get(parent, {}), self._most_found
         for name, value in branch.items() if type(branch) is dict else enumerate(branch, 1):
-            path, is_wanted, leads_on = self._places.get((parent, name)) or self._place(
-                parent, name
-            )
-            if type(value) in (dict, list) and leads_on and depth:
+            path, is_wanted, leads_on = places.get(name) or self._place(parent, name)
+            if type(value) in BRANCHES and leads_on and depth:
                 self._gather(path, value, depth - 1, found)
             elif is_wanted:
-                if path in found or len(found) == self._most_found:
+                if path in found or len(found) == most:
                     raise self._refusal(path, is_repeated=path in found)
                 found[path] = value
 
@@ -58,13 +62,13 @@ class FieldFinder:
         is_feature = _is_within(path, fields.features) and not _is_within(path, fields.ignore)
         is_short = len(path) <= self._limits.text_length
         if is_feature and not is_short:
-            problem = f"the path {quoted(path)} is too long"
-            raise over_limit(problem, "text_length", self._limits.text_length)
+            raise too_long(f"the path {quoted(path)}", self._limits.text_length)
         is_parent = any(p.startswith(f"{path}.") for p in (*self._special, *fields.features))
         is_special = path in self._special
-        place = Place(path, is_feature or is_special, (is_feature or is_parent) and not is_special)
-        if is_short and len(self._places) < REMEMBERED_PLACES:
-            self._places[parent, name] = place
+        place = path, is_feature or is_special, (is_feature or is_parent) and not is_special
+        if is_short and self._remembered < REMEMBERED_PLACES:
+            self._places.setdefault(parent, {})[name] = place
+            self._remembered += 1
         return place
 
 

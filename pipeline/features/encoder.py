@@ -1,127 +1,209 @@
-"""How a stream's named features map to the models' columns.
+"""From an event to its row. The schema grows to take whatever is new in it."""
 
-A number takes one column. A category takes one 0-or-1 column for each of its values, within a
-budget. Columns are given out as features appear, and by name within an event, so key order never
-matters.
-"""
-
-import re
+import struct
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+from itertools import repeat
+from math import nan
+from operator import itemgetter
 from typing import Any
 
-from granulo.pipeline.decoding.events import Features, too_long
-from granulo.pipeline.decoding.usual_events import usual_reader
-from granulo.pipeline.errors import over_limit, quoted
-from granulo.pipeline.features.rows import Layout
-from granulo.pipeline.features.schema import Column, Feature
-from granulo.pipeline.features.values import Values, parse_value
+from granulo.pipeline.decoding.events import UNREADABLE, Event, Interval, Value
+from granulo.pipeline.errors import over_limit, quoted, too_large
+from granulo.pipeline.features.rows import NO_CODE, Cell, Row, pack_row
+from granulo.pipeline.features.schema import Column, Schema, natural_order
+from granulo.pipeline.features.values import (
+    SETTLED_LEAD,
+    Reading,
+    TypeVote,
+    is_missing,
+    read_category,
+    read_number,
+    suggested_type,
+)
 from granulo.pipeline.settings import FeatureType, ProcessorSettings
 
-# A category keeps its column for this many events after its last use. Without that, a feature
-# with more values than the budget would pass columns round too fast for any to be learned.
-CATEGORY_TENURE = 1_000
-# A reader takes long to make for many features, so they must first have held still for a while.
-FEATURES_PER_STEADY_EVENT = 10
-UNSEEN = Feature()
+NAMED_UNREADABLE = 20  # features that are counted by name
+OTHER_FEATURES = "(other)"
+CELL_TYPES = float, int, Interval
+
+OpenColumns = Callable[[dict[int, Column]], None]
 
 
-class FeatureSpace:
-    def __init__(self, settings: ProcessorSettings) -> None:
-        self._settings = settings
-        self._features: dict[str, Feature] = {}
-        self.columns: list[Column] = []
+class Layout:
+    """How events that name the same features become rows. It holds until the schema changes."""
+
+    def __init__(self, names: tuple[str, ...], schema: Schema) -> None:
+        self.names = names
+        # The values that are not simply numbers, each with the categories that need no closer look.
+        self.lookups: list[tuple[int, Mapping[Any, Column]]] = []
+        order = [len(names)] * len(schema.cells)  # past the values is a NaN, for an absent feature
+        for position, name in enumerate(names):
+            vote = schema.votes.get(name)
+            cell = schema.cells.get((name, vote.type)) if vote else None
+            if cell is not None:
+                order[cell] = position
+            if vote is None or cell is None or vote.lead < SETTLED_LEAD:
+                self.lookups.append((position, {}))
+            elif vote.type == "category":
+                self.lookups.append((position, schema.columns_of(name, "category")))
+        self.has_only_numbers = not self.lookups and len(order) == len(names)  # so far
+        self.in_row_order: Callable[[Sequence[Any]], Sequence[Any]] = (
+            itemgetter(*order) if len(order) > 1 else lambda cells: [cells[i] for i in order]
+        )
+        self.pack = struct.Struct(f"{len(order)}d").pack
+        self._has_intervals = False  # so far
+
+    def row(self, cells: list[Any]) -> Row | None:
+        """None if some cell is not a number or an interval yet. Trying is the quickest test."""
+        ordered = self.in_row_order(cells)
+        try:
+            return pack_row(ordered) if self._has_intervals else self.pack(*ordered)
+        except struct.error:
+            if self._has_intervals or not any(map(isinstance, ordered, repeat(Interval))):
+                return None
+        self._has_intervals = True
+        return self.row(cells)
+
+
+class Encoder:
+    def __init__(self, settings: ProcessorSettings, schema: Schema) -> None:
+        self.schema = schema
         self.crowded_out = 0  # categories that lost their column, or found none
-        self.layout = Layout({}, [])
-        self._steady_events = 0
+        self.unreadable = Counter({OTHER_FEATURES: 0})  # values, by feature
+        self._settings = settings
+        self._layout: Layout | None = None
 
-    @property
-    def types(self) -> dict[str, FeatureType | None]:
-        return {name: feature.type for name, feature in self._features.items()}
+    def encode(self, event: Event, now: int, open_columns: OpenColumns) -> Row:
+        """`now` is the event's number.
 
-    def parse(self, features: Features) -> Values:
-        """Check an event's features, changing nothing."""
-        settings, known, limits = self._settings, self._features, self._settings.limits
-        unknown = sorted(features.keys() - known.keys())
-        if unknown and len(known) + len(unknown) > limits.features:
-            problem = f"feature {quoted(unknown[0])} is one too many for this stream"
-            raise over_limit(problem, "features", limits.features)
-        for name in unknown:
-            if len(name) > limits.text_length:
-                raise too_long(f"the name of feature {quoted(name)}", limits)
-        values: Values = dict.fromkeys(features)
-        for name in sorted(features):
-            known_type = known.get(name, UNSEEN).type or settings.features.get(name)
-            values[name] = parse_value(name, features[name], known_type, limits)
-        return values
+        `open_columns` is told of new columns first. If it refuses them, nothing has changed.
+        """
+        layout, values = self._layout, event.values
+        if layout is None or event.names is not layout.names:
+            layout = self._layout_for(event.names)
+        if layout.has_only_numbers:  # then the values are the cells
+            pack, in_row_order = layout.pack, layout.in_row_order
+            try:
+                return pack(*in_row_order(values))
+            except struct.error:
+                layout.has_only_numbers = False
+        cells: list[Any] = [nan if value is None else value for value in values]
+        cells.append(nan)
+        used, is_read = [], True
+        for position, categories in layout.lookups:
+            if (value := values[position]) is None:
+                continue
+            name = value if type(value) is str or not categories else read_category(value)
+            if column := categories.get(name):
+                cells[position] = column.code
+                used.append(column)
+            else:
+                cells[position], is_read = None, False
+        row = layout.row(cells) if is_read else None
+        if row is None:
+            self._read_rest(event, cells, now, open_columns)
+            row = pack_row(self._layout_for(event.names).in_row_order(cells))
+        for column in used:
+            column.used_at = now
+        return row
 
-    def plan(self, values: Values, now: int) -> dict[int, Column]:
-        """The columns that these values would open, by index, changing nothing."""
-        needed = [
-            Column(name, category or None)
-            for name, value in values.items()
-            for category in [value if isinstance(value, str) else ""]
-            if value is not None and category not in self._features.get(name, UNSEEN).columns
-        ]
-        opened: dict[int, Column] = {}
-        width = len(self.columns)
-        for column in sorted(needed, key=lambda column: _natural_order(column.feature)):
-            feature = self._features.get(column.feature, UNSEEN)
-            if len(feature.columns) < self._settings.budgets.categories:
-                opened[width] = column
-                width += 1
-            elif now - min(feature.used_at.values()) > CATEGORY_TENURE:
-                idlest = min(feature.used_at, key=feature.used_at.__getitem__)
-                opened[feature.columns[idlest]] = column
-        return opened
+    def retype(self, name: str, feature_type: FeatureType) -> None:
+        self._count_votes({name: TypeVote(feature_type, SETTLED_LEAD)})
 
-    def knows(self, values: Values) -> bool:
-        return values.keys() <= self._features.keys()
+    def _layout_for(self, names: tuple[str, ...]) -> Layout:
+        if self._layout is None or self._layout.names != names:
+            self._layout = Layout(names, self.schema)
+        self._layout.names = names
+        return self._layout
 
-    def adopt(self, values: Values, opened: dict[int, Column]) -> None:
-        """Carry out a plan."""
-        unknown = values.keys() - self._features.keys()
-        self._features |= {name: Feature() for name in sorted(unknown, key=_natural_order)}
-        for index, column in opened.items():
-            self._open(index, column)
-        self.layout, self._steady_events = Layout(self._features, self.columns), 0
-
-    def count_steady_event(self) -> bool:
-        """Count one that brought nothing new. Returns whether it is time to `specialise`."""
-        self._steady_events += 1
-        return self._steady_events == 1 + len(self._features) // FEATURES_PER_STEADY_EVENT
-
-    def specialise(self, example: Values) -> None:
-        """Make a reader for usual events, and lay rows out in the order of this one's keys."""
-        ordered = {name: self._features[name] for name in (*example, *self._features)}
-        types = tuple((name, feature.type) for name, feature in ordered.items())
-        self.layout = Layout(ordered, self.columns, usual_reader(types, self._settings.limits))
-
-    def document(self) -> dict[str, Any]:
-        features = {name: vars(feature) for name, feature in self._features.items()}
-        return {"features": features, "crowded_out": self.crowded_out}
-
-    def restore(self, document: dict[str, Any]) -> None:
-        self._features = {name: Feature(**fields) for name, fields in document["features"].items()}
-        self.crowded_out = document["crowded_out"]
-        by_index = {
-            index: Column(name, category or None)
-            for name, feature in self._features.items()
-            for category, index in feature.columns.items()
+    def _read_rest(
+        self, event: Event, cells: list[Any], now: int, open_columns: OpenColumns
+    ) -> None:
+        """Fill in the cells that are not numbers yet. All that can refuse the event comes first."""
+        unread = {
+            event.names[position]: position
+            for position, cell in enumerate(cells)
+            if not isinstance(cell, CELL_TYPES)
         }
-        self.columns = [by_index[index] for index in range(len(by_index))]
-        self.layout = Layout(self._features, self.columns)
+        votes: dict[str, TypeVote] = {}
+        readings = {n: self._read(n, event.values[unread[n]], votes) for n in sorted(unread)}
+        self._check_room(votes)
+        schema = self.schema
+        wanted = [
+            Column(name, reading, now, now) if isinstance(reading, str) else Column(name)
+            for name, reading in readings.items()
+            if reading is not None and reading is not UNREADABLE
+            if (reading if isinstance(reading, str) else None)
+            not in schema.columns_of(name, votes[name].type)
+        ]
+        if placed := wanted and schema.place(wanted, self._settings.budgets.categories, now):
+            open_columns(placed)
+            self.crowded_out += sum(index < len(schema.columns) for index in placed)
+            schema.open(placed)
+            self._layout = None
+        self._count_votes(votes)
+        for name, reading in readings.items():
+            cells[unread[name]] = (
+                reading if type(reading) is float else self._cell(name, reading, now)
+            )
 
-    def _open(self, index: int, column: Column) -> None:
-        feature = self._features[column.feature]
-        if index < len(self.columns):
-            displaced = self.columns[index].category or ""
-            del feature.columns[displaced], feature.used_at[displaced]
+    def _read(self, name: str, value: Value, votes: dict[str, TypeVote]) -> Reading | None:
+        """What the value means, or None if it is missing. Its vote is added to `votes`."""
+        vote = self.schema.votes.get(name)
+        if type(value) is float and vote and vote.type == "number":  # by far the commonest case
+            votes[name] = vote.confirmed()
+            return value
+        declared = self._settings.features.get(name)
+        if value is UNREADABLE:
+            return UNREADABLE
+        if is_missing(value, vote.type if vote else declared):
+            return None
+        if declared:
+            vote = TypeVote(declared, SETTLED_LEAD)
+        elif vote is None:
+            vote = TypeVote(suggested_type(value))
+        elif vote.type == "category" and read_category(value) in self.schema.columns_of(
+            name, "category"
+        ):
+            vote = vote.confirmed()
+        else:
+            vote = vote.after(value)
+        votes[name] = vote
+        if vote.type == "category":
+            return read_category(value, declared is not None)
+        number, most = read_number(value), self._settings.limits.magnitude
+        if isinstance(number, float) and abs(number) > most:  # it came as text
+            raise too_large(name, number, most)
+        return number
+
+    def _check_room(self, votes: dict[str, TypeVote]) -> None:
+        new = [name for name in votes if name not in self.schema.votes]
+        if new and len(self.schema.votes) + len(new) > (most := self._settings.limits.features):
+            problem = f"feature {quoted(min(new))} is one too many for this stream"
+            raise over_limit(problem, "features", most)
+
+    def _count_votes(self, votes: dict[str, TypeVote]) -> None:
+        known = self.schema.votes
+        for name in sorted([name for name in votes if name not in known], key=natural_order):
+            known[name], self._layout = votes[name], None
+        for name, vote in votes.items():
+            before, known[name] = known[name], vote
+            if before.type != vote.type or (before.lead < SETTLED_LEAD) != (
+                vote.lead < SETTLED_LEAD
+            ):
+                self._layout = None
+
+    def _cell(self, name: str, reading: Reading | None, now: int) -> Cell:
+        if isinstance(reading, float | Interval):
+            return reading
+        if isinstance(reading, str):
+            if column := self.schema.columns_of(name, "category").get(reading):
+                column.used_at = now
+                return column.code
             self.crowded_out += 1
-        self.columns[index : index + 1] = [column]
-        feature.columns[column.category or ""] = index
-        feature.type = "number" if column.category is None else "category"
-
-
-def _natural_order(name: str) -> tuple[list[str | int], str]:
-    """So that x2 comes before x10."""
-    parts = re.split(r"([0-9]{1,18})", name)
-    return [int(part) if i % 2 else part for i, part in enumerate(parts)], name
+            return NO_CODE
+        if reading is UNREADABLE:
+            is_named = name in self.unreadable or len(self.unreadable) <= NAMED_UNREADABLE
+            self.unreadable[name if is_named else OTHER_FEATURES] += 1
+        return nan

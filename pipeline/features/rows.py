@@ -1,107 +1,86 @@
-"""Events as rows with a cell for each feature, and a batch of rows as the models' columns."""
+"""Rows as bytes, and a batch of them as the models' columns.
 
+A row is float64 cells, one for each feature: its number, its category's code, or NaN if it is
+missing. A row from before a feature came is just shorter. After an infinite cell there may be
+triples of a position, a low end and a high end, which hold intervals, and sparse rows' values.
+"""
+
+import math
+import struct
 from collections.abc import Sequence
-from itertools import chain
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
-from msgspec.structs import astuple
 
-from granulo.models.arrays import Flags, Floats, Ints
-from granulo.models.kernel import kernel
-from granulo.pipeline.decoding.events import Features
-from granulo.pipeline.decoding.usual_events import UsualReader
-from granulo.pipeline.features.schema import Column, Feature
-from granulo.pipeline.features.values import Interval, Values
+from granulo.models.arrays import Floats, Ints
+from granulo.models.kernel import entry
+from granulo.pipeline.decoding.events import Interval
 
-NO_COLUMN = -1
-# A row has every column, however few its event names, so short events could make a vast batch.
-MOST_CELLS = 2**16
+Row = bytes
+Cell = float | Interval
 
-Cell = float | Interval | None  # a category's cell holds the index of its column, or NO_COLUMN
-Row = Sequence[Cell]
+NO_CODE = 0  # of a number's column; in a row, a category that has no column
+CELL_BYTES = 8
+TRIPLES_MARK = math.inf
+MISSING_CELL = struct.pack("d", math.nan)
 
 
-class Layout:
-    """It holds until the stream gains a feature or a column. No result depends on its order."""
-
-    def __init__(
-        self, features: dict[str, Feature], columns: list[Column], usual: UsualReader | None = None
-    ) -> None:
-        self._features = features
-        self._categories = [column.category or "" for column in columns]
-        self.most_rows = MOST_CELLS // max(len(features), len(columns), 1)
-        self.usual = usual
-        self._categorical = [
-            (i, f) for i, f in enumerate(features.values()) if f.type == "category"
-        ]
-        self.has_categories = bool(self._categorical)
-        positions = {name: position for position, name in enumerate(features)}
-        self._cell_of: Ints = np.array([positions[column.feature] for column in columns], np.int64)
-        self._is_indicator: Flags = np.array(list(map(bool, self._categories)), np.bool_)
-
-    def encode(self, values: Values) -> Row:
-        """A category without a column is "none of these"."""
-        cells: list[Any] = list(map(values.get, self._features))
-        for position, feature in self._categorical:
-            if cells[position] is not None:
-                cells[position] = feature.columns.get(cells[position], NO_COLUMN)
-        return cells
-
-    def usual_row(self, features: Features) -> Row | None:
-        """What `encode` would give, if these features hold nothing new or untidy."""
-        checked = self.usual and self.usual.check(features)
-        return None if checked is None else self.checked_row(checked)
-
-    def checked_row(self, checked: Any) -> Row | None:
-        """From features that `usual` has checked. None if a category has no column."""
-        row: tuple[Any, ...] = checked if type(checked) is tuple else astuple(checked)
-        if not self._categorical:
-            return row
-        cells = list(row)
-        for position, feature in self._categorical:
-            if (value := cells[position]) is not None:
-                index = feature.columns.get(value if type(value) is str else str(value).lower())
-                if index is None:
-                    return None
-                cells[position] = index
-        return cells
-
-    def note_use(self, row: Row, now: int) -> int:
-        """Mark the row's categories as in use. Returns how many of them have no column."""
-        unplaced = 0
-        for position, feature in self._categorical:
-            index: Any = row[position]
-            if index == NO_COLUMN:
-                unplaced += 1
-            elif index is not None:
-                feature.used_at[self._categories[index]] = now
-        return unplaced
-
-    def ends(self, rows: list[Row]) -> tuple[Floats, Floats]:
-        """The low and the high end of each column, for each row."""
-        count = len(rows) * len(self._features)
-        try:
-            low = self._spread(np.fromiter(chain.from_iterable(rows), np.float64, count), len(rows))
-        except TypeError:  # an interval; looking for one first would cost as much as converting
-            cells = list(chain.from_iterable(rows))
-            lows = [cell.low if isinstance(cell, Interval) else cell for cell in cells]
-            highs = [cell.high if isinstance(cell, Interval) else cell for cell in cells]
-            low, high = (self._spread(np.array(c, np.float64), len(rows)) for c in (lows, highs))
-            return low, high
-        return low, low
-
-    def _spread(self, cells: Floats, rows: int) -> Floats:
-        table = np.empty((rows, len(self._cell_of)))
-        _spread(cells.reshape(rows, len(self._features)), self._cell_of, self._is_indicator, table)
-        return table
+class ColumnMap(NamedTuple):
+    cell: Ints  # that each column reads
+    code: Floats  # for which it is 1
+    cells: int  # in a whole row
 
 
-@kernel
-def _spread(cells: Floats, cell_of: Ints, is_indicator: Flags, table: Floats) -> None:
-    for row in range(len(table)):
+def pack_row(cells: Sequence[Cell]) -> Row:
+    plain: list[Any] = [*cells, TRIPLES_MARK]
+    for position, cell in enumerate(cells):
+        if type(cell) is not float and isinstance(cell, Interval):
+            plain[position] = math.nan
+            plain += position, cell.low, cell.high
+    if len(plain) == len(cells) + 1:
+        plain.pop()
+    return struct.pack(f"{len(plain)}d", *plain)
+
+
+def compact_row(row: Row) -> Row:
+    """The same row, as triples alone if that is shorter."""
+    if row.count(MISSING_CELL) * CELL_BYTES < 0.7 * len(row):
+        return row
+    cells = np.frombuffer(row)
+    plain = np.append(cells, TRIPLES_MARK).tolist().index(TRIPLES_MARK)
+    positions = np.flatnonzero(~np.isnan(cells[:plain]))
+    triples = np.column_stack([positions, cells[positions], cells[positions]])
+    return np.concatenate([[TRIPLES_MARK], triples.ravel(), cells[plain + 1 :]]).tobytes()
+
+
+def to_columns(rows: Sequence[Row], columns: ColumnMap) -> tuple[Floats, Floats]:
+    """The low and the high end of each column, for each row."""
+    sizes = np.fromiter(map(len, rows), np.int64, len(rows))
+    ends, work = np.empty((2, len(rows), len(columns.cell))), np.empty((2, columns.cells))
+    cells, low = np.frombuffer(b"".join(rows)), ends[0]
+    has_triples = _spread(cells, sizes, columns.cell, columns.code, work, ends)
+    return low, ends[1] if has_triples else low  # one array for both spares the models some work
+
+
+@entry
+def _spread(
+    cells: Floats, sizes: Ints, cell_of: Ints, codes: Floats, work: Floats, ends: Floats
+) -> bool:
+    start, width, has_triples = 0, work.shape[1], False
+    for row, size in enumerate(sizes):
+        own, plain = cells[start : start + size // CELL_BYTES], 0
+        start += len(own)
+        while plain < len(own) and own[plain] != TRIPLES_MARK:
+            plain += 1
+        for position in range(width):
+            work[0, position] = work[1, position] = own[position] if position < plain else np.nan
+        for at in range(plain + 1, len(own) - 2, 3):
+            has_triples = True
+            if 0 <= own[at] < width:
+                work[0, int(own[at])], work[1, int(own[at])] = own[at + 1], own[at + 2]
         for column, position in enumerate(cell_of):
-            cell = cells[row, position]
-            if is_indicator[column] and not np.isnan(cell):
-                cell = 1.0 if cell == column else 0.0
-            table[row, column] = cell
+            low, high = work[0, position], work[1, position]
+            if codes[column] != NO_CODE and not np.isnan(low):
+                low = high = 1.0 if low == codes[column] else 0.0
+            ends[0, row, column], ends[1, row, column] = low, high
+    return has_triples

@@ -1,64 +1,76 @@
-"""What one feature's value means."""
+"""What one value says about its feature's type, and what it means under that type."""
 
 import math
-import re
-from typing import Any
 
 import msgspec
 
-from granulo.pipeline.decoding.events import as_text
-from granulo.pipeline.errors import Cause, RefusedError, over_limit, quoted
-from granulo.pipeline.settings import FeatureType, Limits
+from granulo.pipeline.decoding.events import UNREADABLE, Category, Interval, Unreadable, Value
+from granulo.pipeline.decoding.text import (
+    MISSING_CATEGORY,
+    MISSING_NUMBER,
+    as_name,
+    as_number,
+    is_fraction,
+)
+from granulo.pipeline.settings import FeatureType
 
-MISSING_CATEGORY = frozenset({"", "?", "n/a", "#n/a"})
-# Among categories these can be real: NA may be North America.
-MISSING = MISSING_CATEGORY | {"na", "nan", "null", "none", "-"}
-NUMBER = re.compile(r"[+-]?([0-9]+(\.[0-9]*)?|\.[0-9]+)([eE][+-]?[0-9]+)?")
+SETTLED_LEAD = 20
 
-
-class Interval(msgspec.Struct, array_like=True, gc=False):
-    low: float
-    high: float
-
-    def __post_init__(self) -> None:
-        if self.low > self.high:
-            raise ValueError(f"is the interval [{self.low}, {self.high}], whose ends are reversed")
+Reading = float | Interval | str | Unreadable  # text is a category
 
 
-Value = float | Interval | str | None  # text is a category, and None is missing
-Values = dict[str, Value]
+class TypeVote(msgspec.Struct, array_like=True, frozen=True, gc=False):
+    """A feature's type, and by how many values it leads the other."""
+
+    type: FeatureType
+    lead: int = 1
+    stray: str = ""  # the last value of the other type; an error code that repeats counts once
+
+    def after(self, value: Value) -> "TypeVote":
+        suggested = suggested_type(value, self.type)
+        if suggested == self.type:
+            return self.confirmed()
+        if str(value) == self.stray:
+            return self
+        # A tie goes to numbers: text among them is common, and measurements among names are not.
+        is_ahead = self.lead > (1 if self.type == "category" else 0)
+        return TypeVote(self.type, self.lead - 1, str(value)) if is_ahead else TypeVote(suggested)
+
+    def confirmed(self) -> "TypeVote":
+        return TypeVote(self.type, min(self.lead + 1, SETTLED_LEAD), self.stray)
 
 
-def parse_value(name: str, raw: Any, known_type: FeatureType | None, limits: Limits) -> Value:
-    """While a feature has no type, text and booleans are categories and the rest are numbers."""
-    kind = type(raw)
-    markers = MISSING_CATEGORY if known_type == "category" else MISSING
-    if raw is None or (kind is str and raw.strip().lower() in markers):
-        return None
-    if known_type == "category" and kind is float and raw % 1:
-        raise _bad(name, f"is a category, but {raw} is a measurement; quote it if it is a name")
-    if known_type == "category" or (known_type is None and kind in (str, bool)):
-        return as_text(raw, f"feature {quoted(name)}", limits)
-    if kind is not list:
-        return _number(name, raw, limits)
-    if len(raw) != 2:
-        raise _bad(name, "is a list, but an interval has exactly two numbers")
-    try:
-        return Interval(_number(name, raw[0], limits), _number(name, raw[1], limits))
-    except ValueError as error:
-        raise _bad(name, str(error)) from None
+def is_missing(value: Value, feature_type: FeatureType | None) -> bool:
+    if isinstance(value, Category):
+        return value.category.strip().lower() in MISSING_CATEGORY
+    markers = MISSING_CATEGORY if feature_type == "category" else MISSING_NUMBER
+    return value is None or (isinstance(value, str) and value.strip().lower() in markers)
 
 
-def _number(name: str, raw: Any, limits: Limits) -> float:
-    kind = type(raw)
-    if not (kind is float or kind is int or (kind is str and NUMBER.fullmatch(raw.strip()))):
-        found = "is nested" if kind in (list, dict) else f"is {quoted(raw)}"
-        raise _bad(name, f"must be a number, but {found}")
-    number = float(raw)
-    if math.fabs(number) > limits.magnitude:
-        raise over_limit(f"feature {quoted(name)} is {number}", "magnitude", limits.magnitude)
-    return number
+def suggested_type(value: Value, present: FeatureType = "category") -> FeatureType:
+    """Booleans and quoted whole numbers suit either type."""
+    if isinstance(value, str):
+        if as_number(value) is None:
+            return "category"
+        return "number" if is_fraction(value) else present
+    if isinstance(value, bool):
+        return present
+    return "category" if isinstance(value, Category) else "number"
 
 
-def _bad(name: str, problem: str) -> RefusedError:
-    return RefusedError(Cause.BAD_FIELD, f"feature {quoted(name)} {problem}")
+def read_number(value: Value) -> Reading:
+    number = as_number(value) if isinstance(value, str) else value
+    if isinstance(number, (int, float)):
+        return float(number) if math.isfinite(number) else UNREADABLE
+    return number if isinstance(number, Interval) else UNREADABLE
+
+
+def read_category(value: Value, is_declared: bool = False) -> Reading:
+    """An unquoted fraction is a name only where the user has said so."""
+    if isinstance(value, Category):
+        return as_name(value.category)
+    if isinstance(value, (str, int)) or (
+        isinstance(value, float) and (is_declared or value % 1 == 0)
+    ):
+        return as_name(value)
+    return UNREADABLE

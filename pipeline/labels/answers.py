@@ -1,30 +1,75 @@
 """A late label is judged against what was predicted when its event came."""
 
-from typing import NamedTuple
+import math
+import struct
+from collections.abc import Callable, Iterable
+from functools import cache
+from typing import Any
 
 import numpy as np
 
-from granulo.models.arrays import Flags, Floats, Ints
-from granulo.pipeline.labels.join import Waiting
+from granulo.models.arrays import ABSENT, Flags, Floats, Ints
+from granulo.pipeline.features.rows import CELL_BYTES
+from granulo.pipeline.labels.segments import Waiting
+from granulo.pipeline.settings import BASELINES
 
 
-class Joins(NamedTuple):
+@cache
+def answers_type(models: int) -> np.dtype[Any]:
+    """Each predictor's guess, and each model's probability before it was calibrated."""
+    guesses = "guesses", "<i2", (models + len(BASELINES),)
+    return np.dtype([guesses, ("probabilities", "<f8", (models,))])
+
+
+def pack_answers(guesses: list[int], probabilities: list[float]) -> bytes:
+    return struct.pack(f"<{len(guesses)}h{len(probabilities)}d", *guesses, *probabilities)
+
+
+class LateRows:
     """The rows of a batch that involve a late label."""
 
-    waiting: dict[int, Waiting]  # events whose label is still to come
-    labelled: dict[int, Waiting]  # earlier events, repeated now that it has
+    def __init__(self) -> None:
+        self.waiting: dict[int, Waiting] = {}  # events whose label is still to come
+        self.labelled: dict[int, Waiting] = {}  # earlier events, repeated now that it has
 
     def recall(self, guesses: Ints, probabilities: Floats) -> Flags:
         """Keep the waiting rows' answers, and put the repeats' back. Returns which are repeats."""
+        is_repeat, layout = np.zeros(guesses.shape[1], np.bool_), answers_type(len(probabilities))
         if self.waiting:
-            rows = list(self.waiting)
-            answers = guesses[:, rows].T.tolist(), probabilities[:, rows].T.tolist()
-            for waiting, own_guesses, own in zip(self.waiting.values(), *answers, strict=True):
-                waiting.guesses, waiting.probabilities = own_guesses, own
-        is_repeat = np.zeros(guesses.shape[1], np.bool_)
+            answers = np.empty(guesses.shape[1], layout)
+            answers["guesses"], answers["probabilities"] = guesses.T, probabilities.T
+            packed = answers.view(f"V{layout.itemsize}").tolist()
+            for row, event in self.waiting.items():
+                event.answers = packed[row]
         if self.labelled:
-            rows, earlier = list(self.labelled), self.labelled.values()
-            guesses.T[rows] = [waiting.guesses for waiting in earlier]
-            probabilities.T[rows] = [waiting.probabilities for waiting in earlier]
+            rows = np.fromiter(self.labelled, np.int64, len(self.labelled))
+            answers = np.frombuffer(b"".join([e.answers for e in self.labelled.values()]), layout)
+            guesses.T[rows], probabilities.T[rows] = answers["guesses"], answers["probabilities"]
             is_repeat[rows] = True
         return is_repeat
+
+
+def rearranging(sources: list[int | None], models: int) -> Callable[[bytes], bytes]:
+    """`sources` says where each predictor was when there were this many models, if anywhere."""
+
+    def rearrange(answers: bytes) -> bytes:
+        ((guesses, probabilities),) = np.frombuffer(answers, answers_type(models)).tolist()
+        return pack_answers(
+            [ABSENT if at is None else guesses[at] for at in sources],
+            [math.nan if at is None else probabilities[at] for at in sources[: -len(BASELINES)]],
+        )
+
+    return rearrange
+
+
+def check_stored(events: Iterable[Waiting], models: int, classes: int) -> None:
+    """Kernels use guesses and probabilities as indices."""
+    layout, joined = answers_type(models), bytearray()
+    for event in events:
+        if len(event.answers) != layout.itemsize or len(event.row) % CELL_BYTES:
+            raise ValueError(f"waiting event {event.number} has the wrong size")
+        joined += event.answers
+    answers = np.frombuffer(joined, layout)
+    guesses, probabilities = answers["guesses"], answers["probabilities"]
+    if ((guesses < ABSENT) | (guesses >= classes)).any() or (abs(probabilities - 0.5) > 0.51).any():
+        raise ValueError("a waiting event's prediction is out of range")

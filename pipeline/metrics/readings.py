@@ -1,14 +1,11 @@
 """What is measured of a stream, by metric. docs/monitoring.md lists them."""
 
-from collections import Counter
 from typing import NamedTuple
 
-from granulo.pipeline.scoring.scores import cohens_kappa
 from granulo.pipeline.settings import BASELINES
 from granulo.pipeline.stream import Stream
 
 RECALLED_CLASSES = 20  # of each stream: the commonest of late
-OUTCOMES = ("joined", "expired", "duplicate", "orphan")
 
 Series = tuple[str, ...]  # a metric, then the values of its labels
 Readings = dict[Series, float]
@@ -33,6 +30,7 @@ COUNTERS = {
     "late_labels": Family(["outcome"], "Waits for a label or for an event, by how they ended."),
     "label_delay_seconds": Family([], "From events to their late labels, summed."),
     "categories_crowded_out": Family([], "Categories that lost their column or found none."),
+    "unreadable_values": Family(["feature"], "Values that were taken as missing."),
 }
 GAUGES = {
     "granules": Family(["model"], "Granules held."),
@@ -44,46 +42,47 @@ GAUGES = {
 }
 
 
-def amounts(stream: Stream) -> Readings:
-    """The counters and gauges that can be summed over streams. These must be quick to read."""
-    models, waiting = stream.models, stream.waiting
-    totals = models.totals()
+def counters(stream: Stream) -> Readings:
+    """What has happened to the stream since it was made or loaded. These must be quick to read."""
+    models, join, totals = stream.models, stream.join, stream.models.scores.totals.tolist()
     readings: Readings = {
         ("events",): stream.events,
         ("labels",): totals[-1][0],  # a baseline is scored on every label
         ("new_classes",): len(stream.classes),
-        ("drifts", models.members[0].name, "input"): models.input_drifts,
-        ("label_delay_seconds",): waiting.delay_ms / 1000,
-        ("categories_crowded_out",): stream.space.crowded_out,
-        ("waiting_events",): len(waiting),
+        ("drifts", models.published.name, "input"): models.input_drifts,
+        ("label_delay_seconds",): join.delay_ms / 1000,
+        ("categories_crowded_out",): stream.encoder.crowded_out,
     }
-    for outcome in OUTCOMES:
-        readings["late_labels", outcome] = waiting.outcomes.get(outcome, 0)
+    readings |= {("late_labels", outcome): count for outcome, count in join.outcomes.items()}
+    readings |= {("unreadable_values", name): n for name, n in stream.encoder.unreadable.items()}
     for name, (scored, correct) in zip(models.predictors, totals, strict=True):
         readings["scored", name], readings["correct", name] = scored, correct
-    for member in models.members:
-        name, counts = member.name, member.model.counts()
-        held, made = int(counts.held), int(counts.made)
-        readings["outliers", name] = member.outliers
-        readings["drifts", name, "error"] = member.drifts
-        readings["granules", name] = held
-        readings["granules_made", name] = made
-        readings["granules_pruned", name] = made - held
+    for model in models:
+        name, counts = model.name, model.learner.counts()
+        readings["outliers", name] = models.outliers
+        readings["drifts", name, "error"] = model.drifts
+        readings["granules_made", name] = made = int(counts.made)
+        readings["granules_pruned", name] = made - int(counts.held)
         readings["granules_evicted", name] = int(counts.evicted)
+    if inherited := stream.inherited:
+        return {series: value - inherited.get(series, 0) for series, value in readings.items()}
     return readings
+
+
+def sizes(stream: Stream) -> Readings:
+    """The gauges that can be summed over streams."""
+    readings: Readings = {("granules", m.name): int(m.learner.counts().held) for m in stream.models}
+    return readings | {("waiting_events",): stream.join.waiting.count}
 
 
 def ratios(stream: Stream) -> Readings:
     """The gauges that make sense only for one stream."""
-    readings: dict[Series, float | None] = {("published", stream.models.members[0].name): 1}
-    classes = list(stream.classes)
-    for name, score in stream.models.scores().items():
-        readings["accuracy_ratio", name] = score.recent_accuracy
+    readings: dict[Series, float | None] = {("published", stream.models.published.name): 1}
+    for row, name in enumerate(stream.models.predictors):
+        recent = stream.models.scores.recent_confusion(row, list(stream.classes))
+        readings["accuracy_ratio", name] = recent.accuracy()
         if name not in BASELINES:
-            actual, predicted, hits = score.recent_by_class()
-            readings["kappa", name] = cohens_kappa(sum(hits), actual, predicted)
-            for label, count in Counter(dict(enumerate(actual))).most_common(RECALLED_CLASSES):
-                readings["recall_ratio", name, classes[label]] = (
-                    hits[label] / count if count else None
-                )
+            readings["kappa", name] = recent.kappa()
+            for label, count in recent.actual().most_common(RECALLED_CLASSES):
+                readings["recall_ratio", name, label] = recent[label, label] / count
     return {series: value for series, value in readings.items() if value is not None}

@@ -11,59 +11,57 @@ from typing import NamedTuple
 
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 
-from granulo.pipeline.metrics.readings import COUNTERS, GAUGES, Family, Readings, amounts, ratios
+from granulo.pipeline.metrics.readings import (
+    COUNTERS,
+    GAUGES,
+    Family,
+    Readings,
+    counters,
+    ratios,
+    sizes,
+)
 from granulo.pipeline.stream import Stream
 
 OVERFLOW = "(other)"
 TENURE_SECONDS = 900  # of idleness, before a stream's name gives way to another's
 
 
-class Watch(NamedTuple):
-    """A stream as it was last read."""
-
-    offset: int | None
-    amounts: Readings
-    gauges: Readings
-
-    @classmethod
-    def of(cls, stream: Stream) -> "Watch":
-        read = amounts(stream)
-        return cls(stream.last_offset, read, {k: v for k, v in read.items() if k[0] in GAUGES})
+class LastRead(NamedTuple):
+    revision: int | None
+    counters: Readings
+    sizes: Readings
 
 
-UNREAD = Watch(None, {}, {})
+UNREAD = LastRead(None, {}, {})
 
 
 class StreamMetrics:
     def __init__(self, named_streams: int) -> None:
         self._most_names = named_streams
         self._active_at: dict[str, float] = {}  # the streams that have series of their own
-        self._watches: dict[Stream, Watch] = {}
+        self._last: dict[Stream, LastRead] = {}
         self._counted: defaultdict[str, Readings] = defaultdict(lambda: defaultdict(float))
-
-    def start_from(self, restored: Iterable[Stream]) -> None:
-        """Counters count this process's work, and not what a stream did before it was stored."""
-        for stream in restored:
-            watch = self._watches[stream] = Watch.of(stream)
-            if len(self._active_at) < self._most_names:
-                self._active_at.setdefault(stream.name, -math.inf)
-            self._count(stream, watch.amounts, watch.amounts)
 
     def update(self, streams: Iterable[Stream], now: float) -> None:
         """Read the streams that have changed, and forget those that are no longer given."""
-        self._watches = {stream: self._watches.get(stream, UNREAD) for stream in streams}
-        changed = [s for s, watch in self._watches.items() if watch.offset != s.last_offset]
-        self._give_names([stream.name for stream in changed], now)
+        self._last = {stream: self._last.get(stream, UNREAD) for stream in streams}
+        changed = [
+            stream for stream, last in self._last.items() if last.revision != stream.revision
+        ]
+        self._give_names([stream.name for stream in changed if stream.revision], now)
         for stream in changed:
-            before, self._watches[stream] = self._watches[stream], Watch.of(stream)
-            self._count(stream, before.amounts, self._watches[stream].amounts)
+            if len(self._active_at) < self._most_names:  # it has only been restored, and is idle
+                self._active_at.setdefault(stream.name, -math.inf)
+            before = self._last[stream].counters
+            self._last[stream] = LastRead(stream.revision, counters(stream), sizes(stream))
+            self._count(stream, before, self._last[stream].counters)
 
     def families(self) -> Iterable[Metric]:
         gauges: defaultdict[str, Readings] = defaultdict(lambda: defaultdict(float))
         named: dict[str, Stream] = {}
-        for stream, watch in self._watches.items():
+        for stream, last in self._last.items():
             label = self._label(stream)
-            for series, value in watch.gauges.items():
+            for series, value in last.sizes.items():
                 gauges[label][series] += value
             # Of a key's streams on several partitions, the largest speaks for the ratios.
             if label != OVERFLOW and stream.events >= named.get(label, stream).events:
@@ -76,9 +74,14 @@ class StreamMetrics:
         ]
 
     def _count(self, stream: Stream, before: Readings, after: Readings) -> None:
-        counted = self._counted[self._label(stream)]
+        label = self._label(stream)
+        counted = self._counted[label]
         for series, value in after.items():
-            counted[series] += value - before.get(series, 0)
+            # The features of all the other streams would make a series each.
+            is_unbounded = label == OVERFLOW and series[0] == "unreadable_values"
+            counted[(series[0], OVERFLOW) if is_unbounded else series] += value - before.get(
+                series, 0
+            )
 
     def _label(self, stream: Stream) -> str:
         return stream.name if stream.name in self._active_at else OVERFLOW

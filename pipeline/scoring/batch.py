@@ -1,28 +1,41 @@
-"""Rows that a stream has accepted, gathered so that its models can take them as one batch."""
+"""A batch of one stream's rows, with what its models made of them."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
-from granulo.models.arrays import Batch
+from granulo.models.arrays import Ints
 from granulo.pipeline.decoding.events import EventId
-from granulo.pipeline.features.rows import Layout, Row
-from granulo.pipeline.labels.answers import Joins
+from granulo.pipeline.features.schema import Column
+from granulo.pipeline.labels.segments import Waiting
 from granulo.pipeline.records import InputRecord
+from granulo.pipeline.scoring.model_set import BatchResult
 
 
-class Pending:
-    def __init__(self) -> None:
-        self.records: list[InputRecord] = []
-        self.ids: list[EventId | None] = []
-        self.rows: list[Row] = []
-        self.joins = Joins({}, {})
-        self.new_classes: dict[int, str] = {}  # by row
-        self._labels: list[int] = []
+class ScoredBatch(NamedTuple):
+    records: Sequence[InputRecord]
+    ids: Sequence[EventId | None]
+    labels: Ints
+    result: BatchResult
+    repeats: dict[int, Waiting]  # the rows that are late labels, and their events
+    new_classes: dict[int, str]  # by row
+    # The stream as it was after this batch:
+    stream: str
+    events: int
+    predictors: list[str]  # the published model, the other models, and the baselines
+    classes: list[str]
+    columns: list[Column]
 
-    def add(self, record: InputRecord, event_id: EventId | None, row: Row, label: int) -> None:
-        self.records.append(record)
-        self.ids.append(event_id)
-        self.rows.append(row)
-        self._labels.append(label)
+    def count_events(self) -> int:
+        return len(self.records) - len(self.repeats)
 
-    def batch(self, layout: Layout, classes: int) -> Batch:
-        return Batch(*layout.ends(self.rows), np.array(self._labels, np.int64), classes)
+    def events_so_far(self) -> Ints:
+        """How many events the stream had had by each row."""
+        return np.cumsum(~self.result.is_repeat) + (self.events - self.count_events())
+
+    def event_numbers(self) -> Ints:
+        """Of the event that each row is about, from 1."""
+        numbers = self.events_so_far()
+        numbers[list(self.repeats)] = [event.number for event in self.repeats.values()]
+        return numbers

@@ -1,143 +1,142 @@
 """A stream's models and baselines, which all answer the same events and are all scored."""
 
-from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 
-from granulo.models.arrays import NONE, Batch, Columns, Flags, Floats, Ints
+from granulo.models.arrays import NONE, Batch, Columns, Decisions, Flags, Floats, Ints
 from granulo.models.baselines import Baselines
 from granulo.models.calibration import Calibration, calibrate
+from granulo.models.catalogue import KINDS
 from granulo.models.drift.monitor import Drift, DriftMonitor
-from granulo.models.model import Model, create_model
-from granulo.models.state import Arrays, flatten, nest, nested, rearranged, unflatten
-from granulo.pipeline.labels.answers import Joins
-from granulo.pipeline.scoring.scores import Score, Scores, judge
+from granulo.models.model import Learner, create_learner
+from granulo.models.outliers import FLAG_SCORE
+from granulo.models.preprocessing import Preprocessor
+from granulo.models.state import Arrays, StoredState, flatten, nest, rearranged
+from granulo.pipeline.labels.answers import LateRows
+from granulo.pipeline.scoring.scores import Scores, add_scores
 from granulo.pipeline.settings import BASELINES, ModelSpec
 
 
-@dataclass
-class Member:
-    name: str
-    kind: str
-    model: Model
-    outliers: int = 0
-    drifts: int = 0
-    calibration: Calibration = field(default_factory=Calibration.untrained)
-
-    @classmethod
-    def of(cls, spec: ModelSpec) -> "Member":
-        return cls(spec.name, spec.kind, create_model(spec.kind, spec.settings))
+class NamedModel:
+    def __init__(self, spec: ModelSpec) -> None:
+        self.name, self.kind = spec.name, spec.kind
+        self.settings = KINDS[spec.kind].settings.model_validate(spec.settings)
+        self.learner = create_learner(spec.kind, self.settings)
+        self.calibration = Calibration.untrained()
+        self.drifts = 0  # since it was made or loaded
 
 
 class BatchResult(NamedTuple):
-    """The first five are the published model's."""
-
-    label: Ints
-    granule: Ints
+    published: Decisions
     confidence: Floats
     outlier: Flags
     outlier_score: Floats
-    guesses: Ints  # a row for each model and then each baseline, as they were scored
+    guesses: Ints  # a row for each predictor, as they were scored
+    is_repeat: Flags  # the row is an earlier event, now with its label
     drifts: list[Drift]
 
 
 class ModelSet:
     def __init__(self, specs: list[ModelSpec]) -> None:
         """The first model is the one that is published."""
-        self.members = [Member.of(spec) for spec in specs]
-        self.input_drifts = 0
+        self.scores = Scores.empty(len(specs) + len(BASELINES))
+        self.outliers = self.input_drifts = 0  # since it was made or loaded
+        self._models = list(map(NamedModel, specs))
+        self._preprocessor = Preprocessor()
         self._baselines = Baselines()
-        self._scores = Scores.empty(len(specs) + len(BASELINES))
         self._monitor = DriftMonitor(len(specs))
 
-    def totals(self) -> list[list[int]]:
-        """For each predictor, how many predictions were scored and how many were right."""
-        return self._scores.totals.tolist()  # type: ignore[no-any-return]
+    def __iter__(self) -> Iterator[NamedModel]:
+        return iter(self._models)
+
+    def __len__(self) -> int:
+        return len(self._models)
+
+    @property
+    def published(self) -> NamedModel:
+        return self._models[0]
 
     @property
     def predictors(self) -> list[str]:
-        return [*(member.name for member in self.members), *BASELINES]
-
-    def scores(self) -> dict[str, Score]:
-        return {name: self._scores.of(row) for row, name in enumerate(self.predictors)}
+        return [model.name for model in self._models] + list(BASELINES)
 
     def most_bytes(self, columns: int, classes: int) -> int:
-        models = sum(member.model.most_bytes(columns, classes) for member in self.members)
-        return models + self._monitor.most_bytes(columns, classes)
+        return sum(part.most_bytes(columns, classes) for part in self._parts_with_columns())
 
     def open_columns(self, columns: Columns) -> None:
-        self._monitor.open_columns(columns)
-        for member in self.members:
-            member.model.open_columns(columns)
+        for part in self._parts_with_columns():
+            part.open_columns(columns)
 
-    def line_up(self, specs: list[ModelSpec], columns: Columns) -> list[int | None]:
+    def rearrange(self, specs: list[ModelSpec], columns: Columns) -> list[int | None]:
         """Reorder, add and drop models. Returns where each predictor was before, if anywhere."""
         rows = {name: row for row, name in enumerate(self.predictors)}
-        known = {member.name: member for member in self.members}
-        self.members = [known.get(spec.name) or Member.of(spec) for spec in specs]
-        for member in self.members:
-            if member.name not in known and len(columns.indices):
-                member.model.open_columns(columns)
+        known = {model.name: model for model in self}
+        self._models = [known.get(spec.name) or NamedModel(spec) for spec in specs]
+        for model in self:
+            if model.name not in known and len(columns.indices):
+                model.learner.open_columns(columns)
         sources = [rows.get(name) for name in self.predictors]
-        self._scores = Scores(*(rearranged(array, sources) for array in self._scores))
+        self.scores = Scores(*(rearranged(array, sources) for array in self.scores))
         self._monitor.rearrange(sources[: len(specs)])
         return sources
 
-    def process(self, batch: Batch, joins: Joins) -> BatchResult:
+    def process(self, batch: Batch, late: LateRows) -> BatchResult:
         """Predict, score and learn."""
-        members, labels = self.members, batch.labels
-        answers = [member.model.process(batch) for member in members]
-        baselines = self._baselines.process(labels, batch.classes)
-        guesses = np.array([*(answer.label for answer in answers), *baselines])
-        confidences = np.array([answer.probability for answer in answers])  # once calibrated
-        is_repeat = joins.recall(guesses, confidences)
+        models, labels = self._models, batch.labels
+        scaled, outlier_score = self._preprocessor.process(batch)
+        answers = [m.learner.process(scaled.with_span(m.settings.span)) for m in models]
+        guesses = np.empty((len(models) + len(BASELINES), len(labels)), np.int64)
+        confidences = np.empty((len(models), len(labels)))  # once they are calibrated
+        for row, answer in enumerate(answers):
+            guesses[row], confidences[row] = answer.label, answer.probability
+        self._baselines.process(labels, batch.classes, guesses[len(models) :])
+        is_repeat = late.recall(guesses, confidences)
 
-        outliers = [answer.outlier & ~is_repeat for answer in answers]  # a repeat was flagged then
-        for row, member in enumerate(members):
-            scored = self._scores.totals[row, 0]
-            calibrate(member.calibration, confidences[row], guesses[row], labels, scored)
-            member.outliers += int(np.count_nonzero(outliers[row]))
-        self._scores = self._scores.with_classes(batch.classes)
-        judge(self._scores, guesses, labels)
-
+        for row, model in enumerate(models):
+            scored = self.scores.totals[row, 0]
+            calibrate(model.calibration, confidences[row], guesses[row], labels, scored)
+        add_scores(self.scores, guesses, labels)
+        outlier = outlier_score > FLAG_SCORE
+        if late.labelled:
+            outlier[is_repeat] = False  # it was flagged when it came
+        self.outliers += int(np.count_nonzero(outlier))
         drifts = self._monitor.process(batch, guesses, is_repeat)
         for drift in drifts:
             if drift.model == NONE:
                 self.input_drifts += 1
             else:
-                members[drift.model].drifts += 1
-        label, granule, _, outlier_score = answers[0]
+                models[drift.model].drifts += 1
         return BatchResult(
-            label, granule, confidences[0], outliers[0], outlier_score, guesses, drifts
+            answers[0], confidences[0], outlier, outlier_score, guesses, is_repeat, drifts
         )
 
-    def document(self) -> dict[str, Any]:
-        models = [
-            {"name": m.name, "kind": m.kind, "settings": m.model.settings.model_dump()}
-            | {"outliers": m.outliers, "drifts": m.drifts}
-            for m in self.members
-        ]
-        return {"models": models, "input_drifts": self.input_drifts}
-
     def state(self) -> Arrays:
-        arrays = flatten("scores", self._scores) | nest("baselines", self._baselines.state())
-        for position, member in enumerate(self.members):
-            own = member.model.state() | flatten("calibration", member.calibration)
+        arrays = flatten("scores", self.scores)
+        for name, part in self._shared_parts().items():
+            arrays |= nest(name, part.state())
+        for position, model in enumerate(self):
+            own = model.learner.state() | flatten("calibration", model.calibration)
             arrays |= nest(f"model{position}", own)
-        return arrays | nest("drift", self._monitor.state())
+        return arrays
 
-    @classmethod
-    def restored(cls, document: dict[str, Any], arrays: Arrays) -> "ModelSet":
-        stored = document["models"]
-        restored = cls([ModelSpec(m["name"], m["kind"], m["settings"]) for m in stored])
-        restored.input_drifts = document["input_drifts"]
-        restored._scores = unflatten("scores", restored._scores, arrays)
-        restored._baselines.restore(nested("baselines", arrays))
-        restored._monitor.restore(nested("drift", arrays))
-        for position, (member, counts) in enumerate(zip(restored.members, stored, strict=True)):
-            own = nested(f"model{position}", arrays)
-            member.model.restore(own)
-            member.calibration = unflatten("calibration", member.calibration, own)
-            member.outliers, member.drifts = counts["outliers"], counts["drifts"]
-        return restored
+    def restore(self, stored: StoredState) -> None:
+        """Call this on a new set, once its columns are open."""
+        self.scores = stored.load("scores", self.scores, recent=range(NONE, max(stored.classes, 1)))
+        for name, part in self._shared_parts().items():
+            part.restore(stored.nested(name))
+        for position, model in enumerate(self):
+            own = stored.nested(f"model{position}")
+            model.learner.restore(own)
+            model.calibration = own.load("calibration", model.calibration)
+
+    def _parts_with_columns(self) -> list[Preprocessor | DriftMonitor | Learner]:
+        return [self._preprocessor, self._monitor, *(model.learner for model in self)]
+
+    def _shared_parts(self) -> dict[str, Preprocessor | Baselines | DriftMonitor]:
+        return {
+            "preprocessor": self._preprocessor,
+            "baselines": self._baselines,
+            "drift": self._monitor,
+        }

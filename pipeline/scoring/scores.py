@@ -1,91 +1,78 @@
 """Prequential scores: each prediction is made before its label is seen, and judged after."""
 
-from operator import mul
-from typing import NamedTuple
+from collections import Counter
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from granulo.models.arrays import ABSENT, NONE, Ints
-from granulo.models.kernel import kernel
-from granulo.models.state import padded
+from granulo.models.arrays import ABSENT, Ints
+from granulo.models.kernel import entry
 
 RECENT_EVENTS = 1_000
 
 
+class Confusion(Counter[tuple[str, str | None]]):
+    """Counts by the true class and the predicted one. No prediction counts as a wrong one."""
+
+    def add(self, labels: NDArray[Any], guesses: NDArray[Any], classes: list[str]) -> Self:
+        guessable = [None, *classes]  # NONE is -1
+        scored = (labels >= 0) & (guesses != ABSENT)
+        codes = labels[scored].astype(np.int64) * len(guessable) + guesses[scored] + 1
+        for code, count in zip(*np.unique(codes, return_counts=True), strict=True):
+            truth, guess = divmod(int(code), len(guessable))
+            self[classes[truth], guessable[guess]] += int(count)
+        return self
+
+    def actual(self) -> Counter[str]:
+        return self._by_side(0)
+
+    def predicted(self) -> Counter[str | None]:
+        return self._by_side(1)
+
+    def accuracy(self) -> float | None:
+        return self._correct() / self.total() if self else None
+
+    def kappa(self) -> float | None:
+        """Cohen's: 0 for guessing at the predictor's own class rates, and 1 for no error."""
+        scored, predicted = self.total(), self.predicted()
+        by_chance = sum(count * predicted[label] for label, count in self.actual().items())
+        room = scored**2 - by_chance
+        return (self._correct() * scored - by_chance) / room if room else None
+
+    def _correct(self) -> int:
+        return sum(count for (truth, guess), count in self.items() if truth == guess)
+
+    def _by_side(self, side: int) -> Counter[Any]:
+        counts: Counter[Any] = Counter()
+        for pair, count in self.items():
+            counts[pair[side]] += count
+        return counts
+
+
 class Scores(NamedTuple):
-    """A row per predictor."""
+    """What a stream keeps of them, with a row per predictor."""
 
     totals: Ints  # scored, and right
-    actual: Ints  # by class
-    predicted: Ints
     recent: NDArray[np.int16]  # two rings: the latest true classes, and the guesses at them
 
     @classmethod
     def empty(cls, predictors: int) -> "Scores":
-        actual, predicted = np.zeros((2, predictors, 0), np.int64)
         recent = np.zeros((predictors, 2, RECENT_EVENTS), np.int16)
-        return cls(np.zeros((predictors, 2), np.int64), actual, predicted, recent)
+        return cls(np.zeros((predictors, 2), np.int64), recent)
 
-    def with_classes(self, classes: int) -> "Scores":
-        if classes <= self.actual.shape[1]:
-            return self
-        actual, predicted = (padded(a, classes, axis=1) for a in (self.actual, self.predicted))
-        return self._replace(actual=actual, predicted=predicted)
-
-    def of(self, row: int) -> "Score":
-        scored, correct = self.totals[row].tolist()
-        truths, guesses = self.recent[row, :, :scored]
-        return Score(scored, correct, self.actual[row], self.predicted[row], truths, guesses)
+    def recent_confusion(self, row: int, classes: list[str]) -> Confusion:
+        labels, guesses = self.recent[row, :, : self.totals[row, 0]]
+        return Confusion().add(labels, guesses, classes)
 
 
-class Score(NamedTuple):
-    """One predictor's."""
-
-    scored: int
-    correct: int
-    actual: Ints
-    predicted: Ints
-    recent_truths: NDArray[np.int16]
-    recent_guesses: NDArray[np.int16]
-
-    @property
-    def accuracy(self) -> float | None:
-        return self.correct / self.scored if self.scored else None
-
-    @property
-    def recent_accuracy(self) -> float | None:
-        return float(np.mean(self.recent_truths == self.recent_guesses)) if self.scored else None
-
-    def recent_by_class(self) -> tuple[list[int], list[int], list[int]]:
-        """The counts of the actual, the predicted and the rightly predicted."""
-        truths, guesses = self.recent_truths, self.recent_guesses
-        actual, predicted, hits = (
-            np.bincount(classes, minlength=len(self.actual)).tolist()
-            for classes in (truths, guesses[guesses != NONE], truths[truths == guesses])
-        )
-        return actual, predicted, hits
-
-
-def cohens_kappa(correct: int, actual: list[int], predicted: list[int]) -> float | None:
-    """From counts by class: 0 for guessing at the predictor's own class rates, 1 for no error."""
-    scored, by_chance = sum(actual), sum(map(mul, actual, predicted))
-    room = scored**2 - by_chance
-    return (correct * scored - by_chance) / room if room else None
-
-
-@kernel
-def judge(scores: Scores, guesses: Ints, labels: Ints) -> None:
-    """Score each labelled event. `guesses` has a row per predictor; no guess counts as wrong."""
+@entry
+def add_scores(scores: Scores, guesses: Ints, labels: Ints) -> None:
     for predictor, totals in enumerate(scores.totals):
         for row, label in enumerate(labels):
             guess = guesses[predictor, row]
-            if label < 0 or guess == ABSENT:
-                continue
-            scores.actual[predictor, label] += 1
-            if guess != NONE:
-                scores.predicted[predictor, guess] += 1
-            scores.recent[predictor, 0, totals[0] % RECENT_EVENTS] = label
-            scores.recent[predictor, 1, totals[0] % RECENT_EVENTS] = guess
-            totals[0] += 1
-            totals[1] += guess == label
+            if label >= 0 and guess != ABSENT:
+                scores.recent[predictor, 0, totals[0] % RECENT_EVENTS] = label
+                scores.recent[predictor, 1, totals[0] % RECENT_EVENTS] = guess
+                totals[0] += 1
+                totals[1] += guess == label

@@ -7,6 +7,7 @@ in use, and then one manifest that points to them: until that lands, the last on
 Every owner of the partition writes under keys of its own, with an epoch above all that it found.
 The manifest of the highest epoch counts, and an owner deletes only keys of lower epochs, after its
 own manifest has landed. So a stalled former owner can neither overwrite nor break the newest state.
+A partition's first write is a manifest of nothing, so chunks without any manifest mean damage.
 """
 
 import zlib
@@ -15,8 +16,9 @@ from typing import NamedTuple
 
 import orjson
 
-from granulo.pipeline.processor import PartName
-from granulo.pipeline.storage.envelope import UnreadableStateError, seal, unseal
+from granulo.pipeline.storage.envelope import UnreadableStateError, reading_contents, seal, unseal
+
+PartName = tuple[str, str]  # a stream, and a part of its snapshot
 
 CHUNK_BYTES = 256 * 1024
 INDEX: PartName = ("", "index")  # no stream has an empty name
@@ -52,33 +54,47 @@ class Entry(NamedTuple):
     checksum: int
 
 
+NO_ENTRY = Entry("", 0)
+
+
 class Checkpoint(NamedTuple):
     offset: int  # of the next input record
     topic_id: str  # of the input, since offsets mean nothing in another topic of the same name
     parts: dict[PartName, bytes]
 
 
-def newest_owner(table: Table) -> WriterId | None:
-    owners = [WriterId.of(key) for key in table]
-    return max((owner for owner in owners if owner.key(MANIFEST) in table), default=None)
+def by_stream(parts: Mapping[PartName, bytes]) -> dict[str, dict[str, bytes]]:
+    snapshots: dict[str, dict[str, bytes]] = {}
+    for (stream, part), content in parts.items():
+        snapshots.setdefault(stream, {})[part] = content
+    return snapshots
+
+
+def newest_writer(table: Table) -> WriterId | None:
+    writers = {WriterId.of(key) for key in table}
+    return max((writer for writer in writers if writer.key(MANIFEST) in table), default=None)
 
 
 def load_checkpoint(table: Table) -> Checkpoint | None:
     """The newest checkpoint among one partition's keys."""
-    owner = newest_owner(table)
-    if owner is None:
+    writer = newest_writer(table)
+    if writer is None:
+        # An index alone holds nothing that was learned.
+        if chunks := [key for key in table if key.split("/", 5)[3] != INDEX[1]]:
+            raise UnreadableStateError(f"it has chunks, such as {chunks[0]!r}, but no manifest")
         return None
-    manifest = orjson.loads(unseal(table[owner.key(MANIFEST)]))
-    index = orjson.loads(_joined(table, owner, INDEX, Entry(*manifest["index"])))
-    parts = {
-        (stream, part): _joined(table, owner, (stream, part), Entry(*entry))
-        for stream, part, *entry in index
-    }
-    return Checkpoint(manifest["offset"], manifest["topic_id"], parts)
+    with reading_contents():
+        manifest = orjson.loads(unseal(table[writer.key(MANIFEST)]))
+        index = orjson.loads(_joined(table, writer, INDEX, Entry(*manifest["index"])) or b"[]")
+        parts = {
+            (stream, part): _joined(table, writer, (stream, part), Entry(*entry))
+            for stream, part, *entry in index
+        }
+        return Checkpoint(manifest["offset"], manifest["topic_id"], parts)
 
 
-def _joined(table: Table, owner: WriterId, name: PartName, entry: Entry) -> bytes:
-    keys = [owner.chunk_key(name, position, slot) for position, slot in enumerate(entry.slots)]
+def _joined(table: Table, writer: WriterId, name: PartName, entry: Entry) -> bytes:
+    keys = [writer.chunk_key(name, position, slot) for position, slot in enumerate(entry.slots)]
     content = b"".join(table.get(key, b"") for key in keys)
     if zlib.crc32(content) != entry.checksum:
         raise UnreadableStateError(f"the chunks under {keys[0]!r} are missing or damaged")
@@ -88,36 +104,42 @@ def _joined(table: Table, owner: WriterId, name: PartName, entry: Entry) -> byte
 class CheckpointWriter:
     """Plans one owner's checkpoints. If a write fails, the writer must be thrown away."""
 
-    def __init__(self, partition: int, token: str, table: Table, loaded: Checkpoint | None) -> None:
+    def __init__(self, partition: int, token: str, table: Table, start: Checkpoint) -> None:
+        """`start` is what the table holds, or else an empty checkpoint at the first offset."""
         epoch = max((WriterId.of(key).epoch for key in table), default=0) + 1
-        self.owner = WriterId(partition, epoch, token)
-        self._inherited = loaded.parts if loaded else {}  # to be written again under our keys
-        self.size = sum(map(len, self._inherited.values()))  # of the whole state, in bytes
+        self.id = WriterId(partition, epoch, token)
+        self.size = sum(map(len, start.parts.values()))  # of the whole state, in bytes
+        self._topic_id = start.topic_id
+        self._inherited = start.parts  # to be written again under our keys
         self._garbage = list(table)
         self._entries: dict[PartName, Entry] = {}
         self._chunks: dict[PartName, list[bytes]] = {}
+        self._opening = [] if newest_writer(table) else [self._manifest(start.offset, NO_ENTRY)]
 
-    def plan(
-        self, changes: Mapping[PartName, bytes | None], offset: int, topic_id: str
-    ) -> list[Writes]:
+    def plan(self, changes: Mapping[PartName, bytes | None], offset: int) -> list[Writes]:
         """Rounds of writes. Each must be acknowledged before the next is sent."""
         chunks: Writes = {}
         for name, content in {**self._inherited, **changes}.items():
             chunks |= self._replace(name, content or b"")
-        self._inherited = {}
         index = [(*name, *entry) for name, entry in self._entries.items() if name != INDEX]
         chunks |= self._replace(INDEX, orjson.dumps(index))
         self.size = sum(len(chunk) for part in self._chunks.values() for chunk in part)
 
-        fields = {"offset": offset, "topic_id": topic_id, "index": tuple(self._entries[INDEX])}
-        manifest: Writes = {self.owner.key(MANIFEST): seal(orjson.dumps(fields))}
-        garbage, self._garbage = dict.fromkeys(self._garbage), []
-        # Faust's recovery waits for the log's last offset, and compaction removes a deletion.
-        return [chunks, manifest, garbage | manifest] if garbage else [chunks, manifest]
+        manifest = self._manifest(offset, self._entries[INDEX])
+        rounds = [*self._opening, chunks, manifest]
+        if self._garbage:
+            # Faust's recovery waits for the log's last offset, and compaction removes a deletion.
+            rounds.append(dict.fromkeys(self._garbage) | manifest)
+        self._inherited, self._opening, self._garbage = {}, [], []
+        return rounds
+
+    def _manifest(self, offset: int, index: Entry) -> Writes:
+        fields = {"offset": offset, "topic_id": self._topic_id, "index": tuple(index)}
+        return {self.id.key(MANIFEST): seal(orjson.dumps(fields))}
 
     def _replace(self, name: PartName, content: bytes) -> Writes:
         old_chunks = self._chunks.pop(name, [])
-        old_slots = self._entries.pop(name, Entry("", 0)).slots
+        old_slots = self._entries.pop(name, NO_ENTRY).slots
         chunks = [content[i : i + CHUNK_BYTES] for i in range(0, len(content), CHUNK_BYTES)]
         writes: Writes = {}
         slots = ""
@@ -125,12 +147,12 @@ class CheckpointWriter:
             slot = old_slots[position : position + 1]
             if not slot or chunk != old_chunks[position]:
                 slot = "b" if slot == "a" else "a"
-                writes[self.owner.chunk_key(name, position, slot)] = chunk
+                writes[self.id.chunk_key(name, position, slot)] = chunk
             else:
                 chunks[position] = old_chunks[position]  # the table holds this copy already
             slots += slot
         self._garbage += [
-            self.owner.chunk_key(name, position, slot)
+            self.id.chunk_key(name, position, slot)
             for position in range(len(chunks), len(old_chunks))
             for slot in "ab"
         ]

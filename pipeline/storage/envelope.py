@@ -2,10 +2,12 @@
 
 import struct
 import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 from granulo.pipeline.errors import PipelineError
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 MARK = b"GRNL"
 HEADER = struct.Struct("<4sII")
 
@@ -14,20 +16,33 @@ class UnreadableStateError(PipelineError):
     """Stored state is damaged, or comes from a later release."""
 
 
-def seal(payload: bytes) -> bytes:
-    return HEADER.pack(MARK, FORMAT_VERSION, zlib.crc32(payload)) + payload
+def seal(payload: bytes, version: int = FORMAT_VERSION) -> bytes:
+    return HEADER.pack(MARK, version, zlib.crc32(payload)) + payload
+
+
+def version_of(sealed: bytes) -> int:
+    if len(sealed) < HEADER.size or not sealed.startswith(MARK):
+        raise UnreadableStateError("it is not Granulo's state")
+    version: int = HEADER.unpack_from(sealed)[1]
+    if not 1 <= version <= FORMAT_VERSION:
+        raise UnreadableStateError(
+            f"it has format version {version}, and this release reads up to {FORMAT_VERSION}; "
+            "run the release that wrote it, or a later one"
+        )
+    return version
 
 
 def unseal(sealed: bytes) -> bytes:
-    if len(sealed) < HEADER.size or not sealed.startswith(MARK):
-        raise UnreadableStateError("it is not Granulo's state")
-    _, version, checksum = HEADER.unpack_from(sealed)
-    if version != FORMAT_VERSION:
-        raise UnreadableStateError(
-            f"it has format version {version}, and this release reads version {FORMAT_VERSION}; "
-            "run the release that wrote it, or a later one"
-        )
     payload = sealed[HEADER.size :]
-    if zlib.crc32(payload) != checksum:
+    if seal(payload, version_of(sealed)) != sealed:
         raise UnreadableStateError("it is damaged (its checksum is wrong)")
     return payload
+
+
+@contextmanager
+def reading_contents() -> Iterator[None]:
+    """For what is inside a sound envelope."""
+    try:
+        yield
+    except (LookupError, TypeError, ValueError, struct.error) as error:
+        raise UnreadableStateError(f"its contents are not as expected ({error})") from error

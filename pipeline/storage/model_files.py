@@ -3,10 +3,12 @@
 from pathlib import Path
 
 from granulo.pipeline.errors import PipelineError
-from granulo.pipeline.processor import Processor
+from granulo.pipeline.quota import Quota
 from granulo.pipeline.settings import ProcessorSettings
 from granulo.pipeline.storage.envelope import MARK, UnreadableStateError
-from granulo.pipeline.storage.snapshots import MAIN
+from granulo.pipeline.storage.migrations import migrate
+from granulo.pipeline.storage.reconcile import reconcile
+from granulo.pipeline.storage.snapshots import MAIN, Snapshot, load_stream
 from granulo.pipeline.stream import Stream
 
 
@@ -18,20 +20,21 @@ def is_model_file(path: Path) -> bool:
         return False
 
 
-def read_model_file(path: Path, name: str, settings: ProcessorSettings) -> tuple[bytes, Stream]:
-    """The file's bytes, and the stream that they give under these settings."""
-    processor = Processor(settings)
+def read_model_file(path: Path, name: str, settings: ProcessorSettings) -> tuple[Snapshot, Stream]:
+    """The file in the present format, and the stream in it."""
     try:
-        content = path.read_bytes()
-        processor.restore({(name, MAIN): content})
+        snapshot = migrate({MAIN: path.read_bytes()})
+        return snapshot, load_stream(name, 0, snapshot, settings, Quota(0))
     except OSError as error:
         raise PipelineError(f"The saved model {path} can't be read: {error.strerror}") from error
     except UnreadableStateError as error:
         raise PipelineError(f"The saved model {path} can't be read: {error}") from error
-    return content, processor.streams[name]
 
 
-def read_warm_starts(settings: ProcessorSettings) -> dict[str, bytes]:
+def read_warm_starts(settings: ProcessorSettings) -> dict[str, Snapshot]:
     """Checked now, so that a bad file stops the start and not the stream's first event."""
-    files = settings.warm_start.items()
-    return {name: read_model_file(path, name, settings)[0] for name, path in files}
+    snapshots = {}
+    for name, path in settings.warm_start.items():
+        snapshots[name], stream = read_model_file(path, name, settings)
+        reconcile(stream, settings)
+    return snapshots

@@ -5,59 +5,114 @@ from collections.abc import Iterator
 from pydantic import ValidationError
 
 from granulo.pipeline.errors import PipelineError, quoted
-from granulo.pipeline.scoring.model_set import Member
+from granulo.pipeline.quota import Quota
+from granulo.pipeline.records import stream_name
+from granulo.pipeline.scoring.model_set import NamedModel
 from granulo.pipeline.settings import ModelSpec, ProcessorSettings, explain
 from granulo.pipeline.stream import Stream
 
+ALLOW_LOSS = "Change the settings back, or accept this with --allow-loss."
+
 
 def reconcile(stream: Stream, settings: ProcessorSettings) -> bool:
-    """Add, promote and retire models as asked. Returns whether that changed the stream.
+    """Returns whether that changed the stream."""
+    if not settings.allow_loss and (losses := list(_losses(stream, settings))):
+        raise _conflict(stream, losses, ALLOW_LOSS)
+    has_changed = _reconcile_models(stream, settings)
+    for name, stored in stream.schema.types.items():
+        if settings.features.get(name, stored) != stored:
+            stream.encoder.retype(name, settings.features[name])
+            has_changed = True
+    before = stream.text_length, stream.join.waiting.count
+    stream.text_length = settings.limits.text_length
+    stream.join.keep_budgets()
+    return has_changed or before != (stream.text_length, stream.join.waiting.count)
 
-    A stream keeps its own settings where the user gives none, and is never reset to suit one.
-    """
-    stored = {member.name: member for member in stream.models.members}
-    kept = [name for name in stored if name not in settings.retire]
-    if differences := list(_differences(stream, kept, settings)):
+
+def reconcile_keys(stream: Stream, settings: ProcessorSettings) -> bool:
+    """For a stream that has a place in a topic. Returns whether that changed it."""
+    is_keyless = not stream.key and stream.name == stream_name(None, stream.partition)
+    was_whole, is_whole = stream.is_whole_partition, settings.stream_per == "partition"
+    if not settings.allow_loss and (not is_keyless if is_whole else was_whole):
+        problem = f"stream_per is {settings.stream_per}, so its records would no longer reach it"
+        raise _conflict(stream, [problem], ALLOW_LOSS)
+    stream.is_whole_partition = is_whole and is_keyless
+    return stream.is_whole_partition != was_whole
+
+
+def check_quota(quota: Quota, partition: int, settings: ProcessorSettings) -> None:
+    """For when the stored waiting events don't fit."""
+    if not settings.allow_loss:
         raise PipelineError(
-            f"Stream {quoted(stream.name)} on partition {stream.partition} was stored with other "
-            f"settings: {'; '.join(differences)}. A model's settings are fixed once it has "
-            "learned; to try others, add it under a new name as a challenger."
+            f"The events that wait on partition {partition} take {quota.waiting_bytes} bytes, and "
+            f"limits.partition_bytes leaves them {quota.waiting_limit}, so some would be dropped. "
+            "Raise it, or accept this with --allow-loss."
         )
+
+
+def _conflict(stream: Stream, differences: list[str], advice: str) -> PipelineError:
+    return PipelineError(
+        f"Stream {quoted(stream.name)} on partition {stream.partition} was stored with other "
+        f"settings: {'; '.join(differences)}. {advice}"
+    )
+
+
+def _losses(stream: Stream, settings: ProcessorSettings) -> Iterator[str]:
+    budgets, limits, waiting = settings.budgets, settings.limits, stream.join.waiting
+    texts = [
+        *stream.classes,
+        *stream.schema.votes,
+        *(c.category or "" for c in stream.schema.columns),
+    ]
+    longest = max([*map(len, texts), stream.join.longest_id if waiting.count else 0])
+    dropped, refused = "waiting events would be dropped", "its events or labels would be refused"
+    for setting, given, needed, harm in (
+        ("budgets.waiting_events", budgets.waiting_events, waiting.count, dropped),
+        ("budgets.waiting_bytes", budgets.waiting_bytes, waiting.size, dropped),
+        ("limits.features", limits.features, len(stream.schema.votes), refused),
+        ("limits.text_length", limits.text_length, min(longest, stream.text_length), refused),
+    ):
+        if given < needed:
+            yield f"{setting} is {given}, and it needs {needed}, so {harm}"
+
+
+def _reconcile_models(stream: Stream, settings: ProcessorSettings) -> bool:
+    """Add, promote and retire models as asked. A stream keeps its own where the user names none."""
+    stored = {model.name: model for model in stream.models}
+    kept = [name for name in stored if name not in settings.retire]
+    if differences := [d for name in kept for d in _differences(stored[name], settings)]:
+        advice = (
+            "A model's settings are fixed once it has learned; to try others, add it under a new "
+            "name as a challenger."
+        )
+        raise _conflict(stream, differences, advice)
     names = settings.model or kept or [spec.name for spec in settings.specs()]
     if names == list(stored):
         return False
-    stream.line_up(
+    stream.rearrange_models(
         [ModelSpec(n, stored[n].kind, {}) if n in stored else settings.spec(n) for n in names]
     )
     return True
 
 
-def _differences(stream: Stream, kept: list[str], settings: ProcessorSettings) -> Iterator[str]:
-    for member in stream.models.members:
-        if member.name not in kept:
-            continue
-        if settings.model and member.name not in settings.model:
-            yield (
-                f"it has the model {member.name}, which would be lost "
-                f"(keep it with --model {member.name}, or drop it with --retire {member.name})"
-            )
-        elif member.name in settings.models or member.name == member.kind:
-            yield from _model_differences(member, settings)
-    for name, stored in stream.space.types.items():
-        if stored and settings.features.get(name, stored) != stored:
-            yield f"feature {quoted(name)} is a {stored}, not a {settings.features[name]}"
-
-
-def _model_differences(member: Member, settings: ProcessorSettings) -> Iterator[str]:
-    spec, stored = settings.spec(member.name), member.model.settings.model_dump()
-    if spec.kind != member.kind:
-        yield f"models.{member.name}.kind is {member.kind}, not {spec.kind}"
+def _differences(model: NamedModel, settings: ProcessorSettings) -> Iterator[str]:
+    if settings.model and model.name not in settings.model:
+        yield (
+            f"it has the model {model.name}, which would be lost "
+            f"(keep it with --model {model.name}, or drop it with --retire {model.name})"
+        )
+        return
+    if model.name not in settings.models and model.name != model.kind:
+        return
+    spec, stored = settings.spec(model.name), model.settings.model_dump()
+    if spec.kind != model.kind:
+        yield f"models.{model.name}.kind is {model.kind}, not {spec.kind}"
         return
     try:
-        wanted = member.model.settings.model_validate(stored | spec.settings).model_dump()
+        wanted = model.settings.model_validate(stored | spec.settings).model_dump()
     except ValidationError as error:
-        yield explain(error, within=("models", member.name))
+        yield explain(error, within=("models", model.name))
         return
     for setting, value in stored.items():
         if wanted[setting] != value:
-            yield f"models.{member.name}.{setting} is {value}, not {wanted[setting]}"
+            yield f"models.{model.name}.{setting} is {value}, not {wanted[setting]}"

@@ -1,81 +1,111 @@
 """A stream as bytes, and back.
 
-A snapshot has named parts: `main`, which is a JSON document and plain arrays in MessagePack, and a
-page for each group of waiting events. A model saved to a file is a `main` part alone.
+A snapshot has named parts. `main` is all that the stream has learned, and is a saved file by
+itself. `place` is what ties it to a topic. Each `rows` part is a segment of waiting events.
 """
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Annotated
 
 import msgspec
 import numpy as np
-import orjson
 
-from granulo.pipeline.labels.join import WaitingRoom
+from granulo.models.state import StoredState
+from granulo.pipeline.features.schema import Column, Schema, for_models
+from granulo.pipeline.features.values import TypeVote
+from granulo.pipeline.labels.answers import check_stored
+from granulo.pipeline.labels.join import JoinState
+from granulo.pipeline.metrics.readings import counters
 from granulo.pipeline.quota import Quota
 from granulo.pipeline.scoring.model_set import ModelSet
-from granulo.pipeline.settings import Budgets, ProcessorSettings
-from granulo.pipeline.storage.envelope import UnreadableStateError, seal, unseal
+from granulo.pipeline.settings import ModelSpec, ProcessorSettings
+from granulo.pipeline.storage.envelope import reading_contents, seal, unseal
 from granulo.pipeline.stream import Stream
 
-MAIN = "main"
+MAIN, PLACE = "main", "place"
 
+Snapshot = Mapping[str, bytes]
 PackedArray = tuple[str, tuple[int, ...], bytes]  # numpy's name for its type, its shape, its data
-Main = tuple[bytes, dict[str, PackedArray]]
+
+
+class Main(msgspec.Struct):
+    events: Annotated[int, msgspec.Meta(ge=0)]
+    classes: list[str]
+    features: dict[str, TypeVote]
+    columns: list[Column]
+    models: Annotated[list[ModelSpec], msgspec.Meta(min_length=1)]
+    arrays: dict[str, PackedArray]
+
+
+class Place(msgspec.Struct):
+    key: bytes | None
+    is_whole_partition: bool
+    text_length: int
+    join: JoinState
+    live: dict[Annotated[int, msgspec.Meta(ge=1, le=2**40)], bytes]  # by segment, oldest first
+
+
+def saved_model(stream: Stream) -> bytes:
+    specs = [ModelSpec(m.name, m.kind, m.settings.model_dump()) for m in stream.models]
+    arrays = {k: (a.dtype.str, a.shape, a.tobytes()) for k, a in stream.models.state().items()}
+    schema, classes = stream.schema, list(stream.classes)
+    main = Main(stream.events, classes, schema.votes, schema.columns, specs, arrays)
+    return seal(msgspec.msgpack.encode(main))
 
 
 def changed_parts(stream: Stream) -> dict[str, bytes | None]:
     """The parts that may differ since the last call; None for one that no longer exists."""
-    main = _main(stream, {"last_offset": stream.last_offset, "waiting": stream.waiting.document()})
-    pages = stream.waiting.take_changed_pages()
-    return {MAIN: main} | {_page(number): page and seal(page) for number, page in pages.items()}
+    live, segments = stream.join.waiting.take_changes()
+    place = Place(
+        stream.key, stream.is_whole_partition, stream.text_length, stream.join.state(), live
+    )
+    parts = {MAIN: saved_model(stream), PLACE: seal(msgspec.msgpack.encode(place))}
+    # Segments have no envelope, which would copy them. A checkpoint has their checksums.
+    return parts | {rows_part(segment_id): data for segment_id, data in segments.items()}
 
 
 def part_names(stream: Stream) -> list[str]:
     """All the parts that may have been stored."""
-    return [MAIN, *map(_page, stream.waiting.page_numbers())]
+    return [MAIN, PLACE, *map(rows_part, stream.join.waiting.stored_ids)]
 
 
-def saved_model(stream: Stream) -> bytes:
-    """What the stream has learned, without what ties it to a place in a topic."""
-    return _main(stream, {"last_offset": -1, "waiting": WaitingRoom(Budgets()).document()})
+def rows_part(segment_id: int) -> str:
+    return f"rows{segment_id}"
 
 
-def restore_stream(
-    name: str, partition: int, parts: Mapping[str, bytes], settings: ProcessorSettings, quota: Quota
+def load_stream(
+    name: str, partition: int, snapshot: Snapshot, settings: ProcessorSettings, quota: Quota
 ) -> Stream:
-    try:
-        text, packed = msgspec.msgpack.decode(unseal(parts[MAIN]), type=Main)
-        document = orjson.loads(text)
-        arrays = {
-            k: np.frombuffer(data, dtype).reshape(shape)
-            for k, (dtype, shape, data) in packed.items()
-        }
-        stream = Stream(
-            name, partition, settings, quota, ModelSet.restored(document["panel"], arrays)
-        )
-        stream.events, stream.last_offset = document["events"], document["last_offset"]
-        stream.classes = {label: index for index, label in enumerate(document["classes"])}
-        stream.space.restore(document["space"])
-        pages = (unseal(page) for part, page in parts.items() if part != MAIN)
-        stream.waiting.restore(document["waiting"], pages)
-    except (KeyError, TypeError, ValueError) as error:
-        raise UnreadableStateError(f"its contents are not as expected ({error!r})") from error
-    stream.measure()
+    """From a snapshot in the present format. It is as it was stored, whatever the settings."""
+    with reading_contents():
+        main = msgspec.msgpack.decode(unseal(snapshot[MAIN]), type=Main)
+        schema = Schema(main.features, main.columns)
+        stream = Stream(name, partition, settings, quota, _load_models(main), schema)
+        stream.events = main.events
+        stream.classes = {label: index for index, label in enumerate(main.classes)}
+        if PLACE in snapshot:
+            place = msgspec.msgpack.decode(unseal(snapshot[PLACE]), type=Place)
+            stream.key, stream.is_whole_partition = place.key, place.is_whole_partition
+            stream.text_length = place.text_length
+            stream.join.restore(place.join)
+            stream.join.waiting.restore(place.live, {i: snapshot[rows_part(i)] for i in place.live})
+            check_stored(stream.join.waiting, len(main.models), len(main.classes))
+    stream.inherited = counters(stream)
     return stream
 
 
-def _main(stream: Stream, place: dict[str, Any]) -> bytes:
-    document = place | {
-        "events": stream.events,
-        "classes": list(stream.classes),
-        "space": stream.space.document(),
-        "panel": stream.models.document(),
+def _load_models(main: Main) -> ModelSet:
+    columns = {(column.feature, column.category) for column in main.columns}
+    if len(set(main.classes)) < len(main.classes) or len(columns) < len(main.columns):
+        raise ValueError("a class or a column is there twice")
+    if not {feature for feature, _ in columns} <= main.features.keys():
+        raise ValueError("a column has no feature")
+    models = ModelSet(main.models)
+    if main.columns:
+        models.open_columns(for_models(dict(enumerate(main.columns))))
+    arrays = {
+        name: np.frombuffer(data, dtype).reshape(shape)
+        for name, (dtype, shape, data) in main.arrays.items()
     }
-    arrays = stream.models.state().items()
-    main: Main = orjson.dumps(document), {k: (a.dtype.str, a.shape, a.tobytes()) for k, a in arrays}
-    return seal(msgspec.msgpack.encode(main))
-
-
-def _page(number: int) -> str:
-    return f"waiting{number}"
+    models.restore(StoredState(arrays, len(main.classes)))
+    return models

@@ -12,9 +12,9 @@ from aiokafka.errors import KafkaError
 
 from granulo.pipeline.errors import PipelineError, quoted
 from granulo.pipeline.kafka.cluster import Topic
+from granulo.pipeline.outputs import Outputs
 from granulo.pipeline.processor import Processor
-from granulo.pipeline.records import Outputs
-from granulo.pipeline.storage.checkpoints import newest_owner
+from granulo.pipeline.storage.checkpoints import newest_writer
 from granulo.pipeline.storage.model_files import read_warm_starts
 from granulo.pipeline.worker.faust_internals import Fetch, consumer_thread
 from granulo.pipeline.worker.input_log import InputLog
@@ -110,7 +110,7 @@ class PartitionManager:
                 with self._all_or_abandon():
                     # Thousands of streams take seconds, during which the metrics port must answer.
                     plans = await asyncio.to_thread(
-                        lambda: [partition.plan_checkpoint(self._topic_id) for partition in due]
+                        lambda: [partition.plan_checkpoint() for partition in due]
                     )
                 offsets = {partition.number: partition.processor.offset for partition in due}
 
@@ -119,7 +119,9 @@ class PartitionManager:
                 for writes in zip_longest(*plans, fillvalue={}):
                     await self._table.write(dict(zip(offsets, writes, strict=True)))
 
-            size = sum(len(value or b"") for plan in plans for value in plan[0].values())
+            size = sum(
+                len(value or b"") for plan in plans for writes in plan for value in writes.values()
+            )
             pause = max(self._settings.checkpoint_seconds, size / CHECKPOINT_BYTES_PER_SECOND)
             self._checkpoint_due = time.monotonic() + pause
             self.metrics.checkpoints.inc()
@@ -186,16 +188,14 @@ class PartitionManager:
         tables = {number: self._table.read(number) for number in sorted(numbers)}
         for number, table in tables.items():
             partition = self._partitions.get(number)
-            if partition is None or newest_owner(table) != partition.writer.owner:
+            if partition is None or newest_writer(table) != partition.writer.id:
                 processor = Processor(self._settings, number, saved=self._saved_models)
                 partition = await Partition.open(
                     processor, table, self._source, self._topic_id, self._settings
                 )
             if self._app.rebalancing_count != rebalance or self._is_closed:
                 return
-            if self._partitions.get(number) is not partition:
-                self._partitions[number] = partition
-                self.metrics.streams.start_from(partition.processor.streams.values())
+            self._partitions[number] = partition
         async with self._state:
             for partition in list(self._partitions.values()):
                 await partition.rewind()

@@ -5,6 +5,7 @@ import secrets
 import time
 
 from granulo.pipeline.errors import PipelineError
+from granulo.pipeline.metrics.readings import counters
 from granulo.pipeline.processor import Processor
 from granulo.pipeline.storage.checkpoints import (
     Checkpoint,
@@ -57,14 +58,16 @@ class Partition:
                 f"read: {error}. It has been left as it is. To learn afresh beside it, choose "
                 "another --prefix."
             ) from error
+        if checkpoint:
+            processor.offset = await _resume(checkpoint, source, number, topic_id)
+            _log_restored(processor)
+        else:
+            processor.offset = await _first_offset(source, number, settings)
         # Of two owners with one epoch, the one that the group chose later must come out ahead.
         token = f"{source.generation:010d}-{secrets.token_hex(2)}"
-        writer = CheckpointWriter(number, token, table, checkpoint)
-        partition = cls(processor, writer, source)
-        if checkpoint:
-            await partition._resume(checkpoint, topic_id)
-        else:
-            await partition._begin(settings)
+        start = checkpoint or Checkpoint(processor.offset, topic_id, {})
+        partition = cls(processor, CheckpointWriter(number, token, table, start), source)
+        partition._saved_offset = checkpoint.offset if checkpoint else None
         return partition
 
     @property
@@ -96,7 +99,9 @@ class Partition:
         if first == expected:
             return 0
         if first < expected:
-            raise self._log_replaced(f"went back from offset {expected} to {first}")
+            raise _log_replaced(
+                self._source, self.number, f"went back from offset {expected} to {first}"
+            )
         # Transactions and compaction leave holes too, and those lose nothing.
         first_kept = await self._source.first_kept(self.number)
         self.processor.offset = first
@@ -124,45 +129,50 @@ class Partition:
             await self.rewind()
         return 0
 
-    def plan_checkpoint(self, topic_id: str) -> list[Writes]:
+    def plan_checkpoint(self) -> list[Writes]:
         self._saved_offset = self.processor.offset
-        return self.writer.plan(self.processor.take_changes(), self.processor.offset, topic_id)
+        return self.writer.plan(self.processor.take_changes(), self.processor.offset)
 
-    async def _resume(self, checkpoint: Checkpoint, topic_id: str) -> None:
-        if checkpoint.topic_id != topic_id:
-            raise self._log_replaced("is not the topic that the stored models learned from")
-        end = await self._source.end(self.number)
-        if checkpoint.offset > end:
-            raise self._log_replaced(f"ends at offset {end}, before {checkpoint.offset}")
-        self.processor.offset = self._saved_offset = checkpoint.offset
-        commit = await self._source.committed(self.number)
-        if commit and not commit.is_ours and commit.offset != checkpoint.offset:
-            log.warning(
-                "The group's offset for partition %d was moved to %d, but its models have learned "
-                "up to %d and go on from there. To read from elsewhere, choose another --prefix.",
-                *(self.number, commit.offset, checkpoint.offset),
-            )
-        if streams := len(self.processor.streams):
-            log.info("Restored partition %d, with %d stream(s)", self.number, streams)
 
-    async def _begin(self, settings: WorkerSettings) -> None:
-        commit = await self._source.committed(self.number)
-        end = await self._source.end(self.number)
-        if commit and commit.offset > end:
-            raise self._log_replaced(f"ends at offset {end}, before the group's {commit.offset}")
-        if commit:
-            self.processor.offset = commit.offset
-        elif settings.start_from == "earliest":
-            self.processor.offset = await self._source.first_kept(self.number)
-        else:
-            self.processor.offset = end
-        if commit and commit.offset:
-            log.warning(
-                "Partition %d has no stored models, though its group has read to offset %d. "
-                "New ones start from there.",
-                *(self.number, commit.offset),
-            )
+async def _resume(checkpoint: Checkpoint, source: InputLog, number: int, topic_id: str) -> int:
+    if checkpoint.topic_id != topic_id:
+        raise _log_replaced(source, number, "is not the topic that the stored models learned from")
+    end = await source.end(number)
+    if checkpoint.offset > end:
+        raise _log_replaced(source, number, f"ends at offset {end}, before {checkpoint.offset}")
+    commit = await source.committed(number)
+    if commit and not commit.is_ours and commit.offset != checkpoint.offset:
+        log.warning(
+            "The group's offset for partition %d was moved to %d, but its models have learned "
+            "up to %d and go on from there. To read from elsewhere, choose another --prefix.",
+            *(number, commit.offset, checkpoint.offset),
+        )
+    return checkpoint.offset
 
-    def _log_replaced(self, problem: str) -> PipelineError:
-        sign = f"Partition {self.number} of {self._source.topic} {problem}"
-        return PipelineError(input_replaced(sign))
+
+async def _first_offset(source: InputLog, number: int, settings: WorkerSettings) -> int:
+    commit, end = await source.committed(number), await source.end(number)
+    if commit is None:
+        return await source.first_kept(number) if settings.start_from == "earliest" else end
+    if commit.offset > end:
+        raise _log_replaced(
+            source, number, f"ends at offset {end}, before the group's {commit.offset}"
+        )
+    if commit.offset:
+        log.warning(
+            "Partition %d has no stored models, though its group has read to offset %d. "
+            "New ones start from there.",
+            *(number, commit.offset),
+        )
+    return commit.offset
+
+
+def _log_restored(processor: Processor) -> None:
+    if streams := processor.streams.values():
+        log.info("Restored partition %d, with %d stream(s)", processor.partition, len(streams))
+    if dropped := sum(counters(stream)["late_labels", "expired"] for stream in streams):
+        log.warning("Dropped %d waiting events that the settings have no room for.", dropped)
+
+
+def _log_replaced(source: InputLog, number: int, problem: str) -> PipelineError:
+    return PipelineError(input_replaced(f"Partition {number} of {source.topic} {problem}"))

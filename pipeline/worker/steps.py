@@ -4,8 +4,9 @@ import time
 from collections.abc import Iterator
 from itertools import islice
 
+from granulo.pipeline.outputs import Outputs
 from granulo.pipeline.processor import Processor
-from granulo.pipeline.records import InputRecord, Outputs
+from granulo.pipeline.records import InputRecord
 
 STEP_SECONDS = 0.5
 LEAST_RECORDS = 32

@@ -5,7 +5,7 @@ from dataclasses import replace
 from random import Random
 
 from granulo.producers.disturbances import labels
-from granulo.producers.disturbances.events import parsed
+from granulo.producers.disturbances.events import decoded
 from granulo.producers.disturbances.injections import inject, parse_injection
 from granulo.producers.disturbances.outliers import plant_outliers
 from granulo.producers.source import Disturbances, Source
@@ -20,7 +20,7 @@ def disturb(source: Source, wanted: Disturbances) -> Source:
         return Random(f"{wanted.seed} {purpose}")
 
     injections = [parse_injection(text) for text in wanted.inject]
-    rows = parsed(source.rows)
+    rows = decoded(source.rows)
     if injections:
         rows = inject(rows, injections)
     if wanted.plant_outliers:

@@ -1,50 +1,34 @@
 """Reading and changing events, for the disturbances."""
 
-import re
 from collections.abc import Callable
 from contextlib import suppress
-from unicodedata import normalize
+from typing import TypeVar
 
-import orjson
+from granulo.pipeline.decoding.events import Event, Label
+from granulo.pipeline.decoding.shapes import ShapeDecoder
+from granulo.pipeline.errors import RefusedError
+from granulo.pipeline.settings import Limits
+from granulo.producers.source import Row, Rows
 
-from granulo.producers.source import Event, Row, Rows
+Item = TypeVar("Item", bound=Event | Label)
 
-Step = Callable[[Row, Event], list[Row]]  # what becomes of a row
+WIDEST = Limits(record_bytes=2**31, text_length=10_000, features=2**20)  # the processor has its own
 
 
-def parsed(rows: Rows) -> Rows:
-    """Events as dicts with named features, where they are well formed."""
+def decoded(rows: Rows) -> Rows:
+    """With classes named as the processor names them. A bad record stays as it is."""
+    decoder = ShapeDecoder(WIDEST)
     for row in rows:
-        if isinstance(row, Row) and isinstance(row.event, bytes):
-            with suppress(orjson.JSONDecodeError):
-                if isinstance(event := orjson.loads(row.event), dict):
-                    if isinstance(values := event.get("features"), list):
-                        event["features"] = {f"x{i}": v for i, v in enumerate(values, start=1)}
-                    row = row._replace(event=event)
+        if isinstance(row, Row):
+            with suppress(RefusedError):
+                row = Row(row.line, decoder.decode(row.event), *row[2:])
         yield row
 
 
-def each_event(rows: Rows, step: Step, late_labels_too: bool = False) -> Rows:
+def each(rows: Rows, kinds: tuple[type[Item], ...], step: Callable[[Row, Item], list[Row]]) -> Rows:
+    """`step` says what becomes of each row of these kinds."""
     for row in rows:
-        if isinstance(row, Row) and isinstance(event := row.event, dict):
-            features = event.get("features")
-            if isinstance(features, dict) or (late_labels_too and is_late_label(event)):
-                yield from step(row, event)
-                continue
-        yield row
-
-
-def is_late_label(event: Event) -> bool:
-    return event.get("features") is None and label_of(event) is not None
-
-
-def label_of(event: Event) -> str | None:
-    """As the processor names the class."""
-    label = event.get("label")
-    text = label.strip() if isinstance(label, str) else orjson.dumps(label).decode()
-    whole = re.fullmatch(r"(-?[0-9]+)\.0+", text)
-    return None if label is None or not text else whole[1] if whole else normalize("NFC", text)
-
-
-def numbers_in(event: Event) -> dict[str, float]:
-    return {name: v for name, v in event["features"].items() if type(v) in (int, float)}
+        if isinstance(row, Row) and isinstance(row.event, kinds):
+            yield from step(row, row.event)
+        else:
+            yield row

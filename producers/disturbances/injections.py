@@ -2,18 +2,19 @@
 
 import math
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from granulo.producers.disturbances.events import each_event, is_late_label, label_of
+from granulo.pipeline.decoding.events import Event, Interval, Label
+from granulo.producers.disturbances.events import each
 from granulo.producers.disturbances.labels import hidden
-from granulo.producers.source import Event, Row, Rows, SourceError
+from granulo.producers.source import Row, Rows, SourceError
 
 FORMS = (
     "N:shift:FEATURE=BY, N:scale:FEATURE=BY, N:swap:CLASS,CLASS, N:new-class:CLASS or N:no-labels"
 )
 
 
-Change = Callable[[Row, Event], list[Row] | None]  # None where there was nothing to change
+Change = Callable[[Row, Event | Label], list[Row] | None]  # None where there was nothing to change
 
 
 class Injection(NamedTuple):
@@ -43,19 +44,19 @@ def inject(rows: Rows, injections: list[Injection]) -> Rows:
     number = 1
     idle = {injection.text for injection in injections}
 
-    def step(row: Row, event: Event) -> list[Row]:
+    def step(row: Row, event: Event | Label) -> list[Row]:
         nonlocal number
-        if any(number < i.at and i.held_out and i.held_out == label_of(event) for i in injections):
+        if any(number < i.at and i.held_out and i.held_out == event.label for i in injections):
             return []
         result, started = [row], [i for i in injections if number >= i.at]
-        number += not is_late_label(event)
+        number += isinstance(event, Event)
         for injection in started:
             if result and (changed := injection.change(result[0], event)) is not None:
                 result = changed
                 idle.discard(injection.text)
         return result
 
-    yield from each_event(rows, step, late_labels_too=True)
+    yield from each(rows, (Event, Label), step)
     for text in sorted(idle):
         raise SourceError(
             f"--inject {text} changed none of the {number - 1:,} events; check its event number, "
@@ -72,13 +73,17 @@ def _amount(argument: str) -> float | None:
 
 
 def _moving(feature: str, factor: float, offset: float) -> Change:
-    def change(row: Row, event: Event) -> list[Row] | None:
-        value = (event.get("features") or {}).get(feature)
-        ends: list[Any] = value if isinstance(value, list) else [value]
-        if not ends or any(type(end) not in (int, float) for end in ends):
+    def change(row: Row, event: Event | Label) -> list[Row] | None:
+        if isinstance(event, Label):
             return None
-        moved = sorted(end * factor + offset for end in ends)
-        event["features"][feature] = moved if ends is value else moved[0]
+        value = event.features.get(feature)
+        if isinstance(value, Interval):
+            ends = sorted(end * factor + offset for end in (value.low, value.high))
+            event.change({feature: Interval(*ends)})
+        elif isinstance(value, int | float) and not isinstance(value, bool):
+            event.change({feature: value * factor + offset})
+        else:
+            return None
         return [row]
 
     return change
@@ -86,15 +91,15 @@ def _moving(feature: str, factor: float, offset: float) -> Change:
 
 def _meeting(label: str) -> Change:
     """It changes nothing, but tells whether the class ever came."""
-    return lambda row, event: [row] if label_of(event) == label else None
+    return lambda row, event: [row] if event.label == label else None
 
 
 def _swapping(first: str, second: str) -> Change:
     met: set[str | None] = set()
 
-    def change(row: Row, event: Event) -> list[Row] | None:
-        if (label := label_of(event)) in (first, second):
-            event["label"] = second if label == first else first
+    def change(row: Row, event: Event | Label) -> list[Row] | None:
+        if (label := event.label) in (first, second):
+            event.label = second if label == first else first
             met.add(label)
         return [row] if len(met) == 2 else None  # a misspelt class would only be a renaming
 

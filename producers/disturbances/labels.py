@@ -4,8 +4,9 @@ from collections import deque
 from itertools import count
 from random import Random
 
-from granulo.producers.disturbances.events import each_event, is_late_label, label_of
-from granulo.producers.source import Event, Row, Rows
+from granulo.pipeline.decoding.events import Event, Label
+from granulo.producers.disturbances.events import each
+from granulo.producers.source import Row, Rows
 
 REMEMBERED_CLASSES = 1_000
 
@@ -14,32 +15,31 @@ def add_noise(rows: Rows, share: float, chance: Random) -> Rows:
     """Give a share of the events another of the classes seen so far."""
     classes: dict[str, None] = {}
 
-    def step(row: Row, event: Event) -> list[Row]:
-        if (label := label_of(event)) is not None:
+    def step(row: Row, item: Event | Label) -> list[Row]:
+        if item.label:
             if len(classes) < REMEMBERED_CLASSES:
-                classes[label] = None
+                classes[item.label] = None
             if chance.random() < share and len(classes) > 1:
-                event["label"] = chance.choice([other for other in classes if other != label])
+                item.label = chance.choice([other for other in classes if other != item.label])
         return [row]
 
-    return each_event(rows, step, late_labels_too=True)
+    return each(rows, (Event, Label), step)
 
 
-def hidden(row: Row, event: Event) -> list[Row]:
+def hidden(row: Row, item: Event | Label) -> list[Row]:
     """The id goes too, or the event would wait for a label. A late label goes altogether."""
-    label = label_of(event)
-    if label is None or is_late_label(event):
-        return [] if label else [row]
-    del event["label"]
-    event.pop("id", None)
-    return [row._replace(hidden_label=label)]
+    if isinstance(item, Label):
+        return []
+    if item.label:
+        row, item.id, item.label = row._replace(hidden_label=item.label), None, None
+    return [row]
 
 
 def hide(rows: Rows, share: float, chance: Random) -> Rows:
-    def step(row: Row, event: Event) -> list[Row]:
-        return hidden(row, event) if chance.random() < share else [row]
+    def step(row: Row, item: Event | Label) -> list[Row]:
+        return hidden(row, item) if chance.random() < share else [row]
 
-    return each_event(rows, step, late_labels_too=True)
+    return each(rows, (Event, Label), step)
 
 
 def delay(rows: Rows, events: int) -> Rows:
@@ -49,12 +49,11 @@ def delay(rows: Rows, events: int) -> Rows:
 
     def step(row: Row, event: Event) -> list[Row]:
         number = next(numbers)
-        if label_of(event) is not None:
-            if event.get("id") in (None, ""):
-                event["id"] = f"event-{number}"
-            late = {"id": event["id"], "label": event.pop("label")}
+        if event.label:
+            event.id = f"event-{number}" if event.id is None else event.id
+            late, event.label = Label(event.id, event.label), None
             waiting.append((number + events, row._replace(event=late, is_added=True)))
         return [row, waiting.popleft()[1]] if waiting and waiting[0][0] <= number else [row]
 
-    yield from each_event(rows, step)
+    yield from each(rows, (Event,), step)
     yield from (row for _, row in waiting)

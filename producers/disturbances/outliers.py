@@ -4,9 +4,11 @@ import math
 from collections import defaultdict
 from itertools import count
 from random import Random
+from typing import Any
 
-from granulo.producers.disturbances.events import each_event, numbers_in
-from granulo.producers.source import Event, Row, Rows
+from granulo.pipeline.decoding.events import Event
+from granulo.producers.disturbances.events import each
+from granulo.producers.source import Row, Rows
 
 OUTLIER_DEVIATIONS = (5, 8)  # beyond the √n at which events with n features usually lie
 WARM_UP_EVENTS = 50  # before the features' deviations mean anything
@@ -33,17 +35,20 @@ def plant_outliers(rows: Rows, share: float, chance: Random) -> Rows:
     seen = count()
 
     def step(row: Row, event: Event) -> list[Row]:
-        numbers = numbers_in(event)
+        features = event.features.items()
+        numbers: dict[str, Any] = {name: v for name, v in features if type(v) in (int, float)}
         for name, value in numbers.items():
             moments[name].add(value)
         if next(seen) >= WARM_UP_EVENTS and numbers and chance.random() < share:
             direction = {name: chance.gauss(0, 1) for name in sorted(numbers)}
             deviations = math.sqrt(len(numbers)) + chance.uniform(*OUTLIER_DEVIATIONS)
             reach = deviations / math.hypot(*direction.values())
-            for name, part in direction.items():
-                event["features"][name] = (
-                    moments[name].mean + reach * part * moments[name].deviation
-                )
+            event.change(
+                {
+                    n: moments[n].mean + reach * part * moments[n].deviation
+                    for n, part in direction.items()
+                }
+            )
         return [row]
 
-    return each_event(rows, step)
+    return each(rows, (Event,), step)

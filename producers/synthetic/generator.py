@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt
 
+from granulo.pipeline.decoding.events import Event, list_names
 from granulo.producers.source import Row
 
 BLOCK_EVENTS = 200  # always drawn whole, so that a longer run starts with a shorter one
@@ -46,7 +47,7 @@ class Generator(BaseModel):
     def rows(self) -> Iterator[Row]:
         numbers = count(1)
         for features, classes in self.blocks():
-            names = [f"x{i}" for i in range(1, features.shape[1] + 1)]
+            names = list_names(features.shape[1])
             for values, label in zip(features.round(5).tolist(), classes.tolist(), strict=True):
-                number, named = next(numbers), dict(zip(names, values, strict=True))
-                yield Row(number, {"id": str(number), "features": named, "label": f"C{label + 1}"})
+                number = next(numbers)
+                yield Row(number, Event(names, values, str(number), f"C{label + 1}"))

@@ -8,6 +8,8 @@ from grafana.generate import dashboards
 from granulo.cli.main import granulo
 from tests.support.tools import ROOT, require
 
+pytestmark = pytest.mark.slow
+
 
 def test_the_committed_dashboards_are_the_generators():
     committed = {path: path.read_text() for path in (ROOT / "grafana/dashboards").iterdir()}

@@ -10,6 +10,8 @@ import pytest
 from granulo.producers.opening import SourceOptions, open_source
 from tests.support.tools import GRANULO, backtest_predictions, granulo, json_lines
 
+pytestmark = pytest.mark.slow
+
 
 def test_the_summary_agrees_with_the_predictions():
     result = granulo(
@@ -52,10 +54,10 @@ def test_the_hash_seed_changes_nothing():
 
 
 def test_rejected_lines_of_standard_input_are_counted_and_named():
-    lines = '{"features": [1], "label": "a"}\n\n{"features": ["A7"]}\n{\n'
+    lines = '{"features": [1], "label": "a"}\n\n{"features": [1e99]}\n{\n'
     result = granulo("backtest", "-", "--json", input=lines)
     assert orjson.loads(result.stdout)["rejected"] == 2
-    assert "Line 3 was rejected: feature 'x1' must be a number" in result.stderr
+    assert "Line 3 was rejected: feature 'x1' is 1e+99" in result.stderr
 
 
 def test_users_text_cannot_steer_the_terminal():
@@ -107,9 +109,7 @@ def test_the_accuracy_gate():
 def test_hidden_labels_count_towards_accuracy():
     arguments = "synthetic:new-class", "--limit", 600, "--hide-labels", 0.8
     summary = orjson.loads(granulo("backtest", *arguments, "--json", "--predictions", "p").stdout)
-    truths = [
-        row.event["label"] for row in open_source(arguments[0], SourceOptions(limit=600)).rows
-    ]
+    truths = [row.event.label for row in open_source(arguments[0], SourceOptions(limit=600)).rows]
     right = [
         p["prediction"] == truth
         for p, truth in zip(json_lines(Path("p").read_text()), truths, strict=True)

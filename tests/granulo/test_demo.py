@@ -1,7 +1,11 @@
 import os
 import re
 
+import pytest
+
 from tests.support.tools import granulo
+
+pytestmark = pytest.mark.slow
 
 
 def test_in_a_pipe_it_prints_plain_lines_and_a_summary():

@@ -11,6 +11,8 @@ from granulo.cli.settings import load_settings
 from granulo.operations.tail import read_topic
 from tests.support.tools import granulo, json_lines
 
+pytestmark = pytest.mark.slow
+
 
 def test_an_unreachable_broker_gets_a_plain_message():
     commands = ["worker"], ["produce", "synthetic:new-class"], ["tail"]

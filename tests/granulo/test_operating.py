@@ -6,9 +6,8 @@ from pathlib import Path
 import orjson
 
 from harness.processes import wait_for
-from tests.pipeline.test_waiting import answer, question
 from tests.support.deployment import as_in_backtest
-from tests.support.processing import as_bytes, two_classes
+from tests.support.processing import answer, as_bytes, question, two_classes
 from tests.support.tools import backtest_predictions, granulo, json_lines
 
 EVENTS = two_classes(400)

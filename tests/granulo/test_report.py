@@ -3,10 +3,11 @@ from pathlib import Path
 
 import numpy as np
 import orjson
+import pytest
 
 from granulo.backtest.report.changes import responses
 from granulo.backtest.report.classes import class_figures
-from granulo.backtest.totals import Confusion
+from granulo.pipeline.scoring.scores import Confusion
 from tests.support.tools import granulo
 
 
@@ -24,6 +25,7 @@ class Page(HTMLParser):
         self.text += data
 
 
+@pytest.mark.slow
 def test_a_report_is_self_contained_and_users_names_stay_text():
     rows = "".join(f"{i % 2 + i % 7 / 10},{('<script>', 'b&c')[i % 2]}\n" for i in range(900))
     Path("<img>.csv").write_text("<img src=x onerror=f()>,label\n" + rows)
@@ -38,6 +40,7 @@ def test_a_report_is_self_contained_and_users_names_stay_text():
     assert summary == orjson.loads(granulo("backtest", "<img>.csv", *flags).stdout)
 
 
+@pytest.mark.slow
 def test_a_stream_with_no_labels_has_a_report():
     granulo("backtest", "-", "--report", "r.html", input='{"features": [1]}\n')
     assert "No event had a label" in Page("r.html").text

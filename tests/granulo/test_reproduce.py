@@ -14,6 +14,8 @@ from granulo.reproduce.datasets import gather
 from granulo.reproduce.friedman import friedman
 from granulo.reproduce.report import Report
 
+pytestmark = pytest.mark.slow
+
 ODD_NAME = r"$\frac$|<b>"
 
 

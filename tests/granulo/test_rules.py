@@ -1,8 +1,11 @@
 from pathlib import Path
 
 import orjson
+import pytest
 
 from tests.support.tools import granulo
+
+pytestmark = pytest.mark.slow
 
 ROWS = "temp,line,label\n" + "1000000070.5,A,ok\n1000000071.5,A,ok\n" * 3 + "1000000090,B,fault\n"
 

@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose, assert_array_equal, assert_equal
 
 from granulo.models.arithmetic import exp, log
 from granulo.models.arrays import NONE, UNLABELLED, WITHHELD, Columns
-from granulo.models.ensemble.ranking import FEW_LABELS, key_of, least_by_label, next_key, slot_of
+from granulo.models.ensemble.ranking import FEW_LABELS, least_by_label, least_slots
 from granulo.producers.synthetic.gaussians import RotatingGaussians
 from tests.support.arrays import blobs, copied_state, feed, model_for
 
@@ -225,17 +225,21 @@ def test_any_budget_is_kept_with_distinct_ids(budget):
 
 
 @pytest.mark.parametrize("classes", [FEW_LABELS, FEW_LABELS + 1])
-def test_keys_rank_as_a_stable_sort_does(classes):
+@pytest.mark.parametrize("count", [8, 99, 1024, 1025])
+@pytest.mark.parametrize("step", [0.1, 1e-6, 0])  # far apart, too close for 32 bits, and equal
+def test_granules_rank_as_in_a_stable_sort(classes, count, step):
     random = np.random.default_rng(0)
-    distances, labels = random.integers(1, 30, size=99) / 7, random.integers(classes, size=99)
-    keys = np.array([key_of(distance, slot) for slot, distance in enumerate(distances)])
-    order, key = np.argsort(distances, kind="stable"), NONE
-    for slot in order:
-        key = next_key(keys, key)
-        assert slot_of(key) == slot
-    least = np.empty(classes, np.int64)
-    least_by_label(keys, labels, least)
-    assert list(map(slot_of, least)) == [order[labels[order] == c][0] for c in range(classes)]
+    distances = np.float32(1 + step * random.integers(10 * count, size=count))
+    labels = random.integers(classes - 1, size=count)
+    labels[distances.argmax()] = classes - 1
+    order, leading, least = np.argsort(distances, kind="stable"), *np.empty((2, 8), np.int64)
+
+    least_slots(distances, np.empty(count, np.uint32), leading)
+    least_by_label(distances, labels, leading, least[:classes])
+    assert_array_equal(leading, order[:8])
+    assert least[:classes].tolist() == [
+        [*order[labels[order] == c], NONE][0] for c in range(classes)
+    ]
 
 
 def test_exp_and_log_are_close_to_the_true_ones():

@@ -9,7 +9,6 @@ from numpy.testing import assert_array_equal, assert_equal
 
 from granulo.models.arrays import NONE, UNLABELLED, WITHHELD, Columns
 from granulo.models.catalogue import KINDS
-from granulo.models.model import create_model
 from tests.support.arrays import blobs, copied_state, feed, model_for, numbers
 
 PRESETS = [(kind, paper) for kind in KINDS for paper in (False, True)]
@@ -18,9 +17,7 @@ PRESETS = [(kind, paper) for kind in KINDS for paper in (False, True)]
 @pytest.fixture(params=PRESETS, ids=[f"{kind}{'-paper' * paper}" for kind, paper in PRESETS])
 def new(request):
     kind, paper = request.param
-    make = partial(model_for, kind, paper=paper)
-    make.kind = kind
-    return make
+    return partial(model_for, kind, paper=paper)
 
 
 def untidy(events):
@@ -66,7 +63,7 @@ def test_batch_boundaries_and_restarts_change_nothing(new):
         seen = int(labels[:end].max()) + 1
         rows = slice(start, end)
         pieces.append(feed(model, low[rows], labels[rows], high=high[rows], classes=seen))
-        state, model = copied_state(model), create_model(new.kind, model.settings.model_dump())
+        state, model = copied_state(model), new(3, budget=40)
         model.restore(state)
 
     assert_equal([np.concatenate(field) for field in zip(*pieces, strict=True)], list(expected))
@@ -161,7 +158,7 @@ def test_a_column_that_comes_later_is_learned(new, indicator):
 
 
 def test_events_before_any_column_are_answered(new):
-    model = create_model(new.kind)
+    model = new(0)
     assert feed(model, np.empty((3, 0)), [0, 0, 0]).label.tolist() == [NONE, 0, 0]
     model.open_columns(numbers([0]))
     assert feed(model, [[1.0]], [0]).label.tolist() == [0]

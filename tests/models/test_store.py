@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from granulo.models.extremes import break_tie, first_least, least_of
+from granulo.models.state import StoredState
 from granulo.models.store import CACHE_LINE, Store, no_planes, no_rows
 
 
@@ -26,8 +27,8 @@ def test_a_transposed_plane_grows_and_is_stored_like_any_other():
     store.granules.by_granule[:3], store.granules.by_column[:, :3] = values.T, values
     store.widen(4)
     store.reserve(50)
-    restored = store_of(1)
-    restored.restore("parts", store.state("parts"))
+    restored = store_of(4)
+    restored.restore("parts", StoredState(store.state("parts"), 0), budget=3, classes=0)
     state = restored.state("parts")
     assert state["parts.by_granule"].tolist() == state["parts.by_column"].tolist()
     assert restored.granules.by_granule[:, :2].tolist() == values.T.tolist()

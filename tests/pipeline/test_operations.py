@@ -5,16 +5,15 @@ import pytest
 from granulo.pipeline.processor import Processor
 from granulo.pipeline.records import RESET_HEADER, Record
 from granulo.pipeline.storage.snapshots import saved_model
-from tests.pipeline.test_waiting import answer, question
-from tests.support.processing import Driver, two_classes
+from tests.support.processing import Driver, answer, question, two_classes
 
 EVENTS = two_classes(300)
 
 
 def learned(driver, name):
-    (member,) = [member for member in driver.stream.models.members if member.name == name]
-    state = {key: array.tobytes() for key, array in member.model.state().items()}
-    return state, driver.stream.models.scores()[name].correct
+    (model,) = [model for model in driver.stream.models if model.name == name]
+    state = {key: array.tobytes() for key, array in model.learner.state().items()}
+    return state, driver.scores[name].correct
 
 
 def test_promoting_a_challenger_loses_nothing_in_either_model():
@@ -39,7 +38,7 @@ def test_a_new_challenger_is_scored_only_on_events_that_it_saw():
     driver = Driver(model=["egnn"]).send(*EVENTS[:100], question(EVENTS[100]))
     driver.restart(model=["egnn", "small"], models={"small": {"kind": "fmm", "budget": 9}})
     driver.restart(model=[]).send(answer(EVENTS[100]), *EVENTS[101:])
-    scores = driver.stream.models.scores()
+    scores = driver.scores
     assert (scores["egnn"].scored, scores["small"].scored) == (300, 199)
     assert scores["small"].accuracy > 0.9
 
@@ -62,19 +61,21 @@ def test_a_reset_applies_between_the_records_around_it():
     outputs = driver.processor.process(records)
     assert len(outputs.predictions) == 2
     assert any(b'"type":"reset"' in value for _, value in outputs.alerts)
-    assert set(driver.snapshot()) == {("s", "main"), ("other", "main")}
-    assert (driver.restart().stream.events, list(driver.stream.space.types)) == (1, ["x1"])
+    assert set(driver.snapshot()) == {
+        (s, part) for s in ("s", "other") for part in ("main", "place")
+    }
+    assert (driver.restart().stream.events, list(driver.stream.schema.types)) == (1, ["x1"])
 
 
 def test_a_saved_model_starts_a_stream_at_any_offset():
     saved = saved_model(Driver().send(*EVENTS[:200], question(EVENTS[0])).stream)
     warm = Driver()
-    warm.processor = Processor(warm.settings, saved={"s": saved})
+    warm.processor = Processor(warm.settings, saved={"s": {"main": saved}})
     unbroken = Driver().send(*EVENTS).predictions[200:]
     assert [p | {"offset": 0} for p in warm.send(*EVENTS[200:]).predictions] == [
         p | {"offset": 0} for p in unbroken
     ]
-    assert len(warm.stream.waiting) == 0
+    assert warm.waiting == 0
 
 
 @pytest.mark.parametrize("choice", [{"features": ["sensor"]}, {"ignore": ["meta"]}])
@@ -86,13 +87,13 @@ def test_settings_find_the_event_in_nested_json(choice):
     fields = {"id": "meta.uuid", "ts": "meta.at", "label": "outcome.class"} | choice
     driver = Driver(fields=fields).send(*map(own, EVENTS))
     assert driver.predictions == Driver().send(*EVENTS).predictions
-    assert list(driver.stream.space.types) == ["sensor.x", "sensor.y"]
+    assert list(driver.stream.schema.types) == ["sensor.x", "sensor.y"]
 
     driver.send(
         {"meta": {"uuid": 7}, "sensor": {"v": [1, 2, 3]}}, {"meta.uuid": 7, "outcome.class": "a"}
     )
-    assert driver.stream.waiting.outcomes == {"joined": 1}
-    assert "sensor.v.3" in driver.stream.space.types
+    assert driver.outcomes == {"joined": 1}
+    assert "sensor.v.3" in driver.stream.schema.types
 
 
 def test_with_entity_keys_a_partition_can_be_one_stream():
@@ -106,13 +107,13 @@ def test_with_entity_keys_a_partition_can_be_one_stream():
 def test_in_a_users_json_a_late_label_may_carry_other_fields(more):
     label = {"id": 1, "label": "x"} | more
     driver = Driver(fields={}).send({"id": 1, "a": 1, "label": None}, label, label)
-    assert (len(driver.predictions), list(driver.stream.space.types)) == (1, ["a"])
-    assert driver.stream.waiting.outcomes == {"joined": 1, "duplicate": 1}
+    assert (len(driver.predictions), list(driver.stream.schema.types)) == (1, ["a"])
+    assert driver.outcomes == {"joined": 1, "duplicate": 1}
 
 
 def test_in_a_users_json_a_list_is_a_feature_for_each_position():
     driver = Driver(fields={}).send({"tags": ["x", "y"], "at": [3, 1], "items": [{"price": 1}]})
-    assert list(driver.stream.space.types) == ["at.1", "at.2", "items.1.price", "tags.1", "tags.2"]
+    assert list(driver.stream.schema.types) == ["at.1", "at.2", "items.1.price", "tags.1", "tags.2"]
 
 
 @pytest.mark.parametrize("event", [{"k" * 400_000: [0] * 200_000}, {"v": [0] * 200_000}])

@@ -9,7 +9,6 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from granulo.pipeline.records import Record
-from granulo.pipeline.scoring.scores import cohens_kappa
 from tests.support.processing import Driver, as_bytes, two_classes
 
 TIGHT = {
@@ -43,7 +42,7 @@ def untidy_records(count):
 
 def results(driver):
     topics = driver.predictions, driver.alerts, driver.dead_letters
-    return [sorted(topic, key=itemgetter("offset")) for topic in topics], driver.snapshot()
+    return [sorted(topic, key=itemgetter("offset")) for topic in topics], driver.state()
 
 
 @settings(max_examples=15)
@@ -72,7 +71,7 @@ def test_records_that_were_applied_are_skipped():
     driver = Driver().send(*events[:15])
     outputs = driver.processor.process(Record(i, b"s", as_bytes(e)) for i, e in enumerate(events))
     assert len(outputs.predictions) == 5
-    assert driver.snapshot() == Driver().send(*events).snapshot()
+    assert driver.state() == Driver().send(*events).state()
 
 
 def test_each_key_has_its_own_models_and_outputs_keep_it():
@@ -84,22 +83,32 @@ def test_each_key_has_its_own_models_and_outputs_keep_it():
     assert [key for key, value in outputs.predictions if b'"prediction":null' in value] == keys[:3]
 
 
+@pytest.mark.parametrize("keys", [(b"\xff\xfe", rb"\xff\xfe"), (b"partition-0", None)])
+def test_keys_that_are_spelled_alike_have_streams_of_their_own(keys):
+    events = [
+        (key, {"features": [1], "label": label}) for key, label in zip(keys, "ab", strict=True)
+    ]
+    driver = Driver().send_keyed(events).restart().send_keyed(events[::-1])
+    assert [p["prediction"] for p in driver.predictions] == [None, None, "b", "a"]
+    first, second = driver.processor.streams
+    assert second == f"{first} (2)"
+
+
 def test_the_first_model_is_published_and_all_are_scored():
     events = two_classes(300)
     both = Driver(model=["fmm", "egnn"]).send(*events)
     assert both.predictions == Driver(model=["fmm"]).send(*events).predictions
     alone = Driver(model=["egnn"]).send(*events)
-    assert both.stream.models.scores()["egnn"].correct == alone.score.correct
+    assert both.scores["egnn"].correct == alone.score.correct
 
 
 def test_the_baselines_and_kappa():
     driver = Driver().send(*({"features": [1], "label": label} for label in "aabbba"))
-    scores = driver.stream.models.scores()
+    scores = driver.scores
     assert scores["majority"].accuracy == 1 / 6  # it says -, a, a, a, a, b
     assert scores["no_change"].accuracy == 3 / 6  # it says -, a, a, b, b, b
     chance = 3 / 6 * 2 / 6 + 3 / 6 * 3 / 6
-    actual, predicted, _ = scores["no_change"].recent_by_class()
-    assert cohens_kappa(3, actual, predicted) == pytest.approx((3 / 6 - chance) / (1 - chance))
+    assert driver.recent(row=2).kappa() == pytest.approx((3 / 6 - chance) / (1 - chance))
 
 
 def test_scores_agree_with_the_published_predictions():
@@ -107,11 +116,11 @@ def test_scores_agree_with_the_published_predictions():
     driver = Driver().send(*events)
     right = [p["prediction"] == e["label"] for p, e in zip(driver.predictions, events, strict=True)]
     assert driver.score.accuracy == sum(right) / 1500
-    assert driver.score.recent_accuracy == sum(right[-1000:]) / 1000
+    assert driver.recent().accuracy() == sum(right[-1000:]) / 1000
 
 
 def test_a_stream_refuses_features_past_the_limit_and_serves_the_rest():
     driver = Driver(limits={"features": 2})
-    driver.send({"features": {"x": 1, "y": None}}, {"features": {"z": 1}}, {"features": {"y": 1}})
+    driver.send({"features": {"x": 1, "y": 1}}, {"features": {"z": 1}}, {"features": {"y": 1}})
     assert [prediction["offset"] for prediction in driver.predictions] == [0, 2]
     assert "feature 'z' is one too many" in driver.dead_letters[0]["reason"]

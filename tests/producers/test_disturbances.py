@@ -30,28 +30,26 @@ def test_a_hidden_label_takes_the_id_with_it():
     hidden = [(row, plain) for row, plain in zip(rows, events(), strict=True) if row.hidden_label]
     assert len(hidden) / COUNT == pytest.approx(0.9, abs=0.02)
     assert all(
-        (list(row.event), row.hidden_label) == (["features"], plain["label"])
+        (row.event.id, row.event.label, row.hidden_label) == (None, None, plain.label)
         for row, plain in hidden
     )
 
 
 def test_a_delayed_label_follows_that_many_events_later():
     delayed = events(delay_labels=2)
-    order = [f"{'label' if 'label' in event else 'event'} {event['id']}" for event in delayed]
+    order = [f"{'label' if event.label else 'event'} {event.id}" for event in delayed]
     assert order[:6] == ["event 1", "event 2", "event 3", "label 1", "event 4", "label 2"]
-    assert [e["label"] for e in delayed if "label" in e] == [e["label"] for e in events()]
+    assert [e.label for e in delayed if e.label] == [e.label for e in events()]
 
 
 def test_noise_changes_that_share_of_labels_by_seed():
-    changed = [plain["label"] != noisy["label"] for plain, noisy in pairs(label_noise=0.2)]
+    changed = [plain.label != noisy.label for plain, noisy in pairs(label_noise=0.2)]
     assert np.mean(changed) == pytest.approx(0.2, abs=0.02)
     assert events(label_noise=0.2) == events(label_noise=0.2) != events(label_noise=0.2, seed=1)
 
 
 def test_planted_outliers_lie_far_out():
-    moved = [
-        list(new["features"].values()) for old, new in pairs(plant_outliers=0.05) if old != new
-    ]
+    moved = [list(new.features.values()) for old, new in pairs(plant_outliers=0.05) if old != new]
     assert len(moved) / COUNT == pytest.approx(0.05, abs=0.015)
     assert np.linalg.norm(np.subtract(moved, [5.5, 4.5]), axis=1).min() > 6
 
@@ -59,8 +57,8 @@ def test_planted_outliers_lie_far_out():
 def test_a_feature_is_shifted_or_scaled_from_the_chosen_event():
     injections = ("500:shift:x1=-3", "1000:scale:x2=2")
     for number, (old, new) in enumerate(pairs(inject=injections), start=1):
-        x1, x2 = old["features"].values()
-        assert new["features"] == {
+        x1, x2 = old.features.values()
+        assert new.features == {
             "x1": x1 - 3 * (number >= 500),
             "x2": x2 * (1 + (number >= 1000)),
         }
@@ -69,14 +67,14 @@ def test_a_feature_is_shifted_or_scaled_from_the_chosen_event():
 
 def test_classes_are_swapped():
     before, after = np.split(
-        np.array([(a["label"], b["label"]) for a, b in pairs(inject=("901:swap:C1,C3",))]), [900]
+        np.array([(a.label, b.label) for a, b in pairs(inject=("901:swap:C1,C3",))]), [900]
     )
     assert {tuple(pair) for pair in before} == {("C1", "C1"), ("C2", "C2"), ("C3", "C3")}
     assert {tuple(pair) for pair in after} == {("C1", "C3"), ("C2", "C2"), ("C3", "C1")}
 
 
 def test_a_class_is_held_out_until_the_chosen_event():
-    labels = [event["label"] for event in events(inject=("600:new-class:C2",))]
+    labels = [event.label for event in events(inject=("600:new-class:C2",))]
     assert 599 <= labels.index("C2") < 620
 
 
@@ -84,7 +82,7 @@ def test_json_lines_are_disturbed_too_and_bad_ones_pass_unchanged():
     rows = [Row(1, b'{"features": [1, [2, 3]], "label": 1.0}'), Row(2, b"{")]
     wanted = Disturbances(inject=("1:scale:x2=-1", "1:no-labels"))
     first, second = disturb(Source("s", iter(rows), ""), wanted).rows
-    assert (first.event, first.hidden_label) == ({"features": {"x1": 1, "x2": [-3, -2]}}, "1")
+    assert (first.value, first.hidden_label) == (b'{"features":{"x1":1,"x2":[-3.0,-2.0]}}', "1")
     assert second == rows[1]
 
 
@@ -111,7 +109,7 @@ def test_pacing_follows_the_times_at_a_speed(monkeypatch):
 def test_labels_that_are_already_late_are_disturbed_too():
     def labels(**wanted):
         rows = disturb(source(delay_labels=5), Disturbances(**wanted)).rows
-        return [row.event["label"] for row in rows if "label" in row.event]
+        return [row.event.label for row in rows if row.event.label]
 
     assert len(labels(hide_labels=0.9)) == pytest.approx(COUNT / 10, rel=0.2)
     assert np.not_equal(labels(label_noise=0.5), labels()).mean() == pytest.approx(0.5, abs=0.05)

@@ -15,8 +15,10 @@ from uuid import uuid4
 import pyarrow.parquet
 import pytest
 
+from granulo.pipeline.decoding.events import UNREADABLE, Category
 from granulo.producers.opening import SourceOptions, open_source
 from granulo.producers.source import Damaged, SourceError, TableOptions
+from tests.support.processing import Driver
 
 HEADER = ["temp", "load", "line", "state"]
 ROWS = [
@@ -46,9 +48,7 @@ def read(content, name="data.csv", **options):
 
 
 def events(content, name="data.csv", **options):
-    return [
-        (row.event["features"], row.event.get("label")) for row in read(content, name, **options)
-    ]
+    return [(row.event.features, row.event.label) for row in read(content, name, **options)]
 
 
 def with_column(name, cells):
@@ -103,7 +103,7 @@ def test_without_a_header_columns_are_numbered_and_no_row_is_lost(rows):
 
 def test_columns_are_chosen_by_name_or_number():
     assert events(CLEAN, label="LINE", ignore=("2", "state"), category=("temp",))[0] == (
-        {"temp": "71.3"},
+        {"temp": Category("71.3")},
         "Zoë",
     )
     assert events(CLEAN.replace("line", "Class"))[0][1] == "Zoë"
@@ -111,8 +111,8 @@ def test_columns_are_chosen_by_name_or_number():
 
 def test_a_row_without_a_label_has_no_id_unless_the_file_gives_one():
     unlabelled = CLEAN.replace("fault", "?")
-    assert [row.event.get("id") for row in read(unlabelled)] == ["1", None, "3", "4"]
-    assert [row.event["id"] for row in read(with_column("ID", "wxyz"))] == list("wxyz")
+    assert [row.event.id for row in read(unlabelled)] == ["1", None, "3", "4"]
+    assert [row.event.id for row in read(with_column("ID", "wxyz"))] == list("wxyz")
 
 
 @pytest.mark.parametrize(
@@ -120,9 +120,8 @@ def test_a_row_without_a_label_has_no_id_unless_the_file_gives_one():
     [
         ("1,2,B", "3 cells"),
         ("1,2,B,ok,5", "5 cells"),
-        ("warm,2,B,ok", "'warm'"),
-        ("inf,2,B,ok", "'inf'"),
-        ("1_000,2,B,ok", "'1_000'"),
+        ("warm,heavy,B,ok", "'warm'"),
+        ("Total,2,,", "'Total'"),
     ],
 )
 @pytest.mark.parametrize("position", [1, 3])
@@ -133,6 +132,18 @@ def test_a_damaged_row_is_reported_with_its_line(damage, reason, position):
     (damaged,) = [row for row in result if isinstance(row, Damaged)]
     assert (damaged.line, len(result)) == (position + 1, 5)
     assert reason in damaged.reason
+
+
+@pytest.mark.parametrize("cell", ["ERR", "inf", "1_000"])
+def test_one_cell_that_is_no_number_is_unreadable_and_its_row_is_kept(cell, caplog):
+    rows = events(table([HEADER, *ROWS, [cell, "2", "B", "ok"]]))
+    assert rows == [*EXPECTED, ({"temp": UNREADABLE, "load": 2, "line": "B"}, "ok")]
+    assert f"Line 6: column 'temp' holds {cell!r}" in caplog.text
+
+
+def test_a_category_that_looks_like_a_measurement_stays_one_on_a_topic():
+    rows = read(CLEAN, category=("temp",))
+    assert Driver().send(*(row.value for row in rows)).stream.schema.types["temp"] == "category"
 
 
 @pytest.mark.parametrize(
@@ -195,9 +206,7 @@ def test_in_arff_only_a_question_mark_is_missing():
     rows = read(ARFF, "data.arff")
     assert [row.line for row in rows if isinstance(row, Damaged)] == [12]
     assert [
-        (*row.event["features"].values(), row.event["label"])
-        for row in rows
-        if hasattr(row, "event")
+        (*row.event.features.values(), row.event.label) for row in rows if hasattr(row, "event")
     ] == [
         (71.5, "None", "ok"),
         (None, "a,b", "fault"),
@@ -221,9 +230,9 @@ def test_parquet_reads_as_the_clean_file():
 
 
 def test_a_time_column_gives_the_events_their_time():
-    assert read(SAME["date column"])[0].event["ts"] == 1767607200
-    assert read(with_column("ts", ["1767607200000"] * 4))[0].event["ts"] == 1767607200
-    assert "ts" not in read(with_column("when", ["01/02/2026"] * 4))[0].event
+    assert read(SAME["date column"])[0].event.ts == 1767607200
+    assert read(with_column("ts", ["1767607200000"] * 4))[0].event.ts == 1767607200
+    assert read(with_column("when", ["01/02/2026"] * 4))[0].event.ts is None
 
 
 def many(template, count=60, header="x,label"):
@@ -245,7 +254,7 @@ def test_a_stray_quote_costs_only_its_own_line(strays, gap):
 def test_a_quoted_cell_may_hold_line_breaks_and_be_long():
     address = "1 Main St\nSpringfield, IL" + "." * 200_000
     rows = read(many(lambda i: f'{i % 7},"{address}",a', 3, "x,address,label"))
-    assert [(row.line, row.event["features"]["address"]) for row in rows] == [
+    assert [(row.line, row.event.features["address"]) for row in rows] == [
         (n, address) for n in (2, 4, 6)
     ]
 
@@ -262,7 +271,7 @@ def test_a_quoted_cell_may_hold_line_breaks_and_be_long():
 )
 def test_ids_and_dates_are_no_features_and_events_keep_ids_of_their_own(name, cell):
     rows = read(many(lambda i: f"{cell(i)},{i % 7},a", header=f"{name},x,label"))
-    assert [(row.event["id"], list(row.event["features"])) for row in rows] == [
+    assert [(row.event.id, list(row.event.features)) for row in rows] == [
         (str(i + 1), ["x"]) for i in range(60)
     ]
 

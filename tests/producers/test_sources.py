@@ -17,9 +17,7 @@ def events(reference, **options):
 
 
 def centre(some_events, label):
-    return np.mean(
-        [list(e["features"].values()) for e in some_events if e["label"] == label], axis=0
-    )
+    return np.mean([list(e.features.values()) for e in some_events if e.label == label], axis=0)
 
 
 @pytest.mark.parametrize(
@@ -33,7 +31,7 @@ def centre(some_events, label):
 )
 def test_the_bundled_sets_are_whole(name, shape):
     rows = events(f"uci:{name}")
-    assert (len(rows), len(rows[0]["features"]), len({row["label"] for row in rows})) == shape
+    assert (len(rows), len(rows[0].features), len({row.label for row in rows})) == shape
 
 
 @pytest.mark.parametrize("name", GENERATORS)
@@ -52,7 +50,7 @@ def test_the_gaussians_make_a_quarter_turn_anticlockwise():
 
 def test_the_third_class_comes_after_the_change():
     rows = events("synthetic:new-class", limit=2000)
-    assert set(Counter(row["label"] for row in rows[:200])) == {"C1", "C2"}
+    assert set(Counter(row.label for row in rows[:200])) == {"C1", "C2"}
     assert centre(rows, "C3") == pytest.approx([7, 3], abs=0.1)
 
 
@@ -80,9 +78,7 @@ def test_sea_follows_each_threshold_in_turn():
     rows = events("synthetic:sea,noise=0,period=500", limit=2000)
     for era, threshold in enumerate([8, 9, 7, 9.5]):
         for row in rows[era * 500 : (era + 1) * 500]:
-            assert (row["features"]["x1"] + row["features"]["x2"] > threshold) == (
-                row["label"] == "C2"
-            )
+            assert (row.features["x1"] + row.features["x2"] > threshold) == (row.label == "C2")
 
 
 @pytest.mark.parametrize(
@@ -102,8 +98,8 @@ def test_sea_follows_each_threshold_in_turn():
 )
 def test_the_first_concept_holds_as_long_as_it_should(reference, agreements):
     rows = events(f"synthetic:{reference}", limit=3000)
-    values = np.array([list(row["features"].values()) for row in rows])
-    labels = np.array([row["label"] for row in rows])
+    values = np.array([list(row.features.values()) for row in rows])
+    labels = np.array([row.label for row in rows])
     right = KNeighborsClassifier(1).fit(values[:400], labels[:400]).predict(values) == labels
     for (least, most), part in zip(agreements, np.split(right, [400, 1000, 2000])[1:], strict=True):
         assert least <= part.mean() <= most

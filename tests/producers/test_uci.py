@@ -56,7 +56,7 @@ def site(monkeypatch, tmp_path):
 
 def events(reference, **options):
     rows = open_source(reference, SourceOptions(TableOptions(**options))).rows
-    return [(row.event["features"], row.event["label"]) for row in rows]
+    return [(row.event.features, row.event.label) for row in rows]
 
 
 @pytest.mark.parametrize(

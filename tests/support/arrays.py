@@ -4,13 +4,30 @@ import numpy as np
 
 from granulo.models.arrays import Batch, Columns
 from granulo.models.catalogue import KINDS
-from granulo.models.model import create_model
+from granulo.models.model import Model
+from granulo.models.state import StoredState
+
+
+class InspectedModel(Model):
+    def state(self):
+        return self.preprocessor.state() | self.learner.state()
+
+    def restore(self, arrays, classes=3):
+        self.preprocessor.restore(StoredState(arrays, classes))
+        self.learner.restore(StoredState(arrays, classes))
+
+    def rules(self):
+        return sorted(self.learner.rules(), key=lambda rule: -rule.strength)
+
+    def counts(self):
+        return self.learner.counts()
+
+    def most_bytes(self, columns, classes):
+        return sum(part.most_bytes(columns, classes) for part in (self.preprocessor, self.learner))
 
 
 def model_for(kind, columns, *, paper=False, **settings):
-    model = create_model(kind, (KINDS[kind].settings.PAPER if paper else {}) | settings)
-    model.open_columns(numbers(range(columns)))
-    return model
+    return InspectedModel(kind, columns, (KINDS[kind].settings.PAPER if paper else {}) | settings)
 
 
 def numbers(indices):

@@ -1,16 +1,27 @@
 """Driving the processor with events written as dicts."""
 
 import random
+from typing import NamedTuple
 
 import orjson
 
 from granulo.pipeline.processor import Processor
-from granulo.pipeline.records import Record
+from granulo.pipeline.records import RESET_HEADER, Record
 from granulo.pipeline.settings import ProcessorSettings
+from harness.contents import contents
 
 
 def as_bytes(event):
-    return event if event is None or isinstance(event, bytes) else orjson.dumps(event)
+    return orjson.dumps(event) if isinstance(event, dict | list) else event
+
+
+class Score(NamedTuple):
+    scored: int
+    correct: int
+
+    @property
+    def accuracy(self):
+        return self.correct / self.scored
 
 
 class Driver:
@@ -32,13 +43,44 @@ class Driver:
             getattr(self, topic).extend(orjson.loads(value) for _, value in getattr(outputs, topic))
         return self
 
+    def reset(self, key=b"s"):
+        self.processor.process([Record(self.processor.offset, key, b"{}", 0, [RESET_HEADER])])
+        return self
+
     @property
     def stream(self):
         return self.processor.streams["s"]
 
     @property
+    def scores(self):
+        totals = self.stream.models.scores.totals.tolist()
+        return {n: Score(*t) for n, t in zip(self.stream.models.predictors, totals, strict=True)}
+
+    @property
     def score(self):
-        return next(iter(self.stream.models.scores().values()))
+        return self.scores[self.stream.models.published.name]
+
+    def recent(self, row=0):
+        return self.stream.models.scores.recent_confusion(row, list(self.stream.classes))
+
+    @property
+    def columns(self):
+        return [(c.feature, c.category) for c in self.stream.schema.active_columns().values()]
+
+    @property
+    def unreadable(self):
+        return +self.stream.encoder.unreadable
+
+    @property
+    def waiting(self):
+        return self.stream.join.waiting.count
+
+    @property
+    def outcomes(self):
+        return {outcome: n for outcome, n in self.stream.join.outcomes.items() if n}
+
+    def state(self):
+        return {name: contents(stream) for name, stream in self.processor.streams.items()}
 
     def snapshot(self):
         changes = self.processor.take_changes()
@@ -51,6 +93,14 @@ class Driver:
         self.processor = Processor(self.settings, offset=self.processor.offset)
         self.processor.restore(parts)
         return self
+
+
+def question(event):
+    return {"id": event["id"], "features": event["features"]}
+
+
+def answer(event):
+    return {"id": event["id"], "label": event["label"]}
 
 
 def two_classes(count, seed=0, names=("a", "b")):

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from granulo.backtest.totals import Confusion
+from granulo.pipeline.scoring.scores import Confusion
 
 MATRIX_CLASSES = 12  # the commonest; the rest share a column
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from granulo.backtest.run import Backtest, Step
 from granulo.models.arrays import ABSENT, Flags
-from granulo.pipeline.records import Trace
+from granulo.pipeline.scoring.batch import ScoredBatch
 
 LEAST_BATCH_ROWS = 10
 SAMPLES_PER_RUN = 150  # a batch is at most this part of the run so far, so granules can be charted
@@ -23,14 +23,11 @@ class History:
 
     def recorded_steps(self) -> Iterator[Step]:
         run = self._run
-        for step in run.steps(lambda: max(run.tally.events / SAMPLES_PER_RUN, LEAST_BATCH_ROWS)):
-            for trace in step.traces:
-                self._record(trace)
-            if step.traces and run.streams:
-                for member in run.stream.models.members:
-                    self.granules[member.name].append(
-                        (run.tally.events, member.model.counts().held)
-                    )
+        for step in run.steps(lambda: max(run.events / SAMPLES_PER_RUN, LEAST_BATCH_ROWS)):
+            for batch in step.batches:
+                self._record(batch)
+            for model in run.stream.models if step.batches and run.streams else ():
+                self.granules[model.name].append((run.events, model.learner.counts().held))
             yield step
 
     def outcomes(self, predictor: str) -> tuple[Flags, Flags]:
@@ -38,11 +35,11 @@ class History:
         codes = np.frombuffer(self._outcomes[predictor], np.uint8)
         return codes > 0, codes > 1
 
-    def _record(self, trace: Trace) -> None:
+    def _record(self, batch: ScoredBatch) -> None:
         # A late label counts for its own event, which came earlier.
-        positions, truths = trace.event_numbers() - 1, trace.labels
-        for name, guesses in zip(trace.predictors, trace.guesses, strict=True):
+        positions, truths = batch.event_numbers() - 1, batch.labels
+        for name, guesses in zip(batch.predictors, batch.result.guesses, strict=True):
             outcomes = self._outcomes[name]
-            outcomes += bytes(trace.events - len(outcomes))
+            outcomes += bytes(batch.events - len(outcomes))
             scored = (truths >= 0) & (guesses != ABSENT)
             np.frombuffer(outcomes, np.uint8)[positions[scored]] = 1 + (guesses == truths)[scored]

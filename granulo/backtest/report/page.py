@@ -13,7 +13,7 @@ from granulo.backtest.run import Backtest
 from granulo.backtest.summary import BASELINE_TITLES, Summary
 from granulo.cli.terminal import percent, printable
 from granulo.operations.rules import as_sentence, rules_of
-from granulo.pipeline.scoring.model_set import Member
+from granulo.pipeline.scoring.model_set import NamedModel
 
 # Okabe and Ito's palette, which is told apart with the common kinds of colour blindness.
 COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000")
@@ -22,14 +22,14 @@ SHOWN_RULES, SHOWN_CONDITIONS, SHOWN_ROWS = 6, 6, 30
 
 
 def render(run: Backtest, summary: Summary, history: History) -> str:
-    stream, events = run.stream, run.tally.events
+    stream, events = run.stream, run.events
     known = takewhile(lambda at: at <= events, run.reader.source.changes())
     known_changes = sorted(set(known))
     models = [
-        _model(run, history, member, known_changes)
-        | summary["models"][member.name]
+        _model(run, history, model, known_changes)
+        | summary["models"][model.name]
         | {"colour": colour}
-        for member, colour in zip(stream.models.members, cycle(COLOURS), strict=False)
+        for model, colour in zip(stream.models, cycle(COLOURS), strict=False)
     ]
     baselines = [
         {"name": BASELINE_TITLES[name], "accuracy": accuracy, "dashes": BASELINE_DASHES[name]}
@@ -65,8 +65,8 @@ def render(run: Backtest, summary: Summary, history: History) -> str:
     )
 
 
-def _model(run: Backtest, history: History, member: Member, known: list[int]) -> dict[str, Any]:
-    stream, name = run.stream, member.name
+def _model(run: Backtest, history: History, model: NamedModel, known: list[int]) -> dict[str, Any]:
+    stream, name = run.stream, model.name
     alarms = [d["event"] for d in run.drifts if d["signal"] == "input" or d["model"] == name]
     responses, false_alarms = changes.responses(known, alarms, *history.outcomes(name))
     return {
@@ -75,6 +75,6 @@ def _model(run: Backtest, history: History, member: Member, known: list[int]) ->
         "sizes": history.granules[name],
         "responses": responses,
         "false_alarms": false_alarms,
-        "classes": class_figures(run.tally.confusions[name]),
-        "rules": [as_sentence(r, SHOWN_CONDITIONS) for r in rules_of(stream, member, SHOWN_RULES)],
+        "classes": class_figures(run.confusions[name]),
+        "rules": [as_sentence(r, SHOWN_CONDITIONS) for r in rules_of(stream, model, SHOWN_RULES)],
     }

@@ -38,11 +38,11 @@ def rules(
         _, found = read_model_file(Path(stream), stream, ProcessorSettings())
     else:
         found = stored_stream(load_settings(flags), stream, partition)
-    members = {member.name: member for member in found.models.members}
-    member = members.get(name or next(iter(members)))
-    if member is None:
-        raise PipelineError(f"It has no model {name}, only {', '.join(members)}.")
-    chosen = rules_of(found, member, top)
+    models = {model.name: model for model in found.models}
+    model = models.get(name or next(iter(models)))
+    if model is None:
+        raise PipelineError(f"It has no model {name}, only {', '.join(models)}.")
+    chosen = rules_of(found, model, top)
     if as_json:
         print_json(chosen)
     else:

@@ -44,19 +44,18 @@ def _row(stream: dict[str, Any], name: str) -> list[str]:
 
 
 def _describe(stream: "Stream") -> dict[str, Any]:
-    scores = stream.models.scores()
-    models = {
-        member.name: {
-            "kind": member.kind,
-            "published": member is stream.models.members[0],
-            "scored": scores[member.name].scored,
-            "accuracy": scores[member.name].accuracy,
-            "recent_accuracy": scores[member.name].recent_accuracy,
-            "granules": int(member.model.counts().held),
-            "bytes": sum(array.nbytes for array in member.model.state().values()),
-            "settings": member.model.settings.model_dump(),
+    scores, classes, models = stream.models.scores, list(stream.classes), {}
+    for row, model in enumerate(stream.models):
+        scored, correct = scores.totals[row].tolist()
+        models[model.name] = {
+            "kind": model.kind,
+            "published": row == 0,
+            "scored": scored,
+            "accuracy": correct / scored if scored else None,
+            "recent_accuracy": scores.recent_confusion(row, classes).accuracy(),
+            "granules": int(model.learner.counts().held),
+            "bytes": sum(array.nbytes for array in model.learner.state().values()),
+            "settings": model.settings.model_dump(),
         }
-        for member in stream.models.members
-    }
-    counts = {"events": stream.events, "waiting": len(stream.waiting)}
+    counts = {"events": stream.events, "waiting": stream.join.waiting.count}
     return {"stream": stream.name, "partition": stream.partition} | counts | {"models": models}

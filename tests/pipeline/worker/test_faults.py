@@ -6,6 +6,8 @@ from harness.faults.brokers import Brokers
 from harness.faults.trial import Trial, run_trial
 from tests.support.tools import require
 
+pytestmark = pytest.mark.kafka
+
 FAULTS = "amid the chunks|manifest|freeze in|end of recovery|drop|refuse pred|compacted|lose a"
 
 

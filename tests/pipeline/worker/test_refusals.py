@@ -7,7 +7,7 @@ import pytest
 
 from granulo.pipeline.storage.envelope import FORMAT_VERSION, MARK
 from harness.processes import wait_for
-from tests.support.processing import as_bytes, two_classes
+from tests.support.processing import as_bytes, question, two_classes
 
 EVENTS = [as_bytes(event) for event in two_classes(30)]
 
@@ -44,6 +44,23 @@ def test_damaged_or_newer_state(trained):
     newer = MARK + struct.pack("<I", FORMAT_VERSION + 1) + manifest.value[len(MARK) + 4 :]
     trained.send([newer], key=manifest.key, topic=trained.changelog)
     assert_refused(trained, "run the release that wrote it")
+
+
+def test_a_changelog_that_has_lost_only_its_manifest(trained):
+    for key in {r.key for r in trained.records(trained.changelog) if r.key.endswith(b"manifest")}:
+        trained.send([None], key=key, topic=trained.changelog)
+    assert_refused(trained, "but no manifest")
+
+
+def test_a_budget_too_small_for_the_waiting_events_unless_the_loss_is_allowed(trained):
+    trained.send([as_bytes(question(event)) for event in two_classes(10)])
+    trained.worker().reaches("granulo_events_total", 10).stop()
+    smaller = "--set", "budgets.waiting_events=4"
+    assert_refused(trained, "budgets.waiting_events is 4, and it needs 10", *smaller)
+    worker = trained.worker(*smaller, "--allow-loss").ready()
+    assert worker.total("granulo_waiting_events") == 4
+    assert worker.total("granulo_late_labels_total") == 6
+    assert "Dropped 6 waiting events" in worker.log
 
 
 def test_a_recreated_events_topic_while_it_runs_and_at_its_next_start(trained):

@@ -12,6 +12,8 @@ from kafka.admin import ScramMechanism, UserScramCredentialUpsertion
 from harness.processes import free_port, local_kafka, running, wait_for
 from tests.support.tools import GRANULO, granulo, json_lines, require
 
+pytestmark = pytest.mark.kafka
+
 PASSWORD = "correct-horse"
 PROPERTIES = """
 listeners=PLAINTEXT://127.0.0.1:{port},CONTROLLER://127.0.0.1:{controller},SASL_SSL://127.0.0.1:{sasl},SSL://127.0.0.1:{mutual}

@@ -6,18 +6,23 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from granulo.pipeline.storage.checkpoints import CHUNK_BYTES, CheckpointWriter, load_checkpoint
+from granulo.pipeline.storage.checkpoints import (
+    CHUNK_BYTES,
+    Checkpoint,
+    CheckpointWriter,
+    load_checkpoint,
+)
 from granulo.pipeline.storage.envelope import UnreadableStateError
 
 A, B = ("a", "main"), ("b/with/slashes", "main")
 
 
 def take_over(table, token):
-    return CheckpointWriter(0, token, table, load_checkpoint(table))
+    return CheckpointWriter(0, token, table, load_checkpoint(table) or Checkpoint(0, "topic", {}))
 
 
 def writes(writer, changes, offset):
-    return [write for round_ in writer.plan(changes, offset, "topic") for write in round_.items()]
+    return [write for round_ in writer.plan(changes, offset) for write in round_.items()]
 
 
 def apply(table, some_writes):
@@ -61,6 +66,20 @@ def test_a_missing_or_damaged_chunk_is_an_error_and_never_a_fresh_start(damage):
         load_checkpoint(table)
 
 
+def test_chunks_that_have_lost_their_manifest_are_an_error_and_never_a_fresh_start():
+    table = {}
+    apply(table, writes(take_over(table, "x"), {A: b"model"}, 1))
+    with pytest.raises(UnreadableStateError, match="but no manifest"):
+        load_checkpoint({key: value for key, value in table.items() if "manifest" not in key})
+
+
+@pytest.mark.parametrize("landed", [1, 2, 3])
+def test_a_crash_within_a_partitions_first_checkpoint_leaves_its_starting_point(landed):
+    table = {}
+    apply(table, writes(take_over(table, "x"), {A: b"model"}, 9)[:landed])
+    assert load_checkpoint(table) == (0, "topic", {})
+
+
 @given(st.lists(st.tuples(st.integers(0, 3), st.integers(0, 7)), max_size=40))
 def test_crashes_and_stalled_owners_always_leave_a_whole_checkpoint(steps):
     """Owners take turns at random, each making only a few of its writes before the next."""
@@ -82,6 +101,6 @@ def test_crashes_and_stalled_owners_always_leave_a_whole_checkpoint(steps):
 
         checkpoint = load_checkpoint(table)
         assert checkpoint or not has_landed
-        if checkpoint:
+        if checkpoint and checkpoint.offset:
             has_landed = True
             assert checkpoint.parts == state_at(checkpoint.offset)

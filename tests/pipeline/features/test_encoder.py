@@ -3,7 +3,7 @@ import tracemalloc
 
 import pytest
 
-from granulo.pipeline.features.encoder import CATEGORY_TENURE
+from granulo.pipeline.features.schema import CATEGORY_TENURE
 from tests.support.processing import Driver, as_bytes, two_classes
 
 
@@ -15,15 +15,15 @@ def test_key_order_never_matters():
     events = two_classes(200)
     reordered = [e | {"features": dict(reversed(e["features"].items()))} for e in events]
     plain, other = Driver().send(*events), Driver().send(*reordered)
-    assert (plain.predictions, plain.snapshot()) == (other.predictions, other.snapshot())
+    assert (plain.predictions, plain.state()) == (other.predictions, other.state())
 
 
 def test_a_list_is_the_same_as_features_named_by_position():
     rows = [[random.Random(i * 12 + j).random() for j in range(12)] for i in range(50)]
     lists = Driver().send(*({"features": row, "label": row[0] > 0.5} for row in rows))
     named = [event(row[0] > 0.5, **{f"x{j + 1}": v for j, v in enumerate(row)}) for row in rows]
-    assert lists.snapshot() == Driver().send(*named).snapshot()
-    assert list(lists.stream.space.types) == [f"x{j}" for j in range(1, 13)]
+    assert lists.state() == Driver().send(*named).state()
+    assert list(lists.stream.schema.types) == [f"x{j}" for j in range(1, 13)]
 
 
 def test_a_number_may_come_as_text_or_as_an_interval_of_no_width():
@@ -41,28 +41,28 @@ def test_a_number_may_come_as_text_or_as_an_interval_of_no_width():
 @pytest.mark.parametrize("marker", [None, "", "N/A", " ? ", "#N/A"])
 def test_a_marker_is_missing_and_fixes_no_type(marker):
     driver = Driver().send(event(x=marker, c=marker))
-    assert driver.stream.space.types == {"c": None, "x": None}
+    assert driver.stream.schema.types == {}
     driver.send(event(x=1.5, c="B"), event(x=marker, c=marker))
-    assert driver.stream.space.types == {"c": "category", "x": "number"}
+    assert driver.stream.schema.types == {"c": "category", "x": "number"}
     assert len(driver.predictions) == 3
 
 
 @pytest.mark.parametrize("marker", ["NaN", "None", "-", "NA"])
 def test_what_may_be_a_marker_is_missing_among_numbers(marker):
     driver = Driver().send(event(x=marker), event(x=1.5), event(x=marker))
-    assert (driver.stream.space.types, driver.dead_letters) == ({"x": "number"}, [])
+    assert (driver.stream.schema.types, driver.dead_letters) == ({"x": "number"}, [])
 
 
 def test_among_categories_na_is_one_of_them():
     driver = Driver().send(event(region="EU"), event(region="NA"), event(region="N/A"))
-    assert driver.stream.space.columns == [("region", "EU"), ("region", "NA")]
+    assert driver.columns == [("region", "EU"), ("region", "NA")]
 
 
 def test_a_setting_declares_a_type():
     driver = Driver(features={"zip": "category", "load": "number"}).send(
         event(zip=1010, load="0.5")
     )
-    assert driver.stream.space.columns == [("load", None), ("zip", "1010")]
+    assert driver.columns == [("load", None), ("zip", "1010")]
 
 
 def test_categories_and_booleans_are_learned():
@@ -77,7 +77,7 @@ def test_categories_and_booleans_are_learned():
 def test_a_feature_may_first_come_at_any_time():
     driver = Driver().send(event("a", x=1), event("b", x=5), event("a", x=3, y=2))
     assert driver.predictions[2]["prediction"] in ("a", "b")
-    assert driver.stream.space.types == {"x": "number", "y": "number"}
+    assert driver.stream.schema.types == {"x": "number", "y": "number"}
 
 
 def test_renaming_classes_changes_no_result():
@@ -90,20 +90,22 @@ def test_a_new_category_in_every_event_stays_within_the_budget():
         e | {"features": e["features"] | {"ticket": f"t{e['id']}"}} for e in two_classes(3000)
     ]
     driver = Driver(budgets={"categories": 8}).send(*events)
-    assert len(driver.stream.space.columns) == 2 + 8
-    assert driver.stream.space.crowded_out == 3000 - 8
+    assert len(driver.columns) == 2 + 8
+    assert driver.stream.encoder.crowded_out == 3000 - 8
     assert driver.score.accuracy > 0.9
 
 
 def test_an_idle_category_gives_its_column_to_a_new_one():
     driver = Driver(budgets={"categories": 2})
     driver.send(event(c="old"), *[event(c="busy")] * CATEGORY_TENURE, event(c="new"))
-    assert driver.stream.space.columns == [("c", "new"), ("c", "busy")]
+    assert driver.columns == [("c", "new"), ("c", "busy")]
 
 
-def test_a_measurement_is_not_taken_for_a_category():
-    driver = Driver().send(event(x="broken"), event(x=7), event(x=0.25))
-    assert [letter["offset"] for letter in driver.dead_letters] == [2]
+def test_a_first_event_without_features_after_a_restart_has_every_column():
+    events = [event("y", x=1, c="a"), event("n")]
+    assert (
+        Driver().send(events[0]).restart().send(events[1]).state() == Driver().send(*events).state()
+    )
 
 
 def test_short_events_in_a_wide_stream_take_little_memory():

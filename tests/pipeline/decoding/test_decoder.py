@@ -7,6 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from granulo.pipeline.decoding.events import Event, Interval, Label
 from tests.support.processing import Driver, two_classes
 
 GOOD = {"features": {"x": 1.0, "y": 2.0}, "label": "a"}
@@ -19,20 +20,16 @@ REFUSED = [
     (b"[]", "not a JSON object"),
     (None, "no value"),
     (b"[" * 100_000, "not valid JSON"),
-    (b'{"features": {"x": ' + b"[" * 500 + b"]" * 500 + b'}, "id": 1}', "'x'"),
+    (b'{"features": {"x": ' + b"[" * 500 + b"]" * 500 + b'}, "id": 1}', "not valid JSON"),
     (b" " * 1_000_001, "limits.record_bytes"),
-    (b'{"features": {"x": NaN, "y": 1}}', "feature 'x' is not a finite number"),
-    (b'{"features": {"x": 1, "y": 1e999}}', "feature 'y' is not a finite number"),
-    (b'{"features": [1, [0, Infinity]]}', "feature 'x2' is not a finite number"),
-    (b'{"features": [1], "label": NaN}', "'label' is not a finite number"),
+    (b'{"features": [1], "label": Infinity}', "label must be"),
+    (b'{"features": {"x": "\\ud800"}}', "not valid JSON"),
     ({"features": {"x": 1e300, "y": 1}}, "feature 'x' is 1e+300 (limits.magnitude"),
-    ({"features": {"x": "1e999", "y": 1}}, "feature 'x' is inf"),
-    ({"features": {"x": "A7", "y": 1}}, "feature 'x' must be a number, but is 'A7'"),
-    ({"features": {"x": True, "y": 1}}, "feature 'x' must be a number"),
-    ({"features": {"new": 1, "x": {"a": 1}}, "label": "new"}, "feature 'x' must be a number"),
-    ({"features": {"x": [2, 1]}}, "feature 'x' is the interval [2.0, 1.0]"),
-    ({"features": {"x": [1, 2, 3]}}, "feature 'x' is a list"),
-    ({"features": {"x": [1, None]}}, "feature 'x' must be a number"),
+    ({"features": {"new": 1, "x": "1e300"}, "label": "new"}, "feature 'x' is 1e+300"),
+    ({"features": {"x": [0, 1e300]}}, "feature 'x' is 1e+300"),
+    (b'{"features": {"x": 1' + b"0" * 400 + b"}}", "limits.magnitude"),
+    (Event(("x",), [1e300]), "feature 'x' is 1e+300"),
+    (Label("7", LONG), "label is too long"),
     ({"features": {"c": LONG}}, "feature 'c' is too long"),
     ({"features": {LONG: 1}}, "limits.text_length"),
     ({"features": [0] * 2001}, "limits.features"),
@@ -44,7 +41,6 @@ REFUSED = [
     (GOOD | {"id": 1.5}, "id must be"),
     (GOOD | {"id": LONG}, "id is too long"),
     (GOOD | {"features": {"x": -1e31, "y": 1}}, "limits.magnitude"),
-    (GOOD | {"features": {"x": True, "y": 1}}, "feature 'x' must be a number"),
     (orjson.dumps(GOOD) + b" " * 1_000_000, "limits.record_bytes"),
     (orjson.dumps(GOOD)[:-1] + b', "id": 99999999999999999999999}', "id must be"),
     (orjson.dumps(GOOD)[:-1] + b', "id": "\xff"}', "not valid JSON"),
@@ -54,15 +50,58 @@ REFUSED = [
 @pytest.mark.parametrize(("bad", "reason"), REFUSED, ids=range(len(REFUSED)))
 def test_a_bad_record_is_dead_lettered_and_changes_nothing(bad, reason):
     driver = Driver().send(GOOD, bad)
-    before = driver.snapshot()
+    before = driver.state()
     assert [letter["offset"] for letter in driver.dead_letters] == [1]
     assert reason in driver.dead_letters[0]["reason"]
 
     clean = Driver().send(GOOD)
-    assert before == clean.snapshot()
+    assert before == clean.state()
     clean.processor.offset += 1
-    assert driver.send(GOOD).snapshot() == clean.send(GOOD).snapshot()
+    assert driver.send(GOOD).state() == clean.send(GOOD).state()
     assert driver.predictions == clean.predictions
+
+
+@pytest.mark.parametrize(
+    "value",
+    [
+        b"NaN",
+        b"-Infinity",
+        b"1e999",
+        b'"1e999"',
+        b'"A7"',
+        b'{"a": 1}',
+        b"[2, 1]",
+        b"[1, 2, 3]",
+        b"[1, null]",
+        b"[0, NaN]",
+    ],
+)
+def test_an_unreadable_value_is_missing_and_counted_and_its_event_is_served(value):
+    events = two_classes(50)
+    driver = Driver().send(*events, b'{"features": {"x": %b, "y": 1}, "label": "a"}' % value)
+    twin = Driver().send(*events, {"features": {"x": None, "y": 1}, "label": "a"})
+    assert (driver.predictions, driver.dead_letters) == (twin.predictions, [])
+    assert (driver.unreadable, twin.unreadable) == ({"x": 1}, {})
+
+
+def test_nan_in_place_of_a_label_is_no_label():
+    driver = Driver().send(b'{"features": [1], "label": NaN}')
+    assert (len(driver.predictions), driver.stream.classes) == (1, {})
+
+
+def test_typed_events_give_what_their_json_gives():
+    typed = [
+        Event(("x", "c", "load"), [1.5, " A ", Interval(0, 1)], 7),
+        Label(7, "1.0"),
+        Event(("c", "x"), ["A", float("nan")], label=" 1"),
+    ]
+    written = [
+        {"id": 7, "features": {"x": 1.5, "c": "A", "load": [0, 1]}},
+        {"id": 7, "label": 1},
+        {"features": {"c": "A"}, "label": 1},
+    ]
+    driver, twin = Driver().send(*typed), Driver().send(*written)
+    assert (driver.predictions, driver.state()) == (twin.predictions, twin.state())
 
 
 def test_a_dead_letter_keeps_the_records_bytes_as_far_as_they_fit():
@@ -73,7 +112,7 @@ def test_a_dead_letter_keeps_the_records_bytes_as_far_as_they_fit():
 
 
 def test_a_refused_first_record_starts_no_stream():
-    assert not Driver().send({"features": {"x": [2, 1]}}).processor.streams
+    assert not Driver().send({"features": {"x": 1e300}}).processor.streams
 
 
 def test_labels_are_trimmed_text_and_the_same_after_a_restart():
@@ -82,7 +121,7 @@ def test_labels_are_trimmed_text_and_the_same_after_a_restart():
     for label in labels:
         driver.send(GOOD | {"label": label}).restart()
     assert list(driver.stream.classes) == ["1", "true", "left", "\xe9"]
-    assert driver.score.actual.tolist() == [5, 1, 1, 2]
+    assert list(driver.recent().actual().values()) == [5, 1, 1, 2]
 
 
 def test_a_prediction_has_the_documented_fields():

@@ -38,7 +38,7 @@ def test_a_swap_is_reported_for_each_model_with_the_feature_that_moved():
         moved = drift["features"][0]
         assert moved["feature"] == "x"
         assert (moved["after"] > moved["before"]) == (moved["class"] == "a")
-    assert driver.score.recent_accuracy > 0.95
+    assert driver.recent().accuracy() > 0.95
 
 
 @pytest.mark.parametrize(

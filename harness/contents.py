@@ -1,0 +1,9 @@
+"""All that a stream holds, in a form that doesn't depend on when it was stored."""
+
+from granulo.pipeline.storage.snapshots import saved_model
+from granulo.pipeline.stream import Stream
+
+
+def contents(stream: Stream) -> object:
+    """Waiting events are listed, as their division into segments follows the checkpoints."""
+    return saved_model(stream), stream.key, stream.join.state(), list(stream.join.waiting)

@@ -1,0 +1,69 @@
+"""A hash table from 63-bit keys to positive numbers, in 16 bytes a slot.
+
+A dict would take about 130 bytes for each entry. This one uses linear probing, and a removal closes
+its gap (Knuth, The Art of Computer Programming, §6.4, algorithm R).
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from granulo.models.arrays import Ints
+from granulo.models.kernel import entry, kernel
+
+KEY, VALUE = range(2)
+EMPTY = 0  # in place of a value
+LEAST_LOAD, NEW_LOAD, MOST_LOAD = 0.3, 0.6, 0.8
+
+
+class HashIndex:
+    def __init__(self) -> None:
+        self._slots: Ints = np.zeros((1, 2), np.int64)
+
+    def get(self, key: int) -> int:
+        return _look_up(self._slots, key, False)
+
+    def pop(self, key: int) -> int:
+        return _look_up(self._slots, key, True)
+
+    def put(self, keys: list[int], values: Sequence[int]) -> None:
+        """There must be room."""
+        _put(self._slots, np.column_stack([np.array(keys, np.int64), np.array(values, np.int64)]))
+
+    def resize(self, entries: int) -> None:
+        """Make room for this many in all, and give back what is far too much."""
+        if not LEAST_LOAD * (len(self._slots) - 1) <= entries <= MOST_LOAD * len(self._slots):
+            old, self._slots = self._slots, np.zeros((int(entries / NEW_LOAD) + 1, 2), np.int64)
+            _put(self._slots, old)
+
+
+@kernel
+def _slot_of(slots: Ints, key: int) -> int:
+    """The key's, or else the empty one where it belongs."""
+    slot = key % len(slots)
+    while slots[slot, VALUE] != EMPTY and slots[slot, KEY] != key:
+        slot = (slot + 1) % len(slots)
+    return slot
+
+
+@entry
+def _put(slots: Ints, pairs: Ints) -> None:
+    for key, value in pairs:
+        if value != EMPTY:
+            slot = _slot_of(slots, key)
+            slots[slot, KEY], slots[slot, VALUE] = key, value
+
+
+@entry
+def _look_up(slots: Ints, key: int, remove: bool) -> int:
+    gap = slot = _slot_of(slots, key)
+    value = int(slots[slot, VALUE])
+    if remove and value != EMPTY:
+        slot = (slot + 1) % len(slots)
+        while slots[slot, VALUE] != EMPTY:
+            if (slot - slots[slot, KEY]) % len(slots) >= (slot - gap) % len(slots):
+                slots[gap, KEY], slots[gap, VALUE] = slots[slot, KEY], slots[slot, VALUE]
+                gap = slot
+            slot = (slot + 1) % len(slots)
+        slots[gap, VALUE] = EMPTY
+    return value

@@ -1,0 +1,85 @@
+"""Waiting events end to end in immutable bytes, which memory and the checkpoint share."""
+
+import struct
+from array import array
+from itertools import accumulate, compress, pairwise
+
+import msgspec
+from xxhash import xxh3_64_intdigest
+
+from granulo.pipeline.features.rows import Row
+
+# The id's hash, the event's number, its time, and the sizes of the answers and the row that follow.
+HEAD = struct.Struct("<qqqHI")
+FULL_BYTES = 2**18  # one chunk of a checkpoint
+SMALL_BYTES = 2**15  # up to here, a stored segment is cheap enough to write again
+LEAST_LIVE_SHARE = 0.6  # a lower one would cost more memory, and a higher one more writing
+
+
+class Waiting(msgspec.Struct, gc=False):
+    number: int  # of the event in its stream, from 1
+    sent_at: int  # in milliseconds
+    row: Row
+    answers: bytes = b""  # what each predictor said of it
+
+
+def hash_id(event_id: str) -> int:
+    """With a million events waiting, one label in 9 × 10¹² is taken for another event's."""
+    return xxh3_64_intdigest(event_id.encode()) >> 1
+
+
+def pack_entry(key: int, event: Waiting) -> bytes:
+    head = HEAD.pack(key, event.number, event.sent_at, len(event.answers), len(event.row))
+    return head + event.answers + event.row
+
+
+def unpack_entry(data: bytes, start: int = 0) -> tuple[int, Waiting]:
+    key, number, sent_at, answers, row = HEAD.unpack_from(data, start)
+    middle = start + HEAD.size + answers
+    return key, Waiting(
+        number, sent_at, data[middle : middle + row], data[middle - answers : middle]
+    )
+
+
+def split_entries(data: bytes) -> list[bytes]:
+    entries, start = [], 0
+    while start < len(data):
+        size = HEAD.size + sum(HEAD.unpack_from(data, start)[-2:])
+        entries.append(data[start : start + size])
+        start += size
+    if start > len(data):
+        raise ValueError("a waiting event is cut short")
+    return entries
+
+
+class Segment:
+    """An event that leaves is only marked as gone, so its neighbours are not written again."""
+
+    def __init__(self) -> None:
+        self.data = b""
+        self.starts = array("I", [0])  # of each entry, and then the end
+        self.live = bytearray()  # 1 for each entry that still waits
+        self.count = 0  # of those
+        self.is_stored = False
+
+    @property
+    def is_sparse(self) -> bool:
+        return self.count < LEAST_LIVE_SHARE * len(self.live)
+
+    @property
+    def is_small(self) -> bool:
+        return len(self.data) < SMALL_BYTES
+
+    def has_room(self, size: int) -> bool:
+        return (self.is_small or not self.is_stored) and len(self.data) + size <= FULL_BYTES
+
+    def extend(self, entries: list[bytes]) -> None:
+        self.starts[-1:] = array("I", accumulate(map(len, entries), initial=len(self.data)))
+        self.data = b"".join([self.data, *entries])
+        self.live += b"\1" * len(entries)
+        self.count += len(entries)
+        self.is_stored = False
+
+    def entries(self) -> list[bytes]:
+        """Those that still wait."""
+        return [self.data[start:end] for start, end in compress(pairwise(self.starts), self.live)]

@@ -1,0 +1,122 @@
+"""Bringing a snapshot from any released format up to the present one, a version at a time.
+
+A migration is a pure function. Its result is checked on loading, like any other snapshot.
+"""
+
+import math
+from collections.abc import Callable
+from itertools import count
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from granulo.pipeline.decoding.events import Interval
+from granulo.pipeline.features.rows import NO_CODE, Cell, compact_row, pack_row
+from granulo.pipeline.features.values import SETTLED_LEAD, is_missing, read_category
+from granulo.pipeline.labels.answers import pack_answers
+from granulo.pipeline.labels.segments import Waiting, hash_id, pack_entry
+from granulo.pipeline.storage.envelope import (
+    FORMAT_VERSION,
+    reading_contents,
+    seal,
+    unseal,
+    version_of,
+)
+from granulo.pipeline.storage.snapshots import MAIN, PLACE, Snapshot, rows_part
+
+Document = dict[str, Any]
+
+RENAMED_IN_2 = {
+    "model0/scale.": "preprocessor/scale.",  # the published model's now serves them all
+    "model0/profiles.": "preprocessor/profiles.",
+    "model0/usual_distance.": "preprocessor/usual_distance.",
+    ".census.": ".counts.",
+    "/frame.": "/standardizer.",
+    "/guard.": "/self_labels.",
+    "/watch.": "/error_jump.",
+    "/favourites.": "/guesses.",
+}
+
+
+def migrate(snapshot: Snapshot) -> Snapshot:
+    """One in the present format is returned as it is."""
+    with reading_contents():
+        for version in range(version_of(snapshot[MAIN]), FORMAT_VERSION):
+            snapshot = MIGRATIONS[version](snapshot)
+    return snapshot
+
+
+def _from_version_1(snapshot: Snapshot) -> Snapshot:
+    """It had JSON beside the arrays, and waiting events as JSON in pages."""
+    text, arrays = msgspec.msgpack.decode(unseal(snapshot[MAIN]), type=tuple[bytes, Document])
+    old = msgspec.json.decode(text)
+    for before, after in RENAMED_IN_2.items():
+        arrays = {name.replace(before, after): array for name, array in arrays.items()}
+    features = {name: f for name, f in old["space"]["features"].items() if f["type"]}
+    columns = sorted(
+        # New codes are event numbers, so these are negative. Events were numbered from 0.
+        (index, name, category, -1 - index, f["used_at"][category] + 1)
+        if category
+        else (index, name, None, NO_CODE, 0)
+        for name, f in features.items()
+        for category, index in f["columns"].items()
+    )
+    main = {
+        "events": old["events"],
+        "classes": old["classes"],
+        "features": {name: (f["type"], SETTLED_LEAD, "") for name, f in features.items()},
+        "columns": [column[1:] for column in columns],
+        "models": [(m["name"], m["kind"], m["settings"]) for m in old["panel"]["models"]],
+        "arrays": arrays,
+    }
+    parts = {MAIN: seal(msgspec.msgpack.encode(main), 2)}
+    if old["last_offset"] < 0:  # a saved file
+        return parts
+    in_row_order = {name: features[name] for _, name, *_ in columns}
+    return parts | _waiting_from_version_1(snapshot, old["waiting"], in_row_order)
+
+
+def _waiting_from_version_1(
+    snapshot: Snapshot, old: Document, features: Document
+) -> dict[str, bytes]:
+    pages = sorted(snapshot.keys() - {MAIN}, key=lambda name: int(name.removeprefix("waiting")))
+    parts, live, longest_id = {}, {}, 0
+    for segment_id, page in enumerate(pages, start=1):
+        entries = []
+        for event_id, number, text, sent_at, guesses, chances in msgspec.json.decode(
+            unseal(snapshot[page])
+        ):
+            values = msgspec.json.decode(text)
+            row = pack_row(
+                [_cell_from_version_1(values.get(name), f) for name, f in features.items()]
+            )
+            answers = pack_answers(guesses, [math.nan if p is None else p for p in chances])
+            entries.append(
+                pack_entry(hash_id(event_id), Waiting(number, sent_at, compact_row(row), answers))
+            )
+            longest_id = max(longest_id, len(event_id))
+        live[segment_id] = np.packbits(np.ones(len(entries), np.uint8)).tobytes()
+        parts[rows_part(segment_id)] = b"".join(entries)
+    early = [(event_id, *held) for event_id, held in old["early"]]
+    labelled = dict(zip(reversed(old["labelled"]), count(old["outcomes"].get("joined", 0), -1)))
+    place = {
+        "key": None,
+        "is_whole_partition": False,
+        "text_length": 10_000,  # it isn't known, and could be no more
+        "join": old | {"early": early, "labelled": labelled, "longest_id": longest_id},
+        "live": live,
+    }
+    return parts | {PLACE: seal(msgspec.msgpack.encode(place), 2)}
+
+
+def _cell_from_version_1(value: Any, feature: Document) -> Cell:
+    if is_missing(value, feature["type"]):
+        return math.nan
+    if feature["type"] == "category":
+        index = feature["columns"].get(read_category(value))
+        return NO_CODE if index is None else -1.0 - index
+    return Interval(*map(float, value)) if isinstance(value, list) else float(value)
+
+
+MIGRATIONS: dict[int, Callable[[Snapshot], Snapshot]] = {1: _from_version_1}

@@ -1,0 +1,93 @@
+"""State that a release stored must open, whole, in every later one.
+
+Each sample in `stored` was written by its release, and is never rewritten. It has one stream with
+all seven models: a checkpoint with the records that came next and what the release made of them,
+that stream as a saved file, and the facts that the release reported of it.
+"""
+
+import gzip
+from pathlib import Path
+
+import msgspec
+import numpy as np
+import pytest
+
+from granulo.models.catalogue import KINDS
+from granulo.pipeline.processor import Processor
+from granulo.pipeline.settings import ProcessorSettings
+from granulo.pipeline.storage.checkpoints import load_checkpoint
+from granulo.pipeline.storage.envelope import UnreadableStateError, seal, unseal
+from granulo.pipeline.storage.model_files import read_model_file
+from granulo.pipeline.storage.snapshots import saved_model
+from tests.support.processing import Driver
+from tests.support.samples import RELEASED_VERSIONS, STORED, read_sample
+
+
+@pytest.fixture(params=RELEASED_VERSIONS)
+def sample(request):
+    return read_sample(request.param)
+
+
+@pytest.fixture
+def driver(sample):
+    checkpoint, driver = load_checkpoint(sample.table), Driver()
+    driver.processor = Processor(driver.settings, offset=checkpoint.offset)
+    driver.processor.restore(checkpoint.parts)
+    driver.stored = checkpoint.parts
+    return driver
+
+
+def test_everything_that_was_learned_arrives(driver, sample):
+    stream = driver.restart().stream
+    assert sample.facts == {
+        "offset": driver.processor.offset,
+        "events": stream.events,
+        "classes": list(stream.classes),
+        "types": stream.schema.types,
+        "columns": list(map(list, driver.columns)),
+        "granules": {model.name: model.learner.counts().held for model in stream.models},
+        "totals": stream.models.scores.totals.tolist(),
+        "waiting": [
+            event_id for event_id in sample.facts["waiting"] if event_id in stream.join.waiting
+        ],
+        "outcomes": driver.outcomes,
+    }
+    assert list(sample.facts["granules"]) == list(KINDS)
+
+
+def test_it_goes_on_predicting_about_as_well(driver, sample):
+    driver.send(*sample.records)
+    expected = np.array(sample.expected["totals"])
+    scored, correct = driver.stream.models.scores.totals.T
+    assert scored.tolist() == expected[:, 0].tolist()
+    assert correct == pytest.approx(expected[:, 1], abs=3)
+    pairs = zip(driver.predictions, sample.expected["predictions"], strict=True)
+    assert np.mean([ours["prediction"] == then["prediction"] for ours, then in pairs]) > 0.9
+
+
+def test_every_waiting_event_meets_its_label(driver, sample):
+    waiting, joined = sample.facts["waiting"], sample.facts["outcomes"]["joined"]
+    driver.restart().send(*({"id": event_id, "label": "a"} for event_id in waiting))
+    assert (driver.waiting, driver.outcomes["joined"]) == (0, joined + len(waiting))
+
+
+def test_the_next_checkpoint_leaves_nothing_of_the_old_format(driver):
+    assert sorted(part for _, part in driver.snapshot()) == ["main", "place", "rows1"]
+
+
+@pytest.mark.parametrize("version", RELEASED_VERSIONS)
+def test_a_saved_file_opens_as_the_same_models(driver, version):
+    Path("old").write_bytes(
+        gzip.decompress((STORED / f"version-{version}.granulo.gz").read_bytes())
+    )
+    _, stream = read_model_file(Path("old"), "s", ProcessorSettings())
+    assert saved_model(stream) == saved_model(driver.stream)
+
+
+def test_a_wrong_shape_in_format_1_is_refused():
+    parts = load_checkpoint(read_sample(1).table).parts
+    text, arrays = msgspec.msgpack.decode(unseal(parts["s", "main"]))
+    arrays["model0/relevance"] = "<f8", [1], bytes(8)
+    parts["s", "main"] = seal(msgspec.msgpack.encode([text, arrays]), version=1)
+    with pytest.raises(UnreadableStateError, match=r"model0/relevance is float64\[1\], and not"):
+        Processor(ProcessorSettings()).restore(parts)
