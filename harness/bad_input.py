@@ -24,7 +24,7 @@ from harness.reading import read_all
 # The most that one batch is made to hold: about what still fits a default broker, compressed.
 BATCH_BYTES = {None: 10**6, "snappy": 10**7, "lz4": 10**8, "gzip": 3 * 10**8, "zstd": 3 * 10**8}
 OVERSIZED = b'{"features": {"x": "' + b"x" * 10**6 + b'"}}'
-MALFORMED = (b"{", b"[]", b"\xff", b"", b'{"features": {"x": NaN}}', b'{"features": 7}')
+MALFORMED = (b"{", b"[]", b"\xff", b"", b'{"features": {"x": 1e99}}', b'{"features": 7}')
 GOOD_PREFIX = b'{"id"'
 
 
@@ -42,7 +42,7 @@ def mixed(chance: random.Random, bad: int, largest: int) -> Iterator[bytes]:
     for number in range(bad - len(oversized)):
         if number == bad // 2:
             yield from oversized
-        depth = 400_000 if number % 1000 == 0 else chance.randrange(2, 3_000)
+        depth = 400_000 if number % 1000 == 0 else chance.randrange(300, 3_000)
         nested = b'{"features": {"x": ' + b"[" * depth + b"]" * depth + b"}}"
         yield chance.choice(MALFORMED) if number % 2 else nested
         side = chance.randrange(2)

@@ -56,11 +56,21 @@ class Outputs:
         if found := sorted(_alerts(batch), key=itemgetter(0)):
             events = batch.events_so_far().tolist()
             for row, kind, details in found:
-                about = {"type": kind, "stream": batch.stream, "id": batch.ids[row]}
-                self._add_alert(batch.records[row], about, {"event": events[row]} | details)
+                record = batch.records[row]
+                alert = {
+                    "type": kind,
+                    "stream": batch.stream,
+                    "id": batch.ids[row],
+                    "partition": self._partition,
+                    "offset": record.offset,
+                    "event": events[row],
+                    **details,
+                }
+                self.alerts.append((record.key, ENCODER.encode(alert)))
 
     def add_reset(self, record: InputRecord, stream: str) -> None:
-        self._add_alert(record, {"type": "reset", "stream": stream}, {})
+        place = {"stream": stream, "partition": self._partition, "offset": record.offset}
+        self.alerts.append((record.key, ENCODER.encode({"type": "reset", **place})))
 
     def add_dead_letter(self, record: InputRecord, refusal: RefusedError) -> None:
         value = record.value or b""
@@ -78,12 +88,6 @@ class Outputs:
         key = record.key and record.key[:DEAD_LETTER_KEY_BYTES]
         self.dead_letters.append((key, ENCODER.encode(letter)))
         self.refusals[refusal.cause] += 1
-
-    def _add_alert(
-        self, record: InputRecord, about: dict[str, Any], details: dict[str, Any]
-    ) -> None:
-        place = {"partition": self._partition, "offset": record.offset}
-        self.alerts.append((record.key, ENCODER.encode(about | place | details)))
 
 
 def _predictions(batch: ScoredBatch, partition: int) -> Iterable[KeyAndValue]:

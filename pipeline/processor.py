@@ -149,7 +149,7 @@ class Processor:
         else:
             models = ModelSet(settings.specs())
             stream = Stream(name, self.partition, settings, quota, models, Schema({}, []))
-        stream.key, stream.is_whole_partition = key, settings.stream_per == "partition"
+        stream.key = key
         quota.require(name, size := stream.model_bytes())
         quota.charge(name, size)
         try:

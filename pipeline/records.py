@@ -1,7 +1,9 @@
 """The records that go into the processor."""
 
 from collections.abc import Sequence
-from typing import NamedTuple, Protocol
+from typing import Protocol
+
+import msgspec
 
 from granulo.pipeline.decoding.events import RecordValue
 
@@ -28,7 +30,7 @@ class InputRecord(Protocol):
     def headers(self) -> Sequence[tuple[str, bytes]]: ...
 
 
-class Record(NamedTuple):
+class Record(msgspec.Struct, gc=False):
     """An `InputRecord` for drivers that have no Kafka client."""
 
     offset: int

@@ -19,6 +19,7 @@ from granulo.pipeline.settings import ModelSpec, ProcessorSettings
 
 # A batch has every column, however few its events name, so short events could make a vast one.
 MOST_BATCH_CELLS = 2**16
+LEAST_WIDTH = 8
 
 
 class Stream:
@@ -40,7 +41,7 @@ class Stream:
         self.name = name
         self.partition = partition
         self.key: bytes | None = None  # empty for records that have none; None until one comes
-        self.is_whole_partition = False  # whatever the records' keys
+        self.stream_per = settings.stream_per
         self.text_length = settings.limits.text_length  # that its names and ids were held to
         self.schema = schema
         self.encoder = Encoder(settings, schema)
@@ -54,7 +55,7 @@ class Stream:
         # In other people's JSON, a late label often comes with more fields than an id.
         self._labels_have_features = settings.fields is not None
         self._quota = quota
-        self._most_rows = MOST_BATCH_CELLS // max(len(schema.columns), 1)
+        self._most_rows = MOST_BATCH_CELLS // max(len(schema.columns), LEAST_WIDTH)
         self._scored: list[ScoredBatch] = []
         self._start_batch()
 
@@ -66,13 +67,13 @@ class Stream:
             elif self._labels_have_features and join.knows(f"{event_id}"):
                 self.accept_label(record, Label(event_id, label))
                 return
-        if label is not None and label not in self.classes:
+        if label is not None and (known := self.classes.get(label)) is None:
             self._check_new_class(label)
         row = self.encoder.encode(event, self.events + 1, self._open_columns)
         self.events += 1
         entries = self._entries
         if label is not None:
-            index = self.classes[label] if label in self.classes else self._add_class(label)
+            index = self._add_class(label) if known is None else known
             if event.label is None:
                 join.note_early(f"{event_id}")
         elif event_id is None:
@@ -102,7 +103,6 @@ class Stream:
     def finish_batch(self) -> list[ScoredBatch]:
         """The results of all the records that were accepted since the last call."""
         self._run_models()
-        self.join.tidy()
         self.revision += 1
         scored, self._scored = self._scored, []
         return scored
@@ -136,7 +136,7 @@ class Stream:
         self._quota.charge(self.name, size)
         self._run_models()
         self.models.open_columns(for_models(placed))
-        self._most_rows = MOST_BATCH_CELLS // width
+        self._most_rows = MOST_BATCH_CELLS // max(width, LEAST_WIDTH)
 
     def _run_models(self) -> None:
         if not self._entries:
@@ -150,6 +150,7 @@ class Stream:
             ScoredBatch(records, ids, labels, result, self._late.labelled, self._new_classes, *now)
         )
         self._start_batch()
+        self.join.tidy()
 
     def _start_batch(self) -> None:
         self._entries: list[tuple[InputRecord, EventId | None, Row, int]] = []  # with their labels

@@ -1,5 +1,6 @@
 """The processor alone, on the kinds of traffic that a good average would hide."""
 
+import random
 import time
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
@@ -58,6 +59,17 @@ def _widened(events: list[Event]) -> Iterator[Event]:
         yield event | {"features": {f"v{i}": v for i, v in enumerate(values[end - WIDE : end])}}
 
 
+def _sparse(events: list[Event]) -> Iterator[Event]:
+    """After one event with every feature, each has a few that are picked at random."""
+    chance, names = random.Random(0), [f"v{i}" for i in range(WIDE)]
+    yield {"features": dict.fromkeys(names, 0)}
+    for event in events:
+        values = event["features"].values()
+        yield event | {
+            "features": dict(zip(chance.sample(names, len(values)), values, strict=True))
+        }
+
+
 class Shape(NamedTuple):
     rewrite: Callable[[list[Event]], Iterable[Event]] = iter
     fetch: int = 5_000  # records
@@ -86,6 +98,7 @@ SHAPES = {
     "Labels come 5,000 events late": Shape(partial(_labels_late, 5_000), events=5 * EVENTS),
     "Nested JSON, read by `fields`": Shape(_foreign, settings=ProcessorSettings(fields=FOREIGN)),
     f"{WIDE} features": Shape(_widened, events=EVENTS // 4),
+    f"{WIDE} features, a few in each event": Shape(_sparse, events=EVENTS // 4),
 }
 
 

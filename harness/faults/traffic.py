@@ -17,9 +17,17 @@ PARTITIONS = 6
 STREAMS = 4  # on each partition
 TURN_RECORDS = 3_000  # then other streams have theirs, so that some stored state lies untouched
 CONCEPT_EVENTS = 7_000
-LABEL_DELAY = 700  # in events, which is more than a stored page of them
+LABEL_DELAY = 700  # in events, which spans several checkpoints
 SEND_SECONDS = 0.25
-BAD_RECORDS = (None, b"{", b"[]", b"\xff", b'{"features": {"x": "text"}}', b"[" * 2_000)
+BAD_RECORDS = (
+    None,
+    b"{",
+    b"[]",
+    b"\xff",
+    b'{"features": {"x": "ERR"}}',
+    b'{"features": {"x": 1e99}}',
+    b"[" * 2_000,
+)
 
 Entry = tuple[bytes, bytes | None]
 

@@ -1,6 +1,7 @@
 """From a record's value to an event or a label that is within the limits."""
 
 import math
+from contextlib import suppress
 from typing import Any
 
 from pydantic_core import from_json
@@ -103,8 +104,9 @@ class Decoder:
                 return Category(str(self._value(name, text)))
             case Interval(low, high) | [low, high]:
                 ends: list[Any] = [as_number(e) if type(e) is str else e for e in (low, high)]
-                is_interval = all(self._is_number(name, end) for end in ends) and ends[0] <= ends[1]
-                return Interval(*map(float, ends)) if is_interval else UNREADABLE
+                if all(self._is_number(name, end) for end in ends):
+                    with suppress(ValueError):
+                        return Interval(*map(float, ends))
         return UNREADABLE
 
     def _is_number(self, name: str, raw: Any) -> bool:

@@ -2,18 +2,16 @@
 
 import struct
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
-from itertools import repeat
+from collections.abc import Callable
 from math import nan
-from operator import itemgetter
 from typing import Any
 
 from granulo.pipeline.decoding.events import UNREADABLE, Event, Interval, Value
 from granulo.pipeline.errors import over_limit, quoted, too_large
-from granulo.pipeline.features.rows import NO_CODE, Cell, Row, pack_row
+from granulo.pipeline.features.layout import Layout
+from granulo.pipeline.features.rows import NO_CODE, Cell, Row
 from granulo.pipeline.features.schema import Column, Schema, natural_order
 from granulo.pipeline.features.values import (
-    SETTLED_LEAD,
     Reading,
     TypeVote,
     is_missing,
@@ -28,42 +26,6 @@ OTHER_FEATURES = "(other)"
 CELL_TYPES = float, int, Interval
 
 OpenColumns = Callable[[dict[int, Column]], None]
-
-
-class Layout:
-    """How events that name the same features become rows. It holds until the schema changes."""
-
-    def __init__(self, names: tuple[str, ...], schema: Schema) -> None:
-        self.names = names
-        # The values that are not simply numbers, each with the categories that need no closer look.
-        self.lookups: list[tuple[int, Mapping[Any, Column]]] = []
-        order = [len(names)] * len(schema.cells)  # past the values is a NaN, for an absent feature
-        for position, name in enumerate(names):
-            vote = schema.votes.get(name)
-            cell = schema.cells.get((name, vote.type)) if vote else None
-            if cell is not None:
-                order[cell] = position
-            if vote is None or cell is None or vote.lead < SETTLED_LEAD:
-                self.lookups.append((position, {}))
-            elif vote.type == "category":
-                self.lookups.append((position, schema.columns_of(name, "category")))
-        self.has_only_numbers = not self.lookups and len(order) == len(names)  # so far
-        self.in_row_order: Callable[[Sequence[Any]], Sequence[Any]] = (
-            itemgetter(*order) if len(order) > 1 else lambda cells: [cells[i] for i in order]
-        )
-        self.pack = struct.Struct(f"{len(order)}d").pack
-        self._has_intervals = False  # so far
-
-    def row(self, cells: list[Any]) -> Row | None:
-        """None if some cell is not a number or an interval yet. Trying is the quickest test."""
-        ordered = self.in_row_order(cells)
-        try:
-            return pack_row(ordered) if self._has_intervals else self.pack(*ordered)
-        except struct.error:
-            if self._has_intervals or not any(map(isinstance, ordered, repeat(Interval))):
-                return None
-        self._has_intervals = True
-        return self.row(cells)
 
 
 class Encoder:
@@ -91,25 +53,29 @@ class Encoder:
         cells: list[Any] = [nan if value is None else value for value in values]
         cells.append(nan)
         used, is_read = [], True
-        for position, categories in layout.lookups:
+        for position, categories, is_fixed in layout.lookups:
             if (value := values[position]) is None:
                 continue
-            name = value if type(value) is str or not categories else read_category(value)
-            if column := categories.get(name):
+            if type(value) is not str and categories and (is_fixed or type(value) is bool):
+                value = read_category(value)
+            if column := categories.get(value):
                 cells[position] = column.code
                 used.append(column)
             else:
                 cells[position], is_read = None, False
-        row = layout.row(cells) if is_read else None
+        try:
+            row = layout.row(cells) if is_read else None
+        except struct.error:
+            row = None
         if row is None:
             self._read_rest(event, cells, now, open_columns)
-            row = pack_row(self._layout_for(event.names).in_row_order(cells))
+            row = self._layout_for(event.names).row(cells)
         for column in used:
             column.used_at = now
         return row
 
-    def retype(self, name: str, feature_type: FeatureType) -> None:
-        self._count_votes({name: TypeVote(feature_type, SETTLED_LEAD)})
+    def fix_type(self, name: str, feature_type: FeatureType) -> None:
+        self._count_votes({name: TypeVote.fixed(feature_type)})
 
     def _layout_for(self, names: tuple[str, ...]) -> Layout:
         if self._layout is None or self._layout.names != names:
@@ -129,14 +95,12 @@ class Encoder:
         votes: dict[str, TypeVote] = {}
         readings = {n: self._read(n, event.values[unread[n]], votes) for n in sorted(unread)}
         self._check_room(votes)
-        schema = self.schema
-        wanted = [
-            Column(name, reading, now, now) if isinstance(reading, str) else Column(name)
-            for name, reading in readings.items()
-            if reading is not None and reading is not UNREADABLE
-            if (reading if isinstance(reading, str) else None)
-            not in schema.columns_of(name, votes[name].type)
-        ]
+        schema, wanted = self.schema, []
+        for name, reading in readings.items():
+            if isinstance(reading, str) and reading not in schema.columns_of(name, "category"):
+                wanted.append(Column(name, reading, code=now, used_at=now))
+            elif isinstance(reading, CELL_TYPES) and (name, "number") not in schema.cells:
+                wanted.append(Column(name))
         if placed := wanted and schema.place(wanted, self._settings.budgets.categories, now):
             open_columns(placed)
             self.crowded_out += sum(index < len(schema.columns) for index in placed)
@@ -144,9 +108,7 @@ class Encoder:
             self._layout = None
         self._count_votes(votes)
         for name, reading in readings.items():
-            cells[unread[name]] = (
-                reading if type(reading) is float else self._cell(name, reading, now)
-            )
+            cells[unread[name]] = self._cell(name, reading, now)
 
     def _read(self, name: str, value: Value, votes: dict[str, TypeVote]) -> Reading | None:
         """What the value means, or None if it is missing. Its vote is added to `votes`."""
@@ -159,14 +121,10 @@ class Encoder:
             return UNREADABLE
         if is_missing(value, vote.type if vote else declared):
             return None
-        if declared:
-            vote = TypeVote(declared, SETTLED_LEAD)
-        elif vote is None:
-            vote = TypeVote(suggested_type(value))
-        elif vote.type == "category" and read_category(value) in self.schema.columns_of(
-            name, "category"
-        ):
-            vote = vote.confirmed()
+        if vote is None:
+            vote = TypeVote.fixed(declared) if declared else TypeVote(suggested_type(value))
+        elif vote.type == "category" and value in self.schema.columns_of(name, "category"):
+            vote = vote.confirmed()  # as when it is settled, and the layout looks the text up
         else:
             vote = vote.after(value)
         votes[name] = vote
@@ -189,13 +147,11 @@ class Encoder:
             known[name], self._layout = votes[name], None
         for name, vote in votes.items():
             before, known[name] = known[name], vote
-            if before.type != vote.type or (before.lead < SETTLED_LEAD) != (
-                vote.lead < SETTLED_LEAD
-            ):
+            if before != vote and (before.is_settled or vote.is_settled):  # others aren't in it
                 self._layout = None
 
     def _cell(self, name: str, reading: Reading | None, now: int) -> Cell:
-        if isinstance(reading, float | Interval):
+        if isinstance(reading, CELL_TYPES):
             return reading
         if isinstance(reading, str):
             if column := self.schema.columns_of(name, "category").get(reading):

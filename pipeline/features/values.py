@@ -24,20 +24,30 @@ class TypeVote(msgspec.Struct, array_like=True, frozen=True, gc=False):
 
     type: FeatureType
     lead: int = 1
-    stray: str = ""  # the last value of the other type; an error code that repeats counts once
+    stray: str = ""  # the last word among numbers; an error code that repeats counts once
+    is_fixed: bool = False  # by the user, so that values have no say
+
+    @classmethod
+    def fixed(cls, feature_type: FeatureType) -> "TypeVote":
+        return cls(feature_type, SETTLED_LEAD, is_fixed=True)
+
+    @property
+    def is_settled(self) -> bool:
+        return self.lead == SETTLED_LEAD
 
     def after(self, value: Value) -> "TypeVote":
-        suggested = suggested_type(value, self.type)
-        if suggested == self.type:
-            return self.confirmed()
-        if str(value) == self.stray:
+        if self.is_fixed or value == self.stray:
             return self
+        if (suggested := suggested_type(value, self.type)) == self.type:
+            return self.confirmed()
         # A tie goes to numbers: text among them is common, and measurements among names are not.
-        is_ahead = self.lead > (1 if self.type == "category" else 0)
-        return TypeVote(self.type, self.lead - 1, str(value)) if is_ahead else TypeVote(suggested)
+        if self.lead <= (1 if self.type == "category" else 0):
+            return TypeVote(suggested)
+        is_word = self.type == "number" and isinstance(value, str)
+        return TypeVote(self.type, self.lead - 1, str(value) if is_word else "")
 
     def confirmed(self) -> "TypeVote":
-        return TypeVote(self.type, min(self.lead + 1, SETTLED_LEAD), self.stray)
+        return self if self.is_settled else TypeVote(self.type, self.lead + 1, self.stray)
 
 
 def is_missing(value: Value, feature_type: FeatureType | None) -> bool:

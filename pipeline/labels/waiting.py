@@ -11,7 +11,6 @@ from itertools import accumulate, compress
 
 import numpy as np
 
-from granulo.pipeline.features.rows import compact_row
 from granulo.pipeline.labels.index import EMPTY, HashIndex
 from granulo.pipeline.labels.segments import (
     FULL_BYTES,
@@ -25,7 +24,6 @@ from granulo.pipeline.labels.segments import (
 )
 from granulo.pipeline.quota import Quota
 
-SHORT_ROW_BYTES = 256  # up to here, a sparse form isn't worth looking for
 ENTRY_BYTES = 100  # about what an event takes in memory, beyond its row
 MOST_UNPACKED = 128  # events, between two batches
 POSITIONS = 2**16  # more than a segment has; the index holds a segment's id and a position in it
@@ -54,8 +52,6 @@ class WaitingEvents:
     def add(self, event_id: str, event: Waiting) -> Waiting | None:
         """Returns the one with this id that it replaces, if any."""
         replaced = self.pop(event_id) if self._segments or event_id in self._latest else None
-        if len(event.row) > SHORT_ROW_BYTES:
-            event.row = compact_row(event.row)
         self._latest[event_id] = event
         self._count(1, len(event.row) + ENTRY_BYTES)
         return replaced

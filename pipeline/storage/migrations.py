@@ -12,7 +12,7 @@ import msgspec
 import numpy as np
 
 from granulo.pipeline.decoding.events import Interval
-from granulo.pipeline.features.rows import NO_CODE, Cell, compact_row, pack_row
+from granulo.pipeline.features.rows import NO_CODE, Cell, dense_row, is_sparse, sparse_row
 from granulo.pipeline.features.values import SETTLED_LEAD, is_missing, read_category
 from granulo.pipeline.labels.answers import pack_answers
 from granulo.pipeline.labels.segments import Waiting, hash_id, pack_entry
@@ -65,7 +65,7 @@ def _from_version_1(snapshot: Snapshot) -> Snapshot:
     main = {
         "events": old["events"],
         "classes": old["classes"],
-        "features": {name: (f["type"], SETTLED_LEAD, "") for name, f in features.items()},
+        "features": {name: _vote_from_version_1(f) for name, f in features.items()},
         "columns": [column[1:] for column in columns],
         "models": [(m["name"], m["kind"], m["settings"]) for m in old["panel"]["models"]],
         "arrays": arrays,
@@ -75,6 +75,12 @@ def _from_version_1(snapshot: Snapshot) -> Snapshot:
         return parts
     in_row_order = {name: features[name] for _, name, *_ in columns}
     return parts | _waiting_from_version_1(snapshot, old["waiting"], in_row_order)
+
+
+def _vote_from_version_1(feature: Document) -> tuple[str, int, str, bool]:
+    """Quoting was how a user made a category, so one that has several values stays one."""
+    is_fixed = len(feature["columns"]) > 1
+    return feature["type"], SETTLED_LEAD, "", is_fixed
 
 
 def _waiting_from_version_1(
@@ -87,14 +93,9 @@ def _waiting_from_version_1(
         for event_id, number, text, sent_at, guesses, chances in msgspec.json.decode(
             unseal(snapshot[page])
         ):
-            values = msgspec.json.decode(text)
-            row = pack_row(
-                [_cell_from_version_1(values.get(name), f) for name, f in features.items()]
-            )
+            row = _row_from_version_1(msgspec.json.decode(text), features)
             answers = pack_answers(guesses, [math.nan if p is None else p for p in chances])
-            entries.append(
-                pack_entry(hash_id(event_id), Waiting(number, sent_at, compact_row(row), answers))
-            )
+            entries.append(pack_entry(hash_id(event_id), Waiting(number, sent_at, row, answers)))
             longest_id = max(longest_id, len(event_id))
         live[segment_id] = np.packbits(np.ones(len(entries), np.uint8)).tobytes()
         parts[rows_part(segment_id)] = b"".join(entries)
@@ -102,7 +103,7 @@ def _waiting_from_version_1(
     labelled = dict(zip(reversed(old["labelled"]), count(old["outcomes"].get("joined", 0), -1)))
     place = {
         "key": None,
-        "is_whole_partition": False,
+        "stream_per": "key",
         "text_length": 10_000,  # it isn't known, and could be no more
         "join": old | {"early": early, "labelled": labelled, "longest_id": longest_id},
         "live": live,
@@ -110,8 +111,14 @@ def _waiting_from_version_1(
     return parts | {PLACE: seal(msgspec.msgpack.encode(place), 2)}
 
 
+def _row_from_version_1(values: Document, features: Document) -> bytes:
+    cells = [_cell_from_version_1(values.get(name), f) for name, f in features.items()]
+    present = [(position, cell) for position, cell in enumerate(cells) if cell is not math.nan]
+    return sparse_row(present) if is_sparse(len(present), len(cells)) else dense_row(cells)
+
+
 def _cell_from_version_1(value: Any, feature: Document) -> Cell:
-    if is_missing(value, feature["type"]):
+    if value is None or is_missing(value, feature["type"]):
         return math.nan
     if feature["type"] == "category":
         index = feature["columns"].get(read_category(value))

@@ -5,13 +5,14 @@ from collections.abc import Iterator
 from pydantic import ValidationError
 
 from granulo.pipeline.errors import PipelineError, quoted
+from granulo.pipeline.features.values import TypeVote
 from granulo.pipeline.quota import Quota
 from granulo.pipeline.records import stream_name
 from granulo.pipeline.scoring.model_set import NamedModel
 from granulo.pipeline.settings import ModelSpec, ProcessorSettings, explain
 from granulo.pipeline.stream import Stream
 
-ALLOW_LOSS = "Change the settings back, or accept this with --allow-loss."
+ALLOW_LOSS = "Give it what it needs, or accept the loss with --allow-loss."
 
 
 def reconcile(stream: Stream, settings: ProcessorSettings) -> bool:
@@ -19,9 +20,9 @@ def reconcile(stream: Stream, settings: ProcessorSettings) -> bool:
     if not settings.allow_loss and (losses := list(_losses(stream, settings))):
         raise _conflict(stream, losses, ALLOW_LOSS)
     has_changed = _reconcile_models(stream, settings)
-    for name, stored in stream.schema.types.items():
-        if settings.features.get(name, stored) != stored:
-            stream.encoder.retype(name, settings.features[name])
+    for name, declared in settings.features.items():
+        if stream.schema.votes.get(name) not in (None, TypeVote.fixed(declared)):
+            stream.encoder.fix_type(name, declared)
             has_changed = True
     before = stream.text_length, stream.join.waiting.count
     stream.text_length = settings.limits.text_length
@@ -31,13 +32,14 @@ def reconcile(stream: Stream, settings: ProcessorSettings) -> bool:
 
 def reconcile_keys(stream: Stream, settings: ProcessorSettings) -> bool:
     """For a stream that has a place in a topic. Returns whether that changed it."""
+    if stream.stream_per == settings.stream_per:
+        return False
     is_keyless = not stream.key and stream.name == stream_name(None, stream.partition)
-    was_whole, is_whole = stream.is_whole_partition, settings.stream_per == "partition"
-    if not settings.allow_loss and (not is_keyless if is_whole else was_whole):
+    if not settings.allow_loss and is_keyless == (settings.stream_per == "key"):
         problem = f"stream_per is {settings.stream_per}, so its records would no longer reach it"
         raise _conflict(stream, [problem], ALLOW_LOSS)
-    stream.is_whole_partition = is_whole and is_keyless
-    return stream.is_whole_partition != was_whole
+    stream.stream_per = settings.stream_per
+    return True
 
 
 def check_quota(quota: Quota, partition: int, settings: ProcessorSettings) -> None:
@@ -52,7 +54,7 @@ def check_quota(quota: Quota, partition: int, settings: ProcessorSettings) -> No
 
 def _conflict(stream: Stream, differences: list[str], advice: str) -> PipelineError:
     return PipelineError(
-        f"Stream {quoted(stream.name)} on partition {stream.partition} was stored with other "
+        f"Stream {quoted(stream.name)} on partition {stream.partition} does not fit the "
         f"settings: {'; '.join(differences)}. {advice}"
     )
 

@@ -5,7 +5,7 @@ itself. `place` is what ties it to a topic. Each `rows` part is a segment of wai
 """
 
 from collections.abc import Mapping
-from typing import Annotated
+from typing import Annotated, Literal
 
 import msgspec
 import numpy as np
@@ -39,7 +39,7 @@ class Main(msgspec.Struct):
 
 class Place(msgspec.Struct):
     key: bytes | None
-    is_whole_partition: bool
+    stream_per: Literal["key", "partition"]
     text_length: int
     join: JoinState
     live: dict[Annotated[int, msgspec.Meta(ge=1, le=2**40)], bytes]  # by segment, oldest first
@@ -56,9 +56,7 @@ def saved_model(stream: Stream) -> bytes:
 def changed_parts(stream: Stream) -> dict[str, bytes | None]:
     """The parts that may differ since the last call; None for one that no longer exists."""
     live, segments = stream.join.waiting.take_changes()
-    place = Place(
-        stream.key, stream.is_whole_partition, stream.text_length, stream.join.state(), live
-    )
+    place = Place(stream.key, stream.stream_per, stream.text_length, stream.join.state(), live)
     parts = {MAIN: saved_model(stream), PLACE: seal(msgspec.msgpack.encode(place))}
     # Segments have no envelope, which would copy them. A checkpoint has their checksums.
     return parts | {rows_part(segment_id): data for segment_id, data in segments.items()}
@@ -85,7 +83,7 @@ def load_stream(
         stream.classes = {label: index for index, label in enumerate(main.classes)}
         if PLACE in snapshot:
             place = msgspec.msgpack.decode(unseal(snapshot[PLACE]), type=Place)
-            stream.key, stream.is_whole_partition = place.key, place.is_whole_partition
+            stream.key, stream.stream_per = place.key, place.stream_per
             stream.text_length = place.text_length
             stream.join.restore(place.join)
             stream.join.waiting.restore(place.live, {i: snapshot[rows_part(i)] for i in place.live})

@@ -63,6 +63,4 @@ def test_compose_mounts_what_exists_and_runs_the_kafka_that_is_tested(services):
 @pytest.mark.parametrize("service", ["worker", "producer"])
 def test_composes_commands_parse(services, service):
     name, *arguments = services[service]["command"]
-    assert (
-        granulo.cli.commands[name].make_context(name, arguments).params["broker"] == "kafka:19092"
-    )
+    assert granulo.commands[name].make_context(name, arguments).params["broker"] == "kafka:19092"

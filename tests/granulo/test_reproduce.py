@@ -102,4 +102,4 @@ def test_the_bayes_rate_of_two_gaussians():
 
 def test_with_every_label_hidden_and_discarded_each_class_has_one_granule():
     run = gaussians.run(gaussians.NEW_CLASS, seed=0, hidden=1, discard=True)
-    assert sorted(rule.label for rule in run.egnn.model.rules()) == [0, 1, 2]
+    assert sorted(rule.label for rule in run.egnn.model.learner.rules()) == [0, 1, 2]

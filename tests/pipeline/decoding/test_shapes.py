@@ -16,7 +16,9 @@ NUMBER = st.one_of(
     st.lists(st.integers(0, 3) | st.just(2e30), min_size=1, max_size=3),
     st.sampled_from([True, "1", "N/A", "1e40", {"low": 1, "high": 2}]),
 )
-CATEGORY = st.sampled_from(["a", " a", "1", 1, 1.0, 1.5, "true", "True", True, False, "", None])
+CATEGORY = st.sampled_from(
+    ["a", " a", "1", 1, 1.0, 1.5, "true", "True", True, False, "", None, [1, 2]]
+)
 NEARLY_TIDY = st.fixed_dictionaries(
     {},
     optional={

@@ -3,7 +3,6 @@
 import pytest
 
 from granulo.pipeline.features.values import SETTLED_LEAD
-from granulo.pipeline.storage.snapshots import saved_model
 from tests.support.processing import Driver, answer, question, two_classes
 
 EVENTS = two_classes(400)
@@ -32,7 +31,10 @@ def with_x(events, change):
         (["1010", "2020", "0303"], "category", 0),
         ([-1, *"ABCABC"], "category", 1),
         ([*"ABC" * 9, 0.25, 7, "A"], "category", 1),
-        ([*"ABC" * 9, *[7, 8] * 99], "category", 0),
+        ([*"ABC" * 9, *[7, "A", "B"] * 99], "category", 0),
+        (["ERR"] * 30 + [70, 71] * 99, "number", 0),
+        (["ERR"] * 3 + [0.5] * 99, "number", 2),
+        ([*MEASUREMENTS, *["ERR", "TIMEOUT"] * 30, *[70] * 30], "number", SETTLED_LEAD),
         ([{"category": f"1.{minor}"} for minor in range(9, 12)], "category", 0),
     ],
 )
@@ -57,6 +59,14 @@ def test_a_declared_type_is_not_outvoted():
     assert (driver.stream.schema.types, driver.unreadable) == ({"x": "number"}, {"x": 100})
 
 
+def test_stray_intervals_count_alike_from_either_decoder():
+    events = having(["a", "a", "a", [1, 2], [1, 2], [1, 2], [2**53 + 1, 2**53]])
+    restarted = Driver()
+    for event in events:
+        restarted.send(event).restart()
+    assert restarted.state() == Driver().send(*events).state()
+
+
 def test_a_setting_retypes_one_feature_and_keeps_the_rest_of_the_stream():
     codes = with_x(EVENTS, lambda x: str(round(100 * x)))
     driver = Driver().send(*codes[:100], question(codes[100]))
@@ -70,10 +80,9 @@ def test_a_setting_retypes_one_feature_and_keeps_the_rest_of_the_stream():
 
 
 def test_a_feature_that_changes_back_has_lost_nothing():
-    driver = Driver().send(*EVENTS)
-    before = saved_model(driver.stream)
-    driver.restart(features={"x": "category"}).restart(features={"x": "number"})
-    assert saved_model(driver.stream) == before
+    driver = Driver().send(*EVENTS[:200]).restart(features={"x": "category"})
+    driver.restart(features={"x": "number"}).send(*EVENTS[200:])
+    assert driver.predictions == Driver().send(*EVENTS).predictions
 
 
 def test_unreadable_values_are_counted_for_a_bounded_number_of_features():

@@ -1,7 +1,11 @@
 """Labels that come in a record of their own."""
 
+from math import nan
+
+import pytest
 from numpy.testing import assert_equal
 
+from granulo.pipeline.features.rows import to_columns
 from granulo.pipeline.features.schema import CATEGORY_TENURE
 from granulo.pipeline.labels.join import EARLY_LABEL_PATIENCE, REMEMBERED_IDS
 from tests.support.processing import Driver, answer, question, two_classes
@@ -89,6 +93,21 @@ def test_intervals_and_sparse_rows_wait_as_they_were_predicted():
     late.restart().send(answer(event))
     arrays = [driver.stream.models.state() for driver in (late, Driver().send(wide, event))]
     assert_equal(*({k: v for k, v in own.items() if "granules" in k} for own in arrays))
+
+
+@pytest.mark.parametrize("present", [0, 1, 2, 25, 27, 40])
+def test_a_row_is_the_same_whether_its_missing_features_are_null_or_absent(present):
+    full = {f"f{number}": [number, 50] if number % 9 == 0 else number for number in range(40)}
+    absent = dict(list(full.items())[:present][::-1])
+    drivers = [
+        Driver().send(*[{"features": full}] * 30, {"id": 1, "features": features})
+        for features in (absent, dict.fromkeys(full) | absent)
+    ]
+    assert drivers[0].state() == drivers[1].state()
+    (waiting,) = drivers[0].stream.join.waiting
+    low, high = to_columns([waiting.row], drivers[0].stream.schema.map)
+    assert_equal(low[0], [n if n < present else nan for n in range(40)])
+    assert_equal(high[0], [nan if n >= present else n if n % 9 else 50 for n in range(40)])
 
 
 def test_a_newer_event_with_the_same_id_takes_the_label():

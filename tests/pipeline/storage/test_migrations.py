@@ -71,6 +71,11 @@ def test_every_waiting_event_meets_its_label(driver, sample):
     assert (driver.waiting, driver.outcomes["joined"]) == (0, joined + len(waiting))
 
 
+def test_a_category_stays_one_though_its_names_look_like_measurements(driver):
+    driver.send(*({"features": {"line": f"250.{code}"}} for code in range(1, 200)))
+    assert (driver.stream.schema.types["line"], driver.unreadable) == ("category", {})
+
+
 def test_the_next_checkpoint_leaves_nothing_of_the_old_format(driver):
     assert sorted(part for _, part in driver.snapshot()) == ["main", "place", "rows1"]
 

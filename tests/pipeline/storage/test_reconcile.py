@@ -69,8 +69,8 @@ def test_when_the_loss_is_allowed_the_oldest_events_are_dropped_and_counted(driv
 
 def test_a_stranded_stream_stays_stored_until_it_is_reset(driver):
     driver.restart(stream_per="partition", allow_loss=True).send(EVENTS[0])
-    assert list(driver.restart().processor.streams) == ["s", "partition-0"]
-    assert list(driver.reset().restart(stream_per="partition").processor.streams) == ["partition-0"]
+    assert list(driver.restart(stream_per="partition").processor.streams) == ["s", "partition-0"]
+    assert list(driver.reset().restart().processor.streams) == ["partition-0"]
 
 
 def test_retiring_the_only_model_needs_a_successor():

@@ -22,11 +22,13 @@ HANGS = {
     "app.prepare_topics = lambda _: time.sleep(999)": "Kafka does not answer",
     "Recovery._build_highwaters = lambda *_: asyncio.sleep(999)": "could not join group",
     "Recovery._build_highwaters = lambda *_: asyncio.sleep(0)": "could not be read to its end",
-    "Owner.attend = lambda _: time.sleep(999)": "One step holds the worker up",
+    "PartitionManager.attend = lambda _: time.sleep(999)": "One step holds the worker up",
     "Consumer._drain_messages = lambda *_: asyncio.sleep(999)": "events can't be read",
     "ConsumerThread._bundle = lambda self, *_: self.thread_loop.stop()": "Kafka client failed",
 }
-SLOW_MODEL = "Stream.accept_usual = lambda *_: time.sleep(0.02)"
+SLOW_MODEL = (
+    "accept = Stream.accept_event; Stream.accept_event = lambda *a: time.sleep(0.02) or accept(*a)"
+)
 PATCHED_WORKER = """
 import asyncio, time
 from faust.tables.recovery import Recovery
@@ -35,7 +37,7 @@ from granulo.cli.main import main
 from granulo.pipeline.stream import Stream
 from granulo.pipeline.worker import app
 from granulo.pipeline.worker.faust_internals import ConsumerThread
-from granulo.pipeline.worker.manager import Owner
+from granulo.pipeline.worker.manager import PartitionManager
 {}
 main()
 """

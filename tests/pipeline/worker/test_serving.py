@@ -65,7 +65,7 @@ def test_a_large_snapshot_is_restored_and_moved_group_offsets_change_nothing(dep
 
     deployment.create_topic(deployment.events, partitions=2)
     worker = deployment.worker()
-    waiting = [{"id": n, "features": [n / 7] * 100} for n in range(4000)]
+    waiting = [{"id": n, "features": [n / 7] * 200} for n in range(4000)]
     deployment.send(map(as_bytes, waiting), key=b"large", partition=0)
     deployment.send(EVENTS[:10], partition=1)
     wait_for(lambda: worker.total("granulo_state_bytes") > 6e6, "several record limits of state")
@@ -88,13 +88,13 @@ def test_a_large_snapshot_is_restored_and_moved_group_offsets_change_nothing(dep
 def test_a_bad_record_is_dead_lettered_and_the_next_is_served(deployment):
     worker = deployment.worker().ready()
     deployment.send(
-        [b"{", b"[]", b"\xff", None, b'{"features": {"x": NaN}}', b"x" * 1_000_001, EVENTS[0]]
+        [b"{", b"[]", b"\xff", None, b'{"features": {"x": 1e99}}', b"x" * 1_000_001, EVENTS[0]]
     )
     assert [prediction["offset"] for prediction in deployment.outputs("predictions", 1)] == [6]
     deployment.outputs("dead-letters", 6)
     letters = json_lines(deployment.run("tail", "dead-letters", "--no-follow").stdout)
     assert [letter["offset"] for letter in letters] == [0, 1, 2, 3, 4, 5]
-    assert letters[4]["reason"] == "feature 'x' is not a finite number"
+    assert letters[4]["reason"] == "feature 'x' is 1e+99 (limits.magnitude is 1e+30)"
     assert worker.total("granulo_dead_letters_total") == 6
 
 

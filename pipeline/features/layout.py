@@ -1,0 +1,55 @@
+"""Where the values of events that name the same features go in a row."""
+
+import struct
+from collections.abc import Callable, Mapping, Sequence
+from itertools import repeat
+from math import nan
+from operator import itemgetter
+from typing import Any
+
+from granulo.pipeline.decoding.events import Interval
+from granulo.pipeline.features.rows import NARROW, Row, dense_row, is_sparse, sparse_row
+from granulo.pipeline.features.schema import Column, Schema
+
+
+class Layout:
+    """It holds until the schema changes."""
+
+    def __init__(self, names: tuple[str, ...], schema: Schema) -> None:
+        self.names = names
+        # The values that are not simply numbers, with the categories that need no closer look
+        # and whether a number may name one.
+        self.lookups: list[tuple[int, Mapping[Any, Column], bool]] = []
+        self._width = len(schema.cells)
+        self._sources: dict[int, int] = {}  # by cell, its value's position in the event
+        for position, name in enumerate(names):
+            vote = schema.votes.get(name)
+            cell = schema.cells.get((name, vote.type)) if vote else None
+            if cell is not None:
+                self._sources[cell] = position
+            if vote is None or cell is None or not vote.is_settled:
+                self.lookups.append((position, {}, False))
+            elif vote.type == "category":
+                self.lookups.append((position, schema.columns_of(name, "category"), vote.is_fixed))
+        self.has_only_numbers = not self.lookups and len(names) == self._width  # in events so far
+        self._has_intervals = False
+        if not is_sparse(len(names), self._width):
+            order = list(map(self._sources.get, range(self._width), repeat(len(names))))
+            self.in_row_order: Callable[[Sequence[Any]], Sequence[Any]] = (
+                itemgetter(*order) if len(order) > 1 else lambda cells: [cells[i] for i in order]
+            )
+            self.pack = struct.Struct(f"{len(order)}d").pack
+
+    def row(self, cells: list[Any]) -> Row:
+        """`cells` has one for each name, and then a NaN. Raises struct.error if one is text."""
+        if self._width > NARROW and is_sparse(len(cells) - cells.count(nan), self._width):
+            return sparse_row(
+                (c, cells[at]) for c, at in self._sources.items() if cells[at] is not nan
+            )
+        ordered = self.in_row_order(cells)
+        if not self._has_intervals:
+            try:
+                return self.pack(*ordered)
+            except struct.error:  # trying is quicker than looking first
+                self._has_intervals = any(map(isinstance, ordered, repeat(Interval)))
+        return dense_row(ordered)
