@@ -71,7 +71,6 @@ class Stream:
             self._check_new_class(label)
         row = self.encoder.encode(event, self.events + 1, self._open_columns)
         self.events += 1
-        entries = self._entries
         if label is not None:
             index = self._add_class(label) if known is None else known
             if event.label is None:
@@ -80,24 +79,28 @@ class Stream:
             index = UNLABELLED
         else:
             index, waiting = WITHHELD, Waiting(self.events, record.timestamp, row)
-            self._late.waiting[len(entries)] = waiting
+            self._late.waiting.append(waiting)
             join.wait(f"{event_id}", waiting)
-        entries.append((record, event_id, row, index))
-        if len(entries) >= self._most_rows:
+        self._records.append(record)
+        self._ids.append(event_id)
+        self._rows.append(row)
+        self._labels.append(index)
+        if len(self._rows) >= self._most_rows:
             self._run_models()
 
     def accept_label(self, record: InputRecord, late: Label) -> None:
-        label, entries = late.label, self._entries
+        label = late.label
         if (index := self.classes.get(label)) is None:
             self._check_new_class(label)
         if (waiting := self.join.join(f"{late.id}", record.timestamp)) is None:
             self.join.hold_label(f"{late.id}", label, self.events)
             return
-        self._late.labelled[len(entries)] = waiting
-        entries.append(
-            (record, late.id, waiting.row, self._add_class(label) if index is None else index)
-        )
-        if len(entries) >= self._most_rows:
+        self._late.labelled[len(self._rows)] = waiting
+        self._labels.append(self._add_class(label) if index is None else index)
+        self._records.append(record)
+        self._ids.append(late.id)
+        self._rows.append(waiting.row)
+        if len(self._rows) >= self._most_rows:
             self._run_models()
 
     def finish_batch(self) -> list[ScoredBatch]:
@@ -125,7 +128,7 @@ class Stream:
     def _add_class(self, label: str) -> int:
         """It is never refused for room."""
         self.classes[label] = len(self.classes)
-        self._new_classes[len(self._entries)] = label
+        self._new_classes[len(self._rows)] = label
         self._quota.charge(self.name, self.model_bytes())
         return self.classes[label]
 
@@ -139,20 +142,30 @@ class Stream:
         self._most_rows = MOST_BATCH_CELLS // max(width, LEAST_WIDTH)
 
     def _run_models(self) -> None:
-        if not self._entries:
+        if not self._rows:
             return
-        records, ids, rows, indices = zip(*self._entries, strict=True)
-        labels, classes = np.array(indices, np.int64), list(self.classes)
-        batch = Batch(*to_columns(rows, self.schema.map), labels, len(classes))
+        labels, classes = np.array(self._labels, np.int64), list(self.classes)
+        batch = Batch(*to_columns(self._rows, self.schema.map), labels, len(classes))
         result = self.models.process(batch, self._late)
         now = self.name, self.events, self.models.predictors, classes, self.schema.columns
         self._scored.append(
-            ScoredBatch(records, ids, labels, result, self._late.labelled, self._new_classes, *now)
+            ScoredBatch(
+                self._records,
+                self._ids,
+                labels,
+                result,
+                self._late.labelled,
+                self._new_classes,
+                *now,
+            )
         )
         self._start_batch()
         self.join.tidy()
 
     def _start_batch(self) -> None:
-        self._entries: list[tuple[InputRecord, EventId | None, Row, int]] = []  # with their labels
+        self._records: list[InputRecord] = []
+        self._ids: list[EventId | None] = []
+        self._rows: list[Row] = []
+        self._labels: list[int] = []
         self._late = LateRows()
         self._new_classes: dict[int, str] = {}  # by row

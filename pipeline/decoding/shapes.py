@@ -17,10 +17,12 @@ from granulo.pipeline.decoding.text import tidy_name
 from granulo.pipeline.settings import Limits
 
 RECORDS_PER_BUILD = 100  # a decoder takes about as long to build as this many take without one
+FEW_NAMES = 64
 MOST_KEYS = 10_000
 
 
-Shape = tuple[tuple[str, ...], Callable[[bytes], Any]]  # the names, and their decoder
+# The names, their decoder, and the size below which a record would come out as mostly None.
+Shape = tuple[tuple[str, ...], Callable[[bytes], Any], int]
 
 
 class ShapeDecoder(Decoder):
@@ -32,9 +34,9 @@ class ShapeDecoder(Decoder):
         self._pause = 0  # in values, until another may be built
 
     def decode(self, value: RecordValue, key: bytes = b"") -> Event | Label:
-        if type(value) is not bytes or len(value) > self._most_bytes:
+        names, decode, least_bytes = self._shapes.get(key, self._latest)
+        if type(value) is not bytes or not least_bytes <= len(value) <= self._most_bytes:
             return super().decode(value)
-        names, decode = self._shapes.get(key, self._latest)
         try:
             record = decode(value)
         except ValueError:
@@ -86,7 +88,11 @@ def _shape(names: tuple[str, ...], limits: Limits) -> Shape:
         ("label", text | whole | None, None),
         ("ts", float | str | None, None),
     ]
-    return names, msgspec.json.Decoder(_struct(fields)).decode
+    return (
+        names,
+        msgspec.json.Decoder(_struct(fields)).decode,
+        2 * len(names) if len(names) > FEW_NAMES else 0,
+    )
 
 
 def _struct(fields: list[Any], **options: Any) -> Any:

@@ -47,9 +47,11 @@ class Encoder:
         if layout.has_only_numbers:  # then the values are the cells
             pack, in_row_order = layout.pack, layout.in_row_order
             try:
+                if layout.has_gaps:
+                    return pack(*in_row_order([nan if v is None else v for v in values]))
                 return pack(*in_row_order(values))
             except struct.error:
-                layout.has_only_numbers = False
+                layout.expect_more()
         cells: list[Any] = [nan if value is None else value for value in values]
         cells.append(nan)
         used, is_read = [], True
@@ -147,7 +149,8 @@ class Encoder:
             known[name], self._layout = votes[name], None
         for name, vote in votes.items():
             before, known[name] = known[name], vote
-            if before != vote and (before.is_settled or vote.is_settled):  # others aren't in it
+            is_settled = before.is_settled or vote.is_settled
+            if before.type != vote.type or (is_settled and before != vote):
                 self._layout = None
 
     def _cell(self, name: str, reading: Reading | None, now: int) -> Cell:

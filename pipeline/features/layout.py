@@ -21,32 +21,37 @@ class Layout:
         # and whether a number may name one.
         self.lookups: list[tuple[int, Mapping[Any, Column], bool]] = []
         self._width = len(schema.cells)
-        self._sources: dict[int, int] = {}  # by cell, its value's position in the event
+        sources: dict[int, int] = {}  # by cell, its value's position in the event
         for position, name in enumerate(names):
             vote = schema.votes.get(name)
             cell = schema.cells.get((name, vote.type)) if vote else None
             if cell is not None:
-                self._sources[cell] = position
+                sources[cell] = position
             if vote is None or cell is None or not vote.is_settled:
                 self.lookups.append((position, {}, False))
             elif vote.type == "category":
                 self.lookups.append((position, schema.columns_of(name, "category"), vote.is_fixed))
         self.has_only_numbers = not self.lookups and len(names) == self._width  # in events so far
-        self._has_intervals = False
-        if not is_sparse(len(names), self._width):
-            order = list(map(self._sources.get, range(self._width), repeat(len(names))))
-            self.in_row_order: Callable[[Sequence[Any]], Sequence[Any]] = (
-                itemgetter(*order) if len(order) > 1 else lambda cells: [cells[i] for i in order]
-            )
-            self.pack = struct.Struct(f"{len(order)}d").pack
+        self.has_gaps = self._has_intervals = False
+        self._cells: Sequence[int] = range(self._width)
+        if is_sparse(len(names), self._width):
+            self._cells = sorted(sources)
+        order = list(map(sources.get, self._cells, repeat(len(names))))
+        self.in_row_order: Callable[[Sequence[Any]], Sequence[Any]] = (
+            itemgetter(*order) if len(order) > 1 else lambda cells: [cells[i] for i in order]
+        )
+        self.pack = struct.Struct(f"{len(order)}d").pack
+
+    def expect_more(self) -> None:
+        """After a value that was no number: first gaps, and then anything."""
+        self.has_only_numbers = not self.has_gaps and self._width <= NARROW
+        self.has_gaps = True
 
     def row(self, cells: list[Any]) -> Row:
         """`cells` has one for each name, and then a NaN. Raises struct.error if one is text."""
-        if self._width > NARROW and is_sparse(len(cells) - cells.count(nan), self._width):
-            return sparse_row(
-                (c, cells[at]) for c, at in self._sources.items() if cells[at] is not nan
-            )
         ordered = self.in_row_order(cells)
+        if self._width > NARROW and is_sparse(len(cells) - cells.count(nan), self._width):
+            return sparse_row(ordered, self._cells)
         if not self._has_intervals:
             try:
                 return self.pack(*ordered)

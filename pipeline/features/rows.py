@@ -8,8 +8,10 @@ ends, whose positions are complemented.
 
 import math
 import struct
-from collections.abc import Iterable, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterable, Sequence
+from functools import lru_cache
+from itertools import compress
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -38,28 +40,38 @@ def is_sparse(present: int, width: int) -> bool:
 
 
 def dense_row(cells: Sequence[Cell]) -> Row:
-    plain: list[Any] = list(cells)
-    values, positions = [], []
-    for position, cell in enumerate(cells):
+    plain = list(cells)
+    highs, places = _take_high_ends(plain, range(len(plain)))
+    return _pack([*plain, EXTRAS_MARK, *highs] if highs else plain, places)
+
+
+def sparse_row(cells: Sequence[Cell], positions: Iterable[int]) -> Row:
+    """`math.nan` itself marks a missing cell."""
+    is_present = [cell is not math.nan for cell in cells]
+    values, places = list(compress(cells, is_present)), list(compress(positions, is_present))
+    highs, high_places = _take_high_ends(values, places)
+    return _pack([EXTRAS_MARK, *values, *highs], places + high_places)
+
+
+def _take_high_ends(cells: list[Cell], positions: Sequence[int]) -> tuple[list[Cell], list[int]]:
+    """Leaves the low end in each interval's place."""
+    highs: list[Cell] = []
+    places = []
+    for i, cell in enumerate(cells):
         if type(cell) is not float and isinstance(cell, Interval):
-            plain[position] = cell.low
-            values.append(cell.high)
-            positions.append(~position)
-    return _pack(plain, values, positions)
+            cells[i] = cell.low
+            highs.append(cell.high)
+            places.append(~positions[i])
+    return highs, places
 
 
-def sparse_row(present: Iterable[tuple[int, Cell]]) -> Row:
-    values: list[float] = []
-    positions: list[int] = []
-    for position, cell in sorted(present):
-        values += (cell.low, cell.high) if isinstance(cell, Interval) else (cell,)
-        positions += (position, ~position) if isinstance(cell, Interval) else (position,)
-    return _pack([], values, positions)
+def _pack(cells: list[Cell], positions: list[int]) -> Row:
+    return _packer(len(cells), len(positions))(*cells, *positions)
 
 
-def _pack(plain: list[float], values: list[float], positions: list[int]) -> Row:
-    cells = [*plain, EXTRAS_MARK, *values] if values else plain
-    return struct.pack(f"{len(cells)}d{len(positions)}i0d", *cells, *positions)  # 0d pads the end
+@lru_cache(maxsize=256)
+def _packer(cells: int, positions: int) -> Callable[..., Row]:
+    return struct.Struct(f"{cells}d{positions}i0d").pack  # 0d pads it to a whole cell
 
 
 def to_columns(rows: Sequence[Row], columns: ColumnMap) -> tuple[Floats, Floats]:

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from granulo.models.arrays import ABSENT, Flags, Floats, Ints
+from granulo.models.arrays import ABSENT, WITHHELD, Flags, Floats, Ints
 from granulo.pipeline.features.rows import CELL_BYTES
 from granulo.pipeline.labels.segments import Waiting
 from granulo.pipeline.settings import BASELINES
@@ -29,18 +29,18 @@ class LateRows:
     """The rows of a batch that involve a late label."""
 
     def __init__(self) -> None:
-        self.waiting: dict[int, Waiting] = {}  # events whose label is still to come
-        self.labelled: dict[int, Waiting] = {}  # earlier events, repeated now that it has
+        self.waiting: list[Waiting] = []  # events whose label is still to come, in order
+        self.labelled: dict[int, Waiting] = {}  # by row, earlier events whose label has come
 
-    def recall(self, guesses: Ints, probabilities: Floats) -> Flags:
+    def recall(self, labels: Ints, guesses: Ints, probabilities: Floats) -> Flags:
         """Keep the waiting rows' answers, and put the repeats' back. Returns which are repeats."""
         is_repeat, layout = np.zeros(guesses.shape[1], np.bool_), answers_type(len(probabilities))
         if self.waiting:
             answers = np.empty(guesses.shape[1], layout)
             answers["guesses"], answers["probabilities"] = guesses.T, probabilities.T
-            packed = answers.view(f"V{layout.itemsize}").tolist()
-            for row, event in self.waiting.items():
-                event.answers = packed[row]
+            packed = answers.view(f"V{layout.itemsize}")[labels == WITHHELD].tolist()
+            for event, own in zip(self.waiting, packed, strict=True):
+                event.answers = own
         if self.labelled:
             rows = np.fromiter(self.labelled, np.int64, len(self.labelled))
             answers = np.frombuffer(b"".join([e.answers for e in self.labelled.values()]), layout)

@@ -92,7 +92,7 @@ class ModelSet:
         for row, answer in enumerate(answers):
             guesses[row], confidences[row] = answer.label, answer.probability
         self._baselines.process(labels, batch.classes, guesses[len(models) :])
-        is_repeat = late.recall(guesses, confidences)
+        is_repeat = late.recall(labels, guesses, confidences)
 
         for row, model in enumerate(models):
             scored = self.scores.totals[row, 0]

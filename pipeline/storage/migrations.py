@@ -113,8 +113,9 @@ def _waiting_from_version_1(
 
 def _row_from_version_1(values: Document, features: Document) -> bytes:
     cells = [_cell_from_version_1(values.get(name), f) for name, f in features.items()]
-    present = [(position, cell) for position, cell in enumerate(cells) if cell is not math.nan]
-    return sparse_row(present) if is_sparse(len(present), len(cells)) else dense_row(cells)
+    if is_sparse(len(cells) - cells.count(math.nan), len(cells)):
+        return sparse_row(cells, range(len(cells)))
+    return dense_row(cells)
 
 
 def _cell_from_version_1(value: Any, feature: Document) -> Cell:

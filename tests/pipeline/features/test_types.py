@@ -59,9 +59,15 @@ def test_a_declared_type_is_not_outvoted():
     assert (driver.stream.schema.types, driver.unreadable) == ({"x": "number"}, {"x": 100})
 
 
-def test_stray_intervals_count_alike_from_either_decoder():
-    events = having(["a", "a", "a", [1, 2], [1, 2], [1, 2], [2**53 + 1, 2**53]])
-    restarted = Driver()
+@pytest.mark.parametrize(
+    "values",
+    [
+        ["A", 1.5, "B", "A", 2.5, "B", "A", "A", 3.5, 4.5] * 3,
+        ["a", "a", "a", [1, 2], [1, 2], [1, 2], [2**53 + 1, 2**53]],
+    ],
+)
+def test_restarts_change_nothing_while_a_type_is_unsettled(values):
+    events, restarted = having(values), Driver()
     for event in events:
         restarted.send(event).restart()
     assert restarted.state() == Driver().send(*events).state()
