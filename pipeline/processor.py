@@ -46,7 +46,7 @@ class Processor:
         self._saved = saved or {}
         limits, fields = settings.limits, settings.fields
         self._decoder = Decoder(limits, fields) if fields else ShapeDecoder(limits)
-        self._quota = Quota(settings.limits.partition_bytes)
+        self._quota = Quota(limits.partition_bytes)
         self._changed: dict[str, Stream] = {}
         self._replaced: dict[PartName, bytes | None] = {}  # by a migration or a reset
 

@@ -148,17 +148,8 @@ class Stream:
         batch = Batch(*to_columns(self._rows, self.schema.map), labels, len(classes))
         result = self.models.process(batch, self._late)
         now = self.name, self.events, self.models.predictors, classes, self.schema.columns
-        self._scored.append(
-            ScoredBatch(
-                self._records,
-                self._ids,
-                labels,
-                result,
-                self._late.labelled,
-                self._new_classes,
-                *now,
-            )
-        )
+        rows = self._records, self._ids, labels, result, self._late.labelled, self._new_classes
+        self._scored.append(ScoredBatch(*rows, *now))
         self._start_batch()
         self.join.tidy()
 

@@ -20,7 +20,6 @@ RECORDS_PER_BUILD = 100  # a decoder takes about as long to build as this many t
 FEW_NAMES = 64
 MOST_KEYS = 10_000
 
-
 # The names, their decoder, and the size below which a record would come out as mostly None.
 Shape = tuple[tuple[str, ...], Callable[[bytes], Any], int]
 
@@ -48,9 +47,8 @@ class ShapeDecoder(Decoder):
         if label is not None:
             label = tidy_name(f"{label}") or None
         if features is None:
-            return (
-                Label(event_id, label) if label and event_id is not None else super().decode(value)
-            )
+            is_whole = label and event_id is not None
+            return Label(event_id, label) if is_whole else super().decode(value)
         if type(features) is list:
             return Event(list_names(len(features)), features, event_id, label, record.ts)
         return Event(names, astuple(features), event_id, label, record.ts)
@@ -88,11 +86,8 @@ def _shape(names: tuple[str, ...], limits: Limits) -> Shape:
         ("label", text | whole | None, None),
         ("ts", float | str | None, None),
     ]
-    return (
-        names,
-        msgspec.json.Decoder(_struct(fields)).decode,
-        2 * len(names) if len(names) > FEW_NAMES else 0,
-    )
+    least_bytes = 2 * len(names) if len(names) > FEW_NAMES else 0
+    return names, msgspec.json.Decoder(_struct(fields)).decode, least_bytes
 
 
 def _struct(fields: list[Any], **options: Any) -> Any:

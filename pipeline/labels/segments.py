@@ -5,12 +5,14 @@ from array import array
 from itertools import accumulate, compress, pairwise
 
 import msgspec
+import numpy as np
 from xxhash import xxh3_64_intdigest
 
 from granulo.pipeline.features.rows import Row
 
 # The id's hash, the event's number, its time, and the sizes of the answers and the row that follow.
 HEAD = struct.Struct("<qqqHI")
+POSITIONS = 2**16  # more entries than a segment has
 FULL_BYTES = 2**18  # one chunk of a checkpoint
 SMALL_BYTES = 2**15  # up to here, a stored segment is cheap enough to write again
 LEAST_LIVE_SHARE = 0.6  # a lower one would cost more memory, and a higher one more writing
@@ -41,17 +43,6 @@ def unpack_entry(data: bytes, start: int = 0) -> tuple[int, Waiting]:
     )
 
 
-def split_entries(data: bytes) -> list[bytes]:
-    entries, start = [], 0
-    while start < len(data):
-        size = HEAD.size + sum(HEAD.unpack_from(data, start)[-2:])
-        entries.append(data[start : start + size])
-        start += size
-    if start > len(data):
-        raise ValueError("a waiting event is cut short")
-    return entries
-
-
 class Segment:
     """An event that leaves is only marked as gone, so its neighbours are not written again."""
 
@@ -61,6 +52,22 @@ class Segment:
         self.live = bytearray()  # 1 for each entry that still waits
         self.count = 0  # of those
         self.is_stored = False
+
+    @classmethod
+    def stored(cls, data: bytes, live_bits: bytes) -> "Segment":
+        segment, end = cls(), 0
+        while end < len(data):
+            end += HEAD.size + sum(HEAD.unpack_from(data, end)[-2:])
+            segment.starts.append(end)
+        entries = len(segment.starts) - 1
+        if end > len(data) or len(live_bits) != (entries + 7) // 8 or entries > POSITIONS:
+            raise ValueError("a segment of waiting events has the wrong length")
+        segment.live += np.unpackbits(np.frombuffer(live_bits, np.uint8), count=entries).tobytes()
+        segment.data, segment.count, segment.is_stored = data, sum(segment.live), True
+        return segment
+
+    def live_bits(self) -> bytes:
+        return np.packbits(np.frombuffer(self.live, np.uint8)).tobytes()
 
     @property
     def is_sparse(self) -> bool:

@@ -7,26 +7,23 @@ How they are divided depends on batches and checkpoints, and no result depends o
 from bisect import bisect
 from collections import OrderedDict
 from collections.abc import Callable, Iterator, Mapping
-from itertools import accumulate, compress
-
-import numpy as np
+from itertools import accumulate, compress, count
 
 from granulo.pipeline.labels.index import EMPTY, HashIndex
 from granulo.pipeline.labels.segments import (
     FULL_BYTES,
     HEAD,
+    POSITIONS,
     Segment,
     Waiting,
     hash_id,
     pack_entry,
-    split_entries,
     unpack_entry,
 )
 from granulo.pipeline.quota import Quota
 
 ENTRY_BYTES = 100  # about what an event takes in memory, beyond its row
 MOST_UNPACKED = 128  # events, between two batches
-POSITIONS = 2**16  # more than a segment has; the index holds a segment's id and a position in it
 
 
 class WaitingEvents:
@@ -36,7 +33,7 @@ class WaitingEvents:
         self._quota = quota
         self._latest: dict[str, Waiting] = {}
         self._segments: OrderedDict[int, Segment] = OrderedDict()  # by id, oldest first
-        self._index = HashIndex()
+        self._index = HashIndex()  # from an id's hash to its segment's id and its position there
         self._last_id = 0
         self._stored_ids: set[int] = set()
         self._needs_compacting = False
@@ -103,31 +100,19 @@ class WaitingEvents:
         changes: dict[int, bytes | None] = dict.fromkeys(self._stored_ids - self._segments.keys())
         self._stored_ids, live = set(self._segments), {}
         for segment_id, segment in self._segments.items():
-            live[segment_id] = np.packbits(np.frombuffer(segment.live, np.uint8)).tobytes()
+            live[segment_id] = segment.live_bits()
             if not segment.is_stored:
                 changes[segment_id], segment.is_stored = segment.data, True
         return live, changes
 
     def restore(self, live: Mapping[int, bytes], data: Mapping[int, bytes]) -> None:
         for segment_id, bits in live.items():
-            entries, segment = split_entries(data[segment_id]), Segment()
-            if len(bits) != (len(entries) + 7) // 8 or len(entries) > POSITIONS:
-                raise ValueError(f"segment {segment_id} has the wrong number of waiting events")
-            segment.extend(entries)
-            segment.live[:] = np.unpackbits(np.frombuffer(bits, np.uint8))[: len(entries)].data
-            segment.count, segment.data, segment.is_stored = (
-                sum(segment.live),
-                data[segment_id],
-                True,
-            )
-            heads = [HEAD.unpack_from(entry) for entry in compress(entries, segment.live)]
+            segment = self._segments[segment_id] = Segment.stored(data[segment_id], bits)
+            heads = [HEAD.unpack_from(entry) for entry in segment.entries()]
             self._count(len(heads), sum(head[-1] + ENTRY_BYTES for head in heads))
             self._index.resize(self.count)
-            places = compress(
-                range(segment_id * POSITIONS, (segment_id + 1) * POSITIONS), segment.live
-            )
+            places = compress(count(segment_id * POSITIONS), segment.live)
             self._index.put([head[0] for head in heads], list(places))
-            self._segments[segment_id] = segment
         self._stored_ids, self._last_id = set(live), max(live, default=0)
 
     def _count(self, events: int, size: int) -> None:

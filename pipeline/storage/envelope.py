@@ -44,5 +44,5 @@ def reading_contents() -> Iterator[None]:
     """For what is inside a sound envelope."""
     try:
         yield
-    except (LookupError, TypeError, ValueError, struct.error) as error:
+    except (LookupError, OverflowError, TypeError, ValueError, struct.error) as error:
         raise UnreadableStateError(f"its contents are not as expected ({error})") from error

@@ -89,10 +89,8 @@ def _waiting_from_version_1(
     pages = sorted(snapshot.keys() - {MAIN}, key=lambda name: int(name.removeprefix("waiting")))
     parts, live, longest_id = {}, {}, 0
     for segment_id, page in enumerate(pages, start=1):
-        entries = []
-        for event_id, number, text, sent_at, guesses, chances in msgspec.json.decode(
-            unseal(snapshot[page])
-        ):
+        entries, events = [], msgspec.json.decode(unseal(snapshot[page]))
+        for event_id, number, text, sent_at, guesses, chances in events:
             row = _row_from_version_1(msgspec.json.decode(text), features)
             answers = pack_answers(guesses, [math.nan if p is None else p for p in chances])
             entries.append(pack_entry(hash_id(event_id), Waiting(number, sent_at, row, answers)))

@@ -12,7 +12,7 @@ from granulo.pipeline.scoring.model_set import NamedModel
 from granulo.pipeline.settings import ModelSpec, ProcessorSettings, explain
 from granulo.pipeline.stream import Stream
 
-ALLOW_LOSS = "Give it what it needs, or accept the loss with --allow-loss."
+ALLOW_LOSS = "Change that setting, or accept the loss with --allow-loss."
 
 
 def reconcile(stream: Stream, settings: ProcessorSettings) -> bool:
@@ -61,11 +61,8 @@ def _conflict(stream: Stream, differences: list[str], advice: str) -> PipelineEr
 
 def _losses(stream: Stream, settings: ProcessorSettings) -> Iterator[str]:
     budgets, limits, waiting = settings.budgets, settings.limits, stream.join.waiting
-    texts = [
-        *stream.classes,
-        *stream.schema.votes,
-        *(c.category or "" for c in stream.schema.columns),
-    ]
+    categories = [column.category or "" for column in stream.schema.columns]
+    texts = [*stream.classes, *stream.schema.votes, *categories]
     longest = max([*map(len, texts), stream.join.longest_id if waiting.count else 0])
     dropped, refused = "waiting events would be dropped", "its events or labels would be refused"
     for setting, given, needed, harm in (
