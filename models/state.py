@@ -1,5 +1,6 @@
 """A model's state as a flat mapping of plain arrays, which is how it is stored."""
 
+from collections.abc import Iterable
 from typing import Any, TypeVar, cast
 
 import numpy as np
@@ -13,11 +14,13 @@ COUNTS = range(2**62)
 
 def flatten(prefix: str, part: Any) -> Arrays:
     """Name the arrays of a named tuple, or the scalars of a record."""
+    return {f"{prefix}.{field}": array for field, array in _fields(part)}
+
+
+def _fields(part: Any) -> Iterable[tuple[str, NDArray[Any]]]:
     if isinstance(part, np.void):
-        names, part = part.dtype.names or (), map(np.asarray, part.item())
-    else:
-        names = part._fields
-    return {f"{prefix}.{name}": array for name, array in zip(names, part, strict=True)}
+        return zip(part.dtype.names or (), map(np.asarray, part.item()), strict=True)
+    return zip(part._fields, part, strict=True)
 
 
 class StoredState:
@@ -44,18 +47,19 @@ class StoredState:
     def array(self, name: str, like: NDArray[Any], within: range = COUNTS) -> NDArray[Any]:
         """A copy, which must have the type and shape of `like`, and integers `within` a range."""
         stored = self._find(name)
-        if (stored.dtype, stored.shape) != (like.dtype, like.shape):
+        if stored.dtype != like.dtype or stored.shape != like.shape:
             self.require(False, name, f"is {_kind(stored)}, and not {_kind(like)}")
         if stored.dtype.kind == "i" and stored.size:
-            fits = int(stored.min()) in within and int(stored.max()) in within
+            flat = stored.ravel()  # argmin and argmax are called much more quickly than min and max
+            fits = flat.item(flat.argmin()) in within and flat.item(flat.argmax()) in within
             self.require(fits, name, "holds a number that is out of range")
         return stored.copy()
 
     def load(self, prefix: str, like: Part, **within: range) -> Part:
         """Undo `flatten`. Fields that serve as indices need their ranges."""
         values = [
-            self.array(name, expected, within.get(name.rpartition(".")[2], COUNTS))
-            for name, expected in flatten(prefix, like).items()
+            self.array(f"{prefix}.{field}", expected, within.get(field, COUNTS))
+            for field, expected in _fields(like)
         ]
         if isinstance(like, np.void):
             return cast(Part, np.array([tuple(values)], like.dtype)[0])
@@ -66,8 +70,9 @@ class StoredState:
             raise ValueError(f"{self._prefix}{name} {problem}")
 
     def _find(self, name: str) -> NDArray[Any]:
-        self.require(self._prefix + name in self._arrays, name, "is missing")
-        return self._arrays[self._prefix + name]
+        if (stored := self._arrays.get(self._prefix + name)) is None:
+            raise ValueError(f"{self._prefix}{name} is missing")
+        return stored
 
 
 def _kind(array: NDArray[Any]) -> str:
@@ -80,8 +85,9 @@ def padded(array: NDArray[Any], length: int, axis: int = 0, fill: float = 0) -> 
         return array
     shape = list(array.shape)
     shape[axis] = length
-    result = np.full(shape, fill, array.dtype)
-    result[tuple(map(slice, array.shape))] = array
+    result = np.full(shape, fill, array.dtype) if fill else np.zeros(shape, array.dtype)
+    if array.size:
+        result[tuple(map(slice, array.shape))] = array
     return result
 
 

@@ -78,7 +78,7 @@ class Store(Generic[Granules]):
 
 def _aligned(array: NDArray[Any]) -> NDArray[Any]:
     """In C order, from the start of a cache line: a vector that straddles two costs two loads."""
-    if array.flags.c_contiguous and array.ctypes.data % CACHE_LINE == 0:
+    if not array.size or (array.flags.c_contiguous and array.ctypes.data % CACHE_LINE == 0):
         return array
     room = np.empty(array.nbytes + CACHE_LINE, np.uint8)
     result = np.ndarray(array.shape, array.dtype, room.data, -room.ctypes.data % CACHE_LINE)

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from functools import lru_cache
 
 from granulo.pipeline.decoding.events import UNREADABLE, Category, Value
-from granulo.pipeline.decoding.text import MISSING_NUMBER, is_fraction
+from granulo.pipeline.decoding.text import is_fraction
 from granulo.producers.cells import NUMBER_READERS
 from granulo.producers.columns import Column, Role
 
@@ -29,9 +29,7 @@ def _cell_reader(column: Column) -> Callable[[str], Value]:
             return None
         if (number := read_number(cell)) is not None:
             return number
-        if column.role != Role.NUMBER:
-            return cell
-        return None if cell.lower() in MISSING_NUMBER else UNREADABLE
+        return UNREADABLE if column.role == Role.NUMBER else cell
 
     def read_quickly(cell: str) -> Value:
         """`float` is quickest, but it also takes `nan`, `inf` and `1_000`."""

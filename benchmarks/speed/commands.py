@@ -1,6 +1,5 @@
 """How quickly commands start, and how fast `produce` sends."""
 
-import gc
 import os
 import subprocess
 import sys
@@ -60,7 +59,6 @@ def producing(broker: str, folder: Path, values: list[bytes], repeats: int) -> N
 
 def _sending_alone(broker: str, values: list[bytes]) -> float:
     """Tuned as `produce` is, but with no source to read and no acknowledgement checked."""
-    gc.freeze()
     collect_rarely()
     options = {"linger_ms": 50, "batch_size": 256 * 1024, "metrics_enabled": False}
     with closing(

@@ -2,14 +2,13 @@
 
 import math
 import struct
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from functools import cache
 from typing import Any
 
 import numpy as np
 
 from granulo.models.arrays import ABSENT, WITHHELD, Flags, Floats, Ints
-from granulo.pipeline.features.rows import CELL_BYTES
 from granulo.pipeline.labels.segments import Waiting
 from granulo.pipeline.settings import BASELINES
 
@@ -62,14 +61,9 @@ def rearranging(sources: list[int | None], models: int) -> Callable[[bytes], byt
     return rearrange
 
 
-def check_stored(events: Iterable[Waiting], models: int, classes: int) -> None:
+def check_stored(packed: bytes, models: int, classes: int) -> None:
     """Kernels use guesses and probabilities as indices."""
-    layout, joined = answers_type(models), bytearray()
-    for event in events:
-        if len(event.answers) != layout.itemsize or len(event.row) % CELL_BYTES:
-            raise ValueError(f"waiting event {event.number} has the wrong size")
-        joined += event.answers
-    answers = np.frombuffer(joined, layout)
+    answers = np.frombuffer(packed, answers_type(models))
     guesses, probabilities = answers["guesses"], answers["probabilities"]
     if ((guesses < ABSENT) | (guesses >= classes)).any() or (abs(probabilities - 0.5) > 0.51).any():
         raise ValueError("a waiting event's prediction is out of range")

@@ -4,9 +4,8 @@ A dict would take about 130 bytes for each entry. This one uses linear probing, 
 its gap (Knuth, The Art of Computer Programming, §6.4, algorithm R).
 """
 
-from collections.abc import Sequence
-
 import numpy as np
+from numpy.typing import ArrayLike
 
 from granulo.models.arrays import Ints
 from granulo.models.kernel import entry, kernel
@@ -26,7 +25,7 @@ class HashIndex:
     def pop(self, key: int) -> int:
         return _look_up(self._slots, key, True)
 
-    def put(self, keys: list[int], values: Sequence[int]) -> None:
+    def put(self, keys: ArrayLike, values: ArrayLike) -> None:
         """There must be room."""
         _put(self._slots, np.column_stack([np.array(keys, np.int64), np.array(values, np.int64)]))
 

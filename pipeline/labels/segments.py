@@ -6,12 +6,14 @@ from itertools import accumulate, compress, pairwise
 
 import msgspec
 import numpy as np
+from numpy.typing import NDArray
 from xxhash import xxh3_64_intdigest
 
-from granulo.pipeline.features.rows import Row
+from granulo.pipeline.features.rows import CELL_BYTES, Row
 
 # The id's hash, the event's number, its time, and the sizes of the answers and the row that follow.
 HEAD = struct.Struct("<qqqHI")
+HEADS = np.dtype([("key", "<i8"), ("when", "V16"), ("answers", "<u2"), ("row", "<u4")])
 POSITIONS = 2**16  # more entries than a segment has
 FULL_BYTES = 2**18  # one chunk of a checkpoint
 SMALL_BYTES = 2**15  # up to here, a stored segment is cheap enough to write again
@@ -57,7 +59,8 @@ class Segment:
     def stored(cls, data: bytes, live_bits: bytes) -> "Segment":
         segment, end = cls(), 0
         while end < len(data):
-            end += HEAD.size + sum(HEAD.unpack_from(data, end)[-2:])
+            _, _, _, answers, row = HEAD.unpack_from(data, end)
+            end += HEAD.size + answers + row
             segment.starts.append(end)
         entries = len(segment.starts) - 1
         if end > len(data) or len(live_bits) != (entries + 7) // 8 or entries > POSITIONS:
@@ -86,6 +89,19 @@ class Segment:
         self.live += b"\1" * len(entries)
         self.count += len(entries)
         self.is_stored = False
+
+    def heads(self) -> NDArray[np.void]:
+        return np.frombuffer(self._of_each_entry(0, HEAD.size), HEADS)
+
+    def answers(self, size: int) -> bytes:
+        heads = self.heads()
+        if (heads["answers"] != size).any() or (heads["row"] % CELL_BYTES).any():
+            raise ValueError("a waiting event has the wrong size")
+        return self._of_each_entry(HEAD.size, size)
+
+    def _of_each_entry(self, start: int, size: int) -> bytes:
+        starts = np.array(self.starts)[np.flatnonzero(self.live)] + start
+        return bytes(np.frombuffer(self.data, np.uint8)[starts[:, None] + np.arange(size)])
 
     def entries(self) -> list[bytes]:
         """Those that still wait."""

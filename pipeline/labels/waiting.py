@@ -7,7 +7,9 @@ How they are divided depends on batches and checkpoints, and no result depends o
 from bisect import bisect
 from collections import OrderedDict
 from collections.abc import Callable, Iterator, Mapping
-from itertools import accumulate, compress, count
+from itertools import accumulate
+
+import numpy as np
 
 from granulo.pipeline.labels.index import EMPTY, HashIndex
 from granulo.pipeline.labels.segments import (
@@ -108,12 +110,15 @@ class WaitingEvents:
     def restore(self, live: Mapping[int, bytes], data: Mapping[int, bytes]) -> None:
         for segment_id, bits in live.items():
             segment = self._segments[segment_id] = Segment.stored(data[segment_id], bits)
-            heads = [HEAD.unpack_from(entry) for entry in segment.entries()]
-            self._count(len(heads), sum(head[-1] + ENTRY_BYTES for head in heads))
+            heads = segment.heads()
+            self._count(len(heads), int(heads["row"].sum()) + len(heads) * ENTRY_BYTES)
             self._index.resize(self.count)
-            places = compress(count(segment_id * POSITIONS), segment.live)
-            self._index.put([head[0] for head in heads], list(places))
+            self._index.put(heads["key"], segment_id * POSITIONS + np.flatnonzero(segment.live))
         self._stored_ids, self._last_id = set(live), max(live, default=0)
+
+    def packed_answers(self, size: int) -> bytes:
+        """Those of the events in segments, each of which must have this size."""
+        return b"".join(segment.answers(size) for segment in self._segments.values())
 
     def _count(self, events: int, size: int) -> None:
         self.count += events

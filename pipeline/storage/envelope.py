@@ -32,9 +32,9 @@ def version_of(sealed: bytes) -> int:
     return version
 
 
-def unseal(sealed: bytes) -> bytes:
-    payload = sealed[HEADER.size :]
-    if seal(payload, version_of(sealed)) != sealed:
+def unseal(sealed: bytes) -> memoryview:
+    payload = memoryview(sealed)[HEADER.size :]
+    if not sealed.startswith(HEADER.pack(MARK, version_of(sealed), zlib.crc32(payload))):
         raise UnreadableStateError("it is damaged (its checksum is wrong)")
     return payload
 

@@ -13,7 +13,7 @@ import numpy as np
 from granulo.models.state import StoredState
 from granulo.pipeline.features.schema import Column, Schema, for_models
 from granulo.pipeline.features.values import TypeVote
-from granulo.pipeline.labels.answers import check_stored
+from granulo.pipeline.labels.answers import answers_type, check_stored
 from granulo.pipeline.labels.join import JoinState
 from granulo.pipeline.metrics.readings import counters
 from granulo.pipeline.quota import Quota
@@ -87,7 +87,10 @@ def load_stream(
             stream.text_length = place.text_length
             stream.join.restore(place.join)
             stream.join.waiting.restore(place.live, {i: snapshot[rows_part(i)] for i in place.live})
-            check_stored(stream.join.waiting, len(main.models), len(main.classes))
+            size = answers_type(len(main.models)).itemsize
+            check_stored(
+                stream.join.waiting.packed_answers(size), len(main.models), len(main.classes)
+            )
     stream.inherited = counters(stream)
     return stream
 

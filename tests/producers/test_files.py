@@ -122,6 +122,7 @@ def test_a_row_without_a_label_has_no_id_unless_the_file_gives_one():
         ("1,2,B,ok,5", "5 cells"),
         ("warm,heavy,B,ok", "'warm'"),
         ("Total,2,,", "'Total'"),
+        ("-,-,-,-", "'-'"),
     ],
 )
 @pytest.mark.parametrize("position", [1, 3])
