@@ -3,6 +3,7 @@
 A checkpoint covers all the streams of a partition at one input offset. Snapshots are cut into
 chunks, and each chunk has two slots. A checkpoint writes changed chunks to the slots that are not
 in use, and then one manifest that points to them: until that lands, the last one stands whole.
+A large part that has changed in only a few places stays as it is, and gets a part of patches.
 
 Every owner of the partition writes under keys of its own, with an epoch above all that it found.
 The manifest of the highest epoch counts, and an owner deletes only keys of lower epochs, after its
@@ -17,12 +18,16 @@ from typing import NamedTuple
 import orjson
 
 from granulo.pipeline.storage.envelope import UnreadableStateError, reading_contents, seal, unseal
+from granulo.pipeline.storage.patches import apply_patches, make_patch
 
 PartName = tuple[str, str]  # a stream, and a part of its snapshot
 
 CHUNK_BYTES = 256 * 1024
 INDEX: PartName = ("", "index")  # no stream has an empty name
 MANIFEST = "manifest"
+PATCHES = ".patches"  # after a part's name
+LEAST_PATCHED_BYTES = 2**16
+MOST_PATCH_SHARE = 0.5  # of a part's size; then it is written afresh
 
 Table = Mapping[str, bytes]
 Writes = dict[str, bytes | None]  # None deletes
@@ -90,6 +95,9 @@ def load_checkpoint(table: Table) -> Checkpoint | None:
             (stream, part): _joined(table, writer, (stream, part), Entry(*entry))
             for stream, part, *entry in index
         }
+        for stream, part in [name for name in parts if name[1].endswith(PATCHES)]:
+            patched = stream, part.removesuffix(PATCHES)
+            parts[patched] = apply_patches(parts[patched], parts.pop((stream, part)))
         return Checkpoint(manifest["offset"], manifest["topic_id"], parts)
 
 
@@ -120,7 +128,7 @@ class CheckpointWriter:
         """Rounds of writes. Each must be acknowledged before the next is sent."""
         chunks: Writes = {}
         for name, content in {**self._inherited, **changes}.items():
-            chunks |= self._replace(name, content or b"")
+            chunks |= self._update(name, content or b"")
         index = [(*name, *entry) for name, entry in self._entries.items() if name != INDEX]
         chunks |= self._replace(INDEX, orjson.dumps(index))
         self.size = sum(len(chunk) for part in self._chunks.values() for chunk in part)
@@ -136,6 +144,15 @@ class CheckpointWriter:
     def _manifest(self, offset: int, index: Entry) -> Writes:
         fields = {"offset": offset, "topic_id": self._topic_id, "index": tuple(index)}
         return {self.id.key(MANIFEST): seal(orjson.dumps(fields))}
+
+    def _update(self, name: PartName, content: bytes) -> Writes:
+        patches_name = name[0], name[1] + PATCHES
+        if len(content) >= LEAST_PATCHED_BYTES and name in self._chunks:
+            whole, patches = (b"".join(self._chunks.get(n, ())) for n in (name, patches_name))
+            patches += make_patch(apply_patches(whole, patches), content)
+            if len(patches) <= MOST_PATCH_SHARE * len(content):
+                return self._replace(patches_name, patches)
+        return self._replace(name, content) | self._replace(patches_name, b"")
 
     def _replace(self, name: PartName, content: bytes) -> Writes:
         old_chunks = self._chunks.pop(name, [])
