@@ -1,16 +1,22 @@
 PYTHON ?= python3
 BIN := .venv/bin
+WARM_UP := >/dev/null 2>&1 $(BIN)/granulo backtest synthetic:sea --limit 200
 
-.PHONY: demo test test-quick lint dashboards dist
+.PHONY: demo test test-quick kernels lint dashboards dist
 
 demo: .venv/installed
 	@$(BIN)/granulo demo
 
-test: .venv/installed-dev
-	$(BIN)/pytest
+test: kernels
+	$(BIN)/pytest -m 'not kafka' --numprocesses 2
+	$(BIN)/pytest -m kafka
 
-test-quick: .venv/installed-dev
-	$(BIN)/pytest -m 'not kafka and not slow'
+test-quick: kernels
+	$(BIN)/pytest -m 'not kafka and not slow' --numprocesses 2
+
+# Compiled once, on two cores, where each test process would otherwise compile them all.
+kernels: .venv/installed-dev
+	$(WARM_UP) --model egnn --model cfmm --model ecfmm & $(WARM_UP) && wait $$!
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check
