@@ -28,7 +28,7 @@ def quality() -> Dashboard:
         ),
         figure(
             "Lead over the baselines",
-            "The same, less the better baseline's. Below 0, the model is of no use.",
+            "The same, less the better baseline's. With a rare class, look at the AUC instead.",
             "percentunit",
             f"min({ACCURACY} - {BASELINE})",
             colours={None: "red", 0: "green"},
@@ -85,6 +85,32 @@ def quality() -> Dashboard:
             "Over the last 1,000 events, for each stream's 20 commonest classes.",
             "percentunit",
             {f"{BY_MODEL}, {{{{class}}}}": f"granulo_recall_ratio{MODEL}"},
+        ),
+    ]
+    ranking = [
+        chart(
+            "AUC",
+            "How well the probabilities rank the rare class: 0.5 is chance, and 1 is perfect.",
+            "none",
+            {BY_MODEL: f"granulo_auc{MODEL}"},
+        ),
+        chart(
+            "Average precision",
+            "The rare class's precision, averaged over thresholds. Chance gives its share.",
+            "none",
+            {BY_MODEL: f"granulo_average_precision{MODEL}"},
+        ),
+        chart(
+            "Log loss",
+            "How far off the probabilities are. Lower is better.",
+            "none",
+            {BY_MODEL: f"granulo_log_loss{MODEL}"},
+        ),
+        chart(
+            "Balanced accuracy",
+            "The mean of the classes' recalls, over the last 1,000 events.",
+            "percentunit",
+            {BY_MODEL: f"granulo_balanced_accuracy{MODEL_OR_BASELINE}"},
         ),
     ]
     granules = [
@@ -146,7 +172,7 @@ def quality() -> Dashboard:
         board(
             "granulo-quality",
             "Granulo: model quality",
-            [verdict, accuracy, classes, granules, inputs],
+            [verdict, accuracy, ranking, classes, granules, inputs],
         )
         .with_variable(label_variable("stream", "granulo_events_total"))
         .with_variable(label_variable("model", "granulo_granules"))

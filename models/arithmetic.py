@@ -1,21 +1,27 @@
 """Small numerical helpers.
 
 The C library's `exp` and `log` may round differently from one CPU to the next. These use only
-operations that IEEE 754 fixes to the last bit, and are within a percent where it matters.
+operations that IEEE 754 fixes to the last bit.
 """
 
 import numpy as np
 
 from granulo.models.arrays import Floats
+from granulo.models.extremes import bits_of, float_of
 from granulo.models.kernel import inlined, kernel
 
 HALVINGS = 10
+FRACTION_BITS = 52  # of a float64
+LOG_OF_2 = 0.6931471805599453
+ROOT_OF_HALF_BITS = int(np.sqrt(0.5).view(np.int64))
+GOLDEN_RATIO = (5**0.5 - 1) / 2
 
 
 @kernel
 def exp(power: float) -> float:
-    """For powers of at most 0."""
-    result = max(1 + power / (1 << HALVINGS), 0.0)
+    """Within 0.1% for powers from -10 to 10, and never negative."""
+    step = power / (1 << HALVINGS)
+    result = 1 + step + step * step / 2 if step > -0.5 else 0.0
     for _ in range(HALVINGS):
         result *= result
     return result
@@ -23,9 +29,19 @@ def exp(power: float) -> float:
 
 @kernel
 def log(value: float) -> float:
-    for _ in range(HALVINGS):
-        value = np.sqrt(value)
-    return (value - 1) * (1 << HALVINGS)
+    """Of a positive number, to seven decimals."""
+    exponent = (bits_of(value) - ROOT_OF_HALF_BITS) >> FRACTION_BITS
+    near_1 = float_of(bits_of(value) - (exponent << FRACTION_BITS))
+    ratio = (near_1 - 1) / (near_1 + 1)
+    square = ratio * ratio
+    return exponent * LOG_OF_2 + ratio * (2 + square * (2 / 3 + square * (2 / 5 + square * 2 / 7)))
+
+
+@kernel
+def scattered(count: int) -> float:
+    """From 0 to 1. Successive counts spread evenly, whatever period the data have."""
+    turns = count * GOLDEN_RATIO
+    return float(turns - np.floor(turns))
 
 
 @kernel

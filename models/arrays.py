@@ -1,6 +1,6 @@
 """What goes into a model and what comes out."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,6 +9,8 @@ Floats = NDArray[np.float64]
 Singles = NDArray[np.float32]
 Ints = NDArray[np.int64]
 Flags = NDArray[np.bool_]
+Bytes = NDArray[np.uint8]
+Records = NDArray[Any]  # with named fields
 
 # Classes are numbered from 0, in order of appearance. In place of one, a label can be:
 UNLABELLED = -1  # none will come: learn from the event without it, if you can
@@ -35,6 +37,14 @@ class Columns(NamedTuple):
 
     indices: Ints
     indicator: Flags  # 1 or 0 for "is this category", and so 0 in all that came before
+    feature: Ints  # that each comes from, as the index of that feature's first column
+    derived: Flags  # worked out from that feature, and not sent by the user
+
+    @classmethod
+    def numbers(cls, indices: Ints) -> "Columns":
+        """Plain ones, each a feature of its own."""
+        neither = np.zeros(len(indices), np.bool_)
+        return cls(indices, neither, indices, neither)
 
 
 class Decisions(NamedTuple):
@@ -50,6 +60,29 @@ class Decisions(NamedTuple):
         for array, nothing in zip(decisions, (NONE, NONE, np.nan), strict=True):
             array.fill(nothing)  # several times quicker than np.full
         return decisions
+
+
+class Condition(NamedTuple):
+    """On a number's column, or on all the columns of one feature's categories."""
+
+    column: int  # the first of them
+    takes_missing: bool
+    above: float = -np.inf  # these three are for a number
+    at_most: float = np.inf
+    seen: tuple[float, float] = (np.nan, np.nan)  # the least and the most that met it
+    categories: tuple[int, ...] = ()  # the columns of those that meet it, and of those that don't
+    excluded: tuple[int, ...] = ()
+    takes_others: bool = False  # categories that have no column
+
+
+class MeasuredRule(NamedTuple):
+    label: int
+    granules: list[int]  # that come down to it
+    conditions: list[Condition]
+    strength: float
+    precision: float
+    coverage: float  # the share of all events that meet the conditions
+    recall: float
 
 
 class Rule(NamedTuple):

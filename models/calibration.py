@@ -37,15 +37,15 @@ def calibrate(
         is_scored = labels[row] >= 0 and guesses[row] != ABSENT
         if not np.isnan(probability):
             margin = 1 / (scored + 2)  # the rule of succession: nothing is ever certain
-            probabilities[row] = min(max(_corrected(calibration, probability), margin), 1 - margin)
+            probabilities[row] = min(max(corrected(calibration, probability), margin), 1 - margin)
             if is_scored:
-                _learn(calibration, probability, guesses[row] == labels[row])
+                learn_correction(calibration, probability, guesses[row] == labels[row])
         scored += is_scored
 
 
 @kernel
-def _learn(calibration: Calibration, probability: float, right: bool) -> None:
-    error = right - _corrected(calibration, probability)
+def learn_correction(calibration: Calibration, probability: float, right: bool) -> None:
+    error = right - corrected(calibration, probability)
     below, along = _place(probability)
     for point, share in ((below, 1 - along), (below + 1, along)):
         calibration.labels[point] = min(calibration.labels[point] + share, MEMORY)
@@ -53,7 +53,7 @@ def _learn(calibration: Calibration, probability: float, right: bool) -> None:
 
 
 @kernel
-def _corrected(calibration: Calibration, probability: float) -> float:
+def corrected(calibration: Calibration, probability: float) -> float:
     below, along = _place(probability)
     correction = calibration.correction
     return float(probability + (1 - along) * correction[below] + along * correction[below + 1])

@@ -12,10 +12,11 @@ from granulo.models.settings import LearnerSettings
 class Kind(NamedTuple):
     settings: type[LearnerSettings]
     learner: str  # where its class is
+    forecasts: bool = False  # that class is a `Forecaster`
 
 
 KINDS = {
-    "ensemble": Kind(EnsembleSettings, "granulo.models.ensemble.learner:Ensemble"),
+    "ensemble": Kind(EnsembleSettings, "granulo.models.ensemble.learner:Ensemble", forecasts=True),
     "egnn": Kind(EgnnSettings, "granulo.models.egnn.learner:Egnn"),
     "fmm": Kind(FmmSettings, "granulo.models.minmax.learner:MinMax"),
     "efmm": Kind(EfmmSettings, "granulo.models.minmax.learner:MinMax"),

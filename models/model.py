@@ -6,8 +6,9 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from granulo.models.arrays import Batch, Columns, Decisions, Flags, Floats, Ints, Rule
+from granulo.models.arrays import Batch, Columns, Decisions, Flags, Floats, Ints, MeasuredRule, Rule
 from granulo.models.catalogue import KINDS
+from granulo.models.forecasts import Forecasts, Request
 from granulo.models.outliers import FLAG_SCORE
 from granulo.models.preprocessing import Preprocessor, ScaledBatch
 from granulo.models.settings import LearnerSettings
@@ -38,6 +39,22 @@ class Learner(Protocol):
         """Called on a new learner, once its columns are open."""
 
 
+class Forecaster(Learner, Protocol):
+    """A learner that gives each class a probability, and keeps past events to learn from."""
+
+    def forecast(self, batch: ScaledBatch, request: Request, forecasts: Forecasts) -> Decisions:
+        """As `process`, and it fills in `forecasts`. `request` is a record."""
+
+    def measured_rules(self) -> list[MeasuredRule]:
+        """Short ones, measured on the past events. There are none until it has some of those."""
+
+    def set_horizon(self, horizon: int) -> None:
+        """From now on, keep no more past events than this."""
+
+    def history_bytes(self, horizon: int, classes: int) -> int:
+        """What past events can add to `most_bytes`."""
+
+
 def create_learner(kind: str, settings: LearnerSettings) -> Learner:
     learner: Learner = resolve_name(KINDS[kind].learner)(settings)
     return learner
@@ -62,12 +79,12 @@ class Model:
         self.preprocessor = Preprocessor()
         self.learner = create_learner(kind, self.settings)
         if columns:
-            self.open_columns(Columns(np.arange(columns), np.zeros(columns, np.bool_)))
+            self.open_columns(Columns.numbers(np.arange(columns)))
 
     def open_columns(self, columns: Columns) -> None:
         self.preprocessor.open_columns(columns)
         self.learner.open_columns(columns)
 
     def process(self, batch: Batch) -> Predictions:
-        scaled, scores = self.preprocessor.process(batch)
+        scaled, _, scores = self.preprocessor.process(batch)
         return Predictions(*self.learner.process(scaled.with_span(self.settings.span)), scores)

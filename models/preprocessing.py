@@ -26,6 +26,22 @@ class ScaledBatch(NamedTuple):
         """For a learner whose `span` setting fixes the scale. 0 leaves it as it is."""
         return self._replace(span=np.full_like(self.span, span)) if span else self
 
+    def without(self, columns: Ints) -> "ScaledBatch":
+        """With these columns missing."""
+        if not len(columns):
+            return self
+        middle = _blanked(self.middle, columns)
+        if self.low is self.high:
+            return self._replace(low=middle, high=middle, middle=middle)
+        low, high = _blanked(self.low, columns), _blanked(self.high, columns)
+        return self._replace(low=low, high=high, middle=middle)
+
+
+def _blanked(values: Floats, columns: Ints) -> Floats:
+    result = values.copy()
+    result[:, columns] = np.nan
+    return result
+
 
 class Sample(NamedTuple):
     """One event of a `ScaledBatch`."""
@@ -56,21 +72,24 @@ class Preprocessor:
         self._scale = Scale.empty()
         self._profiles = Profiles.empty()
         self._usual = as_record(UsualDistance())
+        self._derived: Ints = np.empty(0, np.int64)  # columns; they make no event an outlier
 
     def open_columns(self, columns: Columns) -> None:
         self._scale = self._scale.with_columns(columns)
         self._profiles = self._profiles.with_columns(columns)
+        self._derived = np.append(self._derived, columns.indices[columns.derived])
 
-    def process(self, batch: Batch) -> tuple[ScaledBatch, Floats]:
-        """The batch for the learners, and each event's outlier score."""
+    def process(self, batch: Batch) -> tuple[ScaledBatch, ScaledBatch, Floats]:
+        """The batch for the learners, with and without derived columns, and the outlier scores."""
         self._profiles = self._profiles.with_classes(batch.classes)
         low = np.ascontiguousarray(batch.low, np.float64)
         high = np.ascontiguousarray(batch.high, np.float64)
         middle, labels = low if high is low else (low + high) / 2, batch.labels.astype(np.int64)
         scaled = ScaledBatch(low, high, middle, np.empty_like(middle), labels, batch.classes)
         scores, terms = np.empty(len(middle)), np.empty(middle.shape[1])
-        _scale_and_score(self._scale, self._profiles, self._usual, scaled, scores, terms)
-        return scaled, scores
+        sent = scaled.without(self._derived)
+        _scale_and_score(self._scale, self._profiles, self._usual, sent, middle, scores, terms)
+        return scaled, sent, scores
 
     def most_bytes(self, columns: int, classes: int) -> int:
         per_column = self._scale.sample.shape[1] + len(self._scale) - 1 + 2 * classes
@@ -96,6 +115,7 @@ def _scale_and_score(
     profiles: Profiles,
     usual: UsualDistance,
     batch: ScaledBatch,
+    with_derived: Floats,
     scores: Floats,
     terms: Floats,
 ) -> None:
@@ -112,7 +132,7 @@ def _scale_and_score(
         if label == UNLABELLED and scores[row] > outliers.FLAG_SCORE:
             batch.labels[row] = WITHHELD  # an outlier must never label itself
         else:
-            observe(scale, values)
+            observe(scale, with_derived[row])
             profile = label if label >= 0 else nearest
             outliers.learn_profile(profiles, scale, usual, profile, values, terms)
         outliers.learn_distance(usual, distance)

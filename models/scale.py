@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from granulo.models.arithmetic import scattered
 from granulo.models.arrays import Columns, Floats, Ints
 from granulo.models.extremes import bits_of, float_of
 from granulo.models.kernel import inlined
@@ -19,7 +20,6 @@ SAMPLE_SIZE = 64
 MEMORY = 1024  # changes of value that a sampled one outlasts, on average
 FENCE = 1.5  # a value is wild this many inner ranges outside the inner range
 LEAST_SPAN = 1e-100  # below this, squared distances could overflow
-GOLDEN_RATIO = (5**0.5 - 1) / 2  # its multiples spread evenly, whatever the data's period
 UNKNOWN_GAP = 0.25  # spans between a value and a granule that has none in that column
 
 
@@ -73,8 +73,7 @@ def _slot_for(changes: int) -> int:
     """Reservoir sampling that forgets. A slot past the sample's end means "don't keep it"."""
     if changes <= SAMPLE_SIZE:
         return changes - 1
-    turns = changes * GOLDEN_RATIO
-    return int((turns - np.floor(turns)) * min(changes, MEMORY))
+    return int(scattered(changes) * min(changes, MEMORY))
 
 
 @inlined

@@ -11,6 +11,8 @@ Positive = Annotated[float, Field(gt=0, le=1e6)]
 Count = Annotated[int, Field(ge=0, le=10**9)]
 Budget = Annotated[int, Field(ge=1, le=100_000)]
 
+SENT_FEATURES_ONLY = {"derived_features": False}  # as in every paper
+
 
 class LearnerSettings(BaseModel):
     """Defaults suit real data; `PAPER` holds the changes that give the published behaviour."""
@@ -21,6 +23,8 @@ class LearnerSettings(BaseModel):
 
     # The width of every column's range, as the papers assume it known. 0 follows the data.
     span: Annotated[float, Field(ge=0, le=1e30)] = 0.0
+    # Learn from the hour, the weekday and the categories' statistics too.
+    derived_features: bool = True
 
 
 class Choice(IntEnum):

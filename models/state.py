@@ -44,18 +44,18 @@ class StoredState:
         self.require(fits, name, f"can't have the shape {stored.shape}")
         return len(stored)
 
-    def array(self, name: str, like: NDArray[Any], within: range = COUNTS) -> NDArray[Any]:
+    def array(self, name: str, like: NDArray[Any], within: range | None = COUNTS) -> NDArray[Any]:
         """A copy, which must have the type and shape of `like`, and integers `within` a range."""
         stored = self._find(name)
         if stored.dtype != like.dtype or stored.shape != like.shape:
             self.require(False, name, f"is {_kind(stored)}, and not {_kind(like)}")
-        if stored.dtype.kind == "i" and stored.size:
+        if stored.dtype.kind in "iu" and stored.size and within is not None:
             flat = stored.ravel()  # argmin and argmax are called much more quickly than min and max
             fits = flat.item(flat.argmin()) in within and flat.item(flat.argmax()) in within
             self.require(fits, name, "holds a number that is out of range")
         return stored.copy()
 
-    def load(self, prefix: str, like: Part, **within: range) -> Part:
+    def load(self, prefix: str, like: Part, **within: range | None) -> Part:
         """Undo `flatten`. Fields that serve as indices need their ranges."""
         values = [
             self.array(f"{prefix}.{field}", expected, within.get(field, COUNTS))

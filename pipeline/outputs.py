@@ -2,41 +2,24 @@
 
 import base64
 from collections import Counter
-from collections.abc import Iterable, Iterator
-from itertools import compress, repeat
-from operator import attrgetter, itemgetter
+from collections.abc import Iterator
+from operator import itemgetter
 from typing import Any
-
-import msgspec
 
 from granulo.models.arrays import NONE
 from granulo.models.drift.monitor import Drift, Move
-from granulo.pipeline.decoding.events import Event, EventId, Label, to_json
+from granulo.pipeline.decoding.events import Event, Label, to_json
 from granulo.pipeline.errors import Cause, RefusedError
-from granulo.pipeline.records import DEAD_LETTER_KEY_BYTES, DEAD_LETTER_VALUE_BYTES, InputRecord
+from granulo.pipeline.predictions import DECIMALS, ENCODER, predictions
+from granulo.pipeline.records import (
+    DEAD_LETTER_KEY_BYTES,
+    DEAD_LETTER_VALUE_BYTES,
+    InputRecord,
+    KeyAndValue,
+)
 from granulo.pipeline.scoring.batch import ScoredBatch
 
-DECIMALS = 4
 PREVIEW_BYTES = 200
-KEY, OFFSET = attrgetter("key"), attrgetter("offset")
-ENCODER = msgspec.json.Encoder()  # orjson would keep 4 kB of memory for each short record
-
-KeyAndValue = tuple[bytes | None, bytes]
-
-
-class Prediction(msgspec.Struct, gc=False):
-    """A record of the predictions topic."""
-
-    stream: str
-    id: EventId | None
-    partition: int
-    offset: int
-    model: str
-    prediction: str | None
-    confidence: float  # NaN is written as null
-    granule: int | None
-    outlier: bool
-    outlier_score: float
 
 
 class Outputs:
@@ -52,7 +35,7 @@ class Outputs:
 
     def add_batch(self, batch: ScoredBatch) -> None:
         self.batches.append(batch)
-        self.predictions += _predictions(batch, self._partition)
+        self.predictions += predictions(batch, self._partition)
         if found := sorted(_alerts(batch), key=itemgetter(0)):
             events = batch.events_so_far().tolist()
             for row, kind, details in found:
@@ -60,7 +43,7 @@ class Outputs:
                 alert = {
                     "type": kind,
                     "stream": batch.stream,
-                    "id": batch.ids[row],
+                    "id": batch.items[row].id,
                     "partition": self._partition,
                     "offset": record.offset,
                     "event": events[row],
@@ -90,44 +73,13 @@ class Outputs:
         self.refusals[refusal.cause] += 1
 
 
-def _predictions(batch: ScoredBatch, partition: int) -> Iterable[KeyAndValue]:
-    """Built column by column, so that no Python code runs for each event."""
-    result, records, ids = batch.result, batch.records, batch.ids
-    arrays: list[Any] = [
-        *result.published[:2],
-        result.confidence,
-        result.outlier,
-        result.outlier_score,
-    ]
-    if batch.repeats:
-        is_event = ~result.is_repeat
-        arrays, wanted = [array[is_event] for array in arrays], is_event.tolist()
-        records, ids = list(compress(records, wanted)), list(compress(ids, wanted))
-    label, granule, confidence, outlier, outlier_score = arrays
-    granules = granule.tolist()
-    rows = map(
-        Prediction,
-        repeat(batch.stream),
-        ids,
-        repeat(partition),
-        map(OFFSET, records),
-        repeat(batch.predictors[0]),
-        map([*batch.classes, None].__getitem__, label.tolist()),  # NONE is -1
-        confidence.round(DECIMALS).tolist(),
-        map({NONE: None}.get, granules, granules),
-        outlier.tolist(),
-        outlier_score.round(DECIMALS).tolist(),
-    )
-    return zip(map(KEY, records), map(ENCODER.encode, rows), strict=True)
-
-
 def _alerts(batch: ScoredBatch) -> Iterator[tuple[int, str, dict[str, Any]]]:
     if len(rows := batch.result.outlier.nonzero()[0]):
         scores = batch.result.outlier_score[rows].round(DECIMALS)
         for row, score in zip(rows.tolist(), scores.tolist(), strict=True):
             yield row, "outlier", {"model": batch.predictors[0], "outlier_score": score}
-    for row, label in batch.new_classes.items():
-        yield row, "new_class", {"class": label}
+    if batch.new_class is not None:
+        yield 0, "new_class", {"class": batch.new_class}
     for drift in batch.result.drifts:
         yield drift.row, "drift", _drift(batch, drift)
 

@@ -104,7 +104,7 @@ class Processor:
             stream = load_stream(name, self.partition, snapshot, self._settings, self._quota)
             if reconcile_keys(stream, self._settings) | reconcile(stream, self._settings):
                 self._changed[name] = stream
-            self._quota.charge(name, stream.model_bytes())
+            self._quota.charge(name, stream.charge())
             self._add(stream)
         if self._quota.waiting_bytes > self._quota.waiting_limit:
             check_quota(self._quota, self.partition, self._settings)
@@ -150,8 +150,8 @@ class Processor:
             models = ModelSet(settings.specs())
             stream = Stream(name, self.partition, settings, quota, models, Schema({}, []))
         stream.key = key
-        quota.require(name, size := stream.model_bytes())
-        quota.charge(name, size)
+        quota.require(name, charge := stream.charge())
+        quota.charge(name, charge)
         try:
             if type(item) is Label:
                 stream.accept_label(record, item)

@@ -1,12 +1,21 @@
 """The limit on one partition's state.
 
-Models are counted at the size that their budgets allow, so a stream that was let in can grow.
-Waiting events have the rest. They never cause a refusal: when they fill it, some of them give way.
+Models are counted at the size that their budgets allow, so a stream that was let in can grow. The
+past events that they keep are granted a step at a time, for as long as there is room. Waiting
+events have the rest. They never cause a refusal: when they fill it, some of them give way.
 """
+
+from typing import NamedTuple
 
 from granulo.pipeline.errors import over_limit
 
 LEAST_WAITING_SHARE = 0.1  # of the limit, so that late labels still join when models take it all
+MOST_HISTORY_SHARE = 0.25  # so that old streams leave room for new ones
+
+
+class Charge(NamedTuple):
+    models: int = 0
+    history: int = 0
 
 
 class Quota:
@@ -14,22 +23,32 @@ class Quota:
         self.waiting_bytes = 0
         self.waiting_limit = limit
         self._limit = limit
-        self._models: dict[str, int] = {}  # by stream
-        self._model_bytes = 0
+        self._charges: dict[str, Charge] = {}  # by stream
+        self._total = Charge()
 
-    def require(self, stream: str, model_bytes: int) -> None:
-        more = model_bytes - self._models.get(stream, 0)
-        if more > 0 and self._model_bytes + more > self._limit:
+    def require(self, stream: str, charge: Charge) -> None:
+        total = self._total_with(stream, charge)
+        if total.models > self._total.models and sum(total) > self._limit:
             problem = "this partition has no room for more streams or features"
             raise over_limit(problem, "partition_bytes", self._limit)
 
-    def charge(self, stream: str, model_bytes: int) -> None:
-        self._model_bytes += model_bytes - self._models.pop(stream, 0)
-        if model_bytes:
-            self._models[stream] = model_bytes
+    def has_room_for_history(self, stream: str, charge: Charge) -> bool:
+        total = self._total_with(stream, charge)
+        is_within_share = total.history <= MOST_HISTORY_SHARE * self._limit
+        left = self._limit - sum(total) - self.waiting_bytes
+        return is_within_share and left >= LEAST_WAITING_SHARE * self._limit
+
+    def charge(self, stream: str, charge: Charge) -> None:
+        self._total, self._charges[stream] = self._total_with(stream, charge), charge
         least = int(LEAST_WAITING_SHARE * self._limit)
-        self.waiting_limit = max(self._limit - self._model_bytes, least)
+        self.waiting_limit = max(self._limit - sum(self._total), least)
 
     def release(self, stream: str, waiting_bytes: int) -> None:
-        self.charge(stream, 0)
+        self.charge(stream, Charge())
+        del self._charges[stream]
         self.waiting_bytes -= waiting_bytes
+
+    def _total_with(self, stream: str, charge: Charge) -> Charge:
+        before = self._charges.get(stream, Charge())
+        parts = zip(self._total, before, charge, strict=True)
+        return Charge(*(total - old + new for total, old, new in parts))

@@ -14,6 +14,8 @@ DEAD_LETTER_KEY_BYTES = 10_000
 # Marks the command to forget the key's stream. As a header, no event's content can pass for it.
 RESET_HEADER = ("granulo-command", b"reset")
 
+KeyAndValue = tuple[bytes | None, bytes]  # of a record to publish
+
 
 class InputRecord(Protocol):
     """What the processor reads of a record. A Kafka client's own records fit."""

@@ -14,6 +14,7 @@ from pydantic import (
 )
 
 from granulo.models.catalogue import DEFAULT_MODEL, KINDS
+from granulo.pipeline.decoding.text import as_name
 
 FeatureType = Literal["number", "category"]
 BASELINES = ("majority", "no_change")
@@ -21,6 +22,11 @@ BASELINES = ("majority", "no_change")
 
 def _split_commas(value: Any) -> Any:
     return [part.strip() for part in value.split(",")] if isinstance(value, str) else value
+
+
+def _as_class(value: Any) -> Any:
+    """As a label would be read, so that 1 and true need no quotes."""
+    return as_name(value) if isinstance(value, str | int | float) else value
 
 
 Names = Annotated[list[str], BeforeValidator(_split_commas)]
@@ -39,13 +45,14 @@ class Limits(Section):
     features: PositiveInt = 2_000
     classes: Annotated[int, Field(ge=1, le=30_000)] = 1_000  # scores keep them in 16 bits
     partition_streams: PositiveInt = 10_000
-    partition_bytes: PositiveInt = 2**31
+    partition_bytes: PositiveInt = 2**32
 
 
 class Budgets(Section):
     """Past one of these, a stream's oldest gives way."""
 
     categories: PositiveInt = 32
+    category_values: PositiveInt = 2**18
     waiting_events: PositiveInt = 100_000
     waiting_bytes: PositiveInt = 2**26
 
@@ -58,6 +65,24 @@ class Fields(Section):
     id: str = "id"
     ts: str = "ts"
     label: str = "label"
+
+
+class Decision(Section):
+    """The class that matters, and when to predict it though it is not the likeliest."""
+
+    label: Annotated[str, BeforeValidator(_as_class), Field(alias="class", min_length=1)]
+    threshold: Annotated[float, Field(gt=0, le=1)] | None = None
+    share: Annotated[float, Field(gt=0, lt=1)] | None = None
+
+    @property
+    def changes_predictions(self) -> bool:
+        return bool(self.threshold or self.share)
+
+    @model_validator(mode="after")
+    def _check_one_way(self) -> Self:
+        if self.threshold and self.share:
+            raise ValueError("give a threshold or a share, not both")
+        return self
 
 
 class ModelSpec(NamedTuple):
@@ -74,6 +99,8 @@ class ProcessorSettings(Section):
     models: dict[str, dict[str, Any]] = {}
     features: dict[str, FeatureType] = {}
     fields: Fields | None = None
+    decision: Decision | None = None
+    reasons: Literal["uncommon", "always", "never"] = "uncommon"
     stream_per: Literal["key", "partition"] = "key"
     warm_start: dict[str, Path] = {}  # saved models, by the stream that starts from each
     limits: Limits = Limits()
@@ -106,7 +133,18 @@ class ProcessorSettings(Section):
                 KINDS[spec.kind].settings.model_validate(spec.settings)
             except ValidationError as error:
                 raise ValueError(explain(error, within=("models", name))) from None
+        if problem := self.model and self.why_no_decision(self.spec(self.model[0]).kind):
+            raise ValueError(problem)
         return self
+
+    def why_no_decision(self, published_kind: str) -> str | None:
+        if (
+            self.decision
+            and self.decision.changes_predictions
+            and not KINDS[published_kind].forecasts
+        ):
+            return f"decision needs probabilities, and {published_kind} has none; publish ensemble"
+        return None
 
 
 def explain(error: ValidationError, within: tuple[str, ...] = ()) -> str:

@@ -4,12 +4,15 @@ import logging
 
 from numba.core import event
 
+from granulo.pipeline.decoding.events import Event, Label
 from granulo.pipeline.garbage import collect_rarely
 from granulo.pipeline.processor import Processor
 from granulo.pipeline.records import Record
 from granulo.pipeline.settings import ProcessorSettings
 
 log = logging.getLogger(__name__)
+
+EVENTS = 20  # enough for the first tree
 
 
 class _Announcer(event.Listener):
@@ -18,18 +21,21 @@ class _Announcer(event.Listener):
     def on_start(self, _: event.Event) -> None:
         if not self.has_spoken:
             self.has_spoken = True
-            log.info("Compiling the models for this machine. This happens once, in under a minute.")
+            log.info("Compiling the models for this machine. This happens once, in about a minute.")
 
     def on_end(self, _: event.Event) -> None:
         """numba asks for this too."""
 
 
 def warm_up(settings: ProcessorSettings) -> None:
-    """Run an event through the chosen models, and say so if they are not in the cache."""
+    """Run a few events through the chosen models, and say so if they are not in the cache."""
     chosen = ProcessorSettings(model=settings.model, models=settings.models, preset=settings.preset)
     with event.install_listener("numba:compile", _Announcer()):
         processor = Processor(chosen)
-        processor.process([Record(0, None, b'{"id": 1, "features": [0, 1]}')])
-        processor.take_changes()  # packs the waiting event, which has kernels of its own
-        processor.process([Record(1, None, b'{"id": 1, "label": "a"}')])
+        for number in range(EVENTS):
+            row, label = Event(("x",), [number], number, ts=0), Label(number, "ab"[number % 2])
+            processor.process([Record(2 * number, None, row)])
+            if number == 0:
+                processor.take_changes()  # packs the waiting event, which has kernels of its own
+            processor.process([Record(2 * number + 1, None, label)])
     collect_rarely()

@@ -8,6 +8,7 @@ from enum import Enum, auto
 from itertools import pairwise
 
 from granulo.pipeline.decoding.text import NEVER_NAMES
+from granulo.pipeline.decoding.times import parse_time
 from granulo.producers.cells import (
     DATE_OR_TIME,
     NUMBER_READERS,
@@ -38,7 +39,8 @@ class Role(Enum):
     UNSEEN = auto()  # a feature with no value in the first rows
     LABEL = auto()
     ROW_ID = auto()
-    TIME = auto()
+    TIME = auto()  # the event's
+    OTHER_TIME = auto()
     IGNORED = auto()
 
 
@@ -62,6 +64,8 @@ def assign_roles(columns: list[Column], options: TableOptions) -> None:
         column.role, column.is_missing = Role.CATEGORY, NEVER_NAMES.__contains__
     for reference in options.ignore:
         find_column(columns, reference).role = Role.IGNORED
+    if options.time:
+        _name_time(find_column(columns, options.time))
     label = find_column(columns, options.label) if options.label else _default_label(columns)
     label.role = Role.LABEL
     if label.sample and (problem := _why_no_class(label.sample)):
@@ -69,6 +73,9 @@ def assign_roles(columns: list[Column], options: TableOptions) -> None:
 
     for column in columns:
         column.role = column.role or _role_of(column)
+    times = [column for column in columns if column.role == Role.OTHER_TIME]
+    if not options.time and (time := next(filter(_has_clear_times, times), None)):
+        time.role = Role.TIME
     if not any(column.role in FEATURE_ROLES for column in columns):
         raise SourceError("no column is left to be a feature")
     numeric = [column for column in columns if column.role in (Role.NUMBER, Role.UNSEEN)]
@@ -92,8 +99,24 @@ def find_column(columns: list[Column], reference: str) -> Column:
     return matches[0]
 
 
+def _name_time(column: Column) -> None:
+    if not _has_clear_times(column):
+        unclear = next((cell for cell in column.sample if parse_time(cell) is None), "")
+        raise SourceError(
+            f"column {column.name!r} can't be the time, as it holds {unclear[:40]!r}. Write times "
+            "as in 2026-03-01T09:30:00, or as seconds or milliseconds since 1970"
+        )
+    column.role = Role.TIME
+
+
+def _has_clear_times(column: Column) -> bool:
+    return _most(column.sample, sum(parse_time(cell) is not None for cell in column.sample))
+
+
 def _default_label(columns: list[Column]) -> Column:
-    candidates = [column for column in columns if column.role != Role.IGNORED] or columns
+    candidates = [
+        column for column in columns if column.role not in (Role.IGNORED, Role.TIME)
+    ] or columns
     named = [column for column in candidates if column.name.lower() in LABEL_NAMES]
     if len(named) > 1:
         names = " and ".join(repr(column.name) for column in named)
@@ -130,11 +153,11 @@ def _role_of(column: Column) -> Role:
     if not cells:
         return Role.UNSEEN
     if _most(cells, sum(bool(DATE_OR_TIME.fullmatch(cell)) for cell in cells)):
-        return Role.TIME
+        return Role.OTHER_TIME
     words = [cell for cell in cells if not is_number(cell)]
     is_numeric = _most(cells, len(cells) - len(words))
     if is_numeric and TIME_NAME.fullmatch(column.name) and _are_epochs(cells):
-        return Role.TIME
+        return Role.OTHER_TIME
     distinct = set(cells)
     measurements = sum(map(is_number_with_sign, distinct))
     is_disguised = not is_numeric and measurements > max(len(distinct) / 2, FEW_CLASSES)

@@ -60,6 +60,7 @@ class TableOptions:
     """How to read a table. A column is a name, or a number from 1."""
 
     label: str | None = None
+    time: str | None = None
     ignore: tuple[str, ...] = ()
     category: tuple[str, ...] = ()
     header: bool | None = None

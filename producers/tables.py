@@ -8,11 +8,11 @@ from itertools import chain, islice
 
 from granulo.pipeline.decoding.events import UNREADABLE, Event, Unreadable
 from granulo.pipeline.decoding.text import NEVER_NAMES
+from granulo.pipeline.decoding.times import parse_time
 from granulo.producers.cells import is_missing
 from granulo.producers.columns import FEATURE_ROLES, Column, Role, assign_roles
 from granulo.producers.features import values_reader
 from granulo.producers.source import Damaged, Row, Rows, Source, SourceError, TableOptions
-from granulo.producers.times import parse_time
 
 log = logging.getLogger(__name__)
 
@@ -70,8 +70,9 @@ def _events(lines: Lines, columns: list[Column]) -> Rows:
     names, read_values, warned = tuple(c.name for c in features), values_reader(features), set()
     label = next(c for c in columns if c.role == Role.LABEL)
     ids = [c.position for c in columns if _identifies_events(c)]
-    times = [c.position for c in columns if c.role == Role.TIME and parse_time(c.sample[0])]
-    width, starts_with_heading = len(columns), columns[0].role in (Role.ROW_ID, Role.TIME)
+    times = [c.position for c in columns if c.role == Role.TIME]
+    width = len(columns)
+    starts_with_heading = columns[0].role in (Role.ROW_ID, Role.TIME, Role.OTHER_TIME)
     for number, line in enumerate(lines, start=1):
         if isinstance(line, Damaged):
             yield line
@@ -126,9 +127,10 @@ def _describe(columns: list[Column]) -> str:
     parts = [f"label {names(Role.LABEL)[0]}", f"{len(features)} features ({_listed(features)})"]
     if categories:
         parts.append(f"{len(categories)} of them categories")
+    parts += [f"hour and weekday from {name}" for name in names(Role.TIME)]
     ignored = [
         *(f"{name} (row id)" for name in names(Role.ROW_ID)),
-        *(f"{name} (time)" for name in names(Role.TIME)),
+        *(f"{name} (time)" for name in names(Role.OTHER_TIME)),
         *names(Role.IGNORED),
     ]
     return "; ".join([*parts, f"ignored {', '.join(ignored)}"] if ignored else parts)

@@ -11,9 +11,9 @@ from kafka import KafkaConsumer, TopicPartition
 from kafka.consumer.fetcher import ConsumerRecord
 from pydantic import BaseModel, ConfigDict, NonNegativeInt
 
+from granulo.pipeline.decoding.times import seconds_of
 from granulo.producers.parameters import parse_reference
 from granulo.producers.source import Origin, Row, Rows, Source, SourceError
-from granulo.producers.times import seconds_of
 
 POLL_MS = 200
 PATIENT_POLLS = 150  # in a row with nothing, where the broker said that there is more

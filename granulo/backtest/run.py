@@ -10,12 +10,14 @@ import orjson
 from msgspec.structs import replace
 
 from granulo.cli.progress import Reader
+from granulo.models.arrays import NONE
 from granulo.pipeline.decoding.events import Event
 from granulo.pipeline.errors import PipelineError
 from granulo.pipeline.outputs import Outputs
 from granulo.pipeline.processor import Processor
 from granulo.pipeline.records import Record
 from granulo.pipeline.scoring.batch import ScoredBatch
+from granulo.pipeline.scoring.probability_scores import ProbabilityCounts, count_forecasts
 from granulo.pipeline.scoring.scores import Confusion
 from granulo.pipeline.settings import ProcessorSettings
 from granulo.pipeline.storage.model_files import read_warm_starts
@@ -25,6 +27,7 @@ from granulo.producers.source import Origin, Row, Source
 
 BATCH_BYTES = 2**20  # as a worker's fetch
 VALUE_BYTES = 20  # about what a feature would take in it
+PROBABILITY_BINS = 2**13
 
 Drift = dict[str, Any]  # the alert
 
@@ -43,6 +46,8 @@ class Backtest:
         self.events = self.hidden_labels = 0
         self.drifts: list[Drift] = []
         self.confusions: defaultdict[str, Confusion] = defaultdict(Confusion)  # by predictor
+        self.probabilities: dict[str, ProbabilityCounts] = {}  # of the models that give them
+        self.classes: dict[str, int] = {}  # of all the streams, as those counts number them
         # A table or a generator gives events in Granulo's own form.
         self.settings = (
             settings if source.is_verbatim else settings.model_copy(update={"fields": None})
@@ -65,6 +70,11 @@ class Backtest:
                 "Choose one with kafka:TOPIC,key=KEY or kafka:TOPIC,partition=N."
             )
         return streams[0]
+
+    @property
+    def decision_class(self) -> int:
+        decision = self.settings.decision
+        return self.classes.get(decision.label, NONE) if decision else NONE
 
     def steps(self, most_rows: Callable[[], float] = lambda: np.inf) -> Iterator[Step]:
         batch: list[Row] = []
@@ -136,7 +146,18 @@ class Backtest:
             batch = _with_labels(batch, truths)
         for name, guesses in zip(batch.predictors, batch.result.guesses, strict=True):
             self.confusions[name].add(batch.labels, guesses, batch.classes)
+        self._count_probabilities(batch)
         return batch
+
+    def _count_probabilities(self, batch: ScoredBatch) -> None:
+        places = [self.classes.setdefault(name, len(self.classes)) for name in batch.classes]
+        room = 1 << len(self.classes).bit_length()  # so that the counts are seldom copied
+        for name, forecasts in batch.result.forecasts.items():
+            counts = self.probabilities.get(name) or ProbabilityCounts.empty(PROBABILITY_BINS)
+            counts = self.probabilities[name] = counts.with_classes(room)
+            count_forecasts(
+                counts, forecasts.ranks, batch.labels, np.array(places, np.int64), np.inf
+            )
 
 
 def _with_labels(batch: ScoredBatch, by_row: dict[int, str]) -> ScoredBatch:

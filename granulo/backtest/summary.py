@@ -1,20 +1,29 @@
 """The result of a backtest, as JSON or as a table."""
 
 from collections import defaultdict
+from collections.abc import Iterator
+from textwrap import fill
 from typing import Any
 
 import click
 
 from granulo.backtest.run import Backtest
 from granulo.backtest.warnings import warn_of_likely_mistakes
-from granulo.cli.terminal import percent, print_table, printable
+from granulo.cli.terminal import decimal, percent, print_table, printable
+from granulo.models.arrays import NONE
+from granulo.pipeline.errors import quoted
 from granulo.pipeline.labels.join import OUTCOMES
 from granulo.pipeline.metrics.readings import Series, counters, sizes
+from granulo.pipeline.scoring.probability_scores import ProbabilityCounts
+from granulo.pipeline.scoring.scores import Confusion
 from granulo.pipeline.settings import BASELINES
 
 Summary = dict[str, Any]
 
 BASELINE_TITLES = {"majority": "majority class", "no_change": "repeat last label"}
+SCORE_TITLES = {"auc": "AUC", "average_precision": "avg precision", "log_loss": "log loss"}
+LEAST_LEAD = 0.02  # the share of the baseline's errors that a model must save, to count as better
+USEFUL_AUC = 0.6
 
 
 def summarise(run: Backtest) -> Summary:
@@ -28,6 +37,9 @@ def summarise(run: Backtest) -> Summary:
     late = {outcome: counts["late_labels", outcome] for outcome in OUTCOMES}
     late["orphan"] += sum(len(stream.join.early) for stream in streams)
     unreadable = {s[1]: n for s, n in counts.items() if s[0] == "unreadable_values" and n}
+    unscored = ProbabilityCounts.empty(bins=1)
+    first = next(iter(run.probabilities.values()), unscored)
+    positive = first.positive(run.decision_class)
     return {
         "events": run.events,
         "rejected": run.reader.rejected,
@@ -41,11 +53,16 @@ def summarise(run: Backtest) -> Summary:
         "late_labels": late | {"waiting": counts["waiting_events",]},
         "input_drifts": [drift["event"] for drift in run.drifts if drift["signal"] == "input"],
         "baselines": {name: confusions[name].accuracy() for name in BASELINES},
+        "positive_class": list(run.classes)[positive] if positive != NONE else None,
+        "chance": first.chance_scores(run.decision_class),
         "models": {
             name: {
                 "scored": confusion.total(),
                 "accuracy": confusion.accuracy(),
                 "kappa": confusion.kappa(),
+                "balanced_accuracy": confusion.balanced_accuracy(),
+                **run.probabilities.get(name, unscored).scores(run.decision_class),
+                "beats_majority": _beats(confusion, confusions[BASELINES[0]]),
                 "granules": counts["granules", name],
                 "outliers": counts["outliers", name],
                 "drifts": [
@@ -56,6 +73,31 @@ def summarise(run: Backtest) -> Summary:
             if name not in BASELINES
         },
     }
+
+
+def _beats(model: Confusion, baseline: Confusion) -> bool | None:
+    accuracy, baseline_accuracy = model.accuracy(), baseline.accuracy()
+    if accuracy is None or baseline_accuracy is None:
+        return None
+    return 1 - accuracy < (1 - LEAST_LEAD) * (1 - baseline_accuracy)
+
+
+def verdicts(summary: Summary) -> Iterator[str]:
+    """What an accuracy that looks high would hide."""
+    for name, model in summary["models"].items():
+        if model["beats_majority"] is False and len(summary["classes"]) > 1:
+            commonest = quoted(max(summary["classes"], key=summary["classes"].get))
+            verdict = (
+                f"{name} is no better than always predicting the commonest class, {commonest}: "
+                f"its accuracy is {percent(model['accuracy'])}, "
+                f"against {percent(summary['baselines']['majority'])}."
+            )
+            if (model["auc"] or 0) >= USEFUL_AUC:
+                verdict += (
+                    " Its probabilities do rank the events. To act on them, set decision.class "
+                    "with decision.threshold or decision.share, and judge it by its AUC."
+                )
+            yield verdict
 
 
 def print_summary(summary: Summary) -> None:
@@ -78,7 +120,8 @@ def print_summary(summary: Summary) -> None:
         [
             name,
             percent(model["accuracy"]),
-            "-" if model["kappa"] is None else f"{model['kappa']:.3f}",
+            percent(model["balanced_accuracy"]),
+            decimal(model["kappa"]),
             f"{model['granules']:,}",
             f"{model['outliers']:,}",
             f"{len(model['drifts']):,}",
@@ -89,7 +132,25 @@ def print_summary(summary: Summary) -> None:
         [BASELINE_TITLES[name], percent(value)] for name, value in summary["baselines"].items()
     ]
     click.echo()
-    print_table(["model"], ["accuracy", "kappa", "granules", "outliers", "drifts"], rows)
+    print_table(
+        ["model"], ["accuracy", "balanced", "kappa", "granules", "outliers", "drifts"], rows
+    )
+    if summary["chance"]["log_loss"] is not None:
+        _print_probability_scores(summary)
+    for verdict in verdicts(summary):
+        click.echo("\n" + fill(printable(verdict), width=100))
+
+
+def _print_probability_scores(summary: Summary) -> None:
+    scored = {name: m for name, m in summary["models"].items() if m["log_loss"] is not None}
+    rows = [
+        [name, *(decimal(scores[metric]) for metric in SCORE_TITLES)]
+        for name, scores in (scored | {"class shares": summary["chance"]}).items()
+    ]
+    positive = summary["positive_class"]
+    subject = "each class against the rest" if positive is None else printable(quoted(positive))
+    click.echo(f"\nProbabilities, for {subject}:\n")
+    print_table(["model"], list(SCORE_TITLES.values()), rows)
 
 
 def _counted(counts: dict[str, int]) -> str:

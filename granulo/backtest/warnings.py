@@ -14,6 +14,8 @@ log = logging.getLogger(__name__)
 
 def warn_of_likely_mistakes(run: Backtest) -> None:
     _warn_of_unused_settings(run.settings, run.streams)
+    if (decision := run.settings.decision) and decision.label not in run.classes:
+        log.warning("decision.class was not used, since no label was %s.", quoted(decision.label))
     for stream in run.streams[:1]:
         _warn_of_spellings(stream, run.reader.source.features)
 

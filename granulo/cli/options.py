@@ -55,6 +55,7 @@ source_options = _group(
     click.option("--shuffle", type=int, metavar="SEED", help="Put the rows in a random order."),
     click.option("--loop", is_flag=True, help="Go on without end, or until --limit."),
     click.option("--label", metavar="COLUMN", help="The class's column, by name or number."),
+    click.option("--time", metavar="COLUMN", help="The events' time.  [default: the first such]"),
     click.option("--ignore", metavar="COLUMN", multiple=True, help="Leave a column out."),
     click.option("--category", metavar="COLUMN", multiple=True, help="Its numbers are names."),
     click.option("--header/--no-header", default=None, help="Whether the table has a header."),

@@ -17,6 +17,10 @@ def printable(text: str) -> str:
     return CONTROLS.sub(lambda match: f"\\u{ord(match[0]):04x}", text)
 
 
+def decimal(score: float | None) -> str:
+    return "-" if score is None else f"{score:z.3f}"
+
+
 def percent(share: float | None) -> str:
     return "-" if share is None else f"{share:.1%}"
 

@@ -13,13 +13,13 @@ import orjson
 
 from granulo.cli.progress import Reader
 from granulo.pipeline.decoding.events import Event
+from granulo.pipeline.decoding.times import parse_time
 from granulo.pipeline.garbage import collect_rarely
 from granulo.pipeline.kafka.cluster import plain_kafka_errors
 from granulo.pipeline.worker.settings import WorkerSettings
 from granulo.producers.pacing import at_rate, at_speed
 from granulo.producers.publisher import Publisher
 from granulo.producers.source import Row, Source, SourceError
-from granulo.producers.times import parse_time
 
 log = logging.getLogger(__name__)
 

@@ -1,4 +1,4 @@
-"""Granules as IF-THEN rules, in the user's names and units."""
+"""A model as IF-THEN rules, in the user's names and units."""
 
 import math
 from collections import defaultdict
@@ -6,35 +6,76 @@ from typing import Any
 
 import numpy as np
 
-from granulo.models.arrays import Rule
-from granulo.pipeline.scoring.model_set import NamedModel
+from granulo.models.arrays import Condition, MeasuredRule, Rule
+from granulo.pipeline.features.schema import Column
+from granulo.pipeline.scoring.named_model import NamedModel
 from granulo.pipeline.stream import Stream
 
 Described = dict[str, Any]
 
-DIGITS = 4
+MEASURES = "precision", "coverage", "recall"
 
 
-def rules_of(stream: Stream, model: NamedModel, top: int | None = None) -> list[Described]:
-    """Strongest first."""
+def rules_of(stream: Stream, model: NamedModel) -> list[Described]:
+    """Strongest first. They are measured where the model keeps events, and else its granules."""
+    if measured := model.forecaster and model.forecaster.measured_rules():
+        return [_measured(stream, rule) for rule in measured]
+    merged: dict[str, Described] = {}
+    for rule in granules_of(stream, model):
+        first = merged.setdefault(repr((rule["class"], rule["conditions"])), rule)
+        if first is not rule:
+            first["granules"] += rule["granules"]
+            first["strength"] += rule["strength"]
+    return sorted(merged.values(), key=lambda rule: -rule["strength"])
+
+
+def granules_of(stream: Stream, model: NamedModel) -> list[Described]:
+    """Each as it is, strongest first."""
     classes = list(stream.classes)
     return [
         {
             "granule": rule.granule,
+            "granules": [rule.granule],
             "class": classes[rule.label],
             "strength": rule.strength,
+            **dict.fromkeys(MEASURES),
             "conditions": _conditions(stream, rule),
         }
-        for rule in sorted(model.learner.rules(), key=lambda rule: -rule.strength)[:top]
+        for rule in sorted(model.learner.rules(), key=lambda rule: -rule.strength)
     ]
 
 
-def as_sentence(rule: Described, most_conditions: int | None = None) -> str:
-    clauses = [_clause(condition) for condition in rule["conditions"]]
-    if most_conditions and len(clauses) > most_conditions:
-        clauses[most_conditions:] = [f"{len(clauses) - most_conditions} more"]
-    premise = " AND ".join(clauses) or "anything"
-    return f"IF {premise} THEN {rule['class']} (strength {rule['strength']:.3g})"
+def _measured(stream: Stream, rule: MeasuredRule) -> Described:
+    return {
+        "granule": next(iter(rule.granules), None),
+        "granules": rule.granules,
+        "class": list(stream.classes)[rule.label],
+        "strength": rule.strength,
+        **{name: float(getattr(rule, name)) for name in MEASURES},
+        "conditions": [_measured_condition(stream, condition) for condition in rule.conditions],
+    }
+
+
+def _measured_condition(stream: Stream, condition: Condition) -> Described:
+    columns = stream.schema.columns
+    described = _subject(stream, columns[condition.column]) | {"missing": condition.takes_missing}
+    if columns[condition.column].category is not None:
+        return described | {
+            "categories": [columns[index].category for index in condition.categories],
+            "excluded": [columns[index].category for index in condition.excluded],
+            "others": condition.takes_others,
+        }
+    ends = {"above": condition.above, "at_most": condition.at_most}
+    seen = None if math.isnan(condition.seen[0]) else list(condition.seen)
+    finite = {name: end if math.isfinite(end) else None for name, end in ends.items()}
+    return described | finite | {"core": seen, "support": seen}
+
+
+def _subject(stream: Stream, column: Column) -> Described:
+    """With two classes, a rate is that of the second."""
+    if column.derived in ("rate", "recent_rate") and len(stream.classes) == 2:
+        return {"feature": column.name, "rate_of": list(stream.classes)[1]}
+    return {"feature": column.name}
 
 
 def _conditions(stream: Stream, rule: Rule) -> list[Described]:
@@ -47,33 +88,9 @@ def _conditions(stream: Stream, rule: Rule) -> list[Described]:
         if math.isnan(core[0]):
             continue
         if column.category is None:
-            by_feature[column.feature] = {"core": core, "support": support}
+            by_feature[column.name] = _subject(stream, column) | {"core": core, "support": support}
         else:
             categories = by_feature[column.feature].setdefault("categories", [])
             if support[1] >= 0.5:
                 categories.append(column.category)
     return [{"feature": feature} | condition for feature, condition in by_feature.items()]
-
-
-def _clause(condition: Described) -> str:
-    feature = condition["feature"]
-    if "categories" in condition:
-        return f"{feature} is {' or '.join(condition['categories']) or 'another category'}"
-    core, support = condition["core"], condition["support"]
-    digits = _digits(*support)
-    if core == support:
-        return f"{feature} is {_range(core, digits)}"
-    return f"{feature} is about {_range(core, digits)} ({_range(support, digits)})"
-
-
-def _digits(low: float, high: float) -> int:
-    """Enough to tell the ends apart, also far from zero."""
-    size = max(abs(low), abs(high))
-    if low == high:
-        return DIGITS + (8 if size >= 10**DIGITS else 2)
-    return min(max(DIGITS, math.ceil(math.log10(size / (high - low))) + 2), 17)
-
-
-def _range(ends: list[float], digits: int) -> str:
-    rounded = (float(f"{end:.{digits}g}") for end in ends)
-    return " to ".join(dict.fromkeys(f"{end:.15g}" for end in rounded))

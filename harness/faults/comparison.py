@@ -5,8 +5,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from granulo.operations.stored import stored_streams
-from granulo.pipeline.outputs import KeyAndValue
 from granulo.pipeline.processor import Processor
+from granulo.pipeline.records import KeyAndValue
 from granulo.pipeline.stream import Stream
 from granulo.pipeline.worker.settings import WorkerSettings
 from harness.contents import contents

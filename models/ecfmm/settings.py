@@ -5,7 +5,7 @@ from typing import Annotated, Any, ClassVar
 from pydantic import Field
 
 from granulo.models.minmax.settings import CentroidSettings
-from granulo.models.settings import Count
+from granulo.models.settings import SENT_FEATURES_ONLY, Count
 
 BOX_SIZES = (0.1, 0.3, 0.5, 0.7, 0.9)
 MEMBERS = len(BOX_SIZES)
@@ -16,7 +16,7 @@ Events = Annotated[int, Field(ge=10, le=10**9)]
 class EcfmmSettings(CentroidSettings):
     """Only labelled events are counted."""
 
-    PAPER: ClassVar[dict[str, Any]] = {
+    PAPER: ClassVar[dict[str, Any]] = SENT_FEATURES_ONLY | {
         "budget": 10_000,
         "window": 1000,
         "refit_every": 500,

@@ -4,7 +4,15 @@ from typing import Annotated, Any, ClassVar, Self
 
 from pydantic import Field, model_validator
 
-from granulo.models.settings import Budget, Choice, Count, LearnerSettings, Positive, Share
+from granulo.models.settings import (
+    SENT_FEATURES_ONLY,
+    Budget,
+    Choice,
+    Count,
+    LearnerSettings,
+    Positive,
+    Share,
+)
 
 Distance = Annotated[float, Field(ge=0, le=1e6)]
 
@@ -26,7 +34,7 @@ class PreLabel(Choice):
 
 
 class EgnnSettings(LearnerSettings):
-    PAPER: ClassVar[dict[str, Any]] = {
+    PAPER: ClassVar[dict[str, Any]] = SENT_FEATURES_ONLY | {
         "budget": 1024,
         "least_width": 1e-6,
         "most_width": 1e6,

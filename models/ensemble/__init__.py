@@ -1,4 +1,4 @@
-"""Granules of three sizes, two regressions and the class centres, under a learned combiner.
+"""An additive model, boosted trees and granules, in a mix that follows how well each does.
 
 The design is our own. docs/ensemble.md describes it and gives the reasons.
 """

@@ -1,124 +1,105 @@
-"""The ensemble as a `Learner`."""
+"""The ensemble as a `Forecaster`."""
 
 import numpy as np
 
-from granulo.models.arrays import Columns, Decisions, Floats, Ints, Rule
-from granulo.models.ensemble.classes import Classes
-from granulo.models.ensemble.combiner import Combiner
-from granulo.models.ensemble.forgetting import ErrorJump
-from granulo.models.ensemble.granules import BOX_PLANES, MEMBERS, Granules, Members, share_out
-from granulo.models.ensemble.members import MOST_SUPPORT
-from granulo.models.ensemble.self_labels import SelfLabelPolicy
+from granulo.models.arrays import NONE, Columns, Decisions, MeasuredRule, Rule
+from granulo.models.ensemble.decision import Ration
+from granulo.models.ensemble.granular.member import Granular
+from granulo.models.ensemble.mix import TREES, Mix
+from granulo.models.ensemble.resting import Rest
+from granulo.models.ensemble.rules import measured_rules
 from granulo.models.ensemble.settings import EnsembleSettings
-from granulo.models.ensemble.standardizer import Standardizer
-from granulo.models.ensemble.steps import Parts, Progress, Work, predict_and_learn
+from granulo.models.ensemble.shares import Shares
+from granulo.models.ensemble.steps import Parts, Work, until_upkeep
+from granulo.models.ensemble.tabular import Tabular
+from granulo.models.ensemble.window import MOST_ROWS
+from granulo.models.forecasts import Forecasts, Request
 from granulo.models.kernel import as_record
-from granulo.models.model import Learner
+from granulo.models.model import Forecaster
 from granulo.models.preprocessing import ScaledBatch
-from granulo.models.state import Arrays, StoredState, flatten, padded
-from granulo.models.store import GranuleCounts, Store
-
-# Rows a multiple of 32 slots long would put all of a granule's columns in a few cache sets.
-UNEVEN_ROWS = 16
+from granulo.models.state import Arrays, StoredState, flatten
+from granulo.models.store import GranuleCounts
 
 
-class Ensemble(Learner):
-    """Recent, coarse and fine granules and three class-wide voters, weighted by how they do."""
-
+class Ensemble(Forecaster):
     def __init__(self, settings: EnsembleSettings) -> None:
-        self._store = Store(Granules.empty(), settings.budget | UNEVEN_ROWS, BOX_PLANES)
-        self._bounds: Ints = np.zeros(MEMBERS + 1, np.int64)
-        self._budgets = share_out(settings.budget)
-        self._standardizer = Standardizer.empty()
-        self._relevance: Floats = np.empty(0)
-        self._classes = Classes.empty()
-        self._combiner = Combiner.untrained()
-        self._progress = as_record(Progress())
-        self._jump = as_record(ErrorJump())
-        self._policy = as_record(SelfLabelPolicy())
-        self._settings = as_record(settings)
-        self._work_size = 0, 0, 0
-        self._work = Work.blank(*self._work_size)
+        self._granular = Granular(settings)
+        self._tabular = Tabular(MOST_ROWS)
+        self._shares = Shares.empty()
+        self._mix = Mix.untrained()
+        self._rest = Rest.first()
+        self._ration = Ration.unused()
+        self._work: Work | None = None
 
     def open_columns(self, columns: Columns) -> None:
-        width = int(columns.indices.max()) + 1
-        self._store.widen(width)
-        granules = self._store.granules
-        for plane in (granules.low.T, granules.centroid, granules.high.T):
-            plane[columns.indices] = np.where(columns.indicator, 0, np.nan)[:, None]
-        self._standardizer = self._standardizer.with_columns(columns)
-        self._classes = self._classes.with_columns(columns)
-        self._relevance = padded(self._relevance, width)
-        self._relevance[columns.indices] = 1
+        self._granular.open_columns(columns)
+        self._tabular.open_columns(columns)
+
+    def set_horizon(self, horizon: int) -> None:
+        self._tabular.set_horizon(horizon)
 
     def process(self, batch: ScaledBatch) -> Decisions:
-        store = self._store
-        store.reserve(MEMBERS * len(batch.labels))
-        if batch.classes > len(self._classes.events):
-            self._classes = self._classes.with_classes(batch.classes)
-        parts = Parts(
-            Members(store.granules, store.counts, self._bounds, self._budgets),
-            self._standardizer,
-            self._relevance,
-            self._classes,
-            self._combiner,
-            self._progress,
-            self._jump,
-            self._policy,
-            self._settings,
-        )
-        size = len(self._relevance), store.slots, len(self._classes.events)
-        if size != self._work_size:
-            self._work, self._work_size = Work.blank(*size), size
-        decisions = Decisions.blank(len(batch.labels))
-        predict_and_learn(parts, self._work, batch, decisions)
-        return decisions
+        forecasts = Forecasts.blank(np.full(len(batch.labels), NONE), batch.classes)
+        return self.forecast(batch, as_record(Request()), forecasts)
+
+    def forecast(self, batch: ScaledBatch, request: Request, forecasts: Forecasts) -> Decisions:
+        events, row = len(batch.labels), 0
+        granular, granular_work = self._granular.prepare(events, batch.classes)
+        if self._work is None or self._work.granular is not granular_work:
+            self._work = Work.blank(granular_work, len(self._tabular.binning.feature))
+            self._shares = self._shares.with_classes(len(granular_work.scores))
+        decisions = Decisions.blank(events)
+        while True:
+            tabular = self._tabular.prepare(events - row, batch.classes)
+            parts = Parts(granular, tabular, self._shares, self._mix, self._rest, self._ration)
+            row = until_upkeep(parts, self._work, batch, request, row, decisions, forecasts)
+            if row == NONE:
+                return decisions
+            self._keep_up()
+
+    def _keep_up(self) -> None:
+        labels, rest = self._tabular.schedule.labels, self._rest
+        if self._tabular.schedule.has_drifted:
+            rest.start_again(labels)
+            self._mix.trust_granules()
+        priors = self._shares.logit[: self._granular.classes]
+        self._tabular.keep_up(priors, rest.is_awake[TREES], rest.is_catching_up(TREES, labels))
 
     def rules(self) -> list[Rule]:
-        """A rule's strength is the events that it has taken, less a share for recent mistakes."""
-        g, held = self._store.granules, self._store.counts.held
-        low, core, high = (
-            self._standardizer.in_user_units(p[:, :held]) for p in (g.low.T, g.centroid, g.high.T)
-        )
-        low, high = np.minimum(low, core), np.maximum(high, core)  # a nudge leaves the box behind
-        events = g.events[:held]
-        strength = events * g.support[:held] / np.minimum(events, MOST_SUPPORT)
-        heads = zip(g.id[:held].tolist(), g.label[:held].tolist(), strength.tolist(), strict=True)
-        return [Rule(*head, low[i], core[i], core[i], high[i]) for i, head in enumerate(heads)]
+        return self._granular.rules()
+
+    def measured_rules(self) -> list[MeasuredRule]:
+        tabular = self._tabular
+        return measured_rules(self.rules(), tabular.forest, tabular.binning, tabular.window)
 
     def counts(self) -> GranuleCounts:
-        return self._store.counts
+        return self._granular.counts()
 
     def most_bytes(self, columns: int, classes: int) -> int:
-        per_column = len(self._standardizer) + 1 + 4 * classes
-        fixed = sum(array.nbytes for array in self._combiner)
-        return self._store.most_bytes(columns) + 8 * (columns * per_column + 3 * classes) + fixed
+        members = (
+            member.most_bytes(columns, classes) for member in (self._granular, self._tabular)
+        )
+        return sum(members) + 16 * classes + self._ration.counts.nbytes
+
+    def history_bytes(self, horizon: int, classes: int) -> int:
+        return self._tabular.history_bytes(horizon, classes)
 
     def state(self) -> Arrays:
+        classes = self._granular.classes
         return (
-            self._store.state("granules")
-            | {"bounds": self._bounds, "relevance": self._relevance}
-            | flatten("standardizer", self._standardizer)
-            # There may be room for more classes, depending on how events were batched.
-            | flatten("classes", self._classes.first(self._progress.classes))
-            | flatten("combiner", self._combiner)
-            | flatten("progress", self._progress)
-            | flatten("error_jump", self._jump)
-            | flatten("self_labels", self._policy)
+            self._granular.state()
+            | self._tabular.state(classes)
+            | flatten("shares", self._shares.with_classes(classes))
+            | self._mix.state()
+            | flatten("rest", self._rest)
+            | flatten("ration", self._ration)
         )
 
     def restore(self, stored: StoredState) -> None:
-        self._progress = stored.load("progress", self._progress, classes=range(stored.classes + 1))
-        known = self._progress.classes
-        self._store.restore("granules", stored, self._budgets.sum(), known)
-        self._bounds = stored.array("bounds", self._bounds)
-        sizes = np.diff(self._bounds)
-        fits = ((sizes >= 0) & (sizes <= self._budgets)).all()
-        spans_all = self._bounds[[0, -1]].tolist() == [0, self._store.counts.held]
-        stored.require(fits and spans_all, "bounds", "don't divide the granules")
-        self._relevance = stored.array("relevance", self._relevance)
-        self._standardizer = stored.load("standardizer", self._standardizer)
-        self._classes = stored.load("classes", self._classes.with_classes(known))
-        self._combiner = stored.load("combiner", self._combiner)
-        self._jump = stored.load("error_jump", self._jump)
-        self._policy = stored.load("self_labels", self._policy)
+        self._granular.restore(stored)
+        self._tabular.restore(stored, self._granular.classes)
+        self._shares = stored.load("shares", self._shares.with_classes(self._granular.classes))
+        self._mix = self._mix.restored(stored)
+        self._rest = stored.load("rest", self._rest)
+        stored.require(self._rest.is_awake.any(), "rest", "leaves no member awake")
+        self._ration = stored.load("ration", self._ration)

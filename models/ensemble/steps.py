@@ -1,174 +1,234 @@
-"""Predicting one event, and learning it."""
+"""Predicting one event with all the members, and learning it."""
 
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
-from granulo.models.arithmetic import first_most
-from granulo.models.arrays import NONE, UNLABELLED, WITHHELD, Decisions, Floats
-from granulo.models.ensemble.classes import (
-    CENTRE,
-    Classes,
-    forget_regressions,
-    learn_class,
-    vote_by_class,
+from granulo.models.arithmetic import first_most, softmax
+from granulo.models.arrays import NONE, Bytes, Decisions, Floats, Records
+from granulo.models.ensemble import tabular
+from granulo.models.ensemble.additive import add_weights, credit_inputs, learn_weights
+from granulo.models.ensemble.binning import find_bins
+from granulo.models.ensemble.decision import Ration, decide
+from granulo.models.ensemble.granular import steps as granular
+from granulo.models.ensemble.granular.credit import credit_columns
+from granulo.models.ensemble.granular.neighbours import deciding
+from granulo.models.ensemble.granular.steps import Work as GranularWork
+from granulo.models.ensemble.judging import Hearing, judge
+from granulo.models.ensemble.mix import (
+    ADDITIVE,
+    GRANULES,
+    TREES,
+    Mix,
+    member_weights,
+    mix_logits,
+    note_ranks,
 )
-from granulo.models.ensemble.combiner import GRANULE_VOTES, VOTES, Combiner, combine, learn_weights
-from granulo.models.ensemble.forgetting import ErrorJump, error_jumped
-from granulo.models.ensemble.granules import COARSE, MEMBERS, Members, drop_idle
-from granulo.models.ensemble.members import absorb, nudge, weaken_rivals
-from granulo.models.ensemble.neighbours import Neighbours, deciding, measure, search, vote
-from granulo.models.ensemble.relevance import learn_relevance
-from granulo.models.ensemble.self_labels import (
-    SelfLabelPolicy,
-    centres_suffice,
-    labels_stopped,
-    note_label,
-)
-from granulo.models.ensemble.settings import EnsembleSettings
-from granulo.models.ensemble.standardizer import (
-    Point,
-    Standardizer,
-    follow,
-    locate,
-    refit,
-    standardize,
-)
+from granulo.models.ensemble.resting import Rest, review_members
+from granulo.models.ensemble.shares import MOST_OUTPUTS, Shares, count_label
+from granulo.models.ensemble.trees.forest import MOST_TREES, add_trees, credit_splits
+from granulo.models.ensemble.watch import has_drifted
+from granulo.models.ensemble.window import add_row, admission
+from granulo.models.forecasts import MEMBERS, Forecasts, Request
 from granulo.models.kernel import entry, inlined
-from granulo.models.preprocessing import ScaledBatch, sample_at
-from granulo.models.store import whole_lines
+from granulo.models.preprocessing import Sample, ScaledBatch, sample_at
 
-SURE_ENOUGH = 0.7  # the probability at which an unlabelled event may nudge granules
-KEPT_STEPS = 15  # at a drift, granules that took an event this lately belong to the new concept
-
-
-@dataclass
-class Progress:
-    step: int = 0  # events learned with a label, real or not
-    classes: int = 0  # every label learned is below this
+LEAST_EFFECT = 1e-3
+LEAST_EFFECT_SHARE = 0.2  # of the first reason's, below which one is mostly noise
+FEW_LABELS = 10  # of a class; granules learn these even while they rest
 
 
 class Parts(NamedTuple):
-    members: Members
-    standardizer: Standardizer
-    relevance: Floats
-    classes: Classes
-    combiner: Combiner
-    progress: Progress
-    jump: ErrorJump
-    policy: SelfLabelPolicy
-    settings: EnsembleSettings
+    granular: granular.Parts
+    tabular: tabular.Parts
+    shares: Shares
+    mix: Mix
+    rest: Rest
+    ration: Ration
 
 
 class Work(NamedTuple):
     """Working space. Learning an event reads what predicting it left here."""
 
-    point: Point
-    found: Neighbours
-    votes: Floats  # vote by class
-    probability: Floats
+    granular: GranularWork
+    bins: Bytes  # by input
+    leaves: Bytes  # by tree
+    logits: Floats  # member by class, counted from the logits of the classes' shares
+    variances: Floats  # of the additive model's outputs
+    probability: Floats  # by class
+    weights: Floats  # by member
+    hearing: Hearing
+    by_input: Floats  # these three are effects
+    by_column: Floats
+    by_feature: Floats
 
     @classmethod
-    def blank(cls, columns: int, slots: int, classes: int) -> "Work":
-        found = Neighbours.blank(slots, classes)
-        return cls(Point.blank(columns), found, np.zeros((VOTES, classes)), np.zeros(classes))
+    def blank(cls, granular_work: GranularWork, inputs: int) -> "Work":
+        classes, columns = len(granular_work.scores), len(granular_work.point.middle)
+        return cls(
+            granular_work,
+            np.empty(inputs, np.uint8),
+            np.empty(MOST_TREES, np.uint8),
+            np.zeros((MEMBERS, classes)),
+            np.empty(classes),
+            np.empty(classes),
+            np.empty(MEMBERS),
+            Hearing.blank(),
+            np.empty(inputs),
+            np.empty(columns),
+            np.empty(columns),
+        )
 
 
 @entry
-def predict_and_learn(parts: Parts, work: Work, batch: ScaledBatch, decisions: Decisions) -> None:
-    members, standardizer, point = parts.members, parts.standardizer, work.point
-    for row in range(len(batch.labels)):
-        sample = sample_at(batch, row)
-        standardize(standardizer, sample, point)
-        locate(standardizer, sample.middle, point.middle)
-        predicted = _predict(parts, work)
-        if predicted != NONE:
+def until_upkeep(
+    parts: Parts,
+    work: Work,
+    batch: ScaledBatch,
+    request: Request,
+    start: int,
+    decisions: Decisions,
+    forecasts: Forecasts,
+) -> int:
+    """Returns the row after the one that made upkeep due, or NONE when the batch is done."""
+    is_awake = parts.rest.is_awake
+    for row in range(start, len(batch.labels)):
+        sample, origin, known = sample_at(batch, row), forecasts.origin[row], _known(parts)
+        label, ranks = sample.label, forecasts.ranks[row]
+        has_granules = is_awake[GRANULES] or (
+            label >= 0 and parts.shares.labels[label] < FEW_LABELS
+        )
+        guess = granular.predict(parts.granular, work.granular, sample) if has_granules else NONE
+        _find_logits(parts, work, sample)
+        if origin != NONE:
+            for rank in range(len(ranks)):
+                ranks[rank] = forecasts.ranks[origin, rank]
+        elif known:
+            predicted = _forecast(parts, work, request, ranks)
+            # Even the only class so far is not certain.
+            most = 1 - 1 / (parts.shares.total[0] + 2)
             decisions.label[row] = predicted
-            decisions.granule[row] = deciding(members.granules, work.found, predicted)
-            decisions.probability[row] = work.probability[predicted]
-        label = sample.label
-        if label == WITHHELD or (label == UNLABELLED and not parts.settings.self_label):
-            continue
+            decisions.probability[row] = min(work.probability[predicted], most)
+            if is_awake[GRANULES]:
+                granules = parts.granular.tiers.granules
+                decisions.granule[row] = deciding(granules, work.granular.found, predicted)
+            if request.explains_others and known > 1:
+                _explain(parts, work, request, sample, predicted, forecasts.reasons[row])
 
-        follow(standardizer, sample)
-        if refit(standardizer, sample, members.granules, members.counts.held):
-            standardize(standardizer, sample, point)
-            locate(standardizer, sample.middle, point.middle)
-        if label == UNLABELLED:
-            label = _self_label(parts, work, predicted)
-        else:
-            _learn_from_outcome(parts, work, predicted, label)
-        if label != NONE:
-            locate(standardizer, sample.low, point.low)
-            locate(standardizer, sample.high, point.high)
-            _learn_example(parts, work, label)
-        if sample.label >= 0 and error_jumped(parts.jump, predicted != label):
-            _forget(parts)
-
-
-@inlined
-def _predict(parts: Parts, work: Work) -> int:
-    members, known, found = parts.members, parts.progress.classes, work.found
-    distance = found.distance[: whole_lines(members.counts.held)]  # leaves no slow remainder
-    measure(members.granules.centroid, work.point, parts.relevance, distance)
-    for member in range(MEMBERS):
-        search(members, member, found)
-    if known == 0:
-        return NONE
-    vote(members.granules, found, known, work.votes)
-    vote_by_class(parts.classes, known, work.point, work.votes[GRANULE_VOTES:])
-    combine(parts.combiner, work.votes, parts.classes.events, known, work.probability)
-    return first_most(work.probability, known)
-
-
-@inlined
-def _self_label(parts: Parts, work: Work, predicted: int) -> int:
-    """The class to learn an unlabelled event as, or NONE. While labels last, it may only nudge."""
-    if predicted == NONE:
-        return NONE
-    parts.policy.gap += 1
-    if labels_stopped(parts.policy):
-        return _nearest_centre(parts, work) if centres_suffice(parts.policy) else NONE
-    if work.probability[predicted] >= SURE_ENOUGH:
-        nudge(parts.members.granules, work.found, work.point, predicted)
+        if has_granules:
+            granular.learn(parts.granular, work.granular, sample, guess)
+        if label >= 0:
+            judge(parts.mix, parts.rest, parts.shares, ranks, label, work.hearing)
+            _learn(parts, work, sample, known)
+            review_members(
+                parts.rest, parts.mix.weight, parts.tabular.schedule.labels, len(sample.middle)
+            )
+            if tabular.is_due(parts.tabular.schedule, is_awake[TREES]):
+                return row + 1
     return NONE
 
 
 @inlined
-def _learn_from_outcome(parts: Parts, work: Work, predicted: int, label: int) -> None:
-    """What only a real label can teach: which votes, columns and granules to trust."""
-    granules, known = parts.members.granules, parts.progress.classes
-    note_label(
-        parts.policy, known == 0 or _nearest_centre(parts, work) != label, predicted != label
-    )
-    if parts.classes.events[label]:
-        learn_weights(parts.combiner, work.votes, known, work.probability, label)
-    for member in range(COARSE, MEMBERS):
-        step = parts.progress.step
-        learn_relevance(
-            parts.relevance, granules.centroid, work.found, member, work.point, label, step
+def _known(parts: Parts) -> int:
+    return parts.granular.progress.classes
+
+
+@inlined
+def _find_logits(parts: Parts, work: Work, sample: Sample) -> None:
+    known, table, is_awake, logits = _known(parts), parts.tabular, parts.rest.is_awake, work.logits
+    end = max(min(known, MOST_OUTPUTS + 1), 1)
+    find_bins(table.binning, sample.middle, work.bins)
+    for label in range(known):
+        lead = work.granular.scores[label] - max(parts.shares.logit[label], 0.0)
+        logits[ADDITIVE, label] = logits[TREES, label] = 0.0
+        logits[GRANULES, label] = lead if is_awake[GRANULES] else 0.0
+    if is_awake[ADDITIVE]:
+        add_weights(
+            table.additive, table.binning, work.bins, logits[ADDITIVE, 1:end], work.variances
         )
-    weaken_rivals(granules, work.found, label, known)
+    if is_awake[TREES]:
+        add_trees(table.forest, work.bins, work.leaves, logits[TREES, 1:end])
 
 
 @inlined
-def _learn_example(parts: Parts, work: Work, label: int) -> None:
-    progress = parts.progress
-    progress.step += 1
-    progress.classes = max(progress.classes, label + 1)
-    votes = work.votes[GRANULE_VOTES:]
-    learn_class(parts.classes, progress.classes, work.point, votes, label)
-    absorb(parts.members, work.found, work.point, parts.relevance, label, progress.step)
+def _forecast(parts: Parts, work: Work, request: Request, ranks: Records) -> int:
+    """The class to predict. It leaves each class's probability in `work`."""
+    probability, is_awake = work.probability[: _known(parts)], parts.rest.is_awake
+    member_weights(parts.mix, is_awake, work.weights)
+    if is_awake[GRANULES] and granular.is_self_labelling(parts.granular):
+        work.weights[:GRANULES], work.weights[GRANULES] = 0.0, 1.0
+    mix_logits(parts.mix, work.weights, work.logits, parts.shares, probability)
+    note_ranks(probability, work.logits, is_awake, ranks)
+    return decide(request, parts.ration, probability)
 
 
 @inlined
-def _nearest_centre(parts: Parts, work: Work) -> int:
-    return first_most(work.votes[GRANULE_VOTES + CENTRE], parts.progress.classes)
+def _explain(
+    parts: Parts, work: Work, request: Request, sample: Sample, label: int, reasons: Records
+) -> None:
+    """What favoured a class over the commonest, or the commonest over the next likeliest."""
+    known, table, effects, by_input = _known(parts), parts.tabular, work.by_feature, work.by_input
+    rival = first_most(parts.shares.labels, known)
+    if rival == label:
+        if not request.explains_commonest:
+            return
+        work.probability[label] = -1.0
+        rival = first_most(work.probability, known)
+    effects[:], by_input[:] = 0.0, 0.0
+    for own, sign in ((label, 1.0), (rival, -1.0)):
+        if 0 < own <= MOST_OUTPUTS and work.weights[ADDITIVE] > 0:
+            credit_inputs(
+                table.additive, work.bins, own - 1, sign * work.weights[ADDITIVE], by_input
+            )
+        if 0 < own <= MOST_OUTPUTS and work.weights[TREES] > 0:
+            credit_splits(table.forest, work.leaves, own - 1, sign * work.weights[TREES], by_input)
+    if work.weights[GRANULES] > 0:
+        logits = work.logits[GRANULES]
+        lead = work.weights[GRANULES] * (logits[label] - logits[rival])
+        credit_columns(parts.granular, work.granular, label, rival, lead, work.by_column)
+        for column, effect in enumerate(work.by_column):
+            by_input[table.binning.input[column]] += effect
+    for own, effect in enumerate(by_input):
+        effects[table.binning.feature[own]] += effect
+    for rank in range(min(len(reasons), len(effects))):
+        feature = first_most(effects, len(effects))
+        if effects[feature] < max(LEAST_EFFECT, LEAST_EFFECT_SHARE * reasons[0].effect):
+            return
+        reasons[rank].feature, reasons[rank].effect = feature, effects[feature]
+        reasons[rank].value, effects[feature] = sample.middle[feature], 0.0
 
 
 @inlined
-def _forget(parts: Parts) -> None:
-    if parts.settings.forget_on_drift:
-        drop_idle(parts.members, parts.progress.step - KEPT_STEPS)
-        forget_regressions(parts.classes)
+def _learn(parts: Parts, work: Work, sample: Sample, known: int) -> None:
+    """What the additive model and the trees learn. `known` is from before this label."""
+    table, shares, label, probability = parts.tabular, parts.shares, sample.label, work.probability
+    end, surprise, is_awake = max(min(known, MOST_OUTPUTS + 1), 1), 1.0, parts.rest.is_awake
+    is_known = label < end and shares.logit[label] > -np.inf
+    if is_known and is_awake[ADDITIVE]:
+        _own_probabilities(shares, work.logits[ADDITIVE], probability[:end])
+        variances = work.variances[: end - 1]
+        learn_weights(table.additive, table.binning, work.bins, variances, probability, label)
+    if is_known and is_awake[TREES]:
+        _own_probabilities(shares, work.logits[TREES], probability[:end])
+    if is_known and (is_awake[ADDITIVE] or is_awake[TREES]):
+        surprise, logits = (
+            1 - probability[label],
+            work.logits[TREES if is_awake[TREES] else ADDITIVE],
+        )
+        drifted = has_drifted(table.watch, table.elsewhere, logits[:end], shares, label)
+        table.schedule.has_drifted = drifted and parts.granular.settings.forget_on_drift
+    count_label(shares, label)
+    weight = admission(table.window, shares.labels[label] / shares.total[0], surprise)
+    if weight:
+        row = add_row(
+            table.window, table.binning, sample.middle, work.bins, work.logits[TREES, 1:end]
+        )
+        table.window.label[row], table.window.weight[row] = label, weight
+    table.schedule.labels += 1
+
+
+@inlined
+def _own_probabilities(shares: Shares, logits: Floats, probability: Floats) -> None:
+    for label in range(len(probability)):
+        probability[label] = shares.logit[label] + logits[label]
+    softmax(probability, len(probability))

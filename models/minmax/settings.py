@@ -5,11 +5,18 @@ from typing import Annotated, Any, ClassVar
 
 from pydantic import Field
 
-from granulo.models.settings import Budget, Choice, LearnerSettings, Positive, Share
+from granulo.models.settings import (
+    SENT_FEATURES_ONLY,
+    Budget,
+    Choice,
+    LearnerSettings,
+    Positive,
+    Share,
+)
 
 Candidates = Annotated[int, Field(ge=1, le=100)]
 
-PAPER_BOXES = {"budget": 10_000, "box_size": 0.1}
+PAPER_BOXES = SENT_FEATURES_ONLY | {"budget": 10_000, "box_size": 0.1}
 
 
 class Overlap(Choice):

@@ -9,12 +9,13 @@ from typing import Any
 from granulo.pipeline.decoding.events import UNREADABLE, Event, Interval, Value
 from granulo.pipeline.errors import over_limit, quoted, too_large
 from granulo.pipeline.features.layout import Layout
-from granulo.pipeline.features.rows import NO_CODE, Cell, Row
-from granulo.pipeline.features.schema import Column, Schema, natural_order
+from granulo.pipeline.features.rows import Cell, Row, code_of
+from granulo.pipeline.features.schema import REVIEW_EVERY, Column, Schema, natural_order
 from granulo.pipeline.features.values import (
     Reading,
     TypeVote,
     is_missing,
+    plain_category,
     read_category,
     read_number,
     suggested_type,
@@ -39,7 +40,7 @@ class Encoder:
     def encode(self, event: Event, now: int, open_columns: OpenColumns) -> Row:
         """`now` is the event's number.
 
-        `open_columns` is told of new columns first. If it refuses them, nothing has changed.
+        `open_columns` adds new columns to the schema. If it refuses them, nothing has changed.
         """
         layout, values = self._layout, event.values
         if layout is None or event.names is not layout.names:
@@ -54,15 +55,25 @@ class Encoder:
                 layout.expect_more()
         cells: list[Any] = [nan if value is None else value for value in values]
         cells.append(nan)
-        used, is_read = [], True
-        for position, categories, is_fixed in layout.lookups:
-            if (value := values[position]) is None:
-                continue
-            if type(value) is not str and categories and (is_fixed or type(value) is bool):
-                value = read_category(value)
-            if column := categories.get(value):
+        used, homeless, is_read = [], 0, True
+        for position, categories, is_fixed, is_full in layout.lookups:
+            column = categories.get(value := values[position])
+            if column is None and type(value) is not str:
+                if value is None:
+                    continue
+                if categories and (is_fixed or type(value) is bool):
+                    column = categories.get(value := read_category(value))
+            if column is not None:
                 cells[position] = column.code
                 used.append(column)
+            elif (
+                is_full
+                and now % REVIEW_EVERY
+                and (plain := plain_category(value, is_fixed))
+                and plain[0] not in categories
+            ):
+                cells[position] = plain[1]
+                homeless += 1
             else:
                 cells[position], is_read = None, False
         try:
@@ -74,6 +85,7 @@ class Encoder:
             row = self._layout_for(event.names).row(cells)
         for column in used:
             column.used_at = now
+        self.crowded_out += homeless
         return row
 
     def fix_type(self, name: str, feature_type: FeatureType) -> None:
@@ -81,7 +93,7 @@ class Encoder:
 
     def _layout_for(self, names: tuple[str, ...]) -> Layout:
         if self._layout is None or self._layout.names != names:
-            self._layout = Layout(names, self.schema)
+            self._layout = Layout(names, self.schema, self._settings.budgets.categories)
         self._layout.names = names
         return self._layout
 
@@ -100,13 +112,13 @@ class Encoder:
         schema, wanted = self.schema, []
         for name, reading in readings.items():
             if isinstance(reading, str) and reading not in schema.columns_of(name, "category"):
-                wanted.append(Column(name, reading, code=now, used_at=now))
+                wanted.append(Column.of_category(name, reading, now))
             elif isinstance(reading, CELL_TYPES) and (name, "number") not in schema.cells:
                 wanted.append(Column(name))
         if placed := wanted and schema.place(wanted, self._settings.budgets.categories, now):
+            replaced = sum(index < len(schema.columns) for index in placed)
             open_columns(placed)
-            self.crowded_out += sum(index < len(schema.columns) for index in placed)
-            schema.open(placed)
+            self.crowded_out += replaced
             self._layout = None
         self._count_votes(votes)
         for name, reading in readings.items():
@@ -159,9 +171,9 @@ class Encoder:
         if isinstance(reading, str):
             if column := self.schema.columns_of(name, "category").get(reading):
                 column.used_at = now
-                return column.code
-            self.crowded_out += 1
-            return NO_CODE
+            else:
+                self.crowded_out += 1
+            return code_of(reading)
         if reading is UNREADABLE:
             is_named = name in self.unreadable or len(self.unreadable) <= NAMED_UNREADABLE
             self.unreadable[name if is_named else OTHER_FEATURES] += 1

@@ -15,11 +15,11 @@ from granulo.pipeline.features.schema import Column, Schema
 class Layout:
     """It holds until the schema changes."""
 
-    def __init__(self, names: tuple[str, ...], schema: Schema) -> None:
+    def __init__(self, names: tuple[str, ...], schema: Schema, budget: int) -> None:
         self.names = names
-        # The values that are not simply numbers, with the categories that need no closer look
-        # and whether a number may name one.
-        self.lookups: list[tuple[int, Mapping[Any, Column], bool]] = []
+        # The values that are not simply numbers, with the categories that need no closer look,
+        # whether a number may name one, and whether the others go without a column.
+        self.lookups: list[tuple[int, Mapping[Any, Column], bool, bool]] = []
         self._width = len(schema.cells)
         sources: dict[int, int] = {}  # by cell, its value's position in the event
         for position, name in enumerate(names):
@@ -28,9 +28,11 @@ class Layout:
             if cell is not None:
                 sources[cell] = position
             if vote is None or cell is None or not vote.is_settled:
-                self.lookups.append((position, {}, False))
+                self.lookups.append((position, {}, False, False))
             elif vote.type == "category":
-                self.lookups.append((position, schema.columns_of(name, "category"), vote.is_fixed))
+                columns = schema.columns_of(name, "category")
+                is_full = name in schema.with_statistics and len(columns) >= budget
+                self.lookups.append((position, columns, vote.is_fixed, is_full))
         self.has_only_numbers = not self.lookups and len(names) == self._width  # in events so far
         self.has_gaps = self._has_intervals = False
         self._cells: Sequence[int] = range(self._width)

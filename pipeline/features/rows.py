@@ -15,24 +15,30 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
+from xxhash import xxh3_64_intdigest
 
-from granulo.models.arrays import Floats, Ints
+from granulo.models.arrays import NONE, Floats, Ints
 from granulo.models.kernel import entry
 from granulo.pipeline.decoding.events import Interval
 
 Row = bytes
 Cell = float | Interval
 
-NO_CODE = 0  # of a number's column; in a row, a category that has no column
+NO_CODE = 0  # of a column that takes its cell as it is
 CELL_BYTES = 8
 EXTRAS_MARK = math.inf
 NARROW = 32  # cells; up to here, a sparse row would save too little
 
 
 class ColumnMap(NamedTuple):
-    cell: Ints  # that each column reads
+    cell: Ints  # that each column reads, or NONE
     code: Floats  # for which it is 1
     cells: int  # in a whole row
+
+
+def code_of(category: str) -> int:
+    """What stands for it in a row: a hash that a float64 holds exactly, and never NO_CODE."""
+    return (xxh3_64_intdigest(category.encode()) >> 12) + 1
 
 
 def is_sparse(present: int, width: int) -> bool:
@@ -109,7 +115,9 @@ def _spread(
             elif 0 <= ~position < columns.cells:
                 work[1, ~position], has_intervals = cell, True
         for column, position in enumerate(columns.cell):
-            low, high = work[0, position], work[1, position]
+            low, high = (
+                (np.nan, np.nan) if position == NONE else (work[0, position], work[1, position])
+            )
             if columns.code[column] != NO_CODE and not np.isnan(low):
                 low = high = 1.0 if low == columns.code[column] else 0.0
             ends[0, row, column], ends[1, row, column] = low, high

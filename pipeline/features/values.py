@@ -1,6 +1,7 @@
 """What one value says about its feature's type, and what it means under that type."""
 
 import math
+from functools import lru_cache
 
 import msgspec
 
@@ -12,6 +13,7 @@ from granulo.pipeline.decoding.text import (
     as_number,
     is_fraction,
 )
+from granulo.pipeline.features.rows import code_of
 from granulo.pipeline.settings import FeatureType
 
 SETTLED_LEAD = 20
@@ -66,6 +68,15 @@ def suggested_type(value: Value, present: FeatureType = "category") -> FeatureTy
     if isinstance(value, bool):
         return present
     return "category" if isinstance(value, Category) else "number"
+
+
+@lru_cache(maxsize=2**14, typed=True)
+def plain_category(value: Value, is_fixed: bool) -> tuple[str, int] | None:
+    """Its name and its code, if it is a category that casts no doubt on its feature's type."""
+    if is_missing(value, "category") or not (is_fixed or suggested_type(value) == "category"):
+        return None
+    name = read_category(value)
+    return (name, code_of(name)) if isinstance(name, str) else None
 
 
 def read_number(value: Value) -> Reading:

@@ -1,69 +1,104 @@
-"""A late label is judged against what was predicted when its event came."""
+"""What waits with an event: all that was said of it, and its derived values, as they were then."""
 
-import math
 import struct
-from collections.abc import Callable
+from collections.abc import Sequence
 from functools import cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
-from granulo.models.arrays import ABSENT, WITHHELD, Flags, Floats, Ints
-from granulo.pipeline.labels.segments import Waiting
+from granulo.models.arrays import ABSENT, NONE, Records
+from granulo.models.forecasts import NO_RANK, RANK
 from granulo.pipeline.settings import BASELINES
+
+HEADER = struct.Struct("<4H")
+
+Sources = Sequence[int | None]  # where each was before, if anywhere
+
+
+class AnswerShape(NamedTuple):
+    """It heads an event's answers, since the stream may have grown by the time its label comes."""
+
+    models: int
+    forecasters: int  # the models that have ranks
+    ranks: int
+    derived: int
+
+    @classmethod
+    def of(cls, packed: bytes) -> "AnswerShape":
+        return cls(*HEADER.unpack_from(packed))
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return _dtype(self)
+
+    def blank(self, events: int) -> Records:
+        return np.frombuffer(bytearray(_blank(self)) * events, self.dtype)
 
 
 @cache
-def answers_type(models: int) -> np.dtype[Any]:
-    """Each predictor's guess, and each model's probability before it was calibrated."""
-    guesses = "guesses", "<i2", (models + len(BASELINES),)
-    return np.dtype([guesses, ("probabilities", "<f8", (models,))])
+def _dtype(shape: AnswerShape) -> np.dtype[Any]:
+    return np.dtype(
+        [
+            ("shape", "<u2", (len(shape),)),
+            ("guesses", "<i2", (shape.models + len(BASELINES),)),
+            ("probabilities", "<f8", (shape.models,)),  # of those guesses, before calibration
+            ("ranks", "u1", (shape.forecasters, shape.ranks * RANK.itemsize)),  # quicker as bytes
+            ("derived", "<f4", (shape.derived,)),
+        ]
+    )
+
+
+@cache
+def _blank(shape: AnswerShape) -> bytes:
+    ranks = np.frombuffer(NO_RANK.tobytes() * shape.ranks, np.uint8)
+    return np.array((shape, ABSENT, np.nan, ranks, np.nan), shape.dtype).tobytes()
 
 
 def pack_answers(guesses: list[int], probabilities: list[float]) -> bytes:
-    return struct.pack(f"<{len(guesses)}h{len(probabilities)}d", *guesses, *probabilities)
+    """With no ranks and no derived values."""
+    answers = AnswerShape(len(probabilities), 0, 1, 0).blank(1)
+    answers["guesses"], answers["probabilities"] = guesses, probabilities
+    return answers.tobytes()
 
 
-class LateRows:
-    """The rows of a batch that involve a late label."""
-
-    def __init__(self) -> None:
-        self.waiting: list[Waiting] = []  # events whose label is still to come, in order
-        self.labelled: dict[int, Waiting] = {}  # by row, earlier events whose label has come
-
-    def recall(self, labels: Ints, guesses: Ints, probabilities: Floats) -> Flags:
-        """Keep the waiting rows' answers, and put the repeats' back. Returns which are repeats."""
-        is_repeat, layout = np.zeros(guesses.shape[1], np.bool_), answers_type(len(probabilities))
-        if self.waiting:
-            answers = np.empty(guesses.shape[1], layout)
-            answers["guesses"], answers["probabilities"] = guesses.T, probabilities.T
-            packed = answers.view(f"V{layout.itemsize}")[labels == WITHHELD].tolist()
-            for event, own in zip(self.waiting, packed, strict=True):
-                event.answers = own
-        if self.labelled:
-            rows = np.fromiter(self.labelled, np.int64, len(self.labelled))
-            answers = np.frombuffer(b"".join([e.answers for e in self.labelled.values()]), layout)
-            guesses.T[rows], probabilities.T[rows] = answers["guesses"], answers["probabilities"]
-            is_repeat[rows] = True
-        return is_repeat
+def converted(
+    packed: bytes, shape: AnswerShape, predictors: Sources = (), forecasters: Sources = ()
+) -> bytes:
+    """In a shape that has more ranks or derived values, or else whose models are rearranged."""
+    old_shape, new = AnswerShape.of(packed), shape.blank(1)
+    (old,) = np.frombuffer(packed, old_shape.dtype)
+    predictors = predictors or range(len(old["guesses"]))
+    new["derived"][0, : old_shape.derived] = old["derived"]
+    for field, sources in (
+        ("guesses", predictors),
+        ("probabilities", predictors[: -len(BASELINES)]),
+        ("ranks", forecasters or range(shape.forecasters)),
+    ):
+        for target, source in enumerate(sources):
+            if source is not None and source < len(old[field]):
+                value = old[field][source : source + 1]
+                new[field][0, target : target + 1][..., : value.shape[-1]] = value
+    return new.tobytes()
 
 
-def rearranging(sources: list[int | None], models: int) -> Callable[[bytes], bytes]:
-    """`sources` says where each predictor was when there were this many models, if anywhere."""
-
-    def rearrange(answers: bytes) -> bytes:
-        ((guesses, probabilities),) = np.frombuffer(answers, answers_type(models)).tolist()
-        return pack_answers(
-            [ABSENT if at is None else guesses[at] for at in sources],
-            [math.nan if at is None else probabilities[at] for at in sources[: -len(BASELINES)]],
-        )
-
-    return rearrange
-
-
-def check_stored(packed: bytes, models: int, classes: int) -> None:
-    """Kernels use guesses and probabilities as indices."""
-    answers = np.frombuffer(packed, answers_type(models))
-    guesses, probabilities = answers["guesses"], answers["probabilities"]
-    if ((guesses < ABSENT) | (guesses >= classes)).any() or (abs(probabilities - 0.5) > 0.51).any():
+def check_stored(packed: bytes, present: AnswerShape, classes: int) -> None:
+    """For answers of one size, end to end. Kernels use guesses and probabilities as indices."""
+    shape = AnswerShape.of(packed)
+    if shape.models != present.models or min(np.subtract(present, shape)) < 0 or not shape.ranks:
+        raise ValueError("a waiting event has the wrong size")
+    answers = np.frombuffer(packed, shape.dtype)
+    ranks = np.ascontiguousarray(answers["ranks"]).view(RANK)
+    if (
+        (answers["shape"] != shape).any()
+        or _is_outside(answers["guesses"], ABSENT, classes - 1)
+        or _is_outside(answers["probabilities"], -0.01, 1.01)
+        or _is_outside(ranks["label"], NONE, classes - 1)
+        or _is_outside(np.nan_to_num(ranks["probability"], nan=-1), 0, 1)
+    ):
         raise ValueError("a waiting event's prediction is out of range")
+
+
+def _is_outside(values: NDArray[Any], least: float, most: float) -> bool:
+    return bool(((values < least) | (values > most)).any())

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 from xxhash import xxh3_64_intdigest
 
+from granulo.models.arrays import Flags
 from granulo.pipeline.features.rows import CELL_BYTES, Row
 
 # The id's hash, the event's number, its time, and the sizes of the answers and the row that follow.
@@ -24,7 +25,7 @@ class Waiting(msgspec.Struct, gc=False):
     number: int  # of the event in its stream, from 1
     sent_at: int  # in milliseconds
     row: Row
-    answers: bytes = b""  # what each predictor said of it
+    answers: bytes = b""  # empty until its batch has been through the models
 
 
 def hash_id(event_id: str) -> int:
@@ -91,16 +92,18 @@ class Segment:
         self.is_stored = False
 
     def heads(self) -> NDArray[np.void]:
-        return np.frombuffer(self._of_each_entry(0, HEAD.size), HEADS)
+        return np.frombuffer(self._of_entries(0, HEAD.size), HEADS)
 
-    def answers(self, size: int) -> bytes:
+    def answers(self) -> list[bytes]:
+        """Those of each size, end to end."""
         heads = self.heads()
-        if (heads["answers"] != size).any() or (heads["row"] % CELL_BYTES).any():
+        if (heads["row"] % CELL_BYTES).any():
             raise ValueError("a waiting event has the wrong size")
-        return self._of_each_entry(HEAD.size, size)
+        sizes = heads["answers"]
+        return [self._of_entries(HEAD.size, size, sizes == size) for size in set(sizes.tolist())]
 
-    def _of_each_entry(self, start: int, size: int) -> bytes:
-        starts = np.array(self.starts)[np.flatnonzero(self.live)] + start
+    def _of_entries(self, start: int, size: int, chosen: Flags | slice = slice(None)) -> bytes:
+        starts = np.array(self.starts)[np.flatnonzero(self.live)[chosen]] + start
         return bytes(np.frombuffer(self.data, np.uint8)[starts[:, None] + np.arange(size)])
 
     def entries(self) -> list[bytes]:

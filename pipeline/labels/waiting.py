@@ -25,7 +25,7 @@ from granulo.pipeline.labels.segments import (
 from granulo.pipeline.quota import Quota
 
 ENTRY_BYTES = 100  # about what an event takes in memory, beyond its row
-MOST_UNPACKED = 128  # events, between two batches
+MOST_UNPACKED = 4096  # events, between two batches; a checkpoint packs them all
 
 
 class WaitingEvents:
@@ -116,9 +116,9 @@ class WaitingEvents:
             self._index.put(heads["key"], segment_id * POSITIONS + np.flatnonzero(segment.live))
         self._stored_ids, self._last_id = set(live), max(live, default=0)
 
-    def packed_answers(self, size: int) -> bytes:
-        """Those of the events in segments, each of which must have this size."""
-        return b"".join(segment.answers(size) for segment in self._segments.values())
+    def packed_answers(self) -> list[bytes]:
+        """Those of the events in segments, in runs of one size."""
+        return [run for segment in self._segments.values() for run in segment.answers()]
 
     def _count(self, events: int, size: int) -> None:
         self.count += events

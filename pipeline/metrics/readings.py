@@ -38,6 +38,10 @@ GAUGES = {
     "published": Family(["model"], "1 for the model whose predictions are published."),
     "accuracy_ratio": Family(["model"], "Accuracy over the last 1,000 scored predictions."),
     "kappa": Family(["model"], "Cohen's kappa over the last 1,000 scored predictions."),
+    "balanced_accuracy": Family(["model"], "Mean recall over the last 1,000 scored predictions."),
+    "auc": Family(["model"], "Area under the ROC curve, over about the last 10,000 labels."),
+    "average_precision": Family(["model"], "Average precision, over about the last 10,000 labels."),
+    "log_loss": Family(["model"], "Mean log loss, over about the last 10,000 labels."),
     "recall_ratio": Family(["model", "class"], "Recall over the last 1,000 scored predictions."),
 }
 
@@ -81,8 +85,12 @@ def ratios(stream: Stream) -> Readings:
     for row, name in enumerate(stream.models.predictors):
         recent = stream.models.scores.recent_confusion(row, list(stream.classes))
         readings["accuracy_ratio", name] = recent.accuracy()
+        readings["balanced_accuracy", name] = recent.balanced_accuracy()
         if name not in BASELINES:
             readings["kappa", name] = recent.kappa()
             for label, count in recent.actual().most_common(RECALLED_CLASSES):
                 readings["recall_ratio", name, label] = recent[label, label] / count
+    for model in stream.models:
+        scores = model.recent.scores(stream.decision_class)
+        readings |= {(metric, model.name): value for metric, value in scores.items()}
     return {series: value for series, value in readings.items() if value is not None}

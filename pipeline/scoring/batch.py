@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from granulo.models.arrays import Ints
-from granulo.pipeline.decoding.events import EventId
+from granulo.pipeline.decoding.events import Event, Label
 from granulo.pipeline.features.schema import Column
 from granulo.pipeline.labels.segments import Waiting
 from granulo.pipeline.records import InputRecord
@@ -15,11 +15,11 @@ from granulo.pipeline.scoring.model_set import BatchResult
 
 class ScoredBatch(NamedTuple):
     records: Sequence[InputRecord]
-    ids: Sequence[EventId | None]
+    items: Sequence[Event | Label]
     labels: Ints
     result: BatchResult
     repeats: dict[int, Waiting]  # the rows that are late labels, and their events
-    new_classes: dict[int, str]  # by row
+    new_class: str | None  # of the first row
     # The stream as it was after this batch:
     stream: str
     events: int

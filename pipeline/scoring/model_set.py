@@ -7,30 +7,23 @@ import numpy as np
 
 from granulo.models.arrays import NONE, Batch, Columns, Decisions, Flags, Floats, Ints
 from granulo.models.baselines import Baselines
-from granulo.models.calibration import Calibration, calibrate
-from granulo.models.catalogue import KINDS
+from granulo.models.calibration import calibrate
 from granulo.models.drift.monitor import Drift, DriftMonitor
-from granulo.models.model import Learner, create_learner
+from granulo.models.forecasts import Forecasts, Request
+from granulo.models.model import Forecaster, Learner
 from granulo.models.outliers import FLAG_SCORE
 from granulo.models.preprocessing import Preprocessor
 from granulo.models.state import Arrays, StoredState, flatten, nest, rearranged
-from granulo.pipeline.labels.answers import LateRows
+from granulo.pipeline.labels.late_rows import Recall
+from granulo.pipeline.scoring.named_model import RECENT_BYTES, NamedModel
 from granulo.pipeline.scoring.scores import Scores, add_scores
 from granulo.pipeline.settings import BASELINES, ModelSpec
-
-
-class NamedModel:
-    def __init__(self, spec: ModelSpec) -> None:
-        self.name, self.kind = spec.name, spec.kind
-        self.settings = KINDS[spec.kind].settings.model_validate(spec.settings)
-        self.learner = create_learner(spec.kind, self.settings)
-        self.calibration = Calibration.untrained()
-        self.drifts = 0  # since it was made or loaded
 
 
 class BatchResult(NamedTuple):
     published: Decisions
     confidence: Floats
+    forecasts: dict[str, Forecasts]  # of the models that make them
     outlier: Flags
     outlier_score: Floats
     guesses: Ints  # a row for each predictor, as they were scored
@@ -62,8 +55,23 @@ class ModelSet:
     def predictors(self) -> list[str]:
         return [model.name for model in self._models] + list(BASELINES)
 
+    @property
+    def forecasters(self) -> dict[str, Forecaster]:
+        return {model.name: model.forecaster for model in self._models if model.forecaster}
+
     def most_bytes(self, columns: int, classes: int) -> int:
-        return sum(part.most_bytes(columns, classes) for part in self._parts_with_columns())
+        """Without the past events that forecasters keep."""
+        recent = RECENT_BYTES * classes * len(self.forecasters)
+        return recent + sum(
+            part.most_bytes(columns, classes) for part in self._parts_with_columns()
+        )
+
+    def history_bytes(self, horizon: int, classes: int) -> int:
+        return sum(one.history_bytes(horizon, classes) for one in self.forecasters.values())
+
+    def set_horizon(self, horizon: int) -> None:
+        for forecaster in self.forecasters.values():
+            forecaster.set_horizon(horizon)
 
     def open_columns(self, columns: Columns) -> None:
         for part in self._parts_with_columns():
@@ -82,34 +90,53 @@ class ModelSet:
         self._monitor.rearrange(sources[: len(specs)])
         return sources
 
-    def process(self, batch: Batch, late: LateRows) -> BatchResult:
+    def process(self, batch: Batch, late: Recall, request: Request) -> BatchResult:
         """Predict, score and learn."""
-        models, labels = self._models, batch.labels
-        scaled, outlier_score = self._preprocessor.process(batch)
-        answers = [m.learner.process(scaled.with_span(m.settings.span)) for m in models]
+        models, labels, is_repeat = self._models, batch.labels, late.is_repeat
+        scaled, sent, outlier_score = self._preprocessor.process(batch)
         guesses = np.empty((len(models) + len(BASELINES), len(labels)), np.int64)
         confidences = np.empty((len(models), len(labels)))  # once they are calibrated
-        for row, answer in enumerate(answers):
-            guesses[row], confidences[row] = answer.label, answer.probability
+        answers, forecasts = [], dict[str, Forecasts]()
+        for row, model in enumerate(models):
+            own = scaled if model.settings.derived_features else sent
+            if model.forecaster:
+                position = len(forecasts)
+                made = forecasts[model.name] = Forecasts.blank(late.origin, batch.classes)
+                late.recall_ranks(made.ranks, position)
+                answers.append(model.forecast(own, request, made))
+                late.keep_ranks(made.ranks, position)
+            else:
+                answers.append(model.learner.process(own.with_span(model.settings.span)))
+            guesses[row], confidences[row] = answers[row].label, answers[row].probability
         self._baselines.process(labels, batch.classes, guesses[len(models) :])
-        is_repeat = late.recall(labels, guesses, confidences)
+        late.exchange("guesses", guesses.T)
+        late.exchange("probabilities", confidences.T)
 
         for row, model in enumerate(models):
-            scored = self.scores.totals[row, 0]
-            calibrate(model.calibration, confidences[row], guesses[row], labels, scored)
+            if not model.forecaster:
+                scored = self.scores.totals[row, 0]
+                calibrate(model.calibration, confidences[row], guesses[row], labels, scored)
         add_scores(self.scores, guesses, labels)
         outlier = outlier_score > FLAG_SCORE
-        if late.labelled:
-            outlier[is_repeat] = False  # it was flagged when it came
+        outlier[is_repeat] = False  # it was flagged when it came
         self.outliers += int(np.count_nonzero(outlier))
-        drifts = self._monitor.process(batch, guesses, is_repeat)
+        drifts = self._monitor.process(
+            batch._replace(low=sent.low, high=sent.high), guesses, is_repeat
+        )
         for drift in drifts:
             if drift.model == NONE:
                 self.input_drifts += 1
             else:
                 models[drift.model].drifts += 1
         return BatchResult(
-            answers[0], confidences[0], outlier, outlier_score, guesses, is_repeat, drifts
+            answers[0],
+            confidences[0],
+            forecasts,
+            outlier,
+            outlier_score,
+            guesses,
+            is_repeat,
+            drifts,
         )
 
     def state(self) -> Arrays:
@@ -117,8 +144,7 @@ class ModelSet:
         for name, part in self._shared_parts().items():
             arrays |= nest(name, part.state())
         for position, model in enumerate(self):
-            own = model.learner.state() | flatten("calibration", model.calibration)
-            arrays |= nest(f"model{position}", own)
+            arrays |= nest(f"model{position}", model.state())
         return arrays
 
     def restore(self, stored: StoredState) -> None:
@@ -127,9 +153,7 @@ class ModelSet:
         for name, part in self._shared_parts().items():
             part.restore(stored.nested(name))
         for position, model in enumerate(self):
-            own = stored.nested(f"model{position}")
-            model.learner.restore(own)
-            model.calibration = own.load("calibration", model.calibration)
+            model.restore(stored.nested(f"model{position}"))
 
     def _parts_with_columns(self) -> list[Preprocessor | DriftMonitor | Learner]:
         return [self._preprocessor, self._monitor, *(model.learner for model in self)]

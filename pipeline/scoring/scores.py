@@ -33,6 +33,11 @@ class Confusion(Counter[tuple[str, str | None]]):
     def accuracy(self) -> float | None:
         return self._correct() / self.total() if self else None
 
+    def balanced_accuracy(self) -> float | None:
+        """The mean of the classes' recalls."""
+        recalls = [self[label, label] / count for label, count in self.actual().items()]
+        return sum(recalls) / len(recalls) if recalls else None
+
     def kappa(self) -> float | None:
         """Cohen's: 0 for guessing at the predictor's own class rates, and 1 for no error."""
         scored, predicted = self.total(), self.predicted()

@@ -11,11 +11,20 @@ from typing import Any
 import msgspec
 import numpy as np
 
+from granulo.models.category_statistics import CategoryTable
+from granulo.models.ensemble.decision import Ration
+from granulo.models.ensemble.resting import Rest
+from granulo.models.ensemble.shares import Shares
+from granulo.models.ensemble.tabular import Tabular
+from granulo.models.state import flatten, nest
 from granulo.pipeline.decoding.events import Interval
-from granulo.pipeline.features.rows import NO_CODE, Cell, dense_row, is_sparse, sparse_row
+from granulo.pipeline.features.rows import Cell, code_of, dense_row, is_sparse, sparse_row
+from granulo.pipeline.features.schema import Column, Schema
 from granulo.pipeline.features.values import SETTLED_LEAD, is_missing, read_category
 from granulo.pipeline.labels.answers import pack_answers
 from granulo.pipeline.labels.segments import Waiting, hash_id, pack_entry
+from granulo.pipeline.scoring.named_model import RECENT_BINS
+from granulo.pipeline.scoring.probability_scores import ProbabilityCounts
 from granulo.pipeline.storage.envelope import (
     FORMAT_VERSION,
     reading_contents,
@@ -23,7 +32,8 @@ from granulo.pipeline.storage.envelope import (
     unseal,
     version_of,
 )
-from granulo.pipeline.storage.snapshots import MAIN, PLACE, Snapshot, rows_part
+from granulo.pipeline.storage.snapshots import MAIN, PLACE, Snapshot, packed, rows_part
+from granulo.pipeline.stream import FIRST_HORIZON
 
 Document = dict[str, Any]
 
@@ -55,26 +65,55 @@ def _from_version_1(snapshot: Snapshot) -> Snapshot:
         arrays = {name.replace(before, after): array for name, array in arrays.items()}
     features = {name: f for name, f in old["space"]["features"].items() if f["type"]}
     columns = sorted(
-        # New codes are event numbers, so these are negative. Events were numbered from 0.
-        (index, name, category, -1 - index, f["used_at"][category] + 1)
-        if category
-        else (index, name, None, NO_CODE, 0)
+        # Events were numbered from 0.
+        (
+            index,
+            Column.of_category(name, category, f["used_at"][category] + 1)
+            if category
+            else Column(name),
+        )
         for name, f in features.items()
         for category, index in f["columns"].items()
     )
+    schema = Schema({}, [column for _, column in columns])
+    models = [(m["name"], m["kind"], m["settings"]) for m in old["panel"]["models"]]
+    for position, (_, kind, settings) in enumerate(models):
+        settings["derived_features"] = kind == "ensemble"  # the others go on as they were
+        if kind == "ensemble":
+            arrays = _with_new_members(arrays, f"model{position}", schema)
     main = {
+        "horizon": FIRST_HORIZON,
         "events": old["events"],
         "classes": old["classes"],
         "features": {name: _vote_from_version_1(f) for name, f in features.items()},
-        "columns": [column[1:] for column in columns],
-        "models": [(m["name"], m["kind"], m["settings"]) for m in old["panel"]["models"]],
-        "arrays": arrays,
+        "columns": schema.columns,
+        "models": models,
+        "arrays": arrays | packed(nest("categories", CategoryTable.empty().state())),
     }
     parts = {MAIN: seal(msgspec.msgpack.encode(main), 2)}
     if old["last_offset"] < 0:  # a saved file
         return parts
-    in_row_order = {name: features[name] for _, name, *_ in columns}
+    in_row_order = {column.feature: features[column.feature] for column in schema.columns}
     return parts | _waiting_from_version_1(snapshot, old["waiting"], in_row_order)
+
+
+def _with_new_members(arrays: Document, model: str, schema: Schema) -> Document:
+    """The ensemble had only granules. They keep most of the weight until the others earn it."""
+    dtype, _, data = arrays[f"{model}/classes.events"]
+    events, tabular = np.frombuffer(data, dtype), Tabular(FIRST_HORIZON)
+    if schema.columns:
+        tabular.open_columns(schema.for_models())
+    tabular.prepare(0, len(events))
+    new = (
+        tabular.state(len(events))
+        | flatten("shares", Shares.of(events))
+        | {"mix.weight": np.array([0.05, 0.15, 0.8]), "mix.sharpness": np.ones(1)}
+        | {"self_labels.midway": np.array(0.0), "self_labels.near": np.array(0.0)}
+        | flatten("rest", Rest.first())
+        | flatten("ration", Ration.unused())
+        | flatten("recent", ProbabilityCounts.empty(RECENT_BINS))
+    )
+    return arrays | packed(nest(model, new))
 
 
 def _vote_from_version_1(feature: Document) -> tuple[str, int, str, bool]:
@@ -120,8 +159,7 @@ def _cell_from_version_1(value: Any, feature: Document) -> Cell:
     if value is None or is_missing(value, feature["type"]):
         return math.nan
     if feature["type"] == "category":
-        index = feature["columns"].get(read_category(value))
-        return NO_CODE if index is None else -1.0 - index
+        return code_of(str(read_category(value)))
     return Interval(*map(float, value)) if isinstance(value, list) else float(value)
 
 

@@ -8,7 +8,7 @@ from granulo.pipeline.errors import PipelineError, quoted
 from granulo.pipeline.features.values import TypeVote
 from granulo.pipeline.quota import Quota
 from granulo.pipeline.records import stream_name
-from granulo.pipeline.scoring.model_set import NamedModel
+from granulo.pipeline.scoring.named_model import NamedModel
 from granulo.pipeline.settings import ModelSpec, ProcessorSettings, explain
 from granulo.pipeline.stream import Stream
 
@@ -20,6 +20,8 @@ def reconcile(stream: Stream, settings: ProcessorSettings) -> bool:
     if not settings.allow_loss and (losses := list(_losses(stream, settings))):
         raise _conflict(stream, losses, ALLOW_LOSS)
     has_changed = _reconcile_models(stream, settings)
+    if problem := settings.why_no_decision(stream.models.published.kind):
+        raise _conflict(stream, [problem], "Add it with --model, ahead of the stream's own models.")
     for name, declared in settings.features.items():
         if stream.schema.votes.get(name) not in (None, TypeVote.fixed(declared)):
             stream.encoder.fix_type(name, declared)

@@ -10,17 +10,17 @@ from typing import Annotated, Literal
 import msgspec
 import numpy as np
 
-from granulo.models.state import StoredState
-from granulo.pipeline.features.schema import Column, Schema, for_models
+from granulo.models.state import Arrays, StoredState, nest
+from granulo.pipeline.features.schema import Column, Schema
 from granulo.pipeline.features.values import TypeVote
-from granulo.pipeline.labels.answers import answers_type, check_stored
+from granulo.pipeline.labels.answers import check_stored
 from granulo.pipeline.labels.join import JoinState
 from granulo.pipeline.metrics.readings import counters
 from granulo.pipeline.quota import Quota
 from granulo.pipeline.scoring.model_set import ModelSet
 from granulo.pipeline.settings import ModelSpec, ProcessorSettings
 from granulo.pipeline.storage.envelope import reading_contents, seal, unseal
-from granulo.pipeline.stream import Stream
+from granulo.pipeline.stream import FIRST_HORIZON, LAST_HORIZON, Stream
 
 MAIN, PLACE = "main", "place"
 
@@ -29,12 +29,15 @@ PackedArray = tuple[str, tuple[int, ...], bytes]  # numpy's name for its type, i
 
 
 class Main(msgspec.Struct):
+    arrays: dict[
+        str, PackedArray
+    ]  # these come first, largest first, so that their bytes seldom move
+    horizon: Annotated[int, msgspec.Meta(ge=FIRST_HORIZON, le=2 * LAST_HORIZON)]
     events: Annotated[int, msgspec.Meta(ge=0)]
     classes: list[str]
     features: dict[str, TypeVote]
     columns: list[Column]
     models: Annotated[list[ModelSpec], msgspec.Meta(min_length=1)]
-    arrays: dict[str, PackedArray]
 
 
 class Place(msgspec.Struct):
@@ -47,10 +50,15 @@ class Place(msgspec.Struct):
 
 def saved_model(stream: Stream) -> bytes:
     specs = [ModelSpec(m.name, m.kind, m.settings.model_dump()) for m in stream.models]
-    arrays = {k: (a.dtype.str, a.shape, a.tobytes()) for k, a in stream.models.state().items()}
+    arrays = packed(stream.models.state() | nest("categories", stream.derived.state()))
     schema, classes = stream.schema, list(stream.classes)
-    main = Main(stream.events, classes, schema.votes, schema.columns, specs, arrays)
+    main = Main(arrays, stream.horizon, stream.events, classes, schema.votes, schema.columns, specs)
     return seal(msgspec.msgpack.encode(main))
+
+
+def packed(arrays: Arrays) -> dict[str, PackedArray]:
+    largest_first = sorted(arrays.items(), key=lambda item: -item[1].nbytes)
+    return {name: (array.dtype.str, array.shape, array.tobytes()) for name, array in largest_first}
 
 
 def changed_parts(stream: Stream) -> dict[str, bytes | None]:
@@ -77,8 +85,14 @@ def load_stream(
     """From a snapshot in the present format. It is as it was stored, whatever the settings."""
     with reading_contents():
         main = msgspec.msgpack.decode(unseal(snapshot[MAIN]), type=Main)
-        schema = Schema(main.features, main.columns)
-        stream = Stream(name, partition, settings, quota, _load_models(main), schema)
+        _check_names(main)
+        schema, stored = Schema(main.features, main.columns), _stored_state(main)
+        models = ModelSet(main.models)
+        if main.columns:
+            models.open_columns(schema.for_models())
+        models.restore(stored)
+        stream = Stream(name, partition, settings, quota, models, schema, main.horizon)
+        stream.derived.restore(stored.nested("categories"))
         stream.events = main.events
         stream.classes = {label: index for index, label in enumerate(main.classes)}
         if PLACE in snapshot:
@@ -87,26 +101,26 @@ def load_stream(
             stream.text_length = place.text_length
             stream.join.restore(place.join)
             stream.join.waiting.restore(place.live, {i: snapshot[rows_part(i)] for i in place.live})
-            size = answers_type(len(main.models)).itemsize
-            check_stored(
-                stream.join.waiting.packed_answers(size), len(main.models), len(main.classes)
-            )
+            for answers in stream.join.waiting.packed_answers():
+                check_stored(answers, stream.answer_shape, len(main.classes))
     stream.inherited = counters(stream)
     return stream
 
 
-def _load_models(main: Main) -> ModelSet:
-    columns = {(column.feature, column.category) for column in main.columns}
+def _check_names(main: Main) -> None:
+    columns = {(column.feature, column.category, column.derived) for column in main.columns}
     if len(set(main.classes)) < len(main.classes) or len(columns) < len(main.columns):
         raise ValueError("a class or a column is there twice")
-    if not {feature for feature, _ in columns} <= main.features.keys():
+    if (
+        not {column.feature for column in main.columns if not column.is_time}
+        <= main.features.keys()
+    ):
         raise ValueError("a column has no feature")
-    models = ModelSet(main.models)
-    if main.columns:
-        models.open_columns(for_models(dict(enumerate(main.columns))))
+
+
+def _stored_state(main: Main) -> StoredState:
     arrays = {
         name: np.frombuffer(data, dtype).reshape(shape)
         for name, (dtype, shape, data) in main.arrays.items()
     }
-    models.restore(StoredState(arrays, len(main.classes)))
-    return models
+    return StoredState(arrays, len(main.classes))

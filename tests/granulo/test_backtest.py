@@ -6,8 +6,10 @@ from pathlib import Path
 
 import orjson
 import pytest
+from sklearn.metrics import average_precision_score, roc_auc_score
 
 from granulo.producers.opening import SourceOptions, open_source
+from tests.support.processing import payments
 from tests.support.tools import GRANULO, backtest_predictions, granulo, json_lines
 
 pytestmark = pytest.mark.slow
@@ -103,7 +105,7 @@ def test_a_mistake_gets_one_plain_message(arguments, message):
 def test_the_accuracy_gate():
     arguments = "backtest", "synthetic:new-class", "--limit", 300, "--min-accuracy"
     assert "majority class" in granulo(*arguments, 0.7).stdout
-    assert "below 99.0%" in granulo(*arguments, 0.99, fails=True).stderr
+    assert "below 99.00%" in granulo(*arguments, 0.99, fails=True).stderr
 
 
 def test_hidden_labels_count_towards_accuracy():
@@ -153,7 +155,7 @@ def test_after_a_warm_start_only_this_run_is_scored():
         "backtest", "synthetic:new-class", "--limit", 8, *flags, "--min-accuracy", 0.8, fails=True
     )
     assert orjson.loads(result.stdout)["events"] == 8
-    assert "below 80.0%" in result.stderr
+    assert "below 80.00%" in result.stderr
 
 
 def test_a_variable_keeps_the_case_of_a_features_name_and_a_misspelt_one_is_reported():
@@ -170,3 +172,48 @@ def test_a_setting_that_the_run_had_no_use_for_is_pointed_out():
     flags = (f"--set={setting}" for setting in (*unused, "features.x1=number"))
     stderr = granulo("backtest", "synthetic:sea", "--limit", 9, *flags).stderr
     assert re.findall(r"(\S+) was not used", stderr) == ["features.zip", "models.egnn"]
+
+
+def test_rare_class_scores_agree_with_the_predictions_and_can_be_gates():
+    events = payments(2500)
+    Path("p.jsonl").write_bytes(b"\n".join(map(orjson.dumps, events)))
+    flags = "--delay-labels", 100, "--hide-labels", 0.2, "--json", "--predictions", "out.jsonl"
+    gates = "--min", "auc=0.6", "--min", "average_precision=0.99", "--max", "log_loss=0.01"
+    result = granulo("backtest", "p.jsonl", *flags, *gates, "--save", "m", fails=True)
+    assert re.search(
+        r"Error: The average precision is 0.\d+, below 0.9900. The log loss is", result.stderr
+    )
+
+    summary, predictions = orjson.loads(result.stdout), json_lines(Path("out.jsonl").read_text())
+    pairs = [
+        (e, p["probabilities"])
+        for e, p in zip(events, predictions, strict=True)
+        if p["probabilities"]
+    ]
+    truths, chances = (
+        [e["label"] == "fraud" for e, _ in pairs],
+        [p.get("fraud", 0) for _, p in pairs],
+    )
+    model = summary["models"]["ensemble"]
+    assert (summary["positive_class"], summary["chance"]["auc"]) == ("fraud", 0.5)
+    assert model["auc"] == pytest.approx(roc_auc_score(truths, chances), abs=0.001)
+    assert model["average_precision"] == pytest.approx(
+        average_precision_score(truths, chances), abs=0.005
+    )
+    assert model["scored"] == sum(summary["classes"].values()) == 2500  # as the baselines are
+
+    rules = granulo("rules", "m", "--class", "fraud").stdout.splitlines()
+    assert rules
+    assert all("THEN fraud (precision" in rule for rule in rules)
+
+
+def test_the_summary_says_when_a_high_accuracy_is_only_the_commonest_class():
+    rows = "".join(f"{i * 7 % 13},{'fault' if i % 100 == 99 else 'ok'}\n" for i in range(1000))
+    Path("rare.csv").write_text("x,label\n" + rows)
+    shown = " ".join(granulo("backtest", "rare.csv", "--min-accuracy", 0.98).stdout.split())
+    assert "ensemble is no better than always predicting the commonest class, 'ok'" in shown
+
+
+@pytest.mark.parametrize("gate", ["recall=0.5", "log_loss=0.5", "auc=80", "auc"])
+def test_a_gate_that_makes_no_sense_is_refused(gate):
+    assert "--min" in granulo("backtest", "uci:wine", "--min", gate, fails=True).stderr

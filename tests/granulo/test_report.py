@@ -4,9 +4,14 @@ from pathlib import Path
 import numpy as np
 import orjson
 import pytest
+from numpy.testing import assert_allclose
 
 from granulo.backtest.report.changes import responses
 from granulo.backtest.report.classes import class_figures
+from granulo.backtest.report.thresholds import class_curves
+from granulo.models.arrays import NONE
+from granulo.models.forecasts import RANK
+from granulo.pipeline.scoring.probability_scores import ProbabilityCounts, count_forecasts
 from granulo.pipeline.scoring.scores import Confusion
 from tests.support.tools import granulo
 
@@ -37,6 +42,8 @@ def test_a_report_is_self_contained_and_users_names_stay_text():
     (model,) = summary["models"].values()
     for expected in ("<script>", "IF <img src=x", "Known changes", f"{model['accuracy']:.1%}"):
         assert expected in page.text
+    for expected in ("Precision by recall", "Calibration", "Thresholds", f"{model['auc']:.3f}"):
+        assert expected in page.text
     assert summary == orjson.loads(granulo("backtest", "<img>.csv", *flags).stdout)
 
 
@@ -55,6 +62,23 @@ def test_detection_recovery_and_false_alarms():
     # A window that starts 195 events after the first change has five errors, which is in tolerance.
     assert found == [(1001, 30, 195), (3001, None, 0), (5001, None, None)]
     assert false_alarms == 2
+
+
+def test_curves_and_thresholds_of_the_rare_class():
+    chances = np.repeat([0.03, 0.4, 0.8], [800, 100, 100])
+    labels = np.concatenate([np.arange(800) < 24, np.arange(100) < 40, np.arange(100) < 80]).astype(
+        int
+    )
+    ranks = np.zeros((1000, 2), RANK)
+    ranks["label"], ranks["probability"] = [0, 1], np.column_stack([1 - chances, chances])
+    counts = ProbabilityCounts.empty(8192).with_classes(2)
+    count_forecasts(counts, ranks, labels, np.arange(2), np.inf)
+    curves = class_curves(counts, NONE)
+    assert (curves.label, curves.share) == (1, 0.144)
+    assert_allclose(curves.calibration, [(80, 80), (40, 40), (3, 3)], atol=0.1)
+    assert_allclose(curves.precision_by_recall, [(55.6, 80), (83.3, 60), (100, 14.4)], atol=0.1)
+    by_threshold = {row.probability: row[1:] for row in curves.thresholds}
+    assert (by_threshold[0.2], by_threshold[0.9]) == ((0.2, 0.6, 120 / 144), (0, None, 0))
 
 
 def test_figures_by_class():

@@ -85,8 +85,9 @@ def test_settings_find_the_event_in_nested_json(choice):
         return {"meta": meta, "sensor": event["features"], "outcome": {"class": event["label"]}}
 
     fields = {"id": "meta.uuid", "ts": "meta.at", "label": "outcome.class"} | choice
-    driver = Driver(fields=fields).send(*map(own, EVENTS))
-    assert driver.predictions == Driver().send(*EVENTS).predictions
+    driver = Driver(fields=fields, reasons="never").send(*map(own, EVENTS))
+    plain = Driver(reasons="never").send(*(event | {"ts": 5} for event in EVENTS))
+    assert driver.predictions == plain.predictions
     assert list(driver.stream.schema.types) == ["sensor.x", "sensor.y"]
 
     driver.send(

@@ -365,3 +365,15 @@ def test_an_event_on_a_live_pipe_is_read_without_waiting_for_more():
         pipe.write(b'{"features": [1]}\n')
         first = pool.submit(lambda: next(open_source("live", SourceOptions()).rows))
         assert first.result(timeout=10).event == b'{"features": [1]}'
+
+
+def test_the_time_is_the_first_clear_column_of_times_unless_another_is_named():
+    days = "".join(f"0{d}/02/2026,2026-03-0{d} 09:30,1{d}:15,{d % 3},a\n" for d in range(1, 10))
+    Path("t.csv").write_text("born,sent,clock,x,label\n" + days)
+
+    def first_time(**options):
+        return next(open_source("t.csv", SourceOptions(TableOptions(**options))).rows).event.ts
+
+    assert (first_time(), first_time(time="clock")) == (1_772_357_400, 11.25 * 3600)
+    with pytest.raises(SourceError, match="'born' can't be the time, as it holds '01/02/2026'"):
+        first_time(time="born")

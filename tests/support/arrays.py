@@ -23,7 +23,9 @@ class InspectedModel(Model):
         return self.learner.counts()
 
     def most_bytes(self, columns, classes):
-        return sum(part.most_bytes(columns, classes) for part in (self.preprocessor, self.learner))
+        fixed = sum(part.most_bytes(columns, classes) for part in (self.preprocessor, self.learner))
+        has_history = hasattr(self.learner, "history_bytes")
+        return fixed + (self.learner.history_bytes(2**20, classes) if has_history else 0)
 
 
 def model_for(kind, columns, *, paper=False, **settings):
@@ -31,7 +33,14 @@ def model_for(kind, columns, *, paper=False, **settings):
 
 
 def numbers(indices):
-    return Columns(np.array(indices), np.zeros(len(indices), bool))
+    return Columns.numbers(np.array(indices))
+
+
+def categories(indices):
+    """Of one feature."""
+    return numbers(indices)._replace(
+        indicator=np.ones(len(indices), bool), feature=np.full(len(indices), indices[0])
+    )
 
 
 def feed(model, values, labels, *, high=None, classes=None):

@@ -65,7 +65,12 @@ class Driver:
 
     @property
     def columns(self):
-        return [(c.feature, c.category) for c in self.stream.schema.active_columns().values()]
+        columns = self.stream.schema.active_columns().values()
+        return [(column.feature, column.category) for column in columns if not column.derived]
+
+    @property
+    def derived(self):
+        return [column.name for column in self.stream.schema.columns if column.derived]
 
     @property
     def unreadable(self):
@@ -101,6 +106,27 @@ def question(event):
 
 def answer(event):
     return {"id": event["id"], "label": event["label"]}
+
+
+def labelled_late(events, delay):
+    for number, event in enumerate(events):
+        yield {name: value for name, value in event.items() if name != "label"}
+        if number >= delay:
+            yield answer(events[number - delay])
+    yield from map(answer, events[max(len(events) - delay, 0) :])
+
+
+def payments(count, seed=0, merchants=300):
+    """About 6% are fraud: mostly large ones, or at one merchant in twenty. `age` is noise."""
+    chance = random.Random(seed)
+    events = []
+    for number in range(count):
+        amount, merchant = round(chance.lognormvariate(3, 1), 2), chance.randrange(merchants)
+        risk = 0.8 if amount > 150 or merchant % 20 == 0 else 0.005
+        features = {"amount": amount, "merchant": f"m{merchant}", "age": chance.randrange(18, 90)}
+        label = "fraud" if chance.random() < risk else "ok"
+        events.append({"id": number, "features": features, "label": label})
+    return events
 
 
 def two_classes(count, seed=0, names=("a", "b")):

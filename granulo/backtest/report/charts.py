@@ -12,6 +12,7 @@ from granulo.models.arrays import Flags
 POINTS = 120
 LEAST_SCORED = 25  # behind each point, on average
 WIDTH, LEFT, RIGHT, TOP, BOTTOM = 960, 52, 24, 16, 26
+SQUARE_HEIGHT = 300
 
 Point = tuple[float, float]
 
@@ -21,14 +22,21 @@ class Chart:
     x_range: Point
     y_range: Point
     height: int
+    width: int = WIDTH
 
     @classmethod
     def around(cls, x_range: Point, low: float, high: float, height: int) -> "Chart":
         ticks = _ticks(low, high)
         return cls(x_range, (ticks[0], ticks[-1]), height)
 
+    @classmethod
+    def square(cls, most: float) -> "Chart":
+        """Half as wide as the page, and from 0 on both axes."""
+        ends = 0.0, _ticks(0, most)[-1]
+        return cls(ends, ends, SQUARE_HEIGHT, WIDTH // 2)
+
     def x(self, value: float) -> float:
-        return round(float(np.interp(value, self.x_range, (LEFT, WIDTH - RIGHT))), 1)
+        return round(float(np.interp(value, self.x_range, (LEFT, self.width - RIGHT))), 1)
 
     def y(self, value: float) -> float:
         return round(float(np.interp(value, self.y_range, (self.height - BOTTOM, TOP))), 1)

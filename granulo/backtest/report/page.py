@@ -9,11 +9,13 @@ from granulo.backtest.report import changes, charts
 from granulo.backtest.report.charts import Chart, accuracy_curve
 from granulo.backtest.report.classes import MATRIX_CLASSES, class_figures
 from granulo.backtest.report.history import History
+from granulo.backtest.report.thresholds import class_curves
 from granulo.backtest.run import Backtest
-from granulo.backtest.summary import BASELINE_TITLES, Summary
-from granulo.cli.terminal import percent, printable
-from granulo.operations.rules import as_sentence, rules_of
-from granulo.pipeline.scoring.model_set import NamedModel
+from granulo.backtest.summary import BASELINE_TITLES, Summary, verdicts
+from granulo.cli.terminal import decimal, percent, printable
+from granulo.operations.rules import rules_of
+from granulo.operations.sentences import as_sentence
+from granulo.pipeline.scoring.named_model import NamedModel
 
 # Okabe and Ito's palette, which is told apart with the common kinds of colour blindness.
 COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000")
@@ -46,10 +48,16 @@ def render(run: Backtest, summary: Summary, history: History) -> str:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters |= {"percent": percent, "whole": "{:,.0f}".format, "printable": printable}
+    environment.filters |= {
+        "decimal": decimal,
+        "percent": percent,
+        "whole": "{:,.0f}".format,
+        "printable": printable,
+    }
     return environment.get_template("report.html").render(
         source=run.reader.source,
         summary=summary,
+        verdicts=list(verdicts(summary)),
         models=models,
         baselines=baselines,
         best=max(models, key=lambda model: model["accuracy"] or 0),
@@ -76,5 +84,17 @@ def _model(run: Backtest, history: History, model: NamedModel, known: list[int])
         "responses": responses,
         "false_alarms": false_alarms,
         "classes": class_figures(run.confusions[name]),
-        "rules": [as_sentence(r, SHOWN_CONDITIONS) for r in rules_of(stream, model, SHOWN_RULES)],
+        "rules": [as_sentence(r, SHOWN_CONDITIONS) for r in rules_of(stream, model)[:SHOWN_RULES]],
+        "acting": _acting(run, name),
+    }
+
+
+def _acting(run: Backtest, model: str) -> dict[str, Any] | None:
+    counts = run.probabilities.get(model)
+    if not (curves := counts and class_curves(counts, run.decision_class)):
+        return None
+    return curves._asdict() | {
+        "name": list(run.classes)[curves.label],
+        "precision_chart": Chart.square(100),
+        "calibration_chart": Chart.square(max(map(max, curves.calibration))),
     }

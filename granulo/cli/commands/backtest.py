@@ -1,5 +1,6 @@
 """`granulo backtest`"""
 
+import logging
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
@@ -7,9 +8,12 @@ from typing import Any
 import click
 
 from granulo.cli.files import replacing
+from granulo.cli.gates import HIGHER_IS_BETTER, LOWER_IS_BETTER, Gate, GateType, failures
 from granulo.cli.options import SHARE, cluster_options, model_options, source_options
-from granulo.cli.terminal import percent, print_json
+from granulo.cli.terminal import print_json
 from granulo.pipeline.errors import PipelineError
+
+log = logging.getLogger(__name__)
 
 FILE = click.Path(dir_okay=False, allow_dash=True)
 OUTPUTS = ("predictions", "alerts", "report", "save")
@@ -27,8 +31,24 @@ OUTPUTS = ("predictions", "alerts", "report", "save")
 @click.option(
     "--min-accuracy", type=SHARE, metavar="SHARE", help="Fail if the first model is below this."
 )
+@click.option(
+    "--min",
+    "least",
+    type=GateType(HIGHER_IS_BETTER),
+    multiple=True,
+    help=f"The same for {', '.join(HIGHER_IS_BETTER)}.",
+)
+@click.option(
+    "--max",
+    "most",
+    type=GateType(LOWER_IS_BETTER),
+    multiple=True,
+    help="Fail if its log_loss is above this.",
+)
 @cluster_options
-def backtest(as_json: bool, min_accuracy: float | None, **flags: Any) -> None:
+def backtest(
+    as_json: bool, min_accuracy: float | None, least: list[Gate], most: list[Gate], **flags: Any
+) -> None:
     """Score the models on SOURCE, with no worker.
 
     SOURCE is a file (- is standard input), or one of those that `granulo sources` lists.
@@ -36,7 +56,7 @@ def backtest(as_json: bool, min_accuracy: float | None, **flags: Any) -> None:
     """
     from granulo.backtest.report.history import History
     from granulo.backtest.run import Backtest
-    from granulo.backtest.summary import print_summary, summarise
+    from granulo.backtest.summary import print_summary, summarise, verdicts
     from granulo.cli.settings import load_settings
     from granulo.cli.sources import source_from
     from granulo.pipeline.kafka.cluster import plain_kafka_errors
@@ -61,10 +81,13 @@ def backtest(as_json: bool, min_accuracy: float | None, **flags: Any) -> None:
             files["report"].write(render(run, summary, history).encode())
     if "-" not in paths.values():
         (print_json if as_json else print_summary)(summary)
+    if as_json or "-" in paths.values():
+        for verdict in verdicts(summary):
+            log.warning("%s", verdict)
 
-    accuracy = next(iter(summary["models"].values()))["accuracy"]
-    if min_accuracy is not None and (accuracy is None or accuracy < min_accuracy):
-        raise PipelineError(f"The accuracy is {percent(accuracy)}, below {percent(min_accuracy)}")
+    gates = [*least, *most, *([] if min_accuracy is None else [Gate("accuracy", min_accuracy)])]
+    if failed := list(failures(gates, next(iter(summary["models"].values())))):
+        raise PipelineError(" ".join(failed))
 
 
 def _check(flags: dict[str, Any], outputs: list[str]) -> None:

@@ -7,13 +7,17 @@ import click
 
 from granulo.cli.options import COUNT, cluster_options, stream_argument
 from granulo.cli.terminal import print_json, printable
-from granulo.pipeline.errors import PipelineError
+from granulo.pipeline.errors import PipelineError, quoted
+
+LISTED_CLASSES = 20
 
 
 @click.command()
 @stream_argument
 @click.option("--model", "name", metavar="NAME", help="[default: the published one]")
 @click.option("--top", type=COUNT, metavar="N", help="Only the N strongest.")
+@click.option("--class", "label", metavar="CLASS", help="Only those for this class.")
+@click.option("--granules", is_flag=True, help="Each granule as it is, with its id.")
 @click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 @cluster_options
 def rules(
@@ -21,6 +25,8 @@ def rules(
     partition: int | None,
     name: str | None,
     top: int | None,
+    label: str | None,
+    granules: bool,
     as_json: bool,
     **flags: Any,
 ) -> None:
@@ -29,8 +35,10 @@ def rules(
     STREAM may also be a file from `backtest --save` or `export`.
     """
     from granulo.cli.settings import load_settings
-    from granulo.operations.rules import as_sentence, rules_of
+    from granulo.operations.rules import granules_of, rules_of
+    from granulo.operations.sentences import as_sentence
     from granulo.operations.stored import stored_stream
+    from granulo.pipeline.decoding.text import as_name
     from granulo.pipeline.settings import ProcessorSettings
     from granulo.pipeline.storage.model_files import is_model_file, read_model_file
 
@@ -42,9 +50,14 @@ def rules(
     model = models.get(name or next(iter(models)))
     if model is None:
         raise PipelineError(f"It has no model {name}, only {', '.join(models)}.")
-    chosen = rules_of(found, model, top)
+    if label is not None and as_name(label) not in found.classes:
+        known = ", ".join(map(quoted, list(found.classes)[:LISTED_CLASSES]))
+        raise PipelineError(f"It has no class {quoted(label)}. Its classes include {known}.")
+    every = (granules_of if granules else rules_of)(found, model)
+    chosen = [rule for rule in every if label is None or rule["class"] == as_name(label)][:top]
     if as_json:
         print_json(chosen)
     else:
         for rule in chosen:
-            click.echo(printable(f"{rule['granule']}: {as_sentence(rule)}"))
+            number = f"{rule['granule']}: " if rule["precision"] is None else ""
+            click.echo(printable(number + as_sentence(rule)))

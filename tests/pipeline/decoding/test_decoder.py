@@ -135,6 +135,8 @@ def test_a_prediction_has_the_documented_fields():
         "model": "egnn",
         "prediction": "a",
         "confidence": None,
+        "probabilities": None,
+        "reasons": None,
         "granule": 0,
         "outlier": False,
         "outlier_score": 0.0,

@@ -6,7 +6,7 @@ import pytest
 from numpy.testing import assert_equal
 
 from granulo.pipeline.features.rows import to_columns
-from granulo.pipeline.features.schema import CATEGORY_TENURE
+from granulo.pipeline.features.schema import CATEGORY_TENURE, REVIEW_EVERY
 from granulo.pipeline.labels.join import EARLY_LABEL_PATIENCE, REMEMBERED_IDS
 from tests.support.processing import Driver, answer, question, two_classes
 
@@ -79,10 +79,11 @@ def test_columns_may_change_while_an_event_waits():
 def test_an_event_is_not_learned_as_the_category_that_took_its_column():
     driver = Driver(model=["fmm"], budgets={"categories": 2})
     driver.send({"id": 1, "features": {"c": "old"}})
-    driver.send(*[{"features": {"c": "busy"}}] * CATEGORY_TENURE, {"features": {"c": "new"}})
+    driver.send(*[{"features": {"c": "busy"}}] * CATEGORY_TENURE)
+    driver.send(*[{"features": {"c": "new"}}] * REVIEW_EVERY)
     driver.send({"id": 1, "label": "a"})
     (rule,) = driver.stream.models.published.learner.rules()
-    assert (driver.columns, rule.core_high.tolist()) == ([("c", "new"), ("c", "busy")], [0, 0])
+    assert (driver.columns, rule.core_high[:2].tolist()) == ([("c", "new"), ("c", "busy")], [0, 0])
 
 
 def test_intervals_and_sparse_rows_wait_as_they_were_predicted():

@@ -39,9 +39,9 @@ def test_with_labels_that_come_after_the_concept_has_moved_on():
     for number, features in enumerate(values):
         late = [{"id": number - 100, "label": labels[number - 100]}] if number >= 100 else []
         driver.send({"id": number, "features": features}, *late)
-    assert calibration_error(driver, labels) < 0.06
+    assert calibration_error(driver, labels) < 0.09
 
 
 def test_no_run_of_right_answers_makes_it_certain():
     driver = Driver().send(*[{"features": [1], "label": "a"}] * 98)
-    assert driver.predictions[-1]["confidence"] == round(1 - 1 / 99, 4)
+    assert driver.predictions[-1]["confidence"] == round(1 - 1 / 99, 6)

@@ -3,7 +3,7 @@
 import random
 
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from granulo.pipeline.storage.checkpoints import (
@@ -13,6 +13,7 @@ from granulo.pipeline.storage.checkpoints import (
     load_checkpoint,
 )
 from granulo.pipeline.storage.envelope import UnreadableStateError
+from tests.support.processing import Driver, payments
 
 A, B = ("a", "main"), ("b/with/slashes", "main")
 
@@ -104,3 +105,48 @@ def test_crashes_and_stalled_owners_always_leave_a_whole_checkpoint(steps):
         if checkpoint and checkpoint.offset:
             has_landed = True
             assert checkpoint.parts == state_at(checkpoint.offset)
+
+
+def test_scattered_changes_to_a_large_part_are_written_as_patches():
+    chance, table = random.Random(0), {}
+    content, writer = bytearray(chance.randbytes(16 * CHUNK_BYTES)), take_over(table, "x")
+    apply(table, writes(writer, {A: bytes(content)}, 0))
+    for offset in range(1, 6):
+        for position in chance.sample(range(len(content)), 200):
+            content[position] ^= 1
+        planned = writes(writer, {A: bytes(content)}, offset)
+        assert sum(len(value) for _, value in planned) < 5000 * offset
+        apply(table, planned)
+        assert load_checkpoint(table).parts == {A: content}
+
+
+EDITS = st.tuples(st.integers(0, 90_000), st.integers(0, 50_000), st.integers(-40, 40))
+
+
+@settings(max_examples=40)
+@given(st.lists(st.tuples(EDITS, st.integers(0, 8)), max_size=10))
+def test_a_patched_part_survives_any_edits_and_crashes(steps):
+    chance, table = random.Random(0), {}
+    stored, writer = chance.randbytes(80_000), take_over(table, "first")
+    apply(table, writes(writer, {A: stored}, 0))
+    for offset, ((start, length, growth), landed) in enumerate(steps, start=1):
+        content = (
+            stored[:start] + chance.randbytes(max(length + growth, 0)) + stored[start + length :]
+        )
+        planned = writes(writer, {A: content}, offset)
+        apply(table, planned[:landed])
+        checkpoint = load_checkpoint(table)
+        stored = content if checkpoint.offset == offset else stored
+        assert checkpoint.parts == {A: stored}
+        if landed < len(planned):
+            writer = take_over(table, str(offset))
+    apply(table, writes(writer, {A: None}, 99))
+    assert load_checkpoint(table).parts == {}
+
+
+def test_a_grown_stream_writes_little_more_than_it_has_learned():
+    events, table = payments(9100, merchants=20_000), {}
+    driver, writer = Driver().send(*events[:9000]), take_over(table, "x")
+    apply(table, writes(writer, driver.snapshot(), 1))
+    planned = writes(writer, driver.send(*events[9000:]).processor.take_changes(), 2)
+    assert sum(len(value or b"") for _, value in planned) < writer.size / 5

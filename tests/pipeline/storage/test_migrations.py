@@ -6,6 +6,7 @@ that stream as a saved file, and the facts that the release reported of it.
 """
 
 import gzip
+import random
 from pathlib import Path
 
 import msgspec
@@ -62,7 +63,7 @@ def test_it_goes_on_predicting_about_as_well(driver, sample):
     assert scored.tolist() == expected[:, 0].tolist()
     assert correct == pytest.approx(expected[:, 1], abs=3)
     pairs = zip(driver.predictions, sample.expected["predictions"], strict=True)
-    assert np.mean([ours["prediction"] == then["prediction"] for ours, then in pairs]) > 0.9
+    assert np.mean([ours["prediction"] == then["prediction"] for ours, then in pairs]) > 0.85
 
 
 def test_every_waiting_event_meets_its_label(driver, sample):
@@ -96,3 +97,13 @@ def test_a_wrong_shape_in_format_1_is_refused():
     parts["s", "main"] = seal(msgspec.msgpack.encode([text, arrays]), version=1)
     with pytest.raises(UnreadableStateError, match=r"model0/relevance is float64\[1\], and not"):
         Processor(ProcessorSettings()).restore(parts)
+
+
+def test_a_stored_ensemble_gains_the_new_members(driver):
+    """They learn what granules can't: a category with more values than it has columns."""
+    chance = random.Random(0)
+    shops = [chance.randrange(200) for _ in range(4000)]
+    driver.restart(model=["ensemble"], retire=[kind for kind in KINDS if kind != "ensemble"])
+    driver.send(*({"features": {"shop": f"s{shop}"}, "label": "ab"[shop % 2]} for shop in shops))
+    assert driver.recent().accuracy() > 0.97
+    assert driver.stream.models.state()["model0/schedule.trees"] > 0

@@ -1,3 +1,4 @@
+import math
 import struct
 from contextlib import suppress
 
@@ -51,7 +52,7 @@ def rewritten(sealed, change):
 def wrong_arrays(dtype, shape, data):
     array = np.frombuffer(data, dtype).reshape(shape)
     yield array[None]
-    yield array.astype(np.float16)
+    yield array.astype(np.complex64)
     for axis in range(array.ndim):
         yield np.insert(array, 0, 0, axis)
         if shape[axis]:
@@ -84,6 +85,7 @@ def test_a_sealed_array_of_the_wrong_shape_type_or_range_is_refused(kind):
         ("ensemble", "granules.counts.held"),
         ("ensemble", "progress.classes"),
         ("ensemble", "bounds"),
+        *(("ensemble", name) for name in ("forest.input", "window.label", "window.next")),
         ("egnn", "alias"),
         ("fmm", "boxes.label"),
         *(("ecfmm", f"forest.{name}") for name in Forest._fields[:6]),
@@ -108,13 +110,22 @@ def test_a_document_that_disagrees_with_its_arrays_is_refused(snapshot, field):
         restore(rewritten(snapshot, lambda main: main[field].clear()))
 
 
+def overwritten(rows, position, kind, value):
+    changed = bytearray(rows)
+    struct.pack_into(kind, changed, HEAD.size + position, value)
+    return bytes(changed)
+
+
 @pytest.mark.parametrize(
     "damage",
     [
         lambda rows: rows[:-1],
         lambda rows: rows * 9,
-        lambda rows: rows[: HEAD.size] + struct.pack("<h", 2) + rows[HEAD.size + 2 :],  # a class
-        lambda rows: rows[: HEAD.size + 6] + struct.pack("<d", 9) + rows[HEAD.size + 14 :],
+        lambda rows: overwritten(rows, 4, "<H", 9),  # the number of ranks
+        lambda rows: overwritten(rows, 8, "<h", 2),  # a guess
+        lambda rows: overwritten(rows, 14, "<d", 9),  # its probability
+        lambda rows: overwritten(rows, 22, "<h", 2),  # the likeliest class
+        lambda rows: overwritten(rows, 30, "<f", math.nan),  # its probability
     ],
 )
 def test_a_damaged_waiting_event_is_refused(damage):

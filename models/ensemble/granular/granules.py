@@ -1,6 +1,6 @@
-"""The granules of all three members, and how they come and go.
+"""The granules of all three tiers, and how they come and go.
 
-They share one table, each member's side by side, so that one loop measures the distance to all.
+They share one table, each tier's side by side, so that one loop measures the distance to all.
 """
 
 from typing import NamedTuple
@@ -8,12 +8,12 @@ from typing import NamedTuple
 import numpy as np
 
 from granulo.models.arrays import Ints, Singles
-from granulo.models.ensemble.ranking import NO_KEY, key_of, slot_of
+from granulo.models.ensemble.granular.ranking import NO_KEY, key_of, slot_of
 from granulo.models.kernel import inlined
 from granulo.models.store import GranuleCounts, no_planes, no_rows
 
 RECENT, COARSE, FINE = range(3)
-MEMBERS = 3
+TIERS = 3
 MOST_RECENT = 32
 
 
@@ -37,10 +37,10 @@ class Granules(NamedTuple):
 BOX_PLANES = Granules._fields.index("low"), Granules._fields.index("high")
 
 
-class Members(NamedTuple):
+class Tiers(NamedTuple):
     granules: Granules
     counts: GranuleCounts
-    bounds: Ints  # member m has the slots from bounds[m] up to bounds[m + 1]
+    bounds: Ints  # tier m has the slots from bounds[m] up to bounds[m + 1]
     budgets: Ints
 
 
@@ -50,19 +50,19 @@ def share_out(budget: int) -> Ints:
 
 
 @inlined
-def claim(members: Members, member: int, step: int) -> int:
-    """A slot with a new id, for the caller to fill. Granules of later members may move."""
-    granules, counts, bounds = members.granules, members.counts, members.bounds
-    start, end = bounds[member], bounds[member + 1]
-    if end - start < members.budgets[member]:
-        for later in range(MEMBERS - 1, member, -1):
+def claim(tiers: Tiers, tier: int, step: int) -> int:
+    """A slot with a new id, for the caller to fill. Granules of later tiers may move."""
+    granules, counts, bounds = tiers.granules, tiers.counts, tiers.bounds
+    start, end = bounds[tier], bounds[tier + 1]
+    if end - start < tiers.budgets[tier]:
+        for later in range(TIERS - 1, tier, -1):
             _copy(granules, bounds[later], bounds[later + 1])
             bounds[later + 1] += 1
-        bounds[member + 1] += 1
+        bounds[tier + 1] += 1
         counts.held += 1
         slot = end
     else:
-        slot = _weakest(granules, start, end, step, member != RECENT)
+        slot = _weakest(granules, start, end, step, tier != RECENT)
         counts.evicted += 1
     granules.id[slot] = counts.made
     counts.made += 1
@@ -70,17 +70,17 @@ def claim(members: Members, member: int, step: int) -> int:
 
 
 @inlined
-def drop_idle(members: Members, since: int) -> None:
+def drop_idle(tiers: Tiers, since: int) -> None:
     """Drop the coarse and fine granules that have taken no event since that step."""
-    granules, bounds = members.granules, members.bounds
+    granules, bounds = tiers.granules, tiers.bounds
     kept = start = bounds[COARSE]
-    for member in range(COARSE, MEMBERS):
-        for slot in range(start, bounds[member + 1]):
+    for tier in range(COARSE, TIERS):
+        for slot in range(start, bounds[tier + 1]):
             if granules.active_at[slot] >= since:
                 _copy(granules, slot, kept)
                 kept += 1
-        start, bounds[member + 1] = bounds[member + 1], kept
-    members.counts.held = kept
+        start, bounds[tier + 1] = bounds[tier + 1], kept
+    tiers.counts.held = kept
 
 
 @inlined

@@ -1,22 +1,22 @@
-"""How an event changes a member's granules."""
+"""How an event changes a tier's granules."""
 
 import numpy as np
 
 from granulo.models.arrays import NONE, Floats, Singles
-from granulo.models.ensemble.granules import (
+from granulo.models.ensemble.granular.granules import (
     COARSE,
     FINE,
-    MEMBERS,
     RECENT,
+    TIERS,
     Granules,
-    Members,
+    Tiers,
     claim,
 )
-from granulo.models.ensemble.neighbours import MOST_GAP, Neighbours
-from granulo.models.ensemble.standardizer import Point
+from granulo.models.ensemble.granular.neighbours import MOST_GAP, Neighbours
+from granulo.models.ensemble.granular.standardizer import Point
 from granulo.models.kernel import inlined
 
-REACH = (0.0, 0.45, 0.15)  # by member: the mean gap, in deviations, within which a granule takes
+REACH = (0.0, 0.45, 0.15)  # by tier: the mean gap, in deviations, within which a granule takes
 MOST_SUPPORT = 12.0  # so that a centroid never stops following its events
 LEAST_SUPPORT = 1e-6
 SUPPORT_KEPT = 0.75  # by a granule that was nearer than any of the right class
@@ -27,31 +27,31 @@ ARRIVED = np.float32(1e-20)  # a centroid that crept on to 0 would turn subnorma
 
 @inlined
 def weaken_rivals(granules: Granules, found: Neighbours, label: int, classes: int) -> None:
-    for member in range(MEMBERS):
+    for tier in range(TIERS):
         for rival in range(classes):
-            if found.least[member, rival] < found.least[member, label]:
-                slot = found.nearest[member, rival]
+            if found.least[tier, rival] < found.least[tier, label]:
+                slot = found.nearest[tier, rival]
                 granules.support[slot] = max(granules.support[slot] * SUPPORT_KEPT, LEAST_SUPPORT)
 
 
 @inlined
 def absorb(
-    members: Members, found: Neighbours, point: Point, relevance: Floats, label: int, step: int
+    tiers: Tiers, found: Neighbours, point: Point, relevance: Floats, label: int, step: int
 ) -> None:
-    """In each member, the class's nearest granule takes the event, or a new one is made of it."""
-    granules, weight = members.granules, 0.0
+    """In each tier, the class's nearest granule takes the event, or a new one is made of it."""
+    granules, weight = tiers.granules, 0.0
     for column in point.counted[: point.how_many[0]]:
         weight += relevance[column]
 
-    # Backwards, because a new granule moves those of later members.
-    for member in range(MEMBERS - 1, -1, -1):
-        if members.budgets[member] == 0:
+    # Backwards, because a new granule moves those of later tiers.
+    for tier in range(TIERS - 1, -1, -1):
+        if tiers.budgets[tier] == 0:
             continue
-        slot = found.nearest[member, label]
-        # The fine member keeps what it got wrong, since that is where the boundary runs.
-        is_exception = member == FINE and slot != found.crowd[member, 0]
-        if is_exception or found.least[member, label] > REACH[member] * weight:
-            slot = claim(members, member, step)
+        slot = found.nearest[tier, label]
+        # The fine tier keeps what it got wrong, since that is where the boundary runs.
+        is_exception = tier == FINE and slot != found.crowd[tier, 0]
+        if is_exception or found.least[tier, label] > REACH[tier] * weight:
+            slot = claim(tiers, tier, step)
             _start(granules, slot, point, label)
         else:
             _take(granules, slot, point)
@@ -61,9 +61,9 @@ def absorb(
 @inlined
 def nudge(granules: Granules, found: Neighbours, point: Point, label: int) -> None:
     """Move the nearest granules a little, if they have that class. Fine ones keep the boundary."""
-    for member in (RECENT, COARSE):
-        slot = found.nearest[member, label]
-        if slot == NONE or slot != found.crowd[member, 0]:
+    for tier in (RECENT, COARSE):
+        slot = found.nearest[tier, label]
+        if slot == NONE or slot != found.crowd[tier, 0]:
             continue
         for column in point.counted[: point.how_many[0]]:
             centroid = granules.centroid[column, slot]

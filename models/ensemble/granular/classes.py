@@ -10,8 +10,8 @@ import numpy as np
 
 from granulo.models.arithmetic import softmax
 from granulo.models.arrays import Columns, Floats, Ints
-from granulo.models.ensemble.neighbours import LEAST_DISTANCE, MOST_GAP
-from granulo.models.ensemble.standardizer import Point
+from granulo.models.ensemble.granular.neighbours import LEAST_DISTANCE, MOST_GAP
+from granulo.models.ensemble.granular.standardizer import Point
 from granulo.models.kernel import inlined
 from granulo.models.state import padded
 

@@ -8,8 +8,8 @@ import numpy as np
 
 from granulo.models.arithmetic import clip
 from granulo.models.arrays import NONE, Floats, Singles
-from granulo.models.ensemble.neighbours import MOST_GAP, Neighbours
-from granulo.models.ensemble.standardizer import Point
+from granulo.models.ensemble.granular.neighbours import MOST_GAP, Neighbours
+from granulo.models.ensemble.granular.standardizer import Point
 from granulo.models.kernel import inlined
 
 RATE = 0.025
@@ -24,12 +24,12 @@ def learn_relevance(
     relevance: Floats,
     centroid: Singles,
     found: Neighbours,
-    member: int,
+    tier: int,
     point: Point,
     label: int,
     step: int,
 ) -> None:
-    right, wrong = found.nearest[member, label], _nearest_rival(found, member, label)
+    right, wrong = found.nearest[tier, label], _nearest_rival(found, tier, label)
     if right == NONE or wrong == NONE:
         return
     to_right, to_wrong = float(found.distance[right]), float(found.distance[wrong])
@@ -58,9 +58,9 @@ def learn_relevance(
 
 
 @inlined
-def _nearest_rival(found: Neighbours, member: int, label: int) -> int:
+def _nearest_rival(found: Neighbours, tier: int, label: int) -> int:
     slot, least = NONE, np.inf
-    for rival, distance in enumerate(found.least[member]):
+    for rival, distance in enumerate(found.least[tier]):
         if rival != label and distance < least:
-            slot, least = found.nearest[member, rival], distance
+            slot, least = found.nearest[tier, rival], distance
     return slot

@@ -9,12 +9,12 @@ import numpy as np
 
 from granulo.models.arithmetic import softmax
 from granulo.models.arrays import Floats, Ints
-from granulo.models.ensemble.classes import CLASS_VOTES
-from granulo.models.ensemble.granules import MEMBERS
-from granulo.models.ensemble.neighbours import VOTES_PER_MEMBER
+from granulo.models.ensemble.granular.classes import CLASS_VOTES
+from granulo.models.ensemble.granular.granules import TIERS
+from granulo.models.ensemble.granular.neighbours import VOTES_PER_TIER
 from granulo.models.kernel import inlined
 
-GRANULE_VOTES = MEMBERS * VOTES_PER_MEMBER  # they come first
+GRANULE_VOTES = TIERS * VOTES_PER_TIER  # they come first
 VOTES = GRANULE_VOTES + CLASS_VOTES
 FIRST_WEIGHT = 0.2
 RATE = 0.15
@@ -33,14 +33,14 @@ class Combiner(NamedTuple):
 
 @inlined
 def combine(
-    combiner: Combiner, votes: Floats, class_events: Ints, known: int, probability: Floats
+    combiner: Combiner, votes: Floats, class_events: Ints, scores: Floats, probability: Floats
 ) -> None:
-    for label in range(known):
+    for label in range(len(scores)):
         score = 0.0
         for row in range(VOTES):
             score += combiner.weight[row] * votes[row, label]
-        probability[label] = score if class_events[label] else -np.inf
-    softmax(probability, known)
+        scores[label], probability[label] = score, score if class_events[label] else -np.inf
+    softmax(probability, len(scores))
 
 
 @inlined

@@ -1,31 +1,31 @@
-"""Which granules are near an event, and how each member votes."""
+"""Which granules are near an event, and how each tier votes."""
 
 from typing import NamedTuple
 
 import numpy as np
 
 from granulo.models.arrays import NONE, Floats, Ints, Singles
-from granulo.models.ensemble.granules import (
+from granulo.models.ensemble.granular.granules import (
     COARSE,
     FINE,
-    MEMBERS,
     RECENT,
+    TIERS,
     Granules,
-    Members,
+    Tiers,
 )
-from granulo.models.ensemble.ranking import (
+from granulo.models.ensemble.granular.ranking import (
     ShortKeys,
     least_by_label,
     least_slots,
 )
-from granulo.models.ensemble.standardizer import Point
+from granulo.models.ensemble.granular.standardizer import Point
 from granulo.models.kernel import inlined, kernel
 
 MOST_GAP = 3.0  # deviations that one column can add, so that a heavy tail can't drown the rest
 UNKNOWN_GAP = 1.0  # deviations between a value and a granule that has none in that column
 LEAST_DISTANCE = 1e-6  # votes divide by distances
 CROWD = 8  # granules
-VOTES_PER_MEMBER = 3
+VOTES_PER_TIER = 3
 
 
 class Neighbours(NamedTuple):
@@ -33,18 +33,18 @@ class Neighbours(NamedTuple):
 
     distance: Singles  # to each granule
     keys: ShortKeys  # for ranking those distances
-    nearest: Ints  # member by class: the slot of its nearest granule, or NONE
-    least: Floats  # member by class: the distance to that granule, or infinity
-    crowd: Ints  # member by rank: the slots of its nearest granules, then NONE
+    nearest: Ints  # tier by class: the slot of its nearest granule, or NONE
+    least: Floats  # tier by class: the distance to that granule, or infinity
+    crowd: Ints  # tier by rank: the slots of its nearest granules, then NONE
 
     @classmethod
     def blank(cls, slots: int, classes: int) -> "Neighbours":
         return cls(
             np.empty(slots, np.float32),
             np.empty(slots, np.uint32),
-            np.empty((MEMBERS, classes), np.int64),
-            np.empty((MEMBERS, classes)),
-            np.empty((MEMBERS, CROWD), np.int64),
+            np.empty((TIERS, classes), np.int64),
+            np.empty((TIERS, classes)),
+            np.empty((TIERS, CROWD), np.int64),
         )
 
 
@@ -94,13 +94,13 @@ def _gap(centroid: np.float32, ruler: Ruler) -> np.float32:
 
 
 @inlined
-def search(members: Members, member: int, found: Neighbours) -> None:
-    nearest, least, crowd = found.nearest[member], found.least[member], found.crowd[member]
-    start, end = members.bounds[member], members.bounds[member + 1]
+def search(tiers: Tiers, tier: int, found: Neighbours) -> None:
+    nearest, least, crowd = found.nearest[tier], found.least[tier], found.crowd[tier]
+    start, end = tiers.bounds[tier], tiers.bounds[tier + 1]
     distance, leading = found.distance[start:end], crowd[: end - start]
     crowd[:] = NONE
     least_slots(distance, found.keys, leading)
-    least_by_label(distance, members.granules.label[start:end], leading, nearest)
+    least_by_label(distance, tiers.granules.label[start:end], leading, nearest)
     for rank in range(len(leading)):
         leading[rank] += start
     for label, position in enumerate(nearest):
@@ -110,20 +110,20 @@ def search(members: Members, member: int, found: Neighbours) -> None:
 
 @inlined
 def vote(granules: Granules, found: Neighbours, classes: int, votes: Floats) -> None:
-    """Fill three rows of `votes` for each member.
+    """Fill three rows of `votes` for each tier.
 
-    The first two say how near each class is, against the member's nearest granule and against the
-    nearest of any member. The third is each class's share of the crowd.
+    The first two say how near each class is, against the tier's nearest granule and against the
+    nearest of any tier. The third is each class's share of the crowd.
     """
     overall = np.inf
     for slot in found.crowd[:, 0]:
         if slot != NONE:
             overall = min(overall, found.distance[slot])
 
-    for member in range(MEMBERS):
-        rows = votes[VOTES_PER_MEMBER * member : VOTES_PER_MEMBER * (member + 1)]
+    for tier in range(TIERS):
+        rows = votes[VOTES_PER_TIER * tier : VOTES_PER_TIER * (tier + 1)]
         rows[:] = 0.0
-        crowd = found.crowd[member]
+        crowd = found.crowd[tier]
         if crowd[0] == NONE:
             continue
         own, total = found.distance[crowd[0]], 0.0
@@ -133,16 +133,16 @@ def vote(granules: Granules, found: Neighbours, classes: int, votes: Floats) -> 
                 rows[2, granules.label[slot]] += weight
                 total += weight
         for label in range(classes):
-            rows[0, label] = 2 * (own / found.least[member, label]) ** 2
-            rows[1, label] = 2 * (overall / found.least[member, label]) ** 2
+            rows[0, label] = 2 * (own / found.least[tier, label]) ** 2
+            rows[1, label] = 2 * (overall / found.least[tier, label]) ** 2
             rows[2, label] /= total
 
 
 @inlined
 def deciding(granules: Granules, found: Neighbours, label: int) -> int:
     """The id of the class's nearest granule. Recent ones come last, as they are soon gone."""
-    member = COARSE if found.least[COARSE, label] <= found.least[FINE, label] else FINE
-    slot = found.nearest[member, label]
+    tier = COARSE if found.least[COARSE, label] <= found.least[FINE, label] else FINE
+    slot = found.nearest[tier, label]
     if slot == NONE:
         slot = found.nearest[RECENT, label]
     return NONE if slot == NONE else int(granules.id[slot])

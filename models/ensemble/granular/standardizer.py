@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from granulo.models.arithmetic import clip
 from granulo.models.arrays import Columns, Floats, Ints, Singles
-from granulo.models.ensemble.granules import Granules
+from granulo.models.ensemble.granular.granules import Granules
 from granulo.models.kernel import inlined, kernel
 from granulo.models.preprocessing import Sample
 from granulo.models.state import padded

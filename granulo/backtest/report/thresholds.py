@@ -1,0 +1,68 @@
+"""What acting on one class's probability would give, at each threshold."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from granulo.backtest.report.charts import POINTS, Point
+from granulo.models.odds import bin_edges
+from granulo.pipeline.scoring.probability_scores import ProbabilityCounts
+
+THRESHOLDS = 0.01, 0.02, 0.05, 0.1, 0.2, 0.3, 0.5, 0.7, 0.9
+# Of the events, likeliest first. The first groups are small, since a rare class is in those.
+CALIBRATION_SHARES = 0.005, 0.01, 0.02, 0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9
+LEAST_GROUP = 30  # events
+
+
+class Threshold(NamedTuple):
+    probability: float
+    flagged: float  # the share of events
+    precision: float | None
+    recall: float
+
+
+class ClassCurves(NamedTuple):
+    """Curves are in per cent."""
+
+    label: int
+    share: float
+    precision_by_recall: list[Point]
+    calibration: list[Point]  # the mean probability in a group, and the class's share of it
+    thresholds: list[Threshold]
+
+
+def class_curves(counts: ProbabilityCounts, chosen: int) -> ClassCurves | None:
+    """Of the chosen class, or else the rarest. None unless two classes have been scored."""
+    present = np.flatnonzero(counts.events)[::-1]
+    if len(present) < 2:
+        return None
+    label = chosen if chosen in present else int(present[counts.events[present].argmin()])
+    others, own = counts.likeliest_first(label)
+    edges = bin_edges(len(own))[::-1]
+    middles = (edges[:-1] + edges[1:]) / 2
+    caught, flagged = own.cumsum(), (own + others).cumsum()
+    expected = (middles * (own + others)).cumsum()
+
+    steps = np.unique(caught.searchsorted(np.linspace(0, caught[-1], POINTS + 1)[1:]))
+    curve = zip(100 * caught[steps] / caught[-1], 100 * caught[steps] / flagged[steps], strict=True)
+    sizes = [
+        share * flagged[-1] for share in CALIBRATION_SHARES if share * flagged[-1] >= LEAST_GROUP
+    ]
+    ends = np.unique(flagged.searchsorted([*sizes, flagged[-1]]))
+    events, hits, chances = (np.diff(sums[ends], prepend=0) for sums in (flagged, caught, expected))
+    lasts = [np.count_nonzero(middles >= threshold) - 1 for threshold in THRESHOLDS]
+    return ClassCurves(
+        label,
+        caught[-1] / flagged[-1],
+        list(curve),
+        list(zip(100 * chances / events, 100 * hits / events, strict=True)),
+        [
+            Threshold(
+                threshold,
+                flagged[last] / flagged[-1],
+                caught[last] / flagged[last] if flagged[last] else None,
+                caught[last] / caught[-1],
+            )
+            for threshold, last in zip(THRESHOLDS, lasts, strict=True)
+        ],
+    )

@@ -1,0 +1,60 @@
+"""A rule in words."""
+
+import math
+
+from granulo.operations.rules import Described
+
+DIGITS = 4
+
+
+def as_sentence(rule: Described, most_conditions: int | None = None) -> str:
+    clauses = [_clause(condition) for condition in rule["conditions"]]
+    if most_conditions and len(clauses) > most_conditions:
+        clauses[most_conditions:] = [f"{len(clauses) - most_conditions} more"]
+    premise, worth = " AND ".join(clauses) or "anything", f"strength {rule['strength']:.3g}"
+    if rule["precision"] is not None:
+        worth = f"precision {rule['precision']:.1%}, coverage {rule['coverage']:.1%}"
+    return f"IF {premise} THEN {rule['class']} ({worth})"
+
+
+def _clause(condition: Described) -> str:
+    subject = condition["feature"] + (f"({condition['rate_of']})" if "rate_of" in condition else "")
+    values = _categories(condition) if "categories" in condition else _numbers(condition)
+    if condition.get("missing"):
+        values = f"missing, or {values}" if values else "missing"
+    return f"{subject} is {values or 'another category'}"
+
+
+def _categories(condition: Described) -> str:
+    named, excluded = condition["categories"], condition.get("excluded")
+    if condition.get("others"):
+        return f"not {' or '.join(excluded)}" if excluded else "given"
+    return " or ".join(named)
+
+
+def _numbers(condition: Described) -> str:
+    core, support = condition["core"], condition["support"]
+    if support is None:
+        return ""
+    digits = _digits(*support)
+    if "above" in condition and support[0] != support[1]:
+        ends = [(w, condition[w]) for w in ("above", "at_most") if condition[w] is not None]
+        digits = max(digits, DIGITS + 2)
+        bounds = (f"{word.replace('_', ' ')} {_range([end], digits)}" for word, end in ends)
+        return " and ".join(bounds) or "given"
+    if core == support:
+        return _range(core, digits)
+    return f"about {_range(core, digits)} ({_range(support, digits)})"
+
+
+def _digits(low: float, high: float) -> int:
+    """Enough to tell the ends apart, also far from zero."""
+    size = max(abs(low), abs(high))
+    if low == high:
+        return DIGITS + (8 if size >= 10**DIGITS else 2)
+    return min(max(DIGITS, math.ceil(math.log10(size / (high - low))) + 2), 17)
+
+
+def _range(ends: list[float], digits: int) -> str:
+    rounded = (float(f"{end:.{digits}g}") for end in ends)
+    return " to ".join(dict.fromkeys(f"{end:.15g}" for end in rounded))

@@ -1,0 +1,59 @@
+"""Predicting a class from some probability on, or for some share of the events."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from granulo.models.arithmetic import first_most
+from granulo.models.arrays import NONE, Floats, Singles
+from granulo.models.forecasts import Request
+from granulo.models.kernel import inlined, kernel
+from granulo.models.odds import odds_bin
+
+BINS = 256
+LEAST_MEMORY = 2000  # events; past their memory, the counts are halved
+CHOSEN_IN_MEMORY = 100
+CATCH_UP = 0.05  # the part of a shortfall or an excess that the next few chosen events make good
+
+
+class Ration(NamedTuple):
+    counts: Singles  # of recent events, by the class's probability
+    credit: Floats  # one value: the events that could have been chosen, less those that were
+
+    @classmethod
+    def unused(cls) -> "Ration":
+        return cls(np.zeros(BINS, np.float32), np.zeros(1))
+
+
+@inlined
+def decide(request: Request, ration: Ration, probability: Floats) -> int:
+    label = request.label
+    if label == NONE or label >= len(probability) or len(probability) == 1:
+        return first_most(probability, len(probability))
+    if request.share:
+        is_chosen = _is_within_share(ration, request.share, probability[label])
+    else:
+        is_chosen = probability[label] >= request.threshold
+    best = int(label == 0)
+    for other, chance in enumerate(probability):
+        best = other if other != label and chance > probability[best] else best
+    return label if is_chosen else best
+
+
+@kernel
+def _is_within_share(ration: Ration, share: float, chance: float) -> bool:
+    """Of the events in the bin where the share ends, as many are chosen as there is credit for."""
+    counts, own, above, total = ration.counts, odds_bin(chance, BINS), 0.0, 0.0
+    counts[own] += 1
+    for found, count in enumerate(counts):
+        total += count
+        above += count if found > own else 0.0
+    credit = ration.credit[0] = ration.credit[0] + share
+    wanted = total * share * min(max(1 + CATCH_UP * credit, 0.25), 4.0)
+    is_chosen = above + counts[own] <= wanted or (above < wanted and credit >= 1)
+    most = 4 / CATCH_UP
+    ration.credit[0] = min(max(credit - is_chosen, -most), most)
+    if total >= max(LEAST_MEMORY, CHOSEN_IN_MEMORY / share):
+        for found in range(BINS):
+            counts[found] /= 2
+    return bool(is_chosen)

@@ -1,0 +1,196 @@
+"""Predicting one event, and learning it."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from granulo.models.arithmetic import first_most
+from granulo.models.arrays import NONE, UNLABELLED, WITHHELD, Floats
+from granulo.models.ensemble.granular.classes import (
+    CENTRE,
+    Classes,
+    forget_regressions,
+    learn_class,
+    vote_by_class,
+)
+from granulo.models.ensemble.granular.combiner import (
+    GRANULE_VOTES,
+    VOTES,
+    Combiner,
+    combine,
+    learn_weights,
+)
+from granulo.models.ensemble.granular.forgetting import ErrorJump, error_jumped
+from granulo.models.ensemble.granular.granules import COARSE, TIERS, Tiers, drop_idle
+from granulo.models.ensemble.granular.neighbours import Neighbours, measure, search, vote
+from granulo.models.ensemble.granular.relevance import learn_relevance
+from granulo.models.ensemble.granular.self_labels import (
+    SelfLabelPolicy,
+    centres_suffice,
+    labels_stopped,
+    note_label,
+    note_position,
+)
+from granulo.models.ensemble.granular.standardizer import (
+    Point,
+    Standardizer,
+    follow,
+    locate,
+    refit,
+    standardize,
+)
+from granulo.models.ensemble.granular.updates import absorb, nudge, weaken_rivals
+from granulo.models.ensemble.settings import EnsembleSettings
+from granulo.models.kernel import inlined
+from granulo.models.preprocessing import Sample
+from granulo.models.store import whole_lines
+
+SURE_ENOUGH = 0.7  # the probability at which an unlabelled event may nudge granules
+KEPT_STEPS = 15  # at a drift, granules that took an event this lately belong to the new concept
+
+
+@dataclass
+class Progress:
+    step: int = 0  # events learned with a label, real or not
+    classes: int = 0  # every label learned is below this
+
+
+class Parts(NamedTuple):
+    tiers: Tiers
+    standardizer: Standardizer
+    relevance: Floats
+    classes: Classes
+    combiner: Combiner
+    progress: Progress
+    jump: ErrorJump
+    policy: SelfLabelPolicy
+    settings: EnsembleSettings
+
+
+class Work(NamedTuple):
+    """Working space. Learning an event reads what predicting it left here."""
+
+    point: Point
+    found: Neighbours
+    votes: Floats  # vote by class
+    scores: Floats  # these two by class
+    probability: Floats
+
+    @classmethod
+    def blank(cls, columns: int, slots: int, classes: int) -> "Work":
+        found = Neighbours.blank(slots, classes)
+        return cls(Point.blank(columns), found, np.zeros((VOTES, classes)), *np.zeros((2, classes)))
+
+
+@inlined
+def predict(parts: Parts, work: Work, sample: Sample) -> int:
+    """The likeliest class. It leaves each class's logit in `work.scores`."""
+    tiers, known, found, point = parts.tiers, parts.progress.classes, work.found, work.point
+    standardize(parts.standardizer, sample, point)
+    locate(parts.standardizer, sample.middle, point.middle)
+    distance = found.distance[: whole_lines(tiers.counts.held)]  # leaves no slow remainder
+    measure(tiers.granules.centroid, point, parts.relevance, distance)
+    for tier in range(TIERS):
+        search(tiers, tier, found)
+    if known == 0:
+        return NONE
+    vote(tiers.granules, found, known, work.votes)
+    vote_by_class(parts.classes, known, point, work.votes[GRANULE_VOTES:])
+    combine(parts.combiner, work.votes, parts.classes.events, work.scores[:known], work.probability)
+    return first_most(work.probability, known)
+
+
+@inlined
+def learn(parts: Parts, work: Work, sample: Sample, predicted: int) -> None:
+    """Call this after `predict`."""
+    tiers, standardizer, point, label = parts.tiers, parts.standardizer, work.point, sample.label
+    if label == WITHHELD or (label == UNLABELLED and not parts.settings.self_label):
+        return
+    if label == UNLABELLED:
+        parts.policy.gap += 1
+        if labels_stopped(parts.policy) and not centres_suffice(parts.policy, parts.classes.events):
+            return
+    _note_position(parts, work)
+    follow(standardizer, sample)
+    if refit(standardizer, sample, tiers.granules, tiers.counts.held):
+        standardize(standardizer, sample, point)
+        locate(standardizer, sample.middle, point.middle)
+    if label == UNLABELLED:
+        label = _self_label(parts, work, predicted)
+    else:
+        _learn_from_outcome(parts, work, predicted, label)
+    if label != NONE:
+        locate(standardizer, sample.low, point.low)
+        locate(standardizer, sample.high, point.high)
+        _learn_example(parts, work, label)
+    if sample.label >= 0 and error_jumped(parts.jump, predicted != label):
+        _forget(parts)
+
+
+@inlined
+def is_self_labelling(parts: Parts) -> bool:
+    return labels_stopped(parts.policy) and centres_suffice(parts.policy, parts.classes.events)
+
+
+@inlined
+def _self_label(parts: Parts, work: Work, predicted: int) -> int:
+    """The class to learn an unlabelled event as, or NONE. While labels last, it may only nudge."""
+    if predicted == NONE:
+        return NONE
+    if labels_stopped(parts.policy):
+        return _nearest_centre(parts, work)
+    if work.probability[predicted] >= SURE_ENOUGH:
+        nudge(parts.tiers.granules, work.found, work.point, predicted)
+    return NONE
+
+
+@inlined
+def _learn_from_outcome(parts: Parts, work: Work, predicted: int, label: int) -> None:
+    """What only a real label can teach: which votes, columns and granules to trust."""
+    granules, known = parts.tiers.granules, parts.progress.classes
+    note_label(
+        parts.policy, known == 0 or _nearest_centre(parts, work) != label, predicted != label
+    )
+    if parts.classes.events[label]:
+        learn_weights(parts.combiner, work.votes, known, work.probability, label)
+    for tier in range(COARSE, TIERS):
+        step = parts.progress.step
+        learn_relevance(
+            parts.relevance, granules.centroid, work.found, tier, work.point, label, step
+        )
+    weaken_rivals(granules, work.found, label, known)
+
+
+@inlined
+def _learn_example(parts: Parts, work: Work, label: int) -> None:
+    progress = parts.progress
+    progress.step += 1
+    progress.classes = max(progress.classes, label + 1)
+    votes = work.votes[GRANULE_VOTES:]
+    learn_class(parts.classes, progress.classes, work.point, votes, label)
+    absorb(parts.tiers, work.found, work.point, parts.relevance, label, progress.step)
+
+
+@inlined
+def _nearest_centre(parts: Parts, work: Work) -> int:
+    return first_most(work.votes[GRANULE_VOTES + CENTRE], parts.progress.classes)
+
+
+@inlined
+def _note_position(parts: Parts, work: Work) -> None:
+    nearness, known = work.votes[GRANULE_VOTES + CENTRE], parts.progress.classes
+    if known > 1:
+        nearest = _nearest_centre(parts, work)
+        second = int(nearest == 0)
+        for label in range(known):
+            second = label if label != nearest and nearness[label] > nearness[second] else second
+        centres = parts.classes.centre
+        note_position(parts.policy, work.point.standard, centres[nearest], centres[second])
+
+
+@inlined
+def _forget(parts: Parts) -> None:
+    if parts.settings.forget_on_drift:
+        drop_idle(parts.tiers, parts.progress.step - KEPT_STEPS)
+        forget_regressions(parts.classes)

@@ -1,0 +1,101 @@
+"""Learning the mix from a label, by exponentiated gradient (Kivinen and Warmuth, 1997).
+
+Members are judged on what they said when the event came, so late labels favour those that age well.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from granulo.models.arithmetic import exp, first_most, log, softmax
+from granulo.models.arrays import NONE, Flags, Floats, Records
+from granulo.models.calibration import learn_correction
+from granulo.models.ensemble.mix import LOGIT_STEPS, SILENT, Mix, member_weights
+from granulo.models.ensemble.resting import Rest, note_losses
+from granulo.models.ensemble.shares import Shares
+from granulo.models.forecasts import MEMBERS, MOST_RANKS
+from granulo.models.kernel import inlined, kernel
+
+WEIGHT_RATE, SHARPNESS_RATE = 0.01, 0.001
+LEAST_WEIGHT = 0.002  # so that a member can come back
+LEAST_SHARPNESS, MOST_SHARPNESS = 0.1, 4.0
+LEAST_CHANCE = 0.002  # in a loss, so that no single label decides who rests
+
+
+class Hearing(NamedTuple):
+    """Working space."""
+
+    was_heard: Flags  # these three by member
+    weights: Floats
+    loss_without: Floats
+    probability: Floats  # by rank
+
+    @classmethod
+    def blank(cls) -> "Hearing":
+        weights, losses = np.empty((2, MEMBERS))
+        return cls(np.empty(MEMBERS, np.bool_), weights, losses, np.empty(MOST_RANKS))
+
+
+@inlined
+def judge(mix: Mix, rest: Rest, shares: Shares, ranks: Records, label: int, work: Hearing) -> None:
+    """On the log loss among the ranked classes."""
+    count, truth, voices = 0, NONE, 0
+    while count < len(ranks) and ranks[count].label != NONE:
+        truth = count if ranks[count].label == label else truth
+        count += 1
+    if truth == NONE and count == MOST_RANKS:
+        learn_correction(mix.calibration, ranks[0].probability, False)
+    if truth == NONE or count < 2:
+        return
+    ranks, was_heard, probability = ranks[:count], work.was_heard, work.probability
+    for member in range(MEMBERS):
+        was_heard[member] = ranks[0].logits[member] != SILENT
+        voices += was_heard[member]
+    for member in range(MEMBERS):
+        if was_heard[member] and voices > 1:
+            was_heard[member] = False
+            _mix_again(mix, shares, ranks, work)
+            was_heard[member], work.loss_without[member] = True, _loss(probability[truth])
+    _mix_again(mix, shares, ranks, work)
+    for member in range(MEMBERS):
+        if was_heard[member] and voices > 1:
+            note_losses(rest, member, _loss(probability[truth]), work.loss_without[member])
+    best = first_most(probability, count)
+    learn_correction(mix.calibration, probability[best], best == truth)
+    _learn_weights(mix, ranks, truth, work)
+
+
+@kernel
+def _loss(chance: float) -> float:
+    return -log((chance + LEAST_CHANCE) / (1 + LEAST_CHANCE))
+
+
+@inlined
+def _mix_again(mix: Mix, shares: Shares, ranks: Records, work: Hearing) -> None:
+    member_weights(mix, work.was_heard, work.weights)
+    for rank in range(len(ranks)):
+        logit = shares.logit[ranks[rank].label]
+        for member in range(MEMBERS):
+            logit += work.weights[member] * ranks[rank].logits[member] / LOGIT_STEPS
+        work.probability[rank] = logit
+    softmax(work.probability, len(ranks))
+
+
+@inlined
+def _learn_weights(mix: Mix, ranks: Records, truth: int, work: Hearing) -> None:
+    """The members that were heard trade weight among themselves."""
+    whole = before = after = 0.0
+    for member in range(MEMBERS):
+        if work.was_heard[member]:
+            slope = float(ranks[truth].logits[member])
+            for rank in range(len(ranks)):
+                slope -= work.probability[rank] * ranks[rank].logits[member]
+            slope /= LOGIT_STEPS
+            whole += work.weights[member] * slope
+            before += mix.weight[member]
+            mix.weight[member] = max(mix.weight[member] * exp(WEIGHT_RATE * slope), LEAST_WEIGHT)
+            after += mix.weight[member]
+    for member in range(MEMBERS):
+        mix.weight[member] *= before / after if work.was_heard[member] else 1.0
+    sharpness = mix.sharpness[0] * exp(SHARPNESS_RATE * whole)
+    mix.sharpness[0] = min(max(sharpness, LEAST_SHARPNESS), MOST_SHARPNESS)

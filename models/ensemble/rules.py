@@ -1,0 +1,209 @@
+"""Short rules from the ensemble's boxes, which are its granules and its trees' leaves.
+
+Each box keeps only the conditions that matter on half of the window's events. The other half then
+measures it, so a rule that only seemed good is not reported as good.
+"""
+
+from collections.abc import Iterator
+from functools import reduce
+from typing import NamedTuple
+
+import numpy as np
+
+from granulo.models.arrays import NONE, Bytes, Condition, Flags, Floats, Ints, MeasuredRule, Rule
+from granulo.models.ensemble.binning import BINS, MISSING, OTHER, Binning
+from granulo.models.ensemble.trees.forest import LEAVES, Forest
+from granulo.models.ensemble.window import Window
+
+MOST_CONDITIONS = 8  # of a box, that are tried in every combination
+CONDITION_COST = 6.0  # in log likelihood, which a condition must add
+CONDITION_SHARE = 0.03  # of a rule's log likelihood, likewise
+LEAST_WINDOW = 100  # events
+LEAST_EVENTS = 10  # that a rule is measured on
+MOST_ERROR = 0.05  # the standard error of its precision
+LEAST_NEW_SHARE = 0.3  # of its class's events in a rule, that no stronger rule has
+
+Test = tuple[int, Flags]  # an input, and which of its bins pass
+
+
+class Box(NamedTuple):
+    label: int
+    granule: int
+    tests: list[Test]
+
+
+class Events(NamedTuple):
+    bins: Bytes  # input by event
+    label: Ints
+    weight: Floats
+
+    def passing(self, tests: list[Test]) -> Flags:
+        passes = (allowed[self.bins[own]] for own, allowed in tests)
+        return reduce(np.logical_and, passes, np.ones(len(self.label), np.bool_))
+
+    def share_of(self, label: int) -> float:
+        return float(self.weight[self.label == label].sum() / self.weight.sum())
+
+
+def measured_rules(
+    granules: list[Rule], forest: Forest, binning: Binning, window: Window
+) -> list[MeasuredRule]:
+    """Strongest first. A class that no condition helps to find has one rule, with none."""
+    rows = window.oldest_first()
+    if len(rows) < LEAST_WINDOW:
+        return []
+    # At random, since every other event could be of one class.
+    is_held_out = np.random.default_rng(0).random(len(rows)) < 0.5
+    fitting, held_out = (
+        Events(
+            window.bins[:, part],
+            window.label[part].astype(np.int64),
+            window.weight[part].astype(float),
+        )
+        for part in (rows[~is_held_out], rows[is_held_out])
+    )
+    boxes = [*_granule_boxes(granules, binning), *_leaf_boxes(forest)]
+    rules = []
+    for label in np.intersect1d(fitting.label, held_out.label).tolist():
+        pruner = Pruner(fitting, label, binning)
+        pruned = [pruner.prune(box) for box in boxes if box.label == label]
+        for strength, tests, merged in _distinct(pruned, label, held_out) or [(0.0, [], [])]:
+            passes = held_out.passing(tests)
+            covered, hits = (
+                held_out.weight[passes],
+                held_out.weight[passes & (held_out.label == label)],
+            )
+            conditions = [_condition(*test, binning, window) for test in tests]
+            precision, coverage = hits.sum() / covered.sum(), covered.sum() / held_out.weight.sum()
+            recall = precision * coverage / held_out.share_of(label)
+            rules.append(
+                MeasuredRule(label, merged, conditions, strength, precision, coverage, recall)
+            )
+    return sorted(rules, key=lambda rule: -rule.strength)
+
+
+class Pruner:
+    """Finds the conditions of a box that tell most about one class."""
+
+    def __init__(self, events: Events, label: int, binning: Binning) -> None:
+        self._bins, self._is_category = events.bins, binning.is_category
+        self._weights = events.weight, events.weight * (events.label == label)
+        self._share = events.share_of(label)
+        self._by_bin = np.array(
+            [[np.bincount(bins, weight, BINS) for weight in self._weights] for bins in events.bins]
+        )
+
+    def prune(self, box: Box) -> tuple[float, Box]:
+        alone = [self._evidence(*self._by_bin[own] @ allowed) for own, allowed in box.tests]
+        tests = [box.tests[i] for i in np.argsort(alone, kind="stable")[::-1][:MOST_CONDITIONS]]
+        passed = np.zeros(self._bins.shape[1], np.uint8)  # a bit for each test
+        for position, (own, allowed) in enumerate(tests):
+            passed |= (allowed.astype(np.uint8) << position).take(self._bins[own])
+        # From the events that pass exactly each set of tests, to those that pass at least it.
+        sums = np.array([np.bincount(passed, weight, 2 ** len(tests)) for weight in self._weights])
+        for position in range(len(tests)):
+            halves = sums.reshape(2, -1, 2, 2**position)
+            halves[:, :, 0] += halves[:, :, 1]
+        evidence = self._evidence(*sums)
+        is_used = np.arange(len(evidence))[:, None] >> np.arange(len(tests)) & 1
+        costs = np.array([self._cost(*test) for test in tests]) + CONDITION_SHARE * evidence.max()
+        best = int((evidence - is_used @ costs).argmax())
+        by_input: dict[int, Flags] = {}
+        for (own, allowed), used in zip(tests, is_used[best], strict=True):
+            if used:
+                by_input[own] = by_input.get(own, allowed) & allowed
+        return float(evidence[best]), box._replace(tests=list(by_input.items()))
+
+    def _evidence(self, events: Floats, hits: Floats) -> Floats:
+        """The log likelihood that is gained by giving these events a share of their own."""
+        share, precision = self._share, (hits + self._share) / (events + 1)
+        with np.errstate(divide="ignore", invalid="ignore"):
+            gain = hits * np.log(precision / share)
+            gain += (events - hits) * np.log((1 - precision) / (1 - share))
+        return np.where(precision > share, gain, 0.0)
+
+    def _cost(self, own: int, allowed: Flags) -> float:
+        """Each category that it has to name is one more choice."""
+        named = allowed[self._by_bin[own, 0] > 0] if self._is_category[own] else allowed[:0]
+        return CONDITION_COST + int(min(named.sum(), (~named).sum()))
+
+
+def _granule_boxes(granules: list[Rule], binning: Binning) -> Iterator[Box]:
+    bins, is_number = np.arange(BINS), ~binning.is_category[binning.input]
+    for granule in granules:
+        tests, low, high = [], granule.support_low, granule.support_high
+        for column in np.flatnonzero(is_number & ~np.isnan(low)).tolist():
+            first, last = binning.edges[binning.place[column]].searchsorted(
+                [low[column], high[column]]
+            )
+            own = binning.input[column]
+            tests += [(own, (bins >= first) & (bins != MISSING)), (own, bins <= last)]
+        for own in np.flatnonzero(binning.is_category).tolist():
+            places = binning.place[(binning.input == own) & (high >= 0.5)]
+            allowed = np.zeros(BINS, np.bool_)
+            allowed[places if len(places) else OTHER] = True
+            tests.append((own, allowed))
+        yield Box(granule.label, granule.granule, tests)
+
+
+def _leaf_boxes(forest: Forest) -> Iterator[Box]:
+    goes_right = (forest.mask[..., None] >> np.arange(BINS, dtype=np.uint64) & np.uint64(1)) > 0
+    for tree, leaf in np.argwhere(forest.value[:, LEAVES:].any(axis=2)).tolist():
+        node, tests = LEAVES + leaf, []
+        label = int(np.argmax([0, *forest.value[tree, node]]))
+        while node > 1:
+            node, side = divmod(node, 2)
+            tests.append((int(forest.input[tree, node]), goes_right[tree, node] == side))
+        yield Box(label, NONE, tests)
+
+
+def _distinct(
+    pruned: list[tuple[float, Box]], label: int, events: Events
+) -> list[tuple[float, list[Test], list[int]]]:
+    """Those that can be measured well, with the granules of weaker ones that say the same."""
+    kept: list[tuple[float, list[Test], list[int]]] = []
+    is_own, share = events.label == label, events.share_of(label)
+    found: list[Flags] = []  # by rule, among the class's events
+    is_found = np.zeros(is_own.sum(), np.bool_)
+    for strength, box in sorted(pruned, key=lambda pair: -pair[0]):
+        passes = events.passing(box.tests)
+        hits, weights = passes[is_own], events.weight[passes]
+        if not box.tests or len(weights) < LEAST_EVENTS:
+            continue
+        precision = events.weight[is_own][hits].sum() / weights.sum()
+        error = np.sqrt(np.square(weights * (is_own[passes] - precision)).sum()) / weights.sum()
+        if error > MOST_ERROR or precision - 2 * error <= share:
+            continue
+        if (hits & ~is_found).sum() >= LEAST_NEW_SHARE * hits.sum():
+            kept.append((strength, box.tests, []))
+            found.append(hits)
+            is_found |= hits
+        if box.granule != NONE:
+            likeness = [(hits & other).sum() / (hits | other).sum() for other in found]
+            kept[int(np.argmax(likeness))][2].append(box.granule)
+    return kept
+
+
+def _condition(own: int, allowed: Flags, binning: Binning, window: Window) -> Condition:
+    columns, bins = np.flatnonzero(binning.input == own), window.bins[own, : window.cursor.rows]
+    occurs = np.bincount(bins, minlength=BINS) > 0
+    condition = Condition(int(columns[0]), bool(allowed[MISSING] and occurs[MISSING]))
+    if binning.is_category[own]:
+        places = binning.place[columns]
+        is_named = occurs[places] & (places != OTHER)
+        return condition._replace(
+            categories=tuple(columns[is_named & allowed[places]].tolist()),
+            excluded=tuple(columns[is_named & ~allowed[places]].tolist()),
+            takes_others=bool(allowed[OTHER] and occurs[OTHER]),
+        )
+    number, passing = binning.place[columns[0]], np.flatnonzero((allowed & occurs)[:MISSING])
+    if not len(passing):
+        return condition
+    values = window.values[: len(bins), number]
+    seen = values[allowed[bins] & (bins != MISSING)]
+    edges, present = binning.edges[number], np.flatnonzero(occurs[:MISSING])
+    return condition._replace(
+        above=float(edges[passing[0] - 1]) if passing[0] > present[0] else -np.inf,
+        at_most=float(edges[passing[-1]]) if passing[-1] < present[-1] else np.inf,
+        seen=(float(seen.min()), float(seen.max())),
+    )

@@ -1,0 +1,53 @@
+"""How common each class is, which is what the members start from."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from granulo.models.arithmetic import log
+from granulo.models.arrays import Floats, Ints
+from granulo.models.kernel import inlined
+from granulo.models.state import padded
+
+MEMORY = 2**14  # labels, after which the counts are halved
+# The additive model and the trees tell the first classes apart, and leave later ones to granules.
+# They give a logit for each against class 0, so two classes take one output.
+MOST_OUTPUTS = 31
+
+
+class Shares(NamedTuple):
+    labels: Floats  # by class
+    logit: Floats  # by class; minus infinity until it has had a label
+    total: Floats  # one value: the counts' sum
+
+    @classmethod
+    def empty(cls) -> "Shares":
+        return cls(np.empty(0), np.empty(0), np.zeros(1))
+
+    @classmethod
+    def of(cls, labels: Ints) -> "Shares":
+        """From a count of each class's labels."""
+        count = labels * min(MEMORY / 2 / max(labels.sum(), 1), 1)
+        logit = [log(part + 0.5) if part else -np.inf for part in count]
+        return cls(count.astype(float), np.array(logit), np.array([math.fsum(count)]))
+
+    def with_classes(self, classes: int) -> "Shares":
+        count, logit = padded(self.labels, classes), padded(self.logit, classes, fill=-np.inf)
+        return Shares(count[:classes], logit[:classes], self.total)
+
+
+def outputs_for(classes: int) -> int:
+    return min(max(classes - 1, 0), MOST_OUTPUTS)
+
+
+@inlined
+def count_label(shares: Shares, label: int) -> None:
+    shares.labels[label] += 1
+    shares.total[0] += 1
+    shares.logit[label] = log(shares.labels[label] + 0.5)
+    if shares.total[0] >= MEMORY:
+        shares.total[0] /= 2
+        for other, count in enumerate(shares.labels):
+            if shares.logit[other] > -np.inf:
+                shares.labels[other], shares.logit[other] = count / 2, log(count / 2 + 0.5)

@@ -1,0 +1,220 @@
+"""What the additive model and the trees hold, and the upkeep that they need now and then."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from granulo.models.arrays import Columns, Floats, Ints
+from granulo.models.ensemble.additive import Additive
+from granulo.models.ensemble.binning import BINS, OTHER, Binning
+from granulo.models.ensemble.shares import MOST_OUTPUTS, outputs_for
+from granulo.models.ensemble.trees.forest import LEAVES, MOST_TREES, NODES, Forest
+from granulo.models.ensemble.trees.growing import Scratch, replace_tree, score_again
+from granulo.models.ensemble.watch import Watch
+from granulo.models.ensemble.window import LEAST_ROWS, Window, bin_again, row_bytes, row_limit
+from granulo.models.kernel import as_record, kernel
+from granulo.models.state import Arrays, StoredState, flatten
+
+FIRST_UPKEEP = 16  # labels
+LEAST_STRIDE, MOST_STRIDE = 8, 150  # labels between two trees
+ROWS_PER_STRIDE = 75  # so that trees come quickly while the window is short
+CATCH_UP_STRIDE = 32  # after a rest or a drift
+MOST_BINNING_STRIDE = 10_000
+MULTIPLIER = np.uint64(0xBF58476D1CE4E5B9)
+INPUT_SHARE, LEAST_INPUTS = 0.3, 3  # that each tree may split on
+# At a drift, what was learned counts for less. A lasting one raises several alarms, and so is
+# forgotten in steps, while a false alarm costs little.
+WEIGHT_KEPT, LEAST_ROW_WEIGHT = 0.4, 1e-4
+DOUBT = 0.05  # the part of the additive model's first variances that comes back
+
+
+@dataclass
+class Schedule:
+    """Times are counts of labels."""
+
+    labels: int = 0
+    trees: int = 0  # grown in all
+    next_tree: int = FIRST_UPKEEP
+    next_binning: int = FIRST_UPKEEP
+    binning_since: int = 0  # bins are moved often at first, and again after a change
+    has_drifted: bool = False
+    has_stale_scores: bool = False  # those in the window
+
+
+class Parts(NamedTuple):
+    binning: Binning
+    window: Window
+    additive: Additive
+    forest: Forest
+    schedule: Schedule
+    watch: Watch
+    elsewhere: Floats
+
+
+@kernel
+def is_due(schedule: Schedule, has_trees: bool) -> bool:
+    """Call this after each label."""
+    schedule.has_stale_scores |= not has_trees
+    return (
+        (has_trees and (schedule.labels >= schedule.next_tree or schedule.has_stale_scores))
+        or schedule.labels >= schedule.next_binning
+        or schedule.has_drifted
+    )
+
+
+class Tabular:
+    def __init__(self, horizon: int) -> None:
+        self.binning = Binning.empty()
+        self.window = Window.empty(row_limit(self.binning, horizon))
+        self.forest = Forest.empty()
+        self.schedule = as_record(Schedule())
+        self._additive = Additive.empty()
+        self._watch = as_record(Watch())
+        self._elsewhere = np.zeros(MOST_OUTPUTS + 1)
+        self._horizon = horizon
+
+    def open_columns(self, columns: Columns) -> None:
+        before = self.binning
+        for column in columns.indices[columns.indices < len(before.input)].tolist():
+            self._forget_category(before.input[column], before.place[column])
+        self.binning = before.with_columns(columns)
+        self._additive = self._additive.resized(len(self._additive.bias), self.binning)
+        self.window = self.window.with_inputs(self.binning)
+        self.set_horizon(self._horizon)
+        if len(self.binning.edges) > len(before.edges):
+            self._bin_soon()
+
+    def set_horizon(self, horizon: int) -> None:
+        self._horizon = horizon
+        self.window = self.window.with_limit(row_limit(self.binning, horizon))
+
+    def prepare(self, events: int, classes: int) -> Parts:
+        """What the kernels need for a batch, or for the rest of one after `keep_up`."""
+        outputs = outputs_for(classes)
+        self.window = self.window.with_room(events, outputs)
+        if outputs > len(self._additive.bias):
+            self._additive = self._additive.resized(outputs, self.binning)
+            self.forest = self.forest.with_outputs(outputs)
+        return Parts(
+            self.binning,
+            self.window,
+            self._additive,
+            self.forest,
+            self.schedule,
+            self._watch,
+            self._elsewhere,
+        )
+
+    def keep_up(self, priors: Floats, has_trees: bool, is_catching_up: bool) -> None:
+        """Do what is due. `priors` has a logit for each class."""
+        if self.schedule.has_drifted:
+            self._doubt_the_past()
+        schedule, window = self.schedule, self.window
+        labels, rows = int(schedule.labels), int(window.cursor.rows)
+        if labels >= schedule.next_binning:
+            self._move_bins()
+            age = max(labels - schedule.binning_since, FIRST_UPKEEP)
+            schedule.next_binning = labels + min(age, MOST_BINNING_STRIDE)
+        if has_trees and schedule.has_stale_scores:
+            score_again(self.forest, window.bins, window.scores, np.empty(rows, np.uint8))
+            schedule.has_stale_scores = False
+        if has_trees and labels >= schedule.next_tree:
+            self._grow_tree(priors[: outputs_for(len(priors)) + 1], rows)
+            most = CATCH_UP_STRIDE if is_catching_up else MOST_STRIDE
+            schedule.next_tree = labels + min(max(rows // ROWS_PER_STRIDE, LEAST_STRIDE), most)
+
+    def most_bytes(self, columns: int, classes: int) -> int:
+        """With the shortest window, and as if each column that is not open yet were a number."""
+        outputs, more = outputs_for(max(classes, 2)), max(columns - len(self.binning.input), 0)
+        inputs, numbers = len(self.binning.feature) + more, len(self.binning.edges) + more
+        weights = 8 * BINS * (numbers + inputs * outputs)
+        forest = MOST_TREES * (10 * LEAVES + 4 * NODES * outputs)
+        window = LEAST_ROWS * (row_bytes(self.binning) + 9 * more + 4 * outputs)
+        return int(weights + forest + window)
+
+    def history_bytes(self, horizon: int, classes: int) -> int:
+        rows = row_limit(self.binning, horizon) - LEAST_ROWS
+        return rows * (row_bytes(self.binning) + 4 * outputs_for(classes))
+
+    def state(self, classes: int) -> Arrays:
+        """There may be room for more classes, depending on how events were batched."""
+        outputs = outputs_for(classes)
+        return (
+            {"binning.varies": self.binning.varies, "binning.edges": self.binning.edges}
+            | self.window.state(outputs)
+            | flatten("additive", self._additive.resized(outputs, self.binning))
+            | flatten("forest", self.forest.with_outputs(outputs))
+            | flatten("schedule", self.schedule)
+            | flatten("watch", self._watch)
+            | {"elsewhere": self._elsewhere}
+        )
+
+    def restore(self, stored: StoredState, classes: int) -> None:
+        outputs, binning = outputs_for(classes), self.binning
+        self.binning = binning._replace(
+            varies=stored.array("binning.varies", binning.varies),
+            edges=stored.array("binning.edges", binning.edges),
+        )
+        stored.require((self.binning.edges[:, -1] == np.inf).all(), "binning.edges", "don't end")
+        self.window = self.window.restored(stored, outputs)
+        self._additive = stored.load("additive", Additive.untrained(outputs, binning))
+        like = Forest.empty(stored.length("forest.mask", most=MOST_TREES), outputs)
+        stored.require(len(like.mask) % 2 == 0, "forest", "has an odd length")
+        self.forest = stored.load("forest", like, input=range(len(binning.feature)), mask=None)
+        self.schedule = stored.load("schedule", self.schedule)
+        self._watch = stored.load("watch", self._watch)
+        self._elsewhere = stored.array("elsewhere", self._elsewhere)
+
+    def _grow_tree(self, priors: Floats, rows: int) -> None:
+        number, varying = int(self.schedule.trees), np.flatnonzero(self.binning.varies)
+        if len(priors) < 2 or not len(varying):
+            return
+        count = max(round(INPUT_SHARE * len(varying)), LEAST_INPUTS)
+        inputs = varying[_shuffled(len(varying), number)[:count]]
+        if len(self.forest.mask) <= number % MOST_TREES:
+            self.forest = self.forest.with_trees(min(2 * number + 16, MOST_TREES))
+        scratch = Scratch.blank(rows, len(priors) - 1, len(inputs))
+        replace_tree(
+            self.forest, self.window, priors, inputs, self.binning.is_category, number, scratch
+        )
+        self.schedule.trees = number + 1
+
+    def _move_bins(self) -> None:
+        binning, window = self.binning, self.window
+        if len(binning.edges):
+            sources = binning.move_edges(window.values[: window.cursor.rows])
+            self._additive.move_bins(sources)
+            self.forest.move_bins(sources)
+            bin_again(window, binning.numbers, binning.edges, binning.varies)
+            self.schedule.has_stale_scores = True
+
+    def _bin_soon(self) -> None:
+        schedule = self.schedule
+        schedule.binning_since = schedule.labels
+        schedule.next_binning = min(schedule.next_binning, schedule.labels + FIRST_UPKEEP)
+
+    def _forget_category(self, own: int, place: int) -> None:
+        """Its rows join the categories that have no bin, and the trees treat the bin as theirs."""
+        if place == OTHER:
+            return
+        self._additive.forget_category(own, place)
+        self.forest.copy_bin(own, OTHER, place)
+        window = self.window
+        rows = np.flatnonzero(window.bins[own, : window.cursor.rows] == place)
+        window.bins[own, rows] = OTHER
+        bins, scores = window.bins.take(rows, axis=1), window.scores.take(rows, axis=1)
+        score_again(self.forest, bins, scores, np.empty(len(rows), np.uint8))
+        window.scores[:, rows] = scores
+
+    def _doubt_the_past(self) -> None:
+        weight = self.window.weight[: self.window.cursor.rows]
+        np.maximum(weight * np.float32(WEIGHT_KEPT), np.float32(LEAST_ROW_WEIGHT), out=weight)
+        self._additive.doubt(DOUBT, self.binning)
+        self.schedule.has_drifted, self.schedule.next_tree = False, self.schedule.labels
+
+
+def _shuffled(count: int, seed: int) -> Ints:
+    """By a hash, since numpy's generators may change from one release to the next."""
+    keys = np.arange(seed << 16, (seed << 16) + count, dtype=np.uint64) * MULTIPLIER
+    return np.argsort((keys ^ keys >> np.uint64(29)) * MULTIPLIER, kind="stable")

@@ -1,0 +1,59 @@
+"""Noticing that the additive model and the trees no longer tell the classes apart as they did.
+
+An event's lead is how much higher its class's logit is than on other classes' events. A CUSUM test
+looks for a fall in it. The commonest class gives no evidence, so neither a burst of a rare class
+nor a stretch without it raises an alarm, though both change every model's loss.
+"""
+
+from dataclasses import dataclass
+
+from granulo.models.arithmetic import first_most
+from granulo.models.arrays import Floats
+from granulo.models.cusum import add_evidence
+from granulo.models.ensemble.shares import Shares
+from granulo.models.kernel import inlined
+
+LOGIT_RATE = 1 / 300
+LEAST_LEADS, LEAD_MEMORY = 50, 2000
+FALL = 0.6  # the share of the usual lead whose loss it looks for
+THRESHOLD = 10.0  # of the log likelihood ratio
+# Errors come in runs, which the test doesn't allow for. So a lead of 0 adds no more evidence than
+# this for each label of the stream, nor than the second for each label that counts.
+MOST_STEP, MOST_RARE_STEP = 0.04, 0.5
+KEPT_AT_ALARM = 0.85  # of the usual lead, so that alarms go on while little is regained
+
+
+@dataclass
+class Watch:
+    leads: int = 0
+    lead: float = 0.0  # these two are the usual ones
+    variance: float = 0.0
+    evidence: float = 0.0
+
+
+@inlined
+def has_drifted(
+    watch: Watch, elsewhere: Floats, logits: Floats, shares: Shares, label: int
+) -> bool:
+    """`elsewhere` follows each class's logit on the other classes' events."""
+    mean = 0.0
+    for logit in logits:
+        mean += logit / len(logits)
+    for other, logit in enumerate(logits):
+        elsewhere[other] += (other != label) * LOGIT_RATE * (logit - mean - elsewhere[other])
+    commonest = first_most(shares.labels, len(logits))
+    if label == commonest:
+        return False
+    lead = logits[label] - mean - elsewhere[label]
+    watch.leads += 1
+    if watch.leads > LEAST_LEADS and watch.lead > 0:
+        most = min(MOST_STEP / (1 - shares.labels[commonest] / shares.total[0]), MOST_RARE_STEP)
+        weight = min(FALL * watch.lead / watch.variance, most / watch.lead)
+        watch.evidence = add_evidence(watch.evidence, weight * ((1 - FALL / 2) * watch.lead - lead))
+    rate = 1 / min(watch.leads, LEAD_MEMORY)
+    watch.variance += rate * ((lead - watch.lead) ** 2 - watch.variance)
+    watch.lead += rate * (lead - watch.lead)
+    if watch.evidence <= THRESHOLD:
+        return False
+    watch.evidence, watch.lead = 0.0, KEPT_AT_ALARM * watch.lead
+    return True

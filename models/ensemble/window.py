@@ -1,0 +1,149 @@
+"""The latest labelled events, which trees are fitted to and rules are measured on.
+
+Once the window is full, it takes only a sample of the events that a dominant class got right, each
+weighted for those left out. So it reaches much further back for the rare class.
+"""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from granulo.models.arithmetic import scattered
+from granulo.models.arrays import Bytes, Flags, Floats, Ints, Singles
+from granulo.models.ensemble.binning import BINS, MISSING, Binning, bin_of
+from granulo.models.kernel import as_record, entry, inlined
+from granulo.models.state import Arrays, StoredState, flatten, padded
+
+MOST_ROWS = 2**15
+MOST_BYTES = 6_000_000
+LEAST_ROWS = 256
+USUAL_RATIO = 8  # of the commonest class's rows to all others, past which it is sampled
+LEAST_SAMPLED = 1 / 32
+
+
+@dataclass
+class Cursor:
+    limit: int  # in rows
+    rows: int = 0
+    next: int = 0  # where the next row goes; the oldest, once there are `limit`
+    offered: int = 0  # events, whether they were taken or not
+
+
+class Window(NamedTuple):
+    values: Floats  # row by number, kept so that bins can be moved
+    bins: Bytes  # input by row
+    scores: Singles  # output by row: the trees' sum
+    label: NDArray[np.int16]
+    weight: Singles
+    cursor: Cursor
+
+    @classmethod
+    def empty(cls, limit: int) -> "Window":
+        planes = np.empty((0, 0)), np.empty((0, 0), np.uint8), np.empty((0, 0), np.float32)
+        return cls(
+            *planes, np.empty(0, np.int16), np.empty(0, np.float32), as_record(Cursor(limit))
+        )
+
+    def with_inputs(self, binning: Binning) -> "Window":
+        return self._replace(
+            values=padded(self.values, len(binning.edges), axis=1, fill=np.nan),
+            bins=padded(self.bins, len(binning.feature), fill=MISSING),
+        )
+
+    def with_room(self, more: int, outputs: int) -> "Window":
+        needed, window = min(self.cursor.rows + more, self.cursor.limit), self
+        if needed > len(self.label):
+            window = self._with_rows(slice(self.cursor.rows), _slots(needed, self.cursor.limit))
+        if outputs > len(window.scores):
+            window = window._replace(scores=padded(window.scores, outputs))
+        return window
+
+    def with_limit(self, limit: int) -> "Window":
+        if limit == self.cursor.limit:
+            return self
+        kept = self.oldest_first()[-limit:]
+        cursor = as_record(Cursor(limit, len(kept), len(kept) % limit, self.cursor.offered))
+        return self._with_rows(kept, len(kept))._replace(cursor=cursor)
+
+    def oldest_first(self) -> Ints:
+        return np.roll(np.arange(self.cursor.rows), -self.cursor.next)
+
+    def state(self, outputs: int) -> Arrays:
+        """A row's bytes lie together and seldom move, so that a checkpoint finds little changed."""
+        rows = self.cursor.rows
+        window = self._with_rows(slice(rows), _slots(rows, self.cursor.limit))
+        arrays = window._replace(bins=window.bins.T, scores=window.scores[:outputs])._asdict()
+        named = {f"window.{name}": array for name, array in arrays.items() if name != "cursor"}
+        return named | flatten("window", self.cursor)
+
+    def restored(self, stored: StoredState, outputs: int) -> "Window":
+        limits = range(LEAST_ROWS, MOST_ROWS + 1)
+        cursor = stored.load("window", self.cursor, limit=limits)
+        is_in_order = cursor.next == cursor.rows < cursor.limit
+        stored.require(
+            is_in_order or cursor.next < cursor.rows == cursor.limit, "window", "is torn"
+        )
+        like = self._with_rows(slice(0), _slots(cursor.rows, cursor.limit)).with_room(0, outputs)
+        return Window(
+            stored.array("window.values", like.values),
+            stored.array("window.bins", like.bins.T, range(BINS)).T.copy(),
+            stored.array("window.scores", like.scores),
+            stored.array("window.label", like.label, range(max(stored.classes, 1))),
+            stored.array("window.weight", like.weight),
+            cursor,
+        )
+
+    def _with_rows(self, rows: slice | Ints, length: int) -> "Window":
+        values, label, weight = (padded(a[rows], length) for a in (self.values, *self[3:5]))
+        bins, scores = (np.ascontiguousarray(padded(a[:, rows], length, axis=1)) for a in self[1:3])
+        return Window(values, bins, scores, label, weight, self.cursor)
+
+
+def _slots(rows: int, limit: int) -> int:
+    return int(min(1 << int(rows - 1).bit_length(), limit)) if rows else 0
+
+
+def row_bytes(binning: Binning) -> int:
+    """A category counts once for each of its columns, which leaves room for the granules'."""
+    return 8 * len(binning.edges) + len(binning.input) + 10
+
+
+def row_limit(binning: Binning, horizon: int) -> int:
+    return max(min(horizon, MOST_ROWS, MOST_BYTES // row_bytes(binning)), LEAST_ROWS)
+
+
+@inlined
+def admission(window: Window, share: float, surprise: float) -> float:
+    """An event's weight, or 0 to leave it out, by its class's share and its chance of another."""
+    cursor = window.cursor
+    cursor.offered += 1
+    chance = max(USUAL_RATIO * max((1 - share) / share, surprise), LEAST_SAMPLED)
+    if cursor.rows < cursor.limit or chance >= 1:
+        return 1.0
+    return 1 / chance if scattered(cursor.offered) < chance else 0.0
+
+
+@inlined
+def add_row(window: Window, binning: Binning, values: Floats, bins: Bytes, scores: Floats) -> int:
+    """Returns its position, for the caller to give it a label and a weight."""
+    cursor, row = window.cursor, window.cursor.next
+    cursor.rows, cursor.next = min(cursor.rows + 1, cursor.limit), (row + 1) % cursor.limit
+    for column, value in enumerate(values):
+        if not binning.is_category[binning.input[column]]:
+            window.values[row, binning.place[column]] = value
+    for own, found in enumerate(bins):
+        window.bins[own, row] = found
+        binning.varies[own] |= found != window.bins[own, row - 1 if row else cursor.rows - 1]
+    for output in range(len(window.scores)):
+        window.scores[output, row] = scores[output] if output < len(scores) else 0.0
+    return row
+
+
+@entry
+def bin_again(window: Window, numbers: Ints, edges: Floats, varies: Flags) -> None:
+    for row in range(window.cursor.rows):
+        for number, own in enumerate(numbers):
+            window.bins[own, row] = bin_of(edges[number], window.values[row, number])
+            varies[own] |= window.bins[own, row] != window.bins[own, 0]

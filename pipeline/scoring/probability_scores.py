@@ -1,0 +1,112 @@
+"""How good a model's probabilities are, from counts of its events by class and probability.
+
+The counts take the same room however long the stream is. Probabilities in one bin count as tied.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from granulo.models.arithmetic import log
+from granulo.models.arrays import NONE, Floats, Ints, Records
+from granulo.models.kernel import entry, kernel
+from granulo.models.odds import LEAST_PROBABILITY, odds_bin
+from granulo.models.state import padded
+
+PROBABILITY_METRICS = "auc", "average_precision", "log_loss"
+
+
+class ProbabilityCounts(NamedTuple):
+    # By class: the other classes' events, and then its own, by the bin of its probability.
+    # Those of which it was not among the likeliest classes are left out.
+    binned: Floats
+    events: Floats  # by class
+    sums: Floats  # of the events, and of their log losses
+
+    @classmethod
+    def empty(cls, bins: int) -> "ProbabilityCounts":
+        return cls(np.zeros((0, 2, bins)), np.zeros(0), np.zeros(2))
+
+    def with_classes(self, classes: int) -> "ProbabilityCounts":
+        if classes <= len(self.events):
+            return self
+        return ProbabilityCounts(
+            padded(self.binned, classes), padded(self.events, classes), self.sums
+        )
+
+    def positive(self, chosen: int = NONE) -> int:
+        """Of two classes, the chosen one or else the rarer. NONE if there are more, or fewer."""
+        present = np.flatnonzero(self.events)[::-1]
+        if len(present) != 2:
+            return NONE
+        return chosen if chosen in present else int(present[self.events[present].argmin()])
+
+    def likeliest_first(self, labels: Ints | int) -> tuple[Floats, Floats]:
+        """By bin, the other classes' events and the class's own."""
+        others, own = np.moveaxis(self.binned[labels, :, ::-1], -2, 0).copy()
+        own[..., -1] += self.events[labels] - own.sum(axis=-1)
+        others[..., -1] += self.sums[0] - self.events[labels] - others.sum(axis=-1)
+        return others, own
+
+    def scores(self, chosen: int = NONE) -> dict[str, float | None]:
+        """With more than two classes, each is scored against the rest, and the mean is taken."""
+        labels, loss = self._scored_classes(chosen), self._mean(self.sums[1])
+        if len(labels) == 0:
+            return {"auc": None, "average_precision": None, "log_loss": loss}
+        others, own = self.likeliest_first(labels)
+        caught, chosen_so_far = own.cumsum(axis=1), (own + others).cumsum(axis=1)
+        auc = (others * (caught - own / 2)).sum(axis=1) / (caught[:, -1] * others.sum(axis=1))
+        precision = (own * caught / np.maximum(chosen_so_far, 1e-9)).sum(axis=1) / caught[:, -1]
+        return {
+            "auc": float(auc.mean()),
+            "average_precision": float(precision.mean()),
+            "log_loss": loss,
+        }
+
+    def chance_scores(self, chosen: int = NONE) -> dict[str, float | None]:
+        """Those of always giving the classes' shares, on the same events."""
+        labels, events = self._scored_classes(chosen), self.events[self.events > 0]
+        return {
+            "auc": 0.5 if len(labels) else None,
+            "average_precision": self._mean(self.events[labels].mean()) if len(labels) else None,
+            "log_loss": self._mean((events * np.log(self.sums[0] / events)).sum()),
+        }
+
+    def _scored_classes(self, chosen: int) -> Ints:
+        present = np.flatnonzero(self.events)
+        return present if len(present) > 2 else present[present == self.positive(chosen)]
+
+    def _mean(self, total: float) -> float | None:
+        return float(total / self.sums[0]) if self.sums[0] else None
+
+
+@entry
+def count_forecasts(
+    counts: ProbabilityCounts, ranks: Records, labels: Ints, places: Ints, memory: float
+) -> None:
+    """`places` has each class's position in the counts, which are halved after `memory` events."""
+    for row, label in enumerate(labels):
+        if label < 0 or ranks[row, 0].label == NONE:
+            continue
+        unranked, chance = 1.0, -1.0
+        for rank in ranks[row]:
+            if rank.label != NONE:
+                found = odds_bin(rank.probability, counts.binned.shape[2])
+                counts.binned[places[rank.label], int(rank.label == label), found] += 1
+                unranked -= rank.probability
+                chance = rank.probability if rank.label == label else chance
+        if chance < 0:
+            chance = unranked / max(len(places) - ranks.shape[1], 1)
+        counts.events[places[label]] += 1
+        counts.sums[0] += 1
+        counts.sums[1] -= log(max(chance, LEAST_PROBABILITY))
+        if counts.sums[0] >= memory:
+            _halve(counts.binned.reshape(counts.binned.size))
+            _halve(counts.events)
+            _halve(counts.sums)
+
+
+@kernel
+def _halve(counts: Floats) -> None:
+    for i, count in enumerate(counts):
+        counts[i] = count / 2
