@@ -1,0 +1,108 @@
+"""The default model beside retrained LightGBM, on tables with a rare class and late labels."""
+
+import logging
+import random
+import time
+from pathlib import Path
+from typing import NamedTuple
+
+import click
+import numpy as np
+import orjson
+from sklearn.metrics import average_precision_score, log_loss, roc_auc_score
+
+from benchmarks.peers import retrained_lightgbm
+from benchmarks.tables import files_in, print_header, print_row
+from granulo.models.arrays import Flags, Floats
+from granulo.pipeline.decoding.events import Event
+from granulo.pipeline.processor import Processor
+from granulo.pipeline.records import Record
+from granulo.pipeline.settings import ProcessorSettings
+from granulo.pipeline.warm_up import warm_up
+from granulo.producers.disturbances.labels import delay
+from granulo.producers.opening import SourceOptions, open_source
+from granulo.producers.source import Row
+
+DELAY, UNSCORED = 1000, 3000  # events
+RARE = "1"
+BATCH = 2000  # records
+CALIBRATION_BINS = 10
+
+
+class Run(NamedTuple):
+    is_rare: Flags  # these two for the scored events
+    chances: Floats
+    rate: float  # events per CPU-second, from JSON to JSON
+
+
+def run(path: Path, late_by: int, shuffles_labels: bool = False) -> Run:
+    rows = [row for row in open_source(str(path), SourceOptions()).rows if isinstance(row, Row)]
+    events = [row.event for row in rows if isinstance(row.event, Event)]
+    labels = [event.label for event in events]
+    if shuffles_labels:
+        random.Random(0).shuffle(labels)
+        for event, label in zip(events, labels, strict=True):
+            event.label = label
+    sent = delay(iter(rows), late_by) if late_by else rows
+    records = [Record(i, b"s", row.value) for i, row in enumerate(sent) if isinstance(row, Row)]
+
+    processor, published, start = Processor(ProcessorSettings()), [], time.process_time()
+    for first in range(0, len(records), BATCH):
+        published += processor.process(records[first : first + BATCH]).predictions
+    rate = len(events) / (time.process_time() - start)
+    chances = [
+        orjson.loads(value)["probabilities"].get(RARE, 0) for _, value in published[UNSCORED:]
+    ]
+    return Run(np.array(labels[UNSCORED:]) == RARE, np.array(chances), rate)
+
+
+def scores(is_rare: Flags, chances: Floats) -> list[float]:
+    """AUC, average precision, log loss and expected calibration error."""
+    gaps = np.bincount((chances * CALIBRATION_BINS).astype(int), chances - is_rare)
+    return [
+        100 * roc_auc_score(is_rare, chances),
+        100 * average_precision_score(is_rare, chances),
+        log_loss(is_rare, chances),
+        100 * np.abs(gaps).sum() / len(chances),
+    ]
+
+
+def compare(files: dict[str, Path]) -> None:
+    titles = "AUC", "Average precision", "Log loss", "ECE"
+    print_header("Stream", *(cell for title in titles for cell in (title, "LightGBM")), "Rate")
+    table, rates = [], []
+    for name, path in files.items():
+        is_rare, chances, rate = run(path, DELAY)
+        theirs = retrained_lightgbm.probabilities(path, DELAY, UNSCORED)
+        table.append(np.column_stack([scores(is_rare, chances), scores(is_rare, theirs)]).ravel())
+        rates.append(rate)
+        print_row(name, *_cells(table[-1]), f"{round(rate, -3):,.0f}")
+    last = "mean", *_cells(np.mean(table, axis=0)), f"{round(np.median(rates), -3):,.0f} (median)"
+    print_row(*(f"**{cell}**" for cell in last))
+
+
+def _cells(figures: Floats) -> list[str]:
+    return [f"{figure:.{places}f}" for figure, places in zip(figures, "11113311", strict=True)]
+
+
+def look_for_leaks(files: dict[str, Path]) -> None:
+    print_header("Stream", "AUC with shuffled labels: prompt", "late", "standard error")
+    for name, path in files.items():
+        runs = [run(path, late_by, shuffles_labels=True) for late_by in (0, DELAY)]
+        rare, events = runs[0].is_rare.sum(), len(runs[0].is_rare)
+        error = 100 * np.sqrt((events + 1) / (12 * rare * (events - rare)))
+        print_row(name, *(f"{scores(*one[:2])[0]:.1f}" for one in runs), f"{error:.1f}")
+
+
+@click.command()
+@click.argument("paths", nargs=-1, required=True, type=click.Path(exists=True, path_type=Path))
+@click.option("--leaks", is_flag=True, help="Shuffle the labels instead. Each AUC should be 50.")
+def main(paths: list[Path], leaks: bool) -> None:
+    """PATHS are CSV files, or folders of them, with a `label` of 0 or 1, and perhaps a `time`."""
+    logging.disable(logging.WARNING)
+    warm_up(ProcessorSettings())
+    (look_for_leaks if leaks else compare)(files_in(paths))
+
+
+if __name__ == "__main__":
+    main()

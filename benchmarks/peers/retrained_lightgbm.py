@@ -1,0 +1,39 @@
+"""LightGBM as a team would run it: retrained at intervals, on all the labels that have come."""
+
+from pathlib import Path
+
+import lightgbm
+import numpy as np
+import pandas as pd
+
+from granulo.models.arrays import Floats
+
+RETRAIN_EVERY = 2000  # events
+PARAMETERS = {
+    "objective": "binary",
+    "learning_rate": 0.04,
+    "num_leaves": 16,
+    "lambda_l2": 10,
+    "feature_fraction": 0.5,
+    "num_threads": 1,
+    "verbose": -1,
+}
+TREES = 200
+
+
+def probabilities(path: Path, delay: int, start: int) -> Floats:
+    """Of label 1, for each event after the first `start`."""
+    table = pd.read_csv(path, keep_default_na=False, na_values=[""], low_memory=False)
+    labels = table.pop("label")
+    if "time" in table:
+        times = pd.to_datetime(table.pop("time"))
+        table["hour"], table["weekday"] = times.dt.hour, times.dt.weekday
+    texts = table.select_dtypes(exclude="number").columns
+    table = table.astype(dict.fromkeys(texts, "category"))
+    table.columns = [f"x{position}" for position in range(table.shape[1])]  # it refuses some names
+    chances = []
+    for now in range(start, len(table), RETRAIN_EVERY):
+        known = lightgbm.Dataset(table[: now - delay], labels[: now - delay])
+        model = lightgbm.train(PARAMETERS, known, TREES)
+        chances.append(model.predict(table[now : now + RETRAIN_EVERY]))
+    return np.concatenate(chances)
