@@ -67,9 +67,8 @@ class Condition(NamedTuple):
 
     column: int  # the first of them
     takes_missing: bool
-    above: float = -np.inf  # these three are for a number
-    at_most: float = np.inf
-    seen: tuple[float, float] = (np.nan, np.nan)  # the least and the most that met it
+    # Of a number: the least and the most that met it, between the nearest that didn't or infinity.
+    seen: tuple[float, float, float, float] | None = None
     categories: tuple[int, ...] = ()  # the columns of those that meet it, and of those that don't
     excluded: tuple[int, ...] = ()
     takes_others: bool = False  # categories that have no column
@@ -83,6 +82,7 @@ class MeasuredRule(NamedTuple):
     precision: float
     coverage: float  # the share of all events that meet the conditions
     recall: float
+    events: int  # that its precision was measured on
 
 
 class Rule(NamedTuple):

@@ -82,7 +82,7 @@ def describe(table: CategoryTable, key: np.uint32, statistics: Singles) -> None:
 
 
 @inlined
-def count_label(totals: Totals, label: int) -> float:
+def follow_mean(totals: Totals, label: int) -> float:
     """Returns how far it lies from the mean."""
     totals.labels += 1
     totals.mean_label += (label - totals.mean_label) / min(totals.labels, MEAN_MEMORY)

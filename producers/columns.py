@@ -100,11 +100,15 @@ def find_column(columns: list[Column], reference: str) -> Column:
 
 
 def _name_time(column: Column) -> None:
-    if not _has_clear_times(column):
-        unclear = next((cell for cell in column.sample if parse_time(cell) is None), "")
+    are_small = _most(column.sample, sum(map(is_number, column.sample))) and not _are_epochs(
+        column.sample
+    )
+    if not _has_clear_times(column) or are_small:
+        unclear = [cell for cell in column.sample if are_small or parse_time(cell) is None]
+        problem = f"holds {unclear[0][:40]!r}" if unclear else "is empty"
         raise SourceError(
-            f"column {column.name!r} can't be the time, as it holds {unclear[:40]!r}. Write times "
-            "as in 2026-03-01T09:30:00, or as seconds or milliseconds since 1970"
+            f"column {column.name!r} can't be the time, as it {problem}. Write times as in "
+            "2026-03-01T09:30:00, or as seconds or milliseconds since 1970"
         )
     column.role = Role.TIME
 

@@ -28,6 +28,7 @@ from granulo.producers.source import Origin, Row, Source
 BATCH_BYTES = 2**20  # as a worker's fetch
 VALUE_BYTES = 20  # about what a feature would take in it
 PROBABILITY_BINS = 2**13
+MOST_COUNTS = 2**20  # of bins, over all classes
 
 Drift = dict[str, Any]  # the alert
 
@@ -154,7 +155,9 @@ class Backtest:
         room = 1 << len(self.classes).bit_length()  # so that the counts are seldom copied
         for name, forecasts in batch.result.forecasts.items():
             counts = self.probabilities.get(name) or ProbabilityCounts.empty(PROBABILITY_BINS)
-            counts = self.probabilities[name] = counts.with_classes(room)
+            counts = self.probabilities[name] = counts.coarser(MOST_COUNTS // room).with_classes(
+                room
+            )
             count_forecasts(
                 counts, forecasts.ranks, batch.labels, np.array(places, np.int64), np.inf
             )

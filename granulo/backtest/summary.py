@@ -11,6 +11,7 @@ from granulo.backtest.run import Backtest
 from granulo.backtest.warnings import warn_of_likely_mistakes
 from granulo.cli.terminal import decimal, percent, print_table, printable
 from granulo.models.arrays import NONE
+from granulo.models.forecasts import MOST_RANKS
 from granulo.pipeline.errors import quoted
 from granulo.pipeline.labels.join import OUTCOMES
 from granulo.pipeline.metrics.readings import Series, counters, sizes
@@ -54,6 +55,7 @@ def summarise(run: Backtest) -> Summary:
         "input_drifts": [drift["event"] for drift in run.drifts if drift["signal"] == "input"],
         "baselines": {name: confusions[name].accuracy() for name in BASELINES},
         "positive_class": list(run.classes)[positive] if positive != NONE else None,
+        "has_decision": bool(run.settings.decision and run.settings.decision.changes_predictions),
         "chance": first.chance_scores(run.decision_class),
         "models": {
             name: {
@@ -85,7 +87,9 @@ def _beats(model: Confusion, baseline: Confusion) -> bool | None:
 def verdicts(summary: Summary) -> Iterator[str]:
     """What an accuracy that looks high would hide."""
     for name, model in summary["models"].items():
-        if model["beats_majority"] is False and len(summary["classes"]) > 1:
+        # A decision gives up accuracy on purpose.
+        is_decided = summary["has_decision"] and (model["auc"] or 0) >= USEFUL_AUC
+        if model["beats_majority"] is False and len(summary["classes"]) > 1 and not is_decided:
             commonest = quoted(max(summary["classes"], key=summary["classes"].get))
             verdict = (
                 f"{name} is no better than always predicting the commonest class, {commonest}: "
@@ -149,6 +153,8 @@ def _print_probability_scores(summary: Summary) -> None:
     ]
     positive = summary["positive_class"]
     subject = "each class against the rest" if positive is None else printable(quoted(positive))
+    if len(summary["classes"]) > MOST_RANKS:
+        subject += f" (from each event's {MOST_RANKS} likeliest classes, which understates the AUC)"
     click.echo(f"\nProbabilities, for {subject}:\n")
     print_table(["model"], list(SCORE_TITLES.values()), rows)
 

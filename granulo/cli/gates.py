@@ -8,6 +8,7 @@ import click
 
 HIGHER_IS_BETTER = "accuracy", "balanced_accuracy", "kappa", "auc", "average_precision"
 LOWER_IS_BETTER = ("log_loss",)
+RANGES = {"kappa": (-1, 1), "log_loss": (0, math.inf)}
 
 
 class Gate(NamedTuple):
@@ -23,7 +24,7 @@ class GateType(click.ParamType):
 
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Gate:
         metric, _, text = (part.strip() for part in value.partition("="))
-        if metric not in self._metrics:
+        if metric not in self._metrics or not text:
             self.fail(
                 f"--min takes {', '.join(HIGHER_IS_BETTER)}, and --max takes "
                 f"{', '.join(LOWER_IS_BETTER)}, as in --min auc=0.8",
@@ -31,8 +32,9 @@ class GateType(click.ParamType):
                 ctx,
             )
         bound = click.FLOAT.convert(text, param, ctx)
-        if not 0 <= bound <= (math.inf if metric in LOWER_IS_BETTER else 1):
-            self.fail(f"{metric} can't be {text}; a share is from 0 to 1", param, ctx)
+        least, most = RANGES.get(metric, (0, 1))
+        if not least <= bound <= most:
+            self.fail(f"{metric} is from {least} to {most}, so it can't be {text}", param, ctx)
         return Gate(metric, bound)
 
 
@@ -51,6 +53,6 @@ def failures(gates: list[Gate], scores: Mapping[str, Any]) -> Iterator[str]:
 def _needs(metric: str) -> str:
     if metric.endswith("accuracy"):
         return "labels"
-    return "labels of two classes" + (
-        "" if metric == "kappa" else ", and a model with probabilities"
-    )
+    if metric == "kappa":
+        return "labels of two classes"
+    return "a model with probabilities, and events of two classes that came after the first label"

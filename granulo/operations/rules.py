@@ -1,19 +1,18 @@
 """A model as IF-THEN rules, in the user's names and units."""
 
 import math
-from collections import defaultdict
 from typing import Any
 
 import numpy as np
 
 from granulo.models.arrays import Condition, MeasuredRule, Rule
-from granulo.pipeline.features.schema import Column
 from granulo.pipeline.scoring.named_model import NamedModel
 from granulo.pipeline.stream import Stream
 
 Described = dict[str, Any]
 
-MEASURES = "precision", "coverage", "recall"
+MEASURES = "precision", "coverage", "recall", "events"
+RATES = "rate", "recent_rate"
 
 
 def rules_of(stream: Stream, model: NamedModel) -> list[Described]:
@@ -51,46 +50,58 @@ def _measured(stream: Stream, rule: MeasuredRule) -> Described:
         "granules": rule.granules,
         "class": list(stream.classes)[rule.label],
         "strength": rule.strength,
-        **{name: float(getattr(rule, name)) for name in MEASURES},
-        "conditions": [_measured_condition(stream, condition) for condition in rule.conditions],
+        **{name: getattr(rule, name) for name in MEASURES},
+        "conditions": [_measured_condition(stream, c, rule.label) for c in rule.conditions],
     }
 
 
-def _measured_condition(stream: Stream, condition: Condition) -> Described:
+def _measured_condition(stream: Stream, condition: Condition, label: int) -> Described:
     columns = stream.schema.columns
-    described = _subject(stream, columns[condition.column]) | {"missing": condition.takes_missing}
+    described: Described = {
+        "feature": columns[condition.column].name,
+        "missing": condition.takes_missing,
+    }
     if columns[condition.column].category is not None:
         return described | {
             "categories": [columns[index].category for index in condition.categories],
             "excluded": [columns[index].category for index in condition.excluded],
             "others": condition.takes_others,
         }
-    ends = {"above": condition.above, "at_most": condition.at_most}
-    seen = None if math.isnan(condition.seen[0]) else list(condition.seen)
-    finite = {name: end if math.isfinite(end) else None for name, end in ends.items()}
-    return described | finite | {"core": seen, "support": seen}
+    if condition.seen is None:
+        return described | dict.fromkeys(("above", "at_most", "core", "support"))
+    below, least, most, above = condition.seen
+    if columns[condition.column].derived in RATES and len(stream.classes) == 2:
+        described["rate_of"] = list(stream.classes)[label]
+        if label == 0:  # it is kept for the second class
+            above, most, least, below = (0 - end for end in condition.seen)
+    ends = {"above": _roundest(below, least), "at_most": _roundest(most, above)}
+    return described | ends | {"core": [least, most], "support": [least, most]}
 
 
-def _subject(stream: Stream, column: Column) -> Described:
-    """With two classes, a rate is that of the second."""
-    if column.derived in ("rate", "recent_rate") and len(stream.classes) == 2:
-        return {"feature": column.name, "rate_of": list(stream.classes)[1]}
-    return {"feature": column.name}
+def _roundest(low: float, high: float) -> float | None:
+    """A threshold of few digits that is at least one value and below the next, if both exist."""
+    if math.isinf(high - low):
+        return None
+    rounded = (float(f"{x:.{digits}g}") for digits in range(1, 18) for x in (low, (low + high) / 2))
+    return next(threshold for threshold in rounded if low <= threshold < high)
 
 
 def _conditions(stream: Stream, rule: Rule) -> list[Described]:
     """A feature that the granule has never had a value for sets no condition."""
-    by_feature: defaultdict[str, Described] = defaultdict(dict)
+    by_feature: dict[tuple[str, str | None], Described] = {}
     cores = np.column_stack([rule.core_low, rule.core_high]).tolist()
     supports = np.column_stack([rule.support_low, rule.support_high]).tolist()
     for index, column in stream.schema.active_columns().items():
         core, support = cores[index], supports[index]
         if math.isnan(core[0]):
             continue
+        condition = by_feature.setdefault(
+            (column.feature, column.derived), {"feature": column.name}
+        )
         if column.category is None:
-            by_feature[column.name] = _subject(stream, column) | {"core": core, "support": support}
+            condition |= {"core": core, "support": support}
         else:
-            categories = by_feature[column.feature].setdefault("categories", [])
+            categories = condition.setdefault("categories", [])
             if support[1] >= 0.5:
                 categories.append(column.category)
-    return [{"feature": feature} | condition for feature, condition in by_feature.items()]
+    return list(by_feature.values())

@@ -5,6 +5,7 @@ import math
 from granulo.operations.rules import Described
 
 DIGITS = 4
+FEW_EVENTS = 50
 
 
 def as_sentence(rule: Described, most_conditions: int | None = None) -> str:
@@ -13,7 +14,8 @@ def as_sentence(rule: Described, most_conditions: int | None = None) -> str:
         clauses[most_conditions:] = [f"{len(clauses) - most_conditions} more"]
     premise, worth = " AND ".join(clauses) or "anything", f"strength {rule['strength']:.3g}"
     if rule["precision"] is not None:
-        worth = f"precision {rule['precision']:.1%}, coverage {rule['coverage']:.1%}"
+        basis = f" on only {rule['events']} events" if rule["events"] < FEW_EVENTS else ""
+        worth = f"precision {rule['precision']:.1%}{basis}, coverage {rule['coverage']:.1%}"
     return f"IF {premise} THEN {rule['class']} ({worth})"
 
 
@@ -21,7 +23,7 @@ def _clause(condition: Described) -> str:
     subject = condition["feature"] + (f"({condition['rate_of']})" if "rate_of" in condition else "")
     values = _categories(condition) if "categories" in condition else _numbers(condition)
     if condition.get("missing"):
-        values = f"missing, or {values}" if values else "missing"
+        return f"({subject} is missing, or {values})" if values else f"{subject} is missing"
     return f"{subject} is {values or 'another category'}"
 
 
@@ -37,10 +39,9 @@ def _numbers(condition: Described) -> str:
     if support is None:
         return ""
     digits = _digits(*support)
-    if "above" in condition and support[0] != support[1]:
+    if "above" in condition:
         ends = [(w, condition[w]) for w in ("above", "at_most") if condition[w] is not None]
-        digits = max(digits, DIGITS + 2)
-        bounds = (f"{word.replace('_', ' ')} {_range([end], digits)}" for word, end in ends)
+        bounds = (f"{word.replace('_', ' ')} {str(end).removesuffix('.0')}" for word, end in ends)
         return " and ".join(bounds) or "given"
     if core == support:
         return _range(core, digits)

@@ -63,8 +63,8 @@ class Additive(NamedTuple):
         self.variance[:] += np.float32(part) * (first.variance - self.variance)
         self.bias[:, 1] += part * (BIAS_VARIANCE - self.bias[:, 1])
 
-    def forget_category(self, own: int, place: int) -> None:
-        self.weight[:, own, place], self.variance[:, own, place] = 0, CATEGORY_VARIANCE
+    def forget_category(self, input_id: int, place: int) -> None:
+        self.weight[:, input_id, place], self.variance[:, input_id, place] = 0, CATEGORY_VARIANCE
 
 
 @inlined
@@ -74,15 +74,15 @@ def add_weights(
     """Fill in each output's logit and its variance."""
     for output in range(len(scores)):
         score, variance = model.bias[output]
-        for own, found in enumerate(bins):
-            if binning.varies[own]:
-                score += model.weight[output, own, found]
-                variance += model.variance[output, own, found]
+        for input_id, found in enumerate(bins):
+            if binning.varies[input_id]:
+                score += model.weight[output, input_id, found]
+                variance += model.variance[output, input_id, found]
         scores[output], variances[output] = score, variance
 
 
 @inlined
-def learn_weights(
+def learn_additive(
     model: Additive,
     binning: Binning,
     bins: Bytes,
@@ -101,11 +101,13 @@ def learn_weights(
         bias, variance = model.bias[output]
         model.bias[output, 0] = bias + variance * step
         model.bias[output, 1] = variance * (1 + FORGETTING - variance * shrink)
-        for own, found in enumerate(bins):
-            if binning.varies[own]:
-                weights, spread = model.weight[output, own], model.variance[output, own]
-                model.usual[output, own] += USUAL_RATE * (weights[found] - model.usual[output, own])
-                start, end = (found, found + 1) if binning.is_category[own] else (0, BINS)
+        for input_id, found in enumerate(bins):
+            if binning.varies[input_id]:
+                weights, spread = model.weight[output, input_id], model.variance[output, input_id]
+                model.usual[output, input_id] += USUAL_RATE * (
+                    weights[found] - model.usual[output, input_id]
+                )
+                start, end = (found, found + 1) if binning.is_category[input_id] else (0, BINS)
                 near = CORRELATION[found, start:end]
                 _learn_bins(
                     weights[start:end], spread[start:end], near, spread[found], step, shrink
@@ -117,12 +119,12 @@ def _learn_bins(
     weights: Singles,
     variances: Singles,
     near: Singles,
-    own: np.float32,
+    found_variance: np.float32,
     step: np.float32,
     shrink: np.float32,
 ) -> None:
     for i in range(len(weights)):
-        covariance = near[i] * min(variances[i], own)
+        covariance = near[i] * min(variances[i], found_variance)
         weights[i] += covariance * step
         change = covariance * (np.float32(FORGETTING) - covariance * shrink)
         variances[i] = min(variances[i] + change, np.float32(NUMBER_VARIANCE))
@@ -132,5 +134,7 @@ def _learn_bins(
 def credit_inputs(
     model: Additive, bins: Bytes, output: int, factor: float, effects: Floats
 ) -> None:
-    for own, found in enumerate(bins):
-        effects[own] += factor * (model.weight[output, own, found] - model.usual[output, own])
+    for input_id, found in enumerate(bins):
+        effects[input_id] += factor * (
+            model.weight[output, input_id, found] - model.usual[output, input_id]
+        )

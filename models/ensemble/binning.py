@@ -46,14 +46,16 @@ class Binning(NamedTuple):
         sizes, numbers = np.bincount(self.input, minlength=len(features)).tolist(), len(self.edges)
         new = zip(*(array.tolist() for array in columns[:3]), strict=True)
         for _, is_indicator, feature in sorted(c for c in new if c[0] >= len(self.input)):
-            own = categorical.setdefault(feature, len(features)) if is_indicator else len(features)
-            if own == len(features):
+            input_id = (
+                categorical.setdefault(feature, len(features)) if is_indicator else len(features)
+            )
+            if input_id == len(features):
                 features.append(feature)
                 is_category.append(is_indicator)
                 sizes.append(0)
-            inputs.append(own)
-            places.append(min(sizes[own], OTHER) if is_indicator else numbers)
-            sizes[own] += 1
+            inputs.append(input_id)
+            places.append(min(sizes[input_id], OTHER) if is_indicator else numbers)
+            sizes[input_id] += 1
             numbers += not is_indicator
         return Binning(
             np.array(inputs, np.int64),
@@ -81,13 +83,13 @@ class Binning(NamedTuple):
 def find_bins(binning: Binning, values: Floats, bins: Bytes) -> None:
     bins[:] = MISSING
     for column, value in enumerate(values):
-        own, place = binning.input[column], binning.place[column]
-        if not binning.is_category[own]:
-            bins[own] = bin_of(binning.edges[place], value)
+        input_id, place = binning.input[column], binning.place[column]
+        if not binning.is_category[input_id]:
+            bins[input_id] = bin_of(binning.edges[place], value)
         elif value == 1:
-            bins[own] = place
-        elif value == 0 and bins[own] == MISSING:
-            bins[own] = OTHER
+            bins[input_id] = place
+        elif value == 0 and bins[input_id] == MISSING:
+            bins[input_id] = OTHER
 
 
 @kernel

@@ -10,7 +10,7 @@ from granulo.models.forecasts import Request
 from granulo.models.kernel import inlined, kernel
 from granulo.models.odds import odds_bin
 
-BINS = 256
+CHANCE_BINS = 256
 LEAST_MEMORY = 2000  # events; past their memory, the counts are halved
 CHOSEN_IN_MEMORY = 100
 CATCH_UP = 0.05  # the part of a shortfall or an excess that the next few chosen events make good
@@ -22,13 +22,18 @@ class Ration(NamedTuple):
 
     @classmethod
     def unused(cls) -> "Ration":
-        return cls(np.zeros(BINS, np.float32), np.zeros(1))
+        return cls(np.zeros(CHANCE_BINS, np.float32), np.zeros(1))
 
 
 @inlined
 def decide(request: Request, ration: Ration, probability: Floats) -> int:
     label = request.label
-    if label == NONE or label >= len(probability) or len(probability) == 1:
+    if (
+        label == NONE
+        or label >= len(probability)
+        or len(probability) == 1
+        or probability[label] == 0
+    ):
         return first_most(probability, len(probability))
     if request.share:
         is_chosen = _is_within_share(ration, request.share, probability[label])
@@ -43,7 +48,7 @@ def decide(request: Request, ration: Ration, probability: Floats) -> int:
 @kernel
 def _is_within_share(ration: Ration, share: float, chance: float) -> bool:
     """Of the events in the bin where the share ends, as many are chosen as there is credit for."""
-    counts, own, above, total = ration.counts, odds_bin(chance, BINS), 0.0, 0.0
+    counts, own, above, total = ration.counts, odds_bin(chance, CHANCE_BINS), 0.0, 0.0
     counts[own] += 1
     for found, count in enumerate(counts):
         total += count
@@ -54,6 +59,6 @@ def _is_within_share(ration: Ration, share: float, chance: float) -> bool:
     most = 4 / CATCH_UP
     ration.credit[0] = min(max(credit - is_chosen, -most), most)
     if total >= max(LEAST_MEMORY, CHOSEN_IN_MEMORY / share):
-        for found in range(BINS):
+        for found in range(CHANCE_BINS):
             counts[found] /= 2
     return bool(is_chosen)

@@ -20,6 +20,8 @@ from granulo.models.preprocessing import ScaledBatch
 from granulo.models.state import Arrays, StoredState, flatten
 from granulo.models.store import GranuleCounts
 
+ENOUGH_LABELS = 2000
+
 
 class Ensemble(Forecaster):
     def __init__(self, settings: EnsembleSettings) -> None:
@@ -70,6 +72,8 @@ class Ensemble(Forecaster):
 
     def measured_rules(self) -> list[MeasuredRule]:
         tabular = self._tabular
+        if tabular.schedule.labels < min(self._granular.examples / 2, ENOUGH_LABELS):
+            return []  # the granules are much older, and know more than the window can show
         return measured_rules(self.rules(), tabular.forest, tabular.binning, tabular.window)
 
     def counts(self) -> GranuleCounts:

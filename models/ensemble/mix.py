@@ -20,7 +20,7 @@ FIRST_WEIGHTS = (0.25, 0.6, 0.15)
 BALANCED_SHARE, DOMINANT_SHARE = 0.62, 0.7
 LEAST_LEAD_KEPT = 0.1  # by the likeliest class, over the next
 LOGIT_STEPS = 256  # in 1, as a forecast stores them
-MOST_LOGIT = 100.0
+MOST_STORED_LOGIT = 100.0
 SILENT = -(2**15)  # in place of the logits of a member that was resting
 
 
@@ -114,5 +114,5 @@ def note_ranks(probability: Floats, logits: Floats, is_heard: Flags, ranks: Reco
         label = ranks[rank].label
         ranks[rank].probability = probability[label]
         for member in range(MEMBERS):
-            logit = clip(logits[member, label] - logits[member, ranks[0].label], MOST_LOGIT)
+            logit = clip(logits[member, label] - logits[member, ranks[0].label], MOST_STORED_LOGIT)
             ranks[rank].logits[member] = round(LOGIT_STEPS * logit) if is_heard[member] else SILENT

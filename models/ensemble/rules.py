@@ -1,7 +1,7 @@
 """Short rules from the ensemble's boxes, which are its granules and its trees' leaves.
 
 Each box keeps only the conditions that matter on half of the window's events. The other half then
-measures it, so a rule that only seemed good is not reported as good.
+measures it, so that choosing the conditions doesn't flatter the figures.
 """
 
 from collections.abc import Iterator
@@ -19,8 +19,8 @@ MOST_CONDITIONS = 8  # of a box, that are tried in every combination
 CONDITION_COST = 6.0  # in log likelihood, which a condition must add
 CONDITION_SHARE = 0.03  # of a rule's log likelihood, likewise
 LEAST_WINDOW = 100  # events
-LEAST_EVENTS = 10  # that a rule is measured on
-MOST_ERROR = 0.05  # the standard error of its precision
+LEAST_EVENTS = 5  # that a rule is measured on
+MOST_ERROR = 0.05  # the standard error of its precision, unless it is its class's strongest
 LEAST_NEW_SHARE = 0.3  # of its class's events in a rule, that no stronger rule has
 
 Test = tuple[int, Flags]  # an input, and which of its bins pass
@@ -38,7 +38,7 @@ class Events(NamedTuple):
     weight: Floats
 
     def passing(self, tests: list[Test]) -> Flags:
-        passes = (allowed[self.bins[own]] for own, allowed in tests)
+        passes = (allowed[self.bins[input_id]] for input_id, allowed in tests)
         return reduce(np.logical_and, passes, np.ones(len(self.label), np.bool_))
 
     def share_of(self, label: int) -> float:
@@ -74,10 +74,13 @@ def measured_rules(
                 held_out.weight[passes & (held_out.label == label)],
             )
             conditions = [_condition(*test, binning, window) for test in tests]
-            precision, coverage = hits.sum() / covered.sum(), covered.sum() / held_out.weight.sum()
+            precision = float(hits.sum() / covered.sum())
+            coverage = float(covered.sum() / held_out.weight.sum())
             recall = precision * coverage / held_out.share_of(label)
             rules.append(
-                MeasuredRule(label, merged, conditions, strength, precision, coverage, recall)
+                MeasuredRule(
+                    label, merged, conditions, strength, precision, coverage, recall, len(covered)
+                )
             )
     return sorted(rules, key=lambda rule: -rule.strength)
 
@@ -94,11 +97,13 @@ class Pruner:
         )
 
     def prune(self, box: Box) -> tuple[float, Box]:
-        alone = [self._evidence(*self._by_bin[own] @ allowed) for own, allowed in box.tests]
+        alone = [
+            self._evidence(*self._by_bin[input_id] @ allowed) for input_id, allowed in box.tests
+        ]
         tests = [box.tests[i] for i in np.argsort(alone, kind="stable")[::-1][:MOST_CONDITIONS]]
         passed = np.zeros(self._bins.shape[1], np.uint8)  # a bit for each test
-        for position, (own, allowed) in enumerate(tests):
-            passed |= (allowed.astype(np.uint8) << position).take(self._bins[own])
+        for position, (input_id, allowed) in enumerate(tests):
+            passed |= (allowed.astype(np.uint8) << position).take(self._bins[input_id])
         # From the events that pass exactly each set of tests, to those that pass at least it.
         sums = np.array([np.bincount(passed, weight, 2 ** len(tests)) for weight in self._weights])
         for position in range(len(tests)):
@@ -109,9 +114,9 @@ class Pruner:
         costs = np.array([self._cost(*test) for test in tests]) + CONDITION_SHARE * evidence.max()
         best = int((evidence - is_used @ costs).argmax())
         by_input: dict[int, Flags] = {}
-        for (own, allowed), used in zip(tests, is_used[best], strict=True):
+        for (input_id, allowed), used in zip(tests, is_used[best], strict=True):
             if used:
-                by_input[own] = by_input.get(own, allowed) & allowed
+                by_input[input_id] = by_input.get(input_id, allowed) & allowed
         return float(evidence[best]), box._replace(tests=list(by_input.items()))
 
     def _evidence(self, events: Floats, hits: Floats) -> Floats:
@@ -122,9 +127,11 @@ class Pruner:
             gain += (events - hits) * np.log((1 - precision) / (1 - share))
         return np.where(precision > share, gain, 0.0)
 
-    def _cost(self, own: int, allowed: Flags) -> float:
+    def _cost(self, input_id: int, allowed: Flags) -> float:
         """Each category that it has to name is one more choice."""
-        named = allowed[self._by_bin[own, 0] > 0] if self._is_category[own] else allowed[:0]
+        named = (
+            allowed[self._by_bin[input_id, 0] > 0] if self._is_category[input_id] else allowed[:0]
+        )
         return CONDITION_COST + int(min(named.sum(), (~named).sum()))
 
 
@@ -136,13 +143,13 @@ def _granule_boxes(granules: list[Rule], binning: Binning) -> Iterator[Box]:
             first, last = binning.edges[binning.place[column]].searchsorted(
                 [low[column], high[column]]
             )
-            own = binning.input[column]
-            tests += [(own, (bins >= first) & (bins != MISSING)), (own, bins <= last)]
-        for own in np.flatnonzero(binning.is_category).tolist():
-            places = binning.place[(binning.input == own) & (high >= 0.5)]
+            input_id = binning.input[column]
+            tests += [(input_id, (bins >= first) & (bins != MISSING)), (input_id, bins <= last)]
+        for input_id in np.flatnonzero(binning.is_category).tolist():
+            places = binning.place[(binning.input == input_id) & (high >= 0.5)]
             allowed = np.zeros(BINS, np.bool_)
             allowed[places if len(places) else OTHER] = True
-            tests.append((own, allowed))
+            tests.append((input_id, allowed))
         yield Box(granule.label, granule.granule, tests)
 
 
@@ -171,8 +178,9 @@ def _distinct(
         if not box.tests or len(weights) < LEAST_EVENTS:
             continue
         precision = events.weight[is_own][hits].sum() / weights.sum()
-        error = np.sqrt(np.square(weights * (is_own[passes] - precision)).sum()) / weights.sum()
-        if error > MOST_ERROR or precision - 2 * error <= share:
+        squares = np.square(weights * (is_own[passes] - precision)).sum()
+        error = np.sqrt(squares + 0.25) / weights.sum()  # a few events that agree prove little
+        if (kept and error > MOST_ERROR) or precision - 2 * error <= share:
             continue
         if (hits & ~is_found).sum() >= LEAST_NEW_SHARE * hits.sum():
             kept.append((strength, box.tests, []))
@@ -184,11 +192,16 @@ def _distinct(
     return kept
 
 
-def _condition(own: int, allowed: Flags, binning: Binning, window: Window) -> Condition:
-    columns, bins = np.flatnonzero(binning.input == own), window.bins[own, : window.cursor.rows]
+def _condition(input_id: int, allowed: Flags, binning: Binning, window: Window) -> Condition:
+    columns, bins = (
+        np.flatnonzero(binning.input == input_id),
+        window.bins[input_id, : window.cursor.rows],
+    )
     occurs = np.bincount(bins, minlength=BINS) > 0
-    condition = Condition(int(columns[0]), bool(allowed[MISSING] and occurs[MISSING]))
-    if binning.is_category[own]:
+    # The oldest rows may be from before the input came.
+    has_gaps = MISSING in bins[window.oldest_first()[len(bins) // 2 :]]
+    condition = Condition(int(columns[0]), bool(allowed[MISSING] and has_gaps))
+    if binning.is_category[input_id]:
         places = binning.place[columns]
         is_named = occurs[places] & (places != OTHER)
         return condition._replace(
@@ -196,14 +209,13 @@ def _condition(own: int, allowed: Flags, binning: Binning, window: Window) -> Co
             excluded=tuple(columns[is_named & ~allowed[places]].tolist()),
             takes_others=bool(allowed[OTHER] and occurs[OTHER]),
         )
-    number, passing = binning.place[columns[0]], np.flatnonzero((allowed & occurs)[:MISSING])
-    if not len(passing):
-        return condition
-    values = window.values[: len(bins), number]
+    values = window.values[: len(bins), binning.place[columns[0]]]
     seen = values[allowed[bins] & (bins != MISSING)]
-    edges, present = binning.edges[number], np.flatnonzero(occurs[:MISSING])
-    return condition._replace(
-        above=float(edges[passing[0] - 1]) if passing[0] > present[0] else -np.inf,
-        at_most=float(edges[passing[-1]]) if passing[-1] < present[-1] else np.inf,
-        seen=(float(seen.min()), float(seen.max())),
+    if not len(seen):
+        return condition._replace(takes_missing=True)
+    least, most = float(seen.min()), float(seen.max())
+    below, above = (
+        values[values < least].max(initial=-np.inf),
+        values[values > most].min(initial=np.inf),
     )
+    return condition._replace(seen=(float(below), least, most, float(above)))

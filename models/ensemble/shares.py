@@ -7,7 +7,7 @@ import numpy as np
 
 from granulo.models.arithmetic import log
 from granulo.models.arrays import Floats, Ints
-from granulo.models.kernel import inlined
+from granulo.models.kernel import inlined, kernel
 from granulo.models.state import padded
 
 MEMORY = 2**14  # labels, after which the counts are halved
@@ -37,6 +37,7 @@ class Shares(NamedTuple):
         return Shares(count[:classes], logit[:classes], self.total)
 
 
+@kernel
 def outputs_for(classes: int) -> int:
     return min(max(classes - 1, 0), MOST_OUTPUTS)
 

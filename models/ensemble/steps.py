@@ -7,7 +7,7 @@ import numpy as np
 from granulo.models.arithmetic import first_most, softmax
 from granulo.models.arrays import NONE, Bytes, Decisions, Floats, Records
 from granulo.models.ensemble import tabular
-from granulo.models.ensemble.additive import add_weights, credit_inputs, learn_weights
+from granulo.models.ensemble.additive import add_weights, credit_inputs, learn_additive
 from granulo.models.ensemble.binning import find_bins
 from granulo.models.ensemble.decision import Ration, decide
 from granulo.models.ensemble.granular import steps as granular
@@ -25,7 +25,7 @@ from granulo.models.ensemble.mix import (
     note_ranks,
 )
 from granulo.models.ensemble.resting import Rest, review_members
-from granulo.models.ensemble.shares import MOST_OUTPUTS, Shares, count_label
+from granulo.models.ensemble.shares import MOST_OUTPUTS, Shares, count_label, outputs_for
 from granulo.models.ensemble.trees.forest import MOST_TREES, add_trees, credit_splits
 from granulo.models.ensemble.watch import has_drifted
 from granulo.models.ensemble.window import add_row, admission
@@ -136,7 +136,7 @@ def _known(parts: Parts) -> int:
 @inlined
 def _find_logits(parts: Parts, work: Work, sample: Sample) -> None:
     known, table, is_awake, logits = _known(parts), parts.tabular, parts.rest.is_awake, work.logits
-    end = max(min(known, MOST_OUTPUTS + 1), 1)
+    end = outputs_for(known) + 1
     find_bins(table.binning, sample.middle, work.bins)
     for label in range(known):
         lead = work.granular.scores[label] - max(parts.shares.logit[label], 0.0)
@@ -175,21 +175,21 @@ def _explain(
         work.probability[label] = -1.0
         rival = first_most(work.probability, known)
     effects[:], by_input[:] = 0.0, 0.0
-    for own, sign in ((label, 1.0), (rival, -1.0)):
-        if 0 < own <= MOST_OUTPUTS and work.weights[ADDITIVE] > 0:
+    for side, sign in ((label, 1.0), (rival, -1.0)):
+        if 0 < side <= MOST_OUTPUTS and work.weights[ADDITIVE] > 0:
             credit_inputs(
-                table.additive, work.bins, own - 1, sign * work.weights[ADDITIVE], by_input
+                table.additive, work.bins, side - 1, sign * work.weights[ADDITIVE], by_input
             )
-        if 0 < own <= MOST_OUTPUTS and work.weights[TREES] > 0:
-            credit_splits(table.forest, work.leaves, own - 1, sign * work.weights[TREES], by_input)
+        if 0 < side <= MOST_OUTPUTS and work.weights[TREES] > 0:
+            credit_splits(table.forest, work.leaves, side - 1, sign * work.weights[TREES], by_input)
     if work.weights[GRANULES] > 0:
         logits = work.logits[GRANULES]
         lead = work.weights[GRANULES] * (logits[label] - logits[rival])
         credit_columns(parts.granular, work.granular, label, rival, lead, work.by_column)
         for column, effect in enumerate(work.by_column):
             by_input[table.binning.input[column]] += effect
-    for own, effect in enumerate(by_input):
-        effects[table.binning.feature[own]] += effect
+    for input_id, effect in enumerate(by_input):
+        effects[table.binning.feature[input_id]] += effect
     for rank in range(min(len(reasons), len(effects))):
         feature = first_most(effects, len(effects))
         if effects[feature] < max(LEAST_EFFECT, LEAST_EFFECT_SHARE * reasons[0].effect):
@@ -202,12 +202,12 @@ def _explain(
 def _learn(parts: Parts, work: Work, sample: Sample, known: int) -> None:
     """What the additive model and the trees learn. `known` is from before this label."""
     table, shares, label, probability = parts.tabular, parts.shares, sample.label, work.probability
-    end, surprise, is_awake = max(min(known, MOST_OUTPUTS + 1), 1), 1.0, parts.rest.is_awake
+    end, surprise, is_awake = outputs_for(known) + 1, 1.0, parts.rest.is_awake
     is_known = label < end and shares.logit[label] > -np.inf
     if is_known and is_awake[ADDITIVE]:
         _own_probabilities(shares, work.logits[ADDITIVE], probability[:end])
         variances = work.variances[: end - 1]
-        learn_weights(table.additive, table.binning, work.bins, variances, probability, label)
+        learn_additive(table.additive, table.binning, work.bins, variances, probability, label)
     if is_known and is_awake[TREES]:
         _own_probabilities(shares, work.logits[TREES], probability[:end])
     if is_known and (is_awake[ADDITIVE] or is_awake[TREES]):

@@ -20,7 +20,7 @@ FIRST_UPKEEP = 16  # labels
 LEAST_STRIDE, MOST_STRIDE = 8, 150  # labels between two trees
 ROWS_PER_STRIDE = 75  # so that trees come quickly while the window is short
 CATCH_UP_STRIDE = 32  # after a rest or a drift
-MOST_BINNING_STRIDE = 10_000
+MOST_BINNING_STRIDE, BINNING_AFTER_DRIFT = 10_000, 1000
 MULTIPLIER = np.uint64(0xBF58476D1CE4E5B9)
 INPUT_SHARE, LEAST_INPUTS = 0.3, 3  # that each tree may split on
 # At a drift, what was learned counts for less. A lasting one raises several alarms, and so is
@@ -194,15 +194,15 @@ class Tabular:
         schedule.binning_since = schedule.labels
         schedule.next_binning = min(schedule.next_binning, schedule.labels + FIRST_UPKEEP)
 
-    def _forget_category(self, own: int, place: int) -> None:
+    def _forget_category(self, input_id: int, place: int) -> None:
         """Its rows join the categories that have no bin, and the trees treat the bin as theirs."""
         if place == OTHER:
             return
-        self._additive.forget_category(own, place)
-        self.forest.copy_bin(own, OTHER, place)
+        self._additive.forget_category(input_id, place)
+        self.forest.copy_bin(input_id, OTHER, place)
         window = self.window
-        rows = np.flatnonzero(window.bins[own, : window.cursor.rows] == place)
-        window.bins[own, rows] = OTHER
+        rows = np.flatnonzero(window.bins[input_id, : window.cursor.rows] == place)
+        window.bins[input_id, rows] = OTHER
         bins, scores = window.bins.take(rows, axis=1), window.scores.take(rows, axis=1)
         score_again(self.forest, bins, scores, np.empty(len(rows), np.uint8))
         window.scores[:, rows] = scores
@@ -211,6 +211,8 @@ class Tabular:
         weight = self.window.weight[: self.window.cursor.rows]
         np.maximum(weight * np.float32(WEIGHT_KEPT), np.float32(LEAST_ROW_WEIGHT), out=weight)
         self._additive.doubt(DOUBT, self.binning)
+        soon = self.schedule.labels + BINNING_AFTER_DRIFT
+        self.schedule.next_binning = min(self.schedule.next_binning, soon)
         self.schedule.has_drifted, self.schedule.next_tree = False, self.schedule.labels
 
 

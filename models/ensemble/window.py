@@ -133,9 +133,11 @@ def add_row(window: Window, binning: Binning, values: Floats, bins: Bytes, score
     for column, value in enumerate(values):
         if not binning.is_category[binning.input[column]]:
             window.values[row, binning.place[column]] = value
-    for own, found in enumerate(bins):
-        window.bins[own, row] = found
-        binning.varies[own] |= found != window.bins[own, row - 1 if row else cursor.rows - 1]
+    for input_id, found in enumerate(bins):
+        window.bins[input_id, row] = found
+        binning.varies[input_id] |= (
+            found != window.bins[input_id, row - 1 if row else cursor.rows - 1]
+        )
     for output in range(len(window.scores)):
         window.scores[output, row] = scores[output] if output < len(scores) else 0.0
     return row
@@ -144,6 +146,6 @@ def add_row(window: Window, binning: Binning, values: Floats, bins: Bytes, score
 @entry
 def bin_again(window: Window, numbers: Ints, edges: Floats, varies: Flags) -> None:
     for row in range(window.cursor.rows):
-        for number, own in enumerate(numbers):
-            window.bins[own, row] = bin_of(edges[number], window.values[row, number])
-            varies[own] |= window.bins[own, row] != window.bins[own, 0]
+        for number, input_id in enumerate(numbers):
+            window.bins[input_id, row] = bin_of(edges[number], window.values[row, number])
+            varies[input_id] |= window.bins[input_id, row] != window.bins[input_id, 0]

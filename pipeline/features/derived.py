@@ -102,7 +102,7 @@ def _until_full(
         if is_new and places.hour != NONE:
             own[places.hour] = times[row] % DAY // HOUR
             own[places.hour + 1] = (times[row] // DAY + FIRST_WEEKDAY) % 7 + 1
-        excess = statistics.count_label(table.totals, label) if label >= 0 else 0.0
+        excess = statistics.follow_mean(table.totals, label) if label >= 0 else 0.0
         for position in places.rates:
             code = batch.low[row, places.columns[position]]  # the column has come with it
             if not np.isnan(code):

@@ -34,12 +34,20 @@ class ProbabilityCounts(NamedTuple):
             padded(self.binned, classes), padded(self.events, classes), self.sums
         )
 
-    def positive(self, chosen: int = NONE) -> int:
-        """Of two classes, the chosen one or else the rarer. NONE if there are more, or fewer."""
+    def coarser(self, bins: int) -> "ProbabilityCounts":
+        classes, sides, before = self.binned.shape
+        if before <= bins:
+            return self
+        return self._replace(binned=self.binned.reshape(classes, sides, bins, -1).sum(axis=3))
+
+    def focus(self, chosen: int) -> int:
+        """The chosen class if it has been scored, or else the rarest; of equals, the latest."""
         present = np.flatnonzero(self.events)[::-1]
-        if len(present) != 2:
-            return NONE
         return chosen if chosen in present else int(present[self.events[present].argmin()])
+
+    def positive(self, chosen: int = NONE) -> int:
+        """The class that the scores are for, or NONE unless there are two."""
+        return self.focus(chosen) if np.count_nonzero(self.events) == 2 else NONE
 
     def likeliest_first(self, labels: Ints | int) -> tuple[Floats, Floats]:
         """By bin, the other classes' events and the class's own."""
@@ -95,7 +103,9 @@ def count_forecasts(
                 counts.binned[places[rank.label], int(rank.label == label), found] += 1
                 unranked -= rank.probability
                 chance = rank.probability if rank.label == label else chance
-        if chance < 0:
+        if chance < 0 and (ranks.shape[1] == 1 or ranks[row, 1].label == NONE):
+            chance = 1 / (counts.sums[0] + 2)  # what the confidence in the only class left over
+        elif chance < 0:
             chance = unranked / max(len(places) - ranks.shape[1], 1)
         counts.events[places[label]] += 1
         counts.sums[0] += 1

@@ -5,7 +5,7 @@ import pytest
 
 from granulo.operations.rules import granules_of, rules_of
 from granulo.operations.sentences import as_sentence
-from tests.support.processing import Driver
+from tests.support.processing import Driver, payments
 
 
 def readings(count, seed=0):
@@ -96,3 +96,31 @@ def test_the_granule_of_a_prediction_can_be_looked_up():
         g["granule"]: g["class"] for g in granules_of(driver.stream, driver.stream.models.published)
     }
     assert classes[driver.predictions[-1]["granule"]] == driver.predictions[-1]["prediction"]
+
+
+def test_a_printed_threshold_divides_the_values_as_the_measured_one_does():
+    chance = random.Random(0)
+    values = [chance.choice([0, 5, 1234564, 1234565, 9e6]) for _ in range(600)]
+    rules = rules_for({"features": {"x": x}, "label": x > 1234564} for x in values)
+    premises = {as_sentence(rule).partition(" THEN")[0] for rule in rules}
+    assert premises == {"IF x is above 1234564", "IF x is at most 1234564"}
+
+
+def test_a_rare_class_keeps_its_best_rule_and_says_how_few_events_measured_it():
+    chance = random.Random(0)
+    values = [chance.random() for _ in range(3000)]
+    rules = rules_for(
+        {"features": {"x": x}, "label": x > 0.99 and chance.random() < 0.6} for x in values
+    )
+    (rule,) = (rule for rule in rules if rule["class"] == "true")
+    assert rule["conditions"][0]["above"] == pytest.approx(0.99, abs=0.01)
+    assert f"on only {rule['events']} events" in as_sentence(rule)
+
+
+@pytest.mark.parametrize("first", ["ok", "fraud"])
+def test_a_categorys_rate_is_that_of_the_rules_class_whichever_came_first(first):
+    events = payments(5000)
+    rules = rules_for([events[0] | {"label": first}, *events[1:]])
+    rates = [c for r in rules if r["class"] == "fraud" for c in r["conditions"] if "rate_of" in c]
+    assert (rates[0]["rate_of"], rates[0]["at_most"], rates[0]["missing"]) == ("fraud", None, False)
+    assert rates[0]["above"] > 0

@@ -33,10 +33,9 @@ class ClassCurves(NamedTuple):
 
 def class_curves(counts: ProbabilityCounts, chosen: int) -> ClassCurves | None:
     """Of the chosen class, or else the rarest. None unless two classes have been scored."""
-    present = np.flatnonzero(counts.events)[::-1]
-    if len(present) < 2:
+    if np.count_nonzero(counts.events) < 2:
         return None
-    label = chosen if chosen in present else int(present[counts.events[present].argmin()])
+    label = counts.focus(chosen)
     others, own = counts.likeliest_first(label)
     edges = bin_edges(len(own))[::-1]
     middles = (edges[:-1] + edges[1:]) / 2

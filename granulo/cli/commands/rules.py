@@ -52,7 +52,8 @@ def rules(
         raise PipelineError(f"It has no model {name}, only {', '.join(models)}.")
     if label is not None and as_name(label) not in found.classes:
         known = ", ".join(map(quoted, list(found.classes)[:LISTED_CLASSES]))
-        raise PipelineError(f"It has no class {quoted(label)}. Its classes include {known}.")
+        others = f"Its classes include {known}." if known else "It has had no label."
+        raise PipelineError(f"It has no class {quoted(label)}. {others}")
     every = (granules_of if granules else rules_of)(found, model)
     chosen = [rule for rule in every if label is None or rule["class"] == as_name(label)][:top]
     if as_json:

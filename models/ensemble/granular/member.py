@@ -76,6 +76,10 @@ class Granular:
         """Every label that has been learned is below this."""
         return int(self._progress.classes)
 
+    @property
+    def examples(self) -> int:
+        return int(self._progress.step)
+
     def rules(self) -> list[Rule]:
         """A rule's strength is the events that it has taken, less a share for recent mistakes."""
         g, held = self._store.granules, self._store.counts.held

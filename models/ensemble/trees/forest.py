@@ -46,10 +46,10 @@ class Forest(NamedTuple):
         moved = np.take_along_axis(bits, sources[self.input], axis=-1)
         self.mask[:] = np.packbits(moved, axis=-1, bitorder="little").view(np.uint64)[..., 0]
 
-    def copy_bin(self, own: int, source: int, target: int) -> None:
+    def copy_bin(self, input_id: int, source: int, target: int) -> None:
         """Send one bin of an input wherever another goes."""
         differs = (self.mask >> np.uint64(source) ^ self.mask >> np.uint64(target)) & np.uint64(1)
-        self.mask[:] ^= np.where(self.input == own, differs << np.uint64(target), 0)
+        self.mask[:] ^= np.where(self.input == input_id, differs << np.uint64(target), 0)
 
 
 @inlined

@@ -25,6 +25,7 @@ RATE = 0.05
 DECAY = 0.991  # of all the trees, with each new one
 SAMPLED_ROWS = 3000
 SAMPLED_SHARE = 0.5  # at the most, so that the trees of a short window differ too
+WEIGHT = 2  # after GRADIENT and CURVATURE, in the totals
 MOST_LOGIT = 20.0
 MOST_STEP = 10.0  # before the rate
 
@@ -154,20 +155,20 @@ def _find_splits(
         scratch.slopes,
         scratch.bins,
     )
-    for position, own in enumerate(inputs):
+    for position, input_id in enumerate(inputs):
         for i, row in enumerate(rows):
-            bins[position, i] = window.bins[own, row]
+            bins[position, i] = window.bins[input_id, row]
     chosen, masks = forest.input[tree], forest.mask[tree]
     nodes[:], chosen[:], masks[:], scratch.gains[:] = 1, 0, 0, 0.0
     for depth in range(DEPTH):
         first, end = 1 << depth, 2 << depth
-        for position, own in enumerate(inputs):
+        for position, input_id in enumerate(inputs):
             sums[first:end] = 0.0
             for i in range(len(nodes)):
                 sums[nodes[i], bins[position, i], GRADIENT] += slopes[i, GRADIENT]
                 sums[nodes[i], bins[position, i], CURVATURE] += slopes[i, CURVATURE]
             for node in range(first, end):
-                if is_category[own]:
+                if is_category[input_id]:
                     gain, mask = split_category(sums[node], scratch.order, scratch.keys)
                 else:
                     gain, mask = split_number(sums[node])
@@ -181,17 +182,17 @@ def _find_splits(
 @inlined
 def _find_values(values: Singles, rows: int, scratch: Scratch) -> None:
     """A Newton step in each leaf."""
-    totals, weight = scratch.totals, 2
+    totals = scratch.totals
     totals[:] = 0.0
     for i, leaf in enumerate(scratch.nodes[:rows]):
         totals[leaf, GRADIENT] += scratch.slopes[i, GRADIENT]
         totals[leaf, CURVATURE] += scratch.slopes[i, CURVATURE]
-        totals[leaf, weight] += scratch.weight[i]
+        totals[leaf, WEIGHT] += scratch.weight[i]
     for leaf in range(LEAVES, NODES):
         step = totals[leaf, GRADIENT] / (totals[leaf, CURVATURE] + PENALTY)
         values[leaf] = RATE * clip(step, MOST_STEP)
     for node in range(LEAVES - 1, 0, -1):
-        left, right = totals[2 * node, weight], totals[2 * node + 1, weight]
-        totals[node, weight] = left + right
+        left, right = totals[2 * node, WEIGHT], totals[2 * node + 1, WEIGHT]
+        totals[node, WEIGHT] = left + right
         mean = (left * values[2 * node] + right * values[2 * node + 1]) / (left + right)
         values[node] = mean if left + right > 0 else 0.0

@@ -158,3 +158,9 @@ def test_waiting_events_keep_their_probabilities_when_models_are_rearranged():
     new, _, old = driver.stream.models
     assert old.recent.scores() == Driver().send(*records).stream.models.published.recent.scores()
     assert 0 < new.recent.sums[0] <= 150
+
+
+def test_a_model_never_decides_on_a_class_that_it_has_had_no_label_of():
+    settings = {"model": ["ensemble", "egnn"], "decision": {"class": "fraud", "share": 0.5}}
+    driver = Driver(model=["egnn"]).send({"features": [0], "label": "fraud"}).restart(**settings)
+    assert "fraud" not in {p["prediction"] for p in driver.send(*two_classes(50)).predictions}

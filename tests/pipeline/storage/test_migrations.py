@@ -107,3 +107,8 @@ def test_a_stored_ensemble_gains_the_new_members(driver):
     driver.send(*({"features": {"shop": f"s{shop}"}, "label": "ab"[shop % 2]} for shop in shops))
     assert driver.recent().accuracy() > 0.97
     assert driver.stream.models.state()["model0/schedule.trees"] > 0
+
+
+def test_a_stored_ensembles_rules_are_its_granules_until_the_window_knows_as_much(driver):
+    stream = driver.send(*[{"features": {}, "label": "a"}] * 101).stream
+    assert stream.models.published.learner.measured_rules() == []

@@ -1,0 +1,21 @@
+"""Sending events through a processor, as JSON."""
+
+from collections.abc import Iterable, Iterator
+from itertools import islice
+from typing import Any
+
+import orjson
+
+from granulo.pipeline.processor import Processor
+from granulo.pipeline.records import Record
+
+BATCH = 2000  # records
+
+Json = dict[str, Any]
+
+
+def predictions(processor: Processor, events: Iterable[Json], key: bytes = b"s") -> Iterator[Json]:
+    numbered = enumerate(events, start=processor.offset)
+    records = (Record(offset, key, orjson.dumps(event)) for offset, event in numbered)
+    while batch := list(islice(records, BATCH)):
+        yield from (orjson.loads(value) for _, value in processor.process(batch).predictions)
