@@ -27,6 +27,7 @@ DELAY, UNSCORED = 1000, 3000  # events
 RARE = "1"
 BATCH = 2000  # records
 CALIBRATION_BINS = 10
+REPEATS = 3  # for the rate
 
 
 class Run(NamedTuple):
@@ -72,7 +73,8 @@ def compare(files: dict[str, Path]) -> None:
     print_header("Stream", *(cell for title in titles for cell in (title, "LightGBM")), "Rate")
     table, rates = [], []
     for name, path in files.items():
-        is_rare, chances, rate = run(path, DELAY)
+        runs = [run(path, DELAY) for _ in range(REPEATS)]
+        (is_rare, chances, _), rate = runs[0], float(np.median([one.rate for one in runs]))
         theirs = retrained_lightgbm.probabilities(path, DELAY, UNSCORED)
         table.append(np.column_stack([scores(is_rare, chances), scores(is_rare, theirs)]).ravel())
         rates.append(rate)

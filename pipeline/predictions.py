@@ -63,7 +63,7 @@ def predictions(batch: ScoredBatch, partition: int) -> Iterable[KeyAndValue]:
         result.outlier[new].tolist(),
         result.outlier_score[new].round(DECIMALS).tolist(),
     )
-    return zip(map(KEY, records), map(ENCODER.encode, rows), strict=True)
+    return zip(map(KEY, records), ENCODER.encode_lines(list(rows)).splitlines(), strict=True)
 
 
 def _probabilities(ranks: Records, classes: list[str]) -> list[dict[str, float] | None]:

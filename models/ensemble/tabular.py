@@ -18,14 +18,14 @@ from granulo.models.state import Arrays, StoredState, flatten
 
 FIRST_UPKEEP = 16  # labels
 LEAST_STRIDE, MOST_STRIDE = 8, 150  # labels between two trees
-ROWS_PER_STRIDE = 75  # so that trees come quickly while the window is short
+ROWS_PER_STRIDE = 60  # so that trees come quickly while the window is short
 CATCH_UP_STRIDE = 32  # after a rest or a drift
 MOST_BINNING_STRIDE, BINNING_AFTER_DRIFT = 10_000, 1000
 MULTIPLIER = np.uint64(0xBF58476D1CE4E5B9)
 INPUT_SHARE, LEAST_INPUTS = 0.3, 3  # that each tree may split on
 # At a drift, what was learned counts for less. A lasting one raises several alarms, and so is
 # forgotten in steps, while a false alarm costs little.
-WEIGHT_KEPT, LEAST_ROW_WEIGHT = 0.4, 1e-4
+WEIGHT_KEPT, LEAST_ROW_WEIGHT = 0.3, 1e-4
 DOUBT = 0.05  # the part of the additive model's first variances that comes back
 
 

@@ -14,7 +14,8 @@ from granulo.models.ensemble.shares import Shares
 from granulo.models.kernel import inlined
 
 LOGIT_RATE = 1 / 300
-LEAST_LEADS, LEAD_MEMORY = 50, 2000
+WARM_UP, LEAD_MEMORY = 50, 2000  # leads
+LEAST_LEAD = 0.2  # one this small comes and goes, and there is little to lose with it
 FALL = 0.6  # the share of the usual lead whose loss it looks for
 THRESHOLD = 10.0  # of the log likelihood ratio
 # Errors come in runs, which the test doesn't allow for. So a lead of 0 adds no more evidence than
@@ -46,7 +47,7 @@ def has_drifted(
         return False
     lead = logits[label] - mean - elsewhere[label]
     watch.leads += 1
-    if watch.leads > LEAST_LEADS and watch.lead > 0:
+    if watch.leads > WARM_UP and watch.lead > LEAST_LEAD:
         most = min(MOST_STEP / (1 - shares.labels[commonest] / shares.total[0]), MOST_RARE_STEP)
         weight = min(FALL * watch.lead / watch.variance, most / watch.lead)
         watch.evidence = add_evidence(watch.evidence, weight * ((1 - FALL / 2) * watch.lead - lead))

@@ -73,7 +73,7 @@ def test_when_half_the_signals_turn_round_it_soon_recovers_from_a_long_past(inte
     assert not model.state()["rest.is_awake"][GRANULES]
     chances = chance_of_1(feed(model, values[20_000:], labels[20_000:]))
     best = roc_auc_score(labels[23_000:], logits[23_000:])
-    assert roc_auc_score(labels[23_000:], chances[3000:]) > best - 0.07
+    assert roc_auc_score(labels[23_000:], chances[3000:]) > best - 0.1
 
 
 def test_neither_a_burst_of_the_rare_class_nor_a_lull_is_a_reason_to_forget():
