@@ -73,9 +73,8 @@ def assign_roles(columns: list[Column], options: TableOptions) -> None:
 
     for column in columns:
         column.role = column.role or _role_of(column)
-    times = [column for column in columns if column.role == Role.OTHER_TIME]
-    if not options.time and (time := next(filter(_has_clear_times, times), None)):
-        time.role = Role.TIME
+    if not options.time:
+        _choose_time([column for column in columns if column.role == Role.OTHER_TIME])
     if not any(column.role in FEATURE_ROLES for column in columns):
         raise SourceError("no column is left to be a feature")
     numeric = [column for column in columns if column.role in (Role.NUMBER, Role.UNSEEN)]
@@ -97,6 +96,18 @@ def find_column(columns: list[Column], reference: str) -> Column:
             f"or a name: {names}{', …' if len(columns) > 30 else ''}"
         )
     return matches[0]
+
+
+def _choose_time(candidates: list[Column]) -> None:
+    if time := next(filter(_has_clear_times, candidates), None):
+        time.role = Role.TIME
+    elif candidates and candidates[0].sample:
+        log.warning(
+            "The hour and weekday of column %r are not learned, as it holds %r. To use them, write "
+            "times as in 2026-03-01T09:30:00.",
+            candidates[0].name,
+            candidates[0].sample[0][:40],
+        )
 
 
 def _name_time(column: Column) -> None:

@@ -377,3 +377,9 @@ def test_the_time_is_the_first_clear_column_of_times_unless_another_is_named():
     assert (first_time(), first_time(time="clock")) == (1_772_357_400, 11.25 * 3600)
     with pytest.raises(SourceError, match="'born' can't be the time, as it holds '01/02/2026'"):
         first_time(time="born")
+
+
+def test_a_time_that_could_be_read_in_two_ways_is_left_out_with_a_warning(caplog):
+    Path("t.csv").write_text("sent,x,label\n01/02/2026 09:30,1,a\n02/02/2026 09:30,2,b\n")
+    assert next(open_source("t.csv", SourceOptions()).rows).event.ts is None
+    assert "hour and weekday of column 'sent' are not learned" in caplog.text
