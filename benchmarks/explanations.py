@@ -71,12 +71,14 @@ def check_reasons() -> None:
         print_row(name, f"{len(right[name]):,}", f"{np.mean(right[name]):.1%}")
 
 
-def _meets(value: Any, condition: Json) -> bool:
+def _meets(value: Any, condition: Json, first_class: str) -> bool:
     if value is None or value != value:
         return bool(condition["missing"])
     if "categories" in condition:
         is_other = condition["others"] and value not in condition["excluded"]
         return bool(value in condition["categories"] or is_other)
+    if condition.get("rate_of") == first_class:  # the stored rate is the second class's
+        value = -value
     above, at_most = condition["above"], condition["at_most"]
     is_within = (above is None or value > above) and (at_most is None or value <= at_most)
     return condition["support"] is not None and is_within
@@ -105,7 +107,10 @@ def _errors(events: list[Json]) -> Iterator[tuple[float, int]]:
         hits = [
             event["label"] == rule["class"]
             for event, own in zip(later, features, strict=True)
-            if all(_meets(own.get(c["feature"]), c) for c in rule["conditions"])
+            if all(
+                _meets(own.get(c["feature"]), c, next(iter(stream.classes)))
+                for c in rule["conditions"]
+            )
         ]
         yield abs(float(np.mean(hits or [0])) - rule["precision"]), len(hits)
 

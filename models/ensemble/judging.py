@@ -17,6 +17,8 @@ from granulo.models.forecasts import MEMBERS, MOST_RANKS
 from granulo.models.kernel import inlined, kernel
 
 WEIGHT_RATE, SHARPNESS_RATE = 0.01, 0.001
+# The first weights suit weak signals. A stream with few labels can't wait long to overrule them.
+EARLY_BOOST, EARLY_LABELS = 10.0, 500
 LEAST_WEIGHT = 0.002  # so that a member can come back
 LEAST_SHARPNESS, MOST_SHARPNESS = 0.1, 4.0
 LEAST_CHANCE = 0.002  # in a loss, so that no single label decides who rests
@@ -62,7 +64,8 @@ def judge(mix: Mix, rest: Rest, shares: Shares, ranks: Records, label: int, work
             note_losses(rest, member, _loss(probability[truth]), work.loss_without[member])
     best = first_most(probability, count)
     learn_correction(mix.calibration, probability[best], best == truth)
-    _learn_weights(mix, ranks, truth, work)
+    rate = WEIGHT_RATE * (1 + EARLY_BOOST * max(1 - shares.total[0] / EARLY_LABELS, 0.0))
+    _learn_weights(mix, ranks, truth, rate, work)
 
 
 @kernel
@@ -82,7 +85,7 @@ def _mix_again(mix: Mix, shares: Shares, ranks: Records, work: Hearing) -> None:
 
 
 @inlined
-def _learn_weights(mix: Mix, ranks: Records, truth: int, work: Hearing) -> None:
+def _learn_weights(mix: Mix, ranks: Records, truth: int, rate: float, work: Hearing) -> None:
     """The members that were heard trade weight among themselves."""
     whole = before = after = 0.0
     for member in range(MEMBERS):
@@ -93,7 +96,7 @@ def _learn_weights(mix: Mix, ranks: Records, truth: int, work: Hearing) -> None:
             slope /= LOGIT_STEPS
             whole += work.weights[member] * slope
             before += mix.weight[member]
-            mix.weight[member] = max(mix.weight[member] * exp(WEIGHT_RATE * slope), LEAST_WEIGHT)
+            mix.weight[member] = max(mix.weight[member] * exp(rate * slope), LEAST_WEIGHT)
             after += mix.weight[member]
     for member in range(MEMBERS):
         mix.weight[member] *= before / after if work.was_heard[member] else 1.0

@@ -106,8 +106,8 @@ def _slots(rows: int, limit: int) -> int:
 
 
 def row_bytes(binning: Binning) -> int:
-    """A category counts once for each of its columns, which leaves room for the granules'."""
-    return 8 * len(binning.edges) + len(binning.input) + 10
+    """At the most. Each category's column counts too, to leave room for the granules."""
+    return 8 * len(binning.edges) + 4 * len(binning.input) // 3 + 10
 
 
 def row_limit(binning: Binning, horizon: int) -> int:
