@@ -45,14 +45,12 @@ def judge(mix: Mix, rest: Rest, shares: Shares, ranks: Records, label: int, work
     while count < len(ranks) and ranks[count].label != NONE:
         truth = count if ranks[count].label == label else truth
         count += 1
-    if truth == NONE and count == MOST_RANKS:
-        learn_correction(mix.calibration, ranks[0].probability, False)
-    if truth == NONE or count < 2:
+    if count < (MOST_RANKS if truth == NONE else 2):
         return
     ranks, was_heard, probability = ranks[:count], work.was_heard, work.probability
     for member in range(MEMBERS):
         was_heard[member] = ranks[0].logits[member] != SILENT
-        voices += was_heard[member]
+        voices += was_heard[member] and truth != NONE
     for member in range(MEMBERS):
         if was_heard[member] and voices > 1:
             was_heard[member] = False
@@ -64,8 +62,9 @@ def judge(mix: Mix, rest: Rest, shares: Shares, ranks: Records, label: int, work
             note_losses(rest, member, _loss(probability[truth]), work.loss_without[member])
     best = first_most(probability, count)
     learn_correction(mix.calibration, probability[best], best == truth)
-    rate = WEIGHT_RATE * (1 + EARLY_BOOST * max(1 - shares.total[0] / EARLY_LABELS, 0.0))
-    _learn_weights(mix, ranks, truth, rate, work)
+    if truth != NONE:
+        rate = WEIGHT_RATE * (1 + EARLY_BOOST * max(1 - shares.total[0] / EARLY_LABELS, 0.0))
+        _learn_weights(mix, ranks, truth, rate, work)
 
 
 @kernel
