@@ -15,6 +15,7 @@ from benchmarks.peers import retrained_lightgbm
 from benchmarks.tables import files_in, print_header, print_row
 from granulo.models.arrays import Flags, Floats
 from granulo.pipeline.decoding.events import Event
+from granulo.pipeline.decoding.times import Span
 from granulo.pipeline.processor import Processor
 from granulo.pipeline.records import Record
 from granulo.pipeline.settings import ProcessorSettings
@@ -44,7 +45,7 @@ def run(path: Path, late_by: int, shuffles_labels: bool = False) -> Run:
         random.Random(0).shuffle(labels)
         for event, label in zip(events, labels, strict=True):
             event.label = label
-    sent = delay(iter(rows), late_by) if late_by else rows
+    sent = delay(iter(rows), Span(late_by), Span(late_by), random.Random(0)) if late_by else rows
     records = [Record(i, b"s", row.value) for i, row in enumerate(sent) if isinstance(row, Row)]
 
     processor, published, start = Processor(ProcessorSettings()), [], time.process_time()

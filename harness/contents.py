@@ -6,4 +6,5 @@ from granulo.pipeline.stream import Stream
 
 def contents(stream: Stream) -> object:
     """Waiting events are listed, as their division into segments follows the checkpoints."""
-    return saved_model(stream), stream.key, stream.join.state(), list(stream.join.waiting)
+    join = stream.join
+    return saved_model(stream), stream.key, join.state(), list(join.waiting), join.learned.by_key()

@@ -6,7 +6,7 @@ operations that IEEE 754 fixes to the last bit.
 
 import numpy as np
 
-from granulo.models.arrays import Floats
+from granulo.models.arrays import Floats, Ints
 from granulo.models.extremes import bits_of, float_of
 from granulo.models.kernel import inlined, kernel
 
@@ -50,7 +50,7 @@ def clip(value: float, limit: float) -> float:
 
 
 @inlined
-def first_most(row: Floats, length: int) -> int:
+def first_most(row: Floats | Ints, length: int) -> int:
     best = 0
     for i in range(1, length):
         if row[i] > row[best]:

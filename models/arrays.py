@@ -18,6 +18,7 @@ WITHHELD = -2  # it may come later: predict, and change nothing
 
 NONE = -1  # no class, or no granule
 ABSENT = -2  # in place of a prediction: the model was added after the event came
+NO_CORRECTIONS: Ints = np.empty(0, np.int64)  # in place of a NONE for every row
 
 
 class Batch(NamedTuple):
@@ -30,6 +31,7 @@ class Batch(NamedTuple):
     high: Floats
     labels: Ints
     classes: int  # every label is below this
+    replaced: Ints = NO_CORRECTIONS  # the label that each was learned with before, or NONE
 
 
 class Columns(NamedTuple):

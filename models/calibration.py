@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from granulo.models.arrays import ABSENT, Floats, Ints
+from granulo.models.arrays import ABSENT, NONE, Floats, Ints
 from granulo.models.kernel import entry, kernel
 
 STRETCHES = 10
@@ -27,7 +27,12 @@ class Calibration(NamedTuple):
 
 @entry
 def calibrate(
-    calibration: Calibration, probabilities: Floats, guesses: Ints, labels: Ints, scored: int
+    calibration: Calibration,
+    probabilities: Floats,
+    guesses: Ints,
+    labels: Ints,
+    replaced: Ints,
+    scored: int,
 ) -> None:
     """Turn each probability into a confidence, in place, and then learn from its label.
 
@@ -39,16 +44,22 @@ def calibrate(
             margin = 1 / (scored + 2)  # the rule of succession: nothing is ever certain
             probabilities[row] = min(max(corrected(calibration, probability), margin), 1 - margin)
             if is_scored:
-                learn_correction(calibration, probability, guesses[row] == labels[row])
-        scored += is_scored
+                learn_correction(calibration, probability, guesses[row] == labels[row], 1.0)
+            if is_scored and replaced[row] != NONE:
+                learn_correction(calibration, probability, guesses[row] == replaced[row], -1.0)
+        scored += is_scored and replaced[row] == NONE
 
 
 @kernel
-def learn_correction(calibration: Calibration, probability: float, right: bool) -> None:
-    error = right - corrected(calibration, probability)
+def learn_correction(
+    calibration: Calibration, probability: float, right: bool, sign: float
+) -> None:
+    """A `sign` of -1 takes a label back."""
+    error = sign * (right - corrected(calibration, probability))
     below, along = _place(probability)
     for point, share in ((below, 1 - along), (below + 1, along)):
-        calibration.labels[point] = min(calibration.labels[point] + share, MEMORY)
+        if sign > 0:
+            calibration.labels[point] = min(calibration.labels[point] + share, MEMORY)
         calibration.correction[point] += share * error / calibration.labels[point]
 
 

@@ -90,6 +90,11 @@ def follow_mean(totals: Totals, label: int) -> float:
 
 
 @inlined
+def correct_mean(totals: Totals, change: float) -> None:
+    totals.mean_label += change / min(max(totals.labels, 1), MEAN_MEMORY)
+
+
+@inlined
 def learn(table: CategoryTable, key: np.uint32, excess: float) -> None:
     bucket = table.slots[key & (len(table.slots) - 1)]
     found = _find(bucket, key)
@@ -101,6 +106,16 @@ def learn(table: CategoryTable, key: np.uint32, excess: float) -> None:
     slot = bucket[found]
     slot.labels, slot.excess = KEPT * slot.labels + 1, KEPT * slot.excess + excess
     slot.recent += (1 - RECENT_KEPT) * (excess - slot.recent)
+
+
+@inlined
+def correct(table: CategoryTable, key: np.uint32, change: float) -> None:
+    """One of the value's labels has changed by this much."""
+    bucket = table.slots[key & (len(table.slots) - 1)]
+    found = _find(bucket, key)
+    if found != NONE:
+        bucket[found].excess += change
+        bucket[found].recent += (1 - RECENT_KEPT) * change
 
 
 @inlined

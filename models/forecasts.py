@@ -11,41 +11,55 @@ MOST_RANKS = 10
 MOST_REASONS = 3
 MEMBERS = 3
 
-# One of an event's likeliest classes. `logits` is what each member said, to judge it by later.
-RANK = np.dtype([("label", "<i2"), ("logits", "<i2", (MEMBERS,)), ("probability", "<f4")])
-NO_RANK = np.array((NONE, 0, 0), RANK)
+# One of an event's likeliest classes. To judge them by later, `logits` is what each member said,
+# and `losses` is what the members' mix and the incumbent would lose if it were the true class.
+RANK = np.dtype(
+    [
+        ("label", "<i2"),
+        ("logits", "<i2", (MEMBERS,)),
+        ("losses", "<u2", (2,)),
+        ("probability", "<f4"),
+    ]
+)
+NO_RANK = np.array((NONE, 0, 0, 0), RANK)
 REASON = np.dtype([("feature", "<i4"), ("effect", "<f4"), ("value", "<f8")])  # a number's value
 NO_REASON = np.array((NONE, 0, 0), REASON)
 
 
 @dataclass
 class Request:
-    """What the user wants of the predictions. It has no effect on what is learned."""
+    """What the user wants of the predictions."""
 
     label: int = NONE  # the class to predict by a threshold or a share, whichever is not 0
     threshold: float = 0.0
     share: float = 0.0
     explains_commonest: bool = False
     explains_others: bool = False
+    abstains: bool = False  # what has been learned can't be trusted
 
 
 class Forecasts(NamedTuple):
-    """A row for each of a batch's."""
+    """A row for each of a batch's. The first two are given to the learner."""
 
     # NONE for a new event. For one that comes again with its label, the row whose `ranks` say what
     # was forecast at the time: an earlier one, or its own if the caller has filled that in.
     origin: Ints
+    incumbent: Records  # ranks of the classes that it named. A class alone has NaN for probability
     ranks: Records  # likeliest first
     reasons: Records  # largest effect first
 
     @classmethod
-    def blank(cls, origin: Ints, classes: int) -> "Forecasts":
-        ranks = _filled(len(origin), ranks_for(classes), NO_RANK)
-        return cls(origin, ranks, _filled(len(origin), MOST_REASONS, NO_REASON))
+    def blank(cls, origin: Ints, incumbent: Records, classes: int) -> "Forecasts":
+        ranks = no_ranks(len(origin), ranks_for(classes))
+        return cls(origin, incumbent, ranks, _filled(len(origin), MOST_REASONS, NO_REASON))
 
 
 def ranks_for(classes: int) -> int:
     return min(max(classes, 1), MOST_RANKS)
+
+
+def no_ranks(rows: int, width: int) -> Records:
+    return _filled(rows, width, NO_RANK)
 
 
 def _filled(rows: int, width: int, record: Records) -> Records:

@@ -5,7 +5,16 @@ from typing import NamedTuple
 import numpy as np
 
 from granulo.models import outliers
-from granulo.models.arrays import UNLABELLED, WITHHELD, Batch, Columns, Floats, Ints
+from granulo.models.arrays import (
+    NO_CORRECTIONS,
+    NONE,
+    UNLABELLED,
+    WITHHELD,
+    Batch,
+    Columns,
+    Floats,
+    Ints,
+)
 from granulo.models.kernel import as_record, entry, kernel
 from granulo.models.outliers import Profiles, UsualDistance
 from granulo.models.scale import Scale, observe
@@ -21,6 +30,7 @@ class ScaledBatch(NamedTuple):
     span: Floats
     labels: Ints
     classes: int
+    replaced: Ints = NO_CORRECTIONS
 
     def with_span(self, span: float) -> "ScaledBatch":
         """For a learner whose `span` setting fixes the scale. 0 leaves it as it is."""
@@ -51,13 +61,14 @@ class Sample(NamedTuple):
     middle: Floats
     span: Floats
     label: int
+    replaced: int = NONE
 
 
 @kernel
 def sample_at(batch: ScaledBatch, row: int) -> Sample:
-    return Sample(
-        batch.low[row], batch.high[row], batch.middle[row], batch.span[row], batch.labels[row]
-    )
+    low, high, middle, span = batch.low[row], batch.high[row], batch.middle[row], batch.span[row]
+    replaced = batch.replaced[row] if len(batch.replaced) else NONE
+    return Sample(low, high, middle, span, batch.labels[row], replaced)
 
 
 @kernel
@@ -85,7 +96,9 @@ class Preprocessor:
         low = np.ascontiguousarray(batch.low, np.float64)
         high = np.ascontiguousarray(batch.high, np.float64)
         middle, labels = low if high is low else (low + high) / 2, batch.labels.astype(np.int64)
-        scaled = ScaledBatch(low, high, middle, np.empty_like(middle), labels, batch.classes)
+        scaled = ScaledBatch(
+            low, high, middle, np.empty_like(middle), labels, batch.classes, batch.replaced
+        )
         scores, terms = np.empty(len(middle)), np.empty(middle.shape[1])
         sent = scaled.without(self._derived)
         _scale_and_score(self._scale, self._profiles, self._usual, sent, middle, scores, terms)

@@ -1,7 +1,7 @@
 """A model's state as a flat mapping of plain arrays, which is how it is stored."""
 
 from collections.abc import Iterable
-from typing import Any, TypeVar, cast
+from typing import Any, Protocol, TypeVar, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -75,6 +75,12 @@ class StoredState:
         return stored
 
 
+class Stored(Protocol):
+    def state(self) -> Arrays: ...
+
+    def restore(self, stored: StoredState) -> None: ...
+
+
 def _kind(array: NDArray[Any]) -> str:
     return f"{array.dtype}{list(array.shape)}"
 
@@ -93,6 +99,10 @@ def padded(array: NDArray[Any], length: int, axis: int = 0, fill: float = 0) -> 
 
 def nest(prefix: str, arrays: Arrays) -> Arrays:
     return {f"{prefix}/{name}": array for name, array in arrays.items()}
+
+
+def positions_in(before: list[str], names: list[str]) -> list[int | None]:
+    return [before.index(name) if name in before else None for name in names]
 
 
 def rearranged(array: NDArray[Any], sources: list[int | None]) -> NDArray[Any]:

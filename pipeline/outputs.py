@@ -17,9 +17,11 @@ from granulo.pipeline.records import (
     InputRecord,
     KeyAndValue,
 )
-from granulo.pipeline.scoring.batch import ScoredBatch
+from granulo.pipeline.scoring.batch import Notice, ScoredBatch
 
 PREVIEW_BYTES = 200
+
+Alert = dict[str, Any]
 
 
 class Outputs:
@@ -36,20 +38,11 @@ class Outputs:
     def add_batch(self, batch: ScoredBatch) -> None:
         self.batches.append(batch)
         self.predictions += predictions(batch, self._partition)
-        if found := sorted(_alerts(batch), key=itemgetter(0)):
-            events = batch.events_so_far().tolist()
-            for row, kind, details in found:
-                record = batch.records[row]
-                alert = {
-                    "type": kind,
-                    "stream": batch.stream,
-                    "id": batch.items[row].id,
-                    "partition": self._partition,
-                    "offset": record.offset,
-                    "event": events[row],
-                    **details,
-                }
-                self.alerts.append((record.key, ENCODER.encode(alert)))
+        for notice in alerts_of(batch):
+            self.add_alert(notice)
+
+    def add_alert(self, notice: Notice) -> None:
+        self.alerts.append((notice.record.key, ENCODER.encode(as_alert(notice, self._partition))))
 
     def add_reset(self, record: InputRecord, stream: str) -> None:
         place = {"stream": stream, "partition": self._partition, "offset": record.offset}
@@ -73,13 +66,32 @@ class Outputs:
         self.refusals[refusal.cause] += 1
 
 
+def as_alert(notice: Notice, partition: int) -> Alert:
+    return {
+        "type": notice.type,
+        "stream": notice.stream,
+        "id": notice.id,
+        "partition": partition,
+        "offset": notice.record.offset,
+        "event": notice.events,
+        **notice.details,
+    }
+
+
+def alerts_of(batch: ScoredBatch) -> Iterator[Notice]:
+    if found := sorted(_alerts(batch), key=itemgetter(0)):
+        events = batch.events_so_far().tolist()
+        for row, kind, details in found:
+            yield Notice(
+                batch.records[row], batch.items[row].id, batch.stream, events[row], kind, details
+            )
+
+
 def _alerts(batch: ScoredBatch) -> Iterator[tuple[int, str, dict[str, Any]]]:
     if len(rows := batch.result.outlier.nonzero()[0]):
         scores = batch.result.outlier_score[rows].round(DECIMALS)
         for row, score in zip(rows.tolist(), scores.tolist(), strict=True):
             yield row, "outlier", {"model": batch.predictors[0], "outlier_score": score}
-    if batch.new_class is not None:
-        yield 0, "new_class", {"class": batch.new_class}
     for drift in batch.result.drifts:
         yield drift.row, "drift", _drift(batch, drift)
 

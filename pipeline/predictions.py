@@ -47,7 +47,7 @@ def predictions(batch: ScoredBatch, partition: int) -> Iterable[KeyAndValue]:
         wanted = (~result.is_repeat).tolist()
         records, events = list(compress(records, wanted)), list(compress(events, wanted))
     granules = result.published.granule[new].tolist()
-    forecasts = result.forecasts.get(batch.predictors[0])
+    forecasts = result.forecasts
     rows = map(
         Prediction,
         repeat(batch.stream),
@@ -56,7 +56,7 @@ def predictions(batch: ScoredBatch, partition: int) -> Iterable[KeyAndValue]:
         map(OFFSET, records),
         repeat(batch.predictors[0]),
         map([*batch.classes, None].__getitem__, result.published.label[new].tolist()),  # NONE is -1
-        result.confidence[new].round(PROBABILITY_DECIMALS).tolist(),
+        result.published.probability[new].round(PROBABILITY_DECIMALS).tolist(),
         _probabilities(forecasts.ranks[new], batch.classes) if forecasts else repeat(None),
         _reasons(forecasts.reasons[new], events, batch.columns) if forecasts else repeat(None),
         map({NONE: None}.get, granules, granules),

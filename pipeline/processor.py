@@ -8,14 +8,14 @@ import heapq
 from collections.abc import Iterable, Mapping
 from itertools import count
 
-from granulo.pipeline.decoding.decoder import Decoder
 from granulo.pipeline.decoding.events import Event, Label
-from granulo.pipeline.decoding.shapes import ShapeDecoder
+from granulo.pipeline.decoding.shapes import decoder_for
 from granulo.pipeline.errors import RefusedError, over_limit, too_long
 from granulo.pipeline.features.schema import Schema
 from granulo.pipeline.outputs import Outputs
 from granulo.pipeline.quota import Quota
 from granulo.pipeline.records import RESET_HEADER, InputRecord, stream_name
+from granulo.pipeline.scoring.batch import Notice
 from granulo.pipeline.scoring.model_set import ModelSet
 from granulo.pipeline.settings import ProcessorSettings
 from granulo.pipeline.storage.checkpoints import PartName, by_stream
@@ -44,9 +44,8 @@ class Processor:
         self._by_key: dict[bytes, Stream] = {}
         self._settings = settings
         self._saved = saved or {}
-        limits, fields = settings.limits, settings.fields
-        self._decoder = Decoder(limits, fields) if fields else ShapeDecoder(limits)
-        self._quota = Quota(limits.partition_bytes)
+        self._decoder = decoder_for(settings.limits, settings.fields)
+        self._quota = Quota(settings.limits.partition_bytes)
         self._changed: dict[str, Stream] = {}
         self._replaced: dict[PartName, bytes | None] = {}  # by a migration or a reset
 
@@ -104,7 +103,7 @@ class Processor:
             stream = load_stream(name, self.partition, snapshot, self._settings, self._quota)
             if reconcile_keys(stream, self._settings) | reconcile(stream, self._settings):
                 self._changed[name] = stream
-            self._quota.charge(name, stream.charge())
+            stream.update_charge()
             self._add(stream)
         if self._quota.waiting_bytes > self._quota.waiting_limit:
             check_quota(self._quota, self.partition, self._settings)
@@ -113,8 +112,11 @@ class Processor:
     def _finish(self, touched: dict[bytes, Stream], outputs: Outputs) -> None:
         for stream in touched.values():
             self._changed[stream.name] = stream
-            for batch in stream.finish_batch():
-                outputs.add_batch(batch)
+            for result in stream.finish_batch():
+                if isinstance(result, Notice):
+                    outputs.add_alert(result)
+                else:
+                    outputs.add_batch(result)
         touched.clear()
 
     def _find(self, key: bytes, touched: dict[bytes, Stream]) -> Stream | None:
@@ -150,8 +152,8 @@ class Processor:
             models = ModelSet(settings.specs())
             stream = Stream(name, self.partition, settings, quota, models, Schema({}, []))
         stream.key = key
-        quota.require(name, charge := stream.charge())
-        quota.charge(name, charge)
+        quota.require(name, stream.charge())
+        stream.update_charge()
         try:
             if type(item) is Label:
                 stream.accept_label(record, item)
@@ -185,11 +187,11 @@ class Processor:
             outputs.add_reset(record, name)
 
     def _make_room(self) -> None:
-        """The streams with the most waiting lose their oldest, so a busy one spares a quiet one."""
+        """The streams with the most waiting give way, so a busy one spares a quiet one."""
         largest = [(-stream.join.waiting.size, name) for name, stream in self.streams.items()]
         heapq.heapify(largest)
         while self._quota.waiting_bytes > (1 - FREED_SHARE) * self._quota.waiting_limit:
             stream = self._changed[largest[0][1]] = self.streams[largest[0][1]]
-            stream.join.expire_oldest()
+            stream.join.shed(stream.events)
             stream.revision += 1
             heapq.heapreplace(largest, (-stream.join.waiting.size, stream.name))

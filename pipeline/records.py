@@ -38,7 +38,7 @@ class Record(msgspec.Struct, gc=False):
     offset: int
     key: bytes | None
     value: RecordValue
-    timestamp: int = 0  # in milliseconds; it serves only to measure how late labels come
+    timestamp: int = 0  # in milliseconds
     headers: Sequence[tuple[str, bytes]] = ()
 
 

@@ -15,9 +15,11 @@ from pydantic import (
 
 from granulo.models.catalogue import DEFAULT_MODEL, KINDS
 from granulo.pipeline.decoding.text import as_name
+from granulo.pipeline.decoding.times import Span, parse_span
 
 FeatureType = Literal["number", "category"]
 BASELINES = ("majority", "no_change")
+INCUMBENT = "incumbent"  # the name under which the user's own model is scored
 
 
 def _split_commas(value: Any) -> Any:
@@ -29,6 +31,14 @@ def _as_class(value: Any) -> Any:
     return as_name(value) if isinstance(value, str | int | float) else value
 
 
+def _as_wait(value: Any) -> Span:
+    wait = value if isinstance(value, Span) else parse_span(str(value))
+    if not wait.length:
+        raise ValueError("it must be more than 0")
+    return wait
+
+
+ClassName = Annotated[str, BeforeValidator(_as_class), Field(min_length=1)]
 Names = Annotated[list[str], BeforeValidator(_split_commas)]
 
 
@@ -49,12 +59,18 @@ class Limits(Section):
 
 
 class Budgets(Section):
-    """Past one of these, a stream's oldest gives way."""
+    """Past one of these, something that a stream holds gives way."""
 
     categories: PositiveInt = 32
     category_values: PositiveInt = 2**18
     waiting_events: PositiveInt = 100_000
     waiting_bytes: PositiveInt = 2**26
+    correctable_bytes: PositiveInt = 2**21
+
+
+class Labels(Section):
+    wait: Annotated[Span, BeforeValidator(_as_wait)] | None = None
+    default: ClassName | None = None  # of an event whose wait ends with no label
 
 
 class Fields(Section):
@@ -65,12 +81,19 @@ class Fields(Section):
     id: str = "id"
     ts: str = "ts"
     label: str = "label"
+    incumbent: str | None = None
+    incumbent_class: ClassName | None = None  # whose probability a bare number is
+
+    @property
+    def has_paths(self) -> bool:
+        """`incumbent_class` by itself leaves events in Granulo's own form."""
+        return self.model_fields_set != {"incumbent_class"}
 
 
 class Decision(Section):
     """The class that matters, and when to predict it though it is not the likeliest."""
 
-    label: Annotated[str, BeforeValidator(_as_class), Field(alias="class", min_length=1)]
+    label: Annotated[ClassName, Field(alias="class")]
     threshold: Annotated[float, Field(gt=0, le=1)] | None = None
     share: Annotated[float, Field(gt=0, lt=1)] | None = None
 
@@ -99,12 +122,22 @@ class ProcessorSettings(Section):
     models: dict[str, dict[str, Any]] = {}
     features: dict[str, FeatureType] = {}
     fields: Fields | None = None
+    labels: Labels = Labels()
     decision: Decision | None = None
     reasons: Literal["uncommon", "always", "never"] = "uncommon"
     stream_per: Literal["key", "partition"] = "key"
     warm_start: dict[str, Path] = {}  # saved models, by the stream that starts from each
     limits: Limits = Limits()
     budgets: Budgets = Budgets()
+
+    @property
+    def paths(self) -> Fields | None:
+        """Where records are not in Granulo's own form."""
+        return self.fields if self.fields and self.fields.has_paths else None
+
+    @property
+    def incumbent_class(self) -> str | None:
+        return self.fields.incumbent_class if self.fields else None
 
     def spec(self, name: str) -> ModelSpec:
         chosen = dict(self.models.get(name, {}))

@@ -1,26 +1,35 @@
 """One stream: events become rows, rows meet their labels, and the models take them in batches."""
 
+import math
+from functools import partial
+from typing import Any, cast
+
 import numpy as np
 
-from granulo.models.arrays import NONE, UNLABELLED, WITHHELD, Batch
-from granulo.models.forecasts import Request, ranks_for
+from granulo.models.arrays import NONE, WITHHELD, Batch
+from granulo.models.forecasts import MOST_RANKS, Request, ranks_for
 from granulo.models.kernel import as_record
-from granulo.pipeline.decoding.events import Event, Label
+from granulo.models.state import positions_in
+from granulo.pipeline.decoding.events import Event, EventId, Label
 from granulo.pipeline.decoding.times import parse_time
 from granulo.pipeline.errors import over_limit, quoted
 from granulo.pipeline.features.derived import DerivedFeatures
 from granulo.pipeline.features.encoder import Encoder
-from granulo.pipeline.features.rows import Row, to_columns
+from granulo.pipeline.features.rows import CELL_BYTES, to_columns
 from granulo.pipeline.features.schema import Column, Schema
 from granulo.pipeline.labels.answers import AnswerShape, converted
 from granulo.pipeline.labels.join import LabelJoin
-from granulo.pipeline.labels.late_rows import LateRows, Recall
+from granulo.pipeline.labels.late_rows import Recall
+from granulo.pipeline.labels.learned import LEAST_KEPT
 from granulo.pipeline.labels.segments import Waiting
+from granulo.pipeline.labels.supply import PROBLEMS
+from granulo.pipeline.labels.waiting import ENTRY_BYTES
 from granulo.pipeline.quota import Charge, Quota
 from granulo.pipeline.records import InputRecord
-from granulo.pipeline.scoring.batch import ScoredBatch
+from granulo.pipeline.scoring.batch import Notice, ScoredBatch
 from granulo.pipeline.scoring.model_set import ModelSet
-from granulo.pipeline.settings import ModelSpec, ProcessorSettings
+from granulo.pipeline.scoring.pending import PendingRows
+from granulo.pipeline.settings import BASELINES, INCUMBENT, ModelSpec, ProcessorSettings
 
 # A batch has every column, however few its events name, so short events could make a vast one.
 MOST_BATCH_CELLS = 2**16
@@ -52,7 +61,7 @@ class Stream:
         self.text_length = settings.limits.text_length  # that its names and ids were held to
         self.schema = schema
         self.encoder = Encoder(settings, schema)
-        self.join = LabelJoin(settings.budgets, quota)
+        self.join = LabelJoin(settings, quota)
         self.derived = DerivedFeatures(settings.budgets.category_values)
         self.derived.follow(schema.columns)
         self.models = models
@@ -62,26 +71,28 @@ class Stream:
         self.events = 0
         self.revision = 0  # rises with each change since it was made or loaded
         self.inherited: dict[tuple[str, ...], float] = {}  # its counters when it was loaded
+        self.problems = dict.fromkeys(PROBLEMS, 0)  # alerts, since then
         self._most_classes = settings.limits.classes
-        # In other people's JSON, a late label often comes with more fields than an id.
-        self._labels_have_features = settings.fields is not None
+        self._has_paths = settings.paths is not None
+        self._default = settings.labels.default
+        self._correctable_bytes = settings.budgets.correctable_bytes
         self._quota = quota
         self._decision = settings.decision
         self._request = _request(settings)
+        self._abstains = False
         self._most_rows = MOST_BATCH_CELLS // max(len(schema.columns), LEAST_WIDTH)
-        self._scored: list[ScoredBatch] = []
-        self._new_class: str | None = None  # of the batch's first row
-        self._start_batch()
+        self._results: list[ScoredBatch | Notice] = []
+        self._pending = PendingRows()
 
     def accept_event(self, record: InputRecord, event: Event) -> None:
-        event_id, label, join = event.id, event.label, self.join
+        event_id, label, join = None if event.id is None else f"{event.id}", event.label, self.join
         if event_id is not None:
             if label is None:
-                label = join.early_label(f"{event_id}", self.events) if join.early else None
-            elif self._labels_have_features and join.knows(f"{event_id}"):
-                self.accept_label(record, Label(event_id, label))
+                label = join.early_label(event_id, self.events) if join.early else None
+            elif self._has_paths and (join.expects(event_id) or join.usual_fields.is_label(event)):
+                self.accept_label(record, Label(cast(EventId, event.id), label))
                 return
-        if label is not None and (known := self.classes.get(label)) is None:
+        if label is not None and label not in self.classes:
             self._check_new_class(label)
         row = self.encoder.encode(event, self.events + 1, self._open_columns)
         time = None if event.ts is None else parse_time(event.ts)
@@ -89,87 +100,167 @@ class Stream:
             self._open_columns(self.schema.place_time())
         if self.events % FIRST_HORIZON == 0 and self.horizon <= min(self.events, LAST_HORIZON):
             self._look_further_back()
-        if label is not None:
-            index = self._add_class(label) if known is None else known
+        if join.wait:
+            default = NONE if self._default is None else self._class(self._default, record, event)
+            for ended in join.end_waits(event_id, time, record.timestamp, self.events, default):
+                self._add_repeat(ended, NONE, record, event)
+        if self._has_paths and event_id is not None:
+            join.usual_fields.note_event(event)
+        answer = () if event.incumbent is None else self._read_answer(record, event)
+        index = NONE if label is None else self._class(label, record, event)
+        if index != NONE:
+            join.supply.note_label(index, self.events + 1)
             if event.label is None:
-                join.note_early(f"{event_id}")
-        elif event_id is None:
-            index = UNLABELLED
-        else:
-            index, waiting = WITHHELD, Waiting(self.events + 1, record.timestamp, row)
-            self._late.waiting.append(waiting)
-            join.wait(f"{event_id}", waiting)
-        self.events += 1
+                join.note_early(cast(str, event_id))
+        if index == NONE or join.supply.only_class >= 0 or self._abstains:
+            self._check_supply(record, event, self.events + 1)
+
+        pending, number = self._pending, self.events + 1
+        position, self.events = len(pending.rows), number
+        if event_id is not None or join.holds_labels:
+            kept = Waiting(number, record.timestamp, row, b"", index, event.label is not None)
+            pending.late.kept[position] = kept
+            if index == NONE or join.holds_labels:
+                index = WITHHELD
+                join.add(event_id or f"\0{number}", kept)
+            else:
+                join.learned.add(cast(str, event_id), kept)
         if time is not None:
-            self._times[len(self._rows)] = time
-        self._records.append(record)
-        self._items.append(event)
-        self._rows.append(row)
-        self._labels.append(index)
-        if len(self._rows) >= self._most_rows:
+            pending.times[position] = time
+        if answer:
+            pending.answers += [(position, rank, *named) for rank, named in enumerate(answer)]
+        if pending.add(row, index, record, event) >= self._most_rows:  # NONE is UNLABELLED too
             self._run_models()
 
     def accept_label(self, record: InputRecord, late: Label) -> None:
-        label = late.label
-        if (index := self.classes.get(label)) is None:
-            self._check_new_class(label)
-        if (waiting := self.join.join(f"{late.id}", record.timestamp)) is None:
-            self.join.hold_label(f"{late.id}", label, self.events)
+        if (index := self.classes.get(late.label)) is None:
+            self._check_new_class(late.label)
+        number = len(self.classes) if index is None else index
+        if (match := self.join.match(f"{late.id}", number, record.timestamp, self.events)) is None:
+            self.join.keep_early(f"{late.id}", late.label, self.events)
+            self._check_supply(record, late, self.events)
             return
-        index = self._add_class(label) if index is None else index
-        self._late.repeats[len(self._rows)] = waiting
-        self._labels.append(index)
-        self._records.append(record)
-        self._items.append(late)
-        self._rows.append(waiting.row)
-        if len(self._rows) >= self._most_rows:
-            self._run_models()
+        if index is None:
+            self._class(late.label, record, late)
+        if match[0] is not None:
+            self._add_repeat(match[0], match[1], record, late)
 
-    def finish_batch(self) -> list[ScoredBatch]:
+    def finish_batch(self) -> list[ScoredBatch | Notice]:
         """The results of all the records that were accepted since the last call."""
         self._run_models()
         self.revision += 1
-        scored, self._scored = self._scored, []
-        return scored
+        results, self._results = self._results, []
+        return results
 
     def rearrange_models(self, specs: list[ModelSpec]) -> None:
         """Reorder, add and drop models. Those that stay keep all that they have learned."""
-        before = list(self.models.forecasters)
-        predictors = self.models.rearrange(specs, self.schema.for_models())
-        self.models.set_horizon(self.horizon)
-        forecasters = [before.index(n) if n in before else None for n in self.models.forecasters]
-        shape = self.answer_shape
-        self.join.waiting.change_answers(lambda a: converted(a, shape, predictors, forecasters))
+        models = self.models
+        names, forecasters = [model.name for model in models], list(models.forecasters)
+        models.rearrange(specs, self.schema.for_models())
+        models.set_horizon(self.horizon)
+        change = partial(
+            converted,
+            shape=self.answer_shape,
+            predictors=positions_in([*names, *BASELINES], [*(s.name for s in specs), *BASELINES]),
+            forecasters=positions_in(forecasters, list(models.forecasters)),
+        )
+        self.join.waiting.change_answers(change)
+        self.join.learned.change_answers(change)
 
     @property
     def answer_shape(self) -> AnswerShape:
-        forecasters = len(self.models.forecasters)
-        ranks = ranks_for(len(self.classes) if forecasters else 0)
-        return AnswerShape(len(self.models), forecasters, ranks, len(self.derived))
+        models, ranks = self.models, ranks_for(len(self.classes))
+        forecasters, incumbent = len(models.forecasters), ranks if models.incumbent else 0
+        return AnswerShape(
+            len(models), forecasters, ranks if forecasters else 1, len(self.derived), incumbent
+        )
 
     @property
     def decision_class(self) -> int:
         return self.classes.get(self._decision.label, NONE) if self._decision else NONE
 
+    @property
+    def waiting_size(self) -> int:
+        """What an event with all its features counts for in `budgets.waiting_bytes`."""
+        return CELL_BYTES * self.schema.map.cells + ENTRY_BYTES
+
     def charge(self, columns: int = 0, horizon: int = 0) -> Charge:
         """What it can take at the most, with at least this many columns and this horizon."""
         columns, horizon = max(columns, len(self.schema.columns)), max(horizon, self.horizon)
-        classes = len(self.classes)
+        classes, (correctable, size) = len(self.classes), self._correctable(horizon)
         history = self.models.history_bytes(horizon, classes) + self.derived.history_bytes(horizon)
-        return Charge(self.models.most_bytes(columns, classes), history)
+        return Charge(self.models.most_bytes(columns, classes), history + correctable * size)
+
+    def update_charge(self) -> None:
+        """Call this whenever it has grown."""
+        self._quota.charge(self.name, self.charge())
+        self.join.learned.set_limit(self._correctable(self.horizon)[0])
+
+    def _correctable(self, horizon: int) -> tuple[int, int]:
+        """How many learned events are kept, and the size of one."""
+        size = self.waiting_size + self.answer_shape.dtype.itemsize
+        return min(horizon, max(self._correctable_bytes // size, LEAST_KEPT)), size
+
+    def _add_repeat(
+        self, event: Waiting, replaced: int, record: InputRecord, item: Event | Label
+    ) -> None:
+        pending = self._pending
+        pending.late.repeats[len(pending.rows)] = event
+        if replaced != NONE:
+            pending.replaced[len(pending.rows)] = replaced
+        if pending.add(event.row, event.label, record, item) >= self._most_rows:
+            self._run_models()
 
     def _check_new_class(self, label: str) -> None:
         if len(self.classes) >= self._most_classes:
             problem = f"label {quoted(label)} is one class too many for this stream"
             raise over_limit(problem, "classes", self._most_classes)
 
-    def _add_class(self, label: str) -> int:
-        """It is never refused for room."""
+    def _class(self, label: str, record: InputRecord, item: Event | Label) -> int:
+        """Its number. A new one is never refused for room."""
+        if (index := self.classes.get(label)) is None:
+            self._alert(record, item, "new_class", {"class": label})
+            index = self.classes[label] = len(self.classes)
+            self.update_charge()
+        return index
+
+    def _read_answer(self, record: InputRecord, event: Event) -> list[tuple[int, float]]:
+        """The incumbent's, as classes and probabilities, likeliest first."""
+        if isinstance(answer := event.incumbent, str):
+            answer = {answer: math.nan}
+        if not isinstance(answer, dict):
+            self.encoder.count_unreadable(INCUMBENT)
+            return []
+        if not self.models.incumbent:
+            if INCUMBENT in self.models.records:  # one of the user's models has that name
+                return []
+            self._run_models()
+            self.models.add_incumbent()
+            self.update_charge()
+        # Only a few classes come from it alone, so that a broken one leaves room for the labels'.
+        most, classes = min(MOST_RANKS, self._most_classes), self.classes
+        return [
+            (self._class(name, record, event), chance)
+            for name, chance in sorted(answer.items(), key=lambda named: (-named[1], named[0]))
+            if name in classes or len(classes) < most
+        ][:MOST_RANKS]
+
+    def _check_supply(self, record: InputRecord, item: Event | Label, now: int) -> None:
+        abstains, problems = self.join.review_supply(now)
+        if abstains != self._abstains:
+            self._run_models()
+            self._request.abstains = self._abstains = abstains
+        for problem, message in problems:
+            self.problems[problem] += 1
+            details = {"problem": problem, "feature": None, "message": message}
+            self._alert(record, item, "data_quality", details)
+
+    def _alert(
+        self, record: InputRecord, item: Event | Label, kind: str, details: dict[str, Any]
+    ) -> None:
         self._run_models()
-        self.classes[label] = len(self.classes)
-        self._new_class = label
-        self._quota.charge(self.name, self.charge())
-        return self.classes[label]
+        events = self.events + (type(item) is Event)
+        self._results.append(Notice(record, item.id, self.name, events, kind, details))
 
     def _open_columns(self, placed: dict[int, Column]) -> None:
         """Derived ones are never refused for room, since the user didn't ask for them."""
@@ -180,51 +271,43 @@ class Stream:
         self.models.open_columns(self.schema.for_models(placed))
         self.schema.open(placed)
         self.derived.follow(self.schema.columns)
-        self._quota.charge(self.name, self.charge())
+        self.update_charge()
         self._most_rows = MOST_BATCH_CELLS // max(width, LEAST_WIDTH)
 
     def _look_further_back(self) -> None:
-        charge = self.charge(horizon=2 * self.horizon)
-        if self._quota.has_room_for_history(self.name, charge):
+        if self._quota.has_room_for_history(self.name, self.charge(horizon=2 * self.horizon)):
             self._run_models()
             self.horizon *= 2
             self.models.set_horizon(self.horizon)
-            self._quota.charge(self.name, charge)
+            self.update_charge()
 
     def _run_models(self) -> None:
-        if not self._rows:
+        if not (pending := self._pending).rows:
             return
-        labels, classes = np.array(self._labels, np.int64), list(self.classes)
-        batch = Batch(*to_columns(self._rows, self.schema.map), labels, len(classes))
-        late = Recall(self._late, labels, self.answer_shape, self.events)
+        labels, classes, shape = (
+            np.array(pending.labels, np.int64),
+            list(self.classes),
+            self.answer_shape,
+        )
+        ends = to_columns(pending.rows, self.schema.map)
+        batch = Batch(*ends, labels, len(classes), pending.replaced_column())
+        late = Recall(pending.late, len(labels), shape, self.events)
         if self.derived:
-            self._derive(batch, late)
+            values = np.empty((len(labels), len(self.derived)), np.float32)
+            late.recall("derived", values)
+            times = pending.time_column()
+            self.derived.fill(batch, times, late.origin, values, self.horizon)
+            late.keep("derived", values)
         if self._decision and self._decision.changes_predictions:
             self._request.label = self.decision_class
-        result = self.models.process(batch, late, self._request)
+        incumbent = pending.incumbent_ranks(shape.incumbent)
+        result = self.models.process(batch, incumbent, late, self._request)
         late.finish()
         now = self.name, self.events, self.models.predictors, classes, self.schema.columns
-        rows = self._records, self._items, labels, result, self._late.repeats, self._new_class
-        self._scored.append(ScoredBatch(*rows, *now))
-        self._start_batch()
+        rows = pending.records, pending.items, labels, result, pending.late.repeats
+        self._results.append(ScoredBatch(*rows, *now))
+        self._pending = PendingRows()
         self.join.tidy()
-
-    def _derive(self, batch: Batch, late: Recall) -> None:
-        times = np.full(len(self._rows), np.nan)
-        times[list(self._times)] = list(self._times.values())
-        values = np.empty((len(times), len(self.derived)), np.float32)
-        late.recall("derived", values)
-        self.derived.fill(batch, times, late.origin, values, self.horizon)
-        late.keep("derived", values)
-
-    def _start_batch(self) -> None:
-        self._records: list[InputRecord] = []
-        self._items: list[Event | Label] = []
-        self._times: dict[int, float] = {}  # by row
-        self._rows: list[Row] = []
-        self._labels: list[int] = []
-        self._late = LateRows()
-        self._new_class = None
 
 
 def _request(settings: ProcessorSettings) -> Request:

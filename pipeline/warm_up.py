@@ -33,7 +33,10 @@ def warm_up(settings: ProcessorSettings) -> None:
     with event.install_listener("numba:compile", _Announcer()):
         processor = Processor(chosen)
         for number in range(EVENTS):
-            row, label = Event(("x",), [number], number, ts=0), Label(number, "ab"[number % 2])
+            row, label = (
+                Event(("x",), [number], number, ts=0, incumbent={"a": 0.5}),
+                Label(number, "ab"[number % 2]),
+            )
             processor.process([Record(2 * number, None, row)])
             if number == 0:
                 processor.take_changes()  # packs the waiting event, which has kernels of its own

@@ -38,6 +38,7 @@ class Role(Enum):
     CATEGORY = auto()
     UNSEEN = auto()  # a feature with no value in the first rows
     LABEL = auto()
+    INCUMBENT = auto()
     ROW_ID = auto()
     TIME = auto()  # the event's
     OTHER_TIME = auto()
@@ -64,9 +65,13 @@ def assign_roles(columns: list[Column], options: TableOptions) -> None:
         column.role, column.is_missing = Role.CATEGORY, NEVER_NAMES.__contains__
     for reference in options.ignore:
         find_column(columns, reference).role = Role.IGNORED
+    if options.incumbent:
+        find_column(columns, options.incumbent).role = Role.INCUMBENT
     if options.time:
         _name_time(find_column(columns, options.time))
     label = find_column(columns, options.label) if options.label else _default_label(columns)
+    if label.role == Role.INCUMBENT:
+        raise SourceError(f"column {label.name!r} can't be both the label and the incumbent")
     label.role = Role.LABEL
     if label.sample and (problem := _why_no_class(label.sample)):
         log.warning("The label, %r, doesn't look like a class: %s.", label.name, problem)
@@ -130,7 +135,7 @@ def _has_clear_times(column: Column) -> bool:
 
 def _default_label(columns: list[Column]) -> Column:
     candidates = [
-        column for column in columns if column.role not in (Role.IGNORED, Role.TIME)
+        column for column in columns if column.role not in (Role.IGNORED, Role.TIME, Role.INCUMBENT)
     ] or columns
     named = [column for column in candidates if column.name.lower() in LABEL_NAMES]
     if len(named) > 1:

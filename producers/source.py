@@ -61,6 +61,8 @@ class TableOptions:
 
     label: str | None = None
     time: str | None = None
+    incumbent: str | None = None
+    incumbent_class: str | None = None  # whose probability that column holds
     ignore: tuple[str, ...] = ()
     category: tuple[str, ...] = ()
     header: bool | None = None
@@ -73,7 +75,8 @@ class Disturbances:
     plant_outliers: float = 0
     label_noise: float = 0
     hide_labels: float = 0
-    delay_labels: int | None = None
+    only_labels: tuple[str, ...] = ()
+    delay_labels: int | str | None = None
     seed: int = 0
 
     def __bool__(self) -> bool:

@@ -9,6 +9,7 @@ from itertools import chain, islice
 from granulo.pipeline.decoding.events import UNREADABLE, Event, Unreadable
 from granulo.pipeline.decoding.text import NEVER_NAMES
 from granulo.pipeline.decoding.times import parse_time
+from granulo.producers.answers import AnswerColumn
 from granulo.producers.cells import is_missing
 from granulo.producers.columns import FEATURE_ROLES, Column, Role, assign_roles
 from granulo.producers.features import values_reader
@@ -42,11 +43,16 @@ def read_table(name: str, table: Table, options: TableOptions) -> Source:
         raise SourceError("it has no rows of data")
     columns = _columns(table, whole)
     assign_roles(columns, options)
-    _note_unlabelled(whole, next(column for column in columns if column.role == Role.LABEL))
+    label = next(column for column in columns if column.role == Role.LABEL)
+    _note_unlabelled(whole, label)
+    answers = [
+        AnswerColumn(c, label, options.incumbent_class) for c in columns if c.role == Role.INCUMBENT
+    ]
 
     features = tuple(column.name for column in columns if column.role in FEATURE_ROLES)
-    rows = _events(chain(head, table.lines), columns)
-    return Source(name, rows, f"{table.format}; {_describe(columns)}", table.length, features)
+    rows = _events(chain(head, table.lines), columns, answers)
+    reading = "; ".join([table.format, _describe(columns), *map(str, answers)])
+    return Source(name, rows, reading, table.length, features)
 
 
 def _columns(table: Table, sample: list[list[str]]) -> list[Column]:
@@ -65,7 +71,7 @@ def _columns(table: Table, sample: list[list[str]]) -> list[Column]:
     return columns
 
 
-def _events(lines: Lines, columns: list[Column]) -> Rows:
+def _events(lines: Lines, columns: list[Column], answers: list[AnswerColumn]) -> Rows:
     features = [c for c in columns if c.role in FEATURE_ROLES]
     names, read_values, warned = tuple(c.name for c in features), values_reader(features), set()
     label = next(c for c in columns if c.role == Role.LABEL)
@@ -101,6 +107,8 @@ def _events(lines: Lines, columns: list[Column]) -> Rows:
             event.id = cells[ids[0]]
         if times:
             event.ts = parse_time(cells[times[0]])
+        if answers:
+            event.incumbent = answers[0].answer(cells)
         yield Row(line_number, event)
 
 

@@ -3,22 +3,22 @@
 import os
 from collections import defaultdict
 from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import orjson
 from msgspec.structs import replace
 
+from granulo.backtest.totals import Totals
+from granulo.backtest.traffic import Traffic
 from granulo.cli.progress import Reader
 from granulo.models.arrays import NONE
 from granulo.pipeline.decoding.events import Event
 from granulo.pipeline.errors import PipelineError
-from granulo.pipeline.outputs import Outputs
+from granulo.pipeline.outputs import Alert, Outputs, alerts_of, as_alert
 from granulo.pipeline.processor import Processor
 from granulo.pipeline.records import Record
 from granulo.pipeline.scoring.batch import ScoredBatch
-from granulo.pipeline.scoring.probability_scores import ProbabilityCounts, count_forecasts
-from granulo.pipeline.scoring.scores import Confusion
 from granulo.pipeline.settings import ProcessorSettings
 from granulo.pipeline.storage.model_files import read_warm_starts
 from granulo.pipeline.stream import Stream
@@ -27,10 +27,6 @@ from granulo.producers.source import Origin, Row, Source
 
 BATCH_BYTES = 2**20  # as a worker's fetch
 VALUE_BYTES = 20  # about what a feature would take in it
-PROBABILITY_BINS = 2**13
-MOST_COUNTS = 2**20  # of bins, over all classes
-
-Drift = dict[str, Any]  # the alert
 
 
 class Step(NamedTuple):
@@ -45,10 +41,9 @@ class Backtest:
         warm_up(settings)
         self.reader = Reader(source)
         self.events = self.hidden_labels = 0
-        self.drifts: list[Drift] = []
-        self.confusions: defaultdict[str, Confusion] = defaultdict(Confusion)  # by predictor
-        self.probabilities: dict[str, ProbabilityCounts] = {}  # of the models that give them
-        self.classes: dict[str, int] = {}  # of all the streams, as those counts number them
+        self.drifts: list[Alert] = []
+        self.problems: list[Alert] = []  # of data quality
+        self.totals, self.traffic = Totals(), Traffic()
         # A table or a generator gives events in Granulo's own form.
         self.settings = (
             settings if source.is_verbatim else settings.model_copy(update={"fields": None})
@@ -75,7 +70,7 @@ class Backtest:
     @property
     def decision_class(self) -> int:
         decision = self.settings.decision
-        return self.classes.get(decision.label, NONE) if decision else NONE
+        return self.totals.classes.get(decision.label, NONE) if decision else NONE
 
     def steps(self, most_rows: Callable[[], float] = lambda: np.inf) -> Iterator[Step]:
         batch: list[Row] = []
@@ -95,7 +90,7 @@ class Backtest:
     def _why_none(self) -> str:
         if not self._processors and not self.reader.rejected:
             return ": nothing was read from it"
-        if self.reader.source.is_verbatim and not self.settings.fields:
+        if self.reader.source.is_verbatim and not self.settings.paths:
             return (
                 '. An event keeps its values under "features"; for JSON of another shape, such as '
                 "flat records, add --set fields.features='*'"
@@ -125,42 +120,27 @@ class Backtest:
         for letter in (orjson.loads(value) for _, value in outputs.dead_letters):
             self.reader.reject(by_offset[letter["offset"]].line, letter["reason"])
         alerts = (orjson.loads(value) for _, value in outputs.alerts)
-        drifts = [alert for alert in alerts if alert["type"] == "drift"]
+        self.problems += [alert for alert in alerts if alert["type"] == "data_quality"]
         hidden = {offset: row.hidden_label for offset, row in by_offset.items() if row.hidden_label}
-        return Step(outputs, [self._score(batch, drifts, hidden) for batch in outputs.batches])
+        return Step(outputs, [self._score(batch, partition, hidden) for batch in outputs.batches])
 
-    def _score(
-        self, batch: ScoredBatch, drifts: list[Drift], hidden: dict[int, str]
-    ) -> ScoredBatch:
+    def _score(self, batch: ScoredBatch, partition: int, hidden: dict[int, str]) -> ScoredBatch:
         """A stream's own numbers go on from a saved model's, and start again at a reset."""
         self.events += batch.count_events()
         shift = self.events - batch.events
         repeats = {row: replace(e, number=e.number + shift) for row, e in batch.repeats.items()}
         batch = batch._replace(events=self.events, repeats=repeats)
-        if drifts or hidden:
-            rows = {record.offset: row for row, record in enumerate(batch.records)}
-            self.drifts += [
-                d | {"event": d["event"] + shift} for d in drifts if d["offset"] in rows
-            ]
-            truths = {row: hidden[offset] for offset, row in rows.items() if offset in hidden}
+        if batch.result.drifts:
+            self.drifts += [as_alert(n, partition) for n in alerts_of(batch) if n.type == "drift"]
+        if hidden:
+            offsets = ((row, r.offset) for row, r in enumerate(batch.records) if row not in repeats)
+            truths = {row: hidden[offset] for row, offset in offsets if offset in hidden}
             self.hidden_labels += len(truths)
-            batch = _with_labels(batch, truths)
-        for name, guesses in zip(batch.predictors, batch.result.guesses, strict=True):
-            self.confusions[name].add(batch.labels, guesses, batch.classes)
-        self._count_probabilities(batch)
+            if self.settings.labels.default is None:  # or they are scored as that, when it is due
+                batch = _with_labels(batch, truths)
+        self.totals.add(batch)
+        self.traffic.add(batch)
         return batch
-
-    def _count_probabilities(self, batch: ScoredBatch) -> None:
-        places = [self.classes.setdefault(name, len(self.classes)) for name in batch.classes]
-        room = 1 << len(self.classes).bit_length()  # so that the counts are seldom copied
-        for name, forecasts in batch.result.forecasts.items():
-            counts = self.probabilities.get(name) or ProbabilityCounts.empty(PROBABILITY_BINS)
-            counts = self.probabilities[name] = counts.coarser(MOST_COUNTS // room).with_classes(
-                room
-            )
-            count_forecasts(
-                counts, forecasts.ranks, batch.labels, np.array(places, np.int64), np.inf
-            )
 
 
 def _with_labels(batch: ScoredBatch, by_row: dict[int, str]) -> ScoredBatch:

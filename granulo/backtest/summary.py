@@ -29,7 +29,7 @@ USEFUL_AUC = 0.6
 
 def summarise(run: Backtest) -> Summary:
     """Over all the run's streams."""
-    streams, confusions = run.streams, run.confusions
+    streams, confusions = run.streams, run.totals.confusions
     warn_of_likely_mistakes(run)
     counts: defaultdict[Series, int] = defaultdict(int)
     for stream in streams:
@@ -39,7 +39,8 @@ def summarise(run: Backtest) -> Summary:
     late["orphan"] += sum(len(stream.join.early) for stream in streams)
     unreadable = {s[1]: n for s, n in counts.items() if s[0] == "unreadable_values" and n}
     unscored = ProbabilityCounts.empty(bins=1)
-    first = next(iter(run.probabilities.values()), unscored)
+    first = next(iter(run.totals.probabilities.values()), unscored)
+    own = {model.name for stream in streams for model in stream.models}
     positive = first.positive(run.decision_class)
     return {
         "events": run.events,
@@ -52,21 +53,24 @@ def summarise(run: Backtest) -> Summary:
         "classes": confusions[BASELINES[0]].actual(),
         "hidden_labels": run.hidden_labels,
         "late_labels": late | {"waiting": counts["waiting_events",]},
+        "thinned_events": counts["thinned_events",],
+        "month_of_waiting": run.traffic.month_of_waiting(run.events, streams),
         "input_drifts": [drift["event"] for drift in run.drifts if drift["signal"] == "input"],
         "baselines": {name: confusions[name].accuracy() for name in BASELINES},
-        "positive_class": list(run.classes)[positive] if positive != NONE else None,
+        "positive_class": list(run.totals.classes)[positive] if positive != NONE else None,
         "has_decision": bool(run.settings.decision and run.settings.decision.changes_predictions),
         "chance": first.chance_scores(run.decision_class),
         "models": {
             name: {
                 "scored": confusion.total(),
                 "accuracy": confusion.accuracy(),
+                "estimated_accuracy": run.totals.estimated_accuracy(name),
                 "kappa": confusion.kappa(),
                 "balanced_accuracy": confusion.balanced_accuracy(),
-                **run.probabilities.get(name, unscored).scores(run.decision_class),
+                **run.totals.probabilities.get(name, unscored).scores(run.decision_class),
                 "beats_majority": _beats(confusion, confusions[BASELINES[0]]),
-                "granules": counts["granules", name],
-                "outliers": counts["outliers", name],
+                "granules": counts["granules", name] if name in own else None,
+                "outliers": counts["outliers", name] if name in own else None,
                 "drifts": [
                     d["event"] for d in run.drifts if (d["signal"], d["model"]) == ("error", name)
                 ],
@@ -78,10 +82,12 @@ def summarise(run: Backtest) -> Summary:
 
 
 def _beats(model: Confusion, baseline: Confusion) -> bool | None:
-    accuracy, baseline_accuracy = model.accuracy(), baseline.accuracy()
-    if accuracy is None or baseline_accuracy is None:
+    """The events that came before any label are left out: neither could predict them."""
+    if not (model and baseline):
         return None
-    return 1 - accuracy < (1 - LEAST_LEAD) * (1 - baseline_accuracy)
+    unpredictable = min(model.predicted()[None], baseline.predicted()[None])
+    own, usual = ((c.errors() - unpredictable) / c.total() for c in (model, baseline))
+    return own < (1 - LEAST_LEAD) * usual
 
 
 def verdicts(summary: Summary) -> Iterator[str]:
@@ -89,7 +95,8 @@ def verdicts(summary: Summary) -> Iterator[str]:
     for name, model in summary["models"].items():
         # A decision gives up accuracy on purpose.
         is_decided = summary["has_decision"] and (model["auc"] or 0) >= USEFUL_AUC
-        if model["beats_majority"] is False and len(summary["classes"]) > 1 and not is_decided:
+        is_judged = model["granules"] is not None and len(summary["classes"]) > 1 and not is_decided
+        if is_judged and model["beats_majority"] is False:
             commonest = quoted(max(summary["classes"], key=summary["classes"].get))
             verdict = (
                 f"{name} is no better than always predicting the commonest class, {commonest}: "
@@ -117,6 +124,11 @@ def print_summary(summary: Summary) -> None:
     click.echo(_counted(counts))
     if late := _counted(summary["late_labels"]):
         click.echo(f"Late labels: {late}")
+    if thinned := summary["thinned_events"]:
+        click.echo(f"For lack of room, only a sample waited: {thinned:,} events were left out.")
+    if late and (month := summary["month_of_waiting"]):
+        budgets = " and ".join(f"budgets.{name}={size:_}" for name, size in month.items())
+        click.echo(f"To wait 30 days, this traffic needs {budgets}")
     if unreadable := summary["unreadable_values"]:
         by_feature = {f"of {printable(name)}": count for name, count in unreadable.items()}
         click.echo(f"Unreadable values, taken as missing: {_counted(by_feature)}")
@@ -124,10 +136,10 @@ def print_summary(summary: Summary) -> None:
         [
             name,
             percent(model["accuracy"]),
+            percent(model["estimated_accuracy"]),
             percent(model["balanced_accuracy"]),
             decimal(model["kappa"]),
-            f"{model['granules']:,}",
-            f"{model['outliers']:,}",
+            *("" if model[n] is None else f"{model[n]:,}" for n in ("granules", "outliers")),
             f"{len(model['drifts']):,}",
         ]
         for name, model in summary["models"].items()
@@ -137,7 +149,9 @@ def print_summary(summary: Summary) -> None:
     ]
     click.echo()
     print_table(
-        ["model"], ["accuracy", "balanced", "kappa", "granules", "outliers", "drifts"], rows
+        ["model"],
+        ["accuracy", "estimated", "balanced", "kappa", "granules", "outliers", "drifts"],
+        rows,
     )
     if summary["chance"]["log_loss"] is not None:
         _print_probability_scores(summary)

@@ -4,20 +4,55 @@ import logging
 import unicodedata
 
 from granulo.backtest.run import Backtest
+from granulo.backtest.traffic import rounded_up
 from granulo.pipeline.decoding.text import NUMBER
 from granulo.pipeline.errors import quoted
-from granulo.pipeline.settings import ProcessorSettings
+from granulo.pipeline.settings import INCUMBENT, ProcessorSettings
 from granulo.pipeline.stream import Stream
 
 log = logging.getLogger(__name__)
 
+LISTED_PROBLEMS = 10
+
 
 def warn_of_likely_mistakes(run: Backtest) -> None:
     _warn_of_unused_settings(run.settings, run.streams)
-    if (decision := run.settings.decision) and decision.label not in run.classes:
+    if (decision := run.settings.decision) and decision.label not in run.totals.classes:
         log.warning("decision.class was not used, since no label was %s.", quoted(decision.label))
     for stream in run.streams[:1]:
         _warn_of_spellings(stream, run.reader.source.features)
+        _warn_of_labels(run, stream)
+    for alert in run.problems[:LISTED_PROBLEMS]:
+        log.warning("At event %s: %s", f"{alert['event']:,}", alert["message"])
+    for stream in [stream for stream in run.streams if stream.join.sampler.thinned][:1]:
+        _warn_of_thinning(stream)
+
+
+def _warn_of_labels(run: Backtest, stream: Stream) -> None:
+    wait, join = stream.join.wait, stream.join
+    if wait and wait.is_time and not run.traffic.times:
+        log.warning("labels.wait is a time, but no event has one. Give them a ts, or count events.")
+    elif join.holds_labels and not join.ended:
+        log.warning("Nothing was learned, as no wait ended within the run. Shorten labels.wait.")
+    if stream.encoder.unreadable[INCUMBENT] and not stream.models.incumbent:
+        log.warning(
+            "No incumbent could be read. For a bare probability, set fields.incumbent_class."
+        )
+
+
+def _warn_of_thinning(stream: Stream) -> None:
+    sampler = stream.join.sampler
+    events = rounded_up(
+        max(sampler.room, stream.join.waiting.count)
+        * stream.events
+        / max(stream.events - sampler.thinned, 1)
+    )
+    log.warning(
+        "Only a sample of the events could wait for a label, so the others' labels count as "
+        "orphans. All would fit with about budgets.waiting_events=%s and budgets.waiting_bytes=%s, "
+        "within limits.partition_bytes. If some labels never come, set labels.wait.",
+        *(f"{size:_}" for size in (events, rounded_up(events * stream.waiting_size))),
+    )
 
 
 def _warn_of_unused_settings(settings: ProcessorSettings, streams: list[Stream]) -> None:

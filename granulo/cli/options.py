@@ -56,13 +56,17 @@ source_options = _group(
     click.option("--loop", is_flag=True, help="Go on without end, or until --limit."),
     click.option("--label", metavar="COLUMN", help="The class's column, by name or number."),
     click.option("--time", metavar="COLUMN", help="The events' time.  [default: the first such]"),
+    click.option("--incumbent", metavar="COLUMN", help="What your present model said."),
     click.option("--ignore", metavar="COLUMN", multiple=True, help="Leave a column out."),
     click.option("--category", metavar="COLUMN", multiple=True, help="Its numbers are names."),
     click.option("--header/--no-header", default=None, help="Whether the table has a header."),
     click.option("--decimal", type=click.Choice(["point", "comma"]), help="The decimal mark."),
     click.option("--hide-labels", type=SHARE, default=0, metavar="SHARE", help="Drop labels."),
+    click.option("--only-labels", metavar="CLASS", multiple=True, help="Drop the other classes'."),
     click.option(
-        "--delay-labels", type=click.IntRange(0), metavar="N", help="Send labels N events late."
+        "--delay-labels",
+        metavar="DELAY",
+        help="Send labels late, by events or by time: 1000, 7d, 100..1000 or 1h..30d.",
     ),
     click.option("--label-noise", type=SHARE, default=0, metavar="SHARE", help="Falsify labels."),
     click.option(

@@ -8,22 +8,18 @@ from granulo.pipeline.kafka.cluster import plain_kafka_errors
 from granulo.pipeline.worker.settings import WorkerSettings
 from granulo.producers.disturbances.apply import disturb
 from granulo.producers.opening import SourceOptions, open_source
-from granulo.producers.source import Disturbances, Source, SourceError, TableOptions
+from granulo.producers.source import Disturbances, Source, TableOptions
 
 Options = TypeVar("Options", bound=Any)
 
 
 def source_from(flags: Flags, settings: WorkerSettings) -> Source:
-    more = {"table": _pick(TableOptions, flags), "kafka": settings.client_options()}
+    number_class = settings.incumbent_class if flags["incumbent"] else None
+    table = _pick(TableOptions, flags | {"incumbent_class": number_class})
+    more = {"table": table, "kafka": settings.client_options()}
     with plain_kafka_errors(settings):
         source = open_source(flags["source"], _pick(SourceOptions, flags | more))
-    disturbances = _pick(Disturbances, flags)
-    if disturbances and settings.fields and source.is_verbatim:
-        raise SourceError(
-            "disturbances need events in Granulo's own form, so they can't go with the `fields` "
-            "settings; save the events as a table, and disturb that"
-        )
-    return disturb(source, disturbances)
+    return disturb(source, _pick(Disturbances, flags), settings.fields)
 
 
 def _pick(kind: type[Options], flags: Flags) -> Options:

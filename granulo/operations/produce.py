@@ -13,9 +13,11 @@ import orjson
 
 from granulo.cli.progress import Reader
 from granulo.pipeline.decoding.events import Event
+from granulo.pipeline.decoding.fields import to_flat_json
 from granulo.pipeline.decoding.times import parse_time
 from granulo.pipeline.garbage import collect_rarely
 from granulo.pipeline.kafka.cluster import plain_kafka_errors
+from granulo.pipeline.settings import Fields
 from granulo.pipeline.worker.settings import WorkerSettings
 from granulo.producers.pacing import at_rate, at_speed
 from granulo.producers.publisher import Publisher
@@ -40,14 +42,17 @@ def send_source(source: Source, streams: list[str], pace: Pace, settings: Worker
         publisher = Publisher(settings.client_options(), topic, linger_ms)
         with publisher, closing(reader.rows()) as rows, suppress(KeyboardInterrupt):
             for row in _paced(rows, pace, settings.fields.ts if settings.fields else "ts"):
-                _send(publisher, row, keys)
+                _send(publisher, row, keys, settings.paths)
     log.info("Delivered %s records to %s", f"{publisher.delivered:,}", topic)
     if reader.rejected:
         raise SourceError(f"{reader.rejected:,} damaged rows of {source.name} were not sent")
 
 
-def _send(publisher: Publisher, row: Row, keys: list[bytes]) -> None:
-    value, suffix, headers = row.value, b"", None
+def _send(publisher: Publisher, row: Row, keys: list[bytes], paths: Fields | None) -> None:
+    value = (
+        to_flat_json(row.event, paths) if paths and not isinstance(row.event, bytes) else row.value
+    )
+    suffix, headers = b"", None
     if row.origin:
         # A topic's own streams stay apart, under the new name.
         suffix = b"/" + row.origin.key if row.origin.key else b""

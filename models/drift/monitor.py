@@ -92,7 +92,7 @@ class DriftMonitor:
         return {k: v for name, part in parts for k, v in flatten(name, part).items()}
 
     def restore(self, stored: StoredState) -> None:
-        self._open_classes(stored.classes)
+        self._open_classes(stored.length("classes.seen_at", most=stored.classes))
         parts = self._detectors._asdict().items()
         self._detectors = Detectors(*(stored.load(name, like) for name, like in parts))
 

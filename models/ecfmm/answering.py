@@ -13,7 +13,7 @@ from granulo.models.kernel import entry, kernel
 from granulo.models.minmax.boxes import Network, has_room
 from granulo.models.minmax.cutting import Trial
 from granulo.models.minmax.learner import MinMax
-from granulo.models.minmax.learning import learn
+from granulo.models.minmax.learning import learn, retract
 from granulo.models.minmax.matching import Match, best_of_class
 from granulo.models.preprocessing import ScaledBatch, sample_at
 
@@ -68,6 +68,8 @@ def _predict_and_learn(
             if not has_room(net):
                 return row
             match = Match(work.shortfall[member], work.distance[member])
+            if members_learn and sample.replaced != NONE:
+                retract(net, sample, match)
             describe(net, sample, match, work.ranked, descriptors[member * DESCRIPTORS :])
 
         label, decisions.probability[row] = _decide(forest, descriptors, work.probability)

@@ -1,6 +1,7 @@
 """E-CFMM as a `Learner`."""
 
 from dataclasses import dataclass
+from itertools import pairwise
 from math import isqrt
 
 import numpy as np
@@ -100,8 +101,11 @@ class Ecfmm(Learner):
         return min(window, max(isqrt(work // max(columns, 1)), LEAST_WINDOW)) if work else window
 
     def _process_between_fits(self, batch: ScaledBatch) -> Decisions:
-        labelled = batch.labels >= 0
-        self._window.add(batch.low[labelled], batch.high[labelled], batch.labels[labelled])
+        for start, end in pairwise([0, *np.flatnonzero(batch.replaced != NONE), len(batch.labels)]):
+            rows = start + np.flatnonzero(batch.labels[start:end] >= 0)
+            self._window.add(batch.low[rows], batch.high[rows], batch.labels[rows])
+            if end < len(batch.replaced):
+                self._window.take_back(batch.low[end], batch.replaced[end])
         members_learn = self._settings.keep_learning or not len(self._forest.root)
         return answer(self._members, self._forest, batch, members_learn)[0]
 

@@ -47,8 +47,9 @@ def fit(
 
 
 def events_at(batch: ScaledBatch, rows: Ints | slice) -> ScaledBatch:
-    low, high, middle, span, labels, classes = batch
-    return ScaledBatch(low[rows], high[rows], middle[rows], span[rows], labels[rows], classes)
+    low, high, middle, span = (array[rows] for array in batch[:4])
+    replaced = batch.replaced[rows] if len(batch.replaced) else batch.replaced
+    return ScaledBatch(low, high, middle, span, batch.labels[rows], batch.classes, replaced)
 
 
 def halves(labels: Ints, random: np.random.Generator) -> tuple[Ints, Ints]:

@@ -13,7 +13,7 @@ class Window(NamedTuple):
 
     low: Floats
     high: Floats
-    labels: Ints  # NONE in a row that is still empty
+    labels: Ints  # NONE in a row that is empty
     added: Ints  # a single count
 
     @classmethod
@@ -27,6 +27,11 @@ class Window(NamedTuple):
         self.low[rows], self.high[rows] = low[-size:], high[-size:]
         self.labels[rows] = labels[-size:]
         self.added[...] += len(labels)
+
+    def take_back(self, low: Floats, label: int) -> None:
+        """Empty a row that has these values and this label, if there is one."""
+        is_same = ((self.low == low) | (np.isnan(self.low) & np.isnan(low))).all(axis=1)
+        self.labels[np.flatnonzero(is_same & (self.labels == label))[:1]] = NONE
 
     def events(self) -> tuple[Floats, Floats, Ints]:
         """Oldest first."""

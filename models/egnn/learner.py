@@ -5,7 +5,7 @@ import numpy as np
 from granulo.models.arrays import NONE, WITHHELD, Columns, Decisions, Flags, Ints, Rule
 from granulo.models.egnn.activation import Response, nearest, respond, strongest
 from granulo.models.egnn.granules import Granules, Network, Progress
-from granulo.models.egnn.learning import learn
+from granulo.models.egnn.learning import learn, retract
 from granulo.models.egnn.settings import EgnnSettings
 from granulo.models.egnn.upkeep import tidy
 from granulo.models.kernel import as_record, entry
@@ -82,6 +82,8 @@ def _predict_and_learn(
     outputs = response.availability if net.settings.predict_with_neutral else response.firing
     for row in range(len(batch.labels)):
         sample = sample_at(batch, row)
+        if sample.replaced != NONE:
+            retract(net, sample)
         respond(net, sample, response)
         winner = strongest(outputs, response)
         if winner == NONE:

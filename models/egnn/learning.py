@@ -4,7 +4,7 @@ import numpy as np
 
 from granulo.models.arrays import NONE, UNLABELLED, Flags
 from granulo.models.egnn.activation import Response, membership, nearest, strongest
-from granulo.models.egnn.granules import Network, add, shape
+from granulo.models.egnn.granules import Network, add, remove, shape
 from granulo.models.egnn.settings import PreLabel
 from granulo.models.kernel import inlined
 from granulo.models.preprocessing import Sample
@@ -24,6 +24,23 @@ def learn(net: Network, sample: Sample, response: Response, moved: Flags) -> boo
     if not _visit_candidates(net, sample, label, response, moved):
         _raise_neutral_elements(net, sample, label)
         moved[_create(net, sample, label)] = True
+    return True
+
+
+@inlined
+def retract(net: Network, sample: Sample) -> None:
+    """Remove the granules that hold the sample in their core, under the label that is replaced."""
+    replaced = net.alias[sample.replaced]
+    for slot in range(net.counts.held - 1, -1, -1):
+        if net.granules.label[slot] == replaced and _is_in_core(net, slot, sample):
+            remove(net, slot)
+
+
+@inlined
+def _is_in_core(net: Network, slot: int, sample: Sample) -> bool:
+    for column, value in enumerate(sample.middle):
+        if value < net.granules.b[column, slot] or value > net.granules.c[column, slot]:
+            return False
     return True
 
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from granulo.models.arrays import Bytes, Floats, Ints, Singles
+from granulo.models.arrays import NONE, Bytes, Floats, Ints, Singles
 from granulo.models.ensemble.binning import BINS, MISSING, Binning
 from granulo.models.kernel import inlined
 
@@ -89,15 +89,18 @@ def learn_additive(
     variances: Floats,
     probability: Floats,
     label: int,
+    replaced: int,
 ) -> None:
+    """With a label that is `replaced`, it takes the step that was missing from that one's."""
     for output in range(len(variances)):
         chance = probability[output + 1]
-        error = (label == output + 1) - chance
+        error = (label == output + 1) - (chance if replaced == NONE else replaced == output + 1)
         if abs(error) < LEAST_ERROR and len(variances) > 1:
             continue
         curvature = chance * (1 - chance)
         damping = 1 + curvature * variances[output]
         step, shrink = np.float32(error / damping), np.float32(curvature / damping)
+        shrink = shrink if replaced == NONE else np.float32(0)
         bias, variance = model.bias[output]
         model.bias[output, 0] = bias + variance * step
         model.bias[output, 1] = variance * (1 + FORGETTING - variance * shrink)

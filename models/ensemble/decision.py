@@ -4,7 +4,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from granulo.models.arithmetic import first_most
 from granulo.models.arrays import NONE, Floats, Singles
 from granulo.models.forecasts import Request
 from granulo.models.kernel import inlined, kernel
@@ -26,23 +25,21 @@ class Ration(NamedTuple):
 
 
 @inlined
-def decide(request: Request, ration: Ration, probability: Floats) -> int:
+def decide(request: Request, ration: Ration, probability: Floats, unknown: float) -> int:
+    """`unknown` is the probability of classes with no name yet, for which it gives NONE."""
     label = request.label
-    if (
-        label == NONE
-        or label >= len(probability)
-        or len(probability) == 1
-        or probability[label] == 0
-    ):
-        return first_most(probability, len(probability))
-    if request.share:
-        is_chosen = _is_within_share(ration, request.share, probability[label])
-    else:
-        is_chosen = probability[label] >= request.threshold
-    best = int(label == 0)
+    if not (0 <= label < len(probability) and 0 < probability[label] < 1):
+        label = NONE
+    elif request.share:
+        if _is_within_share(ration, request.share, probability[label]):
+            return label
+    elif probability[label] >= request.threshold:
+        return label
+    best, most = NONE, unknown
     for other, chance in enumerate(probability):
-        best = other if other != label and chance > probability[best] else best
-    return label if is_chosen else best
+        if other != label and chance > most:
+            best, most = other, chance
+    return best
 
 
 @kernel

@@ -39,13 +39,15 @@ class Hearing(NamedTuple):
 
 
 @inlined
-def judge(mix: Mix, rest: Rest, shares: Shares, ranks: Records, label: int, work: Hearing) -> None:
-    """On the log loss among the ranked classes."""
+def judge(
+    mix: Mix, rest: Rest, shares: Shares, ranks: Records, label: int, sign: float, work: Hearing
+) -> None:
+    """On the log loss among the ranked classes. A `sign` of -1 takes the label back."""
     count, truth, voices = 0, NONE, 0
     while count < len(ranks) and ranks[count].label != NONE:
         truth = count if ranks[count].label == label else truth
         count += 1
-    if count < (MOST_RANKS if truth == NONE else 2):
+    if count < (MOST_RANKS if truth == NONE else 2) or shares.logit[label] == -np.inf:
         return
     ranks, was_heard, probability = ranks[:count], work.was_heard, work.probability
     for member in range(MEMBERS):
@@ -59,12 +61,14 @@ def judge(mix: Mix, rest: Rest, shares: Shares, ranks: Records, label: int, work
     _mix_again(mix, shares, ranks, work)
     for member in range(MEMBERS):
         if was_heard[member] and voices > 1:
-            note_losses(rest, member, _loss(probability[truth]), work.loss_without[member])
+            loss_with, loss_without = _loss(probability[truth]), work.loss_without[member]
+            note_losses(rest, member, sign * loss_with, sign * loss_without)
     best = first_most(probability, count)
-    learn_correction(mix.calibration, probability[best], best == truth)
+    if probability[best] > 0:  # it is NaN if only the incumbent knows the ranked classes
+        learn_correction(mix.calibration, probability[best], best == truth, sign)
     if truth != NONE:
         rate = WEIGHT_RATE * (1 + EARLY_BOOST * max(1 - shares.total[0] / EARLY_LABELS, 0.0))
-        _learn_weights(mix, ranks, truth, rate, work)
+        _learn_weights(mix, ranks, truth, rate, sign, work)
 
 
 @kernel
@@ -84,7 +88,9 @@ def _mix_again(mix: Mix, shares: Shares, ranks: Records, work: Hearing) -> None:
 
 
 @inlined
-def _learn_weights(mix: Mix, ranks: Records, truth: int, rate: float, work: Hearing) -> None:
+def _learn_weights(
+    mix: Mix, ranks: Records, truth: int, rate: float, sign: float, work: Hearing
+) -> None:
     """The members that were heard trade weight among themselves."""
     whole = before = after = 0.0
     for member in range(MEMBERS):
@@ -92,7 +98,7 @@ def _learn_weights(mix: Mix, ranks: Records, truth: int, rate: float, work: Hear
             slope = float(ranks[truth].logits[member])
             for rank in range(len(ranks)):
                 slope -= work.probability[rank] * ranks[rank].logits[member]
-            slope /= LOGIT_STEPS
+            slope *= sign / LOGIT_STEPS
             whole += work.weights[member] * slope
             before += mix.weight[member]
             mix.weight[member] = max(mix.weight[member] * exp(rate * slope), LEAST_WEIGHT)

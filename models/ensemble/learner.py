@@ -3,6 +3,7 @@
 import numpy as np
 
 from granulo.models.arrays import NONE, Columns, Decisions, MeasuredRule, Rule
+from granulo.models.ensemble.blend import Blend
 from granulo.models.ensemble.decision import Ration
 from granulo.models.ensemble.granular.member import Granular
 from granulo.models.ensemble.mix import TREES, Mix
@@ -13,7 +14,7 @@ from granulo.models.ensemble.shares import Shares
 from granulo.models.ensemble.steps import Parts, Work, until_upkeep
 from granulo.models.ensemble.tabular import Tabular
 from granulo.models.ensemble.window import MOST_ROWS
-from granulo.models.forecasts import Forecasts, Request
+from granulo.models.forecasts import Forecasts, Request, no_ranks
 from granulo.models.kernel import as_record
 from granulo.models.model import Forecaster
 from granulo.models.preprocessing import ScaledBatch
@@ -29,6 +30,7 @@ class Ensemble(Forecaster):
         self._tabular = Tabular(MOST_ROWS)
         self._shares = Shares.empty()
         self._mix = Mix.untrained()
+        self._blend = as_record(Blend())
         self._rest = Rest.first()
         self._ration = Ration.unused()
         self._work: Work | None = None
@@ -41,7 +43,8 @@ class Ensemble(Forecaster):
         self._tabular.set_horizon(horizon)
 
     def process(self, batch: ScaledBatch) -> Decisions:
-        forecasts = Forecasts.blank(np.full(len(batch.labels), NONE), batch.classes)
+        none = np.full(len(batch.labels), NONE)
+        forecasts = Forecasts.blank(none, no_ranks(len(none), 0), batch.classes)
         return self.forecast(batch, as_record(Request()), forecasts)
 
     def forecast(self, batch: ScaledBatch, request: Request, forecasts: Forecasts) -> Decisions:
@@ -53,7 +56,9 @@ class Ensemble(Forecaster):
         decisions = Decisions.blank(events)
         while True:
             tabular = self._tabular.prepare(events - row, batch.classes)
-            parts = Parts(granular, tabular, self._shares, self._mix, self._rest, self._ration)
+            parts = Parts(
+                granular, tabular, self._shares, self._mix, self._blend, self._rest, self._ration
+            )
             row = until_upkeep(parts, self._work, batch, request, row, decisions, forecasts)
             if row == NONE:
                 return decisions
@@ -95,6 +100,7 @@ class Ensemble(Forecaster):
             | self._tabular.state(classes)
             | flatten("shares", self._shares.with_classes(classes))
             | self._mix.state()
+            | flatten("blend", self._blend)
             | flatten("rest", self._rest)
             | flatten("ration", self._ration)
         )
@@ -104,6 +110,8 @@ class Ensemble(Forecaster):
         self._tabular.restore(stored, self._granular.classes)
         self._shares = stored.load("shares", self._shares.with_classes(self._granular.classes))
         self._mix = self._mix.restored(stored)
+        self._blend = stored.load("blend", self._blend)
+        stored.require(0 <= self._blend.weight <= 1, "blend", "is out of range")
         self._rest = stored.load("rest", self._rest)
         stored.require(self._rest.is_awake.any(), "rest", "leaves no member awake")
         self._ration = stored.load("ration", self._ration)

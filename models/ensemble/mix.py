@@ -62,7 +62,8 @@ def member_weights(mix: Mix, is_heard: Flags, weights: Floats) -> None:
 @inlined
 def mix_logits(
     mix: Mix, weights: Floats, logits: Floats, shares: Shares, probability: Floats
-) -> None:
+) -> int:
+    """Returns how many of the classes have had a label."""
     classes = 0
     for label in range(len(probability)):
         classes += shares.logit[label] > -np.inf
@@ -78,6 +79,7 @@ def mix_logits(
     for label, chance in enumerate(probability):
         if shares.logit[label] > -np.inf:
             probability[label] = chance + doubt * (1 / classes - chance)
+    return classes
 
 
 @inlined
@@ -100,7 +102,7 @@ def _correct_likeliest(calibration: Calibration, part: float, probability: Float
 
 @inlined
 def note_ranks(probability: Floats, logits: Floats, is_heard: Flags, ranks: Records) -> None:
-    """Fill in the likeliest classes. A class that has had no label is left out."""
+    """Fill in the likeliest classes. One that has no probability is left out."""
     count = 0
     for label, chance in enumerate(probability):
         if chance > 0 and (count < len(ranks) or chance > probability[ranks[count - 1].label]):

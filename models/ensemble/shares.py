@@ -43,6 +43,14 @@ def outputs_for(classes: int) -> int:
 
 
 @inlined
+def uncount_label(shares: Shares, label: int) -> None:
+    taken = min(shares.labels[label], 1.0)
+    shares.labels[label] -= taken
+    shares.total[0] -= taken
+    shares.logit[label] = log(shares.labels[label] + 0.5)
+
+
+@inlined
 def count_label(shares: Shares, label: int) -> None:
     shares.labels[label] += 1
     shares.total[0] += 1

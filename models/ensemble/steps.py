@@ -9,11 +9,20 @@ from granulo.models.arrays import NONE, Bytes, Decisions, Floats, Records
 from granulo.models.ensemble import tabular
 from granulo.models.ensemble.additive import add_weights, credit_inputs, learn_additive
 from granulo.models.ensemble.binning import find_bins
+from granulo.models.ensemble.blend import (
+    Blend,
+    blend_probabilities,
+    learn_blend,
+    note_losses_by_side,
+    own_share,
+    spread_answer,
+)
 from granulo.models.ensemble.decision import Ration, decide
 from granulo.models.ensemble.granular import steps as granular
 from granulo.models.ensemble.granular.credit import credit_columns
 from granulo.models.ensemble.granular.neighbours import deciding
 from granulo.models.ensemble.granular.steps import Work as GranularWork
+from granulo.models.ensemble.granular.updates import retract
 from granulo.models.ensemble.judging import Hearing, judge
 from granulo.models.ensemble.mix import (
     ADDITIVE,
@@ -25,10 +34,16 @@ from granulo.models.ensemble.mix import (
     note_ranks,
 )
 from granulo.models.ensemble.resting import Rest, review_members
-from granulo.models.ensemble.shares import MOST_OUTPUTS, Shares, count_label, outputs_for
+from granulo.models.ensemble.shares import (
+    MOST_OUTPUTS,
+    Shares,
+    count_label,
+    outputs_for,
+    uncount_label,
+)
 from granulo.models.ensemble.trees.forest import MOST_TREES, add_trees, credit_splits
 from granulo.models.ensemble.watch import has_drifted
-from granulo.models.ensemble.window import add_row, admission
+from granulo.models.ensemble.window import add_row, admission, take_back
 from granulo.models.forecasts import MEMBERS, Forecasts, Request
 from granulo.models.kernel import entry, inlined
 from granulo.models.preprocessing import Sample, ScaledBatch, sample_at
@@ -43,6 +58,7 @@ class Parts(NamedTuple):
     tabular: tabular.Parts
     shares: Shares
     mix: Mix
+    blend: Blend
     rest: Rest
     ration: Ration
 
@@ -55,7 +71,9 @@ class Work(NamedTuple):
     leaves: Bytes  # by tree
     logits: Floats  # member by class, counted from the logits of the classes' shares
     variances: Floats  # of the additive model's outputs
-    probability: Floats  # by class
+    probability: Floats  # these three by class
+    own: Floats
+    incumbent: Floats
     weights: Floats  # by member
     hearing: Hearing
     by_input: Floats  # these three are effects
@@ -70,6 +88,8 @@ class Work(NamedTuple):
             np.empty(inputs, np.uint8),
             np.empty(MOST_TREES, np.uint8),
             np.zeros((MEMBERS, classes)),
+            np.empty(classes),
+            np.empty(classes),
             np.empty(classes),
             np.empty(classes),
             np.empty(MEMBERS),
@@ -94,7 +114,9 @@ def until_upkeep(
     is_awake = parts.rest.is_awake
     for row in range(start, len(batch.labels)):
         sample, origin, known = sample_at(batch, row), forecasts.origin[row], _known(parts)
-        label, ranks = sample.label, forecasts.ranks[row]
+        label, replaced = sample.label, sample.replaced
+        ranks, answer = forecasts.ranks[row], forecasts.incumbent[row]
+        has_answer = len(answer) > 0 and answer[0].label != NONE
         has_granules = is_awake[GRANULES] or (
             label >= 0 and parts.shares.labels[label] < FEW_LABELS
         )
@@ -103,23 +125,31 @@ def until_upkeep(
         if origin != NONE:
             for rank in range(len(ranks)):
                 ranks[rank] = forecasts.ranks[origin, rank]
-        elif known:
-            predicted = _forecast(parts, work, request, ranks)
-            # Even the only class so far is not certain.
-            most = 1 - 1 / (parts.shares.total[0] + 2)
-            decisions.label[row] = predicted
-            decisions.probability[row] = min(work.probability[predicted], most)
-            if is_awake[GRANULES]:
+        elif has_answer or (known and not request.abstains):
+            classes = batch.classes if has_answer else known
+            unknown = _forecast(parts, work, answer[: has_answer * len(answer)], classes, ranks)
+            predicted = decide(request, parts.ration, work.probability[:classes], unknown)
+            if predicted != NONE:
+                # Even the only class so far is not certain.
+                most = 1.0 if has_answer else 1 - 1 / (parts.shares.total[0] + 2)
+                decisions.label[row] = predicted
+                decisions.probability[row] = min(work.probability[predicted], most)
+            if 0 <= predicted < known and is_awake[GRANULES]:
                 granules = parts.granular.tiers.granules
                 decisions.granule[row] = deciding(granules, work.granular.found, predicted)
-            if request.explains_others and known > 1:
+            if 0 <= predicted < known and known > 1 and request.explains_others:
                 _explain(parts, work, request, sample, predicted, forecasts.reasons[row])
 
         if has_granules:
+            if 0 <= replaced < known:
+                retract(parts.granular.tiers.granules, work.granular.found, replaced, label)
             granular.learn(parts.granular, work.granular, sample, guess)
         if label >= 0:
-            judge(parts.mix, parts.rest, parts.shares, ranks, label, work.hearing)
-            _learn(parts, work, sample, known)
+            for truth, sign in ((label, 1.0), (replaced, -1.0)):
+                if truth != NONE:
+                    judge(parts.mix, parts.rest, parts.shares, ranks, truth, sign, work.hearing)
+                    learn_blend(parts.blend, ranks, truth, sign)
+            _learn(parts, work, sample, replaced if replaced < known else NONE, known)
             review_members(
                 parts.rest, parts.mix.weight, parts.tabular.schedule.labels, len(sample.middle)
             )
@@ -151,15 +181,27 @@ def _find_logits(parts: Parts, work: Work, sample: Sample) -> None:
 
 
 @inlined
-def _forecast(parts: Parts, work: Work, request: Request, ranks: Records) -> int:
-    """The class to predict. It leaves each class's probability in `work`."""
-    probability, is_awake = work.probability[: _known(parts)], parts.rest.is_awake
+def _forecast(parts: Parts, work: Work, answer: Records, classes: int, ranks: Records) -> float:
+    """Leaves each class's probability in `work`, and returns that of classes with no name yet."""
+    probability, is_awake = work.probability[:classes], parts.rest.is_awake
     member_weights(parts.mix, is_awake, work.weights)
     if is_awake[GRANULES] and granular.is_self_labelling(parts.granular):
         work.weights[:GRANULES], work.weights[GRANULES] = 0.0, 1.0
-    mix_logits(parts.mix, work.weights, work.logits, parts.shares, probability)
+    own = work.own[:classes] if len(answer) else probability
+    theirs, known = work.incumbent[:classes], _known(parts)
+    own[known:], learned, share, unknown = 0.0, 0, 1.0, 0.0
+    if known:
+        learned = mix_logits(parts.mix, work.weights, work.logits, parts.shares, own[:known])
+    if len(answer):
+        share = own_share(parts.blend) if learned > 1 else 0.0
+        unknown = spread_answer(answer, own, theirs)
+        blend_probabilities(share, own, theirs, probability)
+        for member in range(MEMBERS):
+            work.weights[member] *= share
     note_ranks(probability, work.logits, is_awake, ranks)
-    return decide(request, parts.ration, probability)
+    if len(answer) and learned > 1:
+        note_losses_by_side(own, theirs, ranks)
+    return 0.0 if learned > 1 else unknown
 
 
 @inlined
@@ -199,7 +241,7 @@ def _explain(
 
 
 @inlined
-def _learn(parts: Parts, work: Work, sample: Sample, known: int) -> None:
+def _learn(parts: Parts, work: Work, sample: Sample, replaced: int, known: int) -> None:
     """What the additive model and the trees learn. `known` is from before this label."""
     table, shares, label, probability = parts.tabular, parts.shares, sample.label, work.probability
     end, surprise, is_awake = outputs_for(known) + 1, 1.0, parts.rest.is_awake
@@ -207,7 +249,9 @@ def _learn(parts: Parts, work: Work, sample: Sample, known: int) -> None:
     if is_known and is_awake[ADDITIVE]:
         _own_probabilities(shares, work.logits[ADDITIVE], probability[:end])
         variances = work.variances[: end - 1]
-        learn_additive(table.additive, table.binning, work.bins, variances, probability, label)
+        learn_additive(
+            table.additive, table.binning, work.bins, variances, probability, label, replaced
+        )
     if is_known and is_awake[TREES]:
         _own_probabilities(shares, work.logits[TREES], probability[:end])
     if is_known and (is_awake[ADDITIVE] or is_awake[TREES]):
@@ -217,6 +261,9 @@ def _learn(parts: Parts, work: Work, sample: Sample, known: int) -> None:
         )
         drifted = has_drifted(table.watch, table.elsewhere, logits[:end], shares, label)
         table.schedule.has_drifted = drifted and parts.granular.settings.forget_on_drift
+    if replaced != NONE:
+        uncount_label(shares, replaced)
+        take_back(table.window, table.binning, sample.middle, work.bins, replaced)
     count_label(shares, label)
     weight = admission(table.window, shares.labels[label] / shares.total[0], surprise)
     if weight:

@@ -12,7 +12,14 @@ from granulo.models.ensemble.shares import MOST_OUTPUTS, outputs_for
 from granulo.models.ensemble.trees.forest import LEAVES, MOST_TREES, NODES, Forest
 from granulo.models.ensemble.trees.growing import Scratch, replace_tree, score_again
 from granulo.models.ensemble.watch import Watch
-from granulo.models.ensemble.window import LEAST_ROWS, Window, bin_again, row_bytes, row_limit
+from granulo.models.ensemble.window import (
+    LEAST_ROWS,
+    LEAST_WEIGHT,
+    Window,
+    bin_again,
+    row_bytes,
+    row_limit,
+)
 from granulo.models.kernel import as_record, kernel
 from granulo.models.state import Arrays, StoredState, flatten
 
@@ -25,7 +32,7 @@ MULTIPLIER = np.uint64(0xBF58476D1CE4E5B9)
 INPUT_SHARE, LEAST_INPUTS = 0.3, 3  # that each tree may split on
 # At a drift, what was learned counts for less. A lasting one raises several alarms, and so is
 # forgotten in steps, while a false alarm costs little.
-WEIGHT_KEPT, LEAST_ROW_WEIGHT = 0.3, 1e-4
+WEIGHT_KEPT = 0.3
 DOUBT = 0.05  # the part of the additive model's first variances that comes back
 
 
@@ -209,7 +216,7 @@ class Tabular:
 
     def _doubt_the_past(self) -> None:
         weight = self.window.weight[: self.window.cursor.rows]
-        np.maximum(weight * np.float32(WEIGHT_KEPT), np.float32(LEAST_ROW_WEIGHT), out=weight)
+        np.maximum(weight * np.float32(WEIGHT_KEPT), LEAST_WEIGHT, out=weight)
         self._additive.doubt(DOUBT, self.binning)
         soon = self.schedule.labels + BINNING_AFTER_DRIFT
         self.schedule.next_binning = min(self.schedule.next_binning, soon)

@@ -21,6 +21,7 @@ MOST_BYTES = 6_000_000
 LEAST_ROWS = 256
 USUAL_RATIO = 8  # of the commonest class's rows to all others, past which it is sampled
 LEAST_SAMPLED = 1 / 32
+LEAST_WEIGHT = np.float32(1e-4)
 
 
 @dataclass
@@ -141,6 +142,30 @@ def add_row(window: Window, binning: Binning, values: Floats, bins: Bytes, score
     for output in range(len(window.scores)):
         window.scores[output, row] = scores[output] if output < len(scores) else 0.0
     return row
+
+
+@inlined
+def take_back(window: Window, binning: Binning, values: Floats, bins: Bytes, label: int) -> None:
+    """Take one event's weight off the latest row that has these values and this label, if any."""
+    cursor = window.cursor
+    for age in range(1, cursor.rows + 1):
+        row = cursor.next - age + (cursor.rows if age > cursor.next else 0)
+        is_candidate = window.label[row] == label and window.weight[row] > LEAST_WEIGHT
+        if is_candidate and _holds(window, binning, row, values, bins):
+            window.weight[row] = max(window.weight[row] - 1, LEAST_WEIGHT)
+            return
+
+
+@inlined
+def _holds(window: Window, binning: Binning, row: int, values: Floats, bins: Bytes) -> bool:
+    for input_id, found in enumerate(bins):
+        if window.bins[input_id, row] != found:
+            return False
+    for column, value in enumerate(values):
+        is_number = not (binning.is_category[binning.input[column]] or np.isnan(value))
+        if is_number and window.values[row, binning.place[column]] != value:
+            return False
+    return True
 
 
 @entry

@@ -6,7 +6,7 @@ from granulo.models.arrays import NONE, Columns, Decisions, Rule
 from granulo.models.kernel import as_record, entry
 from granulo.models.minmax.boxes import Boxes, Network, Progress, has_room
 from granulo.models.minmax.cutting import Trial
-from granulo.models.minmax.learning import learn
+from granulo.models.minmax.learning import learn, retract
 from granulo.models.minmax.matching import Match, measure, winner
 from granulo.models.minmax.settings import BoxSettings
 from granulo.models.model import Learner
@@ -86,6 +86,8 @@ def _predict_and_learn(
         if not has_room(net):
             return row
         sample = sample_at(batch, row)
+        if sample.replaced != NONE:
+            retract(net, sample, match)
         measure(net, sample, match)
         best = winner(net, sample, match)
         if best != NONE:

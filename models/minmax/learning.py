@@ -4,11 +4,11 @@ import numpy as np
 
 from granulo.models.arrays import NONE
 from granulo.models.kernel import inlined, kernel
-from granulo.models.minmax.boxes import Network, add_sample
+from granulo.models.minmax.boxes import Network, add_sample, remove
 from granulo.models.minmax.centroids import absorb_enclosed, blend, spin_off_strays
 from granulo.models.minmax.cutting import Trial, cut_rivals
 from granulo.models.minmax.expansion import can_expand, expand, grown_side
-from granulo.models.minmax.matching import Match, best_of_class
+from granulo.models.minmax.matching import Match, best_of_class, measure
 from granulo.models.minmax.overlap import separate
 from granulo.models.preprocessing import Sample
 
@@ -33,6 +33,15 @@ def learn(net: Network, sample: Sample, match: Match, trial: Trial) -> None:
             return
         cost[slot] = np.inf
     add_sample(net, sample)
+
+
+@kernel
+def retract(net: Network, sample: Sample, match: Match) -> None:
+    """Remove the boxes that hold the sample under the label that is replaced."""
+    measure(net, sample, match)
+    for slot in range(net.counts.held - 1, -1, -1):
+        if match.shortfall[slot] == 0 and net.boxes.label[slot] == sample.replaced:
+            remove(net, slot)
 
 
 @inlined

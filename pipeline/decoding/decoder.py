@@ -8,6 +8,7 @@ from pydantic_core import from_json
 
 from granulo.pipeline.decoding.events import (
     UNREADABLE,
+    Answer,
     Category,
     Event,
     EventId,
@@ -18,24 +19,27 @@ from granulo.pipeline.decoding.events import (
     list_names,
 )
 from granulo.pipeline.decoding.fields import FieldFinder
+from granulo.pipeline.decoding.incumbent import read_answer
 from granulo.pipeline.decoding.text import as_name, as_number
 from granulo.pipeline.errors import Cause, RefusedError, over_limit, quoted, too_large, too_long
 from granulo.pipeline.settings import Fields, Limits
 
-PARTS = "features", "id", "label", "ts"
+PARTS = "features", "id", "label", "ts", "incumbent"
 WHOLE_IDS = range(-(2**63), 2**64)
 
 
 class Decoder:
     def __init__(self, limits: Limits, fields: Fields | None = None) -> None:
         self._limits = limits
-        self._finder = FieldFinder(fields, limits) if fields else None
+        self._finder = FieldFinder(fields, limits) if fields and fields.has_paths else None
+        self._incumbent_class = fields.incumbent_class if fields else None
         self._names: tuple[str, ...] = ()  # the last that were checked
 
     def decode(self, value: RecordValue, key: bytes = b"") -> Event | Label:
         """Raises RefusedError. What is typed already is only checked. The key is only a hint."""
         if type(value) is Event:
-            return self._event(value.names, value.values, value.id, value.label, value.ts)
+            parts = value.id, value.label, value.ts, value.incumbent
+            return self._event(value.names, value.values, *parts)
         if type(value) is Label:
             return self._label(value.id, value.label)
         if value is None:
@@ -52,19 +56,21 @@ class Decoder:
             raise RefusedError(Cause.MALFORMED, f"the record is not valid JSON: {error}") from None
         if type(document) is not dict:
             raise RefusedError(Cause.MALFORMED, "the record is not a JSON object")
-        features, event_id, label, ts = (
+        features, event_id, label, ts, incumbent = (
             self._finder.find(document) if self._finder else map(document.get, PARTS)
         )
         if features is None:
             return self._label(event_id, label)
         if type(features) is dict:
-            return self._event(tuple(features), features.values(), event_id, label, ts)
+            return self._event(tuple(features), features.values(), event_id, label, ts, incumbent)
         if type(features) is not list:
             raise RefusedError(Cause.BAD_FIELD, "features must be an object or a list")
         names = list_names(min(len(features), self._limits.features))
-        return self._event(names, features, event_id, label, ts)
+        return self._event(names, features, event_id, label, ts, incumbent)
 
-    def _event(self, names: tuple[str, ...], raw: Any, event_id: Any, label: Any, ts: Any) -> Event:
+    def _event(
+        self, names: tuple[str, ...], raw: Any, event_id: Any, label: Any, ts: Any, incumbent: Any
+    ) -> Event:
         if names != self._names or len(raw) != len(names):
             self._check_names(names, len(raw))
         least, most = -self._limits.magnitude, self._limits.magnitude
@@ -73,7 +79,11 @@ class Decoder:
             if type(value) is not float or not least <= value <= most:
                 values[position] = self._value(names[position], value)
         time = ts if ts is None or type(ts) in (str, int, float) else None
-        return Event(self._names, values, self._id(event_id), self._class(label), time)
+        answer = None if incumbent is None else self._answer(incumbent)
+        return Event(self._names, values, self._id(event_id), self._class(label), time, answer)
+
+    def _answer(self, raw: Any) -> Answer:
+        return read_answer(raw, self._incumbent_class, self._limits.text_length)
 
     def _check_names(self, names: tuple[str, ...], count: int) -> None:
         limits = self._limits

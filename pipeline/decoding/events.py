@@ -30,6 +30,7 @@ class Unreadable(msgspec.Struct, frozen=True, gc=False):
 
 Value = float | int | bool | str | Interval | Category | Unreadable | None
 UNREADABLE = Unreadable()
+Answer = str | dict[str, float] | Unreadable | None  # a class, or probabilities by class
 
 
 @final
@@ -41,6 +42,7 @@ class Event(msgspec.Struct, gc=False):
     id: EventId | None = None
     label: str | None = None
     ts: float | str | None = None
+    incumbent: Answer = None
 
     @property
     def features(self) -> dict[str, Value]:
@@ -71,5 +73,11 @@ def list_names(count: int) -> tuple[str, ...]:
 def to_json(item: Event | Label) -> bytes:
     if isinstance(item, Label):
         return msgspec.json.encode(item)
-    fields = {"id": item.id, "features": item.features, "label": item.label, "ts": item.ts}
+    fields = {
+        "id": item.id,
+        "features": item.features,
+        "label": item.label,
+        "ts": item.ts,
+        "incumbent": item.incumbent,
+    }
     return msgspec.json.encode({name: v for name, v in fields.items() if v is not None})

@@ -7,6 +7,9 @@ from itertools import repeat
 from operator import countOf
 from typing import Any
 
+import msgspec
+
+from granulo.pipeline.decoding.events import Event, Label
 from granulo.pipeline.errors import Cause, RefusedError, over_limit, quoted, too_long
 from granulo.pipeline.settings import Fields, Limits
 
@@ -14,7 +17,7 @@ MOST_DEPTH = 16
 REMEMBERED_PLACES = 10_000
 BRANCHES = frozenset({dict, list})
 
-# A path; whether it is a feature, the id, the label or the time; and whether what it holds may be.
+# A path; whether it is a feature or another part of an event; and whether what it holds may be.
 Place = tuple[str, bool, bool]
 
 
@@ -22,23 +25,23 @@ class FieldFinder:
     def __init__(self, fields: Fields, limits: Limits) -> None:
         self._fields = fields
         self._limits = limits
-        self._special = (fields.id, fields.label, fields.ts)
+        self._special = special_paths(fields)
         self._most_found = limits.features + len(self._special)
         self._places: dict[str | None, dict[str | int, Place]] = {}  # by parent path, then name
         self._remembered = 0
 
-    def find(self, document: dict[str, Any]) -> tuple[dict[str, Any] | None, Any, Any, Any]:
-        """The features, id, label and time."""
-        features: dict[str, Any] = {}
+    def find(self, document: dict[str, Any]) -> tuple[Any, ...]:
+        """The features, id, label, time and incumbent's answer."""
+        features: dict[Any, Any] = {}
         self._gather(None, document, MOST_DEPTH, features)
-        event_id, label, ts = map(features.pop, self._special, repeat(None))
+        event_id, label, ts, incumbent = map(features.pop, self._special, repeat(None))
         # A producer with a fixed schema sends a late label with every feature null.
         is_label = (
             event_id is not None
             and label is not None
             and countOf(features.values(), None) == len(features)
         )
-        return None if is_label else features or None, event_id, label, ts
+        return None if is_label else features or None, event_id, label, ts, incumbent
 
     def _gather(self, parent: str | None, branch: Any, depth: int, found: dict[str, Any]) -> None:
         """Only what is wanted is walked, so that the work is bounded by the limits."""
@@ -63,13 +66,28 @@ class FieldFinder:
         is_short = len(path) <= self._limits.text_length
         if is_feature and not is_short:
             raise too_long(f"the path {quoted(path)}", self._limits.text_length)
-        is_parent = any(p.startswith(f"{path}.") for p in (*self._special, *fields.features))
+        is_parent = any(p and p.startswith(f"{path}.") for p in (*self._special, *fields.features))
         is_special = path in self._special
         place = path, is_feature or is_special, (is_feature or is_parent) and not is_special
         if is_short and self._remembered < REMEMBERED_PLACES:
             self._places.setdefault(parent, {})[name] = place
             self._remembered += 1
         return place
+
+
+def special_paths(fields: Fields) -> tuple[str, str, str, str | None]:
+    """Of the id, the label, the time and the incumbent's answer."""
+    incumbent = fields.incumbent or ("incumbent" if fields.incumbent_class else None)
+    return fields.id, fields.label, fields.ts, incumbent
+
+
+def to_flat_json(item: Event | Label, fields: Fields) -> bytes:
+    """With each path as one name, so that `fields` finds the same again."""
+    parts = [item.id, item.label, *((item.ts, item.incumbent) if type(item) is Event else ())]
+    named = {
+        p: part for p, part in zip(special_paths(fields), parts, strict=False) if part is not None
+    }
+    return msgspec.json.encode(named | (item.features if type(item) is Event else {}))
 
 
 def _is_within(path: str, parents: list[str]) -> bool:

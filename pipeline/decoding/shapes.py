@@ -14,7 +14,7 @@ from msgspec.structs import astuple
 from granulo.pipeline.decoding.decoder import Decoder
 from granulo.pipeline.decoding.events import Event, Interval, Label, RecordValue, list_names
 from granulo.pipeline.decoding.text import tidy_name
-from granulo.pipeline.settings import Limits
+from granulo.pipeline.settings import Fields, Limits
 
 RECORDS_PER_BUILD = 100  # a decoder takes about as long to build as this many take without one
 FEW_NAMES = 64
@@ -25,8 +25,9 @@ Shape = tuple[tuple[str, ...], Callable[[bytes], Any], int]
 
 
 class ShapeDecoder(Decoder):
-    def __init__(self, limits: Limits) -> None:
-        super().__init__(limits)
+    def __init__(self, limits: Limits, fields: Fields | None = None) -> None:
+        """`fields` must have no paths."""
+        super().__init__(limits, fields)
         self._most_bytes = limits.record_bytes
         self._shapes: dict[bytes, Shape] = {}
         self._latest = _shape((), limits)  # for a new key, which is likely to be like the others
@@ -49,9 +50,10 @@ class ShapeDecoder(Decoder):
         if features is None:
             is_whole = label and event_id is not None
             return Label(event_id, label) if is_whole else super().decode(value)
+        answer = None if record.incumbent is None else self._answer(record.incumbent)
         if type(features) is list:
-            return Event(list_names(len(features)), features, event_id, label, record.ts)
-        return Event(names, astuple(features), event_id, label, record.ts)
+            return Event(list_names(len(features)), features, event_id, label, record.ts, answer)
+        return Event(names, astuple(features), event_id, label, record.ts, answer)
 
     def _expect(self, names: tuple[str, ...], key: bytes) -> None:
         self._pause -= len(names)
@@ -85,9 +87,14 @@ def _shape(names: tuple[str, ...], limits: Limits) -> Shape:
         ("id", text | whole | None, None),
         ("label", text | whole | None, None),
         ("ts", float | str | None, None),
+        ("incumbent", number | whole | text | dict[str, float] | None, None),
     ]
     least_bytes = 2 * len(names) if len(names) > FEW_NAMES else 0
     return names, msgspec.json.Decoder(_struct(fields)).decode, least_bytes
+
+
+def decoder_for(limits: Limits, fields: Fields | None) -> Decoder:
+    return (Decoder if fields and fields.has_paths else ShapeDecoder)(limits, fields)
 
 
 def _struct(fields: list[Any], **options: Any) -> Any:

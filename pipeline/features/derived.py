@@ -46,14 +46,20 @@ class DerivedFeatures:
             self.table = self.table.doubled()
 
     def fill(
-        self, batch: Batch, times: Floats, origin: Ints, values: Singles, horizon: int
+        self,
+        batch: Batch,
+        times: Floats,
+        origin: Ints,
+        values: Singles,
+        horizon: int,
     ) -> None:
         """Into the batch, and into `values`, which has those of events from earlier batches."""
         row, most_slots = 0, self._most_slots(horizon)
+        rows = batch, times, origin, values
         while True:
             can_grow = 0 < self.table.slots.size <= most_slots // 2
             most_held = MOST_LOAD * self.table.slots.size if can_grow else np.inf
-            row = _until_full(self.places, self.table, most_held, batch, times, origin, values, row)
+            row = _until_full(self.places, self.table, most_held, *rows, row)
             if row == NONE:
                 return
             self.table = self.table.doubled()
@@ -102,14 +108,19 @@ def _until_full(
         if is_new and places.hour != NONE:
             own[places.hour] = times[row] % DAY // HOUR
             own[places.hour + 1] = (times[row] // DAY + FIRST_WEEKDAY) % 7 + 1
-        excess = statistics.follow_mean(table.totals, label) if label >= 0 else 0.0
+        change = float(label - batch.replaced[row]) if batch.replaced[row] != NONE else 0.0
+        if change:
+            statistics.correct_mean(table.totals, change)
+        excess = statistics.follow_mean(table.totals, label) if label >= 0 and not change else 0.0
         for position in places.rates:
             code = batch.low[row, places.columns[position]]  # the column has come with it
             if not np.isnan(code):
                 key = statistics.key_of(code, position)
                 if is_new:
                     statistics.describe(table, key, own[position:])
-                if label >= 0:
+                if change:
+                    statistics.correct(table, key, change)
+                elif label >= 0:
                     statistics.learn(table, key, excess)
         for position, column in enumerate(places.columns):
             batch.low[row, column] = batch.high[row, column] = own[position]

@@ -91,6 +91,10 @@ class Encoder:
     def fix_type(self, name: str, feature_type: FeatureType) -> None:
         self._count_votes({name: TypeVote.fixed(feature_type)})
 
+    def count_unreadable(self, name: str) -> None:
+        is_named = name in self.unreadable or len(self.unreadable) <= NAMED_UNREADABLE
+        self.unreadable[name if is_named else OTHER_FEATURES] += 1
+
     def _layout_for(self, names: tuple[str, ...]) -> Layout:
         if self._layout is None or self._layout.names != names:
             self._layout = Layout(names, self.schema, self._settings.budgets.categories)
@@ -175,6 +179,5 @@ class Encoder:
                 self.crowded_out += 1
             return code_of(reading)
         if reading is UNREADABLE:
-            is_named = name in self.unreadable or len(self.unreadable) <= NAMED_UNREADABLE
-            self.unreadable[name if is_named else OTHER_FEATURES] += 1
+            self.count_unreadable(name)
         return nan

@@ -9,10 +9,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from granulo.models.arrays import ABSENT, NONE, Records
-from granulo.models.forecasts import NO_RANK, RANK
+from granulo.models.forecasts import RANK, no_ranks
 from granulo.pipeline.settings import BASELINES
 
-HEADER = struct.Struct("<4H")
+HEADER = struct.Struct("<5H")
 
 Sources = Sequence[int | None]  # where each was before, if anywhere
 
@@ -24,6 +24,7 @@ class AnswerShape(NamedTuple):
     forecasters: int  # the models that have ranks
     ranks: int
     derived: int
+    incumbent: int = 0  # its ranks
 
     @classmethod
     def of(cls, packed: bytes) -> "AnswerShape":
@@ -46,14 +47,15 @@ def _dtype(shape: AnswerShape) -> np.dtype[Any]:
             ("probabilities", "<f8", (shape.models,)),  # of those guesses, before calibration
             ("ranks", "u1", (shape.forecasters, shape.ranks * RANK.itemsize)),  # quicker as bytes
             ("derived", "<f4", (shape.derived,)),
+            ("incumbent", "u1", (shape.incumbent * RANK.itemsize,)),
         ]
     )
 
 
 @cache
 def _blank(shape: AnswerShape) -> bytes:
-    ranks = np.frombuffer(NO_RANK.tobytes() * shape.ranks, np.uint8)
-    return np.array((shape, ABSENT, np.nan, ranks, np.nan), shape.dtype).tobytes()
+    ranks, incumbent = (no_ranks(1, n)[0].view(np.uint8) for n in (shape.ranks, shape.incumbent))
+    return np.array((shape, ABSENT, np.nan, ranks, np.nan, incumbent), shape.dtype).tobytes()
 
 
 def pack_answers(guesses: list[int], probabilities: list[float]) -> bytes:
@@ -70,7 +72,8 @@ def converted(
     old_shape, new = AnswerShape.of(packed), shape.blank(1)
     (old,) = np.frombuffer(packed, old_shape.dtype)
     predictors = predictors or range(len(old["guesses"]))
-    new["derived"][0, : old_shape.derived] = old["derived"]
+    for field in ("derived", "incumbent"):
+        new[field][0, : len(old[field])] = old[field]
     for field, sources in (
         ("guesses", predictors),
         ("probabilities", predictors[: -len(BASELINES)]),
@@ -89,12 +92,13 @@ def check_stored(packed: bytes, present: AnswerShape, classes: int) -> None:
     if shape.models != present.models or min(np.subtract(present, shape)) < 0 or not shape.ranks:
         raise ValueError("a waiting event has the wrong size")
     answers = np.frombuffer(packed, shape.dtype)
-    ranks = np.ascontiguousarray(answers["ranks"]).view(RANK)
+    ranks, incumbent = (np.frombuffer(answers[f].tobytes(), RANK) for f in ("ranks", "incumbent"))
     if (
         (answers["shape"] != shape).any()
         or _is_outside(answers["guesses"], ABSENT, classes - 1)
         or _is_outside(answers["probabilities"], -0.01, 1.01)
-        or _is_outside(ranks["label"], NONE, classes - 1)
+        or _is_outside(np.append(ranks["label"], incumbent["label"]), NONE, classes - 1)
+        or _is_outside(incumbent["probability"], 0, 1)
         or _is_outside(np.nan_to_num(ranks["probability"], nan=-1), 0, 1)
     ):
         raise ValueError("a waiting event's prediction is out of range")

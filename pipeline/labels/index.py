@@ -35,6 +35,13 @@ class HashIndex:
             old, self._slots = self._slots, np.zeros((int(entries / NEW_LOAD) + 1, 2), np.int64)
             _put(self._slots, old)
 
+    def make_room(self, more: int, least_value: int) -> None:
+        """For a table whose entries are not removed one by one, but go stale below some value."""
+        if np.count_nonzero(self._slots[:, VALUE]) + more > MOST_LOAD * len(self._slots):
+            kept = self._slots[self._slots[:, VALUE] >= least_value]
+            self._slots = np.zeros((int((len(kept) + more) / NEW_LOAD) + 1, 2), np.int64)
+            _put(self._slots, kept)
+
 
 @kernel
 def _slot_of(slots: Ints, key: int) -> int:

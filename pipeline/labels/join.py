@@ -1,110 +1,197 @@
-"""Where events wait for late labels, and labels for their events."""
+"""Where events wait for late labels, and labels for their events.
+
+With a default class, a label that comes is held until its event's wait ends. Learned at once, the
+labels that are sent would run ahead of the defaults, and make their classes look too common.
+"""
 
 from collections import OrderedDict
+from collections.abc import Iterator
+from typing import cast
 
 import msgspec
 
-from granulo.pipeline.labels.segments import Waiting
+from granulo.models.arrays import NONE
+from granulo.pipeline.decoding.times import Span
+from granulo.pipeline.labels.clock import Clock
+from granulo.pipeline.labels.label_records import UsualFields
+from granulo.pipeline.labels.learned import LearnedEvents
+from granulo.pipeline.labels.sampling import Sampler
+from granulo.pipeline.labels.segments import Key, Waiting
+from granulo.pipeline.labels.supply import LabelSupply, Review
 from granulo.pipeline.labels.waiting import WaitingEvents
 from granulo.pipeline.quota import Quota
-from granulo.pipeline.settings import Budgets
+from granulo.pipeline.settings import ProcessorSettings
 
-OUTCOMES = ("joined", "duplicate", "orphan", "expired")
+OUTCOMES = ("joined", "defaulted", "corrected", "duplicate", "orphan", "expired")
 EARLY_LABEL_PATIENCE = 1_000  # events that a label waits for its own; also the most that wait
-REMEMBERED_IDS = 1_000  # of labelled events, to tell a duplicate label from an orphan
+MOST_ENDED = 256  # waits, by one event, so that no record takes long
+
+Match = tuple[Waiting | None, int]  # the event to learn now, and the label that it had, or NONE
+NOTHING_TO_LEARN: Match = None, NONE
 
 
 class JoinState(msgspec.Struct):
-    """All of a join but its waiting events."""
+    """All of a join but its events."""
 
     early: list[tuple[str, str, int]]  # an id, its label, and the stream's events by then
-    labelled: dict[str, int]
     outcomes: dict[str, int]
     delay_ms: int
     longest_id: int
+    learned: tuple[int, int]
+    supply: LabelSupply
+    ended: int = 0
+    clock: Clock = msgspec.field(default_factory=Clock)
+    sampler: Sampler = msgspec.field(default_factory=Sampler)
+    usual_fields: UsualFields = msgspec.field(default_factory=UsualFields)
 
 
 class LabelJoin:
-    def __init__(self, budgets: Budgets, quota: Quota) -> None:
+    """`now` is always the stream's count of events."""
+
+    def __init__(self, settings: ProcessorSettings, quota: Quota) -> None:
         self.waiting = WaitingEvents(quota)
+        self.learned = LearnedEvents()
         self.early: OrderedDict[str, tuple[str, int]] = OrderedDict()
         self.outcomes = dict.fromkeys(OUTCOMES, 0)
         self.delay_ms = 0  # from events to their labels, summed over those joined
         self.longest_id = 0  # since no event was waiting
-        self._labelled: dict[str, int] = {}  # each id's place among the joins; trimmed in `tidy`
+        self.ended = 0  # every event up to this number has had its whole wait
+        self.supply, self.sampler, self.usual_fields = LabelSupply(), Sampler(), UsualFields()
+        labels, budgets = settings.labels, settings.budgets
+        self.holds_labels = labels.default is not None
+        self.wait = labels.wait or (Span(budgets.waiting_events - 1) if self.holds_labels else None)
+        self._clock = Clock()
         self._most_events, self._most_bytes = budgets.waiting_events, budgets.waiting_bytes
 
-    def knows(self, event_id: str) -> bool:
-        return self._was_joined(event_id) or event_id in self.waiting
+    def expects(self, event_id: str) -> bool:
+        """Whether an event with this id has come without its label, and is still kept."""
+        event = self.waiting.get(event_id) or self.learned.get(event_id)
+        return event is not None and not event.came_labelled
 
     def early_label(self, event_id: str, now: int) -> str | None:
         label, since = self.early.get(event_id, (None, now))
         return label if now - since <= EARLY_LABEL_PATIENCE else None
 
-    def wait(self, event_id: str, event: Waiting) -> None:
-        waiting = self.waiting
-        if waiting.add(event_id, event):  # a label could only be meant for the newer one
-            self.outcomes["expired"] += 1
-        if len(event_id) > self.longest_id or waiting.count == 1:
-            self.longest_id = len(event_id)
-        if waiting.count > self._most_events or waiting.size > self._most_bytes:
-            self.keep_budgets()
-        if self.early:
-            self._drop_orphans(event.number)
-
-    def join(self, event_id: str, sent_at: int) -> Waiting | None:
-        """Take the event that a label is for, if it is waiting."""
-        if (event := self.waiting.pop(event_id)) is not None:
-            if sent_at > event.sent_at:
-                self.delay_ms += sent_at - event.sent_at
-            self._labelled[event_id] = self.outcomes["joined"] = self.outcomes["joined"] + 1
-        return event
-
     def note_early(self, event_id: str) -> None:
         """An event has come after its label."""
         del self.early[event_id]
-        self._labelled[event_id] = self.outcomes["joined"] = self.outcomes["joined"] + 1
+        self.outcomes["joined"] += 1
 
-    def hold_label(self, event_id: str, label: str, now: int) -> None:
-        """Take a label for which no event waits."""
-        self._drop_orphans(now)
-        if self._was_joined(event_id) or event_id in self.early:
-            self.outcomes["duplicate"] += 1
+    def add(self, event_id: str, event: Waiting) -> None:
+        """Let an event wait, if it is in the sample. It takes the place of one with its id."""
+        waiting, sampler = self.waiting, self.sampler
+        if sampler.rate < 1 and not sampler.admits(event.number, waiting.count):
+            self.outcomes["expired"] += 1 + (waiting.pop(event_id) is not None)
         else:
-            self.early[event_id] = (label, now)
+            if waiting.add(event_id, event):
+                self.outcomes["expired"] += 1
+            if len(event_id) > self.longest_id or waiting.count == 1:
+                self.longest_id = len(event_id)
+            if waiting.count > self._most_events or waiting.size > self._most_bytes:
+                self.keep_budgets(event.number)
+        if self.early:
+            self._drop_orphans(event.number)
 
-    def keep_budgets(self) -> None:
-        while self.waiting.count > self._most_events or self.waiting.size > self._most_bytes:
-            self.expire_oldest()
+    def match(self, event_id: str, label: int, sent_at: int, now: int) -> Match | None:
+        """Give a label to its event. Returns None if no event has that id."""
+        event = (self.waiting.get if self.holds_labels else self.waiting.pop)(event_id)
+        is_waiting = event is not None
+        if event is None and (event := self.learned.get(event_id)) is None:
+            return None
+        before = event.label
+        if is_waiting and before == NONE:
+            self.outcomes["joined"] += 1
+            if sent_at > event.sent_at:
+                self.delay_ms += sent_at - event.sent_at
+            self.sampler.note_label(event.number, now)
+        elif before in (label, NONE):  # format 1 kept only the ids of learned events
+            self.outcomes["duplicate"] += 1
+            if not is_waiting:
+                return NOTHING_TO_LEARN
+        else:
+            self.outcomes["corrected"] += 1
+        self.supply.note_label(label, now)
+        if is_waiting and self.holds_labels:
+            self.waiting.set_label(event_id, label)
+            return NOTHING_TO_LEARN
+        event.label = label
+        self.learned.add(event_id, event)
+        return event, NONE if is_waiting else before
 
-    def expire_oldest(self) -> None:
-        self.waiting.drop_oldest()
-        self.outcomes["expired"] += 1
+    def keep_early(self, event_id: str, label: str, now: int) -> None:
+        """Take a label for which there is no event."""
+        self._drop_orphans(now)
+        if earlier := self.early.get(event_id):
+            self.outcomes["duplicate" if earlier[0] == label else "corrected"] += 1
+        self.early[event_id] = (label, earlier[1] if earlier else now)
+        self.supply.strays += 1
+
+    def end_waits(
+        self, event_id: str | None, time: float | None, sent_at: int, now: int, default: int
+    ) -> Iterator[Waiting]:
+        """The events to learn, since a new one has come. Call this only if there is a `wait`."""
+        length, is_time = cast(Span, self.wait)
+        if is_time:
+            self._clock.advance(now + 1, time, sent_at, length, self.ended)
+        due = self._clock.due if is_time else now - int(length)
+        for _ in range(MOST_ENDED if due > self.ended else 0):
+            if (oldest := self.waiting.pop_oldest(due)) is None:
+                self.ended = due
+                break
+            self.ended = oldest[1].number
+            if self._settle(*oldest, default):
+                yield oldest[1]
+        if self.holds_labels and event_id is not None and (older := self.waiting.pop(event_id)):
+            self._settle(event_id, older, default)
+            yield older
+
+    def review_supply(self, now: int) -> Review:
+        return self.supply.review(now, self.sampler, self.ended, self.holds_labels)
+
+    def keep_budgets(self, now: int) -> None:
+        waiting = self.waiting
+        while waiting.count > self._most_events or waiting.size > self._most_bytes:
+            self.shed(now, waiting.size - self._most_bytes, waiting.count - self._most_events)
+
+    def shed(self, now: int, size: int = 0, events: int = 1) -> None:
+        """Drop at least this many events, and about this many bytes."""
+        waiting = self.waiting
+        least = min(max(events, size * waiting.count // waiting.size, 1), waiting.count)
+        goes = self.sampler.shed(waiting.numbers(), now, least, self.wait is not None)
+        self.outcomes["expired"] += int(goes.sum())
+        waiting.drop(goes)
 
     def tidy(self) -> None:
         """Call this between batches. It changes no result."""
         self.waiting.pack()
-        if len(self._labelled) > 4 * REMEMBERED_IDS:
-            self._labelled = self._remembered()
+        self.learned.trim()
 
     def state(self) -> JoinState:
         early = [(event_id, *held) for event_id, held in self.early.items()]
-        labelled = dict(sorted(self._remembered().items()))
-        return JoinState(early, labelled, self.outcomes, self.delay_ms, self.longest_id)
+        counts = self.outcomes, self.delay_ms, self.longest_id, self.learned.span
+        parts = self._clock, self.sampler, self.usual_fields
+        return JoinState(early, *counts, self.supply, self.ended, *parts)
 
     def restore(self, state: JoinState) -> None:
         self.early = OrderedDict((event_id, (label, at)) for event_id, label, at in state.early)
-        self._labelled = state.labelled
         self.outcomes |= state.outcomes
-        self.delay_ms, self.longest_id = state.delay_ms, state.longest_id
+        self.delay_ms, self.longest_id, self.ended = state.delay_ms, state.longest_id, state.ended
+        self.supply, self.sampler, self.usual_fields = (
+            state.supply,
+            state.sampler,
+            state.usual_fields,
+        )
+        if self.wait and self.wait.is_time:
+            self._clock = state.clock
 
-    def _was_joined(self, event_id: str) -> bool:
-        forgotten = self.outcomes["joined"] - REMEMBERED_IDS
-        return self._labelled.get(event_id, forgotten) > forgotten
-
-    def _remembered(self) -> dict[str, int]:
-        forgotten = self.outcomes["joined"] - REMEMBERED_IDS
-        return {event_id: place for event_id, place in self._labelled.items() if place > forgotten}
+    def _settle(self, key: Key, event: Waiting, default: int) -> bool:
+        """End an event's wait. Returns whether it has a label to be learned with."""
+        if event.label == NONE:
+            self.outcomes["expired" if default == NONE else "defaulted"] += 1
+            event.label = default
+        if event.label != NONE:
+            self.learned.add(key, event)
+        return event.label != NONE
 
     def _drop_orphans(self, now: int) -> None:
         while self.early:

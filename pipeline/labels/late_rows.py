@@ -6,32 +6,31 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from granulo.models.arrays import NONE, WITHHELD, Ints, Records
+from granulo.models.arrays import NONE, Records
 from granulo.pipeline.labels.answers import AnswerShape, converted
-from granulo.pipeline.labels.segments import Waiting
+from granulo.pipeline.labels.segments import NUMBER, Waiting
 
-ANSWERS, NUMBER = attrgetter("answers"), attrgetter("number")
+ANSWERS = attrgetter("answers")
 
 
 class LateRows:
     """A repeat is an earlier event, now with its label. It gets the answers that it had then."""
 
     def __init__(self) -> None:
-        self.waiting: list[Waiting] = []  # events whose label is still to come, in order
+        self.kept: dict[int, Waiting] = {}  # new events that a label may still come for, by row
         self.repeats: dict[int, Waiting] = {}  # by row
 
 
 class Recall:
     """A batch's answers: those that repeats bring back, and those that new events take away."""
 
-    def __init__(self, late: LateRows, labels: Ints, shape: AnswerShape, events: int) -> None:
+    def __init__(self, late: LateRows, rows: int, shape: AnswerShape, events: int) -> None:
         """`events` counts the stream's, this batch's included."""
-        self.origin = np.empty(len(labels), np.int64)  # as in `Forecasts`
+        self.origin = np.empty(rows, np.int64)  # as in `Forecasts`
         self.origin.fill(NONE)
-        self.is_repeat = np.zeros(len(labels), np.bool_)
+        self.is_repeat = np.zeros(rows, np.bool_)
         self._late = late
-        self._labels = labels
-        self._kept = shape.blank(len(labels)) if late.waiting else None
+        self._kept = shape.blank(rows) if late.kept else None
         self._recalled: Records | None = None
         if late.repeats:
             self._rows = np.fromiter(late.repeats, np.int64, len(late.repeats))
@@ -71,8 +70,9 @@ class Recall:
 
     def finish(self) -> None:
         if self._kept is not None:
-            packed = self._kept.view(f"V{self._kept.itemsize}")[self._labels == WITHHELD].tolist()
-            for event, answers in zip(self._late.waiting, packed, strict=True):
+            rows = np.fromiter(self._late.kept, np.int64, len(self._late.kept))
+            packed = self._kept.view(f"V{self._kept.itemsize}")[rows].tolist()
+            for event, answers in zip(self._late.kept.values(), packed, strict=True):
                 event.answers = answers
 
     def _set_aside_this_batch(self, packed: list[bytes], events: int) -> list[bytes]:

@@ -22,12 +22,15 @@ COUNTERS = {
     "new_classes": Family([], "Classes seen for the first time."),
     "scored": Family(["model"], "Predictions whose label has come. Baselines are models here."),
     "correct": Family(["model"], "Scored predictions that were right."),
+    "retracted": Family(["model"], "Right predictions that a corrected label made wrong."),
     "outliers": Family(["model"], "Events flagged as outliers."),
     "drifts": Family(["model", "signal"], "Drift alarms, from the errors or from the input."),
     "granules_made": Family(["model"], "Granules created."),
     "granules_pruned": Family(["model"], "Granules removed, for any reason."),
     "granules_evicted": Family(["model"], "Granules removed to keep within the budget."),
     "late_labels": Family(["outcome"], "Waits for a label or for an event, by how they ended."),
+    "thinned_events": Family([], "Events left out of the sample that waits, for lack of room."),
+    "data_quality_alerts": Family(["problem"], "Alerts about what a stream is sent."),
     "label_delay_seconds": Family([], "From events to their late labels, summed."),
     "categories_crowded_out": Family([], "Categories that lost their column or found none."),
     "unreadable_values": Family(["feature"], "Values that were taken as missing."),
@@ -35,8 +38,11 @@ COUNTERS = {
 GAUGES = {
     "granules": Family(["model"], "Granules held."),
     "waiting_events": Family([], "Events that wait for their label."),
+    "waiting_bytes": Family([], "Their size, as budgets.waiting_bytes counts it."),
+    "sampled_ratio": Family([], "The share of new events that get to wait. 1 while all fit."),
     "published": Family(["model"], "1 for the model whose predictions are published."),
     "accuracy_ratio": Family(["model"], "Accuracy over the last 1,000 scored predictions."),
+    "estimated_accuracy": Family(["model"], "Mean confidence over about the last 1,000 events."),
     "kappa": Family(["model"], "Cohen's kappa over the last 1,000 scored predictions."),
     "balanced_accuracy": Family(["model"], "Mean recall over the last 1,000 scored predictions."),
     "auc": Family(["model"], "Area under the ROC curve, over about the last 10,000 labels."),
@@ -55,16 +61,20 @@ def counters(stream: Stream) -> Readings:
         ("new_classes",): len(stream.classes),
         ("drifts", models.published.name, "input"): models.input_drifts,
         ("label_delay_seconds",): join.delay_ms / 1000,
+        ("thinned_events",): join.sampler.thinned,
         ("categories_crowded_out",): stream.encoder.crowded_out,
     }
     readings |= {("late_labels", outcome): count for outcome, count in join.outcomes.items()}
+    readings |= {("data_quality_alerts", name): n for name, n in stream.problems.items()}
     readings |= {("unreadable_values", name): n for name, n in stream.encoder.unreadable.items()}
     for name, (scored, correct) in zip(models.predictors, totals, strict=True):
-        readings["scored", name], readings["correct", name] = scored, correct
+        retracted = readings["retracted", name] = models.retracted[name]
+        readings["scored", name] = scored
+        readings["correct", name] = correct + retracted  # a counter may never fall
+    readings |= {("drifts", name, "error"): r.drifts for name, r in models.records.items()}
     for model in models:
         name, counts = model.name, model.learner.counts()
         readings["outliers", name] = models.outliers
-        readings["drifts", name, "error"] = model.drifts
         readings["granules_made", name] = made = int(counts.made)
         readings["granules_pruned", name] = made - int(counts.held)
         readings["granules_evicted", name] = int(counts.evicted)
@@ -76,12 +86,16 @@ def counters(stream: Stream) -> Readings:
 def sizes(stream: Stream) -> Readings:
     """The gauges that can be summed over streams."""
     readings: Readings = {("granules", m.name): int(m.learner.counts().held) for m in stream.models}
-    return readings | {("waiting_events",): stream.join.waiting.count}
+    waiting = stream.join.waiting
+    return readings | {("waiting_events",): waiting.count, ("waiting_bytes",): waiting.size}
 
 
 def ratios(stream: Stream) -> Readings:
     """The gauges that make sense only for one stream."""
-    readings: dict[Series, float | None] = {("published", stream.models.published.name): 1}
+    readings: dict[Series, float | None] = {
+        ("published", stream.models.published.name): 1,
+        ("sampled_ratio",): stream.join.sampler.rate,
+    }
     for row, name in enumerate(stream.models.predictors):
         recent = stream.models.scores.recent_confusion(row, list(stream.classes))
         readings["accuracy_ratio", name] = recent.accuracy()
@@ -90,7 +104,8 @@ def ratios(stream: Stream) -> Readings:
             readings["kappa", name] = recent.kappa()
             for label, count in recent.actual().most_common(RECALLED_CLASSES):
                 readings["recall_ratio", name, label] = recent[label, label] / count
-    for model in stream.models:
-        scores = model.recent.scores(stream.decision_class)
-        readings |= {(metric, model.name): value for metric, value in scores.items()}
+    for row, (name, record) in enumerate(stream.models.records.items()):
+        scores = record.recent.scores(stream.decision_class)
+        readings |= {(metric, name): value for metric, value in scores.items()}
+        readings["estimated_accuracy", name] = stream.models.estimates.accuracy(row)
     return {series: value for series, value in readings.items() if value is not None}

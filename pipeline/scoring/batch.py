@@ -1,16 +1,27 @@
 """A batch of one stream's rows, with what its models made of them."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from granulo.models.arrays import Ints
-from granulo.pipeline.decoding.events import Event, Label
+from granulo.pipeline.decoding.events import Event, EventId, Label
 from granulo.pipeline.features.schema import Column
 from granulo.pipeline.labels.segments import Waiting
 from granulo.pipeline.records import InputRecord
 from granulo.pipeline.scoring.model_set import BatchResult
+
+
+class Notice(NamedTuple):
+    """An alert that comes from the stream itself, between two batches."""
+
+    record: InputRecord
+    id: EventId | None
+    stream: str
+    events: int
+    type: str
+    details: dict[str, Any]
 
 
 class ScoredBatch(NamedTuple):
@@ -18,8 +29,7 @@ class ScoredBatch(NamedTuple):
     items: Sequence[Event | Label]
     labels: Ints
     result: BatchResult
-    repeats: dict[int, Waiting]  # the rows that are late labels, and their events
-    new_class: str | None  # of the first row
+    repeats: dict[int, Waiting]  # the rows that bring an earlier event its label
     # The stream as it was after this batch:
     stream: str
     events: int

@@ -1,33 +1,58 @@
 """A stream's models and baselines, which all answer the same events and are all scored."""
 
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Container, Iterator
 from typing import NamedTuple
 
 import numpy as np
 
-from granulo.models.arrays import NONE, Batch, Columns, Decisions, Flags, Floats, Ints
+from granulo.models.arrays import (
+    ABSENT,
+    NONE,
+    Batch,
+    Columns,
+    Decisions,
+    Flags,
+    Floats,
+    Ints,
+    Records,
+)
 from granulo.models.baselines import Baselines
 from granulo.models.calibration import calibrate
 from granulo.models.drift.monitor import Drift, DriftMonitor
 from granulo.models.forecasts import Forecasts, Request
 from granulo.models.model import Forecaster, Learner
 from granulo.models.outliers import FLAG_SCORE
-from granulo.models.preprocessing import Preprocessor
-from granulo.models.state import Arrays, StoredState, flatten, nest, rearranged
+from granulo.models.preprocessing import Preprocessor, ScaledBatch
+from granulo.models.state import (
+    Arrays,
+    Stored,
+    StoredState,
+    flatten,
+    nest,
+    padded,
+    positions_in,
+    rearranged,
+)
 from granulo.pipeline.labels.late_rows import Recall
-from granulo.pipeline.scoring.named_model import RECENT_BYTES, NamedModel
+from granulo.pipeline.scoring.estimates import Estimates, add_estimates
+from granulo.pipeline.scoring.incumbent import complete_answers
+from granulo.pipeline.scoring.named_model import NamedModel
 from granulo.pipeline.scoring.scores import Scores, add_scores
-from granulo.pipeline.settings import BASELINES, ModelSpec
+from granulo.pipeline.scoring.track_record import RECENT_BYTES, TrackRecord
+from granulo.pipeline.settings import BASELINES, INCUMBENT, ModelSpec
 
 
 class BatchResult(NamedTuple):
     published: Decisions
-    confidence: Floats
-    forecasts: dict[str, Forecasts]  # of the models that make them
+    forecasts: Forecasts | None  # of the published model
+    ranks: dict[str, Records]  # of each predictor that gives probabilities
     outlier: Flags
     outlier_score: Floats
     guesses: Ints  # a row for each predictor, as they were scored
+    confidences: Floats  # of those guesses, but for the baselines'
     is_repeat: Flags  # the row is an earlier event, now with its label
+    replaced: Ints  # the label that the row's corrects, or NONE
     drifts: list[Drift]
 
 
@@ -35,6 +60,9 @@ class ModelSet:
     def __init__(self, specs: list[ModelSpec]) -> None:
         """The first model is the one that is published."""
         self.scores = Scores.empty(len(specs) + len(BASELINES))
+        self.estimates = Estimates.empty(len(specs))
+        self.incumbent: TrackRecord | None = None  # once an event has had its answer
+        self.retracted: Counter[str] = Counter()  # right guesses that a correction made wrong
         self.outliers = self.input_drifts = 0  # since it was made or loaded
         self._models = list(map(NamedModel, specs))
         self._preprocessor = Preprocessor()
@@ -53,7 +81,13 @@ class ModelSet:
 
     @property
     def predictors(self) -> list[str]:
-        return [model.name for model in self._models] + list(BASELINES)
+        return [*self.records, *BASELINES]
+
+    @property
+    def records(self) -> dict[str, TrackRecord]:
+        """Of the predictors that are not baselines."""
+        records = {model.name: model.record for model in self._models}
+        return records | {INCUMBENT: self.incumbent} if self.incumbent else records
 
     @property
     def forecasters(self) -> dict[str, Forecaster]:
@@ -61,7 +95,7 @@ class ModelSet:
 
     def most_bytes(self, columns: int, classes: int) -> int:
         """Without the past events that forecasters keep."""
-        recent = RECENT_BYTES * classes * len(self.forecasters)
+        recent = RECENT_BYTES * classes * (len(self.forecasters) + bool(self.incumbent))
         return recent + sum(
             part.most_bytes(columns, classes) for part in self._parts_with_columns()
         )
@@ -77,90 +111,154 @@ class ModelSet:
         for part in self._parts_with_columns():
             part.open_columns(columns)
 
-    def rearrange(self, specs: list[ModelSpec], columns: Columns) -> list[int | None]:
-        """Reorder, add and drop models. Returns where each predictor was before, if anywhere."""
-        rows = {name: row for row, name in enumerate(self.predictors)}
-        known = {model.name: model for model in self}
+    def add_incumbent(self) -> None:
+        before, self.incumbent = self.predictors, TrackRecord()
+        self._move_scores(before)
+
+    def rearrange(self, specs: list[ModelSpec], columns: Columns) -> None:
+        """Reorder, add and drop models."""
+        before, known = self.predictors, {model.name: model for model in self}
         self._models = [known.get(spec.name) or NamedModel(spec) for spec in specs]
         for model in self:
             if model.name not in known and len(columns.indices):
                 model.learner.open_columns(columns)
-        sources = [rows.get(name) for name in self.predictors]
-        self.scores = Scores(*(rearranged(array, sources) for array in self.scores))
-        self._monitor.rearrange(sources[: len(specs)])
-        return sources
+        self._move_scores(before)
 
-    def process(self, batch: Batch, late: Recall, request: Request) -> BatchResult:
-        """Predict, score and learn."""
-        models, labels, is_repeat = self._models, batch.labels, late.is_repeat
+    def process(
+        self, batch: Batch, incumbent: Records, late: Recall, request: Request
+    ) -> BatchResult:
+        """Predict, score and learn. `incumbent` has its answers, as in `Forecasts`."""
         scaled, sent, outlier_score = self._preprocessor.process(batch)
-        guesses = np.empty((len(models) + len(BASELINES), len(labels)), np.int64)
-        confidences = np.empty((len(models), len(labels)))  # once they are calibrated
-        answers, forecasts = [], dict[str, Forecasts]()
-        for row, model in enumerate(models):
-            own = scaled if model.settings.derived_features else sent
-            if model.forecaster:
-                position = len(forecasts)
-                made = forecasts[model.name] = Forecasts.blank(late.origin, batch.classes)
-                late.recall_ranks(made.ranks, position)
-                answers.append(model.forecast(own, request, made))
-                late.keep_ranks(made.ranks, position)
-            else:
-                answers.append(model.learner.process(own.with_span(model.settings.span)))
-            guesses[row], confidences[row] = answers[row].label, answers[row].probability
-        self._baselines.process(labels, batch.classes, guesses[len(models) :])
-        late.exchange("guesses", guesses.T)
-        late.exchange("probabilities", confidences.T)
+        answers, forecasts = self._predict(scaled, sent, incumbent, late, request)
+        guesses, confidences = self._guesses(batch, answers, late)
+        ranks = {name: made.ranks for name, made in forecasts.items()}
+        if self.incumbent:
+            row, ranks[INCUMBENT] = len(self), incumbent
+            late.exchange("incumbent", incumbent.view(np.uint8))
+            guesses = np.insert(guesses, row, ABSENT, axis=0)
+            confidences = padded(confidences, row + 1)
+            complete_answers(incumbent, batch.classes, guesses[row], confidences[row])
+        self._score(batch, guesses, confidences, ranks, calibrated=forecasts.keys())
+        published = Decisions(answers[0].label, answers[0].granule, confidences[0].copy())
+        add_estimates(self.estimates, guesses, confidences, late.is_repeat)
 
-        for row, model in enumerate(models):
-            if not model.forecaster:
-                scored = self.scores.totals[row, 0]
-                calibrate(model.calibration, confidences[row], guesses[row], labels, scored)
-        add_scores(self.scores, guesses, labels)
+        if request.abstains:  # outliers are measured from the classes too
+            outlier_score[:] = 0
         outlier = outlier_score > FLAG_SCORE
-        outlier[is_repeat] = False  # it was flagged when it came
+        outlier[late.is_repeat] = False  # it was flagged when it came
         self.outliers += int(np.count_nonzero(outlier))
-        drifts = self._monitor.process(
-            batch._replace(low=sent.low, high=sent.high), guesses, is_repeat
+        return BatchResult(
+            published,
+            forecasts.get(self.published.name),
+            ranks,
+            outlier,
+            outlier_score,
+            guesses,
+            confidences,
+            late.is_repeat,
+            batch.replaced,
+            self._watch(batch._replace(low=sent.low, high=sent.high), guesses, late),
         )
+
+    def state(self) -> Arrays:
+        arrays = flatten("scores", self.scores) | flatten("estimates", self.estimates)
+        for name, part in self._stored_parts().items():
+            arrays |= nest(name, part.state())
+        return arrays
+
+    def restore(self, stored: StoredState) -> None:
+        """Call this on a new set, once its columns are open and it has its incumbent."""
+        self.scores = stored.load("scores", self.scores, recent=range(NONE, max(stored.classes, 1)))
+        self.estimates = stored.load("estimates", self.estimates)
+        for name, part in self._stored_parts().items():
+            part.restore(stored.nested(name))
+
+    def _predict(
+        self,
+        scaled: ScaledBatch,
+        sent: ScaledBatch,
+        incumbent: Records,
+        late: Recall,
+        request: Request,
+    ) -> tuple[list[Decisions], dict[str, Forecasts]]:
+        """Each model learns, too."""
+        answers, forecasts = [], dict[str, Forecasts]()
+        for model in self._models:
+            batch = scaled if model.settings.derived_features else sent
+            batch = batch.with_span(model.settings.span)
+            if model.forecaster:
+                made = Forecasts.blank(late.origin, incumbent, batch.classes)
+                late.recall_ranks(made.ranks, len(forecasts))
+                answers.append(model.forecaster.forecast(batch, request, made))
+                late.keep_ranks(made.ranks, len(forecasts))
+                forecasts[model.name] = made
+            else:
+                decisions = model.learner.process(batch)
+                answers.append(
+                    Decisions.blank(len(batch.labels)) if request.abstains else decisions
+                )
+        return answers, forecasts
+
+    def _guesses(self, batch: Batch, answers: list[Decisions], late: Recall) -> tuple[Ints, Floats]:
+        """With the baselines', and with their probabilities, as they were when each event came."""
+        guesses = np.empty((len(answers) + len(BASELINES), len(batch.labels)), np.int64)
+        probabilities = np.empty((len(answers), len(batch.labels)))
+        for row, decisions in enumerate(answers):
+            guesses[row], probabilities[row] = decisions.label, decisions.probability
+        self._baselines.process(
+            batch.labels, batch.replaced, batch.classes, guesses[len(answers) :]
+        )
+        late.exchange("guesses", guesses.T)
+        late.exchange("probabilities", probabilities.T)
+        return guesses, probabilities
+
+    def _score(
+        self,
+        batch: Batch,
+        guesses: Ints,
+        confidences: Floats,
+        ranks: dict[str, Records],
+        calibrated: Container[str],
+    ) -> None:
+        """It calibrates the other predictors' confidences, in place."""
+        labels, replaced = batch.labels, batch.replaced
+        for row, (name, record) in enumerate(self.records.items()):
+            if name in ranks:
+                record.count(ranks[name], labels, replaced, batch.classes)
+            if name not in calibrated:
+                scored = self.scores.totals[row, 0]
+                calibrate(
+                    record.calibration, confidences[row], guesses[row], labels, replaced, scored
+                )
+        add_scores(self.scores, guesses, labels, replaced)
+        if replaced[replaced.argmax()] != NONE:
+            retracted = ((guesses == replaced) & (replaced != NONE)).sum(axis=1).tolist()
+            self.retracted.update(dict(zip(self.predictors, retracted, strict=True)))
+
+    def _watch(self, batch: Batch, guesses: Ints, late: Recall) -> list[Drift]:
+        drifts = self._monitor.process(batch, guesses, late.is_repeat)
         for drift in drifts:
             if drift.model == NONE:
                 self.input_drifts += 1
             else:
-                models[drift.model].drifts += 1
-        return BatchResult(
-            answers[0],
-            confidences[0],
-            forecasts,
-            outlier,
-            outlier_score,
-            guesses,
-            is_repeat,
-            drifts,
-        )
+                list(self.records.values())[drift.model].drifts += 1
+        return drifts
 
-    def state(self) -> Arrays:
-        arrays = flatten("scores", self.scores)
-        for name, part in self._shared_parts().items():
-            arrays |= nest(name, part.state())
-        for position, model in enumerate(self):
-            arrays |= nest(f"model{position}", model.state())
-        return arrays
-
-    def restore(self, stored: StoredState) -> None:
-        """Call this on a new set, once its columns are open."""
-        self.scores = stored.load("scores", self.scores, recent=range(NONE, max(stored.classes, 1)))
-        for name, part in self._shared_parts().items():
-            part.restore(stored.nested(name))
-        for position, model in enumerate(self):
-            model.restore(stored.nested(f"model{position}"))
+    def _move_scores(self, before: list[str]) -> None:
+        sources = positions_in(before, self.predictors)
+        of_models = sources[: -len(BASELINES)]
+        self.scores = Scores(*(rearranged(array, sources) for array in self.scores))
+        self.estimates = Estimates(*(rearranged(array, of_models) for array in self.estimates))
+        self._monitor.rearrange(of_models)
 
     def _parts_with_columns(self) -> list[Preprocessor | DriftMonitor | Learner]:
         return [self._preprocessor, self._monitor, *(model.learner for model in self)]
 
-    def _shared_parts(self) -> dict[str, Preprocessor | Baselines | DriftMonitor]:
-        return {
+    def _stored_parts(self) -> dict[str, Stored]:
+        parts: dict[str, Stored] = {
             "preprocessor": self._preprocessor,
             "baselines": self._baselines,
             "drift": self._monitor,
+            **{f"model{position}": model for position, model in enumerate(self)},
         }
+        return parts | {"incumbent": self.incumbent} if self.incumbent else parts

@@ -90,30 +90,56 @@ class ProbabilityCounts(NamedTuple):
 
 @entry
 def count_forecasts(
-    counts: ProbabilityCounts, ranks: Records, labels: Ints, places: Ints, memory: float
+    counts: ProbabilityCounts,
+    ranks: Records,
+    labels: Ints,
+    replaced: Ints,
+    places: Ints,
+    memory: float,
 ) -> None:
     """`places` has each class's position in the counts, which are halved after `memory` events."""
     for row, label in enumerate(labels):
-        if label < 0 or ranks[row, 0].label == NONE:
+        if label < 0 or ranks[row, 0].label == NONE or np.isnan(ranks[row, 0].probability):
             continue
-        unranked, chance = 1.0, -1.0
-        for rank in ranks[row]:
-            if rank.label != NONE:
-                found = odds_bin(rank.probability, counts.binned.shape[2])
-                counts.binned[places[rank.label], int(rank.label == label), found] += 1
-                unranked -= rank.probability
-                chance = rank.probability if rank.label == label else chance
-        if chance < 0 and (ranks.shape[1] == 1 or ranks[row, 1].label == NONE):
-            chance = 1 / (counts.sums[0] + 2)  # what the confidence in the only class left over
-        elif chance < 0:
-            chance = unranked / max(len(places) - ranks.shape[1], 1)
-        counts.events[places[label]] += 1
-        counts.sums[0] += 1
-        counts.sums[1] -= log(max(chance, LEAST_PROBABILITY))
+        if replaced[row] != NONE:
+            weight = _weight_left(counts, ranks[row], replaced[row], places)
+            _count(counts, ranks[row], replaced[row], places, -weight)
+        _count(counts, ranks[row], label, places, 1.0)
         if counts.sums[0] >= memory:
             _halve(counts.binned.reshape(counts.binned.size))
             _halve(counts.events)
             _halve(counts.sums)
+
+
+@kernel
+def _weight_left(counts: ProbabilityCounts, ranks: Records, label: int, places: Ints) -> float:
+    """Of an event that was counted, and may have been halved since."""
+    weight = min(counts.events[places[label]], 1.0)
+    for rank in ranks:
+        if rank.label != NONE:
+            found = odds_bin(rank.probability, counts.binned.shape[2])
+            weight = min(counts.binned[places[rank.label], int(rank.label == label), found], weight)
+    return float(weight)
+
+
+@kernel
+def _count(
+    counts: ProbabilityCounts, ranks: Records, label: int, places: Ints, weight: float
+) -> None:
+    unranked, chance = 1.0, -1.0
+    for rank in ranks:
+        if rank.label != NONE:
+            found = odds_bin(rank.probability, counts.binned.shape[2])
+            counts.binned[places[rank.label], int(rank.label == label), found] += weight
+            unranked -= rank.probability
+            chance = rank.probability if rank.label == label else chance
+    if chance < 0 and ranks[0].probability == 1:
+        chance = 1 / (counts.sums[0] + 2)  # what the confidence in the only class left over
+    elif chance < 0:
+        chance = unranked / max(len(places) - len(ranks), 1)
+    counts.events[places[label]] += weight
+    counts.sums[0] += weight
+    counts.sums[1] = max(counts.sums[1] - weight * log(max(chance, LEAST_PROBABILITY)), 0.0)
 
 
 @kernel

@@ -6,8 +6,8 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from granulo.models.arrays import ABSENT, Ints
-from granulo.models.kernel import entry
+from granulo.models.arrays import ABSENT, NONE, Ints
+from granulo.models.kernel import entry, kernel
 
 RECENT_EVENTS = 1_000
 
@@ -45,6 +45,9 @@ class Confusion(Counter[tuple[str, str | None]]):
         room = scored**2 - by_chance
         return (self._correct() * scored - by_chance) / room if room else None
 
+    def errors(self) -> int:
+        return self.total() - self._correct()
+
     def _correct(self) -> int:
         return sum(count for (truth, guess), count in self.items() if truth == guess)
 
@@ -72,12 +75,32 @@ class Scores(NamedTuple):
 
 
 @entry
-def add_scores(scores: Scores, guesses: Ints, labels: Ints) -> None:
+def add_scores(scores: Scores, guesses: Ints, labels: Ints, replaced: Ints) -> None:
     for predictor, totals in enumerate(scores.totals):
+        recent = scores.recent[predictor]
         for row, label in enumerate(labels):
             guess = guesses[predictor, row]
-            if label >= 0 and guess != ABSENT:
-                scores.recent[predictor, 0, totals[0] % RECENT_EVENTS] = label
-                scores.recent[predictor, 1, totals[0] % RECENT_EVENTS] = guess
+            if label < 0 or guess == ABSENT:
+                continue
+            totals[1] += guess == label
+            if replaced[row] == NONE:
+                recent[0, totals[0] % RECENT_EVENTS] = label
+                recent[1, totals[0] % RECENT_EVENTS] = guess
                 totals[0] += 1
-                totals[1] += guess == label
+            else:
+                totals[1] -= guess == replaced[row] and totals[1] > 0
+                _correct_latest(recent, totals[0], replaced[row], guess, label)
+
+
+@kernel
+def _correct_latest(
+    recent: NDArray[np.int16], scored: int, replaced: int, guess: int, label: int
+) -> None:
+    """It may be another event with the same outcome, so that old corrections count too."""
+    for place in range(scored - 1, max(scored - RECENT_EVENTS, 0) - 1, -1):
+        if (
+            recent[0, place % RECENT_EVENTS] == replaced
+            and recent[1, place % RECENT_EVENTS] == guess
+        ):
+            recent[0, place % RECENT_EVENTS] = label
+            return

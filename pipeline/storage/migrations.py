@@ -5,26 +5,32 @@ A migration is a pure function. Its result is checked on loading, like any other
 
 import math
 from collections.abc import Callable
-from itertools import count
 from typing import Any
 
 import msgspec
 import numpy as np
 
+from granulo.models.arrays import ABSENT
 from granulo.models.category_statistics import CategoryTable
+from granulo.models.ensemble.blend import Blend
 from granulo.models.ensemble.decision import Ration
 from granulo.models.ensemble.resting import Rest
 from granulo.models.ensemble.shares import Shares
 from granulo.models.ensemble.tabular import Tabular
+from granulo.models.kernel import as_record
 from granulo.models.state import flatten, nest
 from granulo.pipeline.decoding.events import Interval
 from granulo.pipeline.features.rows import Cell, code_of, dense_row, is_sparse, sparse_row
 from granulo.pipeline.features.schema import Column, Schema
 from granulo.pipeline.features.values import SETTLED_LEAD, is_missing, read_category
 from granulo.pipeline.labels.answers import pack_answers
+from granulo.pipeline.labels.learned import LearnedEvents
 from granulo.pipeline.labels.segments import Waiting, hash_id, pack_entry
-from granulo.pipeline.scoring.named_model import RECENT_BINS
-from granulo.pipeline.scoring.probability_scores import ProbabilityCounts
+from granulo.pipeline.labels.supply import LabelSupply
+from granulo.pipeline.labels.waiting import rows_part
+from granulo.pipeline.scoring.estimates import Estimates
+from granulo.pipeline.scoring.track_record import TrackRecord
+from granulo.pipeline.settings import BASELINES
 from granulo.pipeline.storage.envelope import (
     FORMAT_VERSION,
     reading_contents,
@@ -32,7 +38,7 @@ from granulo.pipeline.storage.envelope import (
     unseal,
     version_of,
 )
-from granulo.pipeline.storage.snapshots import MAIN, PLACE, Snapshot, packed, rows_part
+from granulo.pipeline.storage.snapshots import MAIN, PLACE, Snapshot, packed
 from granulo.pipeline.stream import FIRST_HORIZON
 
 Document = dict[str, Any]
@@ -79,8 +85,13 @@ def _from_version_1(snapshot: Snapshot) -> Snapshot:
     models = [(m["name"], m["kind"], m["settings"]) for m in old["panel"]["models"]]
     for position, (_, kind, settings) in enumerate(models):
         settings["derived_features"] = kind == "ensemble"  # the others go on as they were
+        arrays = packed(nest(f"model{position}", TrackRecord().state())) | arrays
         if kind == "ensemble":
             arrays = _with_new_members(arrays, f"model{position}", schema)
+        else:  # an ensemble calibrates itself, and keeps that
+            before, after = f"model{position}/calibration.", f"model{position}/confidence."
+            arrays = {name.replace(before, after): array for name, array in arrays.items()}
+    arrays |= packed(flatten("estimates", Estimates.empty(len(models))))
     main = {
         "horizon": FIRST_HORIZON,
         "events": old["events"],
@@ -94,7 +105,7 @@ def _from_version_1(snapshot: Snapshot) -> Snapshot:
     if old["last_offset"] < 0:  # a saved file
         return parts
     in_row_order = {column.feature: features[column.feature] for column in schema.columns}
-    return parts | _waiting_from_version_1(snapshot, old["waiting"], in_row_order)
+    return parts | _waiting_from_version_1(snapshot, old, in_row_order)
 
 
 def _with_new_members(arrays: Document, model: str, schema: Schema) -> Document:
@@ -111,7 +122,7 @@ def _with_new_members(arrays: Document, model: str, schema: Schema) -> Document:
         | {"self_labels.midway": np.array(0.0), "self_labels.near": np.array(0.0)}
         | flatten("rest", Rest.first())
         | flatten("ration", Ration.unused())
-        | flatten("recent", ProbabilityCounts.empty(RECENT_BINS))
+        | flatten("blend", as_record(Blend()))
     )
     return arrays | packed(nest(model, new))
 
@@ -123,8 +134,9 @@ def _vote_from_version_1(feature: Document) -> tuple[str, int, str, bool]:
 
 
 def _waiting_from_version_1(
-    snapshot: Snapshot, old: Document, features: Document
+    snapshot: Snapshot, stream: Document, features: Document
 ) -> dict[str, bytes]:
+    old, models = stream["waiting"], len(stream["panel"]["models"])
     pages = sorted(snapshot.keys() - {MAIN}, key=lambda name: int(name.removeprefix("waiting")))
     parts, live, longest_id = {}, {}, 0
     for segment_id, page in enumerate(pages, start=1):
@@ -137,12 +149,20 @@ def _waiting_from_version_1(
         live[segment_id] = np.packbits(np.ones(len(entries), np.uint8)).tobytes()
         parts[rows_part(segment_id)] = b"".join(entries)
     early = [(event_id, *held) for event_id, held in old["early"]]
-    labelled = dict(zip(reversed(old["labelled"]), count(old["outcomes"].get("joined", 0), -1)))
+    learned, no_answers = (
+        LearnedEvents(),
+        pack_answers([ABSENT] * (models + len(BASELINES)), [math.nan] * models),
+    )
+    for event_id in old["labelled"]:  # nothing else was kept of them
+        learned.add(event_id, Waiting(0, 0, b"", no_answers))
+    parts |= {name: data for name, data in learned.take_changes().items() if data}
+    supply = LabelSupply.after(stream["events"], len(stream["classes"]))
     place = {
         "key": None,
         "stream_per": "key",
         "text_length": 10_000,  # it isn't known, and could be no more
-        "join": old | {"early": early, "labelled": labelled, "longest_id": longest_id},
+        "join": old
+        | {"early": early, "learned": learned.span, "longest_id": longest_id, "supply": supply},
         "live": live,
     }
     return parts | {PLACE: seal(msgspec.msgpack.encode(place), 2)}

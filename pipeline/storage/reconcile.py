@@ -9,7 +9,7 @@ from granulo.pipeline.features.values import TypeVote
 from granulo.pipeline.quota import Quota
 from granulo.pipeline.records import stream_name
 from granulo.pipeline.scoring.named_model import NamedModel
-from granulo.pipeline.settings import ModelSpec, ProcessorSettings, explain
+from granulo.pipeline.settings import INCUMBENT, ModelSpec, ProcessorSettings, explain
 from granulo.pipeline.stream import Stream
 
 ALLOW_LOSS = "Change that setting, or accept the loss with --allow-loss."
@@ -28,7 +28,7 @@ def reconcile(stream: Stream, settings: ProcessorSettings) -> bool:
             has_changed = True
     before = stream.text_length, stream.join.waiting.count
     stream.text_length = settings.limits.text_length
-    stream.join.keep_budgets()
+    stream.join.keep_budgets(stream.events)
     return has_changed or before != (stream.text_length, stream.join.waiting.count)
 
 
@@ -75,6 +75,8 @@ def _losses(stream: Stream, settings: ProcessorSettings) -> Iterator[str]:
     ):
         if given < needed:
             yield f"{setting} is {given}, and it needs {needed}, so {harm}"
+    if not stream.join.wait and (held := waiting.count_labelled()):
+        yield f"labels.wait is not set, so {held} events that hold a label would never be learned"
 
 
 def _reconcile_models(stream: Stream, settings: ProcessorSettings) -> bool:
@@ -88,6 +90,11 @@ def _reconcile_models(stream: Stream, settings: ProcessorSettings) -> bool:
         )
         raise _conflict(stream, differences, advice)
     names = settings.model or kept or [spec.name for spec in settings.specs()]
+    if stream.models.incumbent and INCUMBENT in names:
+        problem = (
+            f"its events' own answers are scored as {INCUMBENT}, so no model can have that name"
+        )
+        raise _conflict(stream, [problem], "Choose another.")
     if names == list(stored):
         return False
     stream.rearrange_models(

@@ -1,7 +1,8 @@
 """A stream as bytes, and back.
 
 A snapshot has named parts. `main` is all that the stream has learned, and is a saved file by
-itself. `place` is what ties it to a topic. Each `rows` part is a segment of waiting events.
+itself. `place` is what ties it to a topic. Each `rows` part is a segment of waiting events, and a
+`labels` part has the labels that they hold. Each `learned` part is a segment of learned ones.
 """
 
 from collections.abc import Mapping
@@ -15,6 +16,8 @@ from granulo.pipeline.features.schema import Column, Schema
 from granulo.pipeline.features.values import TypeVote
 from granulo.pipeline.labels.answers import check_stored
 from granulo.pipeline.labels.join import JoinState
+from granulo.pipeline.labels.segments import Segment
+from granulo.pipeline.labels.supply import LabelSupply
 from granulo.pipeline.metrics.readings import counters
 from granulo.pipeline.quota import Quota
 from granulo.pipeline.scoring.model_set import ModelSet
@@ -38,6 +41,7 @@ class Main(msgspec.Struct):
     features: dict[str, TypeVote]
     columns: list[Column]
     models: Annotated[list[ModelSpec], msgspec.Meta(min_length=1)]
+    has_incumbent: bool = False
 
 
 class Place(msgspec.Struct):
@@ -52,7 +56,8 @@ def saved_model(stream: Stream) -> bytes:
     specs = [ModelSpec(m.name, m.kind, m.settings.model_dump()) for m in stream.models]
     arrays = packed(stream.models.state() | nest("categories", stream.derived.state()))
     schema, classes = stream.schema, list(stream.classes)
-    main = Main(arrays, stream.horizon, stream.events, classes, schema.votes, schema.columns, specs)
+    names = classes, schema.votes, schema.columns, specs
+    main = Main(arrays, stream.horizon, stream.events, *names, bool(stream.models.incumbent))
     return seal(msgspec.msgpack.encode(main))
 
 
@@ -67,16 +72,12 @@ def changed_parts(stream: Stream) -> dict[str, bytes | None]:
     place = Place(stream.key, stream.stream_per, stream.text_length, stream.join.state(), live)
     parts = {MAIN: saved_model(stream), PLACE: seal(msgspec.msgpack.encode(place))}
     # Segments have no envelope, which would copy them. A checkpoint has their checksums.
-    return parts | {rows_part(segment_id): data for segment_id, data in segments.items()}
+    return parts | segments | stream.join.learned.take_changes()
 
 
 def part_names(stream: Stream) -> list[str]:
     """All the parts that may have been stored."""
-    return [MAIN, PLACE, *map(rows_part, stream.join.waiting.stored_ids)]
-
-
-def rows_part(segment_id: int) -> str:
-    return f"rows{segment_id}"
+    return [MAIN, PLACE, *stream.join.waiting.part_names, *stream.join.learned.part_names]
 
 
 def load_stream(
@@ -90,21 +91,32 @@ def load_stream(
         models = ModelSet(main.models)
         if main.columns:
             models.open_columns(schema.for_models())
+        if main.has_incumbent:
+            models.add_incumbent()
         models.restore(stored)
         stream = Stream(name, partition, settings, quota, models, schema, main.horizon)
         stream.derived.restore(stored.nested("categories"))
         stream.events = main.events
         stream.classes = {label: index for index, label in enumerate(main.classes)}
+        stream.join.supply = LabelSupply.after(main.events, len(main.classes))
         if PLACE in snapshot:
-            place = msgspec.msgpack.decode(unseal(snapshot[PLACE]), type=Place)
-            stream.key, stream.stream_per = place.key, place.stream_per
-            stream.text_length = place.text_length
-            stream.join.restore(place.join)
-            stream.join.waiting.restore(place.live, {i: snapshot[rows_part(i)] for i in place.live})
-            for answers in stream.join.waiting.packed_answers():
-                check_stored(answers, stream.answer_shape, len(main.classes))
+            _restore_place(stream, snapshot)
     stream.inherited = counters(stream)
     return stream
+
+
+def _restore_place(stream: Stream, snapshot: Snapshot) -> None:
+    place, join = msgspec.msgpack.decode(unseal(snapshot[PLACE]), type=Place), stream.join
+    stream.key, stream.stream_per = place.key, place.stream_per
+    stream.text_length = place.text_length
+    join.restore(place.join)
+    join.waiting.restore(place.live, snapshot)
+    join.learned.restore(place.join.learned, snapshot)
+    # Learned events come in small segments, and are checked more quickly together.
+    for segment in (*join.waiting.segments, Segment.joined(join.learned.segments)):
+        segment.check_labels(len(stream.classes))
+        for answers in segment.answers():
+            check_stored(answers, stream.answer_shape, len(stream.classes))
 
 
 def _check_names(main: Main) -> None:

@@ -4,6 +4,7 @@ import heapq
 from dataclasses import replace
 from random import Random
 
+from granulo.pipeline.settings import Fields
 from granulo.producers.disturbances import labels
 from granulo.producers.disturbances.events import decoded
 from granulo.producers.disturbances.injections import inject, parse_injection
@@ -11,7 +12,7 @@ from granulo.producers.disturbances.outliers import plant_outliers
 from granulo.producers.source import Disturbances, Source
 
 
-def disturb(source: Source, wanted: Disturbances) -> Source:
+def disturb(source: Source, wanted: Disturbances, fields: Fields | None = None) -> Source:
     if not wanted:
         return source
 
@@ -20,7 +21,7 @@ def disturb(source: Source, wanted: Disturbances) -> Source:
         return Random(f"{wanted.seed} {purpose}")
 
     injections = [parse_injection(text) for text in wanted.inject]
-    rows = decoded(source.rows)
+    rows = decoded(source.rows, fields if source.is_verbatim else None)
     if injections:
         rows = inject(rows, injections)
     if wanted.plant_outliers:
@@ -29,8 +30,10 @@ def disturb(source: Source, wanted: Disturbances) -> Source:
         rows = labels.add_noise(rows, wanted.label_noise, chance("noise"))
     if wanted.hide_labels:
         rows = labels.hide(rows, wanted.hide_labels, chance("hiding"))
+    if wanted.only_labels:
+        rows = labels.keep_only(rows, wanted.only_labels)
     if wanted.delay_labels is not None:
-        rows = labels.delay(rows, wanted.delay_labels)
+        rows = labels.delay(rows, *labels.parse_delay(str(wanted.delay_labels)), chance("delay"))
 
     injected = sorted(i.at for i in injections if i.change is not labels.hidden)
     return replace(

@@ -1,12 +1,16 @@
 """Labels that are wrong, hidden or late."""
 
-from collections import deque
+import math
+import re
+from heapq import heappop, heappush
 from itertools import count
 from random import Random
 
-from granulo.pipeline.decoding.events import Event, Label
+from granulo.pipeline.decoding.events import Event, EventId, Label
+from granulo.pipeline.decoding.text import as_name
+from granulo.pipeline.decoding.times import Span, parse_span, parse_time
 from granulo.producers.disturbances.events import each
-from granulo.producers.source import Row, Rows
+from granulo.producers.source import Row, Rows, SourceError
 
 REMEMBERED_CLASSES = 1_000
 
@@ -42,18 +46,80 @@ def hide(rows: Rows, share: float, chance: Random) -> Rows:
     return each(rows, (Event, Label), step)
 
 
-def delay(rows: Rows, events: int) -> Rows:
-    """Send each label in a record of its own, after this many further events."""
-    waiting: deque[tuple[int, Row]] = deque()
-    numbers = count(1)
+def keep_only(rows: Rows, classes: tuple[str, ...]) -> Rows:
+    """The other events keep their ids, and so wait for a label that never comes."""
+    kept, met, numbers = set(map(as_name, classes)), set[str | None](), count(1)
+
+    def step(row: Row, item: Event | Label) -> list[Row]:
+        if item.label in kept:
+            met.add(item.label)
+        if isinstance(item, Label):
+            return [row] if item.label in kept else []
+        _give_id(item, next(numbers))
+        if item.label and item.label not in kept:
+            row, item.label = row._replace(hidden_label=item.label), None
+        return [row]
+
+    yield from each(rows, (Event, Label), step)
+    for label in sorted(kept - met):
+        raise SourceError(f"--only-labels {label} kept no label; spell it as the source does")
+
+
+def parse_delay(text: str) -> tuple[Span, Span]:
+    """The least and the most."""
+    try:
+        spans = [parse_span(part) for part in re.split(r"\.\.|-", text, maxsplit=1)]
+    except ValueError as error:
+        raise SourceError(
+            f"--delay-labels {text}: {error}; or two of them, as in 1h..30d"
+        ) from None
+    least, most = spans[0], spans[-1]
+    if least.length > most.length or (least.length and least.is_time != most.is_time):
+        raise SourceError(
+            f"--delay-labels {text}: give the least first, and both in events or in time"
+        )
+    return least, most
+
+
+def delay(rows: Rows, least: Span, most: Span, chance: Random) -> Rows:
+    """Send each label in a record of its own, after a delay that is even between the two."""
+    waiting: list[tuple[float, int, Row]] = []  # a heap, by when each is due
+    numbers, now = count(1), 0.0
+
+    def due_before(moment: float) -> list[Row]:
+        due = []
+        while waiting and waiting[0][0] < moment:
+            due.append(heappop(waiting)[2])
+        return due
 
     def step(row: Row, event: Event) -> list[Row]:
+        nonlocal now
         number = next(numbers)
+        now = _time_of(row, event, now) if most.is_time else number
+        earlier = due_before(now)  # there are none if it counts events
         if event.label:
-            event.id = f"event-{number}" if event.id is None else event.id
-            late, event.label = Label(event.id, event.label), None
-            waiting.append((number + events, row._replace(event=late, is_added=True)))
-        return [row, waiting.popleft()[1]] if waiting and waiting[0][0] <= number else [row]
+            late, event.label = Label(_give_id(event, number), event.label), None
+            length = least.length + chance.random() * (
+                most.length - least.length + (not most.is_time)
+            )
+            due = now + (length if most.is_time else int(length))
+            heappush(waiting, (due, number, row._replace(event=late, is_added=True)))
+        return [*earlier, row, *([] if most.is_time else due_before(now + 1))]
 
     yield from each(rows, (Event,), step)
-    yield from (row for _, row in waiting)
+    yield from due_before(math.inf)
+
+
+def _give_id(event: Event, number: int) -> EventId:
+    event.id = f"event-{number}" if event.id is None else event.id
+    return event.id
+
+
+def _time_of(row: Row, event: Event, latest: float) -> float:
+    time = parse_time(event.ts) or (row.origin.timestamp / 1000 if row.origin else latest)
+    if not time and event.ts is None:
+        raise SourceError(
+            "--delay-labels in time needs the time of each event: a column of times, or the field "
+            "ts. Without one, give it in events"
+        )
+    return time

@@ -72,7 +72,7 @@ def test_curves_and_thresholds_of_the_rare_class():
     ranks = np.zeros((1000, 2), RANK)
     ranks["label"], ranks["probability"] = [0, 1], np.column_stack([1 - chances, chances])
     counts = ProbabilityCounts.empty(8192).with_classes(2)
-    count_forecasts(counts, ranks, labels, np.arange(2), np.inf)
+    count_forecasts(counts, ranks, labels, np.full(len(labels), NONE), np.arange(2), np.inf)
     curves = class_curves(counts, NONE)
     assert (curves.label, curves.share) == (1, 0.144)
     assert_allclose(curves.calibration, [(80, 80), (40, 40), (3, 3)], atol=0.1)

@@ -7,7 +7,7 @@ from itertools import pairwise
 import numpy as np
 from matplotlib.ticker import MaxNLocator
 
-from granulo.models.arrays import Flags
+from granulo.models.arrays import Flags, Floats
 
 POINTS = 120
 LEAST_SCORED = 25  # behind each point, on average
@@ -54,7 +54,7 @@ class Chart:
         return _ticks(*self.y_range)
 
 
-def accuracy_curve(scored: Flags, right: Flags) -> list[Point]:
+def accuracy_curve(scored: Flags, right: Flags | Floats) -> list[Point]:
     """Per cent, in consecutive windows, each placed at its middle."""
     windows = int(np.clip(scored.sum() // LEAST_SCORED, 2, POINTS))
     edges = np.unique(np.linspace(0, len(scored), windows + 1).astype(int))

@@ -6,19 +6,21 @@ from collections.abc import Iterator
 import numpy as np
 
 from granulo.backtest.run import Backtest, Step
-from granulo.models.arrays import ABSENT, Flags
+from granulo.models.arrays import ABSENT, Flags, Floats
 from granulo.pipeline.scoring.batch import ScoredBatch
 
 LEAST_BATCH_ROWS = 10
+CONFIDENCE_STEPS = 254
 SAMPLES_PER_RUN = 150  # a batch is at most this part of the run so far, so granules can be charted
 
 
 class History:
-    """It keeps a byte for each event and predictor, and little else that grows with the run."""
+    """It keeps two bytes for each event and predictor, and little else that grows with the run."""
 
     def __init__(self, run: Backtest) -> None:
         self._run = run
         self._outcomes: defaultdict[str, bytearray] = defaultdict(bytearray)
+        self._confidences: defaultdict[str, bytearray] = defaultdict(bytearray)  # 0 where none
         self.granules: defaultdict[str, list[tuple[int, int]]] = defaultdict(list)
 
     def recorded_steps(self) -> Iterator[Step]:
@@ -35,6 +37,11 @@ class History:
         codes = np.frombuffer(self._outcomes[predictor], np.uint8)
         return codes > 0, codes > 1
 
+    def confidences(self, predictor: str) -> tuple[Flags, Floats]:
+        """For each event of the run: did it have one, and what was it?"""
+        codes = np.frombuffer(self._confidences[predictor], np.uint8)
+        return codes > 0, np.maximum(codes - 1.0, 0) / CONFIDENCE_STEPS
+
     def _record(self, batch: ScoredBatch) -> None:
         # A late label counts for its own event, which came earlier.
         positions, truths = batch.event_numbers() - 1, batch.labels
@@ -43,3 +50,7 @@ class History:
             outcomes += bytes(batch.events - len(outcomes))
             scored = (truths >= 0) & (guesses != ABSENT)
             np.frombuffer(outcomes, np.uint8)[positions[scored]] = 1 + (guesses == truths)[scored]
+        for name, chances in zip(batch.predictors, batch.result.confidences, strict=False):
+            codes = np.nan_to_num(1 + CONFIDENCE_STEPS * chances[~batch.result.is_repeat]).round()
+            kept = self._confidences[name]
+            kept += bytes(batch.events - len(codes) - len(kept)) + codes.astype(np.uint8).tobytes()

@@ -15,7 +15,6 @@ from granulo.backtest.summary import BASELINE_TITLES, Summary, verdicts
 from granulo.cli.terminal import decimal, percent, printable
 from granulo.operations.rules import rules_of
 from granulo.operations.sentences import as_sentence
-from granulo.pipeline.scoring.named_model import NamedModel
 
 # Okabe and Ito's palette, which is told apart with the common kinds of colour blindness.
 COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000")
@@ -28,17 +27,16 @@ def render(run: Backtest, summary: Summary, history: History) -> str:
     known = takewhile(lambda at: at <= events, run.reader.source.changes())
     known_changes = sorted(set(known))
     models = [
-        _model(run, history, model, known_changes)
-        | summary["models"][model.name]
-        | {"colour": colour}
-        for model, colour in zip(stream.models, cycle(COLOURS), strict=False)
+        _model(run, history, name, known_changes) | summary["models"][name] | {"colour": colour}
+        for name, colour in zip(stream.models.records, cycle(COLOURS), strict=False)
     ]
     baselines = [
         {"name": BASELINE_TITLES[name], "accuracy": accuracy, "dashes": BASELINE_DASHES[name]}
         | {"curve": accuracy_curve(*history.outcomes(name))}
         for name, accuracy in summary["baselines"].items()
     ]
-    lowest = min((y for one in models + baselines for _, y in one["curve"]), default=0)
+    curves = [one["curve"] for one in models + baselines] + [models[0]["estimate"]]
+    lowest = min((y for curve in curves for _, y in curve), default=0)
     most_granules = max(count for model in models for _, count in model["sizes"])
 
     environment = jinja2.Environment(
@@ -64,6 +62,7 @@ def render(run: Backtest, summary: Summary, history: History) -> str:
         best_baseline=max(baselines, key=lambda baseline: baseline["accuracy"] or 0),
         changes=known_changes,
         alerts=run.drifts,
+        problems=run.problems,
         accuracy_chart=Chart.around((0, events), min(lowest, 90), 100, height=300),
         granule_chart=Chart.around((0, events), 0, most_granules, height=170),
         layout=charts,
@@ -73,28 +72,33 @@ def render(run: Backtest, summary: Summary, history: History) -> str:
     )
 
 
-def _model(run: Backtest, history: History, model: NamedModel, known: list[int]) -> dict[str, Any]:
-    stream, name = run.stream, model.name
+def _model(run: Backtest, history: History, name: str, known: list[int]) -> dict[str, Any]:
+    rules = [
+        r for model in run.stream.models if model.name == name for r in rules_of(run.stream, model)
+    ]
     alarms = [d["event"] for d in run.drifts if d["signal"] == "input" or d["model"] == name]
     responses, false_alarms = changes.responses(known, alarms, *history.outcomes(name))
     return {
         "name": name,
         "curve": accuracy_curve(*history.outcomes(name)),
+        "estimate": accuracy_curve(*history.confidences(name))
+        if run.totals.estimated_accuracy(name)
+        else [],
         "sizes": history.granules[name],
         "responses": responses,
         "false_alarms": false_alarms,
-        "classes": class_figures(run.confusions[name]),
-        "rules": [as_sentence(r, SHOWN_CONDITIONS) for r in rules_of(stream, model)[:SHOWN_RULES]],
+        "classes": class_figures(run.totals.confusions[name]),
+        "rules": [as_sentence(r, SHOWN_CONDITIONS) for r in rules[:SHOWN_RULES]],
         "acting": _acting(run, name),
     }
 
 
 def _acting(run: Backtest, model: str) -> dict[str, Any] | None:
-    counts = run.probabilities.get(model)
+    counts = run.totals.probabilities.get(model)
     if not (curves := counts and class_curves(counts, run.decision_class)):
         return None
     return curves._asdict() | {
-        "name": list(run.classes)[curves.label],
+        "name": list(run.totals.classes)[curves.label],
         "precision_chart": Chart.square(100),
         "calibration_chart": Chart.square(max(map(max, curves.calibration))),
     }

@@ -36,7 +36,7 @@ def produce(
         raise click.UsageError("Give --rate or --speed, not both.")
     settings = load_settings(flags)
     source = source_from(flags, settings)
-    if settings.fields and not source.is_verbatim:
+    if settings.paths and not source.is_verbatim:
         raise click.UsageError(
             f"The `fields` settings describe other JSON than {source.name} gives."
         )

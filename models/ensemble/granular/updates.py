@@ -22,6 +22,7 @@ LEAST_SUPPORT = 1e-6
 SUPPORT_KEPT = 0.75  # by a granule that was nearer than any of the right class
 BOX_SHRINK = np.float32(0.1)  # of the way to the centroid with each event, so as to follow it
 NUDGE = np.float32(0.15)  # of the way to an unlabelled event
+SAME_POINT = 1e-3  # a distance
 ARRIVED = np.float32(1e-20)  # a centroid that crept on to 0 would turn subnormal, which is slow
 
 
@@ -56,6 +57,15 @@ def absorb(
         else:
             _take(granules, slot, point)
         granules.active_at[slot] = step
+
+
+@inlined
+def retract(granules: Granules, found: Neighbours, replaced: int, label: int) -> None:
+    """A granule that the event made by itself, under a label now `replaced`, takes the new one."""
+    for tier in range(TIERS):
+        slot = found.nearest[tier, replaced]
+        if found.least[tier, replaced] <= SAME_POINT and granules.events[slot] == 1:
+            granules.label[slot] = label
 
 
 @inlined

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from sklearn.metrics import average_precision_score, log_loss, roc_auc_score
 
+from granulo.models.arrays import NONE
 from granulo.models.forecasts import RANK
 from granulo.pipeline.metrics.readings import ratios
 from granulo.pipeline.scoring.probability_scores import ProbabilityCounts, count_forecasts
@@ -19,7 +20,7 @@ def counted(chances, labels, memory=np.inf):
     ranks, classes = np.zeros(chances.shape, RANK), np.arange(chances.shape[1])
     ranks["label"], ranks["probability"] = classes, chances
     counts = ProbabilityCounts.empty(8192).with_classes(len(classes))
-    count_forecasts(counts, ranks, labels, classes, memory)
+    count_forecasts(counts, ranks, labels, np.full(len(labels), NONE), classes, memory)
     return counts
 
 

@@ -1,0 +1,82 @@
+"""Noticing that a stream's labels have stopped, never join, or are all of one class."""
+
+import msgspec
+
+from granulo.models.arrays import NONE
+from granulo.pipeline.labels.sampling import FORGETTING, PATIENCE, Sampler
+
+PROBLEMS = "one_class", "no_labels"
+SEVERAL = -2  # in place of the only class
+LEAST_UNLABELLED = 30  # more than there are labelled events, before predictions are withheld
+TELLING_LABELS = 10  # before an alert about them
+LEAST_SILENCE = 1_000  # events
+SILENT_GAPS = 4  # times the longest recent gap between two labels
+LEAST_STRAYS = 20  # labels that should have found their event
+
+ONE_CLASS = (
+    "All {:,} labels have been of one class, and most events get none, so nothing is predicted. If "
+    "no label means another class, name it in labels.default, and set labels.wait."
+)
+NEVER_JOIN = (
+    "None of the last {:,} labels has found its event. Check that labels have the same key and id "
+    "as their events, and that they come within labels.wait."
+)
+STOPPED = "No label has come in the last {:,} events. Check what sends them."
+
+Review = tuple[bool, list[tuple[str, str]]]  # whether to abstain, and new problems with messages
+
+
+class LabelSupply(msgspec.Struct):
+    """Times are counts of events."""
+
+    since: int = 0
+    labels: int = 0
+    only_class: int = NONE
+    latest_at: int = 0
+    longest_gap: float = 0.0
+    strays: int = 0  # labels that found no event, since the latest that did
+    has_told_of_one_class: bool = False
+    has_told_of_silence: bool = False
+
+    @classmethod
+    def after(cls, events: int, classes: int) -> "LabelSupply":
+        """For a stream that has learned from labels which this didn't see."""
+        return cls(events, 0, SEVERAL if classes > 1 else NONE, events)
+
+    def note_label(self, label: int, now: int) -> None:
+        gap = now - self.latest_at if self.labels else 0
+        longest = self.longest_gap - FORGETTING * gap
+        self.longest_gap, self.latest_at = longest if longest > gap else gap, now
+        self.labels += 1
+        self.strays, self.has_told_of_silence = 0, False
+        if label != self.only_class:
+            self.only_class = label if self.only_class == NONE else SEVERAL
+
+    def review(self, now: int, sampler: Sampler, waited_out: int, has_default: bool) -> Review:
+        """`waited_out` counts the events whose wait has ended."""
+        problems = []
+        has_one_class = (
+            self.only_class >= 0 and not has_default and self._are_most_unlabelled(now, sampler)
+        )
+        if has_one_class and self.labels >= TELLING_LABELS and not self.has_told_of_one_class:
+            self.has_told_of_one_class = True
+            problems.append(("one_class", ONE_CLASS.format(self.labels)))
+        silence = now - self.latest_at
+        is_long = silence >= LEAST_SILENCE or self.strays >= LEAST_SILENCE
+        if is_long and (message := self._why_silent(silence, sampler.rate, waited_out)):
+            self.has_told_of_silence = True
+            problems.append(("no_labels", message))
+        return has_one_class, problems
+
+    def _are_most_unlabelled(self, now: int, sampler: Sampler) -> bool:
+        """Of the events that have had the time for a label."""
+        settled = now - self.since - sampler.thinned - PATIENCE * sampler.longest_delay
+        return settled >= 2 * self.labels + LEAST_UNLABELLED
+
+    def _why_silent(self, silence: int, sampled: float, waited_out: int) -> str | None:
+        if self.has_told_of_silence or silence + self.strays <= SILENT_GAPS * self.longest_gap:
+            return None
+        if self.strays * sampled >= LEAST_STRAYS:
+            return NEVER_JOIN.format(self.strays)
+        is_expected = self.labels >= TELLING_LABELS or waited_out >= LEAST_SILENCE
+        return STOPPED.format(silence) if is_expected else None

@@ -1,0 +1,46 @@
+"""The accuracy to expect before labels come: the mean of the calibrated confidences.
+
+This is NannyML's confidence-based performance estimation (CBPE). It follows a change in the inputs,
+and can't see a change in what they mean.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from granulo.models.arrays import ABSENT, NONE, Flags, Floats, Ints
+from granulo.models.kernel import entry
+
+BLOCKS, BLOCK_EVENTS = 20, 50
+
+
+class Estimates(NamedTuple):
+    """A row for each model, and one for the incumbent."""
+
+    events: Ints
+    sums: Floats  # a ring of the latest blocks of events; NaN from a model with no confidence
+
+    @classmethod
+    def empty(cls, models: int) -> "Estimates":
+        return cls(np.zeros(models, np.int64), np.zeros((models, BLOCKS)))
+
+    def accuracy(self, row: int) -> float | None:
+        events, total = int(self.events[row]), float(self.sums[row].sum())
+        counted = min(events, (BLOCKS - 1) * BLOCK_EVENTS + (events - 1) % BLOCK_EVENTS + 1)
+        return total / counted if events and not np.isnan(total) else None
+
+
+@entry
+def add_estimates(
+    estimates: Estimates, guesses: Ints, confidences: Floats, is_repeat: Flags
+) -> None:
+    """No prediction is scored as a wrong one, so it leaves 0 in `confidences` for those."""
+    for model, sums in enumerate(estimates.sums):
+        for row, guess in enumerate(guesses[model]):
+            if guess == NONE:
+                confidences[model, row] = 0.0
+            if guess != ABSENT and not is_repeat[row]:
+                block, place = divmod(estimates.events[model], BLOCK_EVENTS)
+                before = sums[block % BLOCKS] if place else 0.0
+                sums[block % BLOCKS] = before + confidences[model, row]
+                estimates.events[model] += 1
