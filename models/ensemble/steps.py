@@ -22,7 +22,6 @@ from granulo.models.ensemble.granular import steps as granular
 from granulo.models.ensemble.granular.credit import credit_columns
 from granulo.models.ensemble.granular.neighbours import deciding
 from granulo.models.ensemble.granular.steps import Work as GranularWork
-from granulo.models.ensemble.granular.updates import retract
 from granulo.models.ensemble.judging import Hearing, judge
 from granulo.models.ensemble.mix import (
     ADDITIVE,
@@ -141,8 +140,6 @@ def until_upkeep(
                 _explain(parts, work, request, sample, predicted, forecasts.reasons[row])
 
         if has_granules:
-            if 0 <= replaced < known:
-                retract(parts.granular.tiers.granules, work.granular.found, replaced, label)
             granular.learn(parts.granular, work.granular, sample, guess)
         if label >= 0:
             for truth, sign in ((label, 1.0), (replaced, -1.0)):

@@ -80,7 +80,7 @@ class LabelJoin:
     def add(self, event_id: str, event: Waiting) -> None:
         """Let an event wait, if it is in the sample. It takes the place of one with its id."""
         waiting, sampler = self.waiting, self.sampler
-        if sampler.rate < 1 and not sampler.admits(event.number, waiting.count):
+        if sampler.rate < 1 and not sampler.admits(event.number, waiting.count, bool(self.wait)):
             self.outcomes["expired"] += 1 + (waiting.pop(event_id) is not None)
         else:
             if waiting.add(event_id, event):
@@ -157,7 +157,7 @@ class LabelJoin:
         """Drop at least this many events, and about this many bytes."""
         waiting = self.waiting
         least = min(max(events, size * waiting.count // waiting.size, 1), waiting.count)
-        goes = self.sampler.shed(waiting.numbers(), now, least, self.wait is not None)
+        goes = self.sampler.shed(waiting.numbers(), now, least, bool(self.wait))
         self.outcomes["expired"] += int(goes.sum())
         waiting.drop(goes)
 

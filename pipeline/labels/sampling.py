@@ -27,10 +27,11 @@ class Sampler(msgspec.Struct):
     longest_delay: float = 0.0  # in events, of recent labels; 0 until one has come
     measured_at: int = 0
 
-    def admits(self, number: int, waiting: int) -> bool:
+    def admits(self, number: int, waiting: int, has_wait: bool) -> bool:
         """Call this for each event while the rate is below 1. It rises as room is left unused."""
         unused = max(abs(1 - waiting / self.room), SHED_SHARE)
-        self.rate = min(self.rate * (1 + unused / self.room), 1.0)
+        sure_to_fit = self.room / self._patience(has_wait)  # once the overdue ones have gone
+        self.rate = min(max(self.rate * (1 + unused / self.room), sure_to_fit), 1.0)
         is_admitted = number * GOLDEN_RATIO % 1 < self.rate
         self.thinned += not is_admitted
         return is_admitted
@@ -49,8 +50,7 @@ class Sampler(msgspec.Struct):
     def shed(self, numbers: Ints, now: int, least: int, has_wait: bool) -> Flags:
         """Which of the waiting events go."""
         lots = numbers * GOLDEN_RATIO % 1
-        patience = PATIENCE * self.longest_delay if self.longest_delay and not has_wait else np.inf
-        lateness = (now - numbers) / patience
+        lateness = (now - numbers) / self._patience(has_wait)
         is_overdue = lateness > 1
         lots[is_overdue] *= OVERDUE_FACTOR * lateness[is_overdue] ** 2
         kept = len(numbers) - max(int(SHED_SHARE * len(numbers)), least)
@@ -59,3 +59,6 @@ class Sampler(msgspec.Struct):
         self.rate, self.room = min(bar, 2 * self.rate, 1.0), max(len(numbers) - least, 1)
         self.thinned += int(np.count_nonzero(goes & ~is_overdue))
         return goes
+
+    def _patience(self, has_wait: bool) -> float:
+        return PATIENCE * self.longest_delay if self.longest_delay and not has_wait else np.inf

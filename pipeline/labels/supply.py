@@ -7,7 +7,7 @@ from granulo.pipeline.labels.sampling import FORGETTING, PATIENCE, Sampler
 
 PROBLEMS = "one_class", "no_labels"
 SEVERAL = -2  # in place of the only class
-LEAST_UNLABELLED = 30  # more than there are labelled events, before predictions are withheld
+LEAST_UNLABELLED = 20  # more than there are labelled events, before predictions are withheld
 TELLING_LABELS = 10  # before an alert about them
 LEAST_SILENCE = 1_000  # events
 SILENT_GAPS = 4  # times the longest recent gap between two labels

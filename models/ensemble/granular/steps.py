@@ -9,6 +9,8 @@ from granulo.models.arithmetic import first_most
 from granulo.models.arrays import NONE, UNLABELLED, WITHHELD, Floats
 from granulo.models.ensemble.granular.classes import (
     CENTRE,
+    FAST,
+    SLOW,
     Classes,
     forget_regressions,
     learn_class,
@@ -40,7 +42,7 @@ from granulo.models.ensemble.granular.standardizer import (
     refit,
     standardize,
 )
-from granulo.models.ensemble.granular.updates import absorb, nudge, weaken_rivals
+from granulo.models.ensemble.granular.updates import absorb, nudge, retract, weaken_rivals
 from granulo.models.ensemble.settings import EnsembleSettings
 from granulo.models.kernel import inlined
 from granulo.models.preprocessing import Sample
@@ -91,6 +93,8 @@ def predict(parts: Parts, work: Work, sample: Sample) -> int:
     locate(parts.standardizer, sample.middle, point.middle)
     distance = found.distance[: whole_lines(tiers.counts.held)]  # leaves no slow remainder
     measure(tiers.granules.centroid, point, parts.relevance, distance)
+    if 0 <= sample.replaced < known:
+        retract(tiers, distance, point, parts.relevance, sample.replaced, sample.label)
     for tier in range(TIERS):
         search(tiers, tier, found)
     if known == 0:
@@ -119,7 +123,7 @@ def learn(parts: Parts, work: Work, sample: Sample, predicted: int) -> None:
     if label == UNLABELLED:
         label = _self_label(parts, work, predicted)
     else:
-        _learn_from_outcome(parts, work, predicted, label)
+        _learn_from_outcome(parts, work, predicted, label, sample.replaced)
     if label != NONE:
         locate(standardizer, sample.low, point.low)
         locate(standardizer, sample.high, point.high)
@@ -146,20 +150,35 @@ def _self_label(parts: Parts, work: Work, predicted: int) -> int:
 
 
 @inlined
-def _learn_from_outcome(parts: Parts, work: Work, predicted: int, label: int) -> None:
+def _learn_from_outcome(
+    parts: Parts, work: Work, predicted: int, label: int, replaced: int
+) -> None:
     """What only a real label can teach: which votes, columns and granules to trust."""
     granules, known = parts.tiers.granules, parts.progress.classes
     note_label(
         parts.policy, known == 0 or _nearest_centre(parts, work) != label, predicted != label
     )
+    # Errors are counted from a replaced label, which makes up for the steps that it caused.
+    is_correction = 0 <= replaced < known
+    if is_correction:
+        _make_certain(work.probability[:known], replaced)
     if parts.classes.events[label]:
         learn_weights(parts.combiner, work.votes, known, work.probability, label)
+    if is_correction:
+        _make_certain(work.votes[GRANULE_VOTES + SLOW], replaced)
+        _make_certain(work.votes[GRANULE_VOTES + FAST], replaced)
     for tier in range(COARSE, TIERS):
         step = parts.progress.step
         learn_relevance(
             parts.relevance, granules.centroid, work.found, tier, work.point, label, step
         )
     weaken_rivals(granules, work.found, label, known)
+
+
+@inlined
+def _make_certain(probability: Floats, label: int) -> None:
+    for other in range(len(probability)):
+        probability[other] = other == label
 
 
 @inlined

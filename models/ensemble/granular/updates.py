@@ -22,7 +22,7 @@ LEAST_SUPPORT = 1e-6
 SUPPORT_KEPT = 0.75  # by a granule that was nearer than any of the right class
 BOX_SHRINK = np.float32(0.1)  # of the way to the centroid with each event, so as to follow it
 NUDGE = np.float32(0.15)  # of the way to an unlabelled event
-SAME_POINT = 1e-3  # a distance
+SAME_POINT, OUT_OF_REACH = 1e-3, 1e6  # distances
 ARRIVED = np.float32(1e-20)  # a centroid that crept on to 0 would turn subnormal, which is slow
 
 
@@ -40,10 +40,7 @@ def absorb(
     tiers: Tiers, found: Neighbours, point: Point, relevance: Floats, label: int, step: int
 ) -> None:
     """In each tier, the class's nearest granule takes the event, or a new one is made of it."""
-    granules, weight = tiers.granules, 0.0
-    for column in point.counted[: point.how_many[0]]:
-        weight += relevance[column]
-
+    granules, weight = tiers.granules, _total_relevance(point, relevance)
     # Backwards, because a new granule moves those of later tiers.
     for tier in range(TIERS - 1, -1, -1):
         if tiers.budgets[tier] == 0:
@@ -60,12 +57,33 @@ def absorb(
 
 
 @inlined
-def retract(granules: Granules, found: Neighbours, replaced: int, label: int) -> None:
-    """A granule that the event made by itself, under a label now `replaced`, takes the new one."""
+def retract(
+    tiers: Tiers, distance: Singles, point: Point, relevance: Floats, replaced: int, label: int
+) -> None:
+    """Take an event out of the granules that took it under a label now `replaced`.
+
+    One that had nothing else takes the new label, and is put out of reach while that is learned.
+    """
+    granules, weight = tiers.granules, _total_relevance(point, relevance)
     for tier in range(TIERS):
-        slot = found.nearest[tier, replaced]
-        if found.least[tier, replaced] <= SAME_POINT and granules.events[slot] == 1:
-            granules.label[slot] = label
+        own, least = NONE, max(REACH[tier] * weight, SAME_POINT)
+        for slot in range(tiers.bounds[tier], tiers.bounds[tier + 1]):
+            if granules.label[slot] == replaced and distance[slot] <= least:
+                own, least = slot, distance[slot]
+        if own != NONE:
+            granules.support[own] = max(granules.support[own] - 1, LEAST_SUPPORT)
+            if granules.events[own] > 1:
+                granules.events[own] -= 1
+            else:
+                granules.label[own], distance[own] = label, OUT_OF_REACH
+
+
+@inlined
+def _total_relevance(point: Point, relevance: Floats) -> float:
+    total = 0.0
+    for column in point.counted[: point.how_many[0]]:
+        total += relevance[column]
+    return total
 
 
 @inlined
