@@ -16,7 +16,7 @@ from harness.faults.trial import Trial, run_trial
 @click.command(context_settings={"show_default": True})
 @click.option("--seed", default=1, help="For the input, and the order of the faults.")
 @click.option("--faults", default=100)
-@click.option("--records", default=1_250_000, help="At least. Five in six are events.")
+@click.option("--records", default=1_250_000, help="At least. Four in five are events.")
 @click.option("--rate", default=2000.0, help="Records a second.")
 @click.option("--brokers", "nodes", default=3, help="With fewer than 3, none is lost alone.")
 @click.option("--only", default="", metavar="REGEX", help="Just the faults whose names match.")

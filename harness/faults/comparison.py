@@ -18,7 +18,7 @@ OUTPUTS = ("predictions", "alerts", "dead_letters")
 @dataclass
 class Comparison:
     records: int = 0
-    expected: Counter[str] = field(default_factory=Counter)  # by kind of output, and "streams"
+    expected: Counter[str] = field(default_factory=Counter)  # outputs, streams and ended waits
     repeats: int = 0  # identical, as promised
     errors: Counter[str] = field(default_factory=Counter)
 
@@ -46,6 +46,8 @@ def compare(settings: WorkerSettings, partitions: int) -> Comparison:
 
     wanted_state, stored = _snapshots(unbroken), _snapshots(stored_streams(settings))
     result.expected["streams"] = len(wanted_state)
+    for outcome in ("defaulted", "corrected", "expired"):
+        result.expected[outcome] = sum(stream.join.outcomes[outcome] for stream in unbroken)
     result.errors["differing streams"] = sum(
         wanted_state.get(name) != stored.get(name) for name in wanted_state.keys() | stored.keys()
     )

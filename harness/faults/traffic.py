@@ -3,7 +3,7 @@
 import asyncio
 import random
 import threading
-from collections import deque
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from itertools import count, islice
@@ -17,7 +17,8 @@ PARTITIONS = 6
 STREAMS = 4  # on each partition
 TURN_RECORDS = 3_000  # then other streams have theirs, so that some stored state lies untouched
 CONCEPT_EVENTS = 7_000
-LABEL_DELAY = 700  # in events, which spans several checkpoints
+WAIT_SECONDS = 600  # of the events' own time; that spans several checkpoints
+START, WILD_TIMES = 1_800_000_000, (0, 4e9)
 SEND_SECONDS = 0.25
 BAD_RECORDS = (
     None,
@@ -32,23 +33,34 @@ BAD_RECORDS = (
 Entry = tuple[bytes, bytes | None]
 
 
-def stream_values(chance: random.Random, lines: Sequence[object]) -> Iterator[bytes | None]:
-    """Drifting events, with late labels, missing labels, outliers and bad records among them."""
-    late: deque[tuple[int, bytes]] = deque()
+def stream_values(
+    chance: random.Random, lines: Sequence[object], wait: int = WAIT_SECONDS
+) -> Iterator[bytes | None]:
+    """Drifting events a second apart, with outliers, wild times and bad records among them.
+
+    Labels come at once, late, after the wait or never, and some are repeated or corrected.
+    """
+    late: defaultdict[int, list[bytes]] = defaultdict(list)
     for number in count():
         side, luck = chance.randrange(3), chance.random()
         label = "abc"[(side + number // CONCEPT_EVENTS) % 3]
         x, y = chance.gauss(4 * side, 1), chance.gauss(0, 300 if luck < 0.002 else 1)
-        event = {"features": {"x": round(x, 3), "y": round(y, 3), "line": chance.choice(lines)}}
-        if luck < 0.2:
-            late.append((number + LABEL_DELAY, orjson.dumps({"id": number, "label": label})))
-            yield orjson.dumps(event | {"id": number})
-        else:
-            yield orjson.dumps(event if luck < 0.25 else event | {"label": label})
+        event: dict[str, object] = {
+            "id": None if luck > 0.8 else number,
+            "ts": chance.choice(WILD_TIMES) if chance.random() < 0.002 else START + number,
+            "features": {"x": round(x, 3), "y": round(y, 3), "line": chance.choice(lines)},
+            "label": None if luck < 0.3 else label,
+        }
+        if number > wait and chance.random() < 0.5:
+            event["incumbent"] = {"abc"[side]: round(chance.random(), 2)}
+        yield orjson.dumps({name: value for name, value in event.items() if value is not None})
+        for sent, share in ((label, 0.7 if luck < 0.3 else 0), (chance.choice("abc"), 0.05)):
+            if chance.random() < share:
+                delay = chance.randrange(wait * 4 // 3)
+                late[number + delay].append(orjson.dumps({"id": number, "label": sent}))
         if luck > 0.99:
             yield chance.choice(BAD_RECORDS)
-        if late and late[0][0] <= number:
-            yield late.popleft()[1]
+        yield from late.pop(number, [])
 
 
 def partition_entries(seed: int, partition: int, lines: Sequence[object] = "AB") -> Iterator[Entry]:

@@ -14,9 +14,16 @@ from harness.faults.brokers import Brokers
 from harness.faults.catalogue import Faults
 from harness.faults.comparison import Comparison, compare
 from harness.faults.supervisor import BrokenPromiseError, Supervisor
-from harness.faults.traffic import PARTITIONS, Traffic
+from harness.faults.traffic import PARTITIONS, WAIT_SECONDS, Traffic
 
 SHORT_TIMEOUTS = ("checkpoint_seconds=0.5", "session_seconds=2", f"topics.partitions={PARTITIONS}")
+# The budget is a little short of the wait, so that events are thinned too.
+LABELS = (
+    f"labels.wait={WAIT_SECONDS}s",
+    "labels.default=a",
+    f"budgets.waiting_events={WAIT_SECONDS - 50}",
+)
+SETTINGS = *SHORT_TIMEOUTS, *LABELS
 EAGER_COMPACTION = {
     "segment.ms": "5000",
     "min.cleanable.dirty.ratio": "0.01",
@@ -38,13 +45,13 @@ def run_trial(
 ) -> Comparison:
     """Raises `BrokenPromiseError` if the workers stop for no good reason, or sit idle."""
     prefix, addresses = f"faults-{secrets.token_hex(4)}", ",".join(brokers.addresses)
-    settings = load_settings({"broker": addresses, "prefix": prefix, "assignments": SHORT_TIMEOUTS})
+    settings = load_settings({"broker": addresses, "prefix": prefix, "assignments": SETTINGS})
     arguments = [
         "--broker",
         addresses,
         "--prefix",
         prefix,
-        *(f"--set={each}" for each in SHORT_TIMEOUTS),
+        *(f"--set={each}" for each in SETTINGS),
     ]
     names = settings.topic_names
     prepare_topics(settings)

@@ -56,6 +56,25 @@ tests:
       - {eval_time: 70m, expr: &labels 'count by (stream) (ALERTS{alertname="GranuloLabelsStopped", alertstate="firing"})'}
       - {eval_time: 100m, expr: *labels, exp_samples: [{labels: '{stream="s"}', value: 1}]}
 
+  - name: data quality
+    interval: 1m
+    input_series:
+      - {series: 'granulo_data_quality_alerts_total{stream="s", problem="one_class"}', values: 0x10 1x90}
+      - {series: 'granulo_data_quality_alerts_total{stream="s", problem="no_labels"}', values: 0x100}
+    promql_expr_test:
+      - {eval_time: 9m, expr: &quality 'count by (problem) (ALERTS{alertname="GranuloDataQuality", alertstate="firing"})'}
+      - {eval_time: 12m, expr: *quality, exp_samples: [{labels: '{problem="one_class"}', value: 1}]}
+      - {eval_time: 90m, expr: *quality}
+
+  - name: learning from a sample
+    interval: 1m
+    input_series:
+      - {series: 'granulo_sampled_ratio{stream="s"}', values: 0.25x40}
+      - {series: 'granulo_sampled_ratio{stream="all fit"}', values: 1x40}
+    promql_expr_test:
+      - {eval_time: 10m, expr: &sample 'count by (stream) (ALERTS{alertname="GranuloLearningFromASample", alertstate="firing"})'}
+      - {eval_time: 20m, expr: *sample, exp_samples: [{labels: '{stream="s"}', value: 1}]}
+
   - name: lag growing
     interval: 1m
     input_series:

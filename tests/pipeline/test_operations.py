@@ -61,9 +61,7 @@ def test_a_reset_applies_between_the_records_around_it():
     outputs = driver.processor.process(records)
     assert len(outputs.predictions) == 2
     assert any(b'"type":"reset"' in value for _, value in outputs.alerts)
-    assert set(driver.snapshot()) == {
-        (s, part) for s in ("s", "other") for part in ("main", "place")
-    }
+    assert {part for name, part in driver.snapshot() if name == "s"} == {"main", "place"}
     assert (driver.restart().stream.events, list(driver.stream.schema.types)) == (1, ["x1"])
 
 

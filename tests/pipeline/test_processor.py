@@ -1,7 +1,7 @@
 """The processor as a whole: determinism, scores and limits."""
 
 import random
-from itertools import pairwise
+from itertools import islice, pairwise
 from operator import itemgetter
 
 import pytest
@@ -9,6 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from granulo.pipeline.records import Record
+from harness.faults.traffic import stream_values
 from tests.support.processing import Driver, as_bytes, two_classes
 
 TIGHT = {
@@ -55,6 +56,25 @@ def test_batch_boundaries_and_restarts_change_nothing(cuts):
         if cuts.get(end):
             broken.restart()
     assert results(broken) == results(Driver(**TIGHT).send_keyed(records))
+
+
+@pytest.mark.parametrize(
+    "labels", [{}, {"wait": 150}, {"wait": "3m", "default": "a"}, {"default": "new"}]
+)
+@pytest.mark.parametrize("fields", [None, {"incumbent": "incumbent"}])
+def test_nor_do_they_with_waits_corrections_thinning_and_an_incumbent(labels, fields):
+    chance = random.Random(0)
+    given = {"labels": labels, "fields": fields, "budgets": {"waiting_events": 100}}
+    given |= {"model": ["ensemble", "cfmm"]}
+    records = list(islice(stream_values(chance, "AB", wait=180), 2500))
+    broken, start = Driver(**given), 0
+    while start < len(records):
+        broken.send(*records[start : (start := start + chance.choice([1, 1, 2, 7, 40, 300]))])
+        if chance.random() < 0.3:
+            broken.restart()
+    assert results(broken) == results(Driver(**given).send(*records))
+    assert {"joined", "corrected", "duplicate"} <= broken.outcomes.keys()
+    assert broken.scores["incumbent"].scored > 100
 
 
 def test_one_record_at_a_time_is_the_same_as_one_batch():

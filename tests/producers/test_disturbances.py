@@ -1,8 +1,13 @@
 from itertools import islice
 
 import numpy as np
+import orjson
 import pytest
 
+from granulo.pipeline.decoding.decoder import Decoder
+from granulo.pipeline.decoding.events import Event, Label
+from granulo.pipeline.decoding.fields import to_flat_json
+from granulo.pipeline.settings import Fields, Limits
 from granulo.producers import pacing
 from granulo.producers.disturbances.apply import disturb
 from granulo.producers.opening import SourceOptions, open_source
@@ -40,6 +45,60 @@ def test_a_delayed_label_follows_that_many_events_later():
     order = [f"{'label' if event.label else 'event'} {event.id}" for event in delayed]
     assert order[:6] == ["event 1", "event 2", "event 3", "label 1", "event 4", "label 2"]
     assert [e.label for e in delayed if e.label] == [e.label for e in events()]
+
+
+def test_delays_can_vary_evenly_between_two_counts():
+    sent, delays = 0, []
+    for item in events(delay_labels="5..14")[:-30]:
+        sent += item.label is None
+        delays += [sent - int(item.id)] * (item.label is not None)
+    assert np.bincount(delays, minlength=15) / len(delays) == pytest.approx(
+        [0] * 5 + [0.1] * 10, abs=0.025
+    )
+
+
+def test_a_delay_in_time_follows_the_events_times():
+    rows = [Row(n, Event(("x",), [1], n, "a", 1e9 + 600 * n)) for n in range(9)]
+    sent = disturb(Source("s", iter(rows), ""), Disturbances(delay_labels="30m")).rows
+    assert [row.event.id for row in sent][:7] == [0, 1, 2, 3, 0, 4, 1]
+    untimed = Source("s", iter([Row(1, Event(("x",), [1], 1, "a"))]), "")
+    with pytest.raises(SourceError, match="needs the time of each event"):
+        list(disturb(untimed, Disturbances(delay_labels="30m")).rows)
+
+
+@pytest.mark.parametrize("text", ["-5", "9..2", "5..1d", "soon", "1..2..3"])
+def test_any_other_delay_is_refused(text):
+    with pytest.raises(SourceError, match=f"--delay-labels {text}"):
+        source(delay_labels=text)
+
+
+def test_only_one_class_keeps_its_labels_and_every_event_its_id():
+    for plain, event in pairs(only_labels=("C3",)):
+        assert (event.id, event.label) == (plain.id, "C3" if plain.label == "C3" else None)
+    with pytest.raises(SourceError, match="--only-labels c3 kept no label"):
+        events(only_labels=("c3",))
+
+
+def test_records_of_any_shape_are_disturbed_and_sent_so_that_fields_finds_them():
+    fields = Fields(id="order.ref", label="outcome", incumbent="score", incumbent_class="b")
+    records = [
+        {"order": {"ref": 1, "items": [2, 3]}, "score": 0.5},
+        {"order": {"ref": 0}, "outcome": "b", "reviewer": "desk"},
+        {"order": {"ref": 2, "items": [4, 5]}, "outcome": "a"},
+    ]
+    rows = (Row(line, orjson.dumps(record)) for line, record in enumerate(records))
+    wanted = Disturbances(inject=("1:shift:order.items.1=10",), delay_labels=0)
+    sent = [
+        row.event for row in disturb(Source("s", rows, "", is_verbatim=True), wanted, fields).rows
+    ]
+    names = "order.items.1", "order.items.2"
+    assert sent == [
+        Event(names, [12, 3], 1, incumbent={"b": 0.5}),
+        Label(0, "b"),
+        Event(names, [14, 5], 2),
+        Label(2, "a"),
+    ]
+    assert [Decoder(Limits(), fields).decode(to_flat_json(item, fields)) for item in sent] == sent
 
 
 def test_noise_changes_that_share_of_labels_by_seed():

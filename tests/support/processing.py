@@ -1,6 +1,7 @@
 """Driving the processor with events written as dicts."""
 
 import random
+from collections import defaultdict
 from typing import NamedTuple
 
 import orjson
@@ -84,6 +85,13 @@ class Driver:
     def outcomes(self):
         return {outcome: n for outcome, n in self.stream.join.outcomes.items() if n}
 
+    @property
+    def problems(self):
+        return [(a["problem"], a["event"]) for a in self.alerts if a["type"] == "data_quality"]
+
+    def chances(self, label="fraud"):
+        return [(p["probabilities"] or {}).get(label, 0) for p in self.predictions]
+
     def state(self):
         return {name: contents(stream) for name, stream in self.processor.streams.items()}
 
@@ -98,6 +106,16 @@ class Driver:
         self.processor = Processor(self.settings, offset=self.processor.offset)
         self.processor.restore(parts)
         return self
+
+
+def positives_late(events, delays, positive="fraud"):
+    """Only one class gets its labels. `delays` gives each one's, in events."""
+    due = defaultdict(list)
+    for number, event in enumerate(events):
+        yield {name: value for name, value in event.items() if name != "label"}
+        if event["label"] == positive:
+            due[number + delays()].append(answer(event))
+        yield from due.pop(number, [])
 
 
 def question(event):

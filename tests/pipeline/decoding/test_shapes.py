@@ -28,6 +28,9 @@ NEARLY_TIDY = st.fixed_dictionaries(
         | st.fixed_dictionaries({}, optional={"x1": PLAIN, "x2": CATEGORY, "x3": NUMBER}),
         "label": st.sampled_from(["1", 1, 1.0, " 1", " ", True, "2", "", None]),
         "id": st.sampled_from(["", "a", 5, 5.0, None]),
+        "incumbent": st.sampled_from(
+            ["1", 2, 0.5, True, "", {"1": 1}, {"2": 0.25, "1": None}, {"1": 7}, {}, []]
+        ),
         "ts": st.sampled_from([1.5, "noon", [1]]),
     },
 )
@@ -48,7 +51,7 @@ def test_it_agrees_with_the_general_one(events, categories, first):
         driver = Driver(budgets={"categories": categories}).send(*FIRST[:first], *events)
         return driver.predictions, driver.alerts, driver.dead_letters, driver.state()
 
-    with mock.patch("granulo.pipeline.processor.ShapeDecoder", Decoder):
+    with mock.patch("granulo.pipeline.decoding.shapes.ShapeDecoder", Decoder):
         general = outcome()
     assert outcome() == general
 

@@ -7,7 +7,7 @@ from numpy.testing import assert_equal
 
 from granulo.pipeline.features.rows import to_columns
 from granulo.pipeline.features.schema import CATEGORY_TENURE, REVIEW_EVERY
-from granulo.pipeline.labels.join import EARLY_LABEL_PATIENCE, REMEMBERED_IDS
+from granulo.pipeline.labels.join import EARLY_LABEL_PATIENCE
 from tests.support.processing import Driver, answer, question, two_classes
 
 
@@ -54,7 +54,7 @@ def test_a_label_long_before_its_event_is_an_orphan():
     assert driver.waiting == 1
 
 
-def test_past_a_budget_the_oldest_event_expires_unlearned():
+def test_past_a_budget_some_events_expire_unlearned():
     events = two_classes(10)
     for budgets in ({"waiting_events": 4}, {"waiting_bytes": 500}):
         driver = Driver(budgets=budgets).send(*map(question, events), *map(answer, events))
@@ -116,10 +116,3 @@ def test_a_newer_event_with_the_same_id_takes_the_label():
     driver = Driver(model=["fmm"]).send(first).restart().send(second, {"id": 1, "label": "a"})
     assert driver.outcomes == {"expired": 1, "joined": 1}
     assert driver.stream.models.published.learner.rules()[0].core_low.tolist() == [2]
-
-
-def test_a_repeated_label_is_known_as_one_for_a_thousand_joins():
-    events = two_classes(5 * REMEMBERED_IDS)
-    driver = Driver(model=["fmm"]).send(*(part(e) for e in events for part in (question, answer)))
-    driver.restart().send(answer(events[-REMEMBERED_IDS]), answer(events[-REMEMBERED_IDS - 1]))
-    assert (driver.outcomes["duplicate"], len(driver.stream.join.early)) == (1, 1)

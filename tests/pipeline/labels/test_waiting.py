@@ -4,6 +4,7 @@ import random
 import tracemalloc
 
 import pytest
+from msgspec.structs import replace
 
 from granulo.pipeline.labels.segments import Waiting
 from granulo.pipeline.labels.waiting import WaitingEvents
@@ -39,18 +40,26 @@ def test_it_behaves_as_an_ordered_dict_through_packing_and_restarts(seed):
             new = event(number, chance.choice([0, 3, 30]))
             assert store.add(event_id, new) == expected.pop(event_id, None)
             expected[event_id] = new
+        elif luck < 0.85 and event_id in expected:
+            store.set_label(event_id, number % 7)
+            expected[event_id] = replace(expected[event_id], label=number % 7)
         elif luck < 0.95:
-            assert (event_id in store) == (event_id in expected)
+            assert store.get(event_id) == expected.get(event_id)
             assert store.pop(event_id) == expected.pop(event_id, None)
         elif luck < 0.99 and expected:
-            store.drop_oldest()
-            del expected[next(iter(expected))]
+            oldest = expected.pop(next(iter(expected)))
+            assert store.pop_oldest(up_to=oldest.number - 1) is None
+            assert store.pop_oldest(up_to=oldest.number)[1] == oldest
+        elif luck < 0.991:
+            assert store.numbers().tolist() == [e.number for e in expected.values()]
+            store.drop(store.numbers() % 31 == number % 31)
+            expected = {i: e for i, e in expected.items() if e.number % 31 != number % 31}
         elif luck < 0.998:
             store.pack()
         else:
             live, changes = store.take_changes()
             stored = {key: data for key, data in (stored | changes).items() if data}
-            assert stored.keys() == live.keys()
+            assert sorted(stored) == store.part_names
             if chance.random() < 0.5:
                 store = WaitingEvents(quota := Quota(0))
                 store.restore(live, stored)

@@ -156,8 +156,11 @@ def test_waiting_events_keep_their_probabilities_when_models_are_rearranged():
         *records[700:]
     )
     new, _, old = driver.stream.models
-    assert old.recent.scores() == Driver().send(*records).stream.models.published.recent.scores()
-    assert 0 < new.recent.sums[0] <= 150
+    assert (
+        old.record.recent.scores()
+        == Driver().send(*records).stream.models.published.record.recent.scores()
+    )
+    assert 0 < new.record.recent.sums[0] <= 150
 
 
 def test_a_model_never_decides_on_a_class_that_it_has_had_no_label_of():

@@ -8,12 +8,14 @@ that stream as a saved file, and the facts that the release reported of it.
 import gzip
 import random
 from pathlib import Path
+from unittest import mock
 
 import msgspec
 import numpy as np
 import pytest
 
 from granulo.models.catalogue import KINDS
+from granulo.pipeline.labels.learned import LearnedEvents
 from granulo.pipeline.processor import Processor
 from granulo.pipeline.settings import ProcessorSettings
 from granulo.pipeline.storage.checkpoints import load_checkpoint
@@ -57,7 +59,8 @@ def test_everything_that_was_learned_arrives(driver, sample):
 
 
 def test_it_goes_on_predicting_about_as_well(driver, sample):
-    driver.send(*sample.records)
+    with mock.patch.object(LearnedEvents, "get", return_value=None):  # it ignored corrections
+        driver.send(*sample.records)
     expected = np.array(sample.expected["totals"])
     scored, correct = driver.stream.models.scores.totals.T
     assert scored.tolist() == expected[:, 0].tolist()
@@ -72,13 +75,20 @@ def test_every_waiting_event_meets_its_label(driver, sample):
     assert (driver.waiting, driver.outcomes["joined"]) == (0, joined + len(waiting))
 
 
+def test_a_label_for_an_event_that_was_only_remembered_by_its_id_is_a_duplicate(driver, sample):
+    before = driver.restart().outcomes["duplicate"]
+    driver.send(*({"id": event_id, "label": "a"} for event_id in range(driver.stream.events)))
+    assert driver.outcomes["duplicate"] > before
+    assert "corrected" not in driver.outcomes
+
+
 def test_a_category_stays_one_though_its_names_look_like_measurements(driver):
     driver.send(*({"features": {"line": f"250.{code}"}} for code in range(1, 200)))
     assert (driver.stream.schema.types["line"], driver.unreadable) == ("category", {})
 
 
 def test_the_next_checkpoint_leaves_nothing_of_the_old_format(driver):
-    assert sorted(part for _, part in driver.snapshot()) == ["main", "place", "rows1"]
+    assert sorted(part for _, part in driver.snapshot()) == ["learned0", "main", "place", "rows1"]
 
 
 @pytest.mark.parametrize("version", RELEASED_VERSIONS)

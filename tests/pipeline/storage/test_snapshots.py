@@ -122,15 +122,17 @@ def overwritten(rows, position, kind, value):
         lambda rows: rows[:-1],
         lambda rows: rows * 9,
         lambda rows: overwritten(rows, 4, "<H", 9),  # the number of ranks
-        lambda rows: overwritten(rows, 8, "<h", 2),  # a guess
-        lambda rows: overwritten(rows, 14, "<d", 9),  # its probability
-        lambda rows: overwritten(rows, 22, "<h", 2),  # the likeliest class
-        lambda rows: overwritten(rows, 30, "<f", math.nan),  # its probability
+        lambda rows: overwritten(rows, 10, "<h", 2),  # a guess
+        lambda rows: overwritten(rows, 16, "<d", 9),  # its probability
+        lambda rows: overwritten(rows, 24, "<h", 2),  # the likeliest class
+        lambda rows: overwritten(rows, 36, "<f", math.nan),  # its probability
+        lambda rows: overwritten(rows, -9, "<h", 2),  # the label that it holds
     ],
 )
-def test_a_damaged_waiting_event_is_refused(damage):
+@pytest.mark.parametrize("part", ["rows1", "learned0"])
+def test_a_damaged_waiting_event_is_refused(damage, part):
     *events, last = two_classes(9)
     parts = Driver().send(*events, question(last)).snapshot()
-    parts["s", "rows1"] = damage(parts["s", "rows1"])
+    parts["s", part] = damage(parts["s", part])
     with pytest.raises(UnreadableStateError):
         Processor(ProcessorSettings()).restore(parts)

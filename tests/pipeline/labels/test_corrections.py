@@ -1,0 +1,120 @@
+"""A different label for an event that has been learned."""
+
+import random
+
+import pytest
+
+from granulo.models.catalogue import KINDS
+from granulo.pipeline.labels.learned import LEAST_KEPT, LearnedEvents
+from granulo.pipeline.labels.segments import Waiting, hash_id
+from granulo.pipeline.metrics.readings import counters
+from tests.support.processing import Driver, answer, labelled_late, payments, question, two_classes
+
+
+def corrected_late(events, usual):
+    """Each is labelled as usual 10 events later, and put right after 20 more."""
+    for number, event in enumerate(events):
+        yield question(event)
+        if number >= 10:
+            yield answer(events[number - 10]) | {"label": usual}
+        if number >= 30 and events[number - 30]["label"] != usual:
+            yield answer(events[number - 30])
+
+
+def caught(driver, events, label):
+    return sum(
+        p["prediction"] == e["label"] == label
+        for p, e in zip(driver.predictions, events, strict=True)
+    )
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_every_model_learns_the_correction_over_the_first_label(kind):
+    events = [e for n, e in enumerate(two_classes(2000)) if e["label"] == "a" or n % 3 == 0]
+    driver = Driver(model=[kind]).send(*corrected_late(events, "a"))
+    twin = Driver(model=[kind]).send(*labelled_late(events, 30))
+    # The latest labels are always wrong here, and eGNN goes by those most.
+    assert (
+        caught(driver, events, "b")
+        > (0.7 if kind == "egnn" else 0.8) * caught(twin, events, "b")
+        > 200
+    )
+
+
+def test_the_probabilities_end_up_about_as_if_the_first_labels_had_been_right():
+    events = payments(6000)
+    driver = Driver().send(*corrected_late(events, "ok"))
+    twin = Driver().send(*labelled_late(events, 30))
+    assert sum(driver.chances()[3000:]) == pytest.approx(sum(twin.chances()[3000:]), rel=0.1)
+    assert caught(driver, events, "fraud") > 0.85 * caught(twin, events, "fraud")
+
+
+def test_the_scores_are_those_of_the_corrected_labels():
+    events, chance = two_classes(400), random.Random(0)
+    wrong = chance.sample(events[200:], 60)
+    sent = [e | {"label": "ab"[e["label"] == "a"]} if e in wrong else e for e in events]
+    driver = Driver().send(*sent).restart()
+    before = counters(driver.stream)
+    driver.send(*map(answer, wrong), answer(wrong[0]))
+    assert driver.outcomes == {"corrected": 60, "duplicate": 1}
+    right = sum(
+        p["prediction"] == e["label"] for p, e in zip(driver.predictions, events, strict=True)
+    )
+    assert driver.score == (400, right)
+    assert driver.recent().accuracy() == right / 400
+    assert driver.stream.models.published.record.recent.scores()["auc"] > 0.97
+
+    after = counters(driver.stream)
+    assert all(after[series] >= value for series, value in before.items())
+    correct, retracted = (after[name, "no_change"] for name in ("correct", "retracted"))
+    assert retracted > 0
+    assert (
+        correct - retracted
+        == driver.scores["no_change"].correct - driver.stream.inherited["correct", "no_change"]
+    )
+
+
+def test_a_label_that_waits_for_its_event_can_be_corrected_too():
+    first, second = two_classes(2)
+    driver = Driver().send(first, answer(second) | {"label": "x"}, answer(second), question(second))
+    assert driver.outcomes == {"corrected": 1, "joined": 1}
+    assert "x" not in driver.stream.classes
+
+
+def test_past_the_budget_a_label_is_an_orphan():
+    events = two_classes(3 * LEAST_KEPT)
+    driver = Driver(model=["fmm"], budgets={"correctable_bytes": 1}).send(*events).restart()
+    driver.send(answer(events[-LEAST_KEPT]), answer(events[-LEAST_KEPT - 1]))
+    assert (driver.outcomes, len(driver.stream.join.early)) == ({"duplicate": 1}, 1)
+
+
+def test_a_model_that_was_added_since_is_not_scored_on_a_correction():
+    events = two_classes(50)
+    driver = Driver().send(*events).restart(model=["fmm", "ensemble"])
+    driver.send(answer(events[-1]) | {"label": "c"})
+    assert (driver.scores["fmm"], driver.recent(1).actual()["c"]) == ((0, 0), 1)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_the_store_keeps_the_latest_through_packing_and_restarts(seed):
+    chance, store, added, stored, first, most = random.Random(seed), LearnedEvents(), [], {}, 0, 300
+    store.set_limit(most)
+    for number in range(6000):
+        event_id, luck = str(chance.randrange(700)), chance.random()
+        if luck < 0.7:
+            added.append((event_id, Waiting(number, 0, chance.randbytes(8), b"", number % 3)))
+            store.add(chance.choice([event_id, hash_id(event_id)]), added[-1][1])
+        elif luck < 0.95:
+            assert store.get(event_id) == dict(added[first:]).get(event_id)
+        elif luck < 0.99:
+            store.trim()
+        elif luck < 0.993:
+            store.set_limit(most := chance.randrange(1, 600))
+        else:
+            stored = {name: data for name, data in (stored | store.take_changes()).items() if data}
+            assert sorted(stored) == sorted(store.part_names)
+            span, store = store.span, LearnedEvents()
+            store.restore(span, stored)
+            store.set_limit(most)
+        first = max(first, len(added) - most)
+    assert store.by_key() == {hash_id(event_id): event for event_id, event in added[first:]}
