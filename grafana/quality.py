@@ -55,22 +55,26 @@ def quality() -> Dashboard:
             colours={None: "red", 0.001: "green"},
         ),
     ]
-    correct, scored = (
+    correct, retracted, scored = (
         rate(f"granulo_{count}_total{MODEL_OR_BASELINE}", by="model")
-        for count in ("correct", "scored")
+        for count in ("correct", "retracted", "scored")
     )
     accuracy = [
         chart(
             "Accuracy, last 1,000 events",
-            "A model is of use when it is above both baselines, majority and no_change.",
+            "A model is of use when it is above both baselines, majority and no_change. The "
+            "estimate needs no labels, so it is current, but it can't see a change in the concept.",
             "percentunit",
-            {BY_MODEL: f"granulo_accuracy_ratio{MODEL_OR_BASELINE}"},
+            {
+                BY_MODEL: f"granulo_accuracy_ratio{MODEL_OR_BASELINE}",
+                f"{BY_MODEL}, estimated": f"granulo_estimated_accuracy{MODEL}",
+            },
         ),
         chart(
             "Accuracy now, all chosen streams",
             "The rate of right predictions over the rate of scored ones.",
             "percentunit",
-            {"{{model}}": f"{correct} / {scored}"},
+            {"{{model}}": f"({correct} - {retracted}) / {scored}"},
         ),
     ]
     classes = [
@@ -151,9 +155,24 @@ def quality() -> Dashboard:
             "s",
             {"{{stream}}": f"{delay} / {joined}"},
         ),
+    ]
+    waiting = [
+        chart(
+            "Events sampled to wait",
+            "Below 100%, the budgets have no room for every event to wait for its label.",
+            "percentunit",
+            {"{{stream}}": f"granulo_sampled_ratio{STREAM}"},
+        ),
+        chart(
+            "Room that all would need",
+            "For budgets.waiting_bytes, once events have been coming for a whole wait.",
+            "bytes",
+            {"{{stream}}": f"granulo_waiting_bytes{STREAM} / granulo_sampled_ratio"},
+        ),
         chart(
             "Late labels a second",
-            "Orphans that keep coming mean that labels reach the wrong partition.",
+            "Orphans that keep coming mean that labels reach the wrong partition, unless only a "
+            "sample of the events waits.",
             "short",
             {"{{outcome}}": rate(f"granulo_late_labels_total{STREAM}", by="outcome")},
         ),
@@ -172,9 +191,9 @@ def quality() -> Dashboard:
         board(
             "granulo-quality",
             "Granulo: model quality",
-            [verdict, accuracy, ranking, classes, granules, inputs],
+            [verdict, accuracy, ranking, classes, granules, inputs, waiting],
         )
         .with_variable(label_variable("stream", "granulo_events_total"))
-        .with_variable(label_variable("model", "granulo_granules"))
+        .with_variable(label_variable("model", 'granulo_drifts_total{signal="error"}'))
         .annotation(drift)
     )

@@ -54,6 +54,24 @@ groups:
             and `granulo relay`. If orphans are rising, labels have the wrong key or id. Widen the
             hour in this rule if your labels come in daily batches.
 
+      - alert: GranuloDataQuality
+        expr: sum by (stream, problem) (increase(granulo_data_quality_alerts_total[1h])) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: Stream {{ $labels.stream }} has reported the problem {{ $labels.problem }}.
+          description: >-
+            `granulo tail alerts --stream NAME` has a message that says what to check or set.
+
+      - alert: GranuloLearningFromASample
+        expr: min by (stream) (granulo_sampled_ratio) < 0.9
+        for: 15m
+        labels: {severity: info}
+        annotations:
+          summary: Only {{ $value | humanizePercentage }} of the events of {{ $labels.stream }} can wait for a label.
+          description: >-
+            The sample is unbiased, but the model learns more slowly. Divide budgets.waiting_events
+            and budgets.waiting_bytes by that share. If some labels never come, set labels.wait.
+
   - name: granulo-pipeline
     rules:
       - alert: GranuloLagGrowing
@@ -82,7 +100,7 @@ groups:
         annotations:
           summary: Records are being refused as {{ $labels.cause }}.
           description: >-
-            `granulo tail dead-letters` names the field or the limit. Mend the producer or raise the
+            `granulo tail dead-letters` names the field or the limit. Fix the producer or raise the
             limit, and then send the records again from their `value_base64`.
 
       - alert: GranuloWorkerDown
@@ -92,5 +110,5 @@ groups:
         annotations:
           summary: A worker can't be reached.
           description: >-
-            Its last log line gives the cause and the mend. Other workers take over its partitions;
+            Its last log line gives the cause and the fix. Other workers take over its partitions;
             with none, events wait in Kafka, and are served when one starts.
