@@ -2,15 +2,15 @@
 
 import math
 from functools import partial
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 
-from granulo.models.arrays import NONE, WITHHELD, Batch
+from granulo.models.arrays import NONE, UNLABELLED, WITHHELD, Batch
 from granulo.models.forecasts import MOST_RANKS, Request, ranks_for
 from granulo.models.kernel import as_record
 from granulo.models.state import positions_in
-from granulo.pipeline.decoding.events import Event, EventId, Label
+from granulo.pipeline.decoding.events import Event, Label
 from granulo.pipeline.decoding.times import parse_time
 from granulo.pipeline.errors import over_limit, quoted
 from granulo.pipeline.features.derived import DerivedFeatures
@@ -79,18 +79,18 @@ class Stream:
         self._quota = quota
         self._decision = settings.decision
         self._request = _request(settings)
-        self._abstains = False
+        self._abstains = False  # as in the request, which is slow to read
         self._most_rows = MOST_BATCH_CELLS // max(len(schema.columns), LEAST_WIDTH)
         self._results: list[ScoredBatch | Notice] = []
         self._pending = PendingRows()
 
     def accept_event(self, record: InputRecord, event: Event) -> None:
         event_id, label, join = None if event.id is None else f"{event.id}", event.label, self.join
-        if event_id is not None:
+        if event.id is not None:
             if label is None:
-                label = join.early_label(event_id, self.events) if join.early else None
-            elif self._has_paths and (join.expects(event_id) or join.usual_fields.is_label(event)):
-                self.accept_label(record, Label(cast(EventId, event.id), label))
+                label = join.early_label(f"{event_id}", self.events) if join.early else None
+            elif self._has_paths and join.is_label(event):
+                self.accept_label(record, Label(event.id, label))
                 return
         if label is not None and label not in self.classes:
             self._check_new_class(label)
@@ -107,43 +107,45 @@ class Stream:
         if self._has_paths and event_id is not None:
             join.usual_fields.note_event(event)
         answer = () if event.incumbent is None else self._read_answer(record, event)
-        index = NONE if label is None else self._class(label, record, event)
-        if index != NONE:
-            join.supply.note_label(index, self.events + 1)
+        number, index = self.events + 1, UNLABELLED
+        if label is not None:
+            index = self._class(label, record, event)
+            join.supply.note_label(index, number)
             if event.label is None:
-                join.note_early(cast(str, event_id))
-        if index == NONE or join.supply.only_class >= 0 or self._abstains:
-            self._check_supply(record, event, self.events + 1)
+                join.note_early(f"{event_id}")
+        if label is None or join.supply.only_class >= 0 or self._abstains:
+            self._check_supply(record, event, number)
 
-        pending, number = self._pending, self.events + 1
-        position, self.events = len(pending.rows), number
+        # Nothing may run the models from here on, until the row has been added.
+        pending, self.events = self._pending, number
+        position = len(pending.rows)
         if event_id is not None or join.holds_labels:
             kept = Waiting(number, record.timestamp, row, b"", index, event.label is not None)
             pending.late.kept[position] = kept
-            if index == NONE or join.holds_labels:
+            if label is None or join.holds_labels:
                 index = WITHHELD
                 join.add(event_id or f"\0{number}", kept)
             else:
-                join.learned.add(cast(str, event_id), kept)
+                join.learned.add(f"{event_id}", kept)
         if time is not None:
             pending.times[position] = time
         if answer:
             pending.answers += [(position, rank, *named) for rank, named in enumerate(answer)]
-        if pending.add(row, index, record, event) >= self._most_rows:  # NONE is UNLABELLED too
+        if pending.add(row, index, record, event) >= self._most_rows:
             self._run_models()
 
     def accept_label(self, record: InputRecord, late: Label) -> None:
-        if (index := self.classes.get(late.label)) is None:
+        if (known := self.classes.get(late.label)) is None:
             self._check_new_class(late.label)
-        number = len(self.classes) if index is None else index
-        if (match := self.join.match(f"{late.id}", number, record.timestamp, self.events)) is None:
+        index = len(self.classes) if known is None else known  # an orphan adds no class
+        if (match := self.join.match(f"{late.id}", index, record.timestamp, self.events)) is None:
             self.join.keep_early(f"{late.id}", late.label, self.events)
             self._check_supply(record, late, self.events)
             return
-        if index is None:
+        if known is None:
             self._class(late.label, record, late)
-        if match[0] is not None:
-            self._add_repeat(match[0], match[1], record, late)
+        if match.to_learn is not None:
+            self._add_repeat(match.to_learn, match.replaced, record, late)
 
     def finish_batch(self) -> list[ScoredBatch | Notice]:
         """The results of all the records that were accepted since the last call."""
@@ -284,11 +286,8 @@ class Stream:
     def _run_models(self) -> None:
         if not (pending := self._pending).rows:
             return
-        labels, classes, shape = (
-            np.array(pending.labels, np.int64),
-            list(self.classes),
-            self.answer_shape,
-        )
+        labels, classes = np.array(pending.labels, np.int64), list(self.classes)
+        shape = self.answer_shape
         ends = to_columns(pending.rows, self.schema.map)
         batch = Batch(*ends, labels, len(classes), pending.replaced_column())
         late = Recall(pending.late, len(labels), shape, self.events)

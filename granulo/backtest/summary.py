@@ -25,6 +25,7 @@ BASELINE_TITLES = {"majority": "majority class", "no_change": "repeat last label
 SCORE_TITLES = {"auc": "AUC", "average_precision": "avg precision", "log_loss": "log loss"}
 LEAST_LEAD = 0.02  # the share of the baseline's errors that a model must save, to count as better
 USEFUL_AUC = 0.6
+PROBLEM_KEYS = "stream", "event", "problem", "feature", "message"
 
 
 def summarise(run: Backtest) -> Summary:
@@ -55,6 +56,7 @@ def summarise(run: Backtest) -> Summary:
         "late_labels": late | {"waiting": counts["waiting_events",]},
         "thinned_events": counts["thinned_events",],
         "month_of_waiting": run.traffic.month_of_waiting(run.events, streams),
+        "data_quality": [{name: alert[name] for name in PROBLEM_KEYS} for alert in run.problems],
         "input_drifts": [drift["event"] for drift in run.drifts if drift["signal"] == "input"],
         "baselines": {name: confusions[name].accuracy() for name in BASELINES},
         "positive_class": list(run.totals.classes)[positive] if positive != NONE else None,
@@ -92,6 +94,8 @@ def _beats(model: Confusion, baseline: Confusion) -> bool | None:
 
 def verdicts(summary: Summary) -> Iterator[str]:
     """What an accuracy that looks high would hide."""
+    if any(alert["problem"] == "one_class" for alert in summary["data_quality"]):
+        return  # that says more, and the baseline has learned the wrong class too
     for name, model in summary["models"].items():
         # A decision gives up accuracy on purpose.
         is_decided = summary["has_decision"] and (model["auc"] or 0) >= USEFUL_AUC

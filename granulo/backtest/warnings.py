@@ -4,7 +4,7 @@ import logging
 import unicodedata
 
 from granulo.backtest.run import Backtest
-from granulo.backtest.traffic import rounded_up
+from granulo.backtest.traffic import with_margin
 from granulo.pipeline.decoding.text import NUMBER
 from granulo.pipeline.errors import quoted
 from granulo.pipeline.settings import INCUMBENT, ProcessorSettings
@@ -33,25 +33,27 @@ def _warn_of_labels(run: Backtest, stream: Stream) -> None:
     if wait and wait.is_time and not run.traffic.times:
         log.warning("labels.wait is a time, but no event has one. Give them a ts, or count events.")
     elif join.holds_labels and not join.ended:
-        log.warning("Nothing was learned, as no wait ended within the run. Shorten labels.wait.")
-    if stream.encoder.unreadable[INCUMBENT] and not stream.models.incumbent:
         log.warning(
-            "No incumbent could be read. For a bare probability, set fields.incumbent_class."
+            "Nothing was learned, as no wait ended within the run. Check that the oldest "
+            "events come first, or shorten labels.wait."
+        )
+    if stream.encoder.unreadable[INCUMBENT] and not run.settings.incumbent_class:
+        log.warning(
+            "Some of the incumbent's answers were unreadable. "
+            "For a bare probability, set fields.incumbent_class."
         )
 
 
 def _warn_of_thinning(stream: Stream) -> None:
     sampler = stream.join.sampler
-    events = rounded_up(
-        max(sampler.room, stream.join.waiting.count)
-        * stream.events
-        / max(stream.events - sampler.thinned, 1)
-    )
+    share = max(stream.events - sampler.thinned, 1) / stream.events
+    events = with_margin(max(sampler.room, stream.join.waiting.count) / share)
     log.warning(
         "Only a sample of the events could wait for a label, so the others' labels count as "
         "orphans. All would fit with about budgets.waiting_events=%s and budgets.waiting_bytes=%s, "
-        "within limits.partition_bytes. If some labels never come, set labels.wait.",
-        *(f"{size:_}" for size in (events, rounded_up(events * stream.waiting_size))),
+        "within limits.partition_bytes.%s",
+        *(f"{size:_}" for size in (events, events * stream.waiting_size)),
+        "" if stream.join.wait else " If some labels never come, set labels.wait.",
     )
 
 

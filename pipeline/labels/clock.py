@@ -11,7 +11,7 @@ import msgspec
 VOTERS = 9
 UNTIMED_EVENTS = 1_000  # in a row, before their records' timestamps count
 MARKS_PER_WAIT = 256  # so a wait is at most this part too long
-MOST_MARKS = 4 * MARKS_PER_WAIT
+MOST_MARKS = 4 * MARKS_PER_WAIT  # only a clock that keeps leaping to and fro makes so many
 
 Mark = tuple[int, float]  # the events up to this number came no later than this time
 
@@ -39,13 +39,18 @@ class Clock(msgspec.Struct):
         if len(self.times) == VOTERS:
             now, step = sorted(self.times)[VOTERS // 2], wait / MARKS_PER_WAIT
             if self.now is not None and now // step != self.now // step:
-                self._mark((self.numbers[VOTERS // 2 - 1], self.now), ended)
+                self._mark(self.numbers[VOTERS // 2 - 1], self.now, wait, ended)
                 self.due = self._find_due(now, wait)
             self.now = now
             del self.times[0], self.numbers[0]
 
-    def _mark(self, new: Mark, ended: int) -> None:
-        marks = [*dropwhile(lambda mark: mark[0] <= ended, self.marks), new]
+    def _mark(self, number: int, time: float, wait: float, ended: int) -> None:
+        """Times that are a little out of order join the last mark, so each step has one."""
+        marks = list(dropwhile(lambda mark: mark[0] <= ended, self.marks))
+        step = wait / MARKS_PER_WAIT
+        if marks and marks[-1][1] - wait <= time and time // step <= marks[-1][1] // step:
+            time = max(time, marks.pop()[1])
+        marks.append((number, time))
         self.marks = marks if len(marks) <= MOST_MARKS else marks[::2]
 
     def _find_due(self, now: float, wait: float) -> int:

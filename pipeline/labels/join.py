@@ -11,6 +11,7 @@ from typing import cast
 import msgspec
 
 from granulo.models.arrays import NONE
+from granulo.pipeline.decoding.events import Event
 from granulo.pipeline.decoding.times import Span
 from granulo.pipeline.labels.clock import Clock
 from granulo.pipeline.labels.label_records import UsualFields
@@ -26,8 +27,12 @@ OUTCOMES = ("joined", "defaulted", "corrected", "duplicate", "orphan", "expired"
 EARLY_LABEL_PATIENCE = 1_000  # events that a label waits for its own; also the most that wait
 MOST_ENDED = 256  # waits, by one event, so that no record takes long
 
-Match = tuple[Waiting | None, int]  # the event to learn now, and the label that it had, or NONE
-NOTHING_TO_LEARN: Match = None, NONE
+
+class Match(msgspec.Struct, gc=False):
+    """What to do about a label that has found its event."""
+
+    to_learn: Waiting | None = None  # None if it is held, or is a duplicate
+    replaced: int = NONE
 
 
 class JoinState(msgspec.Struct):
@@ -63,10 +68,10 @@ class LabelJoin:
         self._clock = Clock()
         self._most_events, self._most_bytes = budgets.waiting_events, budgets.waiting_bytes
 
-    def expects(self, event_id: str) -> bool:
-        """Whether an event with this id has come without its label, and is still kept."""
-        event = self.waiting.get(event_id) or self.learned.get(event_id)
-        return event is not None and not event.came_labelled
+    def is_label(self, record: Event) -> bool:
+        """Of a record in somebody else's JSON that has an id, a label and more."""
+        known = self.waiting.get(event_id := f"{record.id}") or self.learned.get(event_id)
+        return self.usual_fields.is_label(record, known.came_labelled if known else None)
 
     def early_label(self, event_id: str, now: int) -> str | None:
         label, since = self.early.get(event_id, (None, now))
@@ -80,6 +85,10 @@ class LabelJoin:
     def add(self, event_id: str, event: Waiting) -> None:
         """Let an event wait, if it is in the sample. It takes the place of one with its id."""
         waiting, sampler = self.waiting, self.sampler
+        may_expire = sampler.room > 1 or (self.wait and not self.holds_labels)
+        if may_expire and (earlier := self.learned.get(event_id)):
+            earlier.label = NONE  # or it would take this one's label for a correction
+            self.learned.add(event_id, earlier)
         if sampler.rate < 1 and not sampler.admits(event.number, waiting.count, bool(self.wait)):
             self.outcomes["expired"] += 1 + (waiting.pop(event_id) is not None)
         else:
@@ -104,19 +113,19 @@ class LabelJoin:
             if sent_at > event.sent_at:
                 self.delay_ms += sent_at - event.sent_at
             self.sampler.note_label(event.number, now)
-        elif before in (label, NONE):  # format 1 kept only the ids of learned events
+        elif before in (label, NONE):  # with NONE, it is too late to correct it
             self.outcomes["duplicate"] += 1
             if not is_waiting:
-                return NOTHING_TO_LEARN
+                return Match()
         else:
             self.outcomes["corrected"] += 1
         self.supply.note_label(label, now)
         if is_waiting and self.holds_labels:
             self.waiting.set_label(event_id, label)
-            return NOTHING_TO_LEARN
+            return Match()
         event.label = label
         self.learned.add(event_id, event)
-        return event, NONE if is_waiting else before
+        return Match(event, NONE if is_waiting else before)
 
     def keep_early(self, event_id: str, label: str, now: int) -> None:
         """Take a label for which there is no event."""
@@ -176,13 +185,8 @@ class LabelJoin:
         self.early = OrderedDict((event_id, (label, at)) for event_id, label, at in state.early)
         self.outcomes |= state.outcomes
         self.delay_ms, self.longest_id, self.ended = state.delay_ms, state.longest_id, state.ended
-        self.supply, self.sampler, self.usual_fields = (
-            state.supply,
-            state.sampler,
-            state.usual_fields,
-        )
-        if self.wait and self.wait.is_time:
-            self._clock = state.clock
+        self.supply, self.sampler = state.supply, state.sampler
+        self.usual_fields, self._clock = state.usual_fields, state.clock
 
     def _settle(self, key: Key, event: Waiting, default: int) -> bool:
         """End an event's wait. Returns whether it has a label to be learned with."""

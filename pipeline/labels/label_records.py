@@ -1,6 +1,6 @@
 """Telling a label that has more fields than an id from an event that has its label.
 
-In other people's JSON they look alike. A label lacks most of what the stream's waiting events have.
+In other people's JSON they look alike. A label lacks most of what the stream's events have.
 """
 
 import msgspec
@@ -10,19 +10,13 @@ from granulo.pipeline.decoding.events import Event
 MOST_LEAD = 20
 
 
-class UsualFields(msgspec.Struct):
-    """By a running vote, so that a few odd events don't change them."""
+class Vote(msgspec.Struct):
+    """A running vote on which fields events have, so that a few odd ones don't change it."""
 
     names: list[str] = []  # sorted
     lead: int = 0  # 0 while there is no agreement, as among sparse events
-    come_labelled: bool = False  # whole events have come with their label, too
 
-    def note_event(self, event: Event) -> None:
-        """One that has an id."""
-        if event.label is not None:
-            self.come_labelled = True
-            return
-        names = _present(event)
+    def count(self, names: set[str]) -> None:
         if not self.names:
             self.names, self.lead = sorted(names), int(bool(names))
         elif self._has_most(names):
@@ -32,19 +26,35 @@ class UsualFields(msgspec.Struct):
         else:
             self.names = sorted(names)
 
-    def is_label(self, event: Event) -> bool:
-        """Of a record with an id and a label. It changes nothing."""
-        if not self.lead:
-            return False
-        names = _present(event)
-        may_have_gaps = self.come_labelled and names.issubset(self.names)
-        return not (self._has_most(names) or may_have_gaps)
+    def rules_out(self, names: set[str]) -> bool:
+        return self.lead > 0 and not self._has_most(names)
 
     def _has_most(self, names: set[str]) -> bool:
         return 2 * len(names.intersection(self.names)) > len(self.names)
 
 
+class UsualFields(msgspec.Struct):
+    """Of the events that have an id."""
+
+    unlabelled: Vote = msgspec.field(default_factory=Vote)
+    labelled: Vote = msgspec.field(default_factory=Vote)
+
+    def note_event(self, event: Event) -> None:
+        (self.unlabelled if event.label is None else self.labelled).count(_present(event))
+
+    def is_label(self, record: Event, came_labelled: bool | None) -> bool:
+        """Of a record with an id and a label. `came_labelled` is of the event with that id, if any.
+
+        Where all events come labelled, one with a new id and other fields is a new kind of event.
+        """
+        if came_labelled is False:
+            return True
+        vote = self.labelled if came_labelled else self.unlabelled
+        names = _present(record)
+        may_have_gaps = bool(self.labelled.names) and names.issubset(self.labelled.names)
+        return vote.rules_out(names) and not may_have_gaps
+
+
 def _present(event: Event) -> set[str]:
-    return {
-        name for name, value in zip(event.names, event.values, strict=True) if value is not None
-    }
+    pairs = zip(event.names, event.values, strict=True)
+    return {name for name, value in pairs if value is not None}

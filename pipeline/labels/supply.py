@@ -14,8 +14,9 @@ SILENT_GAPS = 4  # times the longest recent gap between two labels
 LEAST_STRAYS = 20  # labels that should have found their event
 
 ONE_CLASS = (
-    "All {:,} labels have been of one class, and most events get none, so nothing is predicted. If "
-    "no label means another class, name it in labels.default, and set labels.wait."
+    "All {:,} labels have been of one class, and most events get none, so the models withhold "
+    "their predictions. If no label means another class, name it in labels.default, and set "
+    "labels.wait."
 )
 NEVER_JOIN = (
     "None of the last {:,} labels has found its event. Check that labels have the same key and id "

@@ -42,6 +42,8 @@ from granulo.pipeline.scoring.scores import Scores, add_scores
 from granulo.pipeline.scoring.track_record import RECENT_BYTES, TrackRecord
 from granulo.pipeline.settings import BASELINES, INCUMBENT, ModelSpec
 
+INCUMBENT_LABELS = 10_000  # that it is taken to have learned from, so it may be sure from the start
+
 
 class BatchResult(NamedTuple):
     published: Decisions
@@ -205,9 +207,10 @@ class ModelSet:
         probabilities = np.empty((len(answers), len(batch.labels)))
         for row, decisions in enumerate(answers):
             guesses[row], probabilities[row] = decisions.label, decisions.probability
-        self._baselines.process(
-            batch.labels, batch.replaced, batch.classes, guesses[len(answers) :]
-        )
+        baselines = guesses[len(answers) :]
+        self._baselines.process(batch.labels, batch.replaced, batch.classes, baselines)
+        if self.incumbent:  # a model that answers before any label must not seem to beat them
+            np.copyto(baselines, guesses[0], where=baselines == NONE)
         late.exchange("guesses", guesses.T)
         late.exchange("probabilities", probabilities.T)
         return guesses, probabilities
@@ -226,7 +229,7 @@ class ModelSet:
             if name in ranks:
                 record.count(ranks[name], labels, replaced, batch.classes)
             if name not in calibrated:
-                scored = self.scores.totals[row, 0]
+                scored = self.scores.totals[row, 0] + INCUMBENT_LABELS * (record is self.incumbent)
                 calibrate(
                     record.calibration, confidences[row], guesses[row], labels, replaced, scored
                 )

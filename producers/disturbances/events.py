@@ -34,18 +34,17 @@ def decoded(rows: Rows, fields: Fields | None) -> Rows:
 
 class _LabelFinder:
     def __init__(self) -> None:
-        self._usual, self._unlabelled = UsualFields(), OrderedDict[str, None]()
+        self._usual, self._came_labelled = UsualFields(), OrderedDict[str, bool]()  # by id
 
     def sort(self, event: Event) -> Event | Label:
         if event.id is None:
             return event
-        if event.label is None:
-            self._unlabelled[f"{event.id}"] = None
-            if len(self._unlabelled) > REMEMBERED_IDS:
-                self._unlabelled.popitem(last=False)
-        elif f"{event.id}" in self._unlabelled or self._usual.is_label(event):
+        if event.label and self._usual.is_label(event, self._came_labelled.get(f"{event.id}")):
             return Label(event.id, event.label)
         self._usual.note_event(event)
+        self._came_labelled[f"{event.id}"] = event.label is not None
+        if len(self._came_labelled) > REMEMBERED_IDS:
+            self._came_labelled.popitem(last=False)
         return event
 
 

@@ -46,7 +46,7 @@ def test_its_commands_lead_to_a_threshold_that_catches_the_fraud():
             assert "Warning" not in done.stderr
             printed.append(done.stdout)
     assert re.search(r"^incumbent +9\d\.\d%", printed[0], re.MULTILINE)
-    assert "To wait 30 days, this traffic needs budgets.waiting_events=1_500" in printed[0]
+    assert "To wait 30 days, this traffic needs budgets.waiting_events=1_600" in printed[0]
     assert all(
         text in Path("report.html").read_text() for text in ("incumbent", "estimated without")
     )
@@ -72,5 +72,5 @@ def test_a_short_budget_is_named_with_the_size_that_would_do():
     result = granulo("backtest", "payments.csv", *flags)
     summary = orjson.loads(result.stdout)
     assert summary["thinned_events"] == pytest.approx(0.75 * len(EVENTS), rel=0.02)
-    assert re.search(r"budgets.waiting_events=1_[01]00 ", result.stderr)
+    assert re.search(r"budgets.waiting_events=1_[12]00 ", result.stderr)
     assert summary["models"]["ensemble"]["beats_majority"]

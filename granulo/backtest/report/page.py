@@ -62,7 +62,6 @@ def render(run: Backtest, summary: Summary, history: History) -> str:
         best_baseline=max(baselines, key=lambda baseline: baseline["accuracy"] or 0),
         changes=known_changes,
         alerts=run.drifts,
-        problems=run.problems,
         accuracy_chart=Chart.around((0, events), min(lowest, 90), 100, height=300),
         granule_chart=Chart.around((0, events), 0, most_granules, height=170),
         layout=charts,

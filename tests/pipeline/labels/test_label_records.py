@@ -38,6 +38,14 @@ def test_a_label_with_an_extra_field_may_come_before_its_event():
     assert (driver.stream.events, driver.outcomes) == (2, {"joined": 1})
 
 
+@pytest.mark.parametrize("labels", [{}, {"wait": 50, "default": "a"}])
+def test_an_extra_field_may_be_in_a_correction_for_an_event_that_came_with_its_label(labels):
+    driver = Driver(fields=FIELDS, labels=labels)
+    driver.send(*(order(event, outcome=event["label"]) for event in EVENTS))
+    driver.send(*(outcome(EVENTS[n], by="desk") | {"outcome": "c"} for n in (0, -1)))
+    assert (driver.stream.events, driver.outcomes) == (300, {"corrected": 2})
+
+
 def test_whole_events_with_labels_stay_events_though_they_have_gaps_or_share_an_id():
     whole = [order(event, outcome=event["label"]) for event in EVENTS[1:9]]
     driver = Driver(fields=FIELDS).send(order(EVENTS[0]), *whole, whole[0], whole[1] | {"x": None})

@@ -7,6 +7,7 @@ import pytest
 from pydantic import ValidationError
 
 from granulo.pipeline.errors import PipelineError
+from granulo.pipeline.labels.clock import Clock
 from granulo.pipeline.labels.join import MOST_ENDED
 from granulo.pipeline.metrics.readings import ratios
 from granulo.pipeline.records import Record
@@ -67,6 +68,22 @@ def test_a_wait_in_time_follows_the_events_times():
     driver = waiting_for("1h").send(*at(minutes(0, 200))).restart()
     assert 60 <= driver.waiting <= 66
     assert driver.outcomes == {"defaulted": 200 - driver.waiting}
+
+
+def test_times_that_are_out_of_order_hold_no_wait_up():
+    clock, chance, day, ended = Clock(), random.Random(0), 2000, 0
+    for number in range(1, 60 * day):
+        time = START + 24 * HOUR * number / day - chance.uniform(0, 12 * HOUR)
+        clock.advance(number, time, 0, wait=30 * 24 * HOUR, ended=ended)
+        ended = max(ended, clock.due)
+        assert number < 31 * day or (number - ended) / day == pytest.approx(30, abs=0.75)
+
+
+def test_a_label_for_an_expired_event_does_not_correct_an_earlier_one_with_its_id():
+    event = {"id": "c1", "features": [1]}
+    driver = Driver(labels={"wait": 5}).send(event, {"id": "c1", "label": "ok"}, event)
+    driver.send(*at(minutes(0, 9))).restart().send({"id": "c1", "label": "fraud"})
+    assert driver.recent().actual() == {"ok": 1}
 
 
 def test_without_times_it_follows_the_records_timestamps():

@@ -44,6 +44,13 @@ def test_a_default_class_and_a_decision_apply_to_its_answer_from_the_start():
     ]
 
 
+def test_before_any_label_it_is_believed_and_the_baselines_are_not_held_back():
+    events = [event | {"incumbent": {"fraud": 0.06}} for event in payments(600)]
+    driver = Driver(labels={"wait": 300, "default": "ok"}).send(*events[:200])
+    assert ratios(driver.stream)["estimated_accuracy", "incumbent"] == pytest.approx(0.94)
+    assert driver.send(*events[200:]).scores["majority"] == driver.score
+
+
 def test_we_keep_up_with_one_that_knows_more_than_the_features():
     events = list(knowing(payments(3000)))
     driver = Driver().send(*labelled_late(events, 500))
