@@ -22,7 +22,7 @@ from granulo.pipeline.labels.join import LabelJoin
 from granulo.pipeline.labels.late_rows import Recall
 from granulo.pipeline.labels.learned import LEAST_KEPT
 from granulo.pipeline.labels.segments import Waiting
-from granulo.pipeline.labels.supply import PROBLEMS
+from granulo.pipeline.labels.supply import LEAST_SILENCE, PROBLEMS
 from granulo.pipeline.labels.waiting import ENTRY_BYTES
 from granulo.pipeline.quota import Charge, Quota
 from granulo.pipeline.records import InputRecord
@@ -92,7 +92,7 @@ class Stream:
             elif self._has_paths and join.is_label(event):
                 self.accept_label(record, Label(event.id, label))
                 return
-        if label is not None and label not in self.classes:
+        if label is not None and (known := self.classes.get(label)) is None:
             self._check_new_class(label)
         row = self.encoder.encode(event, self.events + 1, self._open_columns)
         time = None if event.ts is None else parse_time(event.ts)
@@ -107,13 +107,13 @@ class Stream:
         if self._has_paths and event_id is not None:
             join.usual_fields.note_event(event)
         answer = () if event.incumbent is None else self._read_answer(record, event)
-        number, index = self.events + 1, UNLABELLED
+        number, index, supply = self.events + 1, UNLABELLED, join.supply
         if label is not None:
-            index = self._class(label, record, event)
-            join.supply.note_label(index, number)
+            index = self._class(label, record, event) if known is None else known
+            supply.note_label(index, number)
             if event.label is None:
                 join.note_early(f"{event_id}")
-        if label is None or join.supply.only_class >= 0 or self._abstains:
+        if self._abstains or supply.only_class >= 0 or number - supply.latest_at >= LEAST_SILENCE:
             self._check_supply(record, event, number)
 
         # Nothing may run the models from here on, until the row has been added.
