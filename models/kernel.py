@@ -55,12 +55,13 @@ def inlined(function: Function) -> Function:
     return cast(Function, numba.njit(function, **options))
 
 
-def entry(function: Function) -> Function:
+def entry(function: Function, releases_gil: bool = True) -> Function:
     """A kernel that only Python calls, and always with the same types: C-ordered, writable arrays.
 
     numba would work the types out again on each call, which takes as long as ten events do.
     """
-    dispatcher: Any = kernel(function)
+    options: dict[str, Any] = OPTIONS | {"nogil": releases_gil}
+    dispatcher: Any = numba.njit(function, **options)
     compiled: Any = None
 
     @wraps(function)
@@ -72,6 +73,11 @@ def entry(function: Function) -> Function:
         return dispatcher(*arguments) if check_entry_types else compiled(*arguments)
 
     return cast(Function, call)
+
+
+def brief_entry(function: Function) -> Function:
+    """One that is called for each record. Taking the GIL back would cost more than its work."""
+    return entry(function, releases_gil=False)
 
 
 class Record(np.void):  # type: ignore[misc]

@@ -31,6 +31,10 @@ def too_long(what: str, limit: int) -> RefusedError:
     return over_limit(f"{what} is too long", "text_length", limit)
 
 
+def too_many_bytes(size: int, limit: int) -> RefusedError:
+    return over_limit(f"the record has {size} bytes", "record_bytes", limit)
+
+
 def too_large(feature: str, number: float, limit: float) -> RefusedError:
     return over_limit(f"feature {quoted(feature)} is {quoted(number)}", "magnitude", limit)
 

@@ -33,3 +33,11 @@ def json_lines(text):
 
 def backtest_predictions(*arguments):
     return json_lines(granulo("backtest", *arguments, "--predictions", "-").stdout)
+
+
+def make_certificate(folder, name):
+    key, certificate = folder / f"{name}.key", folder / f"{name}.pem"
+    command = ["openssl", "req", "-x509", "-newkey", "rsa:2048", "-nodes", "-days", "2"]
+    command += ["-subj", f"/CN={name}", "-addext", "subjectAltName=IP:127.0.0.1"]
+    subprocess.run([*command, "-keyout", key, "-out", certificate], check=True, capture_output=True)
+    (folder / f"{name}.both").write_text(key.read_text() + certificate.read_text())

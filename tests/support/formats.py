@@ -1,0 +1,37 @@
+"""Records in other formats than JSON."""
+
+import io
+
+import fastavro
+from google.protobuf.message_factory import GetMessageClass
+
+from granulo.pipeline.formats.proto_files import compiled
+from granulo.pipeline.formats.schema import Schema
+from granulo.pipeline.records import Record
+from granulo.pipeline.worker.settings import WorkerSettings
+
+
+def avro_record(name="Row", **fields):
+    return {
+        "type": "record",
+        "name": name,
+        "fields": [{"name": n, "type": t} for n, t in fields.items()],
+    }
+
+
+def as_avro(schema, record):
+    fastavro.schemaless_writer(written := io.BytesIO(), schema, record)
+    return written.getvalue()
+
+
+def message_class(text, name, **imports):
+    return GetMessageClass(compiled(Schema("PROTOBUF", text, imports)).message_types_by_name[name])
+
+
+def read(value, registry=None, headers=(), **settings):
+    """As a driver would."""
+    readers = WorkerSettings(
+        **{"registry": registry and {"url": registry.url}} | settings
+    ).readers()
+    readers.fetch(readers.unknown([Record(0, None, value, 0, headers)]))
+    return readers.read(value, headers, is_label=False)
