@@ -6,7 +6,7 @@ from itertools import cycle, islice
 
 from aiokafka import AIOKafkaProducer
 
-from granulo.pipeline.worker.outbox import Entries, as_batches
+from granulo.pipeline.kafka.batching import Entry, as_batches
 from granulo.producers.opening import SourceOptions, open_source
 from granulo.producers.source import Row
 
@@ -21,7 +21,7 @@ def looped(values: list[bytes], keys: Iterable[bytes], count: int) -> Iterator[t
     return islice(((key, value) for value in cycle(values) for key in keys), count)
 
 
-def fill(broker: str, topic: str, partition: int, entries: Entries) -> None:
+def fill(broker: str, topic: str, partition: int, entries: Iterable[Entry]) -> None:
     async def send() -> None:
         async with AIOKafkaProducer(bootstrap_servers=broker, max_batch_size=2**17) as producer:
             sent = [

@@ -16,6 +16,7 @@ from benchmarks.tables import files_in, print_header, print_row
 from granulo.models.arrays import Flags, Floats
 from granulo.pipeline.decoding.events import Event
 from granulo.pipeline.decoding.times import Span
+from granulo.pipeline.outputs import Published
 from granulo.pipeline.processor import Processor
 from granulo.pipeline.records import Record
 from granulo.pipeline.settings import ProcessorSettings
@@ -48,7 +49,7 @@ def run(path: Path, late_by: int, shuffles_labels: bool = False) -> Run:
     sent = delay(iter(rows), Span(late_by), Span(late_by), random.Random(0)) if late_by else rows
     records = [Record(i, b"s", row.value) for i, row in enumerate(sent) if isinstance(row, Row)]
 
-    processor, published, start = Processor(ProcessorSettings()), [], time.process_time()
+    processor, published, start = Processor(ProcessorSettings()), Published(), time.process_time()
     for first in range(0, len(records), BATCH):
         published += processor.process(records[first : first + BATCH]).predictions
     rate = len(events) / (time.process_time() - start)

@@ -13,10 +13,10 @@ import click
 import orjson
 from aiokafka import AIOKafkaProducer
 
+from granulo.pipeline.kafka.batching import as_batches
 from granulo.pipeline.processor import Processor
 from granulo.pipeline.records import Record
 from granulo.pipeline.warm_up import warm_up
-from granulo.pipeline.worker.outbox import as_batches
 from harness.installation import Installation
 from harness.processes import local_kafka, wait_for
 from harness.reading import read_all

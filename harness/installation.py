@@ -10,7 +10,7 @@ from typing import NamedTuple
 from kafka import KafkaConsumer, TopicPartition
 
 from granulo.cli.settings import load_settings
-from granulo.pipeline.kafka.cluster import prepare_topics
+from granulo.pipeline.kafka.topics import prepare_topics
 from harness import scraping
 from harness.processes import ENVIRONMENT, free_port, running
 

@@ -10,8 +10,8 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 ENVIRONMENT = os.environ | {"PYTHONPATH": str(Path(__file__).parents[1])}
-LOCAL_KAFKA = Path(__file__).parents[1] / "scripts" / "local-kafka"
-KAFKA_START_SECONDS = 400  # the first start downloads it
+SCRIPTS = Path(__file__).parents[1] / "scripts"
+START_SECONDS = 400  # the first start downloads it
 
 Result = TypeVar("Result")
 
@@ -51,14 +51,32 @@ def running(
 @contextmanager
 def local_kafka(folder: Path, port: int | None = None, **options: Any) -> Iterator[str]:
     """Yields the broker's address. Leaving kills it; the same folder and port bring it back."""
-    port, log = port or free_port(), folder / "kafka.log"
-    with running([LOCAL_KAFKA, str(port), folder], log, **options) as broker:
+    port = port or free_port()
+    with _listening(
+        [SCRIPTS / "local-kafka", str(port), folder], port, folder / "kafka.log", **options
+    ):
+        yield f"127.0.0.1:{port}"
+
+
+@contextmanager
+def local_registry(folder: Path) -> Iterator[str]:
+    """Yields the URL of its Confluent API."""
+    port = free_port()
+    with _listening([SCRIPTS / "local-registry", str(port)], port, folder / "registry.log"):
+        yield f"http://127.0.0.1:{port}/apis/ccompat/v6"
+
+
+@contextmanager
+def _listening(
+    command: Sequence[str | Path], port: int, log: Path, **options: Any
+) -> Iterator[None]:
+    with running(command, log, **options) as server:
 
         def is_listening() -> bool:
-            if broker.poll() is not None:
-                raise RuntimeError(f"Kafka did not start:\n{log.read_text()[-3000:]}")
+            if server.poll() is not None:
+                raise RuntimeError(f"{command[0]} did not start:\n{log.read_text()[-3000:]}")
             with socket.socket() as probe:
                 return probe.connect_ex(("127.0.0.1", port)) == 0
 
-        wait_for(is_listening, "Kafka to start", KAFKA_START_SECONDS)
-        yield f"127.0.0.1:{port}"
+        wait_for(is_listening, f"{command[0]} to start", START_SECONDS)
+        yield

@@ -2,8 +2,9 @@
 
 import base64
 from collections import Counter
-from collections.abc import Iterator
-from operator import itemgetter
+from collections.abc import Iterable, Iterator
+from itertools import compress
+from operator import attrgetter, itemgetter
 from typing import Any
 
 from granulo.models.arrays import NONE
@@ -14,39 +15,67 @@ from granulo.pipeline.predictions import DECIMALS, ENCODER, predictions
 from granulo.pipeline.records import (
     DEAD_LETTER_KEY_BYTES,
     DEAD_LETTER_VALUE_BYTES,
+    Copy,
+    Headers,
     InputRecord,
     KeyAndValue,
+    tracing_headers,
 )
 from granulo.pipeline.scoring.batch import Notice, ScoredBatch
 
 PREVIEW_BYTES = 200
+HEADERS = attrgetter("headers")
 
 Alert = dict[str, Any]
+
+
+class Published(list[KeyAndValue]):
+    def __init__(self) -> None:
+        self.headers: dict[int, Headers] = {}  # by position, of those that have any
+
+    def add(self, record: InputRecord, key: bytes | None, fields: dict[str, Any]) -> None:
+        """An output about that record."""
+        if type(record) is Copy:
+            fields["source"] = record.source
+        self.trace([record])
+        self.append((key, ENCODER.encode(fields)))
+
+    def with_headers(self) -> Iterable[KeyAndValue | tuple[bytes | None, bytes, Headers]]:
+        if not self.headers:
+            return self
+        return ((*entry, self.headers.get(position, [])) for position, entry in enumerate(self))
+
+    def trace(self, records: Iterable[InputRecord]) -> None:
+        """Give their tracing headers to the next outputs."""
+        for position, record in enumerate(records, len(self)):
+            if record.headers and (headers := tracing_headers(record.headers)):
+                self.headers[position] = headers
 
 
 class Outputs:
     """What to publish, by topic. Each stream's records are in the order of its input."""
 
     def __init__(self, partition: int) -> None:
-        self.predictions: list[KeyAndValue] = []
-        self.alerts: list[KeyAndValue] = []
-        self.dead_letters: list[KeyAndValue] = []
+        self.predictions, self.alerts, self.dead_letters = Published(), Published(), Published()
         self.refusals: Counter[Cause] = Counter()
+        self.stray_labels = 0  # that name no stream, and whose event is in none of these
         self.batches: list[ScoredBatch] = []  # for a driver that follows every model
         self._partition = partition
 
     def add_batch(self, batch: ScoredBatch) -> None:
         self.batches.append(batch)
-        self.predictions += predictions(batch, self._partition)
+        if any(map(HEADERS, batch.records)):
+            self.predictions.trace(compress(batch.records, ~batch.result.is_repeat))
+        self.predictions.extend(predictions(batch, self._partition))
         for notice in alerts_of(batch):
             self.add_alert(notice)
 
     def add_alert(self, notice: Notice) -> None:
-        self.alerts.append((notice.record.key, ENCODER.encode(as_alert(notice, self._partition))))
+        self.alerts.add(notice.record, notice.record.key, as_alert(notice, self._partition))
 
     def add_reset(self, record: InputRecord, stream: str) -> None:
         place = {"stream": stream, "partition": self._partition, "offset": record.offset}
-        self.alerts.append((record.key, ENCODER.encode({"type": "reset", **place})))
+        self.alerts.add(record, record.key, {"type": "reset", **place})
 
     def add_dead_letter(self, record: InputRecord, refusal: RefusedError) -> None:
         value = record.value or b""
@@ -62,7 +91,7 @@ class Outputs:
             "truncated": len(value) > DEAD_LETTER_VALUE_BYTES,
         }
         key = record.key and record.key[:DEAD_LETTER_KEY_BYTES]
-        self.dead_letters.append((key, ENCODER.encode(letter)))
+        self.dead_letters.add(record, key, letter)
         self.refusals[refusal.cause] += 1
 
 

@@ -5,12 +5,13 @@ from itertools import compress, repeat
 from operator import attrgetter
 
 import msgspec
+from msgspec import UNSET, UnsetType
 
 from granulo.models.arrays import NONE, Records
 from granulo.pipeline.decoding.events import Event, EventId, Label
 from granulo.pipeline.features.schema import Column
 from granulo.pipeline.features.values import plain_category
-from granulo.pipeline.records import KeyAndValue
+from granulo.pipeline.records import Copy, InputRecord, KeyAndValue, SourcePlace
 from granulo.pipeline.scoring.batch import ScoredBatch
 
 DECIMALS = 4
@@ -38,6 +39,7 @@ class Prediction(msgspec.Struct, gc=False):
     granule: int | None
     outlier: bool
     outlier_score: float
+    source: SourcePlace | UnsetType = UNSET  # which leaves it out
 
 
 def predictions(batch: ScoredBatch, partition: int) -> Iterable[KeyAndValue]:
@@ -62,8 +64,13 @@ def predictions(batch: ScoredBatch, partition: int) -> Iterable[KeyAndValue]:
         map({NONE: None}.get, granules, granules),
         result.outlier[new].tolist(),
         result.outlier_score[new].round(DECIMALS).tolist(),
+        _sources(records) if Copy in map(type, records) else repeat(UNSET),
     )
     return zip(map(KEY, records), ENCODER.encode_lines(list(rows)).splitlines(), strict=True)
+
+
+def _sources(records: Sequence[InputRecord]) -> list[SourcePlace | UnsetType]:
+    return [record.source if type(record) is Copy else UNSET for record in records]
 
 
 def _probabilities(ranks: Records, classes: list[str]) -> list[dict[str, float] | None]:

@@ -8,17 +8,20 @@ import heapq
 from collections.abc import Iterable, Mapping
 from itertools import count
 
+from granulo.pipeline.copies import Origins
 from granulo.pipeline.decoding.events import Event, Label
-from granulo.pipeline.decoding.shapes import decoder_for
-from granulo.pipeline.errors import RefusedError, over_limit, too_long
+from granulo.pipeline.decoding.records import RecordDecoder
+from granulo.pipeline.errors import Cause, RefusedError, over_limit, too_long
 from granulo.pipeline.features.schema import Schema
+from granulo.pipeline.formats.readers import Readers
 from granulo.pipeline.outputs import Outputs
 from granulo.pipeline.quota import Quota
-from granulo.pipeline.records import RESET_HEADER, InputRecord, stream_name
+from granulo.pipeline.records import RESET_HEADER, Copy, InputRecord, stream_name
 from granulo.pipeline.scoring.batch import Notice
 from granulo.pipeline.scoring.model_set import ModelSet
 from granulo.pipeline.settings import ProcessorSettings
-from granulo.pipeline.storage.checkpoints import PartName, by_stream
+from granulo.pipeline.storage.checkpoints import ORIGINS, PartName, by_stream
+from granulo.pipeline.storage.envelope import reading_contents, seal, unseal
 from granulo.pipeline.storage.migrations import migrate
 from granulo.pipeline.storage.reconcile import check_quota, reconcile, reconcile_keys
 from granulo.pipeline.storage.snapshots import Snapshot, changed_parts, load_stream, part_names
@@ -36,6 +39,7 @@ class Processor:
         partition: int = 0,
         offset: int = 0,
         saved: Mapping[str, Snapshot] | None = None,
+        readers: Readers | None = None,
     ) -> None:
         """`saved` holds, by name, the saved models that new streams start from."""
         self.partition = partition
@@ -44,7 +48,8 @@ class Processor:
         self._by_key: dict[bytes, Stream] = {}
         self._settings = settings
         self._saved = saved or {}
-        self._decoder = decoder_for(settings.limits, settings.fields)
+        self._decoder = RecordDecoder(settings, readers)
+        self._origins = Origins()
         self._quota = Quota(settings.limits.partition_bytes)
         self._changed: dict[str, Stream] = {}
         self._replaced: dict[PartName, bytes | None] = {}  # by a migration or a reset
@@ -55,23 +60,24 @@ class Processor:
 
     def process(self, records: Iterable[InputRecord]) -> Outputs:
         outputs, decode, quota = Outputs(self.partition), self._decoder.decode, self._quota
-        by_key = self._settings.stream_per == "key"
+        by_key, by_field = self._settings.stream_per == "key", self._settings.stream_path
         touched: dict[bytes, Stream] = {}
-        for record in records:
-            if (offset := record.offset) < self.offset:
+        for given in records:
+            if (offset := given.offset) < self.offset:
                 continue
             self.offset = offset + 1
-            if record.headers and RESET_HEADER in record.headers:
-                self._finish(touched, outputs)
-                self._reset(record, outputs)
+            if (record := self._open(given, touched, outputs) if given.headers else given) is None:
                 continue
-            key = (by_key and record.key) or b""
-            stream = touched.get(key) or self._find(key, touched)
+            key = (by_key and (record.stream_key if type(record) is Copy else record.key)) or b""
             try:
-                if stream is None or not by_key:  # a key that names a stream was checked then
+                if key is not record.key or key not in self._by_key:  # or it was checked then
                     self._check_key(record.key)
-                item = decode(record.value, key)
-                if stream is None:
+                if (item := decode(record, key)) is None:
+                    continue
+                if by_field and not (key := self._key_named_by(item)):
+                    outputs.stray_labels += 1
+                    continue
+                if (stream := touched.get(key) or self._find(key, touched)) is None:
                     touched[key] = self._start_stream(key, record, item)
                 elif type(item) is Label:
                     stream.accept_label(record, item)
@@ -87,6 +93,8 @@ class Processor:
     def take_changes(self) -> dict[PartName, bytes | None]:
         """The snapshot parts that may differ since the last call; None for one that is gone."""
         changed, replaced, self._changed, self._replaced = self._changed, self._replaced, {}, {}
+        if self._origins.has_changed:
+            replaced[ORIGINS], self._origins.has_changed = seal(self._origins.state()), False
         return replaced | {
             (name, part): content
             for name, stream in changed.items()
@@ -95,6 +103,9 @@ class Processor:
 
     def restore(self, parts: Mapping[PartName, bytes]) -> None:
         """Raises rather than lose anything to the settings, unless they allow it."""
+        if ORIGINS in parts:
+            with reading_contents():
+                self._origins.restore(unseal(parts[ORIGINS]))
         for name, stored in by_stream(parts).items():
             snapshot = migrate(stored)
             if snapshot is not stored:
@@ -108,6 +119,29 @@ class Processor:
         if self._quota.waiting_bytes > self._quota.waiting_limit:
             check_quota(self._quota, self.partition, self._settings)
             self._make_room()
+
+    def _open(
+        self, record: InputRecord, touched: dict[bytes, Stream], outputs: Outputs
+    ) -> InputRecord | None:
+        """A record with headers may be a command or a copy. Returns what is left to decode."""
+        if RESET_HEADER in record.headers:
+            self._finish(touched, outputs)
+            self._reset(record, outputs)
+            return None
+        opened, refusal = self._origins.unwrap(record)
+        if opened and refusal:
+            outputs.add_dead_letter(opened, refusal)
+        return None if refusal else opened
+
+    def _key_named_by(self, item: Event | Label) -> bytes:
+        """A label that names no stream goes to the one that has its event, if that is here."""
+        if item.stream is not None:
+            return item.stream.encode()
+        if type(item) is not Label:
+            problem = f"the record has nothing at {self._settings.stream_path!r} (fields.stream)"
+            raise RefusedError(Cause.BAD_FIELD, problem)
+        found = [key for key, stream in self._by_key.items() if stream.join.knows(f"{item.id}")]
+        return min(found, default=b"")
 
     def _finish(self, touched: dict[bytes, Stream], outputs: Outputs) -> None:
         for stream in touched.values():
@@ -133,7 +167,7 @@ class Processor:
     def _check_key(self, key: bytes | None) -> None:
         """Outputs have to carry it."""
         most = self._settings.limits.text_length
-        if key and len(stream_name(key, self.partition)) > most:
+        if key and 4 * len(key) > most and len(stream_name(key, self.partition)) > most:
             raise too_long("the key", most)
 
     def _start_stream(self, key: bytes, record: InputRecord, item: Event | Label) -> Stream:

@@ -1,7 +1,9 @@
 """The records that go into the processor."""
 
+import re
 from collections.abc import Sequence
-from typing import Protocol
+from functools import lru_cache
+from typing import Protocol, final
 
 import msgspec
 
@@ -14,6 +16,13 @@ DEAD_LETTER_KEY_BYTES = 10_000
 # Marks the command to forget the key's stream. As a header, no event's content can pass for it.
 RESET_HEADER = ("granulo-command", b"reset")
 
+TRACING = re.compile(
+    r"traceparent|tracestate|baggage|b3|(x-b3|x-datadog|uberctx)-[\w-]{1,40}|uber-trace-id"
+    r"|(x[-_])?(amzn-)?(trace|request|correlation)[-_]?id",
+    re.IGNORECASE | re.ASCII,
+)
+
+Headers = Sequence[tuple[str, bytes]]
 KeyAndValue = tuple[bytes | None, bytes]  # of a record to publish
 
 
@@ -29,7 +38,7 @@ class InputRecord(Protocol):
     @property
     def timestamp(self) -> int: ...
     @property
-    def headers(self) -> Sequence[tuple[str, bytes]]: ...
+    def headers(self) -> Headers: ...
 
 
 class Record(msgspec.Struct, gc=False):
@@ -39,7 +48,37 @@ class Record(msgspec.Struct, gc=False):
     key: bytes | None
     value: RecordValue
     timestamp: int = 0  # in milliseconds
-    headers: Sequence[tuple[str, bytes]] = ()
+    headers: Headers = ()
+
+
+class SourcePlace(msgspec.Struct, gc=False):
+    topic: str
+    partition: int
+    offset: int
+
+
+@final
+class Copy(msgspec.Struct, gc=False):
+    """A record of the user's own topic, as it was there, at its copy's offset."""
+
+    offset: int
+    key: bytes | None
+    value: RecordValue
+    timestamp: int
+    headers: Headers
+    source: SourcePlace
+    is_label: bool
+    stream_key: bytes | None
+
+
+def tracing_headers(headers: Headers) -> list[tuple[str, bytes]]:
+    """Those of W3C, Zipkin, Jaeger, Datadog, AWS and the usual ids of a request."""
+    return [header for header in headers if _is_tracing(header[0])]
+
+
+@lru_cache(maxsize=1024)
+def _is_tracing(name: str) -> bool:
+    return bool(TRACING.fullmatch(name))
 
 
 def stream_name(key: bytes | None, partition: int) -> str:

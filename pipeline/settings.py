@@ -8,6 +8,7 @@ from pydantic import (
     BeforeValidator,
     ConfigDict,
     Field,
+    FilePath,
     PositiveInt,
     ValidationError,
     model_validator,
@@ -22,7 +23,7 @@ BASELINES = ("majority", "no_change")
 INCUMBENT = "incumbent"  # the name under which the user's own model is scored
 
 
-def _split_commas(value: Any) -> Any:
+def split_commas(value: Any) -> Any:
     return [part.strip() for part in value.split(",")] if isinstance(value, str) else value
 
 
@@ -39,7 +40,7 @@ def _as_wait(value: Any) -> Span:
 
 
 ClassName = Annotated[str, BeforeValidator(_as_class), Field(min_length=1)]
-Names = Annotated[list[str], BeforeValidator(_split_commas)]
+Names = Annotated[list[str], BeforeValidator(split_commas)]
 
 
 class Section(BaseModel):
@@ -81,6 +82,7 @@ class Fields(Section):
     id: str = "id"
     ts: str = "ts"
     label: str = "label"
+    stream: str | None = None
     incumbent: str | None = None
     incumbent_class: ClassName | None = None  # whose probability a bare number is
 
@@ -88,6 +90,15 @@ class Fields(Section):
     def has_paths(self) -> bool:
         """`incumbent_class` by itself leaves events in Granulo's own form."""
         return self.model_fields_set != {"incumbent_class"}
+
+
+class LabelFields(Section):
+    """The same for the records of `topics.labels`. A path that is not given is as in `fields`."""
+
+    id: str | None = None
+    label: str | None = None
+    stream: str | None = None
+    always: Annotated[ClassName | None, Field(alias="class")] = None  # in place of a label's field
 
 
 class Decision(Section):
@@ -122,6 +133,10 @@ class ProcessorSettings(Section):
     models: dict[str, dict[str, Any]] = {}
     features: dict[str, FeatureType] = {}
     fields: Fields | None = None
+    label_fields: LabelFields = LabelFields()
+    format: Literal["json", "avro", "protobuf", "debezium"] | None = None
+    schema_file: FilePath | None = None
+    label_schema_file: FilePath | None = None
     labels: Labels = Labels()
     decision: Decision | None = None
     reasons: Literal["uncommon", "always", "never"] = "uncommon"
@@ -133,7 +148,13 @@ class ProcessorSettings(Section):
     @property
     def paths(self) -> Fields | None:
         """Where records are not in Granulo's own form."""
+        if self.format == "debezium":
+            return self.fields or Fields()
         return self.fields if self.fields and self.fields.has_paths else None
+
+    @property
+    def stream_path(self) -> str | None:
+        return self.fields.stream if self.fields else None
 
     @property
     def incumbent_class(self) -> str | None:
@@ -150,6 +171,14 @@ class ProcessorSettings(Section):
     def specs(self) -> list[ModelSpec]:
         """The models of a new stream."""
         return [self.spec(name) for name in self.model or [DEFAULT_MODEL]]
+
+    @model_validator(mode="after")
+    def _check_streams(self) -> Self:
+        if self.stream_path and self.stream_per == "partition":
+            raise ValueError("give fields.stream or stream_per, not both")
+        if self.label_fields.stream and not self.stream_path:
+            raise ValueError("label_fields.stream needs fields.stream")
+        return self
 
     @model_validator(mode="after")
     def _check_models(self) -> Self:

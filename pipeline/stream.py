@@ -17,6 +17,7 @@ from granulo.pipeline.features.derived import DerivedFeatures
 from granulo.pipeline.features.encoder import Encoder
 from granulo.pipeline.features.rows import CELL_BYTES, to_columns
 from granulo.pipeline.features.schema import Column, Schema
+from granulo.pipeline.features.screening import Screen
 from granulo.pipeline.labels.answers import AnswerShape, converted
 from granulo.pipeline.labels.join import LabelJoin
 from granulo.pipeline.labels.late_rows import Recall
@@ -61,6 +62,7 @@ class Stream:
         self.text_length = settings.limits.text_length  # that its names and ids were held to
         self.schema = schema
         self.encoder = Encoder(settings, schema)
+        self.screen = Screen(settings, self.encoder)
         self.join = LabelJoin(settings, quota)
         self.derived = DerivedFeatures(settings.budgets.category_values)
         self.derived.follow(schema.columns)
@@ -94,7 +96,8 @@ class Stream:
                 return
         if label is not None and (known := self.classes.get(label)) is None:
             self._check_new_class(label)
-        row = self.encoder.encode(event, self.events + 1, self._open_columns)
+        features = self.screen.screened(event) if self._has_paths else event
+        row = self.encoder.encode(features, self.events + 1, self._open_columns)
         time = None if event.ts is None else parse_time(event.ts)
         if time is not None and not self.schema.has_time:
             self._open_columns(self.schema.place_time())

@@ -11,7 +11,7 @@ from granulo.pipeline.decoding.events import Event
 from granulo.producers.files.formats import read_file
 from granulo.producers.source import Row, Rows, Source, SourceError, TableOptions
 from granulo.producers.synthetic.catalogue import generate
-from granulo.producers.topics import read_range
+from granulo.producers.topics import OwnTopics, read_range
 from granulo.producers.uci import read_uci
 
 log = logging.getLogger(__name__)
@@ -27,6 +27,8 @@ class SourceOptions:
     shuffle: int | None = None  # a seed
     loop: bool = False
     kafka: Mapping[str, Any] = field(default_factory=dict)  # the client's options
+    own_topics: OwnTopics | None = None
+    has_fields: bool = False  # the settings say where the parts of a record are
 
 
 def open_source(reference: str, options: SourceOptions) -> Source:
@@ -58,11 +60,11 @@ def _open_once(reference: str, options: SourceOptions) -> Source:
     if reference.startswith("uci:"):
         source = read_uci(reference.removeprefix("uci:"), options.table)
     elif reference.startswith("kafka:"):
-        source = read_range(reference.removeprefix("kafka:"), options.kafka)
+        source = read_range(reference.removeprefix("kafka:"), options.kafka, options.own_topics)
     elif reference == "-" and options.loop:
         raise SourceError("standard input can be read only once, so it can't loop")
     else:
-        source = read_file(reference, options.table)
+        source = read_file(reference, options.table, options.has_fields)
     return source if options.shuffle is None else _shuffled(source, options.shuffle)
 
 

@@ -7,7 +7,7 @@ from typing import Any, Self
 from kafka import KafkaProducer
 from kafka.errors import KafkaError
 
-from granulo.producers.partitioning import ByKey
+from granulo.pipeline.kafka.partitioning import ByKey
 from granulo.producers.source import SourceError
 
 MOST_UNCONFIRMED = 20_000  # kafka-python's own buffer has no bound
@@ -38,9 +38,6 @@ class Publisher:
 
     def __enter__(self) -> Self:
         return self
-
-    def partitions(self) -> int:
-        return len(self._producer.partitions_for(self._topic))
 
     def send(self, key: bytes | None, value: bytes, **more: Any) -> None:
         """`more` goes to kafka-python: a partition, a timestamp or headers."""

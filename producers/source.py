@@ -1,10 +1,13 @@
 """What every source of events looks like."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from typing import Literal, NamedTuple
 
+from msgspec import structs
+
 from granulo.pipeline.decoding.events import Event, Label, to_json
+from granulo.pipeline.records import Copy, Headers, Record
 
 
 class SourceError(Exception):
@@ -17,7 +20,10 @@ class Origin(NamedTuple):
     partition: int
     key: bytes | None
     timestamp: int  # in milliseconds
-    headers: Sequence[tuple[str, bytes]]
+    headers: Headers
+    copied: Copy | None = (
+        None  # as the worker would get it, if it is from a source or a labels topic
+    )
 
 
 class Row(NamedTuple):
@@ -26,6 +32,14 @@ class Row(NamedTuple):
     origin: Origin | None = None
     hidden_label: str | None = None
     is_added: bool = False  # a delayed label, which the source had no row for
+
+    def record(self, offset: int, plain_key: bytes) -> Record | Copy:
+        if self.origin is None:
+            return Record(offset, plain_key, self.event)
+        _, key, timestamp, headers, copied = self.origin
+        if copied:
+            return structs.replace(copied, offset=offset, value=self.event)
+        return Record(offset, key, self.event, timestamp, headers)
 
     @property
     def value(self) -> bytes:

@@ -1,19 +1,21 @@
 """Reading Kafka topics: a range of one as a source, and several in order of time."""
 
 import atexit
-from collections import deque
-from collections.abc import Iterator, Mapping
+from collections import defaultdict, deque
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from datetime import datetime
-from typing import Any
+from typing import Any, NamedTuple
 
 from kafka import KafkaConsumer, TopicPartition
 from kafka.consumer.fetcher import ConsumerRecord
 from pydantic import BaseModel, ConfigDict, NonNegativeInt
 
+from granulo.pipeline.copies import Origins
 from granulo.pipeline.decoding.times import seconds_of
+from granulo.pipeline.records import Copy, SourcePlace
 from granulo.producers.parameters import parse_reference
-from granulo.producers.source import Origin, Row, Rows, Source, SourceError
+from granulo.producers.source import Damaged, Origin, Row, Rows, Source, SourceError
 
 POLL_MS = 200
 PATIENT_POLLS = 150  # in a row with nothing, where the broker said that there is more
@@ -58,7 +60,9 @@ def reader(client_options: Mapping[str, Any], **more: Any) -> Iterator[KafkaCons
 
 def partitions_of(consumer: KafkaConsumer, topic: str) -> list[TopicPartition]:
     if topic not in consumer.topics():
-        raise SourceError(f"there is no topic {topic!r}; check its name, and --broker")
+        raise SourceError(
+            f"there is no topic {topic!r}; check its name, --broker, and this user's rights"
+        )
     return [
         TopicPartition(topic, number) for number in sorted(consumer.partitions_for_topic(topic))
     ]
@@ -70,34 +74,92 @@ def start_at(consumer: KafkaConsumer, offsets: Offsets) -> None:
         consumer.seek(partition, offset)
 
 
-def read_range(reference: str, client_options: Mapping[str, Any]) -> Source:
+class OwnTopics(NamedTuple):
+    """How a worker would read the user's topics."""
+
+    events: str
+    sources: Sequence[str]
+    labels: Sequence[str]
+    stream: str  # that sources feed
+
+    def is_source(self, topic: str) -> bool:
+        return topic in self.sources or (bool(self.labels) and topic != self.events)
+
+
+def read_range(
+    reference: str, client_options: Mapping[str, Any], own: OwnTopics | None = None
+) -> Source:
     """`reference` is a topic with any bounds: `orders,start=2026-03-01,end=2026-04-01`."""
     topic, wanted = parse_reference("kafka", reference, lambda _: Range)
+    own = own if own and own.is_source(topic) else None
     with reader(client_options) as consumer:
         partitions = [
             p for p in partitions_of(consumer, topic) if wanted.partition in (None, p.partition)
         ]
         if not partitions:
             raise SourceError(f"topic {topic} has no partition {wanted.partition}")
-        firsts, lasts = consumer.beginning_offsets(partitions), consumer.end_offsets(partitions)
-        starts = _offsets(consumer, wanted.start, firsts, lasts) or firsts
-        ends = _offsets(consumer, wanted.end, firsts, lasts) or lasts
+        starts, ends = _bounds(consumer, partitions, wanted.start, wanted.end)
+        if not any(ends[p] > starts[p] for p in partitions):
+            raise SourceError(
+                f"kafka:{reference} has no records; a bound is an offset, or like 2026-03-01"
+            )
+        if labels := [
+            p for name in (own.labels if own else ()) for p in partitions_of(consumer, name)
+        ]:
+            times = (
+                end if isinstance(end, datetime) else None for end in (wanted.start, wanted.end)
+            )
+            label_starts, label_ends = _bounds(consumer, labels, *times)
+            starts, ends = {**starts, **label_starts}, {**ends, **label_ends}
 
     def rows() -> Rows:
+        origins: defaultdict[int, Origins] = defaultdict(Origins)
         with reader(client_options) as consumer:
             start_at(consumer, starts)
-            for record in in_order_of_time(consumer, ends):
-                if record and (wanted.key is None or record.key == wanted.key.encode()):
-                    origin = Origin(record.partition, record.key, record.timestamp, record.headers)
-                    yield Row(record.offset, record.value or b"", origin)
+            for record in filter(None, in_order_of_time(consumer, ends)):
+                if wanted.key is None or record.key == wanted.key.encode() or record.topic != topic:
+                    if own:
+                        yield source_row(record, own.stream, is_label=record.topic != topic)
+                    else:
+                        yield from _events_rows(record, origins[record.partition])
 
-    offsets = sum(max(ends[p] - starts[p], 0) for p in partitions)
-    if not offsets:
-        raise SourceError(
-            f"kafka:{reference} has no records; a bound is an offset, or like 2026-03-01"
-        )
+    offsets = sum(max(ends[p] - starts[p], 0) for p in ends)
     reading = f"{offsets:,} offsets of {len(partitions)} partition(s)"
+    reading += f", with the labels of {', '.join(own.labels)}" if own and own.labels else ""
     return Source(topic, rows(), reading, offsets, is_verbatim=True, numbered_by="Offset")
+
+
+def source_row(record: ConsumerRecord, stream: str, is_label: bool) -> Row:
+    own, place = (
+        (record.key, None, record.timestamp, record.headers),
+        (record.partition, record.offset),
+    )
+    copied = Copy(0, *own, SourcePlace(record.topic, *place), is_label, stream.encode())
+    return Row(
+        record.offset,
+        record.value or b"",
+        Origin(0, None, record.timestamp, record.headers, copied),
+    )
+
+
+def _events_rows(record: ConsumerRecord, origins: Origins) -> Rows:
+    """Repeated copies are dropped here, since rows may yet be shuffled or looped."""
+    opened, refusal = origins.unwrap(record) if record.headers else (record, None)
+    if refusal:
+        yield Damaged(record.offset, str(refusal))
+    elif opened:
+        copied = opened if isinstance(opened, Copy) else None
+        origin = Origin(record.partition, record.key, opened.timestamp, opened.headers, copied)
+        yield Row(record.offset, record.value or b"", origin)
+
+
+def _bounds(
+    consumer: KafkaConsumer, partitions: list[TopicPartition], start: Bound, end: Bound
+) -> tuple[Offsets, Offsets]:
+    firsts, lasts = consumer.beginning_offsets(partitions), consumer.end_offsets(partitions)
+    return _offsets(consumer, start, firsts, lasts) or firsts, _offsets(
+        consumer, end, firsts, lasts
+    ) or lasts
 
 
 def _offsets(

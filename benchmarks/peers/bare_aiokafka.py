@@ -8,8 +8,7 @@ import msgspec
 from aiokafka import AIOKafkaConsumer, AIOKafkaProducer
 
 from granulo.pipeline.garbage import collect_rarely
-from granulo.pipeline.worker.app import PRODUCER_BATCH_BYTES
-from granulo.pipeline.worker.outbox import as_batches
+from granulo.pipeline.kafka.batching import BATCH_BYTES, as_batches
 
 
 async def forward(broker: str, source: str, sink: str) -> None:
@@ -18,7 +17,7 @@ async def forward(broker: str, source: str, sink: str) -> None:
         AIOKafkaConsumer(
             source, bootstrap_servers=broker, auto_offset_reset="earliest"
         ) as consumer,
-        AIOKafkaProducer(bootstrap_servers=broker, max_batch_size=PRODUCER_BATCH_BYTES) as producer,
+        AIOKafkaProducer(bootstrap_servers=broker, max_batch_size=BATCH_BYTES) as producer,
     ):
         while True:
             for tp, records in (await consumer.getmany(timeout_ms=1000)).items():

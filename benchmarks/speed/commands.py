@@ -14,7 +14,7 @@ from kafka import KafkaProducer
 
 from benchmarks.tables import print_header, print_row
 from granulo.pipeline.garbage import collect_rarely
-from granulo.producers.partitioning import ByKey
+from granulo.pipeline.kafka.partitioning import ByKey
 
 GRANULO = [sys.executable, "-m", "granulo"]
 SMALL_BACKTEST = ("backtest", "synthetic:sea", "--limit", "100")

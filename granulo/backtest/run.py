@@ -15,15 +15,16 @@ from granulo.cli.progress import Reader
 from granulo.models.arrays import NONE
 from granulo.pipeline.decoding.events import Event
 from granulo.pipeline.errors import PipelineError
+from granulo.pipeline.formats.readers import Readers
 from granulo.pipeline.outputs import Alert, Outputs, alerts_of, as_alert
 from granulo.pipeline.processor import Processor
-from granulo.pipeline.records import Record
+from granulo.pipeline.records import InputRecord
 from granulo.pipeline.scoring.batch import ScoredBatch
 from granulo.pipeline.settings import ProcessorSettings
 from granulo.pipeline.storage.model_files import read_warm_starts
 from granulo.pipeline.stream import Stream
 from granulo.pipeline.warm_up import warm_up
-from granulo.producers.source import Origin, Row, Source
+from granulo.producers.source import Row, Source
 
 BATCH_BYTES = 2**20  # as a worker's fetch
 VALUE_BYTES = 20  # about what a feature would take in it
@@ -37,17 +38,26 @@ class Step(NamedTuple):
 
 
 class Backtest:
-    def __init__(self, source: Source, settings: ProcessorSettings, stream: str | None) -> None:
+    def __init__(
+        self,
+        source: Source,
+        settings: ProcessorSettings,
+        stream: str | None,
+        readers: Readers | None = None,
+    ) -> None:
         warm_up(settings)
         self.reader = Reader(source)
-        self.events = self.hidden_labels = 0
+        self.events = self.hidden_labels = self.stray_labels = 0
         self.drifts: list[Alert] = []
         self.problems: list[Alert] = []  # of data quality
         self.totals, self.traffic = Totals(), Traffic()
         # A table or a generator gives events in Granulo's own form.
         self.settings = (
-            settings if source.is_verbatim else settings.model_copy(update={"fields": None})
+            settings
+            if source.is_verbatim
+            else settings.model_copy(update={"fields": None, "format": None})
         )
+        self._readers = readers if readers and source.is_verbatim else Readers(self.settings)
         self._saved = read_warm_starts(settings)
         self._processors: dict[int, Processor] = {}
         self._key = os.fsencode(stream or source.name)
@@ -105,20 +115,28 @@ class Backtest:
 
     def _process(self, partition: int, rows: list[Row]) -> Step:
         if partition not in self._processors:
-            self._processors[partition] = Processor(self.settings, partition, saved=self._saved)
-        processor, plain = self._processors[partition], Origin(partition, self._key, 0, ())
-        records, offset, by_offset = [], processor.offset, {}
+            self._processors[partition] = Processor(
+                self.settings, partition, saved=self._saved, readers=self._readers
+            )
+        processor = self._processors[partition]
+        records, offset, by_offset = list[InputRecord](), processor.offset, {}
         for row in rows:
             # A topic's records keep their offsets, unless some have been added or reordered.
             offset = max(offset, row.line) if row.origin else offset
-            _, key, timestamp, headers = row.origin or plain
-            records.append(Record(offset, key, row.event, timestamp, headers))
+            records.append(row.record(offset, self._key))
             by_offset[offset] = row
             offset += 1
 
+        self._readers.fetch(self._readers.unknown(records))
         outputs = processor.process(records)
+        self.stray_labels += outputs.stray_labels
         for letter in (orjson.loads(value) for _, value in outputs.dead_letters):
-            self.reader.reject(by_offset[letter["offset"]].line, letter["reason"])
+            where = (
+                " (in {topic}, partition {partition})".format(**letter["source"])
+                if "source" in letter
+                else ""
+            )
+            self.reader.reject(by_offset[letter["offset"]].line, letter["reason"] + where)
         alerts = (orjson.loads(value) for _, value in outputs.alerts)
         self.problems += [alert for alert in alerts if alert["type"] == "data_quality"]
         hidden = {offset: row.hidden_label for offset, row in by_offset.items() if row.hidden_label}

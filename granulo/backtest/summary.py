@@ -37,7 +37,7 @@ def summarise(run: Backtest) -> Summary:
         for series, value in (counters(stream) | sizes(stream)).items():
             counts[series] += int(value)
     late = {outcome: counts["late_labels", outcome] for outcome in OUTCOMES}
-    late["orphan"] += sum(len(stream.join.early) for stream in streams)
+    late["orphan"] += run.stray_labels + sum(len(stream.join.early) for stream in streams)
     unreadable = {s[1]: n for s, n in counts.items() if s[0] == "unreadable_values" and n}
     unscored = ProbabilityCounts.empty(bins=1)
     first = next(iter(run.totals.probabilities.values()), unscored)

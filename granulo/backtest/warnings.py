@@ -22,6 +22,8 @@ def warn_of_likely_mistakes(run: Backtest) -> None:
     for stream in run.streams[:1]:
         _warn_of_spellings(stream, run.reader.source.features)
         _warn_of_labels(run, stream)
+        if note := stream.screen.note():
+            log.warning("%s", note)
     for alert in run.problems[:LISTED_PROBLEMS]:
         log.warning("At event %s: %s", f"{alert['event']:,}", alert["message"])
     for stream in [stream for stream in run.streams if stream.join.sampler.thinned][:1]:

@@ -10,8 +10,8 @@ from typing import Any
 from pydantic import ValidationError
 
 from granulo.cli.options import Flags
+from granulo.pipeline.credentials import SECRETS
 from granulo.pipeline.errors import PipelineError
-from granulo.pipeline.kafka.security import SECRETS
 from granulo.pipeline.settings import explain
 from granulo.pipeline.worker.settings import WorkerSettings
 
@@ -58,10 +58,16 @@ def _from_variables() -> Assignments:
         if variable.startswith(PREFIX) and variable not in NOT_SETTINGS and value:
             path = _path(variable.removeprefix(PREFIX), "__")
             if path[0] in WorkerSettings.model_fields:
-                keeps_case = path[0] in NAMED_BY_USERS
-                yield [part if keeps_case else part.lower() for part in path], value
+                yield _in_lower_case(path), value
             else:  # not an error, since Kubernetes names variables after a service called granulo
                 log.warning("%s is no setting, and is ignored.", variable)
+
+
+def _in_lower_case(path: list[str]) -> list[str]:
+    """Except for names that are not Granulo's own."""
+    is_extension = [part.lower() for part in path[:2]] == ["security", "extensions"]
+    own = 1 if path[0] in NAMED_BY_USERS else 2 if is_extension else len(path)
+    return [*map(str.lower, path[:own]), *path[own:]]
 
 
 def _from_flags(flags: Flags) -> Assignments:
@@ -70,10 +76,10 @@ def _from_flags(flags: Flags) -> Assignments:
         path = _path(name, ".")
         if not equals:
             raise PipelineError(f"--set {name} needs a value, as in --set limits.classes=50")
-        if path[0] == "security" and path[-1] in SECRETS:
+        if path[0] in ("security", "registry") and path[-1] in SECRETS:
             raise PipelineError(
                 f"Other users can see a command line. Give {name} in the variable "
-                f"GRANULO_SECURITY__{path[-1].upper()}, or name a file in {name}_file."
+                f"GRANULO_{path[0].upper()}__{path[-1].upper()}, or name a file in {name}_file."
             )
         yield path, value
     for name in WorkerSettings.model_fields:

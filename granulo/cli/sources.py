@@ -9,6 +9,7 @@ from granulo.pipeline.worker.settings import WorkerSettings
 from granulo.producers.disturbances.apply import disturb
 from granulo.producers.opening import SourceOptions, open_source
 from granulo.producers.source import Disturbances, Source, TableOptions
+from granulo.producers.topics import OwnTopics
 
 Options = TypeVar("Options", bound=Any)
 
@@ -16,10 +17,21 @@ Options = TypeVar("Options", bound=Any)
 def source_from(flags: Flags, settings: WorkerSettings) -> Source:
     number_class = settings.incumbent_class if flags["incumbent"] else None
     table = _pick(TableOptions, flags | {"incumbent_class": number_class})
-    more = {"table": table, "kafka": settings.client_options()}
+    own = OwnTopics(
+        settings.topic_names.events,
+        settings.topics.sources,
+        settings.topics.labels,
+        settings.prefix,
+    )
+    more = {
+        "table": table,
+        "kafka": settings.client_options(),
+        "own_topics": own,
+        "has_fields": bool(settings.paths),
+    }
     with plain_kafka_errors(settings):
         source = open_source(flags["source"], _pick(SourceOptions, flags | more))
-    return disturb(source, _pick(Disturbances, flags), settings.fields)
+    return disturb(source, _pick(Disturbances, flags), settings, settings.readers())
 
 
 def _pick(kind: type[Options], flags: Flags) -> Options:

@@ -4,7 +4,8 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from granulo.pipeline.errors import PipelineError, quoted
-from granulo.pipeline.kafka.cluster import ClusterSettings, find_topic, plain_kafka_errors
+from granulo.pipeline.kafka.cluster import ClusterSettings, plain_kafka_errors
+from granulo.pipeline.kafka.topics import find_topic
 from granulo.pipeline.quota import Quota
 from granulo.pipeline.settings import ProcessorSettings
 from granulo.pipeline.storage.checkpoints import by_stream, load_checkpoint

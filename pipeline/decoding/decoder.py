@@ -6,6 +6,7 @@ from typing import Any
 
 from pydantic_core import from_json
 
+from granulo.pipeline.decoding.changes import INSERTS, UPDATE, envelope_of
 from granulo.pipeline.decoding.events import (
     UNREADABLE,
     Answer,
@@ -21,55 +22,101 @@ from granulo.pipeline.decoding.events import (
 from granulo.pipeline.decoding.fields import FieldFinder
 from granulo.pipeline.decoding.incumbent import read_answer
 from granulo.pipeline.decoding.text import as_name, as_number
-from granulo.pipeline.errors import Cause, RefusedError, over_limit, quoted, too_large, too_long
+from granulo.pipeline.errors import (
+    Cause,
+    RefusedError,
+    over_limit,
+    quoted,
+    too_large,
+    too_long,
+    too_many_bytes,
+)
 from granulo.pipeline.settings import Fields, Limits
 
-PARTS = "features", "id", "label", "ts", "incumbent"
 WHOLE_IDS = range(-(2**63), 2**64)
 
 
+def _own_form(document: dict[str, Any]) -> tuple[Any, ...]:
+    get = document.get
+    return get("features"), get("id"), get("label"), None, get("ts"), get("incumbent")
+
+
 class Decoder:
-    def __init__(self, limits: Limits, fields: Fields | None = None) -> None:
+    def __init__(
+        self, limits: Limits, fields: Fields | None = None, is_debezium: bool = False
+    ) -> None:
         self._limits = limits
-        self._finder = FieldFinder(fields, limits) if fields and fields.has_paths else None
+        has_paths = fields and (fields.has_paths or is_debezium)
+        self._finder = FieldFinder(fields, limits) if fields and has_paths else None
         self._incumbent_class = fields.incumbent_class if fields else None
+        self._is_debezium = is_debezium
+        paths = (fields.id, fields.label, *fields.features) if fields else ()
+        self._top_names = {path.partition(".")[0] for path in paths}
         self._names: tuple[str, ...] = ()  # the last that were checked
 
-    def decode(self, value: RecordValue, key: bytes = b"") -> Event | Label:
-        """Raises RefusedError. What is typed already is only checked. The key is only a hint."""
+    def decode(self, value: RecordValue | dict[str, Any], key: bytes = b"") -> Event | Label | None:
+        """Raises RefusedError, and gives None for a change record that teaches nothing.
+
+        What is typed already is only checked. The key is only a hint.
+        """
         if type(value) is Event:
-            parts = value.id, value.label, value.ts, value.incumbent
+            parts = value.id, value.label, value.stream, value.ts, value.incumbent
             return self._event(value.names, value.values, *parts)
         if type(value) is Label:
-            return self._label(value.id, value.label)
+            return self._label(value.id, value.label, value.stream)
+        if isinstance(value, dict):
+            return self._from_document(value)
+        if self._is_debezium and not value:  # the tombstone after a deletion
+            return None
         if value is None:
             raise RefusedError(Cause.MALFORMED, "the record has no value")
         if len(value) > self._limits.record_bytes:
-            problem = f"the record has {len(value)} bytes"
-            raise over_limit(problem, "record_bytes", self._limits.record_bytes)
-        return self._from_json(value)
-
-    def _from_json(self, value: bytes) -> Event | Label:
+            raise too_many_bytes(len(value), self._limits.record_bytes)
         try:  # unlike most parsers, it takes the NaN and Infinity that many encoders write
             document = from_json(value, cache_strings="keys")
         except ValueError as error:
             raise RefusedError(Cause.MALFORMED, f"the record is not valid JSON: {error}") from None
         if type(document) is not dict:
             raise RefusedError(Cause.MALFORMED, "the record is not a JSON object")
-        features, event_id, label, ts, incumbent = (
-            self._finder.find(document) if self._finder else map(document.get, PARTS)
-        )
-        if features is None:
-            return self._label(event_id, label)
+        return self._from_document(document)
+
+    def _from_document(self, document: dict[str, Any]) -> Event | Label | None:
+        is_update = False
+        if self._finder and (envelope := envelope_of(document)):
+            is_update = envelope["op"] == UPDATE
+            if not (is_update or envelope["op"] in INSERTS):
+                return None
+            document = self._row_or_envelope(document, envelope)
+        features, *parts = self._finder.find(document) if self._finder else _own_form(document)
+        if is_update and self._name("label", parts[1]) is None:
+            return None
+        if features is None or is_update:
+            return self._label(*parts[:3])
         if type(features) is dict:
-            return self._event(tuple(features), features.values(), event_id, label, ts, incumbent)
+            return self._event(tuple(features), features.values(), *parts)
         if type(features) is not list:
             raise RefusedError(Cause.BAD_FIELD, "features must be an object or a list")
-        names = list_names(min(len(features), self._limits.features))
-        return self._event(names, features, event_id, label, ts, incumbent)
+        return self._event(list_names(min(len(features), self._limits.features)), features, *parts)
+
+    def _row_or_envelope(
+        self, document: dict[str, Any], envelope: dict[str, Any]
+    ) -> dict[str, Any]:
+        """Whichever the paths start from."""
+        if "payload" in self._top_names and envelope is not document:
+            return document
+        if "after" in self._top_names or not self._is_debezium:
+            return envelope
+        return row if type(row := envelope.get("after")) is dict else {}
 
     def _event(
-        self, names: tuple[str, ...], raw: Any, event_id: Any, label: Any, ts: Any, incumbent: Any
+        self,
+        names: tuple[str, ...],
+        raw: Any,
+        event_id: Any,
+        label: Any,
+        stream: Any,
+        ts: Any,
+        incumbent: Any,
     ) -> Event:
         if names != self._names or len(raw) != len(names):
             self._check_names(names, len(raw))
@@ -80,7 +127,10 @@ class Decoder:
                 values[position] = self._value(names[position], value)
         time = ts if ts is None or type(ts) in (str, int, float) else None
         answer = None if incumbent is None else self._answer(incumbent)
-        return Event(self._names, values, self._id(event_id), self._class(label), time, answer)
+        name = None if stream is None else self._name("stream", stream)
+        return Event(
+            self._names, values, self._id(event_id), self._name("label", label), time, answer, name
+        )
 
     def _answer(self, raw: Any) -> Answer:
         return read_answer(raw, self._incumbent_class, self._limits.text_length)
@@ -93,12 +143,12 @@ class Decoder:
             raise too_long(f"the name of feature {quoted(longest)}", limits.text_length)
         self._names = names
 
-    def _label(self, event_id: Any, label: Any) -> Label:
-        event_id, label = self._id(event_id), self._class(label)
+    def _label(self, event_id: Any, label: Any, stream: Any) -> Label:
+        event_id, label = self._id(event_id), self._name("label", label)
         if event_id is None or label is None:
             reason = "features is missing, and a late label needs both id and label"
             raise RefusedError(Cause.BAD_FIELD, reason)
-        return Label(event_id, label)
+        return Label(event_id, label, self._name("stream", stream))
 
     def _value(self, name: str, raw: Any) -> Value:
         if raw is None or type(raw) is bool:
@@ -134,12 +184,12 @@ class Decoder:
             return raw
         raise RefusedError(Cause.BAD_FIELD, "id must be text or a whole number within 64 bits")
 
-    def _class(self, raw: Any) -> str | None:
+    def _name(self, what: str, raw: Any) -> str | None:
         if type(raw) is str:
             if len(raw) > self._limits.text_length:
-                raise too_long("label", self._limits.text_length)
+                raise too_long(what, self._limits.text_length)
         elif raw is None or raw != raw:  # NaN is how data frames say that there is none
             return None
         elif type(raw) not in (int, bool, float) or abs(raw) == math.inf:
-            raise RefusedError(Cause.BAD_FIELD, "label must be text, a number or a boolean")
+            raise RefusedError(Cause.BAD_FIELD, f"{what} must be text, a number or a boolean")
         return as_name(raw) or None

@@ -43,6 +43,7 @@ class Event(msgspec.Struct, gc=False):
     label: str | None = None
     ts: float | str | None = None
     incumbent: Answer = None
+    stream: str | None = None  # by `fields.stream`
 
     @property
     def features(self) -> dict[str, Value]:
@@ -59,6 +60,7 @@ class Label(msgspec.Struct, gc=False):
 
     id: EventId
     label: str
+    stream: str | None = None
 
 
 RecordValue = bytes | Event | Label | None  # files and generators need no trip through JSON
@@ -72,7 +74,7 @@ def list_names(count: int) -> tuple[str, ...]:
 
 def to_json(item: Event | Label) -> bytes:
     if isinstance(item, Label):
-        return msgspec.json.encode(item)
+        return msgspec.json.encode({"id": item.id, "label": item.label})
     fields = {
         "id": item.id,
         "features": item.features,

@@ -31,17 +31,17 @@ class FieldFinder:
         self._remembered = 0
 
     def find(self, document: dict[str, Any]) -> tuple[Any, ...]:
-        """The features, id, label, time and incumbent's answer."""
+        """The features, and then the parts that `special_paths` lists."""
         features: dict[Any, Any] = {}
         self._gather(None, document, MOST_DEPTH, features)
-        event_id, label, ts, incumbent = map(features.pop, self._special, repeat(None))
+        event_id, label, *others = map(features.pop, self._special, repeat(None))
         # A producer with a fixed schema sends a late label with every feature null.
         is_label = (
             event_id is not None
             and label is not None
             and countOf(features.values(), None) == len(features)
         )
-        return None if is_label else features or None, event_id, label, ts, incumbent
+        return None if is_label else features or None, event_id, label, *others
 
     def _gather(self, parent: str | None, branch: Any, depth: int, found: dict[str, Any]) -> None:
         """Only what is wanted is walked, so that the work is bounded by the limits."""
@@ -75,15 +75,20 @@ class FieldFinder:
         return place
 
 
-def special_paths(fields: Fields) -> tuple[str, str, str, str | None]:
-    """Of the id, the label, the time and the incumbent's answer."""
+def special_paths(fields: Fields) -> tuple[str | None, ...]:
+    """Of the id, the label, the stream, the time and the incumbent's answer."""
     incumbent = fields.incumbent or ("incumbent" if fields.incumbent_class else None)
-    return fields.id, fields.label, fields.ts, incumbent
+    return fields.id, fields.label, fields.stream, fields.ts, incumbent
 
 
 def to_flat_json(item: Event | Label, fields: Fields) -> bytes:
     """With each path as one name, so that `fields` finds the same again."""
-    parts = [item.id, item.label, *((item.ts, item.incumbent) if type(item) is Event else ())]
+    parts = [
+        item.id,
+        item.label,
+        item.stream,
+        *((item.ts, item.incumbent) if type(item) is Event else ()),
+    ]
     named = {
         p: part for p, part in zip(special_paths(fields), parts, strict=False) if part is not None
     }

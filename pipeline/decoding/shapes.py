@@ -33,7 +33,7 @@ class ShapeDecoder(Decoder):
         self._latest = _shape((), limits)  # for a new key, which is likely to be like the others
         self._pause = 0  # in values, until another may be built
 
-    def decode(self, value: RecordValue, key: bytes = b"") -> Event | Label:
+    def decode(self, value: RecordValue | dict[str, Any], key: bytes = b"") -> Event | Label | None:
         names, decode, least_bytes = self._shapes.get(key, self._latest)
         if type(value) is not bytes or not least_bytes <= len(value) <= self._most_bytes:
             return super().decode(value)
@@ -70,15 +70,12 @@ class ShapeDecoder(Decoder):
 
 @lru_cache(maxsize=256)
 def _shape(names: tuple[str, ...], limits: Limits) -> Shape:
-    most_whole = min(int(limits.magnitude), 2**63 - 1)
-    whole = Annotated[int, Meta(ge=-most_whole, le=most_whole)]
-    number = Annotated[float, Meta(ge=-limits.magnitude, le=limits.magnitude)]
-    text = Annotated[str, Meta(min_length=1, max_length=limits.text_length)]
-    interval = _struct([("low", number), ("high", number)], bases=(Interval,))
+    number, whole, text = tidy_types(limits)
+    interval = strict_struct([("low", number), ("high", number)], bases=(Interval,))
     value: Any = number | whole | text | bool | interval | None
     renamed = {f"value{position}": name for position, name in enumerate(names)}
     try:
-        by_name = _struct([(field, value, None) for field in renamed], rename=renamed)
+        by_name = strict_struct([(field, value, None) for field in renamed], rename=renamed)
     except ValueError:  # msgspec takes no name that needs escaping in JSON
         return _shape((), limits)
     by_position = Annotated[list[value], Meta(max_length=limits.features)]
@@ -90,12 +87,18 @@ def _shape(names: tuple[str, ...], limits: Limits) -> Shape:
         ("incumbent", number | whole | text | dict[str, float] | None, None),
     ]
     least_bytes = 2 * len(names) if len(names) > FEW_NAMES else 0
-    return names, msgspec.json.Decoder(_struct(fields)).decode, least_bytes
+    return names, msgspec.json.Decoder(strict_struct(fields)).decode, least_bytes
 
 
-def decoder_for(limits: Limits, fields: Fields | None) -> Decoder:
-    return (Decoder if fields and fields.has_paths else ShapeDecoder)(limits, fields)
+def tidy_types(limits: Limits) -> tuple[Any, Any, Any]:
+    """A number, a whole number and text, within the limits."""
+    most_whole = min(int(limits.magnitude), 2**63 - 1)
+    return (
+        Annotated[float, Meta(ge=-limits.magnitude, le=limits.magnitude)],
+        Annotated[int, Meta(ge=-most_whole, le=most_whole)],
+        Annotated[str, Meta(min_length=1, max_length=limits.text_length)],
+    )
 
 
-def _struct(fields: list[Any], **options: Any) -> Any:
+def strict_struct(fields: list[Any], **options: Any) -> Any:
     return msgspec.defstruct("Shape", fields, forbid_unknown_fields=True, gc=False, **options)

@@ -91,6 +91,9 @@ class Encoder:
     def fix_type(self, name: str, feature_type: FeatureType) -> None:
         self._count_votes({name: TypeVote.fixed(feature_type)})
 
+    def has_room_for_feature(self) -> bool:
+        return len(self.schema.votes) < self._settings.limits.features
+
     def count_unreadable(self, name: str) -> None:
         is_named = name in self.unreadable or len(self.unreadable) <= NAMED_UNREADABLE
         self.unreadable[name if is_named else OTHER_FEATURES] += 1

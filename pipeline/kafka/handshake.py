@@ -18,8 +18,13 @@ HANDSHAKE_SECONDS = 3
 
 def check_handshake(address: str, security: Security) -> None:
     """Raise if this broker refuses us. One that can't be reached is left to the clients."""
-    if not security.uses_tls and security.username is None:
+    if tokens := security.tokens():
+        tokens.token()
+        if tokens.failure:
+            raise tokens.failure
+    elif not security.uses_tls and security.username is None:
         return
+    mechanism = security.client_options().get("sasl_mechanism")
     try:
         asyncio.run(asyncio.wait_for(_shake_hands(address, security), HANDSHAKE_SECONDS))
     except ssl.SSLCertVerificationError as error:
@@ -28,12 +33,11 @@ def check_handshake(address: str, security: Security) -> None:
             "Name its authority in security.ca_file, and use a host name that it was issued for."
         ) from None
     except SaslAuthenticationFailed:
-        raise PipelineError(
-            f"Kafka at {address} refused the user name or password, for {security.mechanism}."
-        ) from None
+        proof = "token" if tokens else "user name or password"
+        raise PipelineError(f"Kafka at {address} refused the {proof}, for {mechanism}.") from None
     except UnsupportedSaslMechanismError:
         raise PipelineError(
-            f"Kafka at {address} does not offer {security.mechanism}. Set security.mechanism."
+            f"Kafka at {address} does not offer {mechanism}. Set security.mechanism."
         ) from None
     except (ssl.SSLError, ConnectionResetError, KafkaError):
         raise PipelineError(
@@ -46,5 +50,5 @@ def check_handshake(address: str, security: Security) -> None:
 
 async def _shake_hands(address: str, security: Security) -> None:
     host, _, port = address.rpartition(":")
-    connection = await create_conn(host.strip("[]"), int(port), **security.client_options())
+    connection = await create_conn(host.strip("[]"), int(port), **security.async_client_options())
     connection.close()

@@ -1,80 +1,84 @@
 """TLS and SASL, for every client that reaches Kafka."""
 
 import ssl
-from pathlib import Path
 from typing import Any, Literal, Self
 
-from pydantic import FilePath, SecretStr, model_validator
+from pydantic import Field, FilePath, SecretStr, model_validator
 
-from granulo.pipeline.errors import PipelineError
-from granulo.pipeline.settings import Section
+from granulo.pipeline.credentials import Credentials, Url, is_exposed
+from granulo.pipeline.kafka.tokens import AsyncTokens, ClientCredentials, MskIam, Tokens
 
-SECRETS = ("password", "key_password")
+Mechanism = Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512", "OAUTHBEARER", "AWS_MSK_IAM"]
+
+_tokens: dict[str, Tokens] = {}  # so that all of a process's clients share one
 
 
-class Security(Section):
-    tls: bool | None = None  # on by default once anything else here is set
-    ca_file: FilePath | None = None  # in place of the system's authorities
-    cert_file: FilePath | None = None
-    key_file: FilePath | None = None
-    key_password: SecretStr | None = None
-    key_password_file: FilePath | None = None
-    mechanism: Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"] = "PLAIN"
-    username: str | None = None
-    password: SecretStr | None = None
-    password_file: FilePath | None = None
+class Security(Credentials):
+    SECTION = "security"
+
+    mechanism: Mechanism = "PLAIN"
+    token_url: Url | None = None
+    client_id: str | None = None
+    client_secret: SecretStr | None = None
+    client_secret_file: FilePath | None = None
+    scope: str | None = None
+    extensions: dict[str, str] = Field(default={})
+    aws_region: str | None = None
 
     @model_validator(mode="after")
-    def _check_together(self) -> Self:
-        if (self.username is None) != (self.password is None and self.password_file is None):
-            raise ValueError("username and password go together")
-        if self.key_file and not self.cert_file:
-            raise ValueError("key_file needs cert_file")
-        if self.tls is False and (self.ca_file or self.cert_file):
-            raise ValueError("certificates are given, but tls is off")
+    def _check_tokens(self) -> Self:
+        parts = self.token_url, self.client_id, self.client_secret or self.client_secret_file
+        if (self.mechanism == "OAUTHBEARER" or any(parts)) and not all(parts):
+            raise ValueError("OAUTHBEARER needs token_url, client_id and client_secret")
+        if self.token_url and is_exposed(self.token_url) and self.tls is not False:
+            raise ValueError("token_url would get the secret without encryption; use https")
+        if (self.mechanism == "AWS_MSK_IAM") != (self.aws_region is not None):
+            raise ValueError("the mechanism AWS_MSK_IAM and aws_region go together")
+        if self.username and (self.token_url or self.aws_region):
+            raise ValueError("give a username or the settings for tokens, not both")
         return self
 
     @property
     def uses_tls(self) -> bool:
+        """By default it is on once anything else here is set."""
         return bool(self.model_fields_set) if self.tls is None else self.tls
 
-    def secret(self, name: str) -> str:
-        """One of `SECRETS`, from its setting or its file; empty if it has neither."""
-        given: SecretStr | None = getattr(self, name)
-        file: Path | None = getattr(self, f"{name}_file")
-        try:
-            stored = file.read_text("utf-8-sig").rstrip("\r\n") if file else ""
-        except (OSError, UnicodeError) as error:
-            raise PipelineError(f"{file} can't be read as text: {type(error).__name__}") from None
-        return given.get_secret_value() if given else stored
-
     def tls_context(self) -> ssl.SSLContext | None:
-        """It verifies the broker's certificate and name, and no setting turns that off."""
-        if not self.uses_tls:
+        return self.verifying_context() if self.uses_tls else None
+
+    def tokens(self) -> Tokens | None:
+        if (name := self.token_url or self.aws_region) is None:
             return None
-        try:
-            context = ssl.create_default_context(cafile=self.ca_file)
-        except OSError as error:
-            raise PipelineError(f"security.ca_file is not a PEM certificate: {error}") from error
-        try:
-            if self.cert_file:
-                context.load_cert_chain(self.cert_file, self.key_file, self.secret("key_password"))
-        except OSError as error:
-            raise PipelineError(
-                "security.cert_file and key_file are not a PEM certificate and its key, "
-                f"or key_password is wrong: {error}"
-            ) from error
-        return context
+        if (key := f"{name} {self.client_id} {self.scope}") not in _tokens:
+            _tokens[key] = self._client_credentials(name) if self.token_url else MskIam(name)
+        return _tokens[key]
 
     def client_options(self) -> dict[str, Any]:
         """For any of kafka-python's clients."""
         transport = "SSL" if self.uses_tls else "PLAINTEXT"
-        options = {"security_protocol": transport, "ssl_context": self.tls_context()}
+        options = {"security_protocol": f"SASL_{transport}", "ssl_context": self.tls_context()}
+        if tokens := self.tokens():
+            return options | {"sasl_mechanism": "OAUTHBEARER", "sasl_oauth_token_provider": tokens}
         if self.username is None:
-            return options
+            return options | {"security_protocol": transport}
         return options | {
-            "security_protocol": f"SASL_{transport}",
             "sasl_mechanism": self.mechanism,
             "sasl_plain_username": self.username,
             "sasl_plain_password": self.secret("password"),
         }
+
+    def async_client_options(self) -> dict[str, Any]:
+        """For aiokafka's."""
+        options = self.client_options()
+        if tokens := self.tokens():
+            options["sasl_oauth_token_provider"] = AsyncTokens(tokens)
+        return options
+
+    def _client_credentials(self, url: str) -> ClientCredentials:
+        context = self.verifying_context()
+        context.load_default_certs()  # a public identity provider may serve a private cluster
+
+        def login() -> tuple[str, str]:
+            return str(self.client_id), self.secret("client_secret")
+
+        return ClientCredentials(url, login, self.scope, context, self.extensions)

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from granulo.models.arrays import Ints
-from granulo.models.kernel import entry, kernel
+from granulo.models.kernel import brief_entry, entry, kernel
 
 KEY, VALUE = range(2)
 EMPTY = 0  # in place of a value
@@ -60,7 +60,7 @@ def _put(slots: Ints, pairs: Ints) -> None:
             slots[slot, KEY], slots[slot, VALUE] = key, value
 
 
-@entry
+@brief_entry
 def _look_up(slots: Ints, key: int, remove: bool) -> int:
     gap = slot = _slot_of(slots, key)
     value = int(slots[slot, VALUE])

@@ -68,10 +68,17 @@ class LabelJoin:
         self._clock = Clock()
         self._most_events, self._most_bytes = budgets.waiting_events, budgets.waiting_bytes
 
+    def knows(self, event_id: str) -> bool:
+        return bool(self.waiting.get(event_id) or self.learned.get(event_id))
+
     def is_label(self, record: Event) -> bool:
         """Of a record in somebody else's JSON that has an id, a label and more."""
+        usual = self.usual_fields
+        has_had_late = usual.unlabelled.names or self.waiting.count or self.outcomes["joined"]
+        if not has_had_late and usual.is_like_labelled(record):
+            return False  # without the search, which takes a while
         known = self.waiting.get(event_id := f"{record.id}") or self.learned.get(event_id)
-        return self.usual_fields.is_label(record, known.came_labelled if known else None)
+        return usual.is_label(record, known.came_labelled if known else None)
 
     def early_label(self, event_id: str, now: int) -> str | None:
         label, since = self.early.get(event_id, (None, now))

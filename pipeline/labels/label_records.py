@@ -3,6 +3,10 @@
 In other people's JSON they look alike. A label lacks most of what the stream's events have.
 """
 
+from functools import lru_cache
+from itertools import compress, repeat
+from operator import is_not
+
 import msgspec
 
 from granulo.pipeline.decoding.events import Event
@@ -13,24 +17,24 @@ MOST_LEAD = 20
 class Vote(msgspec.Struct):
     """A running vote on which fields events have, so that a few odd ones don't change it."""
 
-    names: list[str] = []  # sorted
+    names: tuple[str, ...] = ()  # sorted
     lead: int = 0  # 0 while there is no agreement, as among sparse events
 
-    def count(self, names: set[str]) -> None:
+    def count(self, names: tuple[str, ...]) -> None:
         if not self.names:
-            self.names, self.lead = sorted(names), int(bool(names))
+            self.names, self.lead = names, int(bool(names))
         elif self._has_most(names):
             self.lead = min(self.lead + 1, MOST_LEAD)
         elif self.lead:
             self.lead -= 1
         else:
-            self.names = sorted(names)
+            self.names = names
 
-    def rules_out(self, names: set[str]) -> bool:
+    def rules_out(self, names: tuple[str, ...]) -> bool:
         return self.lead > 0 and not self._has_most(names)
 
-    def _has_most(self, names: set[str]) -> bool:
-        return 2 * len(names.intersection(self.names)) > len(self.names)
+    def _has_most(self, names: tuple[str, ...]) -> bool:
+        return names == self.names or 2 * len(set(names).intersection(self.names)) > len(self.names)
 
 
 class UsualFields(msgspec.Struct):
@@ -42,6 +46,9 @@ class UsualFields(msgspec.Struct):
     def note_event(self, event: Event) -> None:
         (self.unlabelled if event.label is None else self.labelled).count(_present(event))
 
+    def is_like_labelled(self, record: Event) -> bool:
+        return _present(record) == self.labelled.names
+
     def is_label(self, record: Event, came_labelled: bool | None) -> bool:
         """Of a record with an id and a label. `came_labelled` is of the event with that id, if any.
 
@@ -51,10 +58,17 @@ class UsualFields(msgspec.Struct):
             return True
         vote = self.labelled if came_labelled else self.unlabelled
         names = _present(record)
-        may_have_gaps = bool(self.labelled.names) and names.issubset(self.labelled.names)
+        may_have_gaps = bool(self.labelled.names) and set(names).issubset(self.labelled.names)
         return vote.rules_out(names) and not may_have_gaps
 
 
-def _present(event: Event) -> set[str]:
-    pairs = zip(event.names, event.values, strict=True)
-    return {name for name, value in pairs if value is not None}
+def _present(event: Event) -> tuple[str, ...]:
+    names, values = event.names, event.values
+    return _sorted(
+        tuple(compress(names, map(is_not, values, repeat(None)))) if None in values else names
+    )
+
+
+@lru_cache(maxsize=64)
+def _sorted(names: tuple[str, ...]) -> tuple[str, ...]:
+    return tuple(sorted(names))

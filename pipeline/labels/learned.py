@@ -58,7 +58,7 @@ class LearnedEvents:
         self._places.update(zip(self._keys[start - self._packed :], count(start)))
         self._placed, key = end, hash_id(event_id)
         place = max(self._places.get(event_id, -1), self._places.get(key, -1))
-        if place < self._packed:
+        if place < self._packed and self._segments:
             place = self._index.get(key) - 1
         return self._at(place)[1] if place >= first else None
 

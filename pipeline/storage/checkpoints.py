@@ -24,6 +24,7 @@ PartName = tuple[str, str]  # a stream, and a part of its snapshot
 
 CHUNK_BYTES = 256 * 1024
 INDEX: PartName = ("", "index")  # no stream has an empty name
+ORIGINS: PartName = ("", "origins")
 MANIFEST = "manifest"
 PATCHES = ".patches"  # after a part's name
 LEAST_PATCHED_BYTES = 2**16
@@ -71,7 +72,8 @@ class Checkpoint(NamedTuple):
 def by_stream(parts: Mapping[PartName, bytes]) -> dict[str, dict[str, bytes]]:
     snapshots: dict[str, dict[str, bytes]] = {}
     for (stream, part), content in parts.items():
-        snapshots.setdefault(stream, {})[part] = content
+        if stream:
+            snapshots.setdefault(stream, {})[part] = content
     return snapshots
 
 

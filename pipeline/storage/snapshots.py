@@ -13,6 +13,7 @@ import numpy as np
 
 from granulo.models.state import Arrays, StoredState, nest
 from granulo.pipeline.features.schema import Column, Schema
+from granulo.pipeline.features.screening import Watched
 from granulo.pipeline.features.values import TypeVote
 from granulo.pipeline.labels.answers import check_stored
 from granulo.pipeline.labels.join import JoinState
@@ -50,6 +51,7 @@ class Place(msgspec.Struct):
     text_length: int
     join: JoinState
     live: dict[Annotated[int, msgspec.Meta(ge=1, le=2**40)], bytes]  # by segment, oldest first
+    left_out: dict[str, Watched] = {}
 
 
 def saved_model(stream: Stream) -> bytes:
@@ -69,7 +71,8 @@ def packed(arrays: Arrays) -> dict[str, PackedArray]:
 def changed_parts(stream: Stream) -> dict[str, bytes | None]:
     """The parts that may differ since the last call; None for one that no longer exists."""
     live, segments = stream.join.waiting.take_changes()
-    place = Place(stream.key, stream.stream_per, stream.text_length, stream.join.state(), live)
+    held = stream.join.state(), live, stream.screen.watched
+    place = Place(stream.key, stream.stream_per, stream.text_length, *held)
     parts = {MAIN: saved_model(stream), PLACE: seal(msgspec.msgpack.encode(place))}
     # Segments have no envelope, which would copy them. A checkpoint has their checksums.
     return parts | segments | stream.join.learned.take_changes()
@@ -108,7 +111,7 @@ def load_stream(
 def _restore_place(stream: Stream, snapshot: Snapshot) -> None:
     place, join = msgspec.msgpack.decode(unseal(snapshot[PLACE]), type=Place), stream.join
     stream.key, stream.stream_per = place.key, place.stream_per
-    stream.text_length = place.text_length
+    stream.text_length, stream.screen.watched = place.text_length, place.left_out
     join.restore(place.join)
     join.waiting.restore(place.live, snapshot)
     join.learned.restore(place.join.learned, snapshot)

@@ -9,23 +9,30 @@ from contextlib import AsyncExitStack, suppress
 from typing import Any
 
 import faust
-from aiokafka.errors import KafkaError
+from aiokafka.errors import GroupAuthorizationFailedError, InvalidSessionTimeoutError, KafkaError
+from faust.auth import OAuthCredentials
 from faust.types.auth import CredentialsT
 
+from granulo.pipeline.copies import MOST_VALUE_BYTES
 from granulo.pipeline.errors import PipelineError
-from granulo.pipeline.kafka.cluster import Topic, prepare_topics
+from granulo.pipeline.formats.readers import Readers, fetch_schemas
+from granulo.pipeline.kafka.batching import BATCH_BYTES
+from granulo.pipeline.kafka.cluster import RIGHTS
+from granulo.pipeline.kafka.group import client_id, refuse_strangers
 from granulo.pipeline.kafka.security import Security
-from granulo.pipeline.records import DEAD_LETTER_VALUE_BYTES
+from granulo.pipeline.kafka.tokens import AsyncTokens
+from granulo.pipeline.kafka.topics import Topic, prepare_topics
 from granulo.pipeline.warm_up import warm_up
 from granulo.pipeline.worker.faust_internals import (
     BatchingApp,
     Fetch,
     consumer_thread,
-    tune_fetches,
+    patch_clients,
 )
 from granulo.pipeline.worker.http import serve_metrics
 from granulo.pipeline.worker.manager import PartitionManager
 from granulo.pipeline.worker.settings import WorkerSettings
+from granulo.pipeline.worker.sources import Sources
 from granulo.pipeline.worker.topic_watch import TopicWatch
 from granulo.pipeline.worker.watchdog import Watchdog
 
@@ -35,7 +42,7 @@ ATTEND_SECONDS = 0.05
 SUPERVISE_SECONDS = 0.2
 STOP_SECONDS = 10
 QUEUED_FETCHES = 4
-PRODUCER_BATCH_BYTES = 512 * 1024  # well within a default broker's 1 MB
+CRASHED_MEMBER_SECONDS = 2
 BLOCKED = "One step holds the worker up. If its models are that slow, raise stall_seconds"
 NO_ANSWER = "Kafka does not answer. Check that it is running"
 
@@ -43,20 +50,30 @@ NO_ANSWER = "Kafka does not answer. Check that it is running"
 def run_worker(settings: WorkerSettings) -> None:
     """Serve until SIGTERM or SIGINT. Any failure ends the process; a restart loses nothing."""
     with Watchdog(settings.stall_seconds, {NO_ANSWER: None}) as watchdog:
+        readers = settings.readers()
+        watchdog.show({})
+        refuse_strangers(settings, patience=settings.session_seconds + CRASHED_MEMBER_SECONDS)
+        watchdog.show({NO_ANSWER: None})
         topics = prepare_topics(settings)
         watchdog.show({})
         warm_up(settings)  # compiling after joining would hold the group's partitions idle
-        kept_bytes = max(settings.limits.record_bytes, DEAD_LETTER_VALUE_BYTES)
-        tune_fetches(settings.topic_names.events, kept_bytes)
+        inputs = settings.topic_names.events, *settings.topics.sources, *settings.topics.labels
+        patch_clients(inputs, kept_bytes=max(settings.limits.record_bytes, MOST_VALUE_BYTES))
         with TopicWatch(settings, topics) as watch:
-            asyncio.run(_serve(settings, topics, watch, watchdog))
+            asyncio.run(_serve(settings, topics, readers, watch, watchdog))
 
 
 async def _serve(
-    settings: WorkerSettings, topics: Mapping[str, Topic], watch: TopicWatch, watchdog: Watchdog
+    settings: WorkerSettings,
+    topics: Mapping[str, Topic],
+    readers: Readers,
+    watch: TopicWatch,
+    watchdog: Watchdog,
 ) -> None:
     app = _create_app(settings)
-    manager = PartitionManager(app, settings, topics)
+    manager = PartitionManager(app, settings, topics, readers)
+    sources = Sources(settings, manager.metrics.expired_offsets.inc)
+    manager.metrics.registry.register(sources)
     failures: list[Exception] = []
     stopping = asyncio.Event()
 
@@ -86,16 +103,21 @@ async def _serve(
         attending = asyncio.create_task(or_stop(attend()))
         stack.callback(attending.cancel)
         while not (attending.done() or failures):
-            _check_alive(app)
+            _check_alive(app, settings)
             watch.check()
+            await sources.keep(is_ours=manager.owns(0))
             signs = manager.signs_of_life() or {NO_ANSWER: watch.answers}
-            watchdog.show({BLOCKED: time.monotonic(), **signs})
+            watchdog.show({BLOCKED: time.monotonic(), **signs, **sources.signs_of_life()})
             await asyncio.wait([attending], timeout=SUPERVISE_SECONDS)
+
+    async def apply(fetch: Fetch) -> None:
+        await fetch_schemas(readers, fetch.records, patience=settings.stall_seconds / 2)
+        await manager.apply(fetch)
 
     @app.agent(app.topic(settings.topic_names.events, acks=False), name="classify")
     async def classify(fetches: faust.StreamT[Fetch]) -> None:
         async for fetch in fetches:
-            await or_stop(manager.apply(fetch))
+            await or_stop(apply(fetch))
 
     async def on_revoked(*_: Any, **__: Any) -> None:
         await or_stop(manager.checkpoint())
@@ -115,13 +137,25 @@ async def _serve(
         starting = asyncio.create_task(or_stop(app.start()))
         stack.push_async_callback(_stop, app, starting)
         await or_stop(supervise())
+        await or_stop(sources.keep(is_ours=False))
         watchdog.show({str(failures[0]).rstrip(".") if failures else NO_ANSWER: None})
     if failures:
-        raise failures[0]
+        tokens = settings.security.tokens()
+        raise (tokens and tokens.failure) or failures[0]
     log.info("Stopped, with everything stored")
 
 
-def _check_alive(app: faust.App) -> None:
+def _check_alive(app: faust.App, settings: WorkerSettings) -> None:
+    refusal = app.crash_reason or consumer_thread(app).group_error
+    if isinstance(refusal, InvalidSessionTimeoutError):
+        raise PipelineError(
+            f"Kafka refuses a session of {settings.session_seconds:g} s. Set session_seconds "
+            "within its group.min.session.timeout.ms, which is 6 s by default, and its maximum."
+        )
+    if isinstance(refusal, GroupAuthorizationFailedError):
+        raise PipelineError(
+            f"This user lacks the right Read on group {settings.worker_group}. {RIGHTS}"
+        )
     if app.crashed:
         raise _client_failed(app.crash_reason)
     if consumer_thread(app).has_died:
@@ -137,7 +171,8 @@ def _client_failed(cause: object) -> PipelineError:
 
 def _create_app(settings: WorkerSettings) -> faust.App:
     return BatchingApp(
-        settings.prefix,  # names the consumer group
+        settings.worker_group,
+        broker_client_id=client_id(settings),
         broker=[f"kafka://{address}" for address in settings.broker],
         broker_credentials=_credentials(settings.security),
         store="memory://",
@@ -152,7 +187,7 @@ def _create_app(settings: WorkerSettings) -> faust.App:
         broker_session_timeout=settings.session_seconds,
         broker_heartbeat_interval=min(1.0, settings.session_seconds / 3),
         broker_request_timeout=max(60.0, settings.session_seconds),
-        producer_max_batch_size=PRODUCER_BATCH_BYTES,
+        producer_max_batch_size=BATCH_BYTES,
         producer_request_timeout=60.0,
         stream_buffer_maxsize=QUEUED_FETCHES,
         stream_recovery_delay=0.0,
@@ -162,6 +197,8 @@ def _create_app(settings: WorkerSettings) -> faust.App:
 
 def _credentials(security: Security) -> CredentialsT | None:
     context = security.tls_context()
+    if tokens := security.tokens():
+        return OAuthCredentials(oauth_cb=AsyncTokens(tokens), ssl_context=context)
     if security.username is None:
         return faust.SSLCredentials(context) if context else None
     # Faust uses TLS with SASL only if the context is inside the credentials.

@@ -8,15 +8,17 @@ import asyncio
 import logging
 import time
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from functools import partial
 from typing import Any, NamedTuple, cast
 
 import aiokafka
 import faust
-from aiokafka import ConsumerRecord, TopicPartition
+from aiokafka import ConsumerRecord, TopicPartition, client
 from aiokafka.consumer import consumer as consumer_module
 from aiokafka.consumer import fetcher
+from aiokafka.producer.transaction_manager import TransactionManager
+from aiokafka.protocol.metadata import MetadataRequest
 from faust.transport.drivers import aiokafka as driver
 from faust.types import TP, TableT
 from mode.threads import WorkerThread
@@ -71,13 +73,23 @@ class _PacedFetcher(fetcher.Fetcher):  # type: ignore[misc]
         return await super()._proc_fetch_request(assignment, node_id, request)
 
 
-def tune_fetches(input_topic: str, kept_bytes: int) -> None:
-    """Make this process's consumers read in bounded memory, at a pace, and with few copies."""
+def _advance_sequence(manager: Any, tp: TopicPartition, records: int) -> None:
+    """aiokafka goes on to negative numbers, where the broker expects 0."""
+    manager._sequence_numbers[tp] = (manager._sequence_numbers[tp] + records) % 2**31
+
+
+def patch_clients(input_topics: Container[str], kept_bytes: int) -> None:
+    """Make this process's clients read in bounded memory, at a pace, and with few copies.
+
+    They also never make a topic by asking after it, and can send without end.
+    """
 
     class PartitionRecords(fetcher.PartitionRecords):  # type: ignore[misc]
         def _consumer_record(self, tp: TopicPartition, record: Any) -> Any:
-            return record if tp.topic == input_topic else super()._consumer_record(tp, record)
+            return record if tp.topic in input_topics else super()._consumer_record(tp, record)
 
+    client.MetadataRequest = partial(MetadataRequest, allow_auto_topic_creation=False)
+    TransactionManager.increment_sequence_number = _advance_sequence
     fetcher.MemoryRecords = partial(Batches, kept_bytes=kept_bytes)
     fetcher.PartitionRecords = PartitionRecords
     fetcher.FetchResult = _FetchResult
@@ -121,6 +133,12 @@ class ConsumerThread(driver.AIOKafkaConsumerThread):
     @property
     def has_died(self) -> bool:
         return self.thread_loop.is_closed()
+
+    @property
+    def group_error(self) -> Exception | None:
+        """Nothing else looks at this while the worker has no partition to fetch."""
+        coordinator = self._consumer and self._consumer._coordinator
+        return getattr(coordinator, "_pending_exception", None)
 
     def fetch_state(self, tp: TP) -> Any:
         subscription = self.kafka_consumer._subscription.subscription

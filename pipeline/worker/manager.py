@@ -11,7 +11,8 @@ import faust
 from aiokafka.errors import KafkaError
 
 from granulo.pipeline.errors import PipelineError, quoted
-from granulo.pipeline.kafka.cluster import Topic
+from granulo.pipeline.formats.readers import Readers
+from granulo.pipeline.kafka.topics import Topic
 from granulo.pipeline.outputs import Outputs
 from granulo.pipeline.processor import Processor
 from granulo.pipeline.storage.checkpoints import newest_writer
@@ -35,13 +36,18 @@ LONG_STEP_SECONDS, BREATHER_SECONDS = 0.1, 0.002
 
 class PartitionManager:
     def __init__(
-        self, app: faust.App, settings: WorkerSettings, topics: Mapping[str, Topic]
+        self,
+        app: faust.App,
+        settings: WorkerSettings,
+        topics: Mapping[str, Topic],
+        readers: Readers,
     ) -> None:
         self._app = app
         self._settings = settings
         self._names = settings.topic_names
         self._topic_id = topics[self._names.events].id
         self._saved_models = read_warm_starts(settings)
+        self._readers = readers
         self._source = InputLog(app, self._names.events)
         self._outbox = Outbox(app, topics)
         self._table = ModelTable(app, self._names.changelog, self._outbox)
@@ -60,18 +66,23 @@ class PartitionManager:
         is_open = self._opened_in == self._app.rebalancing_count and not self._is_closed
         return is_open and not self._app.rebalancing
 
+    def owns(self, partition: int) -> bool:
+        return partition in self._partitions and not self._is_closed
+
     def signs_of_life(self) -> Signs:
         if not self.is_ready:
             problem = (
-                f"The worker could not join group {self._settings.prefix} and restore its models. "
-                f"Check that Kafka is running and that {self._names.changelog} has its leaders"
+                f"The worker could not join group {self._settings.worker_group} and restore its "
+                f"models. Check that Kafka is running, and {self._names.changelog} has its leaders"
             )
             recovered = consumer_thread(self._app).changelog_fetches
             return {problem: (recovered, len(self._partitions), self._applied_at)}
         problem = "can't be read. Check that Kafka is running and that the partition has a leader"
         return {
             f"Partition {number} of {self._names.events} {problem}": (
-                self._source.sign_of_life(number, progress=self._applied_at)
+                self._source.sign_of_life(
+                    number, progress=(self._applied_at, self._readers.lookups)
+                )
             )
             for number in self._partitions
         }
@@ -170,9 +181,12 @@ class PartitionManager:
         self.metrics.note_applied(fetch)
 
     async def _publish(self, partition: int, outputs: Outputs) -> None:
-        await self._outbox.send(self._names.predictions, partition, outputs.predictions)
-        await self._outbox.send(self._names.alerts, partition, outputs.alerts)
-        await self._outbox.send(self._names.dead_letters, partition, outputs.dead_letters)
+        for topic, published in (
+            (self._names.predictions, outputs.predictions),
+            (self._names.alerts, outputs.alerts),
+            (self._names.dead_letters, outputs.dead_letters),
+        ):
+            await self._outbox.send(topic, partition, published.with_headers())
         for cause, count in outputs.refusals.items():
             self.metrics.dead_letters.labels(cause).inc(count)
 
@@ -189,7 +203,9 @@ class PartitionManager:
         for number, table in tables.items():
             partition = self._partitions.get(number)
             if partition is None or newest_writer(table) != partition.writer.id:
-                processor = Processor(self._settings, number, saved=self._saved_models)
+                processor = Processor(
+                    self._settings, number, saved=self._saved_models, readers=self._readers
+                )
                 partition = await Partition.open(
                     processor, table, self._source, self._topic_id, self._settings
                 )

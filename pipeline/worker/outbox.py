@@ -1,20 +1,18 @@
 """Publishing in batches, with every acknowledgement checked."""
 
 import asyncio
-import time
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import faust
 from aiokafka.errors import KafkaError
 
 from granulo.pipeline.errors import PipelineError
-from granulo.pipeline.kafka.cluster import Topic
+from granulo.pipeline.kafka.batching import Entry, as_batches
+from granulo.pipeline.kafka.topics import Topic
 from granulo.pipeline.worker.faust_internals import kafka_producer
 
 ACKNOWLEDGE_SECONDS = 60
-
-Entries = Iterable[tuple[bytes | None, bytes | None]]
 
 
 class Outbox:
@@ -23,7 +21,7 @@ class Outbox:
         self._topics = topics
         self._unconfirmed: dict[asyncio.Future[Any], str] = {}
 
-    async def send(self, topic: str, partition: int, entries: Entries) -> None:
+    async def send(self, topic: str, partition: int, entries: Iterable[Entry]) -> None:
         """Queue records from one input partition. They keep their order."""
         producer = kafka_producer(self._app)
         partition %= self._topics[topic].partitions
@@ -48,17 +46,6 @@ class Outbox:
             for sent in late:
                 raise _undelivered(self._unconfirmed[sent], f"no answer in {ACKNOWLEDGE_SECONDS} s")
         self.check()
-
-
-def as_batches(producer: Any, entries: Entries) -> Iterator[Any]:
-    batch, now = producer.create_batch(), int(time.time() * 1000)
-    for key, value in entries:
-        if batch.append(key=key, value=value, timestamp=now) is None:
-            yield batch
-            batch = producer.create_batch()
-            batch.append(key=key, value=value, timestamp=now)  # an empty batch takes any record
-    if batch.record_count():
-        yield batch
 
 
 def _undelivered(topic: str, cause: str) -> PipelineError:

@@ -5,6 +5,7 @@ import secrets
 import time
 
 from granulo.pipeline.errors import PipelineError
+from granulo.pipeline.kafka.topics import is_same_topic
 from granulo.pipeline.metrics.readings import counters
 from granulo.pipeline.processor import Processor
 from granulo.pipeline.storage.checkpoints import (
@@ -66,6 +67,7 @@ class Partition:
         # Of two owners with one epoch, the one that the group chose later must come out ahead.
         token = f"{source.generation:010d}-{secrets.token_hex(2)}"
         start = checkpoint or Checkpoint(processor.offset, topic_id, {})
+        start = start._replace(topic_id=topic_id or start.topic_id)  # a broker may gain ids
         partition = cls(processor, CheckpointWriter(number, token, table, start), source)
         partition._saved_offset = checkpoint.offset if checkpoint else None
         return partition
@@ -135,7 +137,7 @@ class Partition:
 
 
 async def _resume(checkpoint: Checkpoint, source: InputLog, number: int, topic_id: str) -> int:
-    if checkpoint.topic_id != topic_id:
+    if not is_same_topic(checkpoint.topic_id, topic_id):
         raise _log_replaced(source, number, "is not the topic that the stored models learned from")
     end = await source.end(number)
     if checkpoint.offset > end:
@@ -153,7 +155,9 @@ async def _resume(checkpoint: Checkpoint, source: InputLog, number: int, topic_i
 async def _first_offset(source: InputLog, number: int, settings: WorkerSettings) -> int:
     commit, end = await source.committed(number), await source.end(number)
     if commit is None:
-        return await source.first_kept(number) if settings.start_from == "earliest" else end
+        # With sources it is they that start late, and no copy may be passed over.
+        is_late = settings.start_from == "latest" and not settings.topics.sources
+        return end if is_late else await source.first_kept(number)
     if commit.offset > end:
         raise _log_replaced(
             source, number, f"ends at offset {end}, before the group's {commit.offset}"

@@ -4,11 +4,14 @@ from typing import Annotated, Literal
 
 from pydantic import Field, NonNegativeInt
 
+from granulo.pipeline.formats.readers import Readers
+from granulo.pipeline.formats.registry import Registry, RegistrySettings
 from granulo.pipeline.kafka.cluster import ClusterSettings
 from granulo.pipeline.settings import ProcessorSettings
 
 
 class WorkerSettings(ClusterSettings, ProcessorSettings):
+    registry: RegistrySettings | None = None
     start_from: Literal["earliest", "latest"] = "earliest"  # for a new group only
     checkpoint_seconds: Annotated[float, Field(ge=0.01, le=3600)] = 5.0
     session_seconds: Annotated[float, Field(ge=1, le=3600)] = 10.0  # until a silent worker is out
@@ -16,3 +19,7 @@ class WorkerSettings(ClusterSettings, ProcessorSettings):
     metrics_port: Annotated[int, Field(ge=1, le=65535)] | None = None
     metrics_host: str = "127.0.0.1"
     metrics_streams: NonNegativeInt = 100  # with series of their own
+
+    def readers(self) -> Readers:
+        """A new set, which fetches its own schemas."""
+        return Readers(self, Registry(self.registry) if self.registry else None)

@@ -12,7 +12,8 @@ from kafka import KafkaAdminClient
 from kafka.errors import KafkaError, UnknownTopicOrPartitionError
 
 from granulo.pipeline.errors import PipelineError
-from granulo.pipeline.kafka.cluster import ClusterSettings, Topic
+from granulo.pipeline.kafka.cluster import ClusterSettings
+from granulo.pipeline.kafka.topics import Topic, is_same_topic
 
 LOOK_SECONDS = 2
 
@@ -57,7 +58,7 @@ class TopicWatch:
         name, partitions = described["name"], len(described["partitions"])
         known = self._topics[name]
         is_gone = described["error_code"] == UnknownTopicOrPartitionError.errno
-        if is_gone or (partitions and str(described["topic_id"]) != known.id):
+        if is_gone or (partitions and not is_same_topic(Topic.described(described).id, known.id)):
             if name == self._names.events:
                 return input_replaced(f"Topic {name} is not the one that the worker started on")
             return (

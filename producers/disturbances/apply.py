@@ -4,7 +4,8 @@ import heapq
 from dataclasses import replace
 from random import Random
 
-from granulo.pipeline.settings import Fields
+from granulo.pipeline.formats.readers import Readers
+from granulo.pipeline.settings import ProcessorSettings
 from granulo.producers.disturbances import labels
 from granulo.producers.disturbances.events import decoded
 from granulo.producers.disturbances.injections import inject, parse_injection
@@ -12,7 +13,12 @@ from granulo.producers.disturbances.outliers import plant_outliers
 from granulo.producers.source import Disturbances, Source
 
 
-def disturb(source: Source, wanted: Disturbances, fields: Fields | None = None) -> Source:
+def disturb(
+    source: Source,
+    wanted: Disturbances,
+    settings: ProcessorSettings | None = None,
+    readers: Readers | None = None,
+) -> Source:
     if not wanted:
         return source
 
@@ -20,8 +26,10 @@ def disturb(source: Source, wanted: Disturbances, fields: Fields | None = None) 
         """Its own for each, so that adding one disturbance leaves the others as they were."""
         return Random(f"{wanted.seed} {purpose}")
 
+    if settings is None or not source.is_verbatim:
+        settings, readers = ProcessorSettings(), None
     injections = [parse_injection(text) for text in wanted.inject]
-    rows = decoded(source.rows, fields if source.is_verbatim else None)
+    rows = decoded(source.rows, settings, readers)
     if injections:
         rows = inject(rows, injections)
     if wanted.plant_outliers:

@@ -6,10 +6,11 @@ from contextlib import suppress
 from typing import TypeVar
 
 from granulo.pipeline.decoding.events import Event, Label
-from granulo.pipeline.decoding.shapes import decoder_for
+from granulo.pipeline.decoding.records import RecordDecoder
 from granulo.pipeline.errors import RefusedError
+from granulo.pipeline.formats.readers import Readers
 from granulo.pipeline.labels.label_records import UsualFields
-from granulo.pipeline.settings import Fields, Limits
+from granulo.pipeline.settings import Limits, ProcessorSettings
 from granulo.producers.source import Row, Rows
 
 Item = TypeVar("Item", bound=Event | Label)
@@ -18,16 +19,22 @@ REMEMBERED_IDS = 1_000_000
 WIDEST = Limits(record_bytes=2**31, text_length=10_000, features=2**20)  # the processor has its own
 
 
-def decoded(rows: Rows, fields: Fields | None) -> Rows:
+def decoded(rows: Rows, settings: ProcessorSettings, readers: Readers | None) -> Rows:
     """With classes and labels as the processor would find them. A bad record stays as it is."""
-    decoder, has_paths = decoder_for(WIDEST, fields), bool(fields and fields.has_paths)
-    finders: defaultdict[bytes | None, _LabelFinder] = defaultdict(_LabelFinder)  # by key
+    decoder, has_paths = (
+        RecordDecoder(settings.model_copy(update={"limits": WIDEST}), readers),
+        bool(settings.paths),
+    )
+    finders: defaultdict[object, _LabelFinder] = defaultdict(_LabelFinder)  # by stream
     for row in rows:
         if isinstance(row, Row):
+            record = row.record(0, b"")
+            decoder.readers.fetch(decoder.readers.unknown([record]))
             with suppress(RefusedError):
-                item = decoder.decode(row.event)
+                if (item := decoder.decode(record)) is None:
+                    continue
                 if has_paths and isinstance(item, Event):
-                    item = finders[row.origin.key if row.origin else None].sort(item)
+                    item = finders[item.stream or (row.origin and row.origin.key)].sort(item)
                 row = Row(row.line, item, *row[2:])
         yield row
 
@@ -40,7 +47,7 @@ class _LabelFinder:
         if event.id is None:
             return event
         if event.label and self._usual.is_label(event, self._came_labelled.get(f"{event.id}")):
-            return Label(event.id, event.label)
+            return Label(event.id, event.label, event.stream)
         self._usual.note_event(event)
         self._came_labelled[f"{event.id}"] = event.label is not None
         if len(self._came_labelled) > REMEMBERED_IDS:

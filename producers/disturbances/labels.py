@@ -98,7 +98,7 @@ def delay(rows: Rows, least: Span, most: Span, chance: Random) -> Rows:
         now = _time_of(row, event, now) if most.is_time else number
         earlier = due_before(now)  # there are none if it counts events
         if event.label:
-            late, event.label = Label(_give_id(event, number), event.label), None
+            late, event.label = Label(_give_id(event, number), event.label, event.stream), None
             length = least.length + chance.random() * (
                 most.length - least.length + (not most.is_time)
             )

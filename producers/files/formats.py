@@ -18,11 +18,12 @@ KINDS = {
     **dict.fromkeys(("json", "jsonl", "ndjson"), "json"),
     **dict.fromkeys(("parquet", "pq"), "parquet"),
     "arff": "arff",
+    "avro": "avro",
 }
 JSON_START = re.compile(r"\{|\[\s*(\{|$)")
 
 
-def read_file(path: str, options: TableOptions) -> Source:
+def read_file(path: str, options: TableOptions, has_fields: bool = False) -> Source:
     """Errors name the file, also those that come part of the way through it."""
     title = "standard input" if path == "-" else path
 
@@ -33,13 +34,13 @@ def read_file(path: str, options: TableOptions) -> Source:
             raise SourceError(f"{title}: {error}") from error
 
     try:
-        source = _read(path, options)
+        source = _read(path, options, has_fields)
     except SourceError as error:
         raise SourceError(f"{title}: {error}") from error
     return replace(source, rows=named_errors(source.rows))
 
 
-def _read(path: str, options: TableOptions) -> Source:
+def _read(path: str, options: TableOptions, has_fields: bool) -> Source:
     name, *suffixes = ("stdin" if path == "-" else Path(path).name).split(".")
     name = name or "file"
     # The last that names a format, since a compression's may follow it.
@@ -48,6 +49,10 @@ def _read(path: str, options: TableOptions) -> Source:
         from granulo.producers.files.parquet import read_parquet  # takes a while
 
         return read_table(name, read_parquet(path), options)
+    if kind == "avro":
+        from granulo.producers.files.avro import read_avro
+
+        return read_avro(name, path, options, has_fields)
 
     lines = read_lines(path, UNICODE if kind == "json" else UNICODE_OR_WINDOWS)
     opening = _opening(lines)

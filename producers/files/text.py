@@ -58,6 +58,11 @@ def _decoded(stream: Any, encodings: tuple[str, ...]) -> io.TextIOWrapper:
     head = buffered.peek()
     guess = chardet.detect(head, include_encodings=encodings, no_match_encoding="utf-8")
     encoding = (guess["encoding"] or "ascii").lower()
+    if head[:1] == b"\0" and head[5:6] == b"{":
+        raise SourceError(
+            "its lines start with a schema registry's prefix; read the topic itself, as "
+            "kafka:TOPIC with registry.url"
+        )
     if b"\0\0" in head[:SIGNATURE_BYTES] and encoding != "utf-16":
         raise SourceError("it is not text; save a spreadsheet as CSV, and unpack an archive")
     if encoding in UTF8:

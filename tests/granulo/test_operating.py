@@ -140,24 +140,6 @@ def test_the_relay_merges_a_users_topics_in_order_of_time(deployment):
     assert sum(c.offset for c in deployment.admin.list_group_offsets(group)[group].values()) == 6000
 
 
-def test_the_relay_follows_the_events_topic_as_it_grows_and_stops_when_its_source_does(deployment):
-    labels = f"{deployment.prefix}.labels"
-    deployment.create_topic(labels)
-    deployment.create_topic(deployment.events)
-    relay, log = deployment.start("relay", labels, "--partitioner", "crc32")
-    wait_for(lambda: "Relaying" in log.read_text(), "the relay to start")
-
-    def reaches_the_new_partition():
-        deployment.send([b"{}"], key=b"a", topic=labels)
-        return any(record.partition for record in deployment.records(deployment.events))
-
-    deployment.admin.create_partitions({deployment.events: 2})
-    wait_for(reaches_the_new_partition, "the key to move")
-    deployment.admin.create_partitions({labels: 2})
-    assert relay.wait(30) == 1
-    assert "Start the relay again" in log.read_text()
-
-
 def test_produce_sends_several_streams_at_the_events_own_pace(deployment):
     write_events("timed.jsonl", [event | {"ts": 1e9 + n} for n, event in enumerate(EVENTS[:5])])
     result = deployment.run(

@@ -7,7 +7,7 @@ import pytest
 from granulo.pipeline.decoding.decoder import Decoder
 from granulo.pipeline.decoding.events import Event, Label
 from granulo.pipeline.decoding.fields import to_flat_json
-from granulo.pipeline.settings import Fields, Limits
+from granulo.pipeline.settings import Fields, Limits, ProcessorSettings
 from granulo.producers import pacing
 from granulo.producers.disturbances.apply import disturb
 from granulo.producers.opening import SourceOptions, open_source
@@ -89,7 +89,10 @@ def test_records_of_any_shape_are_disturbed_and_sent_so_that_fields_finds_them()
     rows = (Row(line, orjson.dumps(record)) for line, record in enumerate(records))
     wanted = Disturbances(inject=("1:shift:order.items.1=10",), delay_labels=0)
     sent = [
-        row.event for row in disturb(Source("s", rows, "", is_verbatim=True), wanted, fields).rows
+        row.event
+        for row in disturb(
+            Source("s", rows, "", is_verbatim=True), wanted, ProcessorSettings(fields=fields)
+        ).rows
     ]
     names = "order.items.1", "order.items.2"
     assert sent == [

@@ -6,8 +6,8 @@ import pytest
 from kafka.partitioner import DefaultPartitioner
 from sklearn.neighbors import KNeighborsClassifier
 
+from granulo.pipeline.kafka.partitioning import ByKey
 from granulo.producers.opening import SourceOptions, open_source
-from granulo.producers.partitioning import ByKey
 from granulo.producers.source import SourceError
 from granulo.producers.synthetic.catalogue import GENERATORS
 

@@ -65,7 +65,7 @@ def backtest(
     paths = {name: flags[name] for name in OUTPUTS if flags[name]}
     _check(flags, list(paths.values()))
     settings = load_settings(flags)
-    run = Backtest(source_from(flags, settings), settings, flags["stream"])
+    run = Backtest(source_from(flags, settings), settings, flags["stream"], settings.readers())
     history = History(run)
     with ExitStack() as stack, plain_kafka_errors(settings):
         files = {name: stack.enter_context(replacing(path)) for name, path in paths.items()}

@@ -30,7 +30,7 @@ def produce(
     from granulo.cli.settings import load_settings
     from granulo.cli.sources import source_from
     from granulo.operations.produce import Pace, send_source
-    from granulo.pipeline.kafka.cluster import prepare_events_topic
+    from granulo.pipeline.kafka.topics import prepare_events_topic
 
     if rate and speed:
         raise click.UsageError("Give --rate or --speed, not both.")

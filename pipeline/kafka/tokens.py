@@ -1,0 +1,111 @@
+"""Tokens for SASL OAUTHBEARER. A client asks for one each time that it connects."""
+
+import asyncio
+import ssl
+import threading
+import time
+from abc import abstractmethod
+from collections.abc import Callable
+from urllib.parse import quote_plus, urlencode
+
+import aiokafka.abc
+from kafka.net.sasl.oauth import AbstractTokenProvider
+
+from granulo.pipeline.errors import PipelineError, quoted
+from granulo.pipeline.web import NoAnswerError, ask
+
+RENEWED_AFTER = 0.5  # of a token's life, so that the server may be away for the rest
+ASSUMED_SECONDS = 60  # of one that doesn't say
+RETRY_SECONDS = 5
+
+
+class Tokens(AbstractTokenProvider):  # type: ignore[misc]
+    def __init__(self, extensions: dict[str, str]) -> None:
+        self.failure: PipelineError | None = None  # of the latest renewal
+        self._extensions = extensions
+        self._token = ""
+        self._renew_at = 0.0
+        self._lock = threading.Lock()
+
+    def token(self) -> str:
+        """After a failure it gives the old one: clients try again if the broker refuses that."""
+        with self._lock:
+            if (now := time.monotonic()) >= self._renew_at:
+                try:
+                    self._token, seconds = self._obtain()
+                    self._renew_at, self.failure = now + RENEWED_AFTER * seconds, None
+                except PipelineError as error:
+                    self._renew_at, self.failure = now + RETRY_SECONDS, error
+            return self._token
+
+    def extensions(self) -> dict[str, str]:
+        return self._extensions
+
+    @abstractmethod
+    def _obtain(self) -> tuple[str, float]:
+        """A new token, and the seconds that it lasts."""
+
+
+class ClientCredentials(Tokens):
+    """RFC 6749, §4.4."""
+
+    def __init__(
+        self,
+        url: str,
+        login: Callable[[], tuple[str, str]],
+        scope: str | None,
+        context: ssl.SSLContext,
+        extensions: dict[str, str],
+    ) -> None:
+        super().__init__(extensions)
+        self._url, self._login, self._context = url, login, context
+        self._form = {"grant_type": "client_credentials"} | ({"scope": scope} if scope else {})
+
+    def _obtain(self) -> tuple[str, float]:
+        client, secret = map(quote_plus, self._login())
+        try:
+            status, body = ask(
+                self._url, self._context, (client, secret), urlencode(self._form).encode()
+            )
+        except NoAnswerError as error:
+            raise PipelineError(
+                f"The token server {self._url} does not answer ({error}). Check security.token_url."
+            ) from None
+        if status != 200 or not isinstance(token := body.get("access_token"), str):
+            raise PipelineError(
+                f"The token server {self._url} gave no token (status {status}, "
+                f"{quoted(body.get('error'))}). Check security.client_id, client_secret and scope."
+            )
+        seconds = str(body.get("expires_in"))  # some servers quote it
+        return token, int(seconds) if seconds.isdecimal() else ASSUMED_SECONDS
+
+
+class MskIam(Tokens):
+    """From AWS's own signer, with the credentials that its SDK finds."""
+
+    def __init__(self, region: str) -> None:
+        super().__init__({})
+        self._region = region
+
+    def _obtain(self) -> tuple[str, float]:
+        try:
+            from aws_msk_iam_sasl_signer import MSKAuthTokenProvider
+        except ImportError:
+            raise PipelineError("AWS_MSK_IAM needs Granulo's extra: pip install '.[msk]'") from None
+        try:
+            token, expires_ms = MSKAuthTokenProvider.generate_auth_token(self._region)
+        except Exception as error:  # the SDK has many kinds
+            cause = type(error).__name__
+            raise PipelineError(f"AWS gave no token ({cause}). Check its credentials.") from None
+        return token, expires_ms / 1000 - time.time()
+
+
+class AsyncTokens(aiokafka.abc.AbstractTokenProvider):  # type: ignore[misc]
+    def __init__(self, tokens: Tokens) -> None:
+        self._tokens = tokens
+
+    async def token(self) -> str:
+        return await asyncio.to_thread(self._tokens.token)
+
+    def extensions(self) -> dict[str, str]:
+        return self._tokens.extensions()

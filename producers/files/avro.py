@@ -1,0 +1,58 @@
+"""Avro's container files: as records if the settings or their form say so, or as a table."""
+
+from collections.abc import Iterator
+from itertools import chain, islice
+from pathlib import Path
+from typing import Any
+
+import fastavro
+import msgspec
+
+from granulo.pipeline.formats.avro import plain
+from granulo.pipeline.formats.schema import Document
+from granulo.producers.source import Row, Source, SourceError, TableOptions
+from granulo.producers.tables import SAMPLE_ROWS, Table, read_table
+
+
+def read_avro(name: str, path: str, options: TableOptions, has_fields: bool) -> Source:
+    records = _records(Path(path))
+    head = list(islice(records, SAMPLE_ROWS))
+    numbered = enumerate(chain(head, records), start=1)
+    if options == TableOptions() and (has_fields or any("features" in record for record in head)):
+        rows = (Row(number, msgspec.json.encode(record)) for number, record in numbered)
+        return Source(name, rows, "Avro records", is_verbatim=True, numbered_by="Record")
+    names = list(dict.fromkeys(path for record in head for path, _ in _cells(record)))
+    names = [n for n in names if not any(other.startswith(f"{n}.") for other in names)]
+    lines = ((number, _line(dict(_cells(record)), names)) for number, record in numbered)
+    return read_table(name, Table(names, lines, "Avro"), options)
+
+
+def _records(path: Path) -> Iterator[Document]:
+    number = 0
+    try:
+        with path.open("rb") as file:
+            for record in fastavro.reader(file):
+                if not isinstance(record, dict):
+                    raise ValueError("its schema is not a record's")
+                number += 1
+                yield plain(record)
+    except Exception as error:  # fastavro has no base class for its own
+        place = f" after record {number}" if number else ""
+        cause = getattr(error, "strerror", None) or error
+        raise SourceError(f"it can't be read as Avro{place}: {cause}") from error
+
+
+def _cells(record: Document, prefix: str = "") -> Iterator[tuple[str, Any]]:
+    """A nested record's fields are columns too. Lists are left out."""
+    for name, value in record.items():
+        if isinstance(value, dict):
+            yield from _cells(value, f"{prefix}{name}.")
+        elif not isinstance(value, list):
+            yield prefix + name, value
+
+
+def _line(cells: dict[str, Any], names: list[str]) -> list[str]:
+    values = map(cells.get, names)
+    return [
+        "" if v is None else str(v).lower() if type(v) is bool else str(v).strip() for v in values
+    ]
