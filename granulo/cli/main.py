@@ -5,6 +5,7 @@ import sys
 import click
 
 from granulo.cli.commands.backtest import backtest
+from granulo.cli.commands.check import check
 from granulo.cli.commands.demo import demo
 from granulo.cli.commands.export import export
 from granulo.cli.commands.produce import produce
@@ -24,6 +25,7 @@ from granulo.producers.source import SourceError
 @click.group(
     commands=[
         backtest,
+        check,
         demo,
         export,
         produce,

@@ -1,0 +1,129 @@
+"""Trying a worker's settings against the cluster, without changing anything."""
+
+from collections.abc import Generator, Iterator
+from typing import NamedTuple
+
+from kafka import KafkaAdminClient
+from kafka.errors import GroupAuthorizationFailedError, KafkaError, TopicAuthorizationFailedError
+
+from granulo.operations.preview import preview
+from granulo.pipeline.errors import PipelineError
+from granulo.pipeline.formats.registry import Registry
+from granulo.pipeline.kafka.cluster import admin_client
+from granulo.pipeline.kafka.group import describe_group, strangers
+from granulo.pipeline.kafka.topics import check_compacted
+from granulo.pipeline.storage.model_files import read_warm_starts
+from granulo.pipeline.worker.settings import WorkerSettings
+
+LEAST_SESSION_SECONDS = 6  # by a broker's default
+
+
+class Finding(NamedTuple):
+    is_fine: bool
+    text: str
+
+
+def check(settings: WorkerSettings) -> Iterator[Finding]:
+    """Raises only if Kafka can't be reached, or the settings can't be used at all."""
+    readers, can_decode = settings.readers(), True
+    read_warm_starts(settings)
+    with admin_client(settings) as admin:
+        yield Finding(True, f"Kafka answers at {', '.join(settings.broker)}.")
+        readable = yield from _topics(admin, settings)
+        yield from _groups(admin, settings)
+    if settings.session_seconds < LEAST_SESSION_SECONDS:
+        yield Finding(
+            True,
+            f"session_seconds is under {LEAST_SESSION_SECONDS}, which a broker refuses by default.",
+        )
+    if settings.registry:
+        try:
+            (registry := Registry(settings.registry)).check()
+            yield Finding(True, f"The schema registry answers at {registry.url}.")
+        except PipelineError as error:
+            can_decode = False
+            yield Finding(False, str(error))
+    if can_decode:
+        yield from (Finding(*found) for found in preview(settings, readers, readable))
+
+
+def needed_rights(settings: WorkerSettings) -> dict[str, set[str]]:
+    """A worker's, by topic, as Kafka names them. Read and Write each imply Describe."""
+    names, own = settings.topic_names, (*settings.topics.sources, *settings.topics.labels)
+    return {
+        **{name: {"READ"} for name in own},
+        names.events: {"READ", "WRITE"} if own else {"READ"},
+        **{name: {"WRITE"} for name in (names.predictions, names.alerts, names.dead_letters)},
+        names.changelog: {"READ", "WRITE", "DESCRIBE_CONFIGS"},
+    }
+
+
+def _topics(
+    admin: KafkaAdminClient, settings: WorkerSettings
+) -> Generator[Finding, None, list[str]]:
+    """Returns those that exist and can be read."""
+    names, rights, readable, partitions = settings.topic_names, needed_rights(settings), [], {}
+    for topic in admin.describe_topics(list(rights)):
+        name, count = topic["name"], len(topic["partitions"])
+        granted = topic.get("authorized_operations") or rights[name]  # some services don't say
+        if topic["error_code"] == TopicAuthorizationFailedError.errno:
+            yield _lacks(rights[name], f"topic {name}")
+        elif not count:
+            yield _missing_topic(admin, settings, name)
+        elif missing := rights[name].difference(granted):
+            yield _lacks(missing, f"topic {name}")
+        else:
+            partitions[name] = count
+            readable += [name] * ("READ" in rights[name] and name != names.changelog)
+            yield Finding(True, f"Topic {name} has {count} partition(s), and the rights are there.")
+    if names.changelog in partitions:
+        try:
+            check_compacted(admin, names.changelog)
+        except PipelineError as error:
+            yield Finding(False, str(error))
+        if partitions[names.changelog] > partitions.get(names.events, settings.topics.partitions):
+            yield Finding(
+                False,
+                f"Topic {names.changelog} has more partitions than {names.events}.",
+            )
+    return readable
+
+
+def _missing_topic(admin: KafkaAdminClient, settings: WorkerSettings, name: str) -> Finding:
+    if name not in settings.topic_names:
+        return Finding(False, f"There is no topic {name}. Check its name, and --broker.")
+    options = {
+        "num_partitions": settings.topics.partitions,
+        "replication_factor": settings.topics.replication or -1,
+    }
+    try:
+        admin.create_topics({name: options}, validate_only=True)
+    except TopicAuthorizationFailedError:
+        return Finding(False, f"There is no topic {name}. Have it made, or grant Create on it.")
+    except KafkaError as error:
+        return Finding(
+            False,
+            f"Topic {name} can't be made ({type(error).__name__}). "
+            "Check topics.partitions and topics.replication.",
+        )
+    return Finding(True, f"There is no topic {name} yet. The worker will make it.")
+
+
+def _groups(admin: KafkaAdminClient, settings: WorkerSettings) -> Iterator[Finding]:
+    has_sources = settings.topics.sources or settings.topics.labels
+    for group in (settings.worker_group, *([settings.source_group] if has_sources else [])):
+        try:
+            granted = describe_group(admin, group).get("authorized_operations") or ["READ"]
+        except GroupAuthorizationFailedError:
+            granted = []
+        if "READ" not in granted:
+            yield _lacks({"READ"}, f"group {group}")
+        elif group == settings.worker_group and (problem := strangers(admin, settings)):
+            yield Finding(False, problem)
+        else:
+            yield Finding(True, f"Group {group} can be used.")
+
+
+def _lacks(operations: set[str], resource: str) -> Finding:
+    listed = " and ".join(sorted(name.title().replace("_", "") for name in operations))
+    return Finding(False, f"Grant this user {listed} on {resource}.")

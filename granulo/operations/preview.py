@@ -1,0 +1,91 @@
+"""How a topic's latest records would be read."""
+
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import suppress
+
+import orjson
+
+from granulo.pipeline.decoding.events import Event, Label, to_json
+from granulo.pipeline.decoding.records import RecordDecoder
+from granulo.pipeline.errors import RefusedError, quoted
+from granulo.pipeline.formats.readers import Readers
+from granulo.pipeline.kafka.cluster import plain_kafka_errors
+from granulo.pipeline.processor import Processor
+from granulo.pipeline.records import Copy, Record
+from granulo.pipeline.worker.settings import WorkerSettings
+from granulo.producers.source import Row
+from granulo.producers.topics import in_order_of_time, partitions_of, reader, source_row, start_at
+
+LATEST_RECORDS = 200  # of each topic
+SHOWN_CHARACTERS, SHOWN_FEATURES = 400, 30
+
+Found = tuple[bool, str]  # whether it is fine, and in words
+
+
+def preview(settings: WorkerSettings, readers: Readers, topics: list[str]) -> Iterator[Found]:
+    own = settings.topics
+    for topic in (*(own.sources or [settings.topic_names.events]), *own.labels):
+        if topic in topics:
+            records = _latest(settings, topic)
+            readers.fetch(readers.unknown(records))
+            yield from _read(settings, readers, topic, records)
+
+
+def _latest(settings: WorkerSettings, topic: str) -> list[Record | Copy]:
+    with plain_kafka_errors(settings), reader(settings.client_options()) as consumer:
+        partitions = partitions_of(consumer, topic)
+        firsts, ends = consumer.beginning_offsets(partitions), consumer.end_offsets(partitions)
+        start_at(consumer, {p: max(firsts[p], ends[p] - LATEST_RECORDS) for p in partitions})
+        found = list(filter(None, in_order_of_time(consumer, ends)))[-LATEST_RECORDS:]
+    if topic == settings.topic_names.events:
+        return [Record(i, r.key, r.value, r.timestamp, r.headers) for i, r in enumerate(found)]
+    rows: list[Row] = [
+        source_row(r, settings.prefix, topic in settings.topics.labels) for r in found
+    ]
+    return [row.record(offset, b"") for offset, row in enumerate(rows)]
+
+
+def _read(
+    settings: WorkerSettings, readers: Readers, topic: str, records: list[Record | Copy]
+) -> Iterator[Found]:
+    if not records:
+        yield True, f"Topic {topic} is empty."
+        return
+    processor = Processor(settings, readers=readers)
+    outputs = processor.process(records)
+    reasons = Counter(orjson.loads(value)["reason"] for _, value in outputs.dead_letters)
+    yield (
+        reasons.total() <= len(records) / 2,
+        f"Of the latest {len(records)} records of {topic}, {len(outputs.predictions)} are events, "
+        f"and {reasons.total()} would be dead letters.",
+    )
+    for reason, count in reasons.most_common(3):
+        yield reasons.total() <= len(records) / 2, f"  {count} refused: {reason}"
+    items = list(_decoded(RecordDecoder(settings, readers), records))
+    if items:
+        yield True, f"  The last is read as {to_json(items[-1]).decode()[:SHOWN_CHARACTERS]}"
+    events = [item for item in items if isinstance(item, Event)]
+    if events and settings.topics.labels and all(event.id is None for event in events):
+        yield False, "  No event has an id, so no label can find one. Set fields.id."
+    for stream in sorted(processor.streams.values(), key=lambda stream: -stream.events)[:1]:
+        if types := list(stream.schema.types.items()):
+            listed = ", ".join(f"{name} ({kind})" for name, kind in types[:SHOWN_FEATURES])
+            more = (
+                f", and {len(types) - SHOWN_FEATURES} more" if len(types) > SHOWN_FEATURES else ""
+            )
+            yield True, f"  Stream {quoted(stream.name)} would learn from {listed}{more}."
+        if note := stream.screen.note():
+            yield True, f"  {note}"
+    if len(processor.streams) > max(len(outputs.predictions) / 2, 10) and not settings.stream_path:
+        yield (
+            False,
+            "  Nearly every key starts a model of its own. List this topic in topics.sources.",
+        )
+
+
+def _decoded(decoder: RecordDecoder, records: list[Record | Copy]) -> Iterator[Event | Label]:
+    for record in records:
+        with suppress(RefusedError):
+            if item := decoder.decode(record):
+                yield item
