@@ -20,6 +20,7 @@ from harness.faults.trial import Trial, run_trial
 @click.option("--rate", default=2000.0, help="Records a second.")
 @click.option("--brokers", "nodes", default=3, help="With fewer than 3, none is lost alone.")
 @click.option("--only", default="", metavar="REGEX", help="Just the faults whose names match.")
+@click.option("--own-topics", is_flag=True, help="Send Avro and labels to topics of their own.")
 @click.option("--without", type=click.Choice(list(SAFEGUARDS)), help="The run should then fail.")
 @click.option("--logs", type=click.Path(path_type=Path), help="Keep the workers' logs here.")
 def main(nodes: int, logs: Path | None, **trial: Any) -> None:

@@ -9,6 +9,7 @@ from signal import SIGCONT, SIGKILL, SIGSTOP, SIGTERM
 from granulo.pipeline.kafka.cluster import Topics
 from harness.faults.brokers import Brokers
 from harness.faults.injection import CHECKPOINT_STAGES, RECOVERY_STAGES, Stage
+from harness.faults.own_topics import OwnTopicsTraffic
 from harness.faults.supervisor import Supervisor, Worker
 from harness.faults.traffic import Traffic
 from harness.reading import read_all
@@ -44,6 +45,11 @@ class Faults:
             ("refuse predictions", partial(self.refuse, self._names.predictions)),
             ("refuse checkpoints", partial(self.refuse, self._names.changelog)),
         ]
+        if isinstance(traffic := self._traffic, OwnTopicsTraffic):
+            quick.append(("registry away", partial(self.take_registry_away, traffic, False)))
+            quick.append(
+                ("kill with the registry away", partial(self.take_registry_away, traffic, True))
+            )
         slow: list[Fault] = [
             ("restart on a compacted changelog", self.restart_compacted),
             ("restart Kafka", self.restart_kafka),
@@ -103,6 +109,14 @@ class Faults:
         controls = self._victim().controls
         controls.drops = 1
         self._supervisor.wait(lambda: not controls.drops, "a fetch to be dropped")
+
+    def take_registry_away(self, traffic: OwnTopicsTraffic, kills: bool) -> None:
+        traffic.registry.stop()
+        traffic.change_schema()
+        if kills:
+            self.kill()
+        self._supervisor.pause(1 + 2 * self._chance.random())
+        traffic.registry.start()
 
     def refuse(self, topic: str) -> None:
         exits, self._supervisor.may_exit = self._supervisor.exits, True

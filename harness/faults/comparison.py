@@ -2,13 +2,18 @@
 
 from collections import Counter
 from collections.abc import Iterable
+from contextlib import closing
 from dataclasses import dataclass, field
+
+import orjson
+from kafka import KafkaConsumer
 
 from granulo.operations.stored import stored_streams
 from granulo.pipeline.processor import Processor
 from granulo.pipeline.records import KeyAndValue
 from granulo.pipeline.stream import Stream
 from granulo.pipeline.worker.settings import WorkerSettings
+from granulo.producers.topics import partitions_of
 from harness.contents import contents
 from harness.reading import read_all
 
@@ -25,11 +30,12 @@ class Comparison:
 
 def compare(settings: WorkerSettings, partitions: int) -> Comparison:
     result, names = Comparison(), settings.topic_names
-    unbroken: list[Stream] = []
+    unbroken, readers, served = list[Stream](), settings.readers(), Counter[tuple[int, int]]()
     for partition in range(partitions):
-        processor = Processor(settings, partition)
+        processor = Processor(settings, partition, readers=readers)
         expected: dict[str, set[KeyAndValue]] = {kind: set() for kind in OUTPUTS}
         for records in read_all(settings.broker, names.events, partition):
+            readers.fetch(readers.unknown(records))
             outputs = processor.process(records)
             result.records += len(records)
             for kind in OUTPUTS:
@@ -43,6 +49,11 @@ def compare(settings: WorkerSettings, partitions: int) -> Comparison:
             result.repeats += published.total() - len(published)
             result.errors[f"missing {kind}"] += len(wanted - published.keys())
             result.errors[f"differing {kind}"] += len(published.keys() - wanted)
+            if settings.topics.sources and kind != "alerts":
+                sources = (orjson.loads(value)["source"] for _, value in published)
+                served.update((source["partition"], source["offset"]) for source in sources)
+    if settings.topics.sources:
+        _check_sources(settings, served, unbroken, result)
 
     wanted_state, stored = _snapshots(unbroken), _snapshots(stored_streams(settings))
     result.expected["streams"] = len(wanted_state)
@@ -53,6 +64,30 @@ def compare(settings: WorkerSettings, partitions: int) -> Comparison:
     )
     result.errors = +result.errors
     return result
+
+
+def _check_sources(
+    settings: WorkerSettings,
+    served: Counter[tuple[int, int]],
+    streams: list[Stream],
+    result: Comparison,
+) -> None:
+    """Each source record has one prediction or dead letter, and each label one outcome."""
+    with closing(KafkaConsumer(bootstrap_servers=settings.broker)) as consumer:
+        events, labels = (
+            consumer.end_offsets(partitions_of(consumer, topic))
+            for topic in (*settings.topics.sources, *settings.topics.labels)
+        )
+    sent = {(tp.partition, offset) for tp, end in events.items() for offset in range(end)}
+    outcomes = ("joined", "corrected", "duplicate", "orphan")
+    taken = sum(
+        len(s.join.early) + sum(map(s.join.outcomes.__getitem__, outcomes)) for s in streams
+    )
+    result.expected["source records"] = len(sent) + sum(labels.values())
+    result.expected["repeated copies"] = result.records - result.expected["source records"]
+    result.errors["source records never applied"] = len(sent - served.keys())
+    result.errors["source records applied twice"] = served.total() - len(served)
+    result.errors["labels not applied once"] = abs(taken - sum(labels.values()))
 
 
 def _snapshots(streams: Iterable[Stream]) -> dict[tuple[int, str], object]:

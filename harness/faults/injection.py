@@ -48,7 +48,10 @@ class Controls(ctypes.Structure):
         ("signal", ctypes.c_int),  # that it then sends itself
         ("drops", ctypes.c_int),  # fetches still to be lost on their way to the agent
         ("checkpoints", ctypes.c_int),
-        ("stored", ctypes.c_int64 * PARTITIONS),  # each partition's offset in its last checkpoint
+        (
+            "stored",
+            ctypes.c_int64 * PARTITIONS,
+        ),  # how far each partition's last checkpoint had come
     )
 
 
@@ -57,12 +60,12 @@ def run_with_faults(
 ) -> None:
     with log.open("ab") as output:
         os.dup2(output.fileno(), sys.stderr.fileno())
+    sys.argv = ["granulo", "worker", *arguments]
     _patch_checkpoints(controls)
     _patch_recovery(controls)
     _patch_fetches(controls)
     if without:
         SAFEGUARDS[without]()
-    sys.argv = ["granulo", "worker", *arguments]
     cli.main()
 
 
@@ -81,12 +84,25 @@ def _is_triggered(controls: Controls, stage: Stage) -> bool:
 def _patch_checkpoints(controls: Controls) -> None:
     plan, write, commit = Partition.plan_checkpoint, ModelTable.write, InputLog.commit
 
+    rewind = Partition.rewind
+    has_sources = any(argument.startswith("--set=topics.sources") for argument in sys.argv)
+    events: dict[int, int] = {}  # by partition, as each checkpoint is planned or opened
+
     def reach(stage: Stage) -> None:
         if _is_triggered(controls, stage):
             signal.raise_signal(controls.signal)
 
+    def count_events(partition: Partition) -> None:
+        events[partition.number] = sum(s.events for s in partition.processor.streams.values())
+
+    async def patched_rewind(partition: Partition) -> None:
+        if partition.is_saved:
+            count_events(partition)
+        await rewind(partition)
+
     def patched_plan(partition: Partition) -> list[Writes]:
         reach(Stage.BEFORE_OUTPUTS_ARE_CONFIRMED)
+        count_events(partition)
         return plan(partition)
 
     async def patched_write(table: ModelTable, by_partition: dict[int, Writes]) -> None:
@@ -108,11 +124,12 @@ def _patch_checkpoints(controls: Controls) -> None:
     async def patched_commit(source: InputLog, offsets: Mapping[int, int]) -> None:
         reach(Stage.BEFORE_THE_COMMIT)
         for partition, offset in offsets.items():
-            controls.stored[partition] = offset
+            controls.stored[partition] = events.get(partition, 0) if has_sources else offset
         controls.checkpoints += bool(offsets)
         await commit(source, offsets)
 
     _patch(Partition, "plan_checkpoint", patched_plan)
+    _patch(Partition, "rewind", patched_rewind)
     _patch(ModelTable, "write", patched_write)
     _patch(InputLog, "commit", patched_commit)
 

@@ -11,7 +11,7 @@ from itertools import count, islice
 import orjson
 from aiokafka import AIOKafkaProducer
 
-from granulo.pipeline.worker.outbox import as_batches
+from granulo.pipeline.kafka.batching import as_batches
 
 PARTITIONS = 6
 STREAMS = 4  # on each partition
@@ -97,12 +97,15 @@ class Traffic(threading.Thread):
         try:
             while self._total is None or sum(self.sent) < self._total:
                 pause = asyncio.sleep(SEND_SECONDS if self._total is None else 0)
-                await asyncio.gather(pause, *(self._send(producer, p) for p in range(PARTITIONS)))
+                await asyncio.gather(
+                    pause, *(self._send(producer, p, False) for p in range(PARTITIONS))
+                )
+            await asyncio.gather(*(self._send(producer, p, True) for p in range(PARTITIONS)))
         finally:
             with suppress(TimeoutError):
                 await asyncio.wait_for(producer.stop(), 5)
 
-    async def _send(self, producer: AIOKafkaProducer, partition: int) -> None:
+    async def _send(self, producer: AIOKafkaProducer, partition: int, is_last: bool) -> None:
         for batch in as_batches(producer, islice(self._entries[partition], self._batch)):
             await (await producer.send_batch(batch, self._topic, partition=partition))
         self.sent[partition] += self._batch

@@ -3,16 +3,18 @@
 import secrets
 import time
 from collections.abc import Callable
+from contextlib import ExitStack
 from pathlib import Path
 from signal import SIGTERM
 from typing import NamedTuple
 
 from granulo.cli.settings import load_settings
 from granulo.pipeline.errors import PipelineError
-from granulo.pipeline.kafka.cluster import prepare_topics
+from granulo.pipeline.kafka.topics import prepare_topics
 from harness.faults.brokers import Brokers
 from harness.faults.catalogue import Faults
 from harness.faults.comparison import Comparison, compare
+from harness.faults.own_topics import OwnTopicsTraffic
 from harness.faults.supervisor import BrokenPromiseError, Supervisor
 from harness.faults.traffic import PARTITIONS, WAIT_SECONDS, Traffic
 
@@ -23,7 +25,7 @@ LABELS = (
     "labels.default=a",
     f"budgets.waiting_events={WAIT_SECONDS - 50}",
 )
-SETTINGS = *SHORT_TIMEOUTS, *LABELS
+SETTINGS: tuple[str, ...] = *SHORT_TIMEOUTS, *LABELS
 EAGER_COMPACTION = {
     "segment.ms": "5000",
     "min.cleanable.dirty.ratio": "0.01",
@@ -38,6 +40,7 @@ class Trial(NamedTuple):
     rate: float = 2000  # records a second
     only: str = ""  # the faults whose names match this expression
     without: str | None = None  # a safeguard
+    own_topics: bool = False
 
 
 def run_trial(
@@ -45,45 +48,64 @@ def run_trial(
 ) -> Comparison:
     """Raises `BrokenPromiseError` if the workers stop for no good reason, or sit idle."""
     prefix, addresses = f"faults-{secrets.token_hex(4)}", ",".join(brokers.addresses)
-    settings = load_settings({"broker": addresses, "prefix": prefix, "assignments": SETTINGS})
-    arguments = [
-        "--broker",
-        addresses,
-        "--prefix",
-        prefix,
-        *(f"--set={each}" for each in SETTINGS),
-    ]
-    names = settings.topic_names
-    prepare_topics(settings)
-    brokers.configure(names.changelog, EAGER_COMPACTION)
-    (folder / prefix).mkdir()
-
-    traffic = Traffic(brokers.addresses, names.events, trial.seed, trial.rate)
-    with Supervisor(arguments, folder / prefix, trial.without) as supervisor:
-        catalogue = Faults(supervisor, brokers, traffic, names, trial.seed)
-        if not (plan := catalogue.plan(trial.faults, trial.only)):
-            raise ValueError(f"no fault's name matches {trial.only!r}")
-        supervisor.start()
-        supervisor.start()
-        traffic.start()
+    with ExitStack() as stack:
+        traffic, given = (
+            Traffic(brokers.addresses, f"{prefix}.events", trial.seed, trial.rate),
+            SETTINGS,
+        )
+        if trial.own_topics:
+            traffic = own = OwnTopicsTraffic(brokers.addresses, prefix, trial.seed, trial.rate)
+            stack.enter_context(own.registry)
+            with brokers.admin() as admin:
+                sizes = {name: {"num_partitions": size} for name, size in own.topics.items()}
+                admin.create_topics(sizes, wait_for_metadata=True)
+            given += own.settings
+        settings = load_settings({"broker": addresses, "prefix": prefix, "assignments": given})
+        prepare_topics(settings)
+        brokers.configure(settings.topic_names.changelog, EAGER_COMPACTION)
+        (folder / prefix).mkdir()
+        arguments = [
+            "--broker",
+            addresses,
+            "--prefix",
+            prefix,
+            *(f"--set={each}" for each in given),
+        ]
+        with Supervisor(arguments, folder / prefix, trial.without) as supervisor:
+            catalogue = Faults(supervisor, brokers, traffic, settings.topic_names, trial.seed)
+            _inject(trial, catalogue, supervisor, traffic, say)
         try:
-            catalogue.settle()
-            for number, (name, inject) in enumerate(plan, start=1):
-                began = time.monotonic()
-                inject()
-                catalogue.settle()
-                supervisor.may_exit = False
-                if not traffic.is_alive():
-                    raise RuntimeError("the harness could not send its input")
-                seconds = time.monotonic() - began
-                say(f"{number:4} {name:42} {seconds:5.1f} s {sum(traffic.sent):11,} records")
-            traffic.finish(trial.records)
-        finally:
-            traffic.finish()
-        supervisor.serve(traffic.sent, everyone=False)
-        for worker in list(supervisor.workers):
-            supervisor.end(worker, SIGTERM)
+            return compare(settings, PARTITIONS)
+        except PipelineError as error:
+            raise BrokenPromiseError(str(error)) from error
+
+
+def _inject(
+    trial: Trial,
+    catalogue: Faults,
+    supervisor: Supervisor,
+    traffic: Traffic,
+    say: Callable[[str], None],
+) -> None:
+    if not (plan := catalogue.plan(trial.faults, trial.only)):
+        raise ValueError(f"no fault's name matches {trial.only!r}")
+    supervisor.start()
+    supervisor.start()
+    traffic.start()
     try:
-        return compare(settings, PARTITIONS)
-    except PipelineError as error:
-        raise BrokenPromiseError(str(error)) from error
+        catalogue.settle()
+        for number, (name, inject) in enumerate(plan, start=1):
+            began = time.monotonic()
+            inject()
+            catalogue.settle()
+            supervisor.may_exit = False
+            if not traffic.is_alive():
+                raise RuntimeError("the harness could not send its input")
+            seconds = time.monotonic() - began
+            say(f"{number:4} {name:42} {seconds:5.1f} s {sum(traffic.sent):11,} records")
+        traffic.finish(trial.records)
+    finally:
+        traffic.finish()
+    supervisor.serve(traffic.sent, everyone=False)
+    for worker in list(supervisor.workers):
+        supervisor.end(worker, SIGTERM)
