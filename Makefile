@@ -9,7 +9,7 @@ demo: .venv/installed
 
 test: kernels
 	$(BIN)/pytest -m 'not kafka' --numprocesses 2
-	$(BIN)/pytest -m kafka
+	$(BIN)/pytest -m kafka --numprocesses 2 --dist loadfile
 
 test-quick: kernels
 	$(BIN)/pytest -m 'not kafka and not slow' --numprocesses 2

@@ -8,7 +8,10 @@ from hypothesis import strategies as st
 
 from granulo.pipeline.decoding import shapes
 from granulo.pipeline.decoding.decoder import Decoder
-from tests.support.processing import Driver
+from granulo.pipeline.decoding.events import Event
+from granulo.pipeline.decoding.flat import FlatDecoder
+from granulo.pipeline.settings import Fields, Limits
+from tests.support.processing import Driver, as_bytes
 
 PLAIN = st.integers(-(2**63), 2**64 - 1) | st.floats(-2e30, 2e30) | st.none()
 NUMBER = st.one_of(
@@ -51,9 +54,46 @@ def test_it_agrees_with_the_general_one(events, categories, first):
         driver = Driver(budgets={"categories": categories}).send(*FIRST[:first], *events)
         return driver.predictions, driver.alerts, driver.dead_letters, driver.state()
 
-    with mock.patch("granulo.pipeline.decoding.shapes.ShapeDecoder", Decoder):
+    with mock.patch("granulo.pipeline.decoding.records.ShapeDecoder", Decoder):
         general = outcome()
     assert outcome() == general
+
+
+FLAT = st.fixed_dictionaries(
+    {},
+    optional={
+        "x": NUMBER,
+        "c": CATEGORY,
+        "skip": st.sampled_from([1, "a", None, {"a": 1}]),
+        "label": st.sampled_from(["1", 1, 1.0, " ", True, None]),
+        "id": st.sampled_from(["", "a", 5, 5.0, None]),
+        "ts": st.sampled_from([1.5, 7, "noon", [1], True]),
+        "shop": st.sampled_from(["s", " s", 1, "", 1.0, None]),
+        "old": st.sampled_from([0.5, "1", 3, {"1": 1}, None]),
+    },
+)
+
+
+@settings(max_examples=200)
+@given(st.lists(FLAT, max_size=8), st.sampled_from([{}, {"stream": "shop", "incumbent": "old"}]))
+def test_so_does_the_one_for_flat_records(records, fields):
+    first = {"x": 1, "c": "a", "skip": 0, "id": 0, "shop": "s", "old": 1}
+
+    def outcome():
+        driver = Driver(model=["fmm"], fields=fields | {"ignore": "skip"}).send(first, *records)
+        return driver.predictions, driver.alerts, driver.dead_letters, driver.state()
+
+    with mock.patch("granulo.pipeline.decoding.records.FlatDecoder", Decoder):
+        general = outcome()
+    assert outcome() == general
+
+
+def test_tidy_flat_records_take_it_as_json_or_as_documents():
+    decoder, record = FlatDecoder(Limits(), Fields()), {"id": 1, "x": 2.5, "c": "a", "label": 1}
+    decoder.decode(record)
+    with only_the_fast_decoder():
+        events = [decoder.decode(value) for value in (record, as_bytes(record))]
+    assert events == [Event(("x", "c"), (2.5, "a"), 1, "1")] * 2
 
 
 @pytest.mark.parametrize(

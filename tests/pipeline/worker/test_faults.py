@@ -11,10 +11,10 @@ pytestmark = pytest.mark.kafka
 FAULTS = "amid the chunks|manifest|freeze in|end of recovery|drop|refuse pred|compacted|lose a"
 
 
-@pytest.fixture
-def brokers(tmp_path):
+@pytest.fixture(scope="module")
+def brokers(tmp_path_factory):
     require("java", "mvn", because="these tests kill brokers of their own")
-    with Brokers(tmp_path, 3) as cluster:
+    with Brokers(tmp_path_factory.mktemp("brokers"), 3) as cluster:
         yield cluster
 
 
@@ -28,5 +28,11 @@ def test_no_fault_changes_an_output_or_the_stored_state(brokers, tmp_path):
 
     with brokers.admin() as admin:
         created = [topic for topic in admin.describe_topics() if not topic["is_internal"]]
-    assert len(created) == 5
     assert {len(p["replica_nodes"]) for topic in created for p in topic["partitions"]} == {3}
+
+
+def test_every_record_of_a_users_own_topics_is_applied_once(brokers, tmp_path):
+    trial = Trial(seed=1, faults=3, rate=1000, only="kill both|registry", own_topics=True)
+    result = run_trial(trial, brokers, tmp_path, lambda _: None)
+    assert not result.errors
+    assert result.expected["repeated copies"] > 0

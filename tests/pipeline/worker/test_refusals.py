@@ -86,6 +86,24 @@ def test_refused_outputs_are_published_once_the_cause_is_fixed(deployment):
     assert len(deployment.outputs("roomy", 30)) == 30
 
 
+def test_only_the_newcomer_is_refused_when_two_deployments_share_a_prefix(trained):
+    healthy = trained.worker().ready()
+    trained.create_topic(other := f"{trained.prefix}.other", partitions=3)
+    newcomers = [
+        trained.worker("--set", f"topics.{role}={other}") for role in ("events", "sources")
+    ]
+    for newcomer in newcomers:
+        assert (
+            f"Group {trained.prefix}, of prefix {trained.prefix}, is in use" in newcomer.failure()
+        )
+    trained.send(EVENTS)
+    assert healthy.reaches("granulo_events_total", 30).total("granulo_rebalances_total") == 1
+
+
+def test_a_session_shorter_than_the_broker_allows(deployment):
+    assert "Set session_seconds" in deployment.worker("--set", "session_seconds=2").failure()
+
+
 def test_the_changelog_grows_with_the_events_topic(trained):
     running = trained.worker().ready()
     trained.admin.create_partitions({trained.events: 3})

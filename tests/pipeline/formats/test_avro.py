@@ -1,0 +1,101 @@
+from datetime import UTC, date, datetime
+from decimal import Decimal
+from pathlib import Path
+from uuid import UUID
+
+import orjson
+import pytest
+
+from granulo.pipeline.errors import PipelineError, RefusedError
+from granulo.pipeline.formats.avro import avro_reader
+from granulo.pipeline.formats.schema import Schema
+from tests.support.formats import as_avro, avro_record, read
+
+
+def reader(schema):
+    return avro_reader(Schema("AVRO", orjson.dumps(schema).decode(), {}))
+
+
+def test_every_type_becomes_what_json_would_have():
+    schema = avro_record(
+        gap=["null", "double"],
+        amount={"type": "bytes", "logicalType": "decimal", "precision": 9, "scale": 2},
+        kind={"type": "enum", "name": "Kind", "symbols": ["A", "B"]},
+        day={"type": "int", "logicalType": "date"},
+        at={"type": "long", "logicalType": "timestamp-micros"},
+        ref={"type": "string", "logicalType": "uuid"},
+        blob={"type": "fixed", "name": "Blob", "size": 2},
+        parts={
+            "type": "array",
+            "items": ["null", avro_record("Part", tags={"type": "map", "values": "boolean"})],
+        },
+    )
+    given = {"gap": None, "amount": Decimal("-12.50"), "kind": "B", "day": date(2026, 3, 1)}
+    given |= {"at": datetime(2026, 3, 1, 9, tzinfo=UTC), "ref": UUID(int=1), "blob": b"ab"}
+    given |= {"parts": [None, {"tags": {"new": True}}]}
+    assert reader(schema)(as_avro(schema, given)) == given | {
+        "amount": -12.5,
+        "day": "2026-03-01",
+        "at": "2026-03-01T09:00:00+00:00",
+        "ref": str(UUID(int=1)),
+        "blob": None,
+    }
+
+
+@pytest.mark.parametrize(
+    ("kind", "payload", "value"),
+    [
+        ({"type": "long", "logicalType": "timestamp-millis"}, b"\xfe" + b"\xff" * 8 + b"\1", None),
+        ({"type": "string", "logicalType": "uuid"}, b"\0", None),
+        (avro_record("VariableScaleDecimal", scale="int", value="bytes"), b"\4\4\xff\x06", -2.5),
+    ],
+)
+def test_values_that_companies_really_send(kind, payload, value):
+    assert reader(avro_record(field=kind))(payload) == {"field": value}
+
+
+def test_a_default_of_the_wrong_type_does_no_harm():
+    schema = avro_record(n="int")
+    schema["fields"][0]["default"] = None
+    assert reader(schema)(b"\2") == {"n": 1}
+
+
+def test_blocks_that_state_their_size_are_read():
+    assert reader(avro_record(a={"type": "array", "items": "int"}))(b"\3\4\2\4\0") == {"a": [1, 2]}
+
+
+@pytest.mark.parametrize(
+    ("kind", "payload", "reason"),
+    [
+        (["null", "int"], b"\1\2", "a branch or a symbol"),
+        ({"type": "enum", "name": "E", "symbols": ["A"]}, b"\1", "a branch or a symbol"),
+        ("int", b"\2\2\2", "2 bytes are left over"),
+        ("string", b"\xfe\xff\xff\xff\x0f", "past its end"),
+        ("string", b"\2\xff", "utf-8"),
+        ({"type": "array", "items": "null"}, b"\xfe\xff\xff\xff\x0f\0", "over 200,000 values"),
+        (["null", "Row"], b"\2" * 100_000, "nested over 100 deep"),
+    ],
+)
+def test_what_fastavro_would_trust_is_refused(kind, payload, reason):
+    with pytest.raises(RefusedError, match=reason):
+        reader(avro_record(field=kind))(payload)
+
+
+def test_a_schema_may_refer_to_another(registry):
+    part = avro_record("shop.Part", size="int")
+    registry.served["/subjects/a%2Fpart/versions/3"] = {"schema": orjson.dumps(part).decode()}
+    references = [{"name": "shop.Part", "subject": "a/part", "version": 3}]
+    prefix = registry.add(
+        orjson.dumps(avro_record(a="shop.Part", b="shop.Part")).decode(), references=references
+    )
+    assert read(prefix + b"\2\4", registry) == {"a": {"size": 1}, "b": {"size": 2}}
+    one_of_several = registry.add('["null", "shop.Part"]', references=references)
+    assert read(one_of_several + b"\2\6", registry) == {"size": 3}
+
+
+def test_a_schema_file_reads_records_with_no_prefix():
+    Path("row.avsc").write_text(orjson.dumps(avro_record(n="int")).decode(), "utf-8-sig")
+    assert read(b"\0", schema_file="row.avsc") == {"n": 0}
+    Path("row.avsc").write_text('{"type": "recod"}')
+    with pytest.raises(PipelineError, match=r"row\.avsc can't be used"):
+        read(b"\0", schema_file="row.avsc")

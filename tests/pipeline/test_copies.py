@@ -1,0 +1,101 @@
+"""Records that were copied from a user's own topics."""
+
+import orjson
+import pytest
+
+from granulo.pipeline.copies import origin_name, wrap
+from granulo.pipeline.records import RESET_HEADER, Record
+from tests.support.processing import Driver, as_bytes
+
+TRACE = ("traceparent", b"00-ab-cd-01")
+PAYMENT = {"ref": 7, "amount": 5.5, "shop": "north"}
+
+
+def copies(driver, values, first=0, topic="payments", topic_id="one", time=1000, headers=()):
+    records = []
+    for number, value in enumerate(values):
+        source = Record(first + number, b"card", as_bytes(value), time, headers)
+        value, wrapped = wrap(source, origin_name(topic, 2, topic_id), is_label=topic == "outcomes")
+        records.append(Record(driver.processor.offset + number, b"s", value, 9999, wrapped))
+    return driver.processor.process(records)
+
+
+@pytest.fixture
+def driver():
+    return Driver(fields={"id": "ref"}, label_fields={"id": "payment.ref", "label": "result"})
+
+
+def test_outputs_keep_the_key_and_the_tracing_headers_and_say_where_they_came_from(driver):
+    headers = [TRACE, ("authorization", b"secret"), RESET_HEADER]
+    outputs = copies(driver, [PAYMENT | {"label": "a"}, b"{"], first=40, headers=headers)
+    for published, offset in (
+        (outputs.predictions, 40),
+        (outputs.alerts, 40),
+        (outputs.dead_letters, 41),
+    ):
+        ((key, value, kept),) = published.with_headers()
+        assert (key, kept) == (b"card", [TRACE])
+        assert orjson.loads(value)["source"] == {
+            "topic": "payments",
+            "partition": 2,
+            "offset": offset,
+        }
+    assert driver.stream.events == 1
+
+
+def test_a_repeat_is_dropped_after_a_restart_too(driver):
+    copies(driver, [PAYMENT, b"{", PAYMENT])
+    outputs = copies(driver.restart(), [b"{", PAYMENT, PAYMENT], first=1)
+    assert (len(outputs.predictions), outputs.dead_letters, driver.stream.events) == (1, [], 3)
+
+
+@pytest.mark.parametrize("sign", [{"topic_id": "two"}, {"time": 2000}])
+def test_a_topic_that_is_made_again_is_read_from_its_start(driver, sign):
+    copies(driver, [PAYMENT] * 5)
+    for _ in range(2):
+        copies(driver, [PAYMENT] * 3, **sign)
+    assert driver.stream.events == 8
+
+
+def test_no_record_of_a_labels_topic_is_an_event(driver):
+    copies(driver, [PAYMENT])
+    labels = [{"payment": PAYMENT, "result": "fraud", "amount": 1}, {"payment": PAYMENT}]
+    (letter,) = copies(driver, labels, topic="outcomes", time=4000).dead_letters
+    assert (driver.outcomes, driver.stream.events, driver.stream.join.delay_ms) == (
+        {"joined": 1},
+        1,
+        3000,
+    )
+    assert b"nothing at 'result'; check label_fields.label" in letter[1]
+
+
+def test_a_labels_topic_may_mean_one_class():
+    driver = Driver(fields={"id": "ref"}, label_fields={"class": "fraud"})
+    copies(driver, [PAYMENT])
+    copies(driver, [{"ref": 7}], topic="outcomes")
+    assert driver.recent().actual() == {"fraud": 1}
+
+
+def test_a_field_names_the_stream_and_a_label_without_it_finds_its_event():
+    driver = Driver(fields={"id": "ref", "stream": "shop"})
+    outputs = copies(driver, [PAYMENT, PAYMENT | {"ref": 8, "shop": 12}, {"ref": 9, "amount": 1}])
+    assert b"nothing at 'shop'" in outputs.dead_letters[0][1]
+    labels = [
+        {"ref": 7, "label": "a", "shop": "north"},
+        {"ref": 8, "label": "b"},
+        {"ref": 0, "label": "b"},
+    ]
+    assert copies(driver.restart(), labels, topic="outcomes").stray_labels == 1
+    streams = driver.processor.streams
+    assert {name: list(stream.classes) for name, stream in streams.items()} == {
+        "north": ["a"],
+        "12": ["b"],
+    }
+    assert list(streams["north"].schema.types) == ["amount"]
+
+
+def test_a_record_too_large_to_copy_is_a_dead_letter_with_its_origin():
+    driver = Driver(limits={"record_bytes": 10**7})
+    (letter,) = copies(driver, [{"features": [1], "note": "x" * 2_000_000}]).dead_letters
+    assert orjson.loads(letter[1])["source"]["offset"] == 0
+    assert b"too many to copy" in letter[1]
