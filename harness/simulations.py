@@ -1,10 +1,17 @@
 """Simulated streams whose outliers and drifts are known."""
 
+from itertools import count, repeat
+
 import numpy as np
 
-from granulo.models.arrays import UNLABELLED, Batch, Flags, Floats
-from granulo.models.drift.monitor import DriftMonitor
-from granulo.models.model import Model
+from granulo.models.arrays import UNLABELLED, Flags, Floats, Ints
+from granulo.models.drift.monitor import DriftMonitor, Rows
+from granulo.models.forecasts import no_ranks
+from granulo.models.outliers.ranks import FLAG_SCORE
+from granulo.pipeline.decoding.events import Event, list_names
+from granulo.pipeline.processor import Processor
+from granulo.pipeline.records import Record
+from granulo.pipeline.settings import ProcessorSettings
 
 EVENTS = 20_000
 CLASSES = 3
@@ -22,7 +29,7 @@ def _planted_point(random: np.random.Generator, centres: Floats, most: float) ->
 
 
 def flagged_shares(
-    kind: str, columns: int, seed: int, labelled: bool, most_deviations: float = 7
+    columns: int, seed: int, labelled: bool, most_deviations: float = 7
 ) -> tuple[float, float]:
     """Of the planted events and of the rest, from the first event on."""
     random = np.random.default_rng(seed)
@@ -35,14 +42,24 @@ def flagged_shares(
         labels[planted] = UNLABELLED
     values *= np.geomspace(1, 10_000, columns)
 
-    flags = Model(kind, columns).process(Batch(values, values, labels, CLASSES)).outlier
+    flags = outlier_scores(values, labels) > FLAG_SCORE
     return float(flags[planted].mean()), float(flags[~planted].mean())
+
+
+def outlier_scores(values: Floats, labels: Ints) -> Floats:
+    """As a stream gives them."""
+    names = list_names(values.shape[1])
+    events = (
+        Event(names, row, label=None if label == UNLABELLED else str(label))
+        for row, label in zip(values.tolist(), labels.tolist(), strict=True)
+    )
+    outputs = Processor(ProcessorSettings()).process(map(Record, count(), repeat(None), events))
+    return np.concatenate([batch.result.findings.outlier_score for batch in outputs.batches])
 
 
 def error_alarms(errors: Flags) -> list[int]:
     """The positions at which a sequence of errors raises an alarm."""
     none, labels = np.empty((len(errors), 0)), np.zeros(len(errors), np.int64)
     guesses, is_repeat = errors[None].astype(np.int64), np.zeros(len(errors), np.bool_)
-    return [
-        d.row for d in DriftMonitor(1).process(Batch(none, none, labels, 2), guesses, is_repeat)
-    ]
+    rows = Rows(none, none, labels, is_repeat, guesses, no_ranks(len(errors), 1)[None])
+    return [drift.row for drift in DriftMonitor(1).process(rows, classes=2)[0]]

@@ -41,12 +41,13 @@ class Columns(NamedTuple):
     indicator: Flags  # 1 or 0 for "is this category", and so 0 in all that came before
     feature: Ints  # that each comes from, as the index of that feature's first column
     derived: Flags  # worked out from that feature, and not sent by the user
+    former: Ints  # the feature as it first was, where it has since changed its type; or NONE
 
     @classmethod
     def numbers(cls, indices: Ints) -> "Columns":
         """Plain ones, each a feature of its own."""
         neither = np.zeros(len(indices), np.bool_)
-        return cls(indices, neither, indices, neither)
+        return cls(indices, neither, indices, neither, np.full(len(indices), NONE))
 
 
 class Decisions(NamedTuple):
@@ -62,6 +63,10 @@ class Decisions(NamedTuple):
         for array, nothing in zip(decisions, (NONE, NONE, np.nan), strict=True):
             array.fill(nothing)  # several times quicker than np.full
         return decisions
+
+    def withhold(self, rows: Flags) -> None:
+        if rows.any():
+            self.label[rows], self.granule[rows], self.probability[rows] = NONE, NONE, np.nan
 
 
 class Condition(NamedTuple):

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from granulo.models.arrays import NONE, Ints, Records
+from granulo.models.arrays import NONE, Flags, Ints, Records
 
 MOST_RANKS = 10
 MOST_REASONS = 3
@@ -39,19 +39,22 @@ class Request:
 
 
 class Forecasts(NamedTuple):
-    """A row for each of a batch's. The first two are given to the learner."""
+    """A row for each of a batch's. The first three are given to the learner."""
 
     # NONE for a new event. For one that comes again with its label, the row whose `ranks` say what
     # was forecast at the time: an earlier one, or its own if the caller has filled that in.
     origin: Ints
+    is_empty: Flags  # none of its features has a value
     incumbent: Records  # ranks of the classes that it named. A class alone has NaN for probability
     ranks: Records  # likeliest first
     reasons: Records  # largest effect first
 
     @classmethod
-    def blank(cls, origin: Ints, incumbent: Records, classes: int) -> "Forecasts":
+    def blank(cls, origin: Ints, is_empty: Flags, incumbent: Records, classes: int) -> "Forecasts":
         ranks = no_ranks(len(origin), ranks_for(classes))
-        return cls(origin, incumbent, ranks, _filled(len(origin), MOST_REASONS, NO_REASON))
+        return cls(
+            origin, is_empty, incumbent, ranks, _filled(len(origin), MOST_REASONS, NO_REASON)
+        )
 
 
 def ranks_for(classes: int) -> int:

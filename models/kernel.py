@@ -92,6 +92,11 @@ class Record(np.void):  # type: ignore[misc]
         self[name] = value
 
 
+def layout_of(kind: type) -> np.dtype[Any]:
+    """For an array of records with a dataclass's fields. No padding, as it is stored as it is."""
+    return np.dtype([(name, np.asarray(v).dtype) for name, v in vars(kind()).items()])
+
+
 def as_record(fields: Fields) -> Fields:
     """Copy an object's scalar attributes into a record, which a kernel can read and set."""
     values = vars(fields)

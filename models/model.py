@@ -9,7 +9,7 @@ import numpy as np
 from granulo.models.arrays import Batch, Columns, Decisions, Flags, Floats, Ints, MeasuredRule, Rule
 from granulo.models.catalogue import KINDS
 from granulo.models.forecasts import Forecasts, Request
-from granulo.models.outliers import FLAG_SCORE
+from granulo.models.outliers.ranks import FLAG_SCORE
 from granulo.models.preprocessing import Preprocessor, ScaledBatch
 from granulo.models.settings import LearnerSettings
 from granulo.models.state import Arrays, StoredState
@@ -48,6 +48,9 @@ class Forecaster(Learner, Protocol):
     def measured_rules(self) -> list[MeasuredRule]:
         """Short ones, measured on the past events. There are none until it has some of those."""
 
+    def reliance(self) -> Floats:
+        """How much each feature moves its predictions, at that feature's first column."""
+
     def set_horizon(self, horizon: int) -> None:
         """From now on, keep no more past events than this."""
 
@@ -64,7 +67,7 @@ class Predictions(NamedTuple):
     label: Ints
     granule: Ints
     probability: Floats
-    outlier_score: Floats
+    outlier_score: Floats  # by the distance from the nearest class alone
 
     @property
     def outlier(self) -> Flags:
@@ -87,4 +90,6 @@ class Model:
 
     def process(self, batch: Batch) -> Predictions:
         scaled, _, scores = self.preprocessor.process(batch)
-        return Predictions(*self.learner.process(scaled.with_span(self.settings.span)), scores)
+        return Predictions(
+            *self.learner.process(scaled.with_span(self.settings.span)), scores.score
+        )

@@ -1,10 +1,9 @@
-"""What is done once for all of a stream's learners: follow the scale, and score outliers."""
+"""What is done once for all of a stream's learners: follow the scale, and the classes."""
 
 from typing import NamedTuple
 
 import numpy as np
 
-from granulo.models import outliers
 from granulo.models.arrays import (
     NO_CORRECTIONS,
     NONE,
@@ -16,7 +15,16 @@ from granulo.models.arrays import (
     Ints,
 )
 from granulo.models.kernel import as_record, entry, kernel
-from granulo.models.outliers import Profiles, UsualDistance
+from granulo.models.outliers import classes
+from granulo.models.outliers.classes import Profiles, UsualDistance
+from granulo.models.outliers.normality import (
+    ClassScores,
+    Shapes,
+    is_gaussian,
+    is_tested,
+    observe_shapes,
+)
+from granulo.models.outliers.ranks import FLAG_SCORE
 from granulo.models.scale import Scale, observe
 from granulo.models.state import Arrays, StoredState, flatten
 
@@ -83,15 +91,19 @@ class Preprocessor:
         self._scale = Scale.empty()
         self._profiles = Profiles.empty()
         self._usual = as_record(UsualDistance())
+        self._shapes = Shapes.empty()
+        self._has_categories = False
         self._derived: Ints = np.empty(0, np.int64)  # columns; they make no event an outlier
 
     def open_columns(self, columns: Columns) -> None:
         self._scale = self._scale.with_columns(columns)
         self._profiles = self._profiles.with_columns(columns)
+        self._shapes = self._shapes.with_columns(len(self._scale.span))
+        self._has_categories |= bool(columns.indicator.any())
         self._derived = np.append(self._derived, columns.indices[columns.derived])
 
-    def process(self, batch: Batch) -> tuple[ScaledBatch, ScaledBatch, Floats]:
-        """The batch for the learners, with and without derived columns, and the outlier scores."""
+    def process(self, batch: Batch) -> tuple[ScaledBatch, ScaledBatch, ClassScores]:
+        """The batch for the learners, with and without derived columns, and its scores."""
         self._profiles = self._profiles.with_classes(batch.classes)
         low = np.ascontiguousarray(batch.low, np.float64)
         high = np.ascontiguousarray(batch.high, np.float64)
@@ -99,13 +111,16 @@ class Preprocessor:
         scaled = ScaledBatch(
             low, high, middle, np.empty_like(middle), labels, batch.classes, batch.replaced
         )
-        scores, terms = np.empty(len(middle)), np.empty(middle.shape[1])
+        scores = ClassScores.blank(len(middle))
         sent = scaled.without(self._derived)
-        _scale_and_score(self._scale, self._profiles, self._usual, sent, middle, scores, terms)
+        state = self._scale, self._profiles, self._usual, self._shapes, not self._has_categories
+        _scale_and_score(*state, sent, middle, scores, np.empty(middle.shape[1]))
         return scaled, sent, scores
 
     def most_bytes(self, columns: int, classes: int) -> int:
-        per_column = self._scale.sample.shape[1] + len(self._scale) - 1 + 2 * classes
+        per_column = (
+            self._scale.sample.shape[1] + len(self._scale) - 1 + len(self._shapes) + 2 * classes
+        )
         return int(8 * columns * per_column)
 
     def state(self) -> Arrays:
@@ -113,6 +128,7 @@ class Preprocessor:
             flatten("scale", self._scale)
             | flatten("profiles", self._profiles)
             | flatten("usual_distance", self._usual)
+            | flatten("shapes", self._shapes)
         )
 
     def restore(self, stored: StoredState) -> None:
@@ -120,6 +136,7 @@ class Preprocessor:
         self._scale = stored.load("scale", self._scale)
         self._profiles = stored.load("profiles", self._profiles.with_classes(classes))
         self._usual = stored.load("usual_distance", self._usual)
+        self._shapes = stored.load("shapes", self._shapes)
 
 
 @entry
@@ -127,25 +144,32 @@ def _scale_and_score(
     scale: Scale,
     profiles: Profiles,
     usual: UsualDistance,
+    shapes: Shapes,
+    has_only_numbers: bool,
     batch: ScaledBatch,
     with_derived: Floats,
-    scores: Floats,
+    scores: ClassScores,
     terms: Floats,
 ) -> None:
-    for row in range(len(scores)):
+    for row in range(len(batch.labels)):
         values = batch.middle[row]
         for column in range(len(values)):
             batch.span[row, column] = scale.span[column]
-        nearest, distance = outliers.nearest_profile(profiles, scale, values, terms)
-        scores[row] = outliers.score(usual, distance)
+        nearest, distance = classes.nearest_profile(profiles, scale, values, terms)
+        scores.score[row] = classes.score(usual, distance)
+        is_far = scores.score[row] > FLAG_SCORE
+        if is_far and has_only_numbers and is_gaussian(shapes, usual):
+            scores.is_gaussian[row], scores.is_tested[row] = True, is_tested(shapes)
 
         label = batch.labels[row]
         if label == WITHHELD:
             continue
-        if label == UNLABELLED and scores[row] > outliers.FLAG_SCORE:
+        profile = label if label >= 0 else nearest
+        if has_only_numbers:
+            observe_shapes(shapes, profiles, profile, values)
+        if label == UNLABELLED and is_far:
             batch.labels[row] = WITHHELD  # an outlier must never label itself
         else:
             observe(scale, with_derived[row])
-            profile = label if label >= 0 else nearest
-            outliers.learn_profile(profiles, scale, usual, profile, values, terms)
-        outliers.learn_distance(usual, distance)
+            classes.learn_profile(profiles, scale, usual, profile, values, terms)
+        classes.learn_distance(usual, distance)

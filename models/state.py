@@ -47,6 +47,8 @@ class StoredState:
     def array(self, name: str, like: NDArray[Any], within: range | None = COUNTS) -> NDArray[Any]:
         """A copy, which must have the type and shape of `like`, and integers `within` a range."""
         stored = self._find(name)
+        if stored.dtype.str == like.dtype.str:  # named fields are stored as plain bytes
+            stored = stored.view(like.dtype)
         if stored.dtype != like.dtype or stored.shape != like.shape:
             self.require(False, name, f"is {_kind(stored)}, and not {_kind(like)}")
         if stored.dtype.kind in "iu" and stored.size and within is not None:

@@ -2,16 +2,15 @@
 
 import base64
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from itertools import compress
-from operator import attrgetter, itemgetter
+from operator import attrgetter
 from typing import Any
 
-from granulo.models.arrays import NONE
-from granulo.models.drift.monitor import Drift, Move
+from granulo.pipeline.alerts import alerts_of, as_alert
 from granulo.pipeline.decoding.events import Event, Label, to_json
 from granulo.pipeline.errors import Cause, RefusedError
-from granulo.pipeline.predictions import DECIMALS, ENCODER, predictions
+from granulo.pipeline.predictions import ENCODER, predictions
 from granulo.pipeline.records import (
     DEAD_LETTER_KEY_BYTES,
     DEAD_LETTER_VALUE_BYTES,
@@ -25,8 +24,6 @@ from granulo.pipeline.scoring.batch import Notice, ScoredBatch
 
 PREVIEW_BYTES = 200
 HEADERS = attrgetter("headers")
-
-Alert = dict[str, Any]
 
 
 class Published(list[KeyAndValue]):
@@ -67,6 +64,9 @@ class Outputs:
         if any(map(HEADERS, batch.records)):
             self.predictions.trace(compress(batch.records, ~batch.result.is_repeat))
         self.predictions.extend(predictions(batch, self._partition))
+        self.add_alerts(batch)
+
+    def add_alerts(self, batch: ScoredBatch) -> None:
         for notice in alerts_of(batch):
             self.add_alert(notice)
 
@@ -93,55 +93,3 @@ class Outputs:
         key = record.key and record.key[:DEAD_LETTER_KEY_BYTES]
         self.dead_letters.add(record, key, letter)
         self.refusals[refusal.cause] += 1
-
-
-def as_alert(notice: Notice, partition: int) -> Alert:
-    return {
-        "type": notice.type,
-        "stream": notice.stream,
-        "id": notice.id,
-        "partition": partition,
-        "offset": notice.record.offset,
-        "event": notice.events,
-        **notice.details,
-    }
-
-
-def alerts_of(batch: ScoredBatch) -> Iterator[Notice]:
-    if found := sorted(_alerts(batch), key=itemgetter(0)):
-        events = batch.events_so_far().tolist()
-        for row, kind, details in found:
-            yield Notice(
-                batch.records[row], batch.items[row].id, batch.stream, events[row], kind, details
-            )
-
-
-def _alerts(batch: ScoredBatch) -> Iterator[tuple[int, str, dict[str, Any]]]:
-    if len(rows := batch.result.outlier.nonzero()[0]):
-        scores = batch.result.outlier_score[rows].round(DECIMALS)
-        for row, score in zip(rows.tolist(), scores.tolist(), strict=True):
-            yield row, "outlier", {"model": batch.predictors[0], "outlier_score": score}
-    for drift in batch.result.drifts:
-        yield drift.row, "drift", _drift(batch, drift)
-
-
-def _drift(batch: ScoredBatch, drift: Drift) -> dict[str, Any]:
-    before, after = (round(rate, DECIMALS) for rate in drift.error) if drift.error else (None, None)
-    return {
-        "signal": "input" if drift.model == NONE else "error",
-        "model": batch.predictors[max(drift.model, 0)],
-        "error_before": before,
-        "error_after": after,
-        "features": [_move(batch, move) for move in drift.moves],
-    }
-
-
-def _move(batch: ScoredBatch, move: Move) -> dict[str, Any]:
-    return {
-        "feature": batch.columns[move.column].feature,
-        "category": batch.columns[move.column].category,
-        "class": None if move.label == NONE else batch.classes[move.label],
-        "statistic": move.statistic,
-        "before": move.before,
-        "after": move.after,
-    }

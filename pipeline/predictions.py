@@ -62,8 +62,8 @@ def predictions(batch: ScoredBatch, partition: int) -> Iterable[KeyAndValue]:
         _probabilities(forecasts.ranks[new], batch.classes) if forecasts else repeat(None),
         _reasons(forecasts.reasons[new], events, batch.columns) if forecasts else repeat(None),
         map({NONE: None}.get, granules, granules),
-        result.outlier[new].tolist(),
-        result.outlier_score[new].round(DECIMALS).tolist(),
+        result.findings.outlier[new].tolist(),
+        result.findings.outlier_score[new].round(DECIMALS).tolist(),
         _sources(records) if Copy in map(type, records) else repeat(UNSET),
     )
     return zip(map(KEY, records), ENCODER.encode_lines(list(rows)).splitlines(), strict=True)

@@ -7,9 +7,11 @@ from typing import Any
 import numpy as np
 
 from granulo.models.arrays import NONE, UNLABELLED, WITHHELD, Batch
+from granulo.models.drift.period import has_ended
 from granulo.models.forecasts import MOST_RANKS, Request, ranks_for
 from granulo.models.kernel import as_record
 from granulo.models.state import positions_in
+from granulo.pipeline.alerts import FEATURE_PROBLEMS, problem_of
 from granulo.pipeline.decoding.events import Event, Label
 from granulo.pipeline.decoding.times import parse_time
 from granulo.pipeline.errors import over_limit, quoted
@@ -23,7 +25,7 @@ from granulo.pipeline.labels.join import LabelJoin
 from granulo.pipeline.labels.late_rows import Recall
 from granulo.pipeline.labels.learned import LEAST_KEPT
 from granulo.pipeline.labels.segments import Waiting
-from granulo.pipeline.labels.supply import LEAST_SILENCE, PROBLEMS
+from granulo.pipeline.labels.supply import LABEL_PROBLEMS, LEAST_SILENCE
 from granulo.pipeline.labels.waiting import ENTRY_BYTES
 from granulo.pipeline.quota import Charge, Quota
 from granulo.pipeline.records import InputRecord
@@ -36,6 +38,7 @@ from granulo.pipeline.settings import BASELINES, INCUMBENT, ModelSpec, Processor
 MOST_BATCH_CELLS = 2**16
 LEAST_WIDTH = 8
 FIRST_HORIZON, LAST_HORIZON = 2**8, 2**20
+RELIANCE_EVERY = 2**12  # events; and at each doubling before that
 
 
 class Stream:
@@ -69,11 +72,12 @@ class Stream:
         self.models = models
         self.horizon = horizon  # the past events that the quota has room for
         models.set_horizon(self.horizon)
+        models.alarms.ranks_outliers = settings.preset != "paper"
         self.classes: dict[str, int] = {}
         self.events = 0
         self.revision = 0  # rises with each change since it was made or loaded
         self.inherited: dict[tuple[str, ...], float] = {}  # its counters when it was loaded
-        self.problems = dict.fromkeys(PROBLEMS, 0)  # alerts, since then
+        self.problems = dict.fromkeys(LABEL_PROBLEMS + FEATURE_PROBLEMS, 0)  # alerts, since then
         self._most_classes = settings.limits.classes
         self._has_paths = settings.paths is not None
         self._default = settings.labels.default
@@ -101,8 +105,8 @@ class Stream:
         time = None if event.ts is None else parse_time(event.ts)
         if time is not None and not self.schema.has_time:
             self._open_columns(self.schema.place_time())
-        if self.events % FIRST_HORIZON == 0 and self.horizon <= min(self.events, LAST_HORIZON):
-            self._look_further_back()
+        if self.events % FIRST_HORIZON == 0:
+            self._keep_up(record.timestamp / 1000 if time is None else time)
         if join.wait:
             default = NONE if self._default is None else self._class(self._default, record, event)
             for ended in join.end_waits(event_id, time, record.timestamp, self.events, default):
@@ -163,6 +167,7 @@ class Stream:
         names, forecasters = [model.name for model in models], list(models.forecasters)
         models.rearrange(specs, self.schema.for_models())
         models.set_horizon(self.horizon)
+        models.measure_reliance()
         change = partial(
             converted,
             shape=self.answer_shape,
@@ -279,6 +284,18 @@ class Stream:
         self.update_charge()
         self._most_rows = MOST_BATCH_CELLS // max(width, LEAST_WIDTH)
 
+    def _keep_up(self, time: float) -> None:
+        """Call this before every so many events."""
+        events, alarms = self.events, self.models.alarms
+        if self.horizon <= min(events, LAST_HORIZON):
+            self._look_further_back()
+        if events and (events.bit_count() == 1 or events % RELIANCE_EVERY == 0):
+            self._run_models()
+            self.models.measure_reliance()
+        if has_ended(alarms.period, events, time):
+            self._run_models()
+            alarms.monitor.start_period()
+
     def _look_further_back(self) -> None:
         if self._quota.has_room_for_history(self.name, self.charge(horizon=2 * self.horizon)):
             self._run_models()
@@ -291,8 +308,8 @@ class Stream:
             return
         labels, classes = np.array(pending.labels, np.int64), list(self.classes)
         shape = self.answer_shape
-        ends = to_columns(pending.rows, self.schema.map)
-        batch = Batch(*ends, labels, len(classes), pending.replaced_column())
+        low, high, cells = to_columns(pending.rows, self.schema.map)
+        batch = Batch(low, high, labels, len(classes), pending.replaced_column())
         late = Recall(pending.late, len(labels), shape, self.events)
         if self.derived:
             values = np.empty((len(labels), len(self.derived)), np.float32)
@@ -303,11 +320,13 @@ class Stream:
         if self._decision and self._decision.changes_predictions:
             self._request.label = self.decision_class
         incumbent = pending.incumbent_ranks(shape.incumbent)
-        result = self.models.process(batch, incumbent, late, self._request)
+        result = self.models.process(batch, cells, incumbent, late, self._request)
         late.finish()
         now = self.name, self.events, self.models.predictors, classes, self.schema.columns
         rows = pending.records, pending.items, labels, result, pending.late.repeats
-        self._results.append(ScoredBatch(*rows, *now))
+        self._results.append(scored := ScoredBatch(*rows, *now))
+        for breakage in result.findings.breakages:
+            self.problems[problem_of(scored, breakage)] += 1
         self._pending = PendingRows()
         self.join.tidy()
 

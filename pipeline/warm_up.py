@@ -41,4 +41,6 @@ def warm_up(settings: ProcessorSettings) -> None:
             if number == 0:
                 processor.take_changes()  # packs the waiting event, which has kernels of its own
             processor.process([Record(2 * number + 1, None, label)])
+        for stream in processor.streams.values():
+            stream.models.measure_reliance()
     collect_rarely()

@@ -13,10 +13,11 @@ from granulo.backtest.totals import Totals
 from granulo.backtest.traffic import Traffic
 from granulo.cli.progress import Reader
 from granulo.models.arrays import NONE
+from granulo.pipeline.alerts import Alert, alerts_of, as_alert
 from granulo.pipeline.decoding.events import Event
 from granulo.pipeline.errors import PipelineError
 from granulo.pipeline.formats.readers import Readers
-from granulo.pipeline.outputs import Alert, Outputs, alerts_of, as_alert
+from granulo.pipeline.outputs import Outputs
 from granulo.pipeline.processor import Processor
 from granulo.pipeline.records import InputRecord
 from granulo.pipeline.scoring.batch import ScoredBatch
@@ -148,7 +149,7 @@ class Backtest:
         shift = self.events - batch.events
         repeats = {row: replace(e, number=e.number + shift) for row, e in batch.repeats.items()}
         batch = batch._replace(events=self.events, repeats=repeats)
-        if batch.result.drifts:
+        if batch.result.findings.drifts:
             self.drifts += [as_alert(n, partition) for n in alerts_of(batch) if n.type == "drift"]
         if hidden:
             offsets = ((row, r.offset) for row, r in enumerate(batch.records) if row not in repeats)

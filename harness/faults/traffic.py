@@ -17,6 +17,7 @@ PARTITIONS = 6
 STREAMS = 4  # on each partition
 TURN_RECORDS = 3_000  # then other streams have theirs, so that some stored state lies untouched
 CONCEPT_EVENTS = 7_000
+OUTAGE_EVERY = 4_500  # events; then one feature is stuck for a while, and another missing
 WAIT_SECONDS = 600  # of the events' own time; that spans several checkpoints
 START, WILD_TIMES = 1_800_000_000, (0, 4e9)
 SEND_SECONDS = 0.25
@@ -36,7 +37,7 @@ Entry = tuple[bytes, bytes | None]
 def stream_values(
     chance: random.Random, lines: Sequence[object], wait: int = WAIT_SECONDS
 ) -> Iterator[bytes | None]:
-    """Drifting events a second apart, with outliers, wild times and bad records among them.
+    """Drifting events a second apart, with outliers, broken features, wild times and bad records.
 
     Labels come at once, late, after the wait or never, and some are repeated or corrected.
     """
@@ -51,6 +52,8 @@ def stream_values(
             "features": {"x": round(x, 3), "y": round(y, 3), "line": chance.choice(lines)},
             "label": None if luck < 0.3 else label,
         }
+        if number % OUTAGE_EVERY > 0.9 * OUTAGE_EVERY:
+            event["features"] = {"x": round(x, 3), "y": 0.0}
         if number > wait and chance.random() < 0.5:
             event["incumbent"] = {"abc"[side]: round(chance.random(), 2)}
         yield orjson.dumps({name: value for name, value in event.items() if value is not None})

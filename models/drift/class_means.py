@@ -37,11 +37,11 @@ class ClassMeans(NamedTuple):
 
 
 @inlined
-def observe_class(means: ClassMeans, label: int, low: Floats, high: Floats, now: int) -> None:
+def observe_class(means: ClassMeans, label: int, values: Floats, now: int) -> None:
     means.seen_at[label] = now
-    for column in range(len(low)):
+    for column in range(len(values)):
         at = label, column
-        gap = (low[column] + high[column]) / 2 - means.usual[at]
+        gap = values[column] - means.usual[at]
         if np.isnan(gap):
             continue
         means.values[at] += 1

@@ -1,105 +1,197 @@
 """A change in a column's mean or spread, which needs no label.
 
-Events are taken in blocks, and a block is judged by how much earlier blocks varied. So a column
-with a daily cycle, or one that wanders, is not forever reported.
+Events are taken in blocks, and `levels` judges each block's statistics. Large values are compressed
+by a logarithm, so that heavy tails count for little.
 """
 
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
-from granulo.models.arrays import Floats, Ints
-from granulo.models.cusum import add_evidence
-from granulo.models.kernel import inlined, kernel
+from granulo.models.arithmetic import log
+from granulo.models.arrays import NONE, Flags, Floats, Records
+from granulo.models.cells import CellMap
+from granulo.models.drift.levels import (
+    ALARM_EVIDENCE,
+    BEGUN_EVIDENCE,
+    BLOCK_RATE,
+    RANGES,
+    WARM_UP_BLOCKS,
+    Bounds,
+    Level,
+    Range,
+    judge,
+    start,
+    width,
+)
+from granulo.models.kernel import inlined, kernel, layout_of
 
 STATISTICS = ("mean", "spread")
-BLOCK_EVENTS = 50
-LEAST_VALUES = 10  # in a block, for a column to be judged
-WARM_UP_BLOCKS = 6
-BLOCK_RATE = 0.02
-MOST_SURPRISE = 6.0  # deviations, so that one odd block is never enough
-ALLOWANCE = 2.0  # deviations in each block that are no evidence
-ALARM_EVIDENCE = 7.5
-NOISE = 1.5  # the least deviation of a block's statistics, over that of independent values' mean
+BLOCK_EVENTS = 64
+LEAST_VALUES = 16  # for a block to be judged; a rare feature's take several blocks
+SETTLING_BLOCKS = 3  # within the range, before a column that has moved is judged again
+# The least margins around a range:
+DEVIATIONS, SPREAD_DEVIATIONS = 0.4, 0.32  # of the values within a block
+LEAST_STEP = 0.01  # for a number that is constant for a while: about 1% of it
+MOST_CONSTANT = 0.1  # with more such blocks it moves in jumps, and no level is far
+LEAST_SHARE_CHANGE = 0.15  # for a category
+PLAIN, COMPRESSED = range(2)
+
+
+@dataclass
+class Column:
+    earlier: float = 0.0  # these two are the values before this one
+    last: float = 0.0
+    seen: int = 0  # values so far, up to two
+    values: int = 0  # in this block
+    unit: float = 0.0  # beyond which values are compressed; 0 until one is not 0
+    blocks: int = 0
+    settling: int = 0  # blocks to go
+    deviation: float = 0.0
+    constant: float = 0.0  # the share of blocks that have one value
+    was_absent: bool = False  # it is a category that came after its feature's first blocks
+
+
+@dataclass
+class Sums:
+    """A block's. They are of gaps from its first value, so that they keep their precision."""
+
+    first: float = 0.0
+    gaps: float = 0.0
+    squares: float = 0.0
 
 
 class InputDetector(NamedTuple):
-    """A row per column. The last five also have a column per statistic."""
+    """A row per column."""
 
-    earlier: Floats  # the two values before this one
-    seen: Ints  # values so far, up to two
-    values: Ints  # in this block
-    mean: Floats
-    squares: Floats
-    blocks: Ints  # since the last alarm
-    latest: Floats
-    usual: Floats
-    variance: Floats
-    rise: Floats
-    fall: Floats
+    columns: Records
+    sums: Records  # of the plain values, and of the compressed
+    levels: Records  # by statistic
+    ranges: Records  # two for each of those
 
     @classmethod
     def empty(cls) -> "InputDetector":
-        earlier, latest, usual, variance, rise, fall = np.zeros((6, 0, 2))
-        seen, values, blocks = np.zeros((3, 0), np.int64)
-        mean, squares = np.zeros((2, 0))
+        sums, levels = (np.zeros((0, 2), layout_of(kind)) for kind in (Sums, Level))
         return cls(
-            earlier, seen, values, mean, squares, blocks, latest, usual, variance, rise, fall
+            np.zeros(0, layout_of(Column)), sums, levels, np.zeros((0, 2, 2), layout_of(Range))
         )
 
-    def restart(self) -> None:
-        for array in (self.blocks, self.rise, self.fall):
-            array.fill(0)
+    def settle(self) -> None:
+        """After an alarm, which also speaks for the columns that have only begun to move."""
+        has_begun = (self.levels["evidence"] > BEGUN_EVIDENCE).any(axis=1)
+        self.columns["settling"][has_begun] = SETTLING_BLOCKS
+        self.levels["alarms"] += self.levels["evidence"] > ALARM_EVIDENCE
+
+    def start_period(self) -> None:
+        """Forget the levels that the last one didn't have."""
+        ranges, had_blocks = self.ranges, self.ranges["recent_low"] <= self.ranges["recent_high"]
+        ranges["blocks"][~had_blocks & (np.arange(2) != self.levels["current"][..., None])] = 0
+        for end, nothing in (("low", np.inf), ("high", -np.inf)):
+            np.copyto(ranges[end], ranges[f"recent_{end}"], where=had_blocks)
+            ranges[f"recent_{end}"] = nothing
+        self.levels["alarms"] = 0
 
 
 @inlined
-def observe_values(detector: InputDetector, low: Floats, high: Floats) -> None:
-    for column in range(len(low)):
-        value = (low[column] + high[column]) / 2
+def observe_values(detector: InputDetector, cells: CellMap, values: Floats) -> None:
+    for index, value in enumerate(values):
         if np.isnan(value):
             continue
-        first, second = detector.earlier[column, 0], detector.earlier[column, 1]
-        detector.earlier[column, 0], detector.earlier[column, 1] = second, value
-        if detector.seen[column] < 2:
-            detector.seen[column] += 1
+        column = detector.columns[index]
+        if cells.is_category[cells.of_column[index]]:
+            detector.sums[index, PLAIN].gaps += value
+            column.values += 1
+            continue
+        earlier, last, column.earlier, column.last = column.earlier, column.last, column.last, value
+        if column.seen < 2:
+            column.seen += 1
             continue
         # The median of three, in which a single wild value never shows.
-        value = max(min(first, second), min(max(first, second), value))
-        detector.values[column] += 1
-        gap = value - detector.mean[column]
-        detector.mean[column] += gap / detector.values[column]
-        detector.squares[column] += gap * (value - detector.mean[column])
+        median = max(min(earlier, last), min(max(earlier, last), value))
+        compressed = np.sign(median) * log(1 + abs(median) / column.unit) if column.unit else 0.0
+        _add(detector.sums[index, PLAIN], column.values, median)
+        _add(detector.sums[index, COMPRESSED], column.values, compressed)
+        column.values += 1
 
 
 @kernel
-def close_block(detector: InputDetector) -> bool:
-    """Returns whether some column has drifted."""
-    drifted = False
-    for column, values in enumerate(detector.values):
-        if values < LEAST_VALUES:
+def close_block(detector: InputDetector, cells: CellMap, is_suspect: Flags, widest: Floats) -> bool:
+    """Returns whether some column has drifted. A suspect cell's problem has an alert of its own.
+
+    A swing in one category is no news once another of that feature has swung as far. `widest` is
+    working space for that, by cell.
+    """
+    drifted, widest[:] = False, 0.0
+    for index, cell in enumerate(cells.of_column):
+        if cell != NONE:
+            widest[cell] = max(widest[cell], width(detector.ranges[index, 0, 0]))
+    for index, cell in enumerate(cells.of_column):
+        column, sums, levels = detector.columns[index], detector.sums[index], detector.levels[index]
+        if cell == NONE or column.values < LEAST_VALUES:
             continue
-        detector.latest[column, 0] = detector.mean[column]
-        detector.latest[column, 1] = np.sqrt(detector.squares[column] / values)
-        detector.blocks[column] += 1
-        noise = NOISE * max(detector.usual[column, 1], detector.latest[column, 1]) / np.sqrt(values)
-        for statistic in range(len(STATISTICS)):
-            drifted |= _judge(detector, column, statistic, noise)
-        detector.values[column] = detector.mean[column] = detector.squares[column] = 0
+        if is_suspect[cell]:
+            column.settling = SETTLING_BLOCKS
+        mean, spread = _moments(sums[PLAIN], column.values)
+        levels[0].after, levels[1].after = mean, spread
+        if cells.is_category[cell]:
+            _judge_share(column, levels[0], detector.ranges[index, 0], mean, widest[cell])
+        elif column.unit or not (mean or spread):
+            mean, spread = _moments(sums[COMPRESSED], column.values)
+            _judge_number(column, levels, detector.ranges[index], mean, spread)
+        else:  # the first block that is not all 0 only gives the unit
+            column.unit = max(abs(mean), spread, 1e-100)
+        column.values, column.settling = 0, max(column.settling - 1, 0)
+        for own in sums:
+            own.first = own.gaps = own.squares = 0.0
+        drifted |= max(levels[0].evidence, levels[1].evidence) > ALARM_EVIDENCE
     return drifted
 
 
 @inlined
-def _judge(detector: InputDetector, column: int, statistic: int, noise: float) -> bool:
-    at, blocks = (column, statistic), detector.blocks[column]
-    gap = detector.latest[at] - detector.usual[at]
-    if blocks > WARM_UP_BLOCKS:
-        deviation = max(np.sqrt(detector.variance[at]), noise)
-        surprise = min(max(gap / deviation, -MOST_SURPRISE), MOST_SURPRISE) if gap else 0.0
-        detector.rise[at] = add_evidence(detector.rise[at], surprise - ALLOWANCE)
-        detector.fall[at] = add_evidence(detector.fall[at], -surprise - ALLOWANCE)
-        # What may be the start of a drift is learned only in part, or it would hide the rest.
-        gap = min(max(surprise, -ALLOWANCE - 1), ALLOWANCE + 1) * deviation
-    rate = max(1 / blocks, BLOCK_RATE)
-    detector.usual[at] += rate * gap
-    detector.variance[at] = (1 - rate) * (detector.variance[at] + rate * gap * gap)
-    return bool(max(detector.rise[at], detector.fall[at]) > ALARM_EVIDENCE)
+def _judge_share(
+    column: Column, level: Level, ranges: Records, share: float, widest: float
+) -> None:
+    column.blocks += 1
+    if column.blocks == 1:
+        start(level, ranges[0], share)
+        ranges[0].low = 0.0 if column.was_absent else share
+    by_siblings = (1 + RANGES) * widest - width(ranges[0])
+    least = max(LEAST_SHARE_CHANGE, DEVIATIONS * np.sqrt(share * (1 - share)), by_siblings)
+    if judge(level, ranges, share, Bounds(least, np.inf), column.blocks, column.settling > 0):
+        column.settling = SETTLING_BLOCKS
+
+
+@inlined
+def _judge_number(
+    column: Column, levels: Records, ranges: Records, mean: float, spread: float
+) -> None:
+    column.blocks += 1
+    usual, is_settling = column.deviation, column.settling > 0
+    margins = DEVIATIONS * max(usual, spread), SPREAD_DEVIATIONS * usual
+    for i, value in enumerate((mean, spread)):
+        if column.blocks == 1:
+            start(levels[i], ranges[i, 0], value)
+        least = max(margins[i], LEAST_STEP * (spread == 0))
+        bounds = Bounds(least, DEVIATIONS * usual if column.constant < MOST_CONSTANT else np.inf)
+        if judge(levels[i], ranges[i], value, bounds, column.blocks, is_settling):
+            column.settling = SETTLING_BLOCKS
+    if not is_settling:
+        column.constant += max(1 / column.blocks, BLOCK_RATE) * ((spread == 0) - column.constant)
+    if not (levels[0].evidence or levels[1].evidence):
+        # A block in which the level jumps has a vast spread.
+        spread = min(spread, 3 * usual) if usual and column.blocks > WARM_UP_BLOCKS else spread
+        column.deviation += max(1 / column.blocks, BLOCK_RATE) * (spread - usual)
+
+
+@inlined
+def _add(sums: Sums, count: int, value: float) -> None:
+    sums.first = sums.first if count else value
+    sums.gaps += value - sums.first
+    sums.squares += (value - sums.first) ** 2
+
+
+@inlined
+def _moments(sums: Sums, count: int) -> tuple[float, float]:
+    gap = sums.gaps / count
+    return sums.first + gap, np.sqrt(max(sums.squares / count - gap * gap, 0.0))

@@ -2,11 +2,13 @@
 
 import numpy as np
 
-from granulo.models.arrays import NONE, Columns, Decisions, MeasuredRule, Rule
+from granulo.models.arrays import NONE, Columns, Decisions, Floats, MeasuredRule, Rule
+from granulo.models.cells import are_empty
 from granulo.models.ensemble.blend import Blend
 from granulo.models.ensemble.decision import Ration
 from granulo.models.ensemble.granular.member import Granular
 from granulo.models.ensemble.mix import TREES, Mix
+from granulo.models.ensemble.reliance import reliance
 from granulo.models.ensemble.resting import Rest
 from granulo.models.ensemble.rules import measured_rules
 from granulo.models.ensemble.settings import EnsembleSettings
@@ -43,8 +45,8 @@ class Ensemble(Forecaster):
         self._tabular.set_horizon(horizon)
 
     def process(self, batch: ScaledBatch) -> Decisions:
-        none = np.full(len(batch.labels), NONE)
-        forecasts = Forecasts.blank(none, no_ranks(len(none), 0), batch.classes)
+        none, is_empty = np.full(len(batch.labels), NONE), are_empty(batch.middle)
+        forecasts = Forecasts.blank(none, is_empty, no_ranks(len(none), 0), batch.classes)
         return self.forecast(batch, as_record(Request()), forecasts)
 
     def forecast(self, batch: ScaledBatch, request: Request, forecasts: Forecasts) -> Decisions:
@@ -80,6 +82,10 @@ class Ensemble(Forecaster):
         if tabular.schedule.labels < min(self._granular.examples / 2, ENOUGH_LABELS):
             return []  # the granules are much older, and know more than the window can show
         return measured_rules(self.rules(), tabular.forest, tabular.binning, tabular.window)
+
+    def reliance(self) -> Floats:
+        classes = self._granular.classes
+        return reliance(self._tabular.prepare(0, classes), self._mix.weight, classes)
 
     def counts(self) -> GranuleCounts:
         return self._granular.counts()

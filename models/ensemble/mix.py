@@ -72,7 +72,7 @@ def mix_logits(
             probability[label] += weights[member] * logits[member, label]
     softmax(probability, len(probability))
     commonest = shares.labels[first_most(shares.labels, len(probability))] / shares.total[0]
-    if commonest < DOMINANT_SHARE:
+    if commonest < DOMINANT_SHARE and weights.any():
         part = min((DOMINANT_SHARE - commonest) / (DOMINANT_SHARE - BALANCED_SHARE), 1.0)
         _correct_likeliest(mix.calibration, part, probability)
     doubt = 2 / (shares.total[0] + 2)  # the rule of succession: no class is ever impossible

@@ -125,15 +125,16 @@ def until_upkeep(
             for rank in range(len(ranks)):
                 ranks[rank] = forecasts.ranks[origin, rank]
         elif has_answer or (known and not request.abstains):
-            classes = batch.classes if has_answer else known
-            unknown = _forecast(parts, work, answer[: has_answer * len(answer)], classes, ranks)
+            classes, is_empty = batch.classes if has_answer else known, forecasts.is_empty[row]
+            answer = answer[: has_answer * len(answer)]
+            unknown = _forecast(parts, work, answer, classes, is_empty, ranks)
             predicted = decide(request, parts.ration, work.probability[:classes], unknown)
             if predicted != NONE:
                 # Even the only class so far is not certain.
                 most = 1.0 if has_answer else 1 - 1 / (parts.shares.total[0] + 2)
                 decisions.label[row] = predicted
                 decisions.probability[row] = min(work.probability[predicted], most)
-            if 0 <= predicted < known and is_awake[GRANULES]:
+            if 0 <= predicted < known and is_awake[GRANULES] and not is_empty:
                 granules = parts.granular.tiers.granules
                 decisions.granule[row] = deciding(granules, work.granular.found, predicted)
             if 0 <= predicted < known and known > 1 and request.explains_others:
@@ -178,12 +179,16 @@ def _find_logits(parts: Parts, work: Work, sample: Sample) -> None:
 
 
 @inlined
-def _forecast(parts: Parts, work: Work, answer: Records, classes: int, ranks: Records) -> float:
+def _forecast(
+    parts: Parts, work: Work, answer: Records, classes: int, is_empty: bool, ranks: Records
+) -> float:
     """Leaves each class's probability in `work`, and returns that of classes with no name yet."""
     probability, is_awake = work.probability[:classes], parts.rest.is_awake
     member_weights(parts.mix, is_awake, work.weights)
     if is_awake[GRANULES] and granular.is_self_labelling(parts.granular):
         work.weights[:GRANULES], work.weights[GRANULES] = 0.0, 1.0
+    if is_empty:  # which leaves the classes' shares
+        work.weights[:] = 0.0
     own = work.own[:classes] if len(answer) else probability
     theirs, known = work.incumbent[:classes], _known(parts)
     own[known:], learned, share, unknown = 0.0, 0, 1.0, 0.0

@@ -80,13 +80,14 @@ def _packer(cells: int, positions: int) -> Callable[..., Row]:
     return struct.Struct(f"{cells}d{positions}i0d").pack  # 0d pads it to a whole cell
 
 
-def to_columns(rows: Sequence[Row], columns: ColumnMap) -> tuple[Floats, Floats]:
-    """The low and the high end of each column, for each row."""
+def to_columns(rows: Sequence[Row], columns: ColumnMap) -> tuple[Floats, Floats, Floats]:
+    """For each row, the low and the high end of each column, and the middle of each cell."""
     sizes, cells = np.fromiter(map(len, rows), np.int64, len(rows)), np.frombuffer(b"".join(rows))
     ends, work = np.empty((2, len(rows), len(columns.cell))), np.empty((2, columns.cells))
-    has_intervals = _spread(cells, cells.view(np.int32), sizes, columns, work, ends)
-    low = ends[0]
-    return low, ends[1] if has_intervals else low  # one array for both spares the models some work
+    low, middles = ends[0], np.empty((len(rows), columns.cells))
+    has_intervals = _spread(cells, cells.view(np.int32), sizes, columns, work, ends, middles)
+    # One array for both ends spares the models some work.
+    return low, ends[1] if has_intervals else low, middles
 
 
 @entry
@@ -97,6 +98,7 @@ def _spread(
     columns: ColumnMap,
     work: Floats,
     ends: Floats,
+    middles: Floats,
 ) -> bool:
     end, has_intervals = 0, False
     for row, size in enumerate(sizes):
@@ -114,6 +116,8 @@ def _spread(
                 work[0, position] = work[1, position] = cell
             elif 0 <= ~position < columns.cells:
                 work[1, ~position], has_intervals = cell, True
+        for position in range(columns.cells):
+            middles[row, position] = (work[0, position] + work[1, position]) / 2
         for column, position in enumerate(columns.cell):
             low, high = (
                 (np.nan, np.nan) if position == NONE else (work[0, position], work[1, position])

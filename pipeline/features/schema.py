@@ -131,7 +131,13 @@ class Schema:
             np.array([column.category is not None for column in placed.values()], np.bool_),
             np.array(features, np.int64),
             np.array([column.derived is not None for column in placed.values()], np.bool_),
+            np.array(list(map(self._former, placed.values(), features)), np.int64),
         )
+
+    def _former(self, column: Column, first: int) -> int:
+        other: FeatureType = "category" if column.type == "number" else "number"
+        found = self._first_column.get((column.feature, other), first)
+        return found if found < first else NONE
 
 
 def natural_order(name: str) -> tuple[list[str | int], str]:

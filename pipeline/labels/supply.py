@@ -5,7 +5,7 @@ import msgspec
 from granulo.models.arrays import NONE
 from granulo.pipeline.labels.sampling import FORGETTING, PATIENCE, Sampler
 
-PROBLEMS = "one_class", "no_labels"
+LABEL_PROBLEMS = "one_class", "no_labels"
 SEVERAL = -2  # in place of the only class
 LEAST_UNLABELLED = 20  # more than there are labelled events, before predictions are withheld
 TELLING_LABELS = 10  # before an alert about them

@@ -39,6 +39,7 @@ GAUGES = {
     "granules": Family(["model"], "Granules held."),
     "waiting_events": Family([], "Events that wait for their label."),
     "waiting_bytes": Family([], "Their size, as budgets.waiting_bytes counts it."),
+    "broken_features": Family([], "Features that are missing, stuck or taken over now."),
     "sampled_ratio": Family([], "The share of new events that get to wait. 1 while all fit."),
     "published": Family(["model"], "1 for the model whose predictions are published."),
     "accuracy_ratio": Family(["model"], "Accuracy over the last 1,000 scored predictions."),
@@ -86,7 +87,9 @@ def counters(stream: Stream) -> Readings:
 def sizes(stream: Stream) -> Readings:
     """The gauges that can be summed over streams."""
     readings: Readings = {("granules", m.name): int(m.learner.counts().held) for m in stream.models}
-    waiting = stream.join.waiting
+    waiting, schema = stream.join.waiting, stream.schema
+    broken = map(schema.columns.__getitem__, stream.models.alarms.monitor.broken())
+    readings["broken_features",] = len({column.feature for column in broken})
     return readings | {("waiting_events",): waiting.count, ("waiting_bytes",): waiting.size}
 
 

@@ -19,10 +19,10 @@ from granulo.models.arrays import (
 )
 from granulo.models.baselines import Baselines
 from granulo.models.calibration import calibrate
-from granulo.models.drift.monitor import Drift, DriftMonitor
-from granulo.models.forecasts import Forecasts, Request
+from granulo.models.cells import are_empty
+from granulo.models.drift.monitor import Rows
+from granulo.models.forecasts import Forecasts, Request, no_ranks, ranks_for
 from granulo.models.model import Forecaster, Learner
-from granulo.models.outliers import FLAG_SCORE
 from granulo.models.preprocessing import Preprocessor, ScaledBatch
 from granulo.models.state import (
     Arrays,
@@ -35,6 +35,7 @@ from granulo.models.state import (
     rearranged,
 )
 from granulo.pipeline.labels.late_rows import Recall
+from granulo.pipeline.scoring.alarms import Alarms, Findings
 from granulo.pipeline.scoring.estimates import Estimates, add_estimates
 from granulo.pipeline.scoring.incumbent import complete_answers
 from granulo.pipeline.scoring.named_model import NamedModel
@@ -49,13 +50,11 @@ class BatchResult(NamedTuple):
     published: Decisions
     forecasts: Forecasts | None  # of the published model
     ranks: dict[str, Records]  # of each predictor that gives probabilities
-    outlier: Flags
-    outlier_score: Floats
     guesses: Ints  # a row for each predictor, as they were scored
     confidences: Floats  # of those guesses, but for the baselines'
     is_repeat: Flags  # the row is an earlier event, now with its label
     replaced: Ints  # the label that the row's corrects, or NONE
-    drifts: list[Drift]
+    findings: Findings
 
 
 class ModelSet:
@@ -66,10 +65,10 @@ class ModelSet:
         self.incumbent: TrackRecord | None = None  # once an event has had its answer
         self.retracted: Counter[str] = Counter()  # right guesses that a correction made wrong
         self.outliers = self.input_drifts = 0  # since it was made or loaded
+        self.alarms = Alarms(len(specs))
         self._models = list(map(NamedModel, specs))
         self._preprocessor = Preprocessor()
         self._baselines = Baselines()
-        self._monitor = DriftMonitor(len(specs))
 
     def __iter__(self) -> Iterator[NamedModel]:
         return iter(self._models)
@@ -113,6 +112,13 @@ class ModelSet:
         for part in self._parts_with_columns():
             part.open_columns(columns)
 
+    def measure_reliance(self) -> None:
+        """That of the published model, if it can tell."""
+        if forecaster := self.published.forecaster:
+            self.alarms.set_reliance(forecaster.reliance())
+        else:
+            self.alarms.monitor.reliance.fill(0)
+
     def add_incumbent(self) -> None:
         before, self.incumbent = self.predictors, TrackRecord()
         self._move_scores(before)
@@ -127,11 +133,11 @@ class ModelSet:
         self._move_scores(before)
 
     def process(
-        self, batch: Batch, incumbent: Records, late: Recall, request: Request
+        self, batch: Batch, cells: Floats, incumbent: Records, late: Recall, request: Request
     ) -> BatchResult:
         """Predict, score and learn. `incumbent` has its answers, as in `Forecasts`."""
-        scaled, sent, outlier_score = self._preprocessor.process(batch)
-        answers, forecasts = self._predict(scaled, sent, incumbent, late, request)
+        scaled, sent, by_classes = self._preprocessor.process(batch)
+        answers, forecasts = self._predict(scaled, sent, are_empty(cells), incumbent, late, request)
         guesses, confidences = self._guesses(batch, answers, late)
         ranks = {name: made.ranks for name, made in forecasts.items()}
         if self.incumbent:
@@ -144,22 +150,17 @@ class ModelSet:
         published = Decisions(answers[0].label, answers[0].granule, confidences[0].copy())
         add_estimates(self.estimates, guesses, confidences, late.is_repeat)
 
-        if request.abstains:  # outliers are measured from the classes too
-            outlier_score[:] = 0
-        outlier = outlier_score > FLAG_SCORE
-        outlier[late.is_repeat] = False  # it was flagged when it came
-        self.outliers += int(np.count_nonzero(outlier))
+        if request.abstains:  # the classes can't be trusted either
+            by_classes.score[:] = 0
+        shape = len(cells), ranks_for(batch.classes)
+        by_model = [ranks[name] if name in ranks else no_ranks(*shape) for name in self.records]
+        stacked = np.stack(by_model) if len(by_model) > 1 else by_model[0][None]
+        rows = Rows(sent.middle, cells, batch.labels, late.is_repeat, guesses, stacked)
+        findings = self.alarms.process(rows, batch.classes, by_classes)
+        self._count(findings)
+        made = forecasts.get(self.published.name)
         return BatchResult(
-            published,
-            forecasts.get(self.published.name),
-            ranks,
-            outlier,
-            outlier_score,
-            guesses,
-            confidences,
-            late.is_repeat,
-            batch.replaced,
-            self._watch(batch._replace(low=sent.low, high=sent.high), guesses, late),
+            published, made, ranks, guesses, confidences, late.is_repeat, batch.replaced, findings
         )
 
     def state(self) -> Arrays:
@@ -179,6 +180,7 @@ class ModelSet:
         self,
         scaled: ScaledBatch,
         sent: ScaledBatch,
+        is_empty: Flags,
         incumbent: Records,
         late: Recall,
         request: Request,
@@ -189,16 +191,14 @@ class ModelSet:
             batch = scaled if model.settings.derived_features else sent
             batch = batch.with_span(model.settings.span)
             if model.forecaster:
-                made = Forecasts.blank(late.origin, incumbent, batch.classes)
+                made = Forecasts.blank(late.origin, is_empty, incumbent, batch.classes)
                 late.recall_ranks(made.ranks, len(forecasts))
                 answers.append(model.forecaster.forecast(batch, request, made))
                 late.keep_ranks(made.ranks, len(forecasts))
                 forecasts[model.name] = made
             else:
-                decisions = model.learner.process(batch)
-                answers.append(
-                    Decisions.blank(len(batch.labels)) if request.abstains else decisions
-                )
+                answers.append(model.learner.process(batch))
+                answers[-1].withhold(is_empty | request.abstains)
         return answers, forecasts
 
     def _guesses(self, batch: Batch, answers: list[Decisions], late: Recall) -> tuple[Ints, Floats]:
@@ -238,30 +238,29 @@ class ModelSet:
             retracted = ((guesses == replaced) & (replaced != NONE)).sum(axis=1).tolist()
             self.retracted.update(dict(zip(self.predictors, retracted, strict=True)))
 
-    def _watch(self, batch: Batch, guesses: Ints, late: Recall) -> list[Drift]:
-        drifts = self._monitor.process(batch, guesses, late.is_repeat)
-        for drift in drifts:
+    def _count(self, findings: Findings) -> None:
+        self.outliers += int(np.count_nonzero(findings.outlier))
+        for drift in findings.drifts:
             if drift.model == NONE:
                 self.input_drifts += 1
             else:
                 list(self.records.values())[drift.model].drifts += 1
-        return drifts
 
     def _move_scores(self, before: list[str]) -> None:
         sources = positions_in(before, self.predictors)
         of_models = sources[: -len(BASELINES)]
         self.scores = Scores(*(rearranged(array, sources) for array in self.scores))
         self.estimates = Estimates(*(rearranged(array, of_models) for array in self.estimates))
-        self._monitor.rearrange(of_models)
+        self.alarms.monitor.rearrange(of_models)
 
-    def _parts_with_columns(self) -> list[Preprocessor | DriftMonitor | Learner]:
-        return [self._preprocessor, self._monitor, *(model.learner for model in self)]
+    def _parts_with_columns(self) -> list[Preprocessor | Alarms | Learner]:
+        return [self._preprocessor, self.alarms, *(model.learner for model in self)]
 
     def _stored_parts(self) -> dict[str, Stored]:
         parts: dict[str, Stored] = {
             "preprocessor": self._preprocessor,
             "baselines": self._baselines,
-            "drift": self._monitor,
+            "alarms": self.alarms,
             **{f"model{position}": model for position, model in enumerate(self)},
         }
         return parts | {"incumbent": self.incumbent} if self.incumbent else parts

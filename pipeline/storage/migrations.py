@@ -18,6 +18,7 @@ from granulo.models.ensemble.resting import Rest
 from granulo.models.ensemble.shares import Shares
 from granulo.models.ensemble.tabular import Tabular
 from granulo.models.kernel import as_record
+from granulo.models.preprocessing import Preprocessor
 from granulo.models.state import flatten, nest
 from granulo.pipeline.decoding.events import Interval
 from granulo.pipeline.features.rows import Cell, code_of, dense_row, is_sparse, sparse_row
@@ -28,6 +29,7 @@ from granulo.pipeline.labels.learned import LearnedEvents
 from granulo.pipeline.labels.segments import Waiting, hash_id, pack_entry
 from granulo.pipeline.labels.supply import LabelSupply
 from granulo.pipeline.labels.waiting import rows_part
+from granulo.pipeline.scoring.alarms import Alarms
 from granulo.pipeline.scoring.estimates import Estimates
 from granulo.pipeline.scoring.track_record import TrackRecord
 from granulo.pipeline.settings import BASELINES
@@ -47,6 +49,9 @@ RENAMED_IN_2 = {
     "model0/scale.": "preprocessor/scale.",  # the published model's now serves them all
     "model0/profiles.": "preprocessor/profiles.",
     "model0/usual_distance.": "preprocessor/usual_distance.",
+    "drift/errors.": "alarms/errors.",
+    "drift/classes.": "alarms/classes.",
+    "drift/clock.": "alarms/clock.",
     ".census.": ".counts.",
     "/frame.": "/standardizer.",
     "/guard.": "/self_labels.",
@@ -92,6 +97,7 @@ def _from_version_1(snapshot: Snapshot) -> Snapshot:
             before, after = f"model{position}/calibration.", f"model{position}/confidence."
             arrays = {name.replace(before, after): array for name, array in arrays.items()}
     arrays |= packed(flatten("estimates", Estimates.empty(len(models))))
+    arrays = _with_new_alarms(arrays, len(models), schema)
     main = {
         "horizon": FIRST_HORIZON,
         "events": old["events"],
@@ -125,6 +131,15 @@ def _with_new_members(arrays: Document, model: str, schema: Schema) -> Document:
         | flatten("blend", as_record(Blend()))
     )
     return arrays | packed(nest(model, new))
+
+
+def _with_new_alarms(arrays: Document, models: int, schema: Schema) -> Document:
+    """The tests of the errors go on. Those of the inputs are other ones now, and warm up again."""
+    alarms, preprocessor = Alarms(models), Preprocessor()
+    for part in (alarms, preprocessor) if schema.columns else ():
+        part.open_columns(schema.for_models())
+    new = packed(nest("alarms", alarms.state()) | nest("preprocessor", preprocessor.state()))
+    return new | {name: array for name, array in arrays.items() if not name.startswith("drift/")}
 
 
 def _vote_from_version_1(feature: Document) -> tuple[str, int, str, bool]:

@@ -69,7 +69,7 @@ def test_a_saved_model_starts_a_stream_at_any_offset():
     saved = saved_model(Driver().send(*EVENTS[:200], question(EVENTS[0])).stream)
     warm = Driver()
     warm.processor = Processor(warm.settings, saved={"s": {"main": saved}})
-    unbroken = Driver().send(*EVENTS).predictions[200:]
+    unbroken = Driver().send(*EVENTS[:200], question(EVENTS[0]), *EVENTS[200:]).predictions[201:]
     assert [p | {"offset": 0} for p in warm.send(*EVENTS[200:]).predictions] == [
         p | {"offset": 0} for p in unbroken
     ]

@@ -106,7 +106,7 @@ def test_a_row_is_the_same_whether_its_missing_features_are_null_or_absent(prese
     ]
     assert drivers[0].state() == drivers[1].state()
     (waiting,) = drivers[0].stream.join.waiting
-    low, high = to_columns([waiting.row], drivers[0].stream.schema.map)
+    low, high, _ = to_columns([waiting.row], drivers[0].stream.schema.map)
     assert_equal(low[0], [n if n < present else nan for n in range(40)])
     assert_equal(high[0], [nan if n >= present else n if n % 9 else 50 for n in range(40)])
 

@@ -20,7 +20,7 @@ EVENTS = payments(4000)
 def test_labels_of_one_class_give_one_alert_and_no_confident_prediction(model):
     records = list(positives_late(EVENTS, lambda: 50))
     driver = Driver(model=[model]).send(*records[:2000]).restart().send(*records[2000:])
-    (alert,) = [a for a in driver.alerts if a["type"] != "new_class"]
+    (alert,) = [a for a in driver.alerts if a["type"] not in ("new_class", "outlier")]
     assert (alert["type"], alert["problem"], alert["feature"]) == (
         "data_quality",
         "one_class",
@@ -75,7 +75,7 @@ def test_a_pause_that_keeps_coming_is_reported_only_the_first_time():
 def test_labels_that_never_join_are_reported():
     records = [r | {"id": f"x{r['id']}"} if "label" in r else r for r in labelled_late(EVENTS, 5)]
     driver = Driver().send(*records)
-    (alert,) = driver.alerts
+    (alert,) = [a for a in driver.alerts if a["type"] != "outlier"]
     assert (alert["problem"], alert["event"]) == ("no_labels", 1000)
     assert "same key and id" in alert["message"]
 

@@ -52,9 +52,9 @@ def rewritten(sealed, change):
 def wrong_arrays(dtype, shape, data):
     array = np.frombuffer(data, dtype).reshape(shape)
     yield array[None]
-    yield array.astype(np.complex64)
+    yield np.zeros(shape, np.complex64)
     for axis in range(array.ndim):
-        yield np.insert(array, 0, 0, axis)
+        yield np.insert(array, 0, np.zeros((), dtype), axis)
         if shape[axis]:
             yield np.delete(array, 0, axis)
     if array.dtype.kind == "i" and array.size:

@@ -1,4 +1,4 @@
-"""How unusual an event is: its distance from the nearest class, against the usual such distance.
+"""An event's distance from the nearest class, against the usual such distance.
 
 Each class has a running mean and deviation per column. These are kept apart from the granules,
 because a learner makes a granule of every labelled outlier, and would not flag the next one.
@@ -15,7 +15,6 @@ from granulo.models.kernel import inlined, kernel
 from granulo.models.scale import Scale
 from granulo.models.state import padded
 
-FLAG_SCORE = 0.5  # an event that scores above this is an outlier
 WARM_UP = 20  # events learned before any is scored
 GAUSSIAN_TAIL = 2.1  # a Gaussian point in n columns is within √n + this, 998 times in 1,000
 THRESHOLD_DEVIATIONS = 3.0  # of the distance, above its mean
@@ -69,7 +68,7 @@ def threshold(usual: UsualDistance) -> float:
 
 @kernel
 def score(usual: UsualDistance, distance: float) -> float:
-    """From 0 towards 1, and `FLAG_SCORE` at the threshold."""
+    """From 0 towards 1, and a half at the threshold."""
     if usual.events < WARM_UP or np.isnan(distance):
         return 0.0
     return distance / (distance + threshold(usual))

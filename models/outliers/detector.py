@@ -1,0 +1,136 @@
+"""A stream's outlier scores, with the features that are to blame for each flag."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from granulo.models.arithmetic import first_most
+from granulo.models.arrays import NONE, Flags, Floats, Records, Singles
+from granulo.models.kernel import as_record, entry, inlined
+from granulo.models.outliers import neighbours, ranks
+from granulo.models.outliers.neighbours import GROUPS, POINTS, Sample
+from granulo.models.outliers.normality import ClassScores
+from granulo.models.outliers.ranks import BINS, FLAG_SCORE, Distances
+from granulo.models.state import Arrays, StoredState, flatten
+
+CAUSE = np.dtype([("cell", "<i4"), ("median", "<f4")])
+MOST_CAUSES = 3
+LEAST_CAUSE_SHARE = 0.3  # of the first one's part of the distance
+FIT_EVERY = 1024  # events; and at each doubling before that
+MOST_BURST = 32  # flags
+MOST_RANKED_SHARE = 0.004  # that is flagged by rank, however often the data moves
+MOST_FAR_SHARE = 0.02  # with more far from their classes, those are out of date
+UNTESTED_EVENTS = 2500  # for which classes pass for Gaussian without a test
+
+
+@dataclass
+class Counts:
+    events: int = 0
+    flagged: float = 0.0  # these two are what has come beyond its share, as in a leaky bucket
+    far: float = 0.0
+
+
+class Parts(NamedTuple):
+    counts: Counts
+    sample: Sample
+    distances: Distances
+
+
+class OutlierDetector:
+    def __init__(self) -> None:
+        self._parts = Parts(as_record(Counts()), Sample.empty(), Distances.empty())
+        self._is_category: Flags = np.empty(0, np.bool_)
+
+    def open_cells(self, is_category: Flags) -> None:
+        self._is_category = is_category
+        sample = self._parts.sample.with_features(len(is_category))
+        self._parts = self._parts._replace(sample=sample)
+
+    def process(
+        self, cells: Floats, is_repeat: Flags, by_classes: ClassScores, is_ranked: bool
+    ) -> tuple[Floats, Records]:
+        """Each row's score, and a flagged one's causes. Unless ranked, it is the classes'."""
+        found = np.zeros(len(cells)), np.empty((len(cells), MOST_CAUSES), CAUSE)
+        work = np.empty(BINS, np.float32), np.empty(cells.shape[1])
+        rows = cells, is_repeat, by_classes
+        _score(self._parts, self._is_category, *rows, is_ranked, *found, *work)
+        return found
+
+    @staticmethod
+    def most_bytes(cells: int) -> int:
+        return 4 * (cells * (POINTS + 3) + BINS)
+
+    def state(self) -> Arrays:
+        parts = self._parts._asdict().items()
+        return {k: v for name, part in parts for k, v in flatten(name, part).items()}
+
+    def restore(self, stored: StoredState) -> None:
+        parts = self._parts._asdict().items()
+        self._parts = Parts(*(stored.load(name, like, latest=range(BINS)) for name, like in parts))
+        reaching = self._parts.distances.reaching
+        is_ordered = (np.diff(reaching) <= 0).all() and reaching[-1] == 0 and reaching[0] < np.inf
+        stored.require(is_ordered, "distances", "is out of order")
+
+
+@entry
+def _score(
+    parts: Parts,
+    is_category: Flags,
+    cells: Floats,
+    is_repeat: Flags,
+    by_classes: ClassScores,
+    is_ranked: bool,
+    scores: Floats,
+    causes: Records,
+    work: Singles,
+    shares: Floats,
+) -> None:
+    counts, sample, distances = parts
+    for row in range(len(cells)):
+        if is_repeat[row]:
+            continue
+        events, values = counts.events, cells[row]
+        distance = neighbours.distance_to(sample, events, values, work)
+        distance = distance if events >= GROUPS else 0.0
+        by_rank = ranks.score_of(distances, distance)
+        score = max(_within_share(counts, by_rank), _if_trusted(counts, by_classes, row))
+        scores[row] = score if is_ranked else by_classes.score[row]
+        if scores[row] > FLAG_SCORE:
+            neighbours.credit_features(sample, values, work, shares)
+            _note_causes(sample, shares, causes[row])
+        ranks.count_distance(distances, events, distance, work)
+        neighbours.offer(sample, events, values, by_rank / FLAG_SCORE)
+        counts.events += 1
+        is_due = counts.events & events == 0 or counts.events % FIT_EVERY == 0
+        if is_due and neighbours.fit_scales(sample, is_category, values, work):
+            ranks.forget(distances)  # they lack a feature, so new ones would all seem far
+
+
+@inlined
+def _within_share(counts: Counts, score: float) -> float:
+    counts.flagged = max(counts.flagged - MOST_RANKED_SHARE, 0.0)
+    if score <= FLAG_SCORE or counts.flagged > MOST_BURST - 1:
+        return min(score, FLAG_SCORE)
+    counts.flagged += 1
+    return score
+
+
+@inlined
+def _if_trusted(counts: Counts, by_classes: ClassScores, row: int) -> float:
+    """The classes follow only what is learned, and labels may be late or may have stopped."""
+    is_far = by_classes.score[row] > FLAG_SCORE
+    counts.far = min(max(counts.far - MOST_FAR_SHARE, 0.0) + is_far, 1.5 * MOST_BURST)
+    is_known = by_classes.is_tested[row] or counts.events < UNTESTED_EVENTS
+    is_trusted = by_classes.is_gaussian[row] and is_known and counts.far <= MOST_BURST
+    return float(by_classes.score[row]) if is_trusted else 0.0
+
+
+@inlined
+def _note_causes(sample: Sample, shares: Floats, causes: Records) -> None:
+    least = 0.0
+    for rank in range(MOST_CAUSES):
+        causes[rank].cell, cell = NONE, first_most(shares, len(shares))
+        if len(shares) and shares[cell] > least:
+            causes[rank].cell, causes[rank].median = cell, sample.median[cell]
+            least, shares[cell] = max(least, LEAST_CAUSE_SHARE * shares[cell]), 0.0

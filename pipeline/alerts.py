@@ -1,0 +1,133 @@
+"""The alerts topic's records about a scored batch."""
+
+from collections.abc import Iterator
+from operator import itemgetter
+from typing import Any
+
+import numpy as np
+
+from granulo.models.arrays import NONE
+from granulo.models.drift.monitor import Breakage, Drift, Move
+from granulo.models.drift.quality import PROBLEMS
+from granulo.pipeline.decoding.events import Event, Interval, Label, Value
+from granulo.pipeline.errors import quoted
+from granulo.pipeline.features.schema import Column
+from granulo.pipeline.features.values import is_missing, read_category, read_number
+from granulo.pipeline.predictions import DECIMALS
+from granulo.pipeline.scoring.batch import Notice, ScoredBatch
+
+Alert = dict[str, Any]
+
+FEATURE_PROBLEMS = (*PROBLEMS, "wrong_type")
+MESSAGES = {
+    "missing": "Feature {feature} has gone missing from far more events than usual.",
+    "stuck": "Feature {feature} is stuck at {value}.",
+    "new_category": "Feature {feature} has been taken over by the new category {value}.",
+    "wrong_type": "Feature {feature} was a {type}, and now has values of another type.",
+}
+
+
+def as_alert(notice: Notice, partition: int) -> Alert:
+    return {
+        "type": notice.type,
+        "stream": notice.stream,
+        "id": notice.id,
+        "partition": partition,
+        "offset": notice.record.offset,
+        "event": notice.events,
+        **notice.details,
+    }
+
+
+def alerts_of(batch: ScoredBatch) -> Iterator[Notice]:
+    if found := sorted(_alerts(batch), key=itemgetter(0)):
+        events = batch.events_so_far()
+        for row, kind, details in found:
+            about = batch.records[row], batch.items[row].id, batch.stream, int(events[row])
+            yield Notice(*about, kind, details)
+
+
+def problem_of(batch: ScoredBatch, breakage: Breakage) -> str:
+    """To the models, a value of another type is a missing one."""
+    column = batch.columns[breakage.column]
+    is_there = not is_missing(_sent(batch.items[breakage.row], column), column.type)
+    return "wrong_type" if breakage.problem == "missing" and is_there else breakage.problem
+
+
+def _alerts(batch: ScoredBatch) -> Iterator[tuple[int, str, Alert]]:
+    findings = batch.result.findings
+    for row in findings.outlier.nonzero()[0].tolist():
+        yield row, "outlier", _outlier(batch, row)
+    for breakage in findings.breakages:
+        yield breakage.row, "data_quality", _breakage(batch, breakage)
+    for drift in findings.drifts:
+        yield drift.row, "drift", _drift(batch, drift)
+
+
+def _outlier(batch: ScoredBatch, row: int) -> Alert:
+    findings, features = batch.result.findings, []
+    for cell, median in findings.causes[row].tolist():
+        if cell != NONE:
+            column = batch.columns[findings.cells.first_column[cell]]
+            usual = float(str(np.float32(median))) if column.type == "number" else None
+            value = _value(batch.items[row], column)
+            features.append({"feature": column.feature, "value": value, "median": usual})
+    score = float(findings.outlier_score[row].round(DECIMALS))
+    return {"model": batch.predictors[0], "outlier_score": score, "features": features}
+
+
+def _breakage(batch: ScoredBatch, breakage: Breakage) -> Alert:
+    column, problem = batch.columns[breakage.column], problem_of(batch, breakage)
+    value = None if breakage.problem == "missing" else _value(batch.items[breakage.row], column)
+    shown = f"{value:.10g}" if isinstance(value, float) else quoted(str(value))
+    return {
+        "problem": problem,
+        "feature": column.feature,
+        "value": value,
+        "reliance": _rounded(breakage.reliance),
+        "message": MESSAGES[problem].format(
+            feature=quoted(column.feature), value=shown, type=column.type
+        ),
+    }
+
+
+def _drift(batch: ScoredBatch, drift: Drift) -> Alert:
+    before, after = map(_rounded, drift.error or (None, None))
+    return {
+        "signal": "input" if drift.model == NONE else "error",
+        "model": batch.predictors[max(drift.model, 0)],
+        "measure": "ranking" if drift.is_ranking else "accuracy",
+        "error_before": before,
+        "error_after": after,
+        "features": [_move(batch, move) for move in drift.moves],
+    }
+
+
+def _move(batch: ScoredBatch, move: Move) -> Alert:
+    return {
+        "feature": batch.columns[move.column].feature,
+        "category": batch.columns[move.column].category,
+        "class": None if move.label == NONE else batch.classes[move.label],
+        "statistic": move.statistic,
+        "before": move.before,
+        "after": move.after,
+        "reliance": _rounded(move.reliance),
+    }
+
+
+def _sent(event: Event | Label, column: Column) -> Value:
+    if isinstance(event, Event) and column.feature in event.names:
+        return event.values[event.names.index(column.feature)]
+    return None
+
+
+def _value(event: Event | Label, column: Column) -> float | str | None:
+    sent = _sent(event, column)
+    value = read_number(sent) if column.type == "number" else read_category(sent, is_declared=True)
+    if isinstance(value, Interval):
+        return (value.low + value.high) / 2
+    return value if isinstance(value, float | str) else None
+
+
+def _rounded(share: float | None) -> float | None:
+    return None if share is None else round(share, DECIMALS)
