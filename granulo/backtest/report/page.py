@@ -5,6 +5,7 @@ from typing import Any
 
 import jinja2
 
+from granulo.backtest.findings import changes_in_words, move_in_words
 from granulo.backtest.report import changes, charts
 from granulo.backtest.report.charts import Chart, accuracy_curve
 from granulo.backtest.report.classes import MATRIX_CLASSES, class_figures
@@ -19,7 +20,7 @@ from granulo.operations.sentences import as_sentence
 # Okabe and Ito's palette, which is told apart with the common kinds of colour blindness.
 COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000")
 BASELINE_DASHES = {"majority": "2 4", "no_change": "7 4"}
-SHOWN_RULES, SHOWN_CONDITIONS, SHOWN_ROWS = 6, 6, 30
+SHOWN_RULES, SHOWN_CONDITIONS, SHOWN_ROWS, SHOWN_FINDINGS = 6, 6, 30, 5
 
 
 def render(run: Backtest, summary: Summary, history: History) -> str:
@@ -51,10 +52,13 @@ def render(run: Backtest, summary: Summary, history: History) -> str:
         "percent": percent,
         "whole": "{:,.0f}".format,
         "printable": printable,
+        "in_words": move_in_words,
     }
     return environment.get_template("report.html").render(
         source=run.reader.source,
         summary=summary,
+        findings=list(changes_in_words(run)),
+        shown_findings=SHOWN_FINDINGS,
         verdicts=list(verdicts(summary)),
         models=models,
         baselines=baselines,
