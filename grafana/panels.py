@@ -16,8 +16,12 @@ from grafana_foundation_sdk.models.common import (
 from grafana_foundation_sdk.models.dashboard import (
     DashboardCursorSync,
     DashboardLinkType,
+    DashboardSpecialValueMapOptions,
+    SpecialValueMap,
+    SpecialValueMatch,
     Threshold,
     ThresholdsMode,
+    ValueMappingResult,
     VariableOption,
     VariableRefresh,
     VariableSort,
@@ -39,14 +43,21 @@ def rate(metric: str, by: str = "") -> str:
 def figure(
     title: str, description: str, unit: str, query: str, *, colours: Mapping[float | None, str]
 ) -> stat.Panel:
-    """One number. `colours` gives the value from which each applies; None is the lowest."""
+    """One number. `colours` gives the value from which each applies; None is the lowest.
+
+    It is of this instant, and red when there is none, so it can't stay green after a worker dies.
+    """
+    nothing = DashboardSpecialValueMapOptions(
+        SpecialValueMatch.NULL_AND_NAN, ValueMappingResult(text="No data", color="red")
+    )
     steps = [Threshold(value=value, color=colour) for value, colour in colours.items()]
     return (
-        _described(stat.Panel(), title, description, unit, {title: query})
+        _described(stat.Panel(), title, description, unit, {title: query}, is_instant=True)
         .height(4)
         .color_mode(BigValueColorMode.VALUE)
         .graph_mode(BigValueGraphMode.NONE)
-        .reduce_options(common.ReduceDataOptions().calcs(["lastNotNull"]))
+        .reduce_options(common.ReduceDataOptions().calcs(["last"]))
+        .mappings([SpecialValueMap(nothing)])
         .thresholds(dashboard.ThresholdsConfig().mode(ThresholdsMode.ABSOLUTE).steps(steps))
     )
 
@@ -110,8 +121,14 @@ def board(uid: str, title: str, rows: Sequence[Sequence[Panel]]) -> dashboard.Da
 
 
 def _described(
-    panel: AnyPanel, title: str, description: str, unit: str, queries: Queries
+    panel: AnyPanel,
+    title: str,
+    description: str,
+    unit: str,
+    queries: Queries,
+    is_instant: bool = False,
 ) -> AnyPanel:
     for ref_id, (legend, query) in zip(ascii_uppercase, queries.items(), strict=False):
-        panel.with_target(prometheus.Dataquery().ref_id(ref_id).expr(query).legend_format(legend))
+        target = prometheus.Dataquery().ref_id(ref_id).expr(query).legend_format(legend)
+        panel.with_target(target.instant() if is_instant else target)
     return panel.title(title).description(description).unit(unit).datasource(DATA_SOURCE)

@@ -17,6 +17,10 @@ LABELS = rate(f"granulo_labels_total{STREAM}", by="stream")
 OUTLIERS = f"max by (stream) ({rate(f'granulo_outliers_total{STREAM}', by='stream, model')})"
 
 
+def _increase(metric: str, by: str) -> str:
+    return f"round(sum by ({by}) (increase({metric}[$__rate_interval])))"
+
+
 def quality() -> Dashboard:
     verdict = [
         figure(
@@ -41,11 +45,18 @@ def quality() -> Dashboard:
             colours={None: "green", 1: "orange"},
         ),
         figure(
+            "Broken features",
+            "That are missing, stuck or taken over now. `granulo tail alerts` names them.",
+            "short",
+            f"sum(granulo_broken_features{STREAM})",
+            colours={None: "green", 1: "red"},
+        ),
+        figure(
             "Outliers",
             "The share of events that are flagged, in the stream with most.",
             "percentunit",
             f"max({OUTLIERS} / ({EVENTS} > 0))",
-            colours={None: "green", 0.1: "orange"},
+            colours={None: "green", 0.01: "orange"},
         ),
         figure(
             "Label coverage",
@@ -139,7 +150,7 @@ def quality() -> Dashboard:
     inputs = [
         chart(
             "Outlier rate",
-            "The share of events that are far from every class.",
+            "The share of events that are flagged. Ordinary traffic has about 0.2%.",
             "percentunit",
             {"{{stream}}": f"{OUTLIERS} / {EVENTS}"},
         ),
@@ -154,6 +165,23 @@ def quality() -> Dashboard:
             "The mean time from an event to its late label. Empty where labels come with events.",
             "s",
             {"{{stream}}": f"{delay} / {joined}"},
+        ),
+    ]
+    alarms = [
+        chart(
+            "Broken features",
+            "That are missing, stuck, of another type or taken over by a new category.",
+            "short",
+            {"{{stream}}": f"granulo_broken_features{STREAM}"},
+        ),
+        chart(
+            "Alarms",
+            "Each comes once, when the change or the problem begins.",
+            "short",
+            {
+                "{{signal}} drift": _increase(f"granulo_drifts_total{MODEL}", "signal"),
+                "{{problem}}": _increase(f"granulo_data_quality_alerts_total{STREAM}", "problem"),
+            },
         ),
     ]
     waiting = [
@@ -191,7 +219,7 @@ def quality() -> Dashboard:
         board(
             "granulo-quality",
             "Granulo: model quality",
-            [verdict, accuracy, ranking, classes, granules, inputs, waiting],
+            [verdict, accuracy, ranking, alarms, classes, granules, inputs, waiting],
         )
         .with_variable(label_variable("stream", "granulo_events_total"))
         .with_variable(label_variable("model", 'granulo_drifts_total{signal="error"}'))

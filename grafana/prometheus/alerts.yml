@@ -31,14 +31,14 @@ groups:
       - alert: GranuloOutlierSurge
         expr: |
           max by (stream) (sum by (stream, model) (increase(granulo_outliers_total[5m])))
-            / (sum by (stream) (increase(granulo_events_total[5m])) > 50) > 0.1
+            > 20 + 0.0035 * sum by (stream) (increase(granulo_events_total[5m]))
         for: 2m
         labels: {severity: warning}
         annotations:
-          summary: Over a tenth of the events of {{ $labels.stream }} are outliers.
+          summary: Stream {{ $labels.stream }} has far more outliers than the usual 0.2%.
           description: >-
-            Look up the flagged events by the offsets in `granulo tail alerts`. The usual causes
-            are a broken sensor, a changed unit, or a class that has not had a label yet.
+            `granulo tail alerts --stream NAME` names the features behind each flag. The usual
+            causes are a broken sensor, a changed unit, or a new kind of event.
 
       - alert: GranuloLabelsStopped
         expr: |
@@ -61,6 +61,16 @@ groups:
           summary: Stream {{ $labels.stream }} has reported the problem {{ $labels.problem }}.
           description: >-
             `granulo tail alerts --stream NAME` has a message that says what to check or set.
+
+      - alert: GranuloFeatureStillBroken
+        expr: sum by (stream) (granulo_broken_features) > 0
+        for: 1h
+        labels: {severity: warning}
+        annotations:
+          summary: Stream {{ $labels.stream }} has had a broken feature for an hour.
+          description: >-
+            `granulo tail alerts --stream NAME` has the alert from when it broke. Fix what sends
+            it. If it is gone for good, this ends by itself after a week or two.
 
       - alert: GranuloLearningFromASample
         expr: min by (stream) (granulo_sampled_ratio) < 0.9
@@ -102,6 +112,19 @@ groups:
           description: >-
             `granulo tail dead-letters` names the field or the limit. Fix the producer or raise the
             limit, and then send the records again from their `value_base64`.
+
+      - alert: GranuloInputLost
+        # A worker that starts late counts the loss before its first scrape.
+        expr: |
+          increase(granulo_expired_offsets_total[1h]) > 0
+          or granulo_expired_offsets_total > 0
+            and on (instance) time() - process_start_time_seconds < 3600
+        labels: {severity: critical}
+        annotations:
+          summary: Kafka deleted input before worker {{ $labels.instance }} had read it.
+          description: >-
+            Those events get no prediction, and are not learned. The worker's log says which. Raise
+            the topic's retention, and add workers if the lag had been growing.
 
       - alert: GranuloWorkerDown
         expr: up{job="granulo"} == 0 or absent(up{job="granulo"})

@@ -35,7 +35,7 @@ tests:
   - name: outlier surge
     interval: 1m
     input_series:
-      - {series: 'granulo_events_total{stream="s"}', values: 0+100x40}
+      - {series: 'granulo_events_total{stream="s"}', values: 0+1000x40}
       - {series: 'granulo_outliers_total{stream="s", model="m"}', values: 0+2x20 70+30x20}
       - {series: 'granulo_events_total{stream="slow"}', values: 0+1x40}
       - {series: 'granulo_outliers_total{stream="slow", model="m"}', values: 0+1x40}
@@ -65,6 +65,29 @@ tests:
       - {eval_time: 9m, expr: &quality 'count by (problem) (ALERTS{alertname="GranuloDataQuality", alertstate="firing"})'}
       - {eval_time: 12m, expr: *quality, exp_samples: [{labels: '{problem="one_class"}', value: 1}]}
       - {eval_time: 90m, expr: *quality}
+
+  - name: feature still broken
+    interval: 1m
+    input_series:
+      - {series: 'granulo_broken_features{stream="s"}', values: 0x10 1x90}
+      - {series: 'granulo_broken_features{stream="fixed"}', values: 1x30 0x70}
+    promql_expr_test:
+      - {eval_time: 60m, expr: &broken 'count by (stream) (ALERTS{alertname="GranuloFeatureStillBroken", alertstate="firing"})'}
+      - {eval_time: 80m, expr: *broken, exp_samples: [{labels: '{stream="s"}', value: 1}]}
+
+  - name: input lost
+    interval: 1m
+    input_series:
+      - {series: 'granulo_expired_offsets_total{instance="running"}', values: 0x70 12x130}
+      - {series: 'granulo_expired_offsets_total{instance="started late"}', values: _x70 12x130}
+      - {series: 'process_start_time_seconds{instance="started late"}', values: _x70 4200x130}
+      - {series: 'granulo_expired_offsets_total{instance="well"}', values: 0x200}
+    promql_expr_test:
+      - {eval_time: 65m, expr: &lost 'count by (instance) (ALERTS{alertname="GranuloInputLost", alertstate="firing"})'}
+      - eval_time: 80m
+        expr: *lost
+        exp_samples: [{labels: '{instance="running"}', value: 1}, {labels: '{instance="started late"}', value: 1}]
+      - {eval_time: 190m, expr: *lost}
 
   - name: learning from a sample
     interval: 1m

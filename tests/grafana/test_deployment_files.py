@@ -16,6 +16,12 @@ def test_the_committed_dashboards_are_the_generators():
     assert committed == dashboards(), "run `make dashboards`"
 
 
+def test_no_figure_shows_a_value_from_before_the_worker_died():
+    panels = [panel for text in dashboards().values() for panel in orjson.loads(text)["panels"]]
+    queries = [query for panel in panels if panel["type"] == "stat" for query in panel["targets"]]
+    assert {(query["instant"], query["range"]) for query in queries} == {(True, False)}
+
+
 def test_promtool_accepts_the_configuration():
     require("promtool", because="it checks Prometheus's configuration")
     command = ["promtool", "check", "config", ROOT / "grafana/prometheus/prometheus.yml"]
