@@ -40,6 +40,14 @@ def trained_once(path: Path, events: int, is_tuned: bool) -> Floats:
     return np.array(model.predict(table[events:]))
 
 
+def most_important(path: Path) -> list[int]:
+    """The positions of the features, leaving out the time, by their gain over the whole table."""
+    table, labels = _read(path)
+    table = table.iloc[:, :-2] if "time" in pd.read_csv(path, nrows=0) else table
+    model = lightgbm.train(PARAMETERS, lightgbm.Dataset(table, labels), TREES)
+    return list(np.argsort(-model.feature_importance("gain")).tolist())
+
+
 def _read(path: Path) -> tuple[pd.DataFrame, pd.Series]:
     table = pd.read_csv(path, keep_default_na=False, na_values=[""], low_memory=False)
     labels = table.pop("label")
