@@ -25,7 +25,7 @@ SCHEMA = {
         {"name": "ts", "type": "double"},
         {"name": "x", "type": "double"},
         {"name": "y", "type": "double"},
-        {"name": "line", "type": "string"},
+        {"name": "line", "type": ["null", "string"]},
         {"name": "label", "type": ["null", "string"]},
         {"name": "incumbent", "type": ["null", {"type": "map", "values": "double"}]},
     ],
