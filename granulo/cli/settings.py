@@ -2,7 +2,9 @@
 
 import logging
 import os
+import re
 import tomllib
+import unicodedata
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -44,13 +46,28 @@ def load_settings(flags: Flags) -> WorkerSettings:
 def _from_file(chosen: str | None) -> dict[str, Any]:
     file = Path(chosen or DEFAULT_FILE)
     try:
-        return tomllib.loads(file.read_text("utf-8-sig"))
+        text = file.read_text("utf-8-sig")
+        return tomllib.loads(text)
     except FileNotFoundError:
         if chosen:
             raise PipelineError(f"There is no settings file {chosen}") from None
         return {}
-    except (tomllib.TOMLDecodeError, UnicodeError, OSError) as error:
+    except tomllib.TOMLDecodeError as error:
+        raise PipelineError(f"{file} can't be read as TOML: {error}{_cause(text, error)}") from None
+    except (UnicodeError, OSError) as error:
         raise PipelineError(f"{file} can't be read as TOML in UTF-8: {error}") from None
+
+
+def _cause(text: str, error: tomllib.TOMLDecodeError) -> str:
+    """What pasting leaves behind, which is hard to see. The line may be secret, so isn't quoted."""
+    if not (place := re.search(r"line (\d+), column (\d+)", str(error))):
+        return ""
+    rest = text.split("\n")[int(place[1]) - 1][int(place[2]) - 1 :]
+    if rest.startswith("```"):
+        return ". Remove the ``` lines around the settings."
+    if rest[:1].isascii():
+        return ""
+    return f". It has a {unicodedata.name(rest[0], 'control character').lower()} there; retype it."
 
 
 def _from_variables() -> Assignments:
