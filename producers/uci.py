@@ -3,13 +3,14 @@
 import http.client
 import logging
 import os
+import re
 import shutil
 import tempfile
 import urllib.request
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
-from urllib.parse import quote, urlencode, urlsplit
+from urllib.parse import quote, urlsplit
 
 import orjson
 import platformdirs
@@ -29,6 +30,8 @@ BUNDLED = {
 }
 API = "https://archive.ics.uci.edu/api/dataset"
 TIMEOUT_SECONDS = 20  # of silence
+LISTED_SETS = 8
+UNEXPECTED = "uci:{} could not be downloaded: the answer is not as expected"
 
 
 def read_uci(name: str, options: TableOptions) -> Source:
@@ -56,10 +59,12 @@ def _read_downloaded(name: str, options: TableOptions) -> Source:
     try:
         if not folder.exists():
             _fetch_set(name, folder)
-        variables = orjson.loads((folder / "about.json").read_bytes())["data"]["variables"]
+        about = orjson.loads((folder / "about.json").read_bytes())["data"]
     except (OSError, http.client.HTTPException) as error:
         raise SourceError(f"uci:{name} could not be downloaded: {error}") from error
-    source = read_file(str(folder / "data.csv"), _with_roles(name, variables, options))
+    if not name.isdecimal() and _slug(about.get("name", name)) != _slug(name):
+        raise SourceError(f"the copy of uci:{name} is of {about['name']!r}; delete {folder}")
+    source = read_file(str(folder / "data.csv"), _with_roles(name, about["variables"], options))
     return replace(source, name=f"uci-{name}", rows=_without_final_dots(source.rows))
 
 
@@ -71,10 +76,8 @@ def _fetch_set(name: str, folder: Path) -> None:
     with tempfile.TemporaryDirectory(dir=folder.parent) as scratch:
         partial = Path(scratch, "set")
         partial.mkdir()
-        _download(
-            f"{api}?{urlencode({'id' if name.isdecimal() else 'name': name})}",
-            partial / "about.json",
-        )
+        number = name if name.isdecimal() else _id_of(name, api, Path(scratch, "list.json"))
+        _download(f"{api}?id={number}", partial / "about.json")
         url = _data_url(name, (partial / "about.json").read_bytes())
         if urlsplit(url)[:2] != urlsplit(api)[:2]:
             raise SourceError(
@@ -82,6 +85,27 @@ def _fetch_set(name: str, folder: Path) -> None:
             )
         _download(url, partial / "data.csv")
         partial.rename(folder)
+
+
+def _id_of(name: str, api: str, scratch: Path) -> str:
+    """Asked for a name, the repository answers with any set whose name contains it."""
+    _download(f"{api}s/list", scratch)
+    try:
+        sets = {int(s["id"]): str(s["name"]) for s in orjson.loads(scratch.read_bytes())["data"]}
+    except (ValueError, KeyError, TypeError) as error:
+        raise SourceError(UNEXPECTED.format(name)) from error
+    alike = [number for number, title in sets.items() if _slug(name) in _slug(title)]
+    same = [number for number in alike if _slug(sets[number]) == _slug(name)]
+    if len(same) == 1:
+        return str(same[0])
+    listed = ", ".join(f"uci:{number} ({sets[number]})" for number in (same or alike)[:LISTED_SETS])
+    advice = f"choose from {listed}" if listed else "give its name or id as its page does"
+    raise SourceError(f"UCI has {len(same) or 'no'} data sets named {name!r}; {advice}")
+
+
+def _slug(title: str) -> str:
+    """So that `bank-marketing` is Bank Marketing."""
+    return re.sub(r"[\W_]+", "-", title.casefold()).strip("-")
 
 
 def _download(url: str, path: Path) -> None:
@@ -98,9 +122,7 @@ def _data_url(name: str, answer: bytes) -> str:
             raise SourceError(f"UCI has no data set {name!r}; give its name or id as its page does")
         url = about["data"]["variables"] and about["data"]["data_url"]
     except (ValueError, KeyError, TypeError) as error:
-        raise SourceError(
-            f"uci:{name} could not be downloaded: the answer is not as expected"
-        ) from error
+        raise SourceError(UNEXPECTED.format(name)) from error
     if not url:
         raise SourceError(
             f"uci:{name} has no CSV file; download it from its page, and name the file"

@@ -13,6 +13,7 @@ from granulo.producers.source import SourceError, TableOptions
 
 DATA = b"case,age,region,income,note\n77,39,1,<=50K,a\n12,50,2,>50K.,b\n"
 ROLES = {"case": "ID", "age": "Feature", "region": "Feature", "income": "Target", "note": "Other"}
+SETS = [{"id": 7, "name": "Census Income (KDD)"}, {"id": 2, "name": "Census Income"}]
 
 
 @pytest.fixture
@@ -31,6 +32,8 @@ def site(monkeypatch, tmp_path):
                 "status": 404 if site.fault == "unknown" else 200,
                 "data": {"data_url": url, "variables": variables},
             }
+            if self.path == "/api/datasets/list":
+                about["data"] = SETS
             body = DATA if self.path == "/data.csv" else orjson.dumps(about)
             if site.fault == "silent":
                 site.released.wait(10)
@@ -59,13 +62,17 @@ def events(reference, **options):
     return [(row.event.features, row.event.label) for row in rows]
 
 
-@pytest.mark.parametrize(
-    ("name", "query"), [("2", "id=2"), ("GranuleCounts/Income", "name=GranuleCounts%2FIncome")]
-)
-def test_a_set_is_downloaded_once_and_read_by_its_roles(site, name, query):
+@pytest.mark.parametrize("name", ["2", "Census Income", "census-income"])
+def test_a_set_is_downloaded_once_and_read_by_its_roles(site, name):
     expected = [({"age": 39, "region": "1"}, "<=50K"), ({"age": 50, "region": "2"}, ">50K")]
     assert events(f"uci:{name}") == events(f"uci:{name}") == expected
-    assert site.requests == [f"/api/dataset?{query}", "/data.csv"]
+    listing = [] if name == "2" else ["/api/datasets/list"]
+    assert site.requests == [*listing, "/api/dataset?id=2", "/data.csv"]
+
+
+def test_a_set_whose_name_only_contains_the_one_given_is_offered_and_not_taken(site):
+    with pytest.raises(SourceError, match=r"no data sets named 'income'.*uci:2 \(Census Income\)"):
+        events("uci:income")
 
 
 @pytest.mark.parametrize(
