@@ -2,6 +2,8 @@
 
 import logging
 import unicodedata
+from collections.abc import Iterable, Iterator
+from itertools import islice
 
 from granulo.backtest.run import Backtest
 from granulo.backtest.traffic import with_margin
@@ -70,13 +72,14 @@ def _warn_of_unused_settings(settings: ProcessorSettings, streams: list[Stream])
 
 
 def _warn_of_spellings(stream: Stream, table_columns: tuple[str, ...]) -> None:
-    spellings: dict[str, str] = {}
-    for label in stream.classes:
-        plain = unicodedata.normalize("NFKC", label).casefold().removesuffix(".")
-        if (twin := spellings.setdefault(plain, label)) != label:
-            log.warning("%s and %s were learned as two classes.", quoted(twin), quoted(label))
+    for one, other in _spelt_twice(stream.classes):
+        log.warning("%s and %s were learned as two classes.", one, other)
 
     categories = [column for column in stream.schema.active_columns().values() if column.category]
+    for name in sorted({column.feature for column in categories}):
+        values = filter(None, stream.schema.columns_of(name, "category"))
+        for one, other in islice(_spelt_twice(values), 1):
+            log.warning("%s and %s were learned as two categories of %s.", one, other, quoted(name))
     wordy = {c.feature for c in categories if not NUMBER.fullmatch(c.category or "")}
     for name in sorted({c.feature for c in categories} - wordy - set(table_columns)):
         log.warning(
@@ -85,3 +88,11 @@ def _warn_of_spellings(stream: Stream, table_columns: tuple[str, ...]) -> None:
             quoted(name),
             name,
         )
+
+
+def _spelt_twice(names: Iterable[str]) -> Iterator[tuple[str, str]]:
+    spellings: dict[str, str] = {}
+    for name in names:
+        plain = unicodedata.normalize("NFKC", name).casefold().removesuffix(".")
+        if (twin := spellings.setdefault(plain, name)) != name:
+            yield quoted(twin), quoted(name)
