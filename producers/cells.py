@@ -2,18 +2,35 @@
 
 import math
 import re
-from collections.abc import Callable
+import unicodedata
+from collections.abc import Callable, Iterable
+from typing import NamedTuple
 
 from granulo.pipeline.decoding.text import MISSING_CELL
 
-DATE_OR_TIME = re.compile(
-    r"(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.](\d\d?|[a-z]{3})[-/.](\d{4}|\d\d))([ T]\d\d?:\d\d.*)?"
-    r"|(19|20)\d\d(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])"
-    r"|(\d\d? [a-z]{3,9}\.?|[a-z]{3,9}\.? \d\d?),? (19|20)\d\d( .*)?"
-    r"|\d\d?:\d\d(:\d\d(\.\d+)?)?",
-    re.IGNORECASE,
+# Letters count only before a symbol (R$) or apart from the digits, since CAD001 is a code.
+CURRENCY = r"[A-Z]{0,2}[$¢£¤¥฿\u20a0-\u20c0]|(?:USD|EUR|GBP|CHF|JPY|CNY|INR|CAD|AUD|kr\.?)(?= |$)"
+SYMBOL = re.compile(rf"{CURRENCY}|[%‰]|°[CF]?")
+PLAIN = re.compile(r"[+-]?[0-9.,]+")
+FORMATTED = re.compile(
+    rf"([-+(]?) ?({CURRENCY})? *([-+(]?)([.,]?\d(?:[\d.,' ]*\d)?\.?(?:[eE][+-]?\d+)?)([-)]?)"
+    rf" ?({SYMBOL.pattern}|[^\W\d_]{{1,10}}(?:/[a-z]{{1,3}})?[23]?)?([-)]?)"
 )
-SPACES = " \u00a0\u202f'"
+ACCOUNTING_ZERO = re.compile(rf"({CURRENCY}) *-|- ({CURRENCY})")
+SIGNS = {"": "", "+": "", "-": "-", "()": "-"}
+PLAIN_MARKS = str.maketrans("\u2212\u2013\u2019", "--'")  # minus, dash and Swiss apostrophe
+
+
+class Amount(NamedTuple):
+    """`($1,200.50)` has the numeral `-1,200.50` and the unit `$`."""
+
+    numeral: str
+    unit: str = ""
+
+    @property
+    def is_number(self) -> bool:
+        """With a word, as in `12 kg` or `3rd`, it takes the rest of the column to tell."""
+        return not self.unit or bool(SYMBOL.fullmatch(self.unit))
 
 
 def is_missing(cell: str) -> bool:
@@ -25,31 +42,44 @@ def _number_reader(decimal: str, thousands: str) -> Callable[[str], float | None
     pattern = re.compile(rf"[+-]?({whole}([{decimal}]\d*)?|[{decimal}]\d+)([eE][+-]?\d+)?")
     plain = str.maketrans(decimal, ".", thousands)
 
-    def read(cell: str) -> float | None:
-        number = float(cell.translate(plain)) if pattern.fullmatch(cell) else math.nan
+    def read(numeral: str) -> float | None:
+        number = float(numeral.translate(plain)) if pattern.fullmatch(numeral) else math.nan
         return number if math.isfinite(number) else None
 
     return read
 
 
 NUMBER_READERS = {
-    "point": _number_reader(".", thousands=f",{SPACES}"),
-    "comma": _number_reader(",", thousands=f".{SPACES}"),
+    "point": _number_reader(".", thousands=", '"),
+    "comma": _number_reader(",", thousands=". '"),
 }
 
 
-def is_number_with_sign(cell: str) -> bool:
-    """Such as $1.23 or 3.1%, whose scale and currency a reader should not guess."""
-    return is_number(cell.strip("$€£¥%° ").replace("-$", "-"))
+def as_amount(cell: str) -> Amount | None:
+    amount = Amount(cell) if PLAIN.fullmatch(cell) else _without_formatting(cell)
+    if amount and any(read(amount.numeral) is not None for read in NUMBER_READERS.values()):
+        return amount
+    return None
+
+
+def _without_formatting(cell: str) -> Amount | None:
+    text = unicodedata.normalize("NFKC", cell).translate(PLAIN_MARKS)
+    if not (match := FORMATTED.fullmatch(text)):
+        zero = ACCOUNTING_ZERO.fullmatch(text)
+        return Amount("0", zero[1] or zero[2]) if zero else None
+    first, before, second, digits, third, after, last = match.groups("")
+    sign = SIGNS.get(first + second + third + last)
+    return None if sign is None or (before and after) else Amount(sign + digits, before or after)
 
 
 def is_number(cell: str) -> bool:
-    return any(read(cell) is not None for read in NUMBER_READERS.values())
+    return (amount := as_amount(cell)) is not None and amount.is_number
 
 
-def decimal_mark(cells: list[str]) -> str | None:
-    """The mark under which more of the cells are numbers, if there is one."""
+def decimal_mark(numerals: Iterable[str]) -> str | None:
+    """The mark under which more of them are numbers, if there is one."""
+    marked = [numeral for numeral in numerals if "." in numeral or "," in numeral]
     point, comma = (
-        sum(read(cell) is not None for cell in cells) for read in NUMBER_READERS.values()
+        sum(read(numeral) is not None for numeral in marked) for read in NUMBER_READERS.values()
     )
     return None if point == comma else "point" if point > comma else "comma"

@@ -5,29 +5,35 @@ from collections.abc import Callable
 from functools import lru_cache
 
 from granulo.pipeline.decoding.events import UNREADABLE, Category, Value
-from granulo.pipeline.decoding.text import is_fraction
-from granulo.producers.cells import NUMBER_READERS
+from granulo.pipeline.decoding.text import MISSING_NUMBER, is_fraction
+from granulo.producers.cells import NUMBER_READERS, as_amount
 from granulo.producers.columns import Column, Role
 
 
 def values_reader(columns: list[Column]) -> Callable[[list[str]], list[Value]]:
-    readers = [(column.position, _cell_reader(column)) for column in columns]
+    readers = [(column.position, cell_reader(column)) for column in columns]
     return lambda cells: [read(cells[position]) for position, read in readers]
 
 
-def _cell_reader(column: Column) -> Callable[[str], Value]:
+def cell_reader(column: Column) -> Callable[[str], Value]:
     read_number = NUMBER_READERS[column.decimal]
 
     @lru_cache(maxsize=64)
     def read_category(cell: str) -> Value:
         if column.is_missing(cell):
             return None
-        return Category(cell) if is_fraction(cell) else cell
+        # As plain text, a stream would take these for a measurement, or for a missing value.
+        is_marker = column.is_verbatim and cell.lower() in MISSING_NUMBER
+        return Category(cell) if is_marker or is_fraction(cell) else cell
 
     def read_any(cell: str) -> Value:
         if column.is_missing(cell):
             return None
         if (number := read_number(cell)) is not None:
+            return number
+        amount = as_amount(cell)
+        is_comparable = amount is not None and amount.unit in ("", column.unit)
+        if amount and is_comparable and (number := read_number(amount.numeral)) is not None:
             return number
         return UNREADABLE if column.role == Role.NUMBER else cell
 

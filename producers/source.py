@@ -1,13 +1,14 @@
 """What every source of events looks like."""
 
-from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
 from typing import Literal, NamedTuple
 
 from msgspec import structs
 
 from granulo.pipeline.decoding.events import Event, Label, to_json
 from granulo.pipeline.records import Copy, Headers, Record
+from granulo.pipeline.settings import FeatureType
 
 
 class SourceError(Exception):
@@ -81,6 +82,9 @@ class TableOptions:
     category: tuple[str, ...] = ()
     header: bool | None = None
     decimal: Literal["point", "comma"] | None = None
+    # From settings, which hold for any source. So they don't count as options that were given.
+    feature_types: Mapping[str, FeatureType] = field(default_factory=dict, compare=False)
+    expects_labels: bool = field(default=False, compare=False)  # for the rows that have none
 
 
 @dataclass(frozen=True)

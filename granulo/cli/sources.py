@@ -15,8 +15,12 @@ Options = TypeVar("Options", bound=Any)
 
 
 def source_from(flags: Flags, settings: WorkerSettings) -> Source:
-    number_class = settings.incumbent_class if flags["incumbent"] else None
-    table = _pick(TableOptions, flags | {"incumbent_class": number_class})
+    from_settings = {
+        "incumbent_class": settings.incumbent_class if flags["incumbent"] else None,
+        "feature_types": settings.features,
+        "expects_labels": bool(settings.labels.wait or settings.labels.default),
+    }
+    table = _pick(TableOptions, flags | from_settings)
     own = OwnTopics(
         settings.topic_names.events,
         settings.topics.sources,

@@ -11,25 +11,38 @@ from granulo.producers.source import Damaged, SourceError
 from granulo.producers.tables import Lines, Table
 
 HEADER_LINES = 100_000
-DATE_ATTRIBUTE = re.compile(r"""(\s*@attribute\s+('[^']*'|"[^"]*"|\S+)\s+)date\b.*""", re.I)
+QUOTED = r"""'(?:\\.|[^'\\])*+'|"(?:\\.|[^"\\])*+\""""
+ATTRIBUTE = rf"^(\s*@attribute\s+(?:{QUOTED}|\S+)\s+)"
+# What Weka reads and the library does not. It would also cut an integer attribute's fractions.
+DATE = re.compile(rf"{ATTRIBUTE}date\b.*", re.IGNORECASE)
+NUMERIC = re.compile(rf"{ATTRIBUTE}(?:numeric|real|integer)\b.*", re.IGNORECASE)
+COMMENTED = re.compile(rf"((?:{QUOTED}|\d%(?=\s*(?:[,}}]|$))|[^%'\"])*+)%")  # but 50% is a value
+WEIGHT = re.compile(r"[,\s]\{\s*[\d.eE+-]+\s*\}$")
 
 
 def read_arff(lines: Iterator[str]) -> Table:
     header = []
-    for line in lines:
-        # The library has no date type. As text, a date is recognised like one in any table.
-        header.append(DATE_ATTRIBUTE.sub(r"\1string", line.replace("\t", " ")))
-        if line.strip().lower() == "@data" or len(header) == HEADER_LINES:
+    for line in map(_without_comment, lines):
+        # As text, a date is recognised like one in any table.
+        header.append(NUMERIC.sub(r"\1numeric", DATE.sub(r"\1string", line.replace("\t", " "))))
+        if line.lower() == "@data" or len(header) == HEADER_LINES:
             break
     try:
-        attributes = arff.loads("".join(header))["attributes"]
+        attributes = arff.load(header)["attributes"]
     except arff.ArffException as error:
         raise SourceError(f"its ARFF header can't be read: {_explain(error)}") from error
     declared = {
-        i: Role.CATEGORY for i, (_, kind) in enumerate(attributes) if isinstance(kind, list)
+        position: Role.TEXT if kind == "STRING" else Role.CATEGORY
+        for position, (_, kind) in enumerate(attributes)
+        if kind != "NUMERIC"
     }
     names = [name for name, _ in attributes]
     return Table(names, _rows(header, lines), "ARFF", declared, is_missing="".__eq__)
+
+
+def _without_comment(line: str) -> str:
+    match = COMMENTED.match(line) if "%" in line else None
+    return (match[1] if match else line).strip()
 
 
 def _rows(header: list[str], lines: Iterator[str]) -> Lines:
@@ -39,7 +52,8 @@ def _rows(header: list[str], lines: Iterator[str]) -> Lines:
         nonlocal number
         for line in lines:
             number += 1
-            yield line.strip().removesuffix(",")
+            row = _without_comment(line)
+            yield (WEIGHT.sub("", row).rstrip() if row.endswith("}") else row).removesuffix(",")
 
     remaining = data()
     while True:  # the decoder ends at a bad row, so a new one takes over after it
@@ -53,9 +67,12 @@ def _rows(header: list[str], lines: Iterator[str]) -> Lines:
 
 
 def _cell(value: object) -> str:
+    if isinstance(value, float):
+        return str(value).removesuffix(".0")
     return "" if value is None else str(value)
 
 
 def _explain(error: Exception) -> str:
     """In the library's words, less its line number, which is only right in the header."""
-    return re.sub(r",? (at|in) line %d", "", getattr(error, "message", str(error)))[:200]
+    message = getattr(error, "message", None) or str(error)  # its `str` fails on a row with a %
+    return re.sub(r",? (at|in) line %d", "", message).replace("%%", "%")[:200]

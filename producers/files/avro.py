@@ -10,6 +10,7 @@ import msgspec
 
 from granulo.pipeline.formats.avro import plain
 from granulo.pipeline.formats.schema import Document
+from granulo.producers.files.typed import as_cell, text_columns
 from granulo.producers.source import Row, Source, SourceError, TableOptions
 from granulo.producers.tables import SAMPLE_ROWS, Table, read_table
 
@@ -23,8 +24,9 @@ def read_avro(name: str, path: str, options: TableOptions, has_fields: bool) -> 
         return Source(name, rows, "Avro records", is_verbatim=True, numbered_by="Record")
     names = list(dict.fromkeys(path for record in head for path, _ in _cells(record)))
     names = [n for n in names if not any(other.startswith(f"{n}.") for other in names)]
-    lines = ((number, _line(dict(_cells(record)), names)) for number, record in numbered)
-    return read_table(name, Table(names, lines, "Avro"), options)
+    lines = ((number, list(map(as_cell, _values(record, names)))) for number, record in numbered)
+    declared = text_columns(_values(record, names) for record in head)
+    return read_table(name, Table(names, lines, "Avro", declared), options)
 
 
 def _records(path: Path) -> Iterator[Document]:
@@ -51,8 +53,5 @@ def _cells(record: Document, prefix: str = "") -> Iterator[tuple[str, Any]]:
             yield prefix + name, value
 
 
-def _line(cells: dict[str, Any], names: list[str]) -> list[str]:
-    values = map(cells.get, names)
-    return [
-        "" if v is None else str(v).lower() if type(v) is bool else str(v).strip() for v in values
-    ]
+def _values(record: Document, names: list[str]) -> list[Any]:
+    return list(map(dict(_cells(record)).get, names))

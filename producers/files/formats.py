@@ -9,6 +9,7 @@ from pathlib import Path
 from granulo.producers.files.arff import HEADER_LINES, read_arff
 from granulo.producers.files.delimited import read_delimited
 from granulo.producers.files.json_events import read_json
+from granulo.producers.files.svmlight import is_svmlight, read_svmlight
 from granulo.producers.files.text import UNICODE, UNICODE_OR_WINDOWS, read_lines
 from granulo.producers.source import Rows, Source, SourceError, TableOptions
 from granulo.producers.tables import read_table
@@ -17,6 +18,8 @@ KINDS = {
     **dict.fromkeys(("csv", "tsv"), "table"),
     **dict.fromkeys(("json", "jsonl", "ndjson"), "json"),
     **dict.fromkeys(("parquet", "pq"), "parquet"),
+    **dict.fromkeys(("xlsx", "xlsm"), "excel"),
+    **dict.fromkeys(("svm", "svmlight", "libsvm"), "svmlight"),
     "arff": "arff",
     "avro": "avro",
 }
@@ -49,6 +52,10 @@ def _read(path: str, options: TableOptions, has_fields: bool) -> Source:
         from granulo.producers.files.parquet import read_parquet  # takes a while
 
         return read_table(name, read_parquet(path), options)
+    if kind == "excel":
+        from granulo.producers.files.excel import read_excel
+
+        return read_table(name, read_excel(path, options), options)
     if kind == "avro":
         from granulo.producers.files.avro import read_avro
 
@@ -66,15 +73,17 @@ def _read(path: str, options: TableOptions, has_fields: bool) -> Source:
         return read_json(name, opening, lines)
     if kind == "arff" or first.lower().startswith("@relation"):
         return read_table(name, read_arff(chain(opening, lines)), options)
+    if kind == "svmlight" or is_svmlight(first):
+        return read_table(name, read_svmlight(chain(opening, lines)), options)
     return read_table(name, read_delimited(chain(opening, lines), options), options)
 
 
 def _opening(lines: Iterator[str]) -> list[str]:
-    """Up to the first line that shows the format: ARFF may start with comments."""
+    """Up to the first line that shows the format: ARFF and svmlight may start with comments."""
     opening = []
     for line in islice(lines, HEADER_LINES):
         opening.append(line)
-        if not line.isspace() and not line.startswith("%"):
+        if not line.isspace() and not line.startswith(("%", "#")):
             break
     if not any(map(str.strip, opening)):
         raise SourceError("it is empty")

@@ -27,10 +27,10 @@ def read_parquet(path: str) -> Table:
 def _role_of(kind: pyarrow.DataType) -> Role | None:
     types = pyarrow.types
     if types.is_dictionary(kind):
-        return _role_of(kind.value_type) or Role.CATEGORY
-    texts = (types.is_string, types.is_large_string, types.is_string_view)
-    is_readable = any(check(kind) for check in (types.is_primitive, types.is_decimal, *texts))
-    return None if is_readable else Role.IGNORED
+        return Role.IGNORED if _role_of(kind.value_type) == Role.IGNORED else Role.CATEGORY
+    if types.is_string(kind) or types.is_large_string(kind) or types.is_string_view(kind):
+        return Role.TEXT
+    return None if types.is_primitive(kind) or types.is_decimal(kind) else Role.IGNORED
 
 
 def _rows(file: pyarrow.parquet.ParquetFile) -> Lines:

@@ -37,7 +37,10 @@ def split(lines: Iterable[str], separator: str) -> Lines:
             yield Damaged(number, "it has a quote that is not closed")
             continue
         cells = list(map(str.strip, cells))
-        if not all(map(str.isascii, taken)) and any(map(UNDECODED.search, taken)):
+        is_ascii = all(map(str.isascii, taken))
+        if not is_ascii:  # a no-break space looks like any other
+            cells = [cell.replace("\u00a0", " ") for cell in cells]
+        if not is_ascii and any(map(UNDECODED.search, taken)):
             yield Damaged(number, "its encoding differs from the first lines'; save it as UTF-8")
         elif any(cells):
             yield number, cells

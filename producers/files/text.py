@@ -64,7 +64,9 @@ def _decoded(stream: Any, encodings: tuple[str, ...]) -> io.TextIOWrapper:
             "kafka:TOPIC with registry.url"
         )
     if b"\0\0" in head[:SIGNATURE_BYTES] and encoding != "utf-16":
-        raise SourceError("it is not text; save a spreadsheet as CSV, and unpack an archive")
+        raise SourceError(
+            "it is not text; save a spreadsheet as .xlsx or CSV, and unpack an archive"
+        )
     if encoding in UTF8:
         return io.TextIOWrapper(buffered, "utf-8-sig", "surrogateescape")
     log.info("Decoding the text as %s", encoding)

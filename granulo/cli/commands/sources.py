@@ -6,7 +6,7 @@ OTHERS = {
     "uci:NAME, uci:ID": "Any other set of the UCI repository that has a CSV file, by download.",
     "kafka:TOPIC": "A topic, up to its end at the start. No group's offsets are touched.\n"
     "start=, end= (an offset or a time), partition=, key=",
-    "FILE": "CSV, TSV, whitespace tables, ARFF, Parquet or JSON events. - is standard input.",
+    "FILE": "CSV, TSV, Excel, ARFF, svmlight, Parquet, Avro or JSON events. - is standard input.",
 }
 
 

@@ -1,0 +1,76 @@
+"""An Excel workbook's main sheet, a row at a time."""
+
+import warnings
+from collections.abc import Iterator
+from itertools import chain, islice
+from pathlib import Path
+from typing import Any
+
+import openpyxl
+
+from granulo.producers.cells import is_missing, is_number
+from granulo.producers.columns import FEW_VALUES, Role
+from granulo.producers.files.header import HEAD_LINES, find_table
+from granulo.producers.files.typed import as_cell, text_columns
+from granulo.producers.source import SourceError, TableOptions
+from granulo.producers.tables import SAMPLE_ROWS, Line, Table
+
+SheetRow = tuple[str, int, list[object]]  # its sheet's name, its number, and its values
+
+warnings.filterwarnings("ignore", module="openpyxl")  # of styles and the like, which aren't read
+
+
+def read_excel(path: str, options: TableOptions) -> Table:
+    rows = _rows(Path(path))
+    head = list(islice(rows, SAMPLE_ROWS))
+    width = max((len(values) for _, _, values in head), default=0)
+    if width < 2:
+        raise SourceError("no table was found: it needs a feature and a label in each row")
+
+    def line(row: SheetRow) -> Line:
+        _, number, values = row
+        cells = [as_cell(value).replace("\u00a0", " ") for value in values]
+        return number, cells + [""] * (width - len(cells))
+
+    top, lines = list(map(line, head[:HEAD_LINES])), map(line, chain(head, rows))
+    table = find_table(top, width, lines, f"Excel, sheet {head[0][0]!r}", options)
+    if first := next(table.lines, None):
+        table.lines = chain([first], table.lines)
+        table.declared = _declared([values for _, number, values in head if number >= first[0]])
+    return table
+
+
+def _declared(rows: list[list[object]]) -> dict[int, Role]:
+    """A sheet also stores as text what it failed to read: NA, or amounts in a foreign style."""
+    rows = [[None if is_missing(as_cell(value)) else value for value in row] for row in rows]
+
+    def has_amounts(position: int) -> bool:
+        cells = {as_cell(row[position]) for row in rows if position < len(row)}
+        return sum(is_number(cell) and not cell.isdecimal() for cell in cells) > FEW_VALUES
+
+    return {
+        position: role for position, role in text_columns(rows).items() if not has_amounts(position)
+    }
+
+
+def _rows(path: Path) -> Iterator[SheetRow]:
+    number = 0
+    try:
+        with path.open("rb") as file:
+            book = openpyxl.load_workbook(file, read_only=True, data_only=True, keep_links=False)
+            visible = [sheet for sheet in book.worksheets if sheet.sheet_state == "visible"]
+            # The longest, since a cover sheet or a summary often comes first.
+            sheet = max(visible, key=lambda s: len(list(islice(_filled_rows(s), SAMPLE_ROWS))))
+            for number, values in _filled_rows(sheet):
+                yield sheet.title, number, values
+    except Exception as error:  # openpyxl has no base class for its own
+        place = f" after row {number}" if number else ""
+        cause = getattr(error, "strerror", None) or error
+        raise SourceError(f"it can't be read as an Excel workbook{place}: {cause}") from error
+
+
+def _filled_rows(sheet: Any) -> Iterator[tuple[int, list[object]]]:
+    sheet.reset_dimensions()  # some programs write wrong ones
+    for number, row in enumerate(sheet.iter_rows(values_only=True), start=1):
+        if filled := [position for position, value in enumerate(row) if as_cell(value)]:
+            yield number, list(row[: filled[-1] + 1])

@@ -1,0 +1,59 @@
+"""svmlight, or LIBSVM. Only its last line settles how many features it has, so it is read whole."""
+
+import io
+import re
+from collections.abc import Iterator
+
+import numpy as np
+
+from granulo.producers.columns import Role
+from granulo.producers.source import Damaged, SourceError
+from granulo.producers.tables import Lines, Table
+
+NUMBER = r"[-+]?(?:\d+(?:\.\d*)?|\.\d+)(?:[eE][-+]?\d+)?"
+EXAMPLE = re.compile(rf"{NUMBER}(?:\s+qid:\d+)?(?P<pairs>(?:\s+\d+:(?:{NUMBER}|nan))*+)", re.ASCII)
+MOST_FEATURES = 10_000  # each event has them all, as a feature that is left out is 0
+
+
+def is_svmlight(line: str) -> bool:
+    return bool((match := EXAMPLE.fullmatch(_without_comment(line))) and match["pairs"])
+
+
+def read_svmlight(lines: Iterator[str]) -> Table:
+    from sklearn.datasets import load_svmlight_file  # takes a second
+
+    text, is_whole = io.BytesIO(), dict[int, bool]()
+    for number, line in enumerate(map(_without_comment, lines), start=1):
+        if line:  # the library would stop at a damaged line, without saying which
+            is_whole[number] = bool(EXAMPLE.fullmatch(line))
+            text.write(f"{line}\n".encode() if is_whole[number] else b"")
+    if not text.tell():
+        raise SourceError("it has no svmlight line, with one class and then index:value pairs")
+    text.seek(0)
+    try:
+        matrix, labels = load_svmlight_file(text, zero_based=True)
+    except (ValueError, OverflowError) as error:
+        raise SourceError(f"it can't be read as svmlight: {error}") from error
+    used, positions = np.unique(matrix.indices, return_inverse=True)
+    if len(used) > MOST_FEATURES:
+        raise SourceError(f"it has {len(used):,} features; keep at most {MOST_FEATURES:,}")
+
+    def rows() -> Lines:
+        examples = zip(matrix.indptr[:-1], matrix.indptr[1:], labels.tolist(), strict=True)
+        for number in is_whole:
+            if not is_whole[number]:
+                yield Damaged(number, "it is not one class and then index:value pairs")
+                continue
+            start, end, label = next(examples)
+            cells = ["0"] * len(used)
+            for position, value in zip(positions[start:end], matrix.data[start:end], strict=True):
+                cells[position] = str(value)
+            yield number, [str(label).removesuffix(".0"), *cells]
+
+    names = ["label", *(f"x{index}" for index in used)]
+    declared = dict.fromkeys(range(1, len(names)), Role.NUMBER)
+    return Table(names, rows(), "svmlight", declared, len(is_whole))
+
+
+def _without_comment(line: str) -> str:
+    return line.partition("#")[0].strip()

@@ -1,0 +1,97 @@
+"""What a user is told about how a table is read."""
+
+import logging
+import re
+
+from granulo.pipeline.decoding.text import NEVER_NAMES
+from granulo.producers.columns import FEATURE_ROLES, Column, Role
+from granulo.producers.features import cell_reader
+from granulo.producers.leaks import gives_label
+
+log = logging.getLogger(__name__)
+
+LISTED_NAMES = 5
+ID_NAME = re.compile(r"(?i:(.*[ _.-])?(id|index)|row[ _]?(no|num|number)?|#)|.*[a-z]I[Dd]")
+TIME_NAME = re.compile(r"(.*[ _])?(ts|time|timestamp|date|datetime|epoch)|.*_at", re.I)
+SPREADSHEET_DAYS = 40_000, 51_000  # 2009 to 2039
+
+
+def describe(columns: list[Column]) -> str:
+    def names(*roles: Role) -> list[str]:
+        return [column.name for column in columns if column.role in roles]
+
+    features, categories = names(*FEATURE_ROLES), names(Role.CATEGORY)
+    parts = [f"label {names(Role.LABEL)[0]}", f"{len(features)} features ({_listed(features)})"]
+    if categories:
+        parts.append(f"{len(categories)} of them categories")
+    if units := [f"{c.name} in {c.unit}" for c in columns if c.role == Role.NUMBER and c.unit]:
+        parts.append(_listed(units))
+    parts += [f"hour and weekday from {name}" for name in names(Role.TIME)]
+    ignored = [
+        *(f"{name} (row id)" for name in names(Role.ROW_ID)),
+        *(f"{name} (time)" for name in names(Role.OTHER_TIME)),
+        *names(Role.IGNORED),
+    ]
+    return "; ".join([*parts, f"ignored {', '.join(ignored)}"] if ignored else parts)
+
+
+def warn_of_doubts(columns: list[Column], label: Column) -> None:
+    if markers := set(filter(label.is_missing, label.cells)) - NEVER_NAMES:
+        log.warning(
+            "Rows labelled %s are taken to have no label. If that is a class, add --category %d.",
+            min(markers),
+            label.position + 1,
+        )
+    for column in columns:
+        if column.role in (Role.NUMBER, Role.ROW_ID) and column.numbers:
+            _warn_of_numbers(column)
+        elif column.role in FEATURE_ROLES and {"NA", ""} <= set(column.cells) - set(column.counts):
+            log.warning(
+                "Column %r has both NA and empty cells, which are taken as missing. If NA is a "
+                "name, add --category %d.",
+                column.name,
+                column.position + 1,
+            )
+    _warn_of_leaks(columns, label)
+
+
+def _warn_of_numbers(column: Column) -> None:
+    """A name is only a hint, so it is left to the user to act on it."""
+    first, last = SPREADSHEET_DAYS
+    is_named_time = TIME_NAME.fullmatch(column.name)
+    if is_named_time or column.sample == sorted(column.sample):
+        numbers = [v for v in map(cell_reader(column), column.numbers) if type(v) is float]
+        if numbers and min(numbers) > first and (is_named_time or max(numbers) < last):
+            log.warning(
+                "Column %r holds numbers such as %s, which are not read as times. If they are, "
+                "write them as in 2026-03-01T09:30:00.",
+                column.name,
+                column.sample[0][:40],
+            )
+    is_varied = 2 * len(column.counts) > len(column.sample)
+    if column.role == Role.NUMBER and is_varied and ID_NAME.fullmatch(column.name):
+        log.warning(
+            "Column %r is learned as a number. If it only names rows, leave it out with --ignore.",
+            column.name,
+        )
+
+
+def _warn_of_leaks(columns: list[Column], label: Column) -> None:
+    rows = [row for row, cell in enumerate(label.cells) if not label.is_missing(cell)]
+    leaks = []
+    for column in columns:
+        if column.role in FEATURE_ROLES or column.role == Role.TIME:
+            read = cell_reader(column) if column.role in FEATURE_ROLES else column.is_missing
+            if gives_label([read(column.cells[row]) for row in rows], label.sample):
+                leaks.append(repr(column.name))
+    if leaks:
+        log.warning(
+            "In the first %s labelled rows, %s the label away. If that is known only afterwards, "
+            "the scores are too good: leave it out with --ignore.",
+            f"{len(rows):,}",
+            f"each of {_listed(leaks)} gives" if leaks[1:] else f"column {leaks[0]} alone gives",
+        )
+
+
+def _listed(names: list[str]) -> str:
+    return ", ".join(names if len(names) <= LISTED_NAMES else [*names[:LISTED_NAMES], "…"])

@@ -1,0 +1,200 @@
+"""The part that each column plays. A feature is told by its values, and never by its name."""
+
+import logging
+import re
+from itertools import pairwise
+
+from granulo.pipeline.decoding.times import parse_time
+from granulo.producers.cells import NUMBER_READERS, decimal_mark
+from granulo.producers.columns import (
+    FEATURE_ROLES,
+    FEW_VALUES,
+    STRAY_SHARE,
+    Column,
+    Role,
+    find_column,
+)
+from granulo.producers.label_column import choose_label
+from granulo.producers.source import SourceError, TableOptions
+
+log = logging.getLogger(__name__)
+
+WHOLE = re.compile(r"(\d{1,19})(\.0+)?")
+CODE = re.compile(r"(?=.*\d).*([^\W\d_]|\d[-/]\d)")  # a digit, and a letter or a joint
+LIKELY_EPOCHS = 1.1e9, 2.2e9  # 2004 to 2039
+LEAST_EPOCH = 1e7  # smaller numbers are durations or spreadsheets' days
+TELLING_ROWS = 20  # it takes this many to tell an id from chance
+TELLING_STEPS = 3  # or this many, of exactly one each, in the first column
+TELLING_CODES = 10
+POINT_CURRENCIES = ("$", "£")
+
+
+def assign_roles(columns: list[Column], options: TableOptions) -> None:
+    """Give a role to each column that has none, or stop where a guess could be wrong."""
+    _follow(columns, options)
+    choose_label(columns, options.label).role = Role.LABEL
+    for column in columns:
+        if column.role == Role.TEXT:
+            column.role = _role_of_text(column)
+        column.role = column.role or _role_of(column)
+    if not options.time:
+        _choose_time([column for column in columns if column.role == Role.OTHER_TIME])
+    if not any(column.role in FEATURE_ROLES for column in columns):
+        raise SourceError(
+            "no column is left to be a feature. To keep one that looks like a row id or a time, "
+            "name it in --category, or add --set features.NAME=number"
+        )
+    numeric = [column for column in columns if column.role in (Role.NUMBER, Role.UNSEEN)]
+    marks = [decimal_mark(a.numeral for a in column.numbers.values()) for column in numeric]
+    point, comma = marks.count("point"), marks.count("comma")
+    usual = None if point == comma else "point" if point > comma else "comma"
+    for column, mark in zip(numeric, marks, strict=True):
+        _check_one_unit(column)
+        column.decimal = options.decimal or mark or usual or _only_decimal(column)
+
+
+def _follow(columns: list[Column], options: TableOptions) -> None:
+    categories = [find_column(columns, reference).name for reference in options.category]
+    types = {**options.feature_types, **dict.fromkeys(categories, "category")}
+    for column in columns:
+        if types.get(column.name) == "number":
+            column.role = Role.NUMBER
+        elif column.name in types:
+            column.keep_as_text(Role.CATEGORY)
+        elif column.role in (Role.TEXT, Role.CATEGORY):
+            column.keep_as_text(column.role)
+    for reference in options.ignore:
+        find_column(columns, reference).role = Role.IGNORED
+    if options.incumbent:
+        find_column(columns, options.incumbent).role = Role.INCUMBENT
+    if options.time:
+        _name_time(find_column(columns, options.time))
+
+
+def _choose_time(candidates: list[Column]) -> None:
+    clear = [column for column in candidates if column.read_time]
+    if clear:
+        next(filter(_is_plain_time, clear), clear[0]).role = Role.TIME
+    elif candidates:
+        log.warning(
+            "The hour and weekday of column %r are not learned, as %s.",
+            candidates[0].name,
+            _why_no_time(candidates[0]),
+        )
+
+
+def _is_plain_time(column: Column) -> bool:
+    """ISO 8601, or numbers in order. Others of an epoch's size may be ids."""
+    is_scattered = not column.has_dates and column.sample != sorted(column.sample)
+    return column.read_time is parse_time and not is_scattered
+
+
+def _name_time(column: Column) -> None:
+    are_small = column.is_mostly(lambda cell: 0 <= _number(cell, -1) < LEAST_EPOCH)
+    if are_small or not column.read_time:
+        raise SourceError(f"column {column.name!r} can't be the time, as {_why_no_time(column)}")
+    column.role = Role.TIME
+
+
+def _why_no_time(column: Column) -> str:
+    if not column.sample:
+        return "it is empty"
+    doubt = ", and its first rows don't show which part is the day" if column.has_dates else ""
+    return (
+        f"it holds {column.sample[0][:40]!r}{doubt}. Write times as in 2026-03-01T09:30:00, "
+        "or as seconds or milliseconds since 1970"
+    )
+
+
+def _number(cell: str, default: float) -> float:
+    return default if (number := NUMBER_READERS["point"](cell)) is None else number
+
+
+def _role_of_text(column: Column) -> Role:
+    if column.has_dates:
+        return Role.OTHER_TIME
+    if column.is_numeric and any(not WHOLE.fullmatch(cell) for cell in column.numbers):
+        log.warning(
+            "Column %r is stored as text, so values such as %r are names. If they are "
+            "measurements, add --set features.%s=number.",
+            column.name,
+            next(iter(column.numbers)),
+            column.name,
+        )
+    return _role_of_names(column)
+
+
+def _role_of_names(column: Column) -> Role:
+    return (
+        Role.ROW_ID if TELLING_ROWS <= len(column.sample) == len(column.counts) else Role.CATEGORY
+    )
+
+
+def _role_of(column: Column) -> Role:
+    if not column.sample:
+        return Role.UNSEEN
+    if column.has_dates or column.is_mostly(_is_epoch):
+        return Role.OTHER_TIME
+    numbers, is_numeric = column.numbers, column.is_numeric
+    if not is_numeric and len(numbers) <= max(len(column.counts) / 2, FEW_VALUES):
+        return _role_of_names(column)
+    words = [cell for cell in column.sample if cell not in numbers]
+    is_mixed = len(words) > max(1, STRAY_SHARE * len(column.sample))
+    codes = list(filter(CODE.match, words))
+    are_codes = 2 * len(codes) > len(words) and (is_mixed or len(set(codes)) >= TELLING_CODES)
+    if are_codes and all(map(WHOLE.fullmatch, numbers)):
+        log.warning(
+            "Column %r has codes such as %r, so its numbers are names too. If they are "
+            "measurements, add --set features.%s=number.",
+            column.name,
+            codes[0][:40],
+            column.name,
+        )
+        return _role_of_names(column)
+    if is_mixed:
+        raise SourceError(
+            f"column {column.name!r} mixes numbers with text such as {words[0][:40]!r}. Name it in "
+            f"--category or --ignore, or take the text as missing with "
+            f"--set features.{column.name}=number"
+        )
+    return Role.ROW_ID if _counts_up(column) else Role.NUMBER
+
+
+def _is_epoch(cell: str) -> bool:
+    """In seconds, or in thousandths of them, or less."""
+    first, last = LIKELY_EPOCHS
+    is_long = cell[:10].isdecimal() and len(cell) >= 10
+    return is_long and first <= (parse_time(cell) or 0) <= last
+
+
+def _counts_up(column: Column) -> bool:
+    if not all(map(WHOLE.fullmatch, column.numbers)):
+        return False
+    values = [int(cell.partition(".")[0]) for cell in column.sample if cell in column.numbers]
+    steps = [after - before for before, after in pairwise(values)]
+    if len(values) < TELLING_ROWS:
+        return column.position == 0 and len(steps) >= TELLING_STEPS and set(steps) == {1}
+    return min(steps) > 0
+
+
+def _check_one_unit(column: Column) -> None:
+    examples = {amount.unit: cell for cell, amount in column.numbers.items() if amount.unit}
+    if len(examples) > 1:
+        one, other, *_ = examples.values()
+        raise SourceError(
+            f"column {column.name!r} mixes units, as in {one!r} and {other!r}. Convert them to "
+            "one, or name the column in --category or --ignore"
+        )
+
+
+def _only_decimal(column: Column) -> str:
+    """Where no number in the table shows which mark it is."""
+    is_price = column.unit == "€"  # which is as often written 1.200 as 1,200
+    unclear = [cell for cell in column.numbers if "," in cell or (is_price and "." in cell)]
+    if unclear and column.unit not in POINT_CURRENCIES:
+        mark = "comma" if "," in unclear[0] else "point"
+        raise SourceError(
+            f"in column {column.name!r}, {unclear[0]} could have a decimal {mark} or a thousands "
+            f"{mark}; say which is the decimal mark with --decimal comma or --decimal point"
+        )
+    return "point"
