@@ -11,8 +11,8 @@ import orjson
 
 from benchmarks.peers.river_models import LEARNERS
 from benchmarks.tables import files_in, print_header, print_row
-from granulo.backtest.run import Backtest
-from granulo.backtest.summary import summarise
+from granulo.backtesting.run import Backtest
+from granulo.backtesting.summary import summarise
 from granulo.models.catalogue import KINDS
 from granulo.pipeline.settings import BASELINES, ProcessorSettings
 from granulo.producers.disturbances.apply import disturb

@@ -8,8 +8,8 @@ import click
 from rich.console import Console
 from rich.live import Live
 
-from granulo.backtest.run import Backtest
-from granulo.backtest.summary import print_summary, summarise
+from granulo.backtesting.run import Backtest
+from granulo.backtesting.summary import print_summary, summarise
 from granulo.demo.view import View
 from granulo.pipeline.settings import ProcessorSettings
 from granulo.producers.disturbances.apply import disturb

@@ -9,7 +9,7 @@ from rich.panel import Panel
 from rich.table import Table
 from rich.text import Text
 
-from granulo.backtest.run import Backtest
+from granulo.backtesting.run import Backtest
 from granulo.cli.terminal import percent, printable
 from granulo.demo.canvas import Canvas
 from granulo.producers.source import Row

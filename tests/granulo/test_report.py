@@ -6,9 +6,9 @@ import orjson
 import pytest
 from numpy.testing import assert_allclose
 
-from granulo.backtest.report.changes import responses
-from granulo.backtest.report.classes import class_figures
-from granulo.backtest.report.thresholds import class_curves
+from granulo.backtesting.report.changes import responses
+from granulo.backtesting.report.classes import class_figures
+from granulo.backtesting.report.thresholds import class_curves
 from granulo.models.arrays import NONE
 from granulo.models.forecasts import RANK
 from granulo.pipeline.scoring.probability_scores import ProbabilityCounts, count_forecasts

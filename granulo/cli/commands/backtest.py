@@ -54,9 +54,9 @@ def backtest(
     SOURCE is a file (- is standard input), or one of those that `granulo sources` lists.
     The predictions are exactly those that a worker would publish.
     """
-    from granulo.backtest.report.history import History
-    from granulo.backtest.run import Backtest
-    from granulo.backtest.summary import print_summary, summarise, verdicts
+    from granulo.backtesting.report.history import History
+    from granulo.backtesting.run import Backtest
+    from granulo.backtesting.summary import print_summary, summarise, verdicts
     from granulo.cli.settings import load_settings
     from granulo.cli.sources import source_from
     from granulo.pipeline.kafka.cluster import plain_kafka_errors
@@ -76,7 +76,7 @@ def backtest(
         if "save" in files:
             files["save"].write(saved_model(run.stream))
         if "report" in files:
-            from granulo.backtest.report.page import render
+            from granulo.backtesting.report.page import render
 
             files["report"].write(render(run, summary, history).encode())
     if "-" not in paths.values():

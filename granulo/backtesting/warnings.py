@@ -5,8 +5,8 @@ import unicodedata
 from collections.abc import Iterable, Iterator
 from itertools import islice
 
-from granulo.backtest.run import Backtest
-from granulo.backtest.traffic import with_margin
+from granulo.backtesting.run import Backtest
+from granulo.backtesting.traffic import with_margin
 from granulo.pipeline.decoding.text import NUMBER
 from granulo.pipeline.errors import quoted
 from granulo.pipeline.settings import INCUMBENT, ProcessorSettings

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from granulo.backtest.run import Backtest
+from granulo.backtesting.run import Backtest
 from granulo.cli.terminal import percent
 from granulo.pipeline.alerts import Alert
 from granulo.pipeline.errors import quoted

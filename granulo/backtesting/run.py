@@ -9,8 +9,8 @@ import numpy as np
 import orjson
 from msgspec.structs import replace
 
-from granulo.backtest.totals import Totals
-from granulo.backtest.traffic import Traffic
+from granulo.backtesting.totals import Totals
+from granulo.backtesting.traffic import Traffic
 from granulo.cli.progress import Reader
 from granulo.models.arrays import NONE
 from granulo.pipeline.alerts import Alert, alerts_of, as_alert

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from granulo.backtest.run import Backtest, Step
+from granulo.backtesting.run import Backtest, Step
 from granulo.models.arrays import ABSENT, Flags, Floats
 from granulo.pipeline.scoring.batch import ScoredBatch
 

@@ -5,14 +5,14 @@ from typing import Any
 
 import jinja2
 
-from granulo.backtest.findings import changes_in_words, move_in_words
-from granulo.backtest.report import changes, charts
-from granulo.backtest.report.charts import Chart, accuracy_curve
-from granulo.backtest.report.classes import MATRIX_CLASSES, class_figures
-from granulo.backtest.report.history import History
-from granulo.backtest.report.thresholds import class_curves
-from granulo.backtest.run import Backtest
-from granulo.backtest.summary import BASELINE_TITLES, Summary, verdicts
+from granulo.backtesting.findings import changes_in_words, move_in_words
+from granulo.backtesting.report import changes, charts
+from granulo.backtesting.report.charts import Chart, accuracy_curve
+from granulo.backtesting.report.classes import MATRIX_CLASSES, class_figures
+from granulo.backtesting.report.history import History
+from granulo.backtesting.report.thresholds import class_curves
+from granulo.backtesting.run import Backtest
+from granulo.backtesting.summary import BASELINE_TITLES, Summary, verdicts
 from granulo.cli.terminal import decimal, percent, printable
 from granulo.operations.rules import rules_of
 from granulo.operations.sentences import as_sentence
@@ -41,7 +41,7 @@ def render(run: Backtest, summary: Summary, history: History) -> str:
     most_granules = max(count for model in models for _, count in model["sizes"])
 
     environment = jinja2.Environment(
-        loader=jinja2.PackageLoader("granulo.backtest.report", "."),
+        loader=jinja2.PackageLoader("granulo.backtesting.report", "."),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,

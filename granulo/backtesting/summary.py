@@ -7,8 +7,8 @@ from typing import Any
 
 import click
 
-from granulo.backtest.run import Backtest
-from granulo.backtest.warnings import warn_of_likely_mistakes
+from granulo.backtesting.run import Backtest
+from granulo.backtesting.warnings import warn_of_likely_mistakes
 from granulo.cli.terminal import decimal, percent, print_table, printable
 from granulo.models.arrays import NONE
 from granulo.models.forecasts import MOST_RANKS

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from granulo.backtest.report.charts import POINTS, Point
+from granulo.backtesting.report.charts import POINTS, Point
 from granulo.models.odds import bin_edges
 from granulo.pipeline.scoring.probability_scores import ProbabilityCounts
 
