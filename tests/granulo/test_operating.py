@@ -53,9 +53,9 @@ def test_promoting_a_challenger_loses_no_state_and_a_reset_loses_it_all(deployme
     promoted = "--model", "fmm", "--model", "egnn"
     worker = deployment.worker(*promoted).reaches("granulo_events_total", 200)
 
-    expected = backtest_predictions(
-        write_events("s.jsonl", EVENTS), *promoted, "--save", "unbroken"
-    )
+    # Of the topic, since the alarms remember the records' times.
+    topic = f"kafka:{deployment.events}"
+    expected = backtest_predictions(topic, *deployment.flags, *promoted, "--save", "unbroken")
     assert deployment.outputs("predictions", 400)[200:] == expected[200:]
     wait_for(lambda: stored(deployment)["s"]["events"] == 400, "a checkpoint")
     deployment.run("export", "s", "exported")
