@@ -36,6 +36,7 @@ class Request:
     explains_commonest: bool = False
     explains_others: bool = False
     abstains: bool = False  # what has been learned can't be trusted
+    is_preview: bool = False  # the events don't count towards the share
 
 
 class Forecasts(NamedTuple):

@@ -45,6 +45,11 @@ class Forecaster(Learner, Protocol):
     def forecast(self, batch: ScaledBatch, request: Request, forecasts: Forecasts) -> Decisions:
         """As `process`, and it fills in `forecasts`. `request` is a record."""
 
+    def forecast_into(
+        self, batch: ScaledBatch, request: Request, forecasts: Forecasts, decisions: Decisions
+    ) -> None:
+        """The same, into blank decisions."""
+
     def measured_rules(self) -> list[MeasuredRule]:
         """Short ones, measured on the past events. There are none until it has some of those."""
 

@@ -93,18 +93,19 @@ class Preprocessor:
         self._usual = as_record(UsualDistance())
         self._shapes = Shapes.empty()
         self._has_categories = False
+        self._terms: Floats = np.empty(0)  # working space
         self._derived: Ints = np.empty(0, np.int64)  # columns; they make no event an outlier
 
     def open_columns(self, columns: Columns) -> None:
         self._scale = self._scale.with_columns(columns)
         self._profiles = self._profiles.with_columns(columns)
         self._shapes = self._shapes.with_columns(len(self._scale.span))
+        self._terms = np.empty(len(self._scale.span))
         self._has_categories |= bool(columns.indicator.any())
         self._derived = np.append(self._derived, columns.indices[columns.derived])
 
     def process(self, batch: Batch) -> tuple[ScaledBatch, ScaledBatch, ClassScores]:
         """The batch for the learners, with and without derived columns, and its scores."""
-        self._profiles = self._profiles.with_classes(batch.classes)
         low = np.ascontiguousarray(batch.low, np.float64)
         high = np.ascontiguousarray(batch.high, np.float64)
         middle, labels = low if high is low else (low + high) / 2, batch.labels.astype(np.int64)
@@ -113,9 +114,14 @@ class Preprocessor:
         )
         scores = ClassScores.blank(len(middle))
         sent = scaled.without(self._derived)
-        state = self._scale, self._profiles, self._usual, self._shapes, not self._has_categories
-        _scale_and_score(*state, sent, middle, scores, np.empty(middle.shape[1]))
+        self.process_into(sent, middle, scores)
         return scaled, sent, scores
+
+    def process_into(self, sent: ScaledBatch, with_derived: Floats, scores: ClassScores) -> None:
+        """Fill in the spans, and blank scores."""
+        self._profiles = self._profiles.with_classes(sent.classes)
+        state = self._scale, self._profiles, self._usual, self._shapes, not self._has_categories
+        _scale_and_score(*state, sent, with_derived, scores, self._terms)
 
     def most_bytes(self, columns: int, classes: int) -> int:
         per_column = (

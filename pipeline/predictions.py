@@ -3,16 +3,18 @@
 from collections.abc import Iterable, Sequence
 from itertools import compress, repeat
 from operator import attrgetter
+from typing import NamedTuple
 
 import msgspec
 from msgspec import UNSET, UnsetType
 
-from granulo.models.arrays import NONE, Records
+from granulo.models.arrays import NONE, Flags, Records
 from granulo.pipeline.decoding.events import Event, EventId, Label
 from granulo.pipeline.features.schema import Column
 from granulo.pipeline.features.values import plain_category
 from granulo.pipeline.records import Copy, InputRecord, KeyAndValue, SourcePlace
 from granulo.pipeline.scoring.batch import ScoredBatch
+from granulo.pipeline.scoring.model_set import BatchResult, Preview
 
 DECIMALS = 4
 PROBABILITY_DECIMALS = 6  # a rare class's are small
@@ -29,8 +31,8 @@ class Reason(msgspec.Struct, gc=False):
 class Prediction(msgspec.Struct, gc=False):
     stream: str
     id: EventId | None
-    partition: int
-    offset: int
+    partition: int | UnsetType
+    offset: int | UnsetType
     model: str
     prediction: str | None
     confidence: float  # NaN is written as null
@@ -42,38 +44,66 @@ class Prediction(msgspec.Struct, gc=False):
     source: SourcePlace | UnsetType = UNSET  # which leaves it out
 
 
+class Places(NamedTuple):
+    """Where the events are on Kafka."""
+
+    partitions: Iterable[int | UnsetType]
+    offsets: Iterable[int | UnsetType]
+    sources: Iterable[SourcePlace | UnsetType]
+
+
+NOWHERE = Places(repeat(UNSET), repeat(UNSET), repeat(UNSET))
+
+
 def predictions(batch: ScoredBatch, partition: int) -> Iterable[KeyAndValue]:
     result, records, events = batch.result, batch.records, batch.items
     new = ~result.is_repeat if batch.repeats else slice(None)
     if batch.repeats:
         wanted = (~result.is_repeat).tolist()
         records, events = list(compress(records, wanted)), list(compress(events, wanted))
-    granules = result.published.granule[new].tolist()
-    forecasts = result.forecasts
+    sources = _sources(records) if Copy in map(type, records) else repeat(UNSET)
+    places = Places(repeat(partition), map(OFFSET, records), sources)
+    names = batch.stream, batch.predictors[0], batch.classes, batch.columns
+    rows = as_predictions(result, new, events, *names, places)
+    return zip(map(KEY, records), ENCODER.encode_lines(rows).splitlines(), strict=True)
+
+
+def as_predictions(
+    result: BatchResult | Preview,
+    new: Flags | slice,
+    events: Sequence[Event | Label],
+    stream: str,
+    model: str,
+    classes: list[str],
+    columns: list[Column],
+    places: Places = NOWHERE,
+) -> list[Prediction]:
+    """For the rows that are `new`, whose events these are."""
+    granules, forecasts = result.published.granule[new].tolist(), result.forecasts
     rows = map(
         Prediction,
-        repeat(batch.stream),
+        repeat(stream),
         map(ID, events),
-        repeat(partition),
-        map(OFFSET, records),
-        repeat(batch.predictors[0]),
-        map([*batch.classes, None].__getitem__, result.published.label[new].tolist()),  # NONE is -1
+        places.partitions,
+        places.offsets,
+        repeat(model),
+        map([*classes, None].__getitem__, result.published.label[new].tolist()),  # NONE is -1
         result.published.probability[new].round(PROBABILITY_DECIMALS).tolist(),
-        _probabilities(forecasts.ranks[new], batch.classes) if forecasts else repeat(None),
-        _reasons(forecasts.reasons[new], events, batch.columns) if forecasts else repeat(None),
+        probabilities_of(forecasts.ranks[new], classes) if forecasts else repeat(None),
+        _reasons(forecasts.reasons[new], events, columns) if forecasts else repeat(None),
         map({NONE: None}.get, granules, granules),
         result.findings.outlier[new].tolist(),
         result.findings.outlier_score[new].round(DECIMALS).tolist(),
-        _sources(records) if Copy in map(type, records) else repeat(UNSET),
+        places.sources,
     )
-    return zip(map(KEY, records), ENCODER.encode_lines(list(rows)).splitlines(), strict=True)
+    return list(rows)
 
 
 def _sources(records: Sequence[InputRecord]) -> list[SourcePlace | UnsetType]:
     return [record.source if type(record) is Copy else UNSET for record in records]
 
 
-def _probabilities(ranks: Records, classes: list[str]) -> list[dict[str, float] | None]:
+def probabilities_of(ranks: Records, classes: list[str]) -> list[dict[str, float] | None]:
     labels = ranks["label"].T.tolist()  # these two by rank, and then by event
     chances = ranks["probability"].T.astype(float).round(PROBABILITY_DECIMALS).tolist()
     if len(labels) == 2 and NONE not in labels[1]:  # several times quicker

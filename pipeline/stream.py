@@ -30,6 +30,7 @@ from granulo.pipeline.labels.waiting import ENTRY_BYTES
 from granulo.pipeline.quota import Charge, Quota
 from granulo.pipeline.records import InputRecord
 from granulo.pipeline.scoring.batch import Notice, ScoredBatch
+from granulo.pipeline.scoring.incumbent import likeliest
 from granulo.pipeline.scoring.model_set import ModelSet
 from granulo.pipeline.scoring.pending import PendingRows
 from granulo.pipeline.settings import BASELINES, INCUMBENT, ModelSpec, ProcessorSettings
@@ -74,6 +75,7 @@ class Stream:
         models.set_horizon(self.horizon)
         models.alarms.ranks_outliers = settings.preset != "paper"
         self.classes: dict[str, int] = {}
+        self.label_values: dict[str, bool | int | float] = {}  # where Python gave no text
         self.events = 0
         self.revision = 0  # rises with each change since it was made or loaded
         self.inherited: dict[tuple[str, ...], float] = {}  # its counters when it was loaded
@@ -84,11 +86,11 @@ class Stream:
         self._correctable_bytes = settings.budgets.correctable_bytes
         self._quota = quota
         self._decision = settings.decision
-        self._request = _request(settings)
+        self._request = request_for(settings)
         self._abstains = False  # as in the request, which is slow to read
         self._most_rows = MOST_BATCH_CELLS // max(len(schema.columns), LEAST_WIDTH)
         self._results: list[ScoredBatch | Notice] = []
-        self._pending = PendingRows()
+        self.pending = PendingRows()
 
     def accept_event(self, record: InputRecord, event: Event) -> None:
         event_id, label, join = None if event.id is None else f"{event.id}", event.label, self.join
@@ -101,10 +103,10 @@ class Stream:
         if label is not None and (known := self.classes.get(label)) is None:
             self._check_new_class(label)
         features = self.screen.screened(event) if self._has_paths else event
-        row = self.encoder.encode(features, self.events + 1, self._open_columns)
+        row = self.encoder.encode(features, self.events + 1, self.open_columns)
         time = None if event.ts is None else parse_time(event.ts)
         if time is not None and not self.schema.has_time:
-            self._open_columns(self.schema.place_time())
+            self.open_columns(self.schema.place_time())
         if self.events % FIRST_HORIZON == 0:
             self._keep_up(record.timestamp / 1000 if time is None else time)
         if join.wait:
@@ -124,7 +126,7 @@ class Stream:
             self._check_supply(record, event, number)
 
         # Nothing may run the models from here on, until the row has been added.
-        pending, self.events = self._pending, number
+        pending, self.events = self.pending, number
         position = len(pending.rows)
         if event_id is not None or join.holds_labels:
             kept = Waiting(number, record.timestamp, row, b"", index, event.label is not None)
@@ -190,6 +192,12 @@ class Stream:
         return self.classes.get(self._decision.label, NONE) if self._decision else NONE
 
     @property
+    def request(self) -> Request:
+        if self._decision and self._decision.changes_predictions:
+            self._request.label = self.decision_class
+        return self._request
+
+    @property
     def waiting_size(self) -> int:
         """What an event with all its features counts for in `budgets.waiting_bytes`."""
         return CELL_BYTES * self.schema.map.cells + ENTRY_BYTES
@@ -214,7 +222,7 @@ class Stream:
     def _add_repeat(
         self, event: Waiting, replaced: int, record: InputRecord, item: Event | Label
     ) -> None:
-        pending = self._pending
+        pending = self.pending
         pending.late.repeats[len(pending.rows)] = event
         if replaced != NONE:
             pending.replaced[len(pending.rows)] = replaced
@@ -247,13 +255,8 @@ class Stream:
             self._run_models()
             self.models.add_incumbent()
             self.update_charge()
-        # Only a few classes come from it alone, so that a broken one leaves room for the labels'.
-        most, classes = min(MOST_RANKS, self._most_classes), self.classes
-        return [
-            (self._class(name, record, event), chance)
-            for name, chance in sorted(answer.items(), key=lambda named: (-named[1], named[0]))
-            if name in classes or len(classes) < most
-        ][:MOST_RANKS]
+        ranked = likeliest(answer, self.classes, self._most_classes)
+        return [(self._class(name, record, event), chance) for name, chance in ranked][:MOST_RANKS]
 
     def _check_supply(self, record: InputRecord, item: Event | Label, now: int) -> None:
         abstains, problems = self.join.review_supply(now)
@@ -272,7 +275,7 @@ class Stream:
         events = self.events + (type(item) is Event)
         self._results.append(Notice(record, item.id, self.name, events, kind, details))
 
-    def _open_columns(self, placed: dict[int, Column]) -> None:
+    def open_columns(self, placed: dict[int, Column]) -> None:
         """Derived ones are never refused for room, since the user didn't ask for them."""
         width = max(max(placed) + 1, len(self.schema.columns))
         if not all(column.derived for column in placed.values()):
@@ -304,34 +307,35 @@ class Stream:
             self.update_charge()
 
     def _run_models(self) -> None:
-        if not (pending := self._pending).rows:
+        if not (pending := self.pending).rows:
             return
         labels, classes = np.array(pending.labels, np.int64), list(self.classes)
         shape = self.answer_shape
         low, high, cells = to_columns(pending.rows, self.schema.map)
         batch = Batch(low, high, labels, len(classes), pending.replaced_column())
         late = Recall(pending.late, len(labels), shape, self.events)
-        if self.derived:
-            values = np.empty((len(labels), len(self.derived)), np.float32)
-            late.recall("derived", values)
-            times = pending.time_column()
-            self.derived.fill(batch, times, late.origin, values, self.horizon)
-            late.keep("derived", values)
-        if self._decision and self._decision.changes_predictions:
-            self._request.label = self.decision_class
         incumbent = pending.incumbent_ranks(shape.incumbent)
-        result = self.models.process(batch, cells, incumbent, late, self._request)
+        if pending.learned_ahead:
+            learned = pending.learned_ahead()
+        else:
+            if self.derived:
+                values = np.empty((len(labels), len(self.derived)), np.float32)
+                late.recall("derived", values)
+                self.derived.fill(batch, pending.time_column(), late.origin, values, self.horizon)
+                late.keep("derived", values)
+            learned = self.models.learn(batch, cells, incumbent, late, self.request)
+        result = self.models.assess(batch, cells, incumbent, late, learned)
         late.finish()
         now = self.name, self.events, self.models.predictors, classes, self.schema.columns
         rows = pending.records, pending.items, labels, result, pending.late.repeats
         self._results.append(scored := ScoredBatch(*rows, *now))
         for breakage in result.findings.breakages:
             self.problems[problem_of(scored, breakage)] += 1
-        self._pending = PendingRows()
+        self.pending = PendingRows()
         self.join.tidy()
 
 
-def _request(settings: ProcessorSettings) -> Request:
+def request_for(settings: ProcessorSettings) -> Request:
     decision, reasons = settings.decision, settings.reasons
     threshold, share = (decision.threshold, decision.share) if decision else (None, None)
     return as_record(

@@ -28,6 +28,12 @@ class _Announcer(event.Listener):
 
 
 def warm_up(settings: ProcessorSettings) -> None:
+    """For a process that is Granulo's own."""
+    compile_models(settings)
+    collect_rarely()
+
+
+def compile_models(settings: ProcessorSettings) -> None:
     """Run a few events through the chosen models, and say so if they are not in the cache."""
     chosen = ProcessorSettings(model=settings.model, models=settings.models, preset=settings.preset)
     with event.install_listener("numba:compile", _Announcer()):
@@ -43,4 +49,3 @@ def warm_up(settings: ProcessorSettings) -> None:
             processor.process([Record(2 * number + 1, None, label)])
         for stream in processor.streams.values():
             stream.models.measure_reliance()
-    collect_rarely()

@@ -31,7 +31,7 @@ def decide(request: Request, ration: Ration, probability: Floats, unknown: float
     if not (0 <= label < len(probability) and 0 < probability[label] < 1):
         label = NONE
     elif request.share:
-        if _is_within_share(ration, request.share, probability[label]):
+        if _is_within_share(ration, request.share, probability[label], request.is_preview):
             return label
     elif probability[label] >= request.threshold:
         return label
@@ -43,17 +43,19 @@ def decide(request: Request, ration: Ration, probability: Floats, unknown: float
 
 
 @kernel
-def _is_within_share(ration: Ration, share: float, chance: float) -> bool:
+def _is_within_share(ration: Ration, share: float, chance: float, is_preview: bool) -> bool:
     """Of the events in the bin where the share ends, as many are chosen as there is credit for."""
     counts, own, above, total = ration.counts, odds_bin(chance, CHANCE_BINS), 0.0, 0.0
-    counts[own] += 1
+    own_count = counts[own] + np.float32(1)
     for found, count in enumerate(counts):
-        total += count
+        total += own_count if found == own else count
         above += count if found > own else 0.0
-    credit = ration.credit[0] = ration.credit[0] + share
+    credit = ration.credit[0] + share
     wanted = total * share * min(max(1 + CATCH_UP * credit, 0.25), 4.0)
-    is_chosen = above + counts[own] <= wanted or (above < wanted and credit >= 1)
-    most = 4 / CATCH_UP
+    is_chosen = above + own_count <= wanted or (above < wanted and credit >= 1)
+    if is_preview:
+        return bool(is_chosen)
+    counts[own], most = own_count, 4 / CATCH_UP
     ration.credit[0] = min(max(credit - is_chosen, -most), most)
     if total >= max(LEAST_MEMORY, CHOSEN_IN_MEMORY / share):
         for found in range(CHANCE_BINS):

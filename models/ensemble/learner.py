@@ -24,6 +24,7 @@ from granulo.models.state import Arrays, StoredState, flatten
 from granulo.models.store import GranuleCounts
 
 ENOUGH_LABELS = 2000
+LEAST_ROOM, MOST_ROOM = 8, 512  # events
 
 
 class Ensemble(Forecaster):
@@ -35,14 +36,18 @@ class Ensemble(Forecaster):
         self._blend = as_record(Blend())
         self._rest = Rest.first()
         self._ration = Ration.unused()
-        self._work: Work | None = None
+        # Gathering the parts takes as long as several events, so it is done for a few at once.
+        self._prepared: tuple[Parts, Work] | None = None
+        self._room = self._classes = 0
 
     def open_columns(self, columns: Columns) -> None:
         self._granular.open_columns(columns)
         self._tabular.open_columns(columns)
+        self._room = 0
 
     def set_horizon(self, horizon: int) -> None:
         self._tabular.set_horizon(horizon)
+        self._room = 0
 
     def process(self, batch: ScaledBatch) -> Decisions:
         none, is_empty = np.full(len(batch.labels), NONE), are_empty(batch.middle)
@@ -50,21 +55,35 @@ class Ensemble(Forecaster):
         return self.forecast(batch, as_record(Request()), forecasts)
 
     def forecast(self, batch: ScaledBatch, request: Request, forecasts: Forecasts) -> Decisions:
+        decisions = Decisions.blank(len(batch.labels))
+        self.forecast_into(batch, request, forecasts, decisions)
+        return decisions
+
+    def forecast_into(
+        self, batch: ScaledBatch, request: Request, forecasts: Forecasts, decisions: Decisions
+    ) -> None:
         events, row = len(batch.labels), 0
-        granular, granular_work = self._granular.prepare(events, batch.classes)
-        if self._work is None or self._work.granular is not granular_work:
-            self._work = Work.blank(granular_work, len(self._tabular.binning.feature))
-            self._shares = self._shares.with_classes(len(granular_work.scores))
-        decisions = Decisions.blank(events)
         while True:
-            tabular = self._tabular.prepare(events - row, batch.classes)
-            parts = Parts(
-                granular, tabular, self._shares, self._mix, self._blend, self._rest, self._ration
-            )
-            row = until_upkeep(parts, self._work, batch, request, row, decisions, forecasts)
+            parts, work = self._prepare(events - row, batch.classes)
+            row = until_upkeep(parts, work, batch, request, row, decisions, forecasts)
             if row == NONE:
-                return decisions
+                return
             self._keep_up()
+            self._room = 0
+
+    def _prepare(self, events: int, classes: int) -> tuple[Parts, Work]:
+        if self._prepared is None or self._room <= events or self._classes != classes:
+            ahead = min(self._granular.examples // 4 + LEAST_ROOM, MOST_ROOM)
+            self._room, self._classes = max(events, ahead), classes
+            granular, granular_work = self._granular.prepare(self._room, classes)
+            work = self._prepared[1] if self._prepared else None
+            if work is None or work.granular is not granular_work:
+                work = Work.blank(granular_work, len(self._tabular.binning.feature))
+                self._shares = self._shares.with_classes(len(granular_work.scores))
+            own = self._shares, self._mix, self._blend, self._rest, self._ration
+            self._prepared = Parts(granular, self._tabular.prepare(self._room, classes), *own), work
+        self._room -= events
+        return self._prepared
 
     def _keep_up(self) -> None:
         labels, rest = self._tabular.schedule.labels, self._rest
@@ -84,7 +103,7 @@ class Ensemble(Forecaster):
         return measured_rules(self.rules(), tabular.forest, tabular.binning, tabular.window)
 
     def reliance(self) -> Floats:
-        classes = self._granular.classes
+        classes, self._room = self._granular.classes, 0
         return reliance(self._tabular.prepare(0, classes), self._mix.weight, classes)
 
     def counts(self) -> GranuleCounts:

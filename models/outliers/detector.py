@@ -48,13 +48,18 @@ class OutlierDetector:
         self._parts = self._parts._replace(sample=sample)
 
     def process(
-        self, cells: Floats, is_repeat: Flags, by_classes: ClassScores, is_ranked: bool
+        self,
+        cells: Floats,
+        is_repeat: Flags,
+        by_classes: ClassScores,
+        is_ranked: bool,
+        is_preview: bool = False,
     ) -> tuple[Floats, Records]:
         """Each row's score, and a flagged one's causes. Unless ranked, it is the classes'."""
         found = np.zeros(len(cells)), np.empty((len(cells), MOST_CAUSES), CAUSE)
         work = np.empty(BINS, np.float32), np.empty(cells.shape[1])
         rows = cells, is_repeat, by_classes
-        _score(self._parts, self._is_category, *rows, is_ranked, *found, *work)
+        _score(self._parts, self._is_category, *rows, is_ranked, is_preview, *found, *work)
         return found
 
     @staticmethod
@@ -81,6 +86,7 @@ def _score(
     is_repeat: Flags,
     by_classes: ClassScores,
     is_ranked: bool,
+    is_preview: bool,
     scores: Floats,
     causes: Records,
     work: Singles,
@@ -90,7 +96,7 @@ def _score(
     for row in range(len(cells)):
         if is_repeat[row]:
             continue
-        events, values = counts.events, cells[row]
+        events, values, buckets = counts.events, cells[row], (counts.flagged, counts.far)
         distance = neighbours.distance_to(sample, events, values, work)
         distance = distance if events >= GROUPS else 0.0
         by_rank = ranks.score_of(distances, distance)
@@ -99,6 +105,9 @@ def _score(
         if scores[row] > FLAG_SCORE:
             neighbours.credit_features(sample, values, work, shares)
             _note_causes(sample, shares, causes[row])
+        if is_preview:
+            counts.flagged, counts.far = buckets
+            continue
         ranks.count_distance(distances, events, distance, work)
         neighbours.offer(sample, events, values, by_rank / FLAG_SCORE)
         counts.events += 1

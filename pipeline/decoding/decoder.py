@@ -88,7 +88,7 @@ class Decoder:
                 return None
             document = self._row_or_envelope(document, envelope)
         features, *parts = self._finder.find(document) if self._finder else _own_form(document)
-        if is_update and self._name("label", parts[1]) is None:
+        if is_update and self.name("label", parts[1]) is None:
             return None
         if features is None or is_update:
             return self._label(*parts[:3])
@@ -123,13 +123,13 @@ class Decoder:
         least, most = -self._limits.magnitude, self._limits.magnitude
         values = list(raw)
         for position, value in enumerate(values):
-            if type(value) is not float or not least <= value <= most:
+            if (type(value) is not float and type(value) is not int) or not least <= value <= most:
                 values[position] = self._value(names[position], value)
         time = ts if ts is None or type(ts) in (str, int, float) else None
         answer = None if incumbent is None else self._answer(incumbent)
-        name = None if stream is None else self._name("stream", stream)
+        name = None if stream is None else self.name("stream", stream)
         return Event(
-            self._names, values, self._id(event_id), self._name("label", label), time, answer, name
+            self._names, values, self._id(event_id), self.name("label", label), time, answer, name
         )
 
     def _answer(self, raw: Any) -> Answer:
@@ -144,11 +144,11 @@ class Decoder:
         self._names = names
 
     def _label(self, event_id: Any, label: Any, stream: Any) -> Label:
-        event_id, label = self._id(event_id), self._name("label", label)
+        event_id, label = self._id(event_id), self.name("label", label)
         if event_id is None or label is None:
             reason = "features is missing, and a late label needs both id and label"
             raise RefusedError(Cause.BAD_FIELD, reason)
-        return Label(event_id, label, self._name("stream", stream))
+        return Label(event_id, label, self.name("stream", stream))
 
     def _value(self, name: str, raw: Any) -> Value:
         if raw is None or type(raw) is bool:
@@ -184,7 +184,8 @@ class Decoder:
             return raw
         raise RefusedError(Cause.BAD_FIELD, "id must be text or a whole number within 64 bits")
 
-    def _name(self, what: str, raw: Any) -> str | None:
+    def name(self, what: str, raw: Any) -> str | None:
+        """Of a class or a stream."""
         if type(raw) is str:
             if len(raw) > self._limits.text_length:
                 raise too_long(what, self._limits.text_length)

@@ -9,7 +9,7 @@ from typing import Any
 from granulo.pipeline.decoding.events import UNREADABLE, Event, Interval, Value
 from granulo.pipeline.errors import over_limit, quoted, too_large
 from granulo.pipeline.features.layout import Layout
-from granulo.pipeline.features.rows import Cell, Row, code_of
+from granulo.pipeline.features.rows import Cell, Row, code_of, dense_row
 from granulo.pipeline.features.schema import REVIEW_EVERY, Column, Schema, natural_order
 from granulo.pipeline.features.values import (
     Reading,
@@ -88,6 +88,26 @@ class Encoder:
         self.crowded_out += homeless
         return row
 
+    def peek(self, event: Event, now: int) -> tuple[Row, dict[int, Column]]:
+        """Its row in the columns as they are, and those that `encode` would open first."""
+        if (layout := self._layout) and layout.has_only_numbers and event.names is layout.names:
+            try:
+                return layout.pack(*layout.in_row_order(event.values)), {}
+            except struct.error:
+                pass
+        votes: dict[str, TypeVote] = {}
+        named = zip(event.names, event.values, strict=True)
+        readings = {name: self._read(name, value, votes) for name, value in named}
+        self._check_room(votes)
+        positions = self.schema.cells
+        cells: list[Cell] = [nan] * (len(positions) + 1)  # the last takes those that have no cell
+        for name, reading in readings.items():
+            if isinstance(reading, str):
+                cells[positions.get((name, "category"), -1)] = code_of(reading)
+            elif isinstance(reading, CELL_TYPES):
+                cells[positions.get((name, "number"), -1)] = reading
+        return dense_row(cells[:-1]), self._place(readings, now)
+
     def fix_type(self, name: str, feature_type: FeatureType) -> None:
         self._count_votes({name: TypeVote.fixed(feature_type)})
 
@@ -116,20 +136,23 @@ class Encoder:
         votes: dict[str, TypeVote] = {}
         readings = {n: self._read(n, event.values[unread[n]], votes) for n in sorted(unread)}
         self._check_room(votes)
-        schema, wanted = self.schema, []
-        for name, reading in readings.items():
-            if isinstance(reading, str) and reading not in schema.columns_of(name, "category"):
-                wanted.append(Column.of_category(name, reading, now))
-            elif isinstance(reading, CELL_TYPES) and (name, "number") not in schema.cells:
-                wanted.append(Column(name))
-        if placed := wanted and schema.place(wanted, self._settings.budgets.categories, now):
-            replaced = sum(index < len(schema.columns) for index in placed)
+        if placed := self._place(readings, now):
+            replaced = sum(index < len(self.schema.columns) for index in placed)
             open_columns(placed)
             self.crowded_out += replaced
             self._layout = None
         self._count_votes(votes)
         for name, reading in readings.items():
             cells[unread[name]] = self._cell(name, reading, now)
+
+    def _place(self, readings: dict[str, Reading | None], now: int) -> dict[int, Column]:
+        schema, wanted = self.schema, []
+        for name, reading in readings.items():
+            if isinstance(reading, str) and reading not in schema.columns_of(name, "category"):
+                wanted.append(Column.of_category(name, reading, now))
+            elif isinstance(reading, CELL_TYPES) and (name, "number") not in schema.cells:
+                wanted.append(Column(name))
+        return schema.place(wanted, self._settings.budgets.categories, now) if wanted else {}
 
     def _read(self, name: str, value: Value, votes: dict[str, TypeVote]) -> Reading | None:
         """What the value means, or None if it is missing. Its vote is added to `votes`."""

@@ -82,12 +82,20 @@ def _packer(cells: int, positions: int) -> Callable[..., Row]:
 
 def to_columns(rows: Sequence[Row], columns: ColumnMap) -> tuple[Floats, Floats, Floats]:
     """For each row, the low and the high end of each column, and the middle of each cell."""
-    sizes, cells = np.fromiter(map(len, rows), np.int64, len(rows)), np.frombuffer(b"".join(rows))
+    sizes = np.fromiter(map(len, rows), np.int64, len(rows))
     ends, work = np.empty((2, len(rows), len(columns.cell))), np.empty((2, columns.cells))
     low, middles = ends[0], np.empty((len(rows), columns.cells))
-    has_intervals = _spread(cells, cells.view(np.int32), sizes, columns, work, ends, middles)
+    has_intervals = spread_into(b"".join(rows), sizes, columns, work, ends, middles)
     # One array for both ends spares the models some work.
     return low, ends[1] if has_intervals else low, middles
+
+
+def spread_into(
+    rows: bytes, sizes: Ints, columns: ColumnMap, work: Floats, ends: Floats, middles: Floats
+) -> bool:
+    """As `to_columns`, for rows that are end to end. Returns whether they have intervals."""
+    cells = np.frombuffer(rows)
+    return _spread(cells, cells.view(np.int32), sizes, columns, work, ends, middles)
 
 
 @entry

@@ -59,6 +59,17 @@ class Screen:
                 values[position] = None
         return replace(event, values=values)
 
+    def peek(self, event: Event) -> Event:
+        """As `screened`, but it notes nothing, and so no id is seen to repeat."""
+        known = self._encoder.schema.votes
+        values = [
+            None
+            if name not in known and name not in self._named and self._is_suspect(name, v)
+            else v
+            for name, v in zip(event.names, event.values, strict=True)
+        ]
+        return replace(event, values=values)
+
     def note(self) -> str | None:
         """What the user should know of the fields that are left out."""
         kinds = {
@@ -73,15 +84,17 @@ class Screen:
         )
         return f"These fields are not learned: {listed}. List them in fields.ignore.{advice}"
 
+    def _is_suspect(self, name: str, value: Value) -> bool:
+        if _is_placeholder(value):
+            return bool(
+                name in self.watched or ID_NAME.fullmatch(name) or TIME_NAME.fullmatch(name)
+            )
+        return _is_time(name, value) or bool(type(value) in (str, int) and ID_NAME.fullmatch(name))
+
     def _is_left_out(self, name: str, value: Value, event: Event) -> bool:
-        watched = self.watched.get(name)
-        if _is_placeholder(value) and (
-            watched or ID_NAME.fullmatch(name) or TIME_NAME.fullmatch(name)
-        ):
-            return True
-        is_time = _is_time(name, value)
-        if not (is_time or (type(value) in (str, int) and ID_NAME.fullmatch(name))):
-            return False
+        if not (is_suspect := self._is_suspect(name, value)) or _is_placeholder(value):
+            return is_suspect
+        watched, is_time = self.watched.get(name), _is_time(name, value)
         if watched is None:
             if len(self.watched) == MOST_WATCHED:
                 return is_time

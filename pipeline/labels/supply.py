@@ -56,9 +56,7 @@ class LabelSupply(msgspec.Struct):
     def review(self, now: int, sampler: Sampler, waited_out: int, has_default: bool) -> Review:
         """`waited_out` counts the events whose wait has ended."""
         problems = []
-        has_one_class = (
-            self.only_class >= 0 and not has_default and self._are_most_unlabelled(now, sampler)
-        )
+        has_one_class = self.has_one_class(now, sampler, has_default)
         if has_one_class and self.labels >= TELLING_LABELS and not self.has_told_of_one_class:
             self.has_told_of_one_class = True
             problems.append(("one_class", ONE_CLASS.format(self.labels)))
@@ -69,8 +67,10 @@ class LabelSupply(msgspec.Struct):
             problems.append(("no_labels", message))
         return has_one_class, problems
 
-    def _are_most_unlabelled(self, now: int, sampler: Sampler) -> bool:
-        """Of the events that have had the time for a label."""
+    def has_one_class(self, now: int, sampler: Sampler, has_default: bool) -> bool:
+        """While most of the events that have had the time for a label have none."""
+        if self.only_class < 0 or has_default:
+            return False
         settled = now - self.since - sampler.thinned - PATIENCE * sampler.longest_delay
         return settled >= 2 * self.labels + LEAST_UNLABELLED
 

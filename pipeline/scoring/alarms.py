@@ -2,6 +2,8 @@
 
 from typing import NamedTuple
 
+import numpy as np
+
 from granulo.models.arrays import Columns, Flags, Floats, Records
 from granulo.models.cells import CellMap
 from granulo.models.drift.monitor import Breakage, Drift, DriftMonitor, Rows
@@ -45,6 +47,14 @@ class Alarms:
         )
         found = self.monitor.process(rows, classes)
         return Findings(scores > FLAG_SCORE, scores, causes, self._cells, *found)
+
+    def preview(self, cells: Floats, by_classes: ClassScores) -> Findings:
+        """Of outliers alone, changing nothing."""
+        is_repeat = np.zeros(len(cells), np.bool_)
+        scores, causes = self._outliers.process(
+            cells, is_repeat, by_classes, self.ranks_outliers, is_preview=True
+        )
+        return Findings(scores > FLAG_SCORE, scores, causes, self._cells, [], [])
 
     def most_bytes(self, columns: int, classes: int) -> int:
         outliers = self._outliers.most_bytes(self._cells.most_cells(columns))

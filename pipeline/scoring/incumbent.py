@@ -1,9 +1,12 @@
 """The answers of the user's own model, made fit to be scored like those of any other."""
 
+from collections.abc import Collection, Mapping
+
 import numpy as np
 
 from granulo.models.arrays import ABSENT, NONE, Floats, Ints, Records
 from granulo.models.ensemble.blend import stated_probability
+from granulo.models.forecasts import MOST_RANKS
 from granulo.models.kernel import entry, kernel
 
 
@@ -41,3 +44,14 @@ def _first_unnamed(answer: Records) -> int:
         if not is_named:
             return label
     return len(answer)
+
+
+def likeliest(
+    answer: Mapping[str, float], classes: Collection[str], most_classes: int
+) -> list[tuple[str, float]]:
+    """Only a few classes come from it alone, so that a broken one leaves room for the labels'."""
+    room, kept = min(MOST_RANKS, most_classes) - len(classes), []
+    for name, chance in sorted(answer.items(), key=lambda named: (-named[1], named[0])):
+        if name in classes or (room := room - 1) >= 0:
+            kept.append((name, chance))
+    return kept

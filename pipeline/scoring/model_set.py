@@ -23,6 +23,7 @@ from granulo.models.cells import are_empty
 from granulo.models.drift.monitor import Rows
 from granulo.models.forecasts import Forecasts, Request, no_ranks, ranks_for
 from granulo.models.model import Forecaster, Learner
+from granulo.models.outliers.normality import ClassScores
 from granulo.models.preprocessing import Preprocessor, ScaledBatch
 from granulo.models.state import (
     Arrays,
@@ -46,6 +47,21 @@ from granulo.pipeline.settings import BASELINES, INCUMBENT, ModelSpec
 INCUMBENT_LABELS = 10_000  # that it is taken to have learned from, so it may be sure from the start
 
 
+class Learned(NamedTuple):
+    """What the models said of a batch's rows, each before it learned that row."""
+
+    sent: Floats  # the columns, with the derived ones missing
+    by_classes: ClassScores
+    answers: list[Decisions]
+    forecasts: dict[str, Forecasts]
+
+
+class Preview(NamedTuple):
+    published: Decisions
+    forecasts: Forecasts | None
+    findings: Findings
+
+
 class BatchResult(NamedTuple):
     published: Decisions
     forecasts: Forecasts | None  # of the published model
@@ -67,7 +83,7 @@ class ModelSet:
         self.outliers = self.input_drifts = 0  # since it was made or loaded
         self.alarms = Alarms(len(specs))
         self._models = list(map(NamedModel, specs))
-        self._preprocessor = Preprocessor()
+        self.preprocessor = Preprocessor()
         self._baselines = Baselines()
 
     def __iter__(self) -> Iterator[NamedModel]:
@@ -132,12 +148,21 @@ class ModelSet:
                 model.learner.open_columns(columns)
         self._move_scores(before)
 
-    def process(
+    def learn(
         self, batch: Batch, cells: Floats, incumbent: Records, late: Recall, request: Request
+    ) -> Learned:
+        """Predict each row, and then learn it. `incumbent` has its answers, as in `Forecasts`."""
+        scaled, sent, by_classes = self.preprocessor.process(batch)
+        made = self._predict(scaled, sent, are_empty(cells), incumbent, late, request)
+        if request.abstains:  # the classes can't be trusted either
+            by_classes.score[:] = 0
+        return Learned(sent.middle, by_classes, *made)
+
+    def assess(
+        self, batch: Batch, cells: Floats, incumbent: Records, late: Recall, learned: Learned
     ) -> BatchResult:
-        """Predict, score and learn. `incumbent` has its answers, as in `Forecasts`."""
-        scaled, sent, by_classes = self._preprocessor.process(batch)
-        answers, forecasts = self._predict(scaled, sent, are_empty(cells), incumbent, late, request)
+        """Score the rows that have been learned, and raise any alarms."""
+        sent, by_classes, answers, forecasts = learned
         guesses, confidences = self._guesses(batch, answers, late)
         ranks = {name: made.ranks for name, made in forecasts.items()}
         if self.incumbent:
@@ -150,18 +175,35 @@ class ModelSet:
         published = Decisions(answers[0].label, answers[0].granule, confidences[0].copy())
         add_estimates(self.estimates, guesses, confidences, late.is_repeat)
 
-        if request.abstains:  # the classes can't be trusted either
-            by_classes.score[:] = 0
         shape = len(cells), ranks_for(batch.classes)
         by_model = [ranks[name] if name in ranks else no_ranks(*shape) for name in self.records]
         stacked = np.stack(by_model) if len(by_model) > 1 else by_model[0][None]
-        rows = Rows(sent.middle, cells, batch.labels, late.is_repeat, guesses, stacked)
+        rows = Rows(sent, cells, batch.labels, late.is_repeat, guesses, stacked)
         findings = self.alarms.process(rows, batch.classes, by_classes)
         self._count(findings)
         made = forecasts.get(self.published.name)
         return BatchResult(
             published, made, ranks, guesses, confidences, late.is_repeat, batch.replaced, findings
         )
+
+    def preview(self, batch: Batch, cells: Floats, incumbent: Records, request: Request) -> Preview:
+        """What would be published for each of these events if it came next. Nothing changes.
+
+        Their labels must be withheld.
+        """
+        scaled, sent, by_classes = self.preprocessor.process(batch)
+        model, is_empty, made = self.published, are_empty(cells), None
+        if model.forecaster:
+            made = Forecasts.blank(batch.replaced, is_empty, incumbent, batch.classes)
+            decisions = model.forecaster.forecast(model.view(scaled, sent), request, made)
+        else:
+            decisions = model.learner.process(model.view(scaled, sent))
+            decisions.withhold(is_empty | request.abstains)
+            guessed = decisions.probability, decisions.label, batch.labels, batch.replaced
+            calibrate(model.record.calibration, *guessed, self.scores.totals[0, 0])
+        if request.abstains:
+            by_classes.score[:] = 0
+        return Preview(decisions, made, self.alarms.preview(cells, by_classes))
 
     def state(self) -> Arrays:
         arrays = flatten("scores", self.scores) | flatten("estimates", self.estimates)
@@ -188,8 +230,7 @@ class ModelSet:
         """Each model learns, too."""
         answers, forecasts = [], dict[str, Forecasts]()
         for model in self._models:
-            batch = scaled if model.settings.derived_features else sent
-            batch = batch.with_span(model.settings.span)
+            batch = model.view(scaled, sent)
             if model.forecaster:
                 made = Forecasts.blank(late.origin, is_empty, incumbent, batch.classes)
                 late.recall_ranks(made.ranks, len(forecasts))
@@ -254,11 +295,11 @@ class ModelSet:
         self.alarms.monitor.rearrange(of_models)
 
     def _parts_with_columns(self) -> list[Preprocessor | Alarms | Learner]:
-        return [self._preprocessor, self.alarms, *(model.learner for model in self)]
+        return [self.preprocessor, self.alarms, *(model.learner for model in self)]
 
     def _stored_parts(self) -> dict[str, Stored]:
         parts: dict[str, Stored] = {
-            "preprocessor": self._preprocessor,
+            "preprocessor": self.preprocessor,
             "baselines": self._baselines,
             "alarms": self.alarms,
             **{f"model{position}": model for position, model in enumerate(self)},

@@ -1,5 +1,7 @@
 """The rows that a stream has accepted, and that its models have not seen yet."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from granulo.models.arrays import NONE, Floats, Ints, Records
@@ -8,6 +10,7 @@ from granulo.pipeline.decoding.events import Event, Label
 from granulo.pipeline.features.rows import Row
 from granulo.pipeline.labels.late_rows import LateRows
 from granulo.pipeline.records import InputRecord
+from granulo.pipeline.scoring.model_set import Learned
 
 
 class PendingRows:
@@ -20,6 +23,7 @@ class PendingRows:
         self.answers: list[tuple[int, int, int, float]] = []  # row, rank, class and probability
         self.replaced: dict[int, int] = {}  # by row, the label that a correction replaces
         self.late = LateRows()
+        self.learned_ahead: Callable[[], Learned] | None = None  # finishes what has been begun
 
     def add(self, row: Row, label: int, record: InputRecord, item: Event | Label) -> int:
         """Returns how many there are."""

@@ -43,6 +43,7 @@ class Main(msgspec.Struct):
     columns: list[Column]
     models: Annotated[list[ModelSpec], msgspec.Meta(min_length=1)]
     has_incumbent: bool = False
+    label_values: dict[str, bool | int | float] = {}
 
 
 class Place(msgspec.Struct):
@@ -59,7 +60,14 @@ def saved_model(stream: Stream) -> bytes:
     arrays = packed(stream.models.state() | nest("categories", stream.derived.state()))
     schema, classes = stream.schema, list(stream.classes)
     names = classes, schema.votes, schema.columns, specs
-    main = Main(arrays, stream.horizon, stream.events, *names, bool(stream.models.incumbent))
+    main = Main(
+        arrays,
+        stream.horizon,
+        stream.events,
+        *names,
+        bool(stream.models.incumbent),
+        stream.label_values,
+    )
     return seal(msgspec.msgpack.encode(main))
 
 
@@ -99,13 +107,19 @@ def load_stream(
         models.restore(stored)
         stream = Stream(name, partition, settings, quota, models, schema, main.horizon)
         stream.derived.restore(stored.nested("categories"))
-        stream.events = main.events
+        stream.events, stream.label_values = main.events, main.label_values
         stream.classes = {label: index for index, label in enumerate(main.classes)}
         stream.join.supply = LabelSupply.after(main.events, len(main.classes))
         if PLACE in snapshot:
             _restore_place(stream, snapshot)
     stream.inherited = counters(stream)
     return stream
+
+
+def restore_label_supply(stream: Stream, place: bytes) -> None:
+    """All that predicting needs of the part `place`."""
+    with reading_contents():
+        stream.join.restore(msgspec.msgpack.decode(unseal(place), type=Place).join)
 
 
 def _restore_place(stream: Stream, snapshot: Snapshot) -> None:

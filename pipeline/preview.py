@@ -1,0 +1,132 @@
+"""What a stream would publish for an event, without taking the event in."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from granulo.models.arrays import NONE, WITHHELD, Batch, Records
+from granulo.models.forecasts import MOST_RANKS, no_ranks, ranks_for
+from granulo.pipeline.decoding.events import Event
+from granulo.pipeline.decoding.times import parse_time
+from granulo.pipeline.features.rows import Row, to_columns
+from granulo.pipeline.features.schema import Column
+from granulo.pipeline.predictions import Prediction, as_predictions
+from granulo.pipeline.quota import Quota
+from granulo.pipeline.scoring.incumbent import likeliest
+from granulo.pipeline.settings import ProcessorSettings
+from granulo.pipeline.stepping import Stepper, can_step
+from granulo.pipeline.storage.snapshots import MAIN, load_stream, saved_model
+from granulo.pipeline.stream import Stream, request_for
+
+MOST_COPIES = 2
+
+
+class Previewer:
+    """An event that brings new columns is tried on a copy of the stream that has them."""
+
+    def __init__(self, stream: Stream, settings: ProcessorSettings) -> None:
+        self.stream, self._settings = stream, settings
+        self._request = request_for(settings)
+        self._request.is_preview = True
+        self._has_paths = settings.paths is not None
+        self._copies: dict[object, Previewer] = {}  # by the columns that they have gained
+        self._revision = stream.revision  # of which they are copies
+        self._stepper: Stepper | None = None
+
+    def predict(self, events: Sequence[Event]) -> list[Prediction]:
+        """Each as if it came next. The stream must have no batch under way. Raises RefusedError."""
+        stream, plain, found = self.stream, dict[int, Row](), dict[int, Prediction]()
+        for position, event in enumerate(events):
+            features = stream.screen.peek(event) if self._has_paths else event
+            row, placed = stream.encoder.peek(features, stream.events + 1)
+            needs_time = not stream.schema.has_time and _time(event) is not None
+            if placed or needs_time:
+                found[position] = self._copy_with(placed, needs_time).predict_one(event, features)
+            elif event.incumbent is not None:
+                found[position] = self.predict_one(event, features)
+            else:
+                plain[position] = row
+        if plain:
+            made = self._run([events[position] for position in plain], list(plain.values()))
+            found.update(zip(plain, made, strict=True))
+        return [found[position] for position in range(len(events))]
+
+    def step(self, event: Event) -> tuple[int, Records] | None:
+        """A quicker way to its class and ranks, between events that are learned one at a time.
+
+        The stream may have a batch under way. None means that `predict` is needed.
+        """
+        stream, time = self.stream, _time(event)
+        if self._stepper is None or not self._stepper.is_current:
+            if not can_step(stream, self._settings):
+                return None
+            self._stepper = Stepper(stream, self._settings)
+        row, placed = stream.encoder.peek(event, stream.events + 1)
+        if (
+            placed
+            or stream.join.supply.only_class >= 0
+            or not (time is None or stream.schema.has_time)
+        ):
+            return None
+        return self._stepper.predict(row, time), self._stepper.ranks
+
+    def predict_one(self, event: Event, features: Event) -> Prediction:
+        """With the columns as they are. `features` is what screening has left of the event."""
+        row, _ = self.stream.encoder.peek(features, self.stream.events + 1)
+        answer = (
+            {event.incumbent: math.nan} if isinstance(event.incumbent, str) else event.incumbent
+        )
+        known, most = self.stream.classes, self._settings.limits.classes
+        ranked = likeliest(answer, known, most) if isinstance(answer, dict) else []
+        return self._run([event], [row], ranked[:MOST_RANKS])[0]
+
+    def _copy_with(self, placed: dict[int, Column], has_time: bool) -> "Previewer":
+        stream, settings = self.stream, self._settings
+        if stream.revision != self._revision:
+            self._copies, self._revision = {}, stream.revision
+        key = has_time, *((index, c.feature, c.category, c.derived) for index, c in placed.items())
+        if (other := self._copies.pop(key, None)) is None:
+            quota, snapshot = Quota(settings.limits.partition_bytes), {MAIN: saved_model(stream)}
+            copy = load_stream(stream.name, stream.partition, snapshot, settings, quota)
+            copy.join.supply, copy.join.sampler = stream.join.supply, stream.join.sampler
+            if placed:
+                copy.open_columns(placed)
+            if has_time:
+                copy.open_columns(copy.schema.place_time())
+            other = Previewer(copy, settings)
+        self._copies = dict([*self._copies.items(), (key, other)][-MOST_COPIES:])
+        return other
+
+    def _run(
+        self, events: list[Event], rows: list[Row], answer: Sequence[tuple[str, float]] = ()
+    ) -> list[Prediction]:
+        """`answer` is the incumbent's, for a single event."""
+        stream, request, join = self.stream, self._request, self.stream.join
+        classes = [*stream.classes, *(name for name, _ in answer if name not in stream.classes)]
+        incumbent = no_ranks(len(rows), ranks_for(len(classes)) if answer else 0)
+        for rank, (name, chance) in enumerate(answer):
+            incumbent["label"][0, rank], incumbent["probability"][0, rank] = (
+                classes.index(name),
+                chance,
+            )
+        low, high, cells = to_columns(rows, stream.schema.map)
+        labels, none = np.empty((2, len(rows)), np.int64)
+        labels[:], none[:] = WITHHELD, NONE
+        batch = Batch(low, high, labels, len(classes), none)
+        if stream.derived:
+            times = np.array(list(map(_time, events)), float)
+            values = np.empty((len(rows), len(stream.derived)), np.float32)
+            stream.derived.fill(batch, times, none, values, horizon=0)  # so its table can't grow
+        if (decision := self._settings.decision) and decision.changes_predictions:
+            request.label = classes.index(decision.label) if decision.label in classes else NONE
+        request.abstains = join.supply.has_one_class(
+            stream.events + 1, join.sampler, join.holds_labels
+        )
+        result = stream.models.preview(batch, cells, incumbent, request)
+        model, columns = stream.models.published.name, stream.schema.columns
+        return as_predictions(result, slice(None), events, stream.name, model, classes, columns)
+
+
+def _time(event: Event) -> float | None:
+    return None if event.ts is None else parse_time(event.ts)
