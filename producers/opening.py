@@ -40,6 +40,20 @@ def open_source(reference: str, options: SourceOptions) -> Source:
         source = _open_once(reference, options)
         if options.loop:
             source = replace(source, rows=_looped(source, reference, options), length=None)
+    return _limited(source, options)
+
+
+def open_frame(frame: Any, options: SourceOptions) -> Source:
+    """An Arrow table."""
+    from granulo.producers.frames import read_frame  # pyarrow takes a while to import
+
+    source = read_frame(frame, options.table)
+    return _limited(
+        source if options.shuffle is None else _shuffled(source, options.shuffle), options
+    )
+
+
+def _limited(source: Source, options: SourceOptions) -> Source:
     if options.limit is not None:
         length = min(source.length or options.limit, options.limit)
         source = replace(source, rows=islice(source.rows, options.limit), length=length)

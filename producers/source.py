@@ -8,7 +8,7 @@ from msgspec import structs
 
 from granulo.pipeline.decoding.events import Event, Label, to_json
 from granulo.pipeline.records import Copy, Headers, Record
-from granulo.pipeline.settings import FeatureType
+from granulo.pipeline.settings import FeatureType, ProcessorSettings
 
 
 class SourceError(Exception):
@@ -85,6 +85,15 @@ class TableOptions:
     # From settings, which hold for any source. So they don't count as options that were given.
     feature_types: Mapping[str, FeatureType] = field(default_factory=dict, compare=False)
     expects_labels: bool = field(default=False, compare=False)  # for the rows that have none
+
+    def under(self, settings: ProcessorSettings) -> "TableOptions":
+        """With what the settings say of the columns."""
+        return replace(
+            self,
+            incumbent_class=settings.incumbent_class if self.incumbent else None,
+            feature_types=settings.features,
+            expects_labels=bool(settings.labels.wait or settings.labels.default),
+        )
 
 
 @dataclass(frozen=True)

@@ -34,8 +34,12 @@ def test_the_wheel_holds_one_package_whether_or_not_git_made_links(has_links):
             path.relative_to("site/granulo") for path in Path("site/granulo", name).rglob("*.py")
         }
         assert installed == set(Path(name).rglob("*.py"))
-    code = "import granulo.pipeline.settings as module; print(module.__file__)"
-    found = subprocess.check_output(
-        [sys.executable, "-P", "-c", code], env=os.environ | {"PYTHONPATH": "site"}
-    )
-    assert found.strip().endswith(b"site/granulo/pipeline/settings.py")
+    assert Path("site/granulo/py.typed").exists()
+
+    for name in FOLDERS:  # a user's own packages, which come first
+        Path("own", name).mkdir(parents=True)
+        Path("own", name, "__init__.py").write_text("raise ImportError('not this one')")
+    code = "import granulo.serving.server; from granulo import *; print(granulo.__file__)"
+    env = os.environ | {"PYTHONPATH": f"own{os.pathsep}site"}
+    found = subprocess.check_output([sys.executable, "-P", "-c", code], env=env)
+    assert found.strip().endswith(b"site/granulo/__init__.py")

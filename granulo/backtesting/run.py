@@ -24,7 +24,7 @@ from granulo.pipeline.scoring.batch import ScoredBatch
 from granulo.pipeline.settings import ProcessorSettings
 from granulo.pipeline.storage.model_files import read_warm_starts
 from granulo.pipeline.stream import Stream
-from granulo.pipeline.warm_up import warm_up
+from granulo.pipeline.warm_up import compile_models
 from granulo.producers.source import Row, Source
 
 BATCH_BYTES = 2**20  # as a worker's fetch
@@ -46,7 +46,7 @@ class Backtest:
         stream: str | None,
         readers: Readers | None = None,
     ) -> None:
-        warm_up(settings)
+        compile_models(settings)
         self.reader = Reader(source)
         self.events = self.hidden_labels = self.stray_labels = 0
         self.drifts: list[Alert] = []

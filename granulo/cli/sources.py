@@ -15,12 +15,7 @@ Options = TypeVar("Options", bound=Any)
 
 
 def source_from(flags: Flags, settings: WorkerSettings) -> Source:
-    from_settings = {
-        "incumbent_class": settings.incumbent_class if flags["incumbent"] else None,
-        "feature_types": settings.features,
-        "expects_labels": bool(settings.labels.wait or settings.labels.default),
-    }
-    table = _pick(TableOptions, flags | from_settings)
+    table = _pick(TableOptions, flags).under(settings)
     own = OwnTopics(
         settings.topic_names.events,
         settings.topics.sources,
@@ -39,5 +34,5 @@ def source_from(flags: Flags, settings: WorkerSettings) -> Source:
 
 
 def _pick(kind: type[Options], flags: Flags) -> Options:
-    options: Options = kind(**{field.name: flags[field.name] for field in fields(kind)})
+    options: Options = kind(**{f.name: flags[f.name] for f in fields(kind) if f.name in flags})
     return options

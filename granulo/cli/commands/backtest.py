@@ -59,6 +59,7 @@ def backtest(
     from granulo.backtesting.summary import print_summary, summarise, verdicts
     from granulo.cli.settings import load_settings
     from granulo.cli.sources import source_from
+    from granulo.pipeline.garbage import collect_rarely
     from granulo.pipeline.kafka.cluster import plain_kafka_errors
     from granulo.pipeline.storage.snapshots import saved_model
 
@@ -66,6 +67,7 @@ def backtest(
     _check(flags, list(paths.values()))
     settings = load_settings(flags)
     run = Backtest(source_from(flags, settings), settings, flags["stream"], settings.readers())
+    collect_rarely()
     history = History(run)
     with ExitStack() as stack, plain_kafka_errors(settings):
         files = {name: stack.enter_context(replacing(path)) for name, path in paths.items()}

@@ -1,0 +1,1 @@
+"""The Python API, whose public names are in `granulo` itself."""

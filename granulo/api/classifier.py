@@ -1,0 +1,246 @@
+"""One stream's models, driven from Python."""
+
+import os
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from itertools import islice
+from operator import is_
+from pathlib import Path
+from typing import Any, Self
+
+import msgspec
+import numpy as np
+from numpy.typing import NDArray
+
+from granulo.api.values import Features, as_event, as_settings, labels_of, plain, rows_of
+from granulo.cli.files import replacing
+from granulo.models.arrays import Records
+from granulo.operations.rules import rules_of
+from granulo.operations.sentences import as_sentence
+from granulo.pipeline.decoding.decoder import Decoder
+from granulo.pipeline.decoding.events import Event, Interval
+from granulo.pipeline.errors import PipelineError, RefusedError
+from granulo.pipeline.features.schema import Schema
+from granulo.pipeline.predictions import Prediction, probabilities_of
+from granulo.pipeline.preview import Previewer
+from granulo.pipeline.quota import Quota
+from granulo.pipeline.records import Record
+from granulo.pipeline.scoring.model_set import ModelSet
+from granulo.pipeline.storage.envelope import UnreadableStateError
+from granulo.pipeline.storage.migrations import migrate
+from granulo.pipeline.storage.reconcile import reconcile
+from granulo.pipeline.storage.snapshots import MAIN, load_stream, saved_model
+from granulo.pipeline.stream import Stream
+from granulo.pipeline.warm_up import compile_models
+
+NAME = "python"  # of the stream
+NO_RECORD = Record(0, None, None)
+BATCH_EVENTS = 1024
+FOR_RECORDS = "fields", "format", "label_fields", "labels", "schema_file", "warm_start"
+
+# A dict, its names and values as they were then, and its event.
+Checked = tuple[Features, tuple[Any, ...], tuple[Any, ...], Event | None]
+
+
+class Classifier:
+    """Learns from one event at a time, exactly as a worker does. It is not safe across threads.
+
+    The keywords are the models' settings, such as `model="egnn"` or `decision={"class": 1,
+    "threshold": 0.3}`.
+
+    >>> model = Classifier()
+    >>> for temp in range(60, 90):
+    ...     model.learn_one({"temp": temp, "line": "B"}, temp > 75)
+    >>> model.predict_one({"temp": 88, "line": "B"})
+    True
+    """
+
+    def __init__(self, **settings: Any) -> None:
+        self._start(settings, None)
+
+    def learn_one(self, x: Features, y: Any) -> None:
+        """With None for `y`, the event is taken in as one that will get no label."""
+        label = y if type(y) in (str, int, bool) else plain(y)
+        try:
+            given, name = self._checked(x), self._decoder.name("label", label)
+            event = Event(given.names, given.values, None, name, given.ts)
+            self._stream.accept_event(NO_RECORD, event)
+        except RefusedError as refusal:
+            raise ValueError(str(refusal)) from None
+        if event.label is not None and event.label not in self._labels:
+            self._labels[event.label] = y.item() if isinstance(y, np.generic) else y
+            if not isinstance(label, str) and abs(label) < 2**63:
+                self._stream.label_values[event.label] = label
+        self._unfinished += 1
+        if self._unfinished == BATCH_EVENTS:
+            self._finish()
+
+    def predict_one(self, x: Features) -> Any:
+        """The class, or None while there is nothing to go by."""
+        if (stepped := self._step(x)) is None:
+            return self._label(self._predict([x])[0].prediction)
+        return self._label([*self._stream.classes, None][stepped[0]])
+
+    def predict_proba_one(self, x: Features) -> dict[Any, float]:
+        """By class, for the ten likeliest."""
+        self._require_probabilities()
+        if (stepped := self._step(x)) is None:
+            chances = self._predict([x])[0].probabilities
+        else:
+            (chances,) = probabilities_of(stepped[1], list(self._stream.classes))
+        return {self._label(name): chance for name, chance in (chances or {}).items()}
+
+    def explain_one(self, x: Features) -> dict[str, Any]:
+        """All that a worker would publish of it, with its reasons and its outlier score."""
+        made = self._predict([x])[0]
+        found: dict[str, Any] = msgspec.json.decode(msgspec.json.encode(made))
+        del found["stream"], found["id"]
+        chances = made.probabilities and {self._label(n): p for n, p in made.probabilities.items()}
+        return found | {"prediction": self._label(made.prediction), "probabilities": chances}
+
+    def learn_many(self, rows: Any, labels: Any) -> None:
+        """In order. If a row is refused, those before it have been learned."""
+        features, given = list(rows_of(rows)), labels_of(labels)
+        if len(features) != len(given):
+            raise ValueError(f"there are {len(features)} rows, but {len(given)} labels")
+        for number, (x, y) in enumerate(zip(features, given, strict=True)):
+            try:
+                self.learn_one(x, y)
+            except ValueError as error:
+                raise ValueError(f"row {number}: {error}") from None
+
+    def predict_many(self, rows: Any) -> NDArray[Any]:
+        """Each as `predict_one` would."""
+        return _array([self._label(made.prediction) for made in self._predict_many(rows)])
+
+    def predict_proba_many(self, rows: Any) -> NDArray[np.float64]:
+        """A column for each of `classes`. Those beyond the ten likeliest share what is left."""
+        self._require_probabilities()
+        names = self._sorted_names()
+        found = [made.probabilities or {} for made in self._predict_many(rows)]
+        table = np.array([[chances.get(name, np.nan) for name in names] for chances in found])
+        table = table.reshape(len(found), len(names))
+        unranked, left = np.isnan(table), np.maximum(1 - np.nansum(table, axis=1), 0)
+        return np.where(unranked, (left / np.maximum(unranked.sum(axis=1), 1))[:, None], table)
+
+    @property
+    def classes(self) -> list[Any]:
+        """Those seen so far, sorted."""
+        return list(map(self._label, self._sorted_names()))
+
+    def rules(self) -> list[str]:
+        """The published model as IF-THEN rules, strongest first."""
+        stream = self._finish()
+        return list(map(as_sentence, rules_of(stream, stream.models.published)))
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """For `granulo.load`, `granulo serve`, or a worker's `warm_start`."""
+        with replacing(os.fspath(path)) as file:
+            file.write(saved_model(self._finish()))
+
+    @classmethod
+    def from_bytes(cls, saved: bytes, **settings: Any) -> Self:
+        """From the contents of a saved file."""
+        model = cls.__new__(cls)
+        model._start(settings, saved)  # noqa: SLF001
+        return model
+
+    def __getstate__(self) -> tuple[dict[str, Any], bytes, dict[str, Any]]:
+        return self._given, saved_model(self._finish()), self._labels
+
+    def __setstate__(self, state: tuple[dict[str, Any], bytes, dict[str, Any]]) -> None:
+        self._start(*state[:2])
+        self._labels.update(state[2])
+
+    def __repr__(self) -> str:
+        stream = self._stream
+        counts = stream.events, len(stream.schema.votes), len(stream.classes)
+        return "<Classifier {}: {:,} events, {:,} features, {:,} classes>".format(
+            stream.models.published.name, *counts
+        )
+
+    def _start(self, given: dict[str, Any], saved: bytes | None) -> None:
+        for name in sorted(given.keys() & FOR_RECORDS):
+            raise ValueError(f"Bad setting: {name} is for records, and a Classifier is given dicts")
+        self._given, settings = given, as_settings(given)
+        compile_models(settings)
+        quota = Quota(settings.limits.partition_bytes)
+        if saved is None:
+            stream = Stream(NAME, 0, settings, quota, ModelSet(settings.specs()), Schema({}, []))
+        else:
+            with _as_value_errors():
+                stream = load_stream(NAME, 0, migrate({MAIN: saved}), settings, quota)
+                reconcile(stream, settings)
+        stream.update_charge()
+        self._stream, self._previewer = stream, Previewer(stream, settings)
+        self._decoder = Decoder(settings.limits)
+        self._labels: dict[str, Any] = dict(stream.label_values)  # as they were given, by name
+        self._unfinished = 0  # events
+        self._last: Checked = {}, (), (), None
+
+    def _finish(self) -> Stream:
+        if self._unfinished:
+            self._stream.finish_batch()
+            self._unfinished = 0
+        return self._stream
+
+    def _checked(self, x: Features) -> Event:
+        """Raises RefusedError. An event is mostly learned just after it was predicted."""
+        given, names, values, last = self._last
+        if last and x is given and tuple(x) == names and all(map(is_, x.values(), values)):
+            return last
+        event = self._decoder.decode(as_event(x))
+        assert isinstance(event, Event)
+        is_settled = Interval not in map(type, event.values)  # a list can change in place
+        self._last = x, tuple(x), tuple(x.values()), event if is_settled else None
+        return event
+
+    def _step(self, x: Features) -> tuple[int, Records] | None:
+        try:
+            return self._previewer.step(self._checked(x))
+        except RefusedError as refusal:
+            raise ValueError(str(refusal)) from None
+
+    def _predict_many(self, rows: Any) -> Iterator[Prediction]:
+        remaining = rows_of(rows)
+        while batch := list(islice(remaining, BATCH_EVENTS)):
+            yield from self._predict(batch)
+
+    def _predict(self, rows: Iterable[Features]) -> list[Prediction]:
+        self._finish()
+        with _as_value_errors():
+            return self._previewer.predict(list(map(self._checked, rows)))
+
+    def _label(self, name: str | None) -> Any:
+        return None if name is None else self._labels.get(name, name)
+
+    def _sorted_names(self) -> list[str]:
+        """Numbers come before text."""
+        values = {name: plain(self._label(name)) for name in self._stream.classes}
+        return sorted(values, key=lambda name: (isinstance(values[name], str), values[name]))
+
+    def _require_probabilities(self) -> None:
+        if not (model := self._stream.models.published).forecaster:
+            raise NotImplementedError(f"{model.kind} gives no probabilities; use the default model")
+
+
+def load(path: str | os.PathLike[str], **settings: Any) -> Classifier:
+    """A model from `Classifier.save`, `granulo backtest --save` or `granulo export`."""
+    try:
+        return Classifier.from_bytes(Path(path).read_bytes(), **settings)
+    except ValueError as error:
+        raise ValueError(f"The saved model {path} can't be used: {error}") from None
+
+
+@contextmanager
+def _as_value_errors() -> Iterator[None]:
+    try:
+        yield
+    except (RefusedError, PipelineError, UnreadableStateError) as error:
+        raise ValueError(str(error)) from None
+
+
+def _array(labels: list[Any]) -> NDArray[Any]:
+    """numpy would turn a mix of types into text."""
+    is_uniform = len(set(map(type, labels))) == 1 and type(labels[0]) in (int, float, bool, str)
+    return np.array(labels, None if is_uniform else object)

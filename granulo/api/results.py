@@ -1,0 +1,134 @@
+"""A backtest from Python."""
+
+import html
+import os
+from collections.abc import Iterable
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import narwhals.stable.v2 as nw
+import orjson
+
+from granulo.api.classifier import Classifier
+from granulo.api.values import as_settings
+from granulo.backtesting.report.history import History
+from granulo.backtesting.report.page import render
+from granulo.backtesting.run import Backtest
+from granulo.backtesting.summary import Summary, summarise
+from granulo.cli.terminal import percent
+from granulo.pipeline.decoding.text import as_name
+from granulo.pipeline.errors import PipelineError
+from granulo.pipeline.storage.snapshots import saved_model
+from granulo.producers.disturbances.apply import disturb
+from granulo.producers.opening import SourceOptions, open_frame, open_source
+from granulo.producers.source import Disturbances, SourceError, TableOptions
+
+MODEL_SETTINGS = "budgets", "decision", "features", "limits", "preset", "reasons"
+FRAME_PIXELS = 900
+
+
+class BacktestResult:
+    """In a notebook, it shows as its report."""
+
+    def __init__(self, run: Backtest, given: dict[str, Any], keeps_predictions: bool) -> None:
+        self._run, self._given, self._history = run, given, History(run)
+        self._predictions: list[bytes] | None = [] if keeps_predictions else None
+        self.alerts: list[dict[str, Any]] = []
+        for step in self._history.recorded_steps():
+            self.alerts += (orjson.loads(value) for _, value in step.outputs.alerts)
+            if self._predictions is not None:
+                self._predictions += (value for _, value in step.outputs.predictions)
+        self.summary: Summary = summarise(run)
+
+    @cached_property
+    def predictions(self) -> list[dict[str, Any]]:
+        """As on the predictions topic."""
+        if self._predictions is None:
+            raise ValueError("they were not kept; give backtest predictions=True")
+        return list(map(orjson.loads, self._predictions))
+
+    @cached_property
+    def model(self) -> Classifier:
+        """As it was at the end."""
+        settings = {name: self._given[name] for name in MODEL_SETTINGS if name in self._given}
+        return Classifier.from_bytes(saved_model(self._run.stream), **settings)
+
+    def report(self, path: str | os.PathLike[str] | None = None) -> str:
+        """A page of charts, as HTML. It is also written to `path`, if there is one."""
+        page = render(self._run, self.summary, self._history)
+        if path is not None:
+            Path(path).write_text(page, "utf-8")
+        return page
+
+    def _repr_html_(self) -> str:
+        """In a frame, or its styles would change the notebook's."""
+        style = f"width: 100%; height: {FRAME_PIXELS}px; border: 0"
+        return f'<iframe sandbox style="{style}" srcdoc="{html.escape(self.report())}"></iframe>'
+
+    def __repr__(self) -> str:
+        models = self.summary["models"].items()
+        scores = ", ".join(f"{name} {percent(model['accuracy'])}" for name, model in models)
+        return f"<BacktestResult of {self.summary['events']:,} events: accuracy of {scores}>"
+
+
+def backtest(
+    data: Any,
+    *,
+    label: str | None = None,
+    time: str | None = None,
+    incumbent: str | None = None,
+    ignore: str | Iterable[str] = (),
+    category: str | Iterable[str] = (),
+    limit: int | None = None,
+    shuffle: int | None = None,
+    delay_labels: int | str | None = None,
+    hide_labels: float = 0,
+    only_labels: Any = (),
+    label_noise: float = 0,
+    plant_outliers: float = 0,
+    inject: str | Iterable[str] = (),
+    seed: int = 0,
+    predictions: bool = False,
+    **settings: Any,
+) -> BacktestResult:
+    """Predict each row and then learn it, as `granulo backtest` does with the same options.
+
+    `data` is a pandas, Polars or Arrow table, a file's path, or a source such as "synthetic:sea".
+    """
+    chosen = as_settings(settings)
+    shares = {
+        "hide_labels": hide_labels,
+        "label_noise": label_noise,
+        "plant_outliers": plant_outliers,
+    }
+    for name in (name for name, share in shares.items() if not 0 <= share <= 1):
+        raise ValueError(f"{name} must be a share, from 0 to 1")
+    table = TableOptions(label, time, incumbent, ignore=_names(ignore), category=_names(category))
+    table = table.under(chosen)
+    options = SourceOptions(table, limit, shuffle, has_fields=bool(chosen.paths))
+    wanted = Disturbances(
+        _names(inject),
+        plant_outliers,
+        label_noise,
+        hide_labels,
+        _names(only_labels),
+        delay_labels,
+        seed,
+    )
+    try:
+        if isinstance(data, str | os.PathLike):
+            if (reference := os.fspath(data)).startswith("kafka:"):
+                raise ValueError("to read a topic, use the command `granulo backtest`")
+            source = open_source(reference, options)
+        else:
+            source = open_frame(nw.from_native(data, eager_only=True).to_arrow(), options)
+        run = Backtest(disturb(source, wanted, chosen), chosen, stream=None)
+        return BacktestResult(run, settings, predictions)
+    except (PipelineError, SourceError) as error:
+        raise ValueError(str(error)) from None
+
+
+def _names(given: Any) -> tuple[str, ...]:
+    several = [given] if isinstance(given, str | int | float) else given
+    return tuple(one if isinstance(one, str) else as_name(one) for one in several)
