@@ -50,6 +50,17 @@ services:
       interval: 15s
       start_period: 120s
 
+  serve:
+    <<: *granulo
+    profiles: [serve]  # it needs a token
+    command: [serve, --broker, "kafka:19092", --host, 0.0.0.0]
+    environment:
+      GRANULO_SERVE__TOKEN: ${GRANULO_SERVE__TOKEN:-}
+    ports:
+      - 127.0.0.1:8180:8180
+    volumes:
+      - kernels:/home/granulo/.cache
+
   producer:
     <<: *granulo
     command:

@@ -11,7 +11,7 @@ from pydantic import AfterValidator, FilePath, SecretStr, model_validator
 from granulo.pipeline.errors import PipelineError
 from granulo.pipeline.settings import Section
 
-SECRETS = ("password", "key_password", "client_secret")
+SECRETS = ("password", "key_password", "client_secret", "token")
 
 
 def _check_url(url: str) -> str:
@@ -29,11 +29,23 @@ Url = Annotated[str, AfterValidator(_check_url)]
 def is_exposed(url: str) -> bool:
     """Whether what is sent to it crosses a network without encryption."""
     parts = urlsplit(url)
+    return parts.scheme == "http" and not is_loopback(parts.hostname or "")
+
+
+def is_loopback(host: str) -> bool:
     try:
-        is_local = ipaddress.ip_address(parts.hostname or "").is_loopback
+        return ipaddress.ip_address(host).is_loopback
     except ValueError:
-        is_local = parts.hostname == "localhost"
-    return parts.scheme == "http" and not is_local
+        return host == "localhost"
+
+
+def read_secret(given: SecretStr | None, file: Path | None) -> str:
+    """Empty if there is neither."""
+    try:
+        stored = file.read_text("utf-8-sig").rstrip("\r\n") if file else ""
+    except (OSError, UnicodeError) as error:
+        raise PipelineError(f"{file} can't be read as text: {type(error).__name__}") from None
+    return given.get_secret_value() if given else stored
 
 
 class Credentials(Section):
@@ -61,13 +73,7 @@ class Credentials(Section):
 
     def secret(self, name: str) -> str:
         """One of `SECRETS`, from its setting or its file; empty if it has neither."""
-        given: SecretStr | None = getattr(self, name)
-        file: Path | None = getattr(self, f"{name}_file")
-        try:
-            stored = file.read_text("utf-8-sig").rstrip("\r\n") if file else ""
-        except (OSError, UnicodeError) as error:
-            raise PipelineError(f"{file} can't be read as text: {type(error).__name__}") from None
-        return given.get_secret_value() if given else stored
+        return read_secret(getattr(self, name), getattr(self, f"{name}_file"))
 
     def verifying_context(self) -> ssl.SSLContext:
         """It verifies the server's certificate and name, and no setting turns that off."""

@@ -13,6 +13,7 @@ from granulo.cli.commands.relay import relay
 from granulo.cli.commands.reproduce import reproduce
 from granulo.cli.commands.reset import reset
 from granulo.cli.commands.rules import rules
+from granulo.cli.commands.serve import serve
 from granulo.cli.commands.sources import sources
 from granulo.cli.commands.streams import streams
 from granulo.cli.commands.tail import tail
@@ -33,6 +34,7 @@ from granulo.producers.source import SourceError
         reproduce,
         reset,
         rules,
+        serve,
         sources,
         streams,
         tail,

@@ -93,7 +93,7 @@ def _from_flags(flags: Flags) -> Assignments:
         path = _path(name, ".")
         if not equals:
             raise PipelineError(f"--set {name} needs a value, as in --set limits.classes=50")
-        if path[0] in ("security", "registry") and path[-1] in SECRETS:
+        if path[0] in ("security", "registry", "serve") and path[-1] in SECRETS:
             raise PipelineError(
                 f"Other users can see a command line. Give {name} in the variable "
                 f"GRANULO_{path[0].upper()}__{path[-1].upper()}, or name a file in {name}_file."

@@ -69,6 +69,15 @@ class Checkpoint(NamedTuple):
     parts: dict[PartName, bytes]
 
 
+class Index(NamedTuple):
+    """What a checkpoint holds, without the contents."""
+
+    writer: WriterId
+    offset: int
+    topic_id: str
+    entries: dict[PartName, Entry]
+
+
 def by_stream(parts: Mapping[PartName, bytes]) -> dict[str, dict[str, bytes]]:
     snapshots: dict[str, dict[str, bytes]] = {}
     for (stream, part), content in parts.items():
@@ -90,17 +99,30 @@ def load_checkpoint(table: Table) -> Checkpoint | None:
         if chunks := [key for key in table if key.split("/", 5)[3] != INDEX[1]]:
             raise UnreadableStateError(f"it has chunks, such as {chunks[0]!r}, but no manifest")
         return None
+    index = read_index(table, writer)
+    names = [name for name in index.entries if not name[1].endswith(PATCHES)]
+    parts = {name: read_part(table, index, name) for name in names}
+    return Checkpoint(index.offset, index.topic_id, parts)
+
+
+def read_index(table: Table, writer: WriterId) -> Index:
     with reading_contents():
         manifest = orjson.loads(unseal(table[writer.key(MANIFEST)]))
-        index = orjson.loads(_joined(table, writer, INDEX, Entry(*manifest["index"])) or b"[]")
-        parts = {
-            (stream, part): _joined(table, writer, (stream, part), Entry(*entry))
-            for stream, part, *entry in index
-        }
-        for stream, part in [name for name in parts if name[1].endswith(PATCHES)]:
-            patched = stream, part.removesuffix(PATCHES)
-            parts[patched] = apply_patches(parts[patched], parts.pop((stream, part)))
-        return Checkpoint(manifest["offset"], manifest["topic_id"], parts)
+        listed = orjson.loads(_joined(table, writer, INDEX, Entry(*manifest["index"])) or b"[]")
+        entries = {(stream, part): Entry(*entry) for stream, part, *entry in listed}
+        if any((stream, part.removesuffix(PATCHES)) not in entries for stream, part in entries):
+            raise ValueError("it has patches for a part that is missing")
+        return Index(writer, manifest["offset"], manifest["topic_id"], entries)
+
+
+def read_part(table: Table, index: Index, name: PartName) -> bytes:
+    """With its patches applied."""
+    patches = name[0], name[1] + PATCHES
+    with reading_contents():
+        content = _joined(table, index.writer, name, index.entries[name])
+        if patches not in index.entries:
+            return content
+        return apply_patches(content, _joined(table, index.writer, patches, index.entries[patches]))
 
 
 def _joined(table: Table, writer: WriterId, name: PartName, entry: Entry) -> bytes:

@@ -2,16 +2,26 @@
 
 from typing import Annotated, Literal
 
-from pydantic import Field, NonNegativeInt
+from pydantic import Field, FilePath, NonNegativeInt, PositiveInt, SecretStr
 
 from granulo.pipeline.formats.readers import Readers
 from granulo.pipeline.formats.registry import Registry, RegistrySettings
 from granulo.pipeline.kafka.cluster import ClusterSettings
-from granulo.pipeline.settings import ProcessorSettings
+from granulo.pipeline.settings import ProcessorSettings, Section
+
+
+class ServeSettings(Section):
+    host: str = "127.0.0.1"
+    port: Annotated[int, Field(ge=1, le=65535)] = 8180
+    token: SecretStr | None = None
+    token_file: FilePath | None = None
+    connections: PositiveInt = 512  # open at once
+    events: PositiveInt = 1000  # in a request
 
 
 class WorkerSettings(ClusterSettings, ProcessorSettings):
     registry: RegistrySettings | None = None
+    serve: ServeSettings = ServeSettings()
     start_from: Literal["earliest", "latest"] = "earliest"  # for a new group only
     checkpoint_seconds: Annotated[float, Field(ge=0.01, le=3600)] = 5.0
     session_seconds: Annotated[float, Field(ge=1, le=3600)] = 10.0  # until a silent worker is out

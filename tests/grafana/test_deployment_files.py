@@ -49,12 +49,13 @@ def test_grafana_knows_the_scrape_interval():
 @pytest.fixture(scope="module")
 def services():
     require("docker-compose", because="it checks docker-compose.yml")
-    resolved = subprocess.check_output(["docker-compose", "config", "--format", "json"], cwd=ROOT)
+    command = ["docker-compose", "--profile", "serve", "config", "--format", "json"]
+    resolved = subprocess.check_output(command, cwd=ROOT)
     return orjson.loads(resolved)["services"]
 
 
 def test_compose_publishes_ports_on_loopback_only(services):
-    assert set(services) == {"kafka", "worker", "producer", "prometheus", "grafana"}
+    assert set(services) == {"kafka", "worker", "serve", "producer", "prometheus", "grafana"}
     ports = [port for service in services.values() for port in service.get("ports", [])]
     assert {port["host_ip"] for port in ports} == {"127.0.0.1"}
 
@@ -66,7 +67,7 @@ def test_compose_mounts_what_exists_and_runs_the_kafka_that_is_tested(services):
     assert f"<version>{version}</version>" in (ROOT / "scripts/kafka/pom.xml").read_text()
 
 
-@pytest.mark.parametrize("service", ["worker", "producer"])
+@pytest.mark.parametrize("service", ["worker", "serve", "producer"])
 def test_composes_commands_parse(services, service):
     name, *arguments = services[service]["command"]
     assert granulo.commands[name].make_context(name, arguments).params["broker"] == "kafka:19092"

@@ -1,0 +1,1 @@
+"""Predictions over HTTP, from models that are learned elsewhere."""

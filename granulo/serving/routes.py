@@ -1,0 +1,163 @@
+"""What each path answers."""
+
+import asyncio
+import re
+import secrets
+import time
+from collections.abc import Iterator
+from itertools import islice
+from typing import Any
+
+from aiohttp import web
+from prometheus_client import CollectorRegistry, Counter, Histogram, ProcessCollector
+from prometheus_client.aiohttp import make_aiohttp_handler
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
+from prometheus_client.registry import Collector
+from pydantic_core import from_json
+
+from granulo.pipeline.decoding.decoder import Decoder
+from granulo.pipeline.decoding.events import Event
+from granulo.pipeline.errors import Cause, PipelineError, RefusedError, quoted
+from granulo.pipeline.predictions import ENCODER
+from granulo.pipeline.worker.settings import WorkerSettings
+from granulo.serving.shelf import Served, Shelf
+
+LOCAL_HOST = re.compile(r"(localhost|127(\.\d+){3}|\[::1\])(:\d+)?")
+BODY_SECONDS = 10
+BUCKETS = 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.1, 1
+
+
+class RequestError(Exception):
+    def __init__(self, status: int, problem: str) -> None:
+        super().__init__(problem)
+        self.status = status
+
+
+class Routes(Collector):
+    def __init__(self, shelf: Shelf, settings: WorkerSettings, token: str) -> None:
+        self._shelf, self._settings = shelf, settings
+        self._authorization = f"Bearer {token}".encode() if token else None
+        self._decoder = Decoder(settings.limits, settings.paths or settings.fields)
+        self._registry = registry = CollectorRegistry()
+        self._requests = Counter(
+            "granulo_serve_requests", "Requests to predict.", ["status"], registry=registry
+        )
+        self._seconds = Histogram(
+            "granulo_serve_seconds", "Spent on each.", buckets=BUCKETS, registry=registry
+        )
+        registry.register(self)
+        ProcessCollector(registry=registry)
+
+    def application(self) -> web.Application:
+        app = web.Application(client_max_size=self._settings.limits.record_bytes)
+        app.router.add_post("/predict", self._predict)
+        app.router.add_get("/metrics", make_aiohttp_handler(self._registry))
+        app.router.add_get("/healthz", self._health)
+        app.router.add_get("/readyz", self._readiness)
+        return app
+
+    def collect(self) -> Iterator[Metric]:
+        """No stream is named, since this path needs no token."""
+        shelf, served = self._shelf, list(self._shelf.served.values())
+        yield GaugeMetricFamily("granulo_serve_streams", "Streams in memory.", len(served))
+        yield CounterMetricFamily("granulo_serve_loads", "Versions of models loaded.", shelf.loads)
+        if served:
+            age = time.time() - min(one.stored_at for one in served)
+            yield GaugeMetricFamily("granulo_serve_model_age_seconds", "Of the oldest.", age)
+
+    async def _health(self, _: web.Request) -> web.Response:
+        return web.Response(text="ok\n")
+
+    async def _readiness(self, _: web.Request) -> web.Response:
+        if self._shelf.is_ready:
+            return web.Response(text="ready\n")
+        return web.Response(status=503, text="reading the models\n")
+
+    async def _predict(self, request: web.Request) -> web.Response:
+        started, headers = time.perf_counter(), {}
+        answer: object
+        try:
+            self._check_caller(request)
+            document = await self._document(request)
+            events = self._events(document)
+            served = await self._served(request.query.get("stream"), events)
+            made = served.previewer.predict(events)
+            status, answer = 200, made if type(document) is list else made[0]
+            headers["Granulo-Model-Age"] = f"{max(time.time() - served.stored_at, 0):.0f}"
+        except RefusedError as refusal:
+            status, answer = 422, {"error": str(refusal)}
+        except RequestError as error:
+            status, answer = error.status, {"error": str(error)}
+            headers = {"WWW-Authenticate": "Bearer"} if status == 401 else {}
+        self._requests.labels(status).inc()
+        self._seconds.observe(time.perf_counter() - started)
+        body = ENCODER.encode(answer)
+        return web.Response(
+            body=body, status=status, headers=headers, content_type="application/json"
+        )
+
+    def _check_caller(self, request: web.Request) -> None:
+        if self._authorization:
+            given = request.headers.get("Authorization", "").encode(errors="replace")
+            if not secrets.compare_digest(given, self._authorization):
+                raise RequestError(401, "give the token, as in Authorization: Bearer TOKEN")
+        elif not LOCAL_HOST.fullmatch(request.host):  # or any web page could reach it, by its name
+            raise RequestError(403, "with no token set, the header Host must name this machine")
+
+    async def _document(self, request: web.Request) -> Any:
+        try:
+            async with asyncio.timeout(BODY_SECONDS):
+                return from_json(await request.read(), cache_strings="keys")
+        except web.HTTPRequestEntityTooLarge:
+            most = self._settings.limits.record_bytes
+            raise RequestError(
+                413, f"the body has over {most} bytes (limits.record_bytes)"
+            ) from None
+        except TimeoutError:
+            raise RequestError(408, f"the body took over {BODY_SECONDS} s") from None
+        except (ValueError, web.RequestPayloadError) as error:
+            raise RequestError(400, f"the body is not valid JSON: {error}") from None
+
+    def _events(self, document: Any) -> list[Event]:
+        if type(document) is not list:
+            return [self._event(document)]
+        if len(document) > (most := self._settings.serve.events):
+            raise RequestError(413, f"the list has over {most} events (serve.events)")
+        events: list[Event] = []
+        try:
+            events.extend(map(self._event, document))
+        except RefusedError as refusal:
+            raise RequestError(422, f"event {len(events) + 1}: {refusal}") from None
+        return events
+
+    def _event(self, document: Any) -> Event:
+        if type(document) is not dict:
+            raise RefusedError(Cause.MALFORMED, "an event must be a JSON object")
+        is_own_form = self._settings.paths is None
+        if is_own_form and document.get("features") is None:
+            raise RefusedError(Cause.BAD_FIELD, "features is missing")
+        if not isinstance(event := self._decoder.decode(document), Event):
+            raise RefusedError(Cause.BAD_FIELD, "it has no features")
+        return event
+
+    async def _served(self, name: str | None, events: list[Event]) -> Served:
+        shelf = self._shelf
+        if not shelf.is_ready:
+            raise RequestError(503, "the models are still being read")
+        if name is None:
+            named = (
+                {event.stream for event in events} - {None} if self._settings.stream_path else ()
+            )
+            names = list(named) or list(islice(shelf.versions, 2))
+            if len(names) > 1:
+                raise RequestError(400, "there are several streams; choose one with ?stream=NAME")
+            name = f"{names[0]}" if names else ""
+        try:
+            served = shelf.served.get(name) or await asyncio.to_thread(shelf.load, name)
+        except PipelineError as error:
+            raise RequestError(500, str(error)) from None
+        if served is None:
+            raise RequestError(
+                404, f"no stream {f'{quoted(name)} ' if name else ''}has been stored"
+            )
+        return served

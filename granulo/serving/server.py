@@ -1,0 +1,97 @@
+"""Listening, within bounds, until the process is told to stop."""
+
+import asyncio
+import logging
+import signal
+import sys
+import threading
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from aiohttp import web
+
+from granulo.pipeline.credentials import is_loopback, read_secret
+from granulo.pipeline.errors import PipelineError
+from granulo.pipeline.storage.model_files import read_model_file
+from granulo.pipeline.warm_up import warm_up
+from granulo.pipeline.worker.settings import WorkerSettings
+from granulo.serving.following import follow_checkpoints, follow_file
+from granulo.serving.routes import Routes
+from granulo.serving.shelf import Shelf
+
+log = logging.getLogger(__name__)
+
+IDLE_SECONDS, STOP_SECONDS = 75, 10
+LEAST_TOKEN_LENGTH = 16
+SWITCH_SECONDS = 0.0005  # so that a request waits little while another thread loads a model
+BUSY = b"HTTP/1.1 503 Service Unavailable\r\nConnection: close\r\nContent-Length: 0\r\n\r\n"
+
+
+class TurnAway(asyncio.Protocol):
+    def connection_made(self, transport: Any) -> None:
+        transport.write(BUSY)
+        transport.close()
+
+
+def serve(settings: WorkerSettings, file: Path | None) -> None:
+    own = settings.serve
+    token = read_secret(own.token, own.token_file)
+    if not (token or is_loopback(own.host)):
+        raise PipelineError(
+            f"Others can reach {own.host}, so it needs a token. Give one in the variable "
+            "GRANULO_SERVE__TOKEN, or name a file in serve.token_file."
+        )
+    if (token or own.token_file) and len(token) < LEAST_TOKEN_LENGTH:
+        raise PipelineError(f"The token must have at least {LEAST_TOKEN_LENGTH} characters.")
+    shelf, stopping = Shelf(settings), threading.Event()
+    if file:
+        _, stream = read_model_file(file, file.stem, settings)
+        warm_up(settings.model_copy(update={"model": [stream.models.published.kind], "models": {}}))
+        follow = partial(follow_file, shelf, file, stopping)
+    else:
+        warm_up(settings)
+        follow = partial(follow_checkpoints, shelf, settings, stopping)
+    sys.setswitchinterval(SWITCH_SECONDS)
+    follower = threading.Thread(target=follow, name="follower", daemon=True)
+    follower.start()
+    try:
+        asyncio.run(_listen(Routes(shelf, settings, token), settings, follower))
+    finally:
+        stopping.set()
+        follower.join(STOP_SECONDS)
+
+
+async def _listen(routes: Routes, settings: WorkerSettings, follower: threading.Thread) -> None:
+    own, loop, stopping = settings.serve, asyncio.get_running_loop(), asyncio.Event()
+    runner = web.AppRunner(
+        routes.application(),
+        access_log=None,
+        keepalive_timeout=IDLE_SECONDS,
+        shutdown_timeout=STOP_SECONDS,
+    )
+    await runner.setup()
+    server = runner.server
+    assert server
+
+    def connect() -> asyncio.BaseProtocol:
+        if len(server.connections) >= own.connections:
+            return TurnAway()
+        return server()
+
+    try:
+        listener = await loop.create_server(connect, own.host, own.port)
+    except OSError as error:
+        problem = f"Can't listen on {own.host}:{own.port}: {error.strerror}"
+        raise PipelineError(f"{problem}. Choose another --port or --host.") from error
+    for number in (signal.SIGINT, signal.SIGTERM):
+        loop.add_signal_handler(number, stopping.set)
+    log.info("Serving on http://%s:%d/predict", own.host, own.port)
+    while follower.is_alive() and not stopping.is_set():
+        with suppress(TimeoutError):
+            await asyncio.wait_for(stopping.wait(), 1)
+    listener.close()
+    await runner.cleanup()
+    if not stopping.is_set():
+        raise PipelineError("The models can no longer be followed, for the reason above.")
