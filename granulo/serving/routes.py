@@ -20,6 +20,7 @@ from granulo.pipeline.decoding.events import Event
 from granulo.pipeline.errors import Cause, PipelineError, RefusedError, quoted
 from granulo.pipeline.predictions import ENCODER
 from granulo.pipeline.worker.settings import WorkerSettings
+from granulo.serving.batching import Batcher
 from granulo.serving.shelf import Served, Shelf
 
 LOCAL_HOST = re.compile(r"(localhost|127(\.\d+){3}|\[::1\])(:\d+)?")
@@ -38,6 +39,7 @@ class Routes(Collector):
         self._shelf, self._settings = shelf, settings
         self._authorization = f"Bearer {token}".encode() if token else None
         self._decoder = Decoder(settings.limits, settings.paths or settings.fields)
+        self._batcher = Batcher()
         self._registry = registry = CollectorRegistry()
         self._requests = Counter(
             "granulo_serve_requests", "Requests to predict.", ["status"], registry=registry
@@ -81,7 +83,7 @@ class Routes(Collector):
             document = await self._document(request)
             events = self._events(document)
             served = await self._served(request.query.get("stream"), events)
-            made = served.previewer.predict(events)
+            made = await self._batcher.predict(served.previewer, events)
             status, answer = 200, made if type(document) is list else made[0]
             headers["Granulo-Model-Age"] = f"{max(time.time() - served.stored_at, 0):.0f}"
         except RefusedError as refusal:

@@ -25,7 +25,7 @@ log = logging.getLogger(__name__)
 
 IDLE_SECONDS, STOP_SECONDS = 75, 10
 LEAST_TOKEN_LENGTH = 16
-SWITCH_SECONDS = 0.0005  # so that a request waits little while another thread loads a model
+SWITCH_SECONDS = 0.0001  # so that a request waits little while another thread loads a model
 BUSY = b"HTTP/1.1 503 Service Unavailable\r\nConnection: close\r\nContent-Length: 0\r\n\r\n"
 
 

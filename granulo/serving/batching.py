@@ -1,0 +1,42 @@
+"""Answering together the requests that have come together.
+
+Predicting one event costs nearly as much as predicting dozens. So after a stall the queue clears at
+once, and no request waits for another to arrive.
+"""
+
+import asyncio
+from collections import defaultdict
+from itertools import islice
+
+from granulo.pipeline.decoding.events import Event
+from granulo.pipeline.predictions import Prediction
+from granulo.pipeline.preview import Previewer
+
+Asked = tuple[list[Event], asyncio.Future[list[Prediction]]]
+
+
+class Batcher:
+    def __init__(self) -> None:
+        self._asked = defaultdict[Previewer, list[Asked]](list)
+
+    def predict(self, model: Previewer, events: list[Event]) -> asyncio.Future[list[Prediction]]:
+        loop = asyncio.get_running_loop()
+        if model not in self._asked:
+            loop.call_soon(lambda: _answer(model, self._asked.pop(model)))
+        self._asked[model].append((events, answer := loop.create_future()))
+        return answer
+
+
+def _answer(model: Previewer, asked: list[Asked]) -> None:
+    asked = [(events, answer) for events, answer in asked if not answer.cancelled()]
+    try:
+        made = iter(model.predict([event for events, _ in asked for event in events]))
+    except Exception as error:
+        if len(asked) == 1:
+            asked[0][1].set_exception(error)
+        else:  # only the request that caused it may fail
+            for one in asked:
+                _answer(model, [one])
+        return
+    for events, answer in asked:
+        answer.set_result(list(islice(made, len(events))))

@@ -1,0 +1,26 @@
+"""Requests that reach `granulo serve` together."""
+
+import asyncio
+
+from granulo.pipeline.decoding.events import Event
+from granulo.pipeline.errors import RefusedError
+from granulo.pipeline.preview import Previewer
+from granulo.serving.batching import Batcher
+from tests.support.processing import Driver, two_classes
+
+
+def test_each_request_gets_its_own_answers_and_only_a_bad_one_fails():
+    driver = Driver(limits={"features": 2}).send(*two_classes(200))
+    model = Previewer(driver.stream, driver.settings)
+    requests = [[Event(("x", "y"), [x, 0]) for x in xs] for xs in ([0], [6, 1, 5], [], [7])]
+
+    async def ask(requests):
+        batcher = Batcher()
+        asked = [batcher.predict(model, events) for events in requests]
+        return await asyncio.gather(*asked, return_exceptions=True)
+
+    expected = list(map(model.predict, requests))
+    assert asyncio.run(ask(requests)) == expected
+    refused, *others = asyncio.run(ask([[Event(("z",), [1])], *requests]))
+    assert isinstance(refused, RefusedError)
+    assert others == expected
