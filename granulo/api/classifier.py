@@ -189,6 +189,11 @@ class Classifier:
         given, names, values, last = self._last
         if last and x is given and tuple(x) == names and all(map(is_, x.values(), values)):
             return last
+        if last and type(x) is dict and tuple(x) == names == last.names:
+            values = tuple(x.values())
+            if self._decoder.are_plain_numbers(values):  # so there is nothing to convert or refuse
+                self._last = x, names, values, (plain_event := Event(last.names, list(values)))
+                return plain_event
         event = self._decoder.decode(as_event(x))
         assert isinstance(event, Event)
         is_settled = Interval not in map(type, event.values)  # a list can change in place

@@ -34,6 +34,7 @@ from granulo.pipeline.errors import (
 from granulo.pipeline.settings import Fields, Limits
 
 WHOLE_IDS = range(-(2**63), 2**64)
+NUMBER_TYPES = frozenset({int, float})
 
 
 def _own_form(document: dict[str, Any]) -> tuple[Any, ...]:
@@ -52,6 +53,7 @@ class Decoder:
         self._is_debezium = is_debezium
         paths = (fields.id, fields.label, *fields.features) if fields else ()
         self._top_names = {path.partition(".")[0] for path in paths}
+        self._is_in_range = float(limits.magnitude).__ge__
         self._names: tuple[str, ...] = ()  # the last that were checked
 
     def decode(self, value: RecordValue | dict[str, Any], key: bytes = b"") -> Event | Label | None:
@@ -79,6 +81,11 @@ class Decoder:
         if type(document) is not dict:
             raise RefusedError(Cause.MALFORMED, "the record is not a JSON object")
         return self._from_document(document)
+
+    def are_plain_numbers(self, values: tuple[Any, ...]) -> bool:
+        """Those that `decode` would leave as they are."""
+        is_numeric = NUMBER_TYPES.issuperset(map(type, values))
+        return is_numeric and all(map(self._is_in_range, map(abs, values)))
 
     def _from_document(self, document: dict[str, Any]) -> Event | Label | None:
         is_update = False
