@@ -2,13 +2,15 @@
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
-from typing import Literal, NamedTuple
+from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from msgspec import structs
 
 from granulo.pipeline.decoding.events import Event, Label, to_json
 from granulo.pipeline.records import Copy, Headers, Record
-from granulo.pipeline.settings import FeatureType, ProcessorSettings
+
+if TYPE_CHECKING:  # importing it would double the time that `granulo --help` takes
+    from granulo.pipeline.settings import FeatureType, ProcessorSettings
 
 
 class SourceError(Exception):
@@ -83,10 +85,10 @@ class TableOptions:
     header: bool | None = None
     decimal: Literal["point", "comma"] | None = None
     # From settings, which hold for any source. So they don't count as options that were given.
-    feature_types: Mapping[str, FeatureType] = field(default_factory=dict, compare=False)
+    feature_types: Mapping[str, "FeatureType"] = field(default_factory=dict, compare=False)
     expects_labels: bool = field(default=False, compare=False)  # for the rows that have none
 
-    def under(self, settings: ProcessorSettings) -> "TableOptions":
+    def under(self, settings: "ProcessorSettings") -> "TableOptions":
         """With what the settings say of the columns."""
         return replace(
             self,
