@@ -1,6 +1,7 @@
 """What each path answers."""
 
 import asyncio
+import logging
 import re
 import secrets
 import time
@@ -15,13 +16,16 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metri
 from prometheus_client.registry import Collector
 from pydantic_core import from_json
 
+from granulo.api.refusals import first_refused
 from granulo.pipeline.decoding.decoder import Decoder
 from granulo.pipeline.decoding.events import Event
 from granulo.pipeline.errors import Cause, PipelineError, RefusedError, quoted
-from granulo.pipeline.predictions import ENCODER
+from granulo.pipeline.predictions import ENCODER, Prediction
 from granulo.pipeline.worker.settings import WorkerSettings
 from granulo.serving.batching import Batcher
 from granulo.serving.shelf import Served, Shelf
+
+log = logging.getLogger(__name__)
 
 LOCAL_HOST = re.compile(r"(localhost|127(\.\d+){3}|\[::1\])(:\d+)?")
 BODY_SECONDS = 10
@@ -37,7 +41,7 @@ class RequestError(Exception):
 class Routes(Collector):
     def __init__(self, shelf: Shelf, settings: WorkerSettings, token: str) -> None:
         self._shelf, self._settings = shelf, settings
-        self._authorization = f"Bearer {token}".encode() if token else None
+        self._token = token.encode()
         self._decoder = Decoder(settings.limits, settings.paths or settings.fields)
         self._batcher = Batcher()
         self._registry = registry = CollectorRegistry()
@@ -77,31 +81,43 @@ class Routes(Collector):
 
     async def _predict(self, request: web.Request) -> web.Response:
         started, headers = time.perf_counter(), {}
-        answer: object
         try:
             self._check_caller(request)
             document = await self._document(request)
             events = self._events(document)
             served = await self._served(request.query.get("stream"), events)
-            made = await self._batcher.predict(served.previewer, events)
-            status, answer = 200, made if type(document) is list else made[0]
+            is_list = type(document) is list
+            made = await self._predictions(served, events, is_list)
+            status, body = 200, ENCODER.encode(made if is_list else made[0])
             headers["Granulo-Model-Age"] = f"{max(time.time() - served.stored_at, 0):.0f}"
         except RefusedError as refusal:
-            status, answer = 422, {"error": str(refusal)}
+            status, body = 422, ENCODER.encode({"error": str(refusal)})
         except RequestError as error:
-            status, answer = error.status, {"error": str(error)}
+            status, body = error.status, ENCODER.encode({"error": str(error)})
             headers = {"WWW-Authenticate": "Bearer"} if status == 401 else {}
+        except Exception:
+            log.exception("A request to predict has failed.")
+            status, body = 500, ENCODER.encode({"error": "an internal error; see the server's log"})
         self._requests.labels(status).inc()
         self._seconds.observe(time.perf_counter() - started)
-        body = ENCODER.encode(answer)
         return web.Response(
             body=body, status=status, headers=headers, content_type="application/json"
         )
 
+    async def _predictions(
+        self, served: Served, events: list[Event], is_list: bool
+    ) -> list[Prediction]:
+        try:
+            return await self._batcher.predict(served.previewer, events)
+        except RefusedError as refusal:
+            where = f"event {first_refused(served.previewer, events) + 1}: " if is_list else ""
+            raise RequestError(422, f"{where}{refusal}") from None
+
     def _check_caller(self, request: web.Request) -> None:
-        if self._authorization:
-            given = request.headers.get("Authorization", "").encode(errors="replace")
-            if not secrets.compare_digest(given, self._authorization):
+        if self._token:
+            scheme, _, token = request.headers.get("Authorization", "").partition(" ")
+            given = token.lstrip(" ").encode(errors="replace")
+            if scheme.lower() != "bearer" or not secrets.compare_digest(given, self._token):
                 raise RequestError(401, "give the token, as in Authorization: Bearer TOKEN")
         elif not LOCAL_HOST.fullmatch(request.host):  # or any web page could reach it, by its name
             raise RequestError(403, "with no token set, the header Host must name this machine")
@@ -117,6 +133,8 @@ class Routes(Collector):
             ) from None
         except TimeoutError:
             raise RequestError(408, f"the body took over {BODY_SECONDS} s") from None
+        except ConnectionError:  # a caller that gives up is no fault of the server's
+            raise RequestError(400, "the body was cut short") from None
         except (ValueError, web.RequestPayloadError) as error:
             raise RequestError(400, f"the body is not valid JSON: {error}") from None
 

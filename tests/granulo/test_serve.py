@@ -86,10 +86,11 @@ def test_each_event_is_answered_as_if_it_came_next(client):
         ([{"features": [1]}] * 1001, "", 413, "serve.events"),
         ({"amount": 5}, "", 422, "features is missing"),
         ([{"features": [1]}, {"features": {"age": 1e99}}], "", 422, "event 2: feature 'age'"),
+        ([{"features": {"age": v}} for v in (1, 2, "1e99", 3)], "", 422, "event 3: feature 'age'"),
         ({"features": [1], "id": 1.5}, "", 422, "id must be"),
         ({"features": [1]}, "?stream=other", 404, "'other'"),
     ],
-    ids=range(8),
+    ids=range(9),
 )
 def test_bad_input_gets_a_4xx_that_names_it(client, body, path, status, message):
     found, answer = client.post(body, f"/predict{path}")
