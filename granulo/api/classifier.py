@@ -1,7 +1,7 @@
 """One stream's models, driven from Python."""
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from itertools import islice
 from operator import is_
@@ -12,14 +12,16 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from granulo.api.values import Features, as_event, as_settings, labels_of, plain, rows_of
+from granulo.api.labels import Labels, as_label, labels_of
+from granulo.api.refusals import first_refused
+from granulo.api.values import Features, Reading, as_event, as_settings
 from granulo.cli.files import replacing
 from granulo.models.arrays import Records
 from granulo.operations.rules import rules_of
 from granulo.operations.sentences import as_sentence
 from granulo.pipeline.decoding.decoder import Decoder
-from granulo.pipeline.decoding.events import Event, Interval
-from granulo.pipeline.errors import PipelineError, RefusedError
+from granulo.pipeline.decoding.events import Event
+from granulo.pipeline.errors import PipelineError, RefusedError, quoted
 from granulo.pipeline.features.schema import Schema
 from granulo.pipeline.predictions import Prediction, probabilities_of
 from granulo.pipeline.preview import Previewer
@@ -36,10 +38,14 @@ from granulo.pipeline.warm_up import compile_models
 NAME = "python"  # of the stream
 NO_RECORD = Record(0, None, None)
 BATCH_EVENTS = 1024
+LISTED_FEATURES = 10
+MUTABLE = frozenset({list, dict, np.ndarray})
 FOR_RECORDS = "fields", "format", "label_fields", "labels", "schema_file", "warm_start"
 
 # A dict, its names and values as they were then, and its event.
 Checked = tuple[Features, tuple[Any, ...], tuple[Any, ...], Event | None]
+# The settings, the saved stream, the labels as they were given, and how to read a table.
+State = tuple[dict[str, Any], bytes | None, dict[str, Any], Reading]
 
 
 class Classifier:
@@ -56,21 +62,20 @@ class Classifier:
     """
 
     def __init__(self, **settings: Any) -> None:
-        self._start(settings, None)
+        self.__setstate__((settings, None, {}, Reading()))
 
     def learn_one(self, x: Features, y: Any) -> None:
         """With None for `y`, the event is taken in as one that will get no label."""
-        label = y if type(y) in (str, int, bool) else plain(y)
+        label = y if type(y) in (str, int, bool) else as_label(y)
         try:
-            given, name = self._checked(x), self._decoder.name("label", label)
+            given = self._checked(x)
+            name = self._labels.names.get(label) or self._decoder.name("label", label)
             event = Event(given.names, given.values, None, name, given.ts)
             self._stream.accept_event(NO_RECORD, event)
         except RefusedError as refusal:
             raise ValueError(str(refusal)) from None
-        if event.label is not None and event.label not in self._labels:
-            self._labels[event.label] = y.item() if isinstance(y, np.generic) else y
-            if not isinstance(label, str) and abs(label) < 2**63:
-                self._stream.label_values[event.label] = label
+        if name is not None and name not in self._labels.given:
+            self._labels.add(name, y)
         self._unfinished += 1
         if self._unfinished == BATCH_EVENTS:
             self._finish()
@@ -78,21 +83,21 @@ class Classifier:
     def predict_one(self, x: Features) -> Any:
         """The class, or None while there is nothing to go by."""
         if (stepped := self._step(x)) is None:
-            return self._label(self._predict([x])[0].prediction)
+            return self._label(self._predict(x).prediction)
         return self._label([*self._stream.classes, None][stepped[0]])
 
     def predict_proba_one(self, x: Features) -> dict[Any, float]:
         """By class, for the ten likeliest."""
         self._require_probabilities()
         if (stepped := self._step(x)) is None:
-            chances = self._predict([x])[0].probabilities
+            chances = self._predict(x).probabilities
         else:
             (chances,) = probabilities_of(stepped[1], list(self._stream.classes))
         return {self._label(name): chance for name, chance in (chances or {}).items()}
 
     def explain_one(self, x: Features) -> dict[str, Any]:
         """All that a worker would publish of it, with its reasons and its outlier score."""
-        made = self._predict([x])[0]
+        made = self._predict(x)
         found: dict[str, Any] = msgspec.json.decode(msgspec.json.encode(made))
         del found["stream"], found["id"]
         chances = made.probabilities and {self._label(n): p for n, p in made.probabilities.items()}
@@ -100,14 +105,14 @@ class Classifier:
 
     def learn_many(self, rows: Any, labels: Any) -> None:
         """In order. If a row is refused, those before it have been learned."""
-        features, given = list(rows_of(rows)), labels_of(labels)
+        features, given = list(self._rows(rows)), labels_of(labels)
         if len(features) != len(given):
             raise ValueError(f"there are {len(features)} rows, but {len(given)} labels")
         for number, (x, y) in enumerate(zip(features, given, strict=True)):
             try:
                 self.learn_one(x, y)
-            except ValueError as error:
-                raise ValueError(f"row {number}: {error}") from None
+            except (ValueError, TypeError) as error:
+                raise _in_row(number, error) from None
 
     def predict_many(self, rows: Any) -> NDArray[Any]:
         """Each as `predict_one` would."""
@@ -116,7 +121,7 @@ class Classifier:
     def predict_proba_many(self, rows: Any) -> NDArray[np.float64]:
         """A column for each of `classes`. Those beyond the ten likeliest share what is left."""
         self._require_probabilities()
-        names = self._sorted_names()
+        names = self._labels.sorted_names()
         found = [made.probabilities or {} for made in self._predict_many(rows)]
         table = np.array([[chances.get(name, np.nan) for name in names] for chances in found])
         table = table.reshape(len(found), len(names))
@@ -126,7 +131,7 @@ class Classifier:
     @property
     def classes(self) -> list[Any]:
         """Those seen so far, sorted."""
-        return list(map(self._label, self._sorted_names()))
+        return list(map(self._label, self._labels.sorted_names()))
 
     def rules(self) -> list[str]:
         """The published model as IF-THEN rules, strongest first."""
@@ -141,16 +146,16 @@ class Classifier:
     @classmethod
     def from_bytes(cls, saved: bytes, **settings: Any) -> Self:
         """From the contents of a saved file."""
+        return cls.from_state((settings, saved, {}, Reading()))
+
+    @classmethod
+    def from_state(cls, state: State) -> Self:
         model = cls.__new__(cls)
-        model._start(settings, saved)  # noqa: SLF001
+        model.__setstate__(state)
         return model
 
-    def __getstate__(self) -> tuple[dict[str, Any], bytes, dict[str, Any]]:
-        return self._given, saved_model(self._finish()), self._labels
-
-    def __setstate__(self, state: tuple[dict[str, Any], bytes, dict[str, Any]]) -> None:
-        self._start(*state[:2])
-        self._labels.update(state[2])
+    def __getstate__(self) -> State:
+        return self._given, saved_model(self._finish()), self._labels.given, self._reading
 
     def __repr__(self) -> str:
         stream = self._stream
@@ -159,7 +164,8 @@ class Classifier:
             stream.models.published.name, *counts
         )
 
-    def _start(self, given: dict[str, Any], saved: bytes | None) -> None:
+    def __setstate__(self, state: State) -> None:
+        given, saved, labels, self._reading = state
         for name in sorted(given.keys() & FOR_RECORDS):
             raise ValueError(f"Bad setting: {name} is for records, and a Classifier is given dicts")
         self._given, settings = given, as_settings(given)
@@ -174,7 +180,7 @@ class Classifier:
         stream.update_charge()
         self._stream, self._previewer = stream, Previewer(stream, settings)
         self._decoder = Decoder(settings.limits)
-        self._labels: dict[str, Any] = dict(stream.label_values)  # as they were given, by name
+        self._labels, self._declared = Labels(stream, labels), settings.features
         self._unfinished = 0  # events
         self._last: Checked = {}, (), (), None
 
@@ -194,10 +200,12 @@ class Classifier:
             if self._decoder.are_plain_numbers(values):  # so there is nothing to convert or refuse
                 self._last = x, names, values, (plain_event := Event(last.names, list(values)))
                 return plain_event
-        event = self._decoder.decode(as_event(x))
+        event = self._decoder.decode(as_event(x, self._reading))
         assert isinstance(event, Event)
-        is_settled = Interval not in map(type, event.values)  # a list can change in place
-        self._last = x, tuple(x), tuple(x.values()), event if is_settled else None
+        values = tuple(x.values())
+        # A list can change in place.
+        is_settled = MUTABLE.isdisjoint(map(type, values))
+        self._last = x, tuple(x), values, event if is_settled else None
         return event
 
     def _step(self, x: Features) -> tuple[int, Records] | None:
@@ -206,23 +214,45 @@ class Classifier:
         except RefusedError as refusal:
             raise ValueError(str(refusal)) from None
 
-    def _predict_many(self, rows: Any) -> Iterator[Prediction]:
-        remaining = rows_of(rows)
-        while batch := list(islice(remaining, BATCH_EVENTS)):
-            yield from self._predict(batch)
+    def _rows(self, table: Any) -> Iterator[Features]:
+        from granulo.api.tables import rows_of  # pyarrow takes a while to import
 
-    def _predict(self, rows: Iterable[Features]) -> list[Prediction]:
+        return rows_of(table, self._reading, self._stream.schema.types, self._declared)
+
+    def _predict_many(self, rows: Any) -> Iterator[Prediction]:
+        events: list[Event] = []
+        for x in self._rows(rows):
+            try:
+                events.append(self._checked(x))
+            except (RefusedError, ValueError, TypeError) as error:
+                raise _in_row(len(events), error) from None
+        self._require_known_feature(events)
+        self._finish()
+        for start in range(0, len(events), BATCH_EVENTS):
+            batch = events[start : start + BATCH_EVENTS]
+            with _as_value_errors():
+                try:
+                    yield from self._previewer.predict(batch)
+                except RefusedError as refusal:
+                    raise _in_row(start + first_refused(self._previewer, batch), refusal) from None
+
+    def _predict(self, x: Features) -> Prediction:
         self._finish()
         with _as_value_errors():
-            return self._previewer.predict(list(map(self._checked, rows)))
+            return self._previewer.predict([self._checked(x)])[0]
 
     def _label(self, name: str | None) -> Any:
-        return None if name is None else self._labels.get(name, name)
+        return None if name is None else self._labels.given.get(name, name)
 
-    def _sorted_names(self) -> list[str]:
-        """Numbers come before text."""
-        values = {name: plain(self._label(name)) for name in self._stream.classes}
-        return sorted(values, key=lambda name: (isinstance(values[name], str), values[name]))
+    def _require_known_feature(self, events: list[Event]) -> None:
+        """Or a table with other names would be answered by chance."""
+        known = self._stream.schema.votes.keys()
+        given = next((event.names for event in events if event.names), None)
+        if known and given and all(known.isdisjoint(event.names) for event in events):
+            raise ValueError(
+                f"the rows have none of the model's features: it expects {_listed(known)}, "
+                f"and was given {_listed(given)}"
+            )
 
     def _require_probabilities(self) -> None:
         if not (model := self._stream.models.published).forecaster:
@@ -243,6 +273,15 @@ def _as_value_errors() -> Iterator[None]:
         yield
     except (RefusedError, PipelineError, UnreadableStateError) as error:
         raise ValueError(str(error)) from None
+
+
+def _in_row(number: int, error: Exception) -> Exception:
+    return (TypeError if isinstance(error, TypeError) else ValueError)(f"row {number}: {error}")
+
+
+def _listed(names: Collection[str]) -> str:
+    more = ", …" if len(names) > LISTED_FEATURES else ""
+    return ", ".join(map(quoted, islice(names, LISTED_FEATURES))) + more
 
 
 def _array(labels: list[Any]) -> NDArray[Any]:

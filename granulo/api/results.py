@@ -7,11 +7,13 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-import narwhals.stable.v2 as nw
+import numpy as np
 import orjson
 
+from granulo.api.arrow import as_arrow
 from granulo.api.classifier import Classifier
-from granulo.api.values import as_settings
+from granulo.api.handover import Handover, from_frame, from_options
+from granulo.api.values import as_settings, plain
 from granulo.backtesting.report.history import History
 from granulo.backtesting.report.page import render
 from granulo.backtesting.run import Backtest
@@ -31,7 +33,10 @@ FRAME_PIXELS = 900
 class BacktestResult:
     """In a notebook, it shows as its report."""
 
-    def __init__(self, run: Backtest, given: dict[str, Any], keeps_predictions: bool) -> None:
+    def __init__(
+        self, run: Backtest, given: dict[str, Any], handover: Handover, keeps_predictions: bool
+    ) -> None:
+        self._handover = handover
         self._run, self._given, self._history = run, given, History(run)
         self._predictions: list[bytes] | None = [] if keeps_predictions else None
         self.alerts: list[dict[str, Any]] = []
@@ -50,9 +55,11 @@ class BacktestResult:
 
     @cached_property
     def model(self) -> Classifier:
-        """As it was at the end."""
+        """As it was at the end. It reads the table's columns as the backtest did."""
         settings = {name: self._given[name] for name in MODEL_SETTINGS if name in self._given}
-        return Classifier.from_bytes(saved_model(self._run.stream), **settings)
+        reading, labels, categories = self._handover
+        settings["features"] = self._run.settings.features | dict.fromkeys(categories, "category")
+        return Classifier.from_state((settings, saved_model(self._run.stream), labels, reading))
 
     def report(self, path: str | os.PathLike[str] | None = None) -> str:
         """A page of charts, as HTML. It is also written to `path`, if there is one."""
@@ -75,11 +82,11 @@ class BacktestResult:
 def backtest(
     data: Any,
     *,
-    label: str | None = None,
-    time: str | None = None,
-    incumbent: str | None = None,
-    ignore: str | Iterable[str] = (),
-    category: str | Iterable[str] = (),
+    label: str | int | None = None,
+    time: str | int | None = None,
+    incumbent: str | int | None = None,
+    ignore: str | int | Iterable[str | int] = (),
+    category: str | int | Iterable[str | int] = (),
     limit: int | None = None,
     shuffle: int | None = None,
     delay_labels: int | str | None = None,
@@ -104,6 +111,7 @@ def backtest(
     }
     for name in (name for name, share in shares.items() if not 0 <= share <= 1):
         raise ValueError(f"{name} must be a share, from 0 to 1")
+    label, time, incumbent = (None if n is None else str(n) for n in (label, time, incumbent))
     table = TableOptions(label, time, incumbent, ignore=_names(ignore), category=_names(category))
     table = table.under(chosen)
     options = SourceOptions(table, limit, shuffle, has_fields=bool(chosen.paths))
@@ -120,15 +128,16 @@ def backtest(
         if isinstance(data, str | os.PathLike):
             if (reference := os.fspath(data)).startswith("kafka:"):
                 raise ValueError("to read a topic, use the command `granulo backtest`")
-            source = open_source(reference, options)
+            source, handover = open_source(reference, options), from_options(table)
         else:
-            source = open_frame(nw.from_native(data, eager_only=True).to_arrow(), options)
+            frame = as_arrow(data, table.ignore)
+            source, handover = open_frame(frame, options), from_frame(frame, table)
         run = Backtest(disturb(source, wanted, chosen), chosen, stream=None)
-        return BacktestResult(run, settings, predictions)
+        return BacktestResult(run, settings, handover, predictions)
     except (PipelineError, SourceError) as error:
         raise ValueError(str(error)) from None
 
 
 def _names(given: Any) -> tuple[str, ...]:
-    several = [given] if isinstance(given, str | int | float) else given
-    return tuple(one if isinstance(one, str) else as_name(one) for one in several)
+    several = [given] if isinstance(given, str | int | float | np.generic) else given
+    return tuple(one if isinstance(one, str) else as_name(plain(one)) for one in several)

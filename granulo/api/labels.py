@@ -1,0 +1,62 @@
+"""Labels as Python gives them, and the names that a stream has for them."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import narwhals.stable.v2 as nw
+import numpy as np
+
+from granulo.api.values import PLAIN, plain
+from granulo.pipeline.stream import Stream
+
+
+class Labels:
+    """A class keeps the type that it first had. Equal values, such as True and 1, are one class."""
+
+    def __init__(self, stream: Stream, given: Mapping[str, Any]) -> None:
+        self._stream = stream
+        self.given: dict[str, Any] = {}  # by name
+        self.names: dict[Any, str] = {}  # by plain value
+        for name in stream.classes:
+            self.add(name, given.get(name, stream.label_values.get(name, name)))
+
+    def add(self, name: str, label: Any) -> None:
+        value = plain(label)
+        is_wrapped = isinstance(label, np.generic | np.ndarray) or hasattr(label, "as_py")
+        self.given[name] = value if is_wrapped else label
+        self.names.setdefault(value, name)
+        if not isinstance(value, str) and abs(value) < 2**63:
+            self._stream.label_values[name] = value
+
+    def sorted_names(self) -> list[str]:
+        """Numbers come before text."""
+        values = {name: plain(label) for name, label in self.given.items()}
+        return sorted(values, key=lambda name: (isinstance(values[name], str), values[name]))
+
+
+def as_label(given: Any) -> Any:
+    if type(label := plain(given)) not in PLAIN:
+        raise ValueError(f"a label must be text, a number or a boolean, not {type(given).__name__}")
+    return label
+
+
+def labels_of(labels: Any) -> list[Any]:
+    """Of a sequence, or of a table or an array with one column."""
+    if isinstance(labels, Mapping) or not (isinstance(labels, Iterable) or _shape(labels)):
+        raise ValueError(f"give a label for each row, and not one {type(labels).__name__}")
+    if (shape := _shape(labels))[1:] not in ((), (1,)):
+        raise ValueError(f"the labels must be one column, but their shape is {shape}")
+    column = nw.from_native(labels, eager_only=True, allow_series=True, pass_through=True)
+    if isinstance(column, nw.DataFrame):
+        return column[:, 0].to_list()
+    if isinstance(column, nw.Series):
+        return column.to_list()
+    if len(shape) == 2:
+        return list(np.ravel(labels.toarray() if hasattr(labels, "toarray") else labels))
+    found = list(labels)
+    is_column = all(isinstance(one, list | tuple) and len(one) == 1 for one in found)
+    return [one[0] for one in found] if is_column else found
+
+
+def _shape(labels: Any) -> tuple[int, ...]:
+    return tuple(getattr(labels, "shape", ()))
