@@ -1,21 +1,18 @@
 """How the numerical code is compiled."""
 
-import hashlib
-import os
 from collections.abc import Callable
 from functools import wraps
-from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
-import platformdirs
+
+from granulo.models.kernel_cache import KernelCache
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 Fields = TypeVar("Fields")
 
 OPTIONS: dict[str, Any] = {
-    "cache": True,
     "nogil": True,  # so that the Kafka client's heartbeats go on
     "error_model": "numpy",
     "no_cfunc_wrapper": True,
@@ -25,15 +22,10 @@ OPTIONS: dict[str, Any] = {
 check_entry_types = False  # the tests turn this on
 
 
-def _cache_folder() -> Path:
-    # numba notices an edit to a kernel's own file but not to the kernels that it calls,
-    # so the folder is named after the whole package's source.
-    source = b"".join(map(Path.read_bytes, sorted(Path(__file__).parent.rglob("*.py"))))
-    root = os.environ.get("NUMBA_CACHE_DIR") or platformdirs.user_cache_dir("granulo")
-    return Path(root, f"kernels-{hashlib.sha256(source).hexdigest()[:16]}")
-
-
-numba.config.CACHE_DIR = str(_cache_folder())  # type: ignore[attr-defined]
+def _compiled(function: Callable[..., Any], **options: Any) -> Any:
+    dispatcher: Any = numba.njit(function, **OPTIONS | options)
+    dispatcher._cache = KernelCache(function)
+    return dispatcher
 
 
 def kernel(function: Function) -> Function:
@@ -43,7 +35,7 @@ def kernel(function: Function) -> Function:
     in small functions over tuples of arrays. There is no `fastmath`: reordered sums would make
     results depend on the CPU. Division by zero gives infinity or NaN, as in numpy.
     """
-    return cast(Function, numba.njit(function, **OPTIONS))
+    return cast(Function, _compiled(function))
 
 
 def inlined(function: Function) -> Function:
@@ -51,8 +43,7 @@ def inlined(function: Function) -> Function:
 
     For one that takes many arrays: a call would copy seven words for each, on every event.
     """
-    options: dict[str, Any] = OPTIONS | {"forceinline": True, "no_cpython_wrapper": True}
-    return cast(Function, numba.njit(function, **options))
+    return cast(Function, _compiled(function, forceinline=True, no_cpython_wrapper=True))
 
 
 def entry(function: Function, releases_gil: bool = True) -> Function:
@@ -60,8 +51,7 @@ def entry(function: Function, releases_gil: bool = True) -> Function:
 
     numba would work the types out again on each call, which takes as long as ten events do.
     """
-    options: dict[str, Any] = OPTIONS | {"nogil": releases_gil}
-    dispatcher: Any = numba.njit(function, **options)
+    dispatcher = _compiled(function, nogil=releases_gil)
     compiled: Any = None
 
     @wraps(function)
