@@ -23,14 +23,14 @@ MOST_COPIES = 2
 
 
 class Previewer:
-    """An event that brings new columns is tried on a copy of the stream that has them."""
+    """An event that brings new columns or classes is tried on a copy, which grows to take them."""
 
     def __init__(self, stream: Stream, settings: ProcessorSettings) -> None:
         self.stream, self._settings = stream, settings
         self._request = request_for(settings)
         self._request.is_preview = True
         self._has_paths = settings.paths is not None
-        self._copies: dict[object, Previewer] = {}  # by the columns that they have gained
+        self._copies: dict[object, Previewer] = {}  # by what they have gained
         self._revision = stream.revision  # of which they are copies
         self._stepper: Stepper | None = None
 
@@ -41,8 +41,10 @@ class Previewer:
             features = stream.screen.peek(event) if self._has_paths else event
             row, placed = stream.encoder.peek(features, stream.events + 1)
             needs_time = not stream.schema.has_time and _time(event) is not None
-            if placed or needs_time:
-                found[position] = self._copy_with(placed, needs_time).predict_one(event, features)
+            new_classes = sum(name not in stream.classes for name, _ in self._answer(event))
+            if placed or needs_time or new_classes:
+                copy = self._copy_with(placed, needs_time, new_classes)
+                found[position] = copy.predict_one(event, features)
             elif event.incumbent is not None:
                 found[position] = self.predict_one(event, features)
             else:
@@ -74,18 +76,25 @@ class Previewer:
     def predict_one(self, event: Event, features: Event) -> Prediction:
         """With the columns as they are. `features` is what screening has left of the event."""
         row, _ = self.stream.encoder.peek(features, self.stream.events + 1)
-        answer = (
-            {event.incumbent: math.nan} if isinstance(event.incumbent, str) else event.incumbent
-        )
-        known, most = self.stream.classes, self._settings.limits.classes
-        ranked = likeliest(answer, known, most) if isinstance(answer, dict) else []
-        return self._run([event], [row], ranked[:MOST_RANKS])[0]
+        return self._run([event], [row], self._answer(event))[0]
 
-    def _copy_with(self, placed: dict[int, Column], has_time: bool) -> "Previewer":
+    def _answer(self, event: Event) -> list[tuple[str, float]]:
+        """The incumbent's, likeliest first."""
+        answer = event.incumbent
+        if not isinstance(
+            answer := {answer: math.nan} if isinstance(answer, str) else answer, dict
+        ):
+            return []
+        return likeliest(answer, self.stream.classes, self._settings.limits.classes)[:MOST_RANKS]
+
+    def _copy_with(
+        self, placed: dict[int, Column], has_time: bool, new_classes: int
+    ) -> "Previewer":
         stream, settings = self.stream, self._settings
         if stream.revision != self._revision:
             self._copies, self._revision = {}, stream.revision
-        key = has_time, *((index, c.feature, c.category, c.derived) for index, c in placed.items())
+        columns = ((index, c.feature, c.category, c.derived) for index, c in placed.items())
+        key = has_time, new_classes, *columns
         if (other := self._copies.pop(key, None)) is None:
             quota, snapshot = Quota(settings.limits.partition_bytes), {MAIN: saved_model(stream)}
             copy = load_stream(stream.name, stream.partition, snapshot, settings, quota)

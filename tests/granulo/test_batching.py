@@ -24,3 +24,12 @@ def test_each_request_gets_its_own_answers_and_only_a_bad_one_fails():
     refused, *others = asyncio.run(ask([[Event(("z",), [1])], *requests]))
     assert isinstance(refused, RefusedError)
     assert others == expected
+
+
+def test_an_incumbents_unknown_class_leaves_the_model_as_it_was():
+    driver = Driver().send(*two_classes(200))
+    model, before = Previewer(driver.stream, driver.settings), driver.state()
+    (made,) = model.predict([Event(("x", "y"), [0, 0], incumbent="review")])
+    assert driver.state() == before
+    asked = {"features": {"x": 0, "y": 0}, "incumbent": "review"}
+    assert made.probabilities == driver.send(asked).predictions[-1]["probabilities"]
