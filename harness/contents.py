@@ -7,4 +7,5 @@ from granulo.pipeline.stream import Stream
 def contents(stream: Stream) -> object:
     """Waiting events are listed, as their division into segments follows the checkpoints."""
     join = stream.join
-    return saved_model(stream), stream.key, join.state(), list(join.waiting), join.learned.by_key()
+    place = stream.key, stream.is_paused
+    return saved_model(stream), place, join.state(), list(join.waiting), join.learned.by_key()

@@ -5,14 +5,14 @@ import subprocess
 import sys
 from contextlib import ExitStack, closing
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 from kafka import KafkaConsumer, TopicPartition
 
 from granulo.cli.settings import load_settings
 from granulo.pipeline.kafka.topics import prepare_topics
 from harness import scraping
-from harness.processes import ENVIRONMENT, free_port, running
+from harness.processes import ENVIRONMENT, free_port, running, wait_for
 
 
 class RunningWorker(NamedTuple):
@@ -29,6 +29,10 @@ class RunningWorker(NamedTuple):
         self.check()
         status = Path(f"/proc/{self.process.pid}/status").read_text()
         return 1024 * int(status.partition(f"{field}:")[2].split()[0])
+
+    def serving(self) -> Self:
+        wait_for(lambda: "Serving" in self.log.read_text(), "the worker")
+        return self
 
     def check(self) -> None:
         if self.process.poll() is not None:

@@ -33,8 +33,9 @@ def calibrate(
     labels: Ints,
     replaced: Ints,
     scored: int,
+    learns: bool,
 ) -> None:
-    """Turn each probability into a confidence, in place, and then learn from its label.
+    """Turn each probability into a confidence, in place, and then, if it `learns`, take its label.
 
     `scored` counts the labels before these.
     """
@@ -43,9 +44,9 @@ def calibrate(
         if not np.isnan(probability):
             margin = 1 / (scored + 2)  # the rule of succession: nothing is ever certain
             probabilities[row] = min(max(corrected(calibration, probability), margin), 1 - margin)
-            if is_scored:
+            if is_scored and learns:
                 learn_correction(calibration, probability, guesses[row] == labels[row], 1.0)
-            if is_scored and replaced[row] != NONE:
+            if is_scored and learns and replaced[row] != NONE:
                 learn_correction(calibration, probability, guesses[row] == replaced[row], -1.0)
         scored += is_scored and replaced[row] == NONE
 

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterable
 from itertools import compress
 from operator import attrgetter
-from typing import Any
+from typing import Any, NamedTuple
 
 from granulo.pipeline.alerts import alerts_of, as_alert
 from granulo.pipeline.decoding.events import Event, Label, to_json
@@ -21,6 +21,7 @@ from granulo.pipeline.records import (
     tracing_headers,
 )
 from granulo.pipeline.scoring.batch import Notice, ScoredBatch
+from granulo.pipeline.stream import Stream
 
 PREVIEW_BYTES = 200
 HEADERS = attrgetter("headers")
@@ -49,6 +50,14 @@ class Published(list[KeyAndValue]):
                 self.headers[position] = headers
 
 
+class Displaced(NamedTuple):
+    """What a stream had learned, until a command took it away."""
+
+    stream: Stream
+    by: str  # the kind of command
+    timestamp: int
+
+
 class Outputs:
     """What to publish, by topic. Each stream's records are in the order of its input."""
 
@@ -57,6 +66,7 @@ class Outputs:
         self.refusals: Counter[Cause] = Counter()
         self.stray_labels = 0  # that name no stream, and whose event is in none of these
         self.batches: list[ScoredBatch] = []  # for a driver that follows every model
+        self.displaced: list[Displaced] = []
         self._partition = partition
 
     def add_batch(self, batch: ScoredBatch) -> None:
@@ -73,9 +83,10 @@ class Outputs:
     def add_alert(self, notice: Notice) -> None:
         self.alerts.add(notice.record, notice.record.key, as_alert(notice, self._partition))
 
-    def add_reset(self, record: InputRecord, stream: str) -> None:
+    def add_confirmation(self, record: InputRecord, kind: str, stream: str) -> None:
+        """Of a command."""
         place = {"stream": stream, "partition": self._partition, "offset": record.offset}
-        self.alerts.add(record, record.key, {"type": "reset", **place})
+        self.alerts.add(record, record.key, {"type": kind, **place})
 
     def add_dead_letter(self, record: InputRecord, refusal: RefusedError) -> None:
         value = record.value or b""

@@ -5,26 +5,36 @@ batched or where it was stopped and restored. So a backtest predicts exactly wha
 """
 
 import heapq
+from collections import OrderedDict
 from collections.abc import Iterable, Mapping
 from itertools import count
 
+from granulo.pipeline.commands import Command, Uploads, command_in
 from granulo.pipeline.copies import Origins
 from granulo.pipeline.decoding.events import Event, Label
 from granulo.pipeline.decoding.records import RecordDecoder
-from granulo.pipeline.errors import Cause, RefusedError, over_limit, too_long
+from granulo.pipeline.errors import Cause, PipelineError, RefusedError, over_limit, too_long
 from granulo.pipeline.features.schema import Schema
 from granulo.pipeline.formats.readers import Readers
-from granulo.pipeline.outputs import Outputs
+from granulo.pipeline.metrics.readings import totals
+from granulo.pipeline.outputs import Displaced, Outputs
 from granulo.pipeline.quota import Quota
-from granulo.pipeline.records import RESET_HEADER, Copy, InputRecord, stream_name
+from granulo.pipeline.records import Copy, InputRecord, stream_name
+from granulo.pipeline.rollback import match_models, take_over_waiting
 from granulo.pipeline.scoring.batch import Notice
 from granulo.pipeline.scoring.model_set import ModelSet
-from granulo.pipeline.settings import ProcessorSettings
-from granulo.pipeline.storage.checkpoints import ORIGINS, PartName, by_stream
+from granulo.pipeline.settings import ANY_STREAM, ProcessorSettings
+from granulo.pipeline.storage.checkpoints import ORIGINS, UPLOADS, PartName, by_stream
 from granulo.pipeline.storage.envelope import reading_contents, seal, unseal
 from granulo.pipeline.storage.migrations import migrate
 from granulo.pipeline.storage.reconcile import check_quota, reconcile, reconcile_keys
-from granulo.pipeline.storage.snapshots import Snapshot, changed_parts, load_stream, part_names
+from granulo.pipeline.storage.snapshots import (
+    MAIN,
+    Snapshot,
+    changed_parts,
+    load_stream,
+    part_names,
+)
 from granulo.pipeline.stream import Stream
 
 # When waiting events fill the quota, this share of it is freed at once, so that the search for the
@@ -51,22 +61,30 @@ class Processor:
         self._decoder = RecordDecoder(settings, readers)
         self._origins = Origins()
         self._quota = Quota(settings.limits.partition_bytes)
+        self._uploads = Uploads()
+        self._touched: OrderedDict[bytes, Stream] = OrderedDict()  # with records to finish
         self._changed: dict[str, Stream] = {}
-        self._replaced: dict[PartName, bytes | None] = {}  # by a migration or a reset
+        self._replaced: dict[PartName, bytes | None] = {}  # by a migration or a command
 
     @property
     def has_changes(self) -> bool:
         return bool(self._changed or self._replaced)
 
     def process(self, records: Iterable[InputRecord]) -> Outputs:
-        outputs, decode, quota = Outputs(self.partition), self._decoder.decode, self._quota
+        outputs = Outputs(self.partition)
+        self.accept(records, outputs)
+        self._finish(outputs)
+        return outputs
+
+    def accept(self, records: Iterable[InputRecord], outputs: Outputs) -> None:
+        """The first half of `process`. Finish every stream before taking the changes."""
+        decode, quota, touched = self._decoder.decode, self._quota, self._touched
         by_key, by_field = self._settings.stream_per == "key", self._settings.stream_path
-        touched: dict[bytes, Stream] = {}
         for given in records:
             if (offset := given.offset) < self.offset:
                 continue
             self.offset = offset + 1
-            if (record := self._open(given, touched, outputs) if given.headers else given) is None:
+            if (record := self._open(given, outputs) if given.headers else given) is None:
                 continue
             key = (by_key and (record.stream_key if type(record) is Copy else record.key)) or b""
             try:
@@ -77,7 +95,7 @@ class Processor:
                 if by_field and not (key := self._key_named_by(item)):
                     outputs.stray_labels += 1
                     continue
-                if (stream := touched.get(key) or self._find(key, touched)) is None:
+                if (stream := touched.get(key) or self._find(key)) is None:
                     touched[key] = self._start_stream(key, record, item)
                 elif type(item) is Label:
                     stream.accept_label(record, item)
@@ -87,14 +105,26 @@ class Processor:
                 outputs.add_dead_letter(record, refusal)
             if quota.waiting_bytes > quota.waiting_limit:
                 self._make_room()
-        self._finish(touched, outputs)
-        return outputs
+
+    def finish_stream(self, outputs: Outputs) -> bool:
+        """Add the outputs of a stream that has accepted records. Returns whether there was one."""
+        if not self._touched:
+            return False
+        _, stream = self._touched.popitem(last=False)
+        self._changed[stream.name] = stream
+        for result in stream.finish_batch():
+            if isinstance(result, Notice):
+                outputs.add_alert(result)
+            else:
+                outputs.add_batch(result)
+        return True
 
     def take_changes(self) -> dict[PartName, bytes | None]:
         """The snapshot parts that may differ since the last call; None for one that is gone."""
         changed, replaced, self._changed, self._replaced = self._changed, self._replaced, {}, {}
-        if self._origins.has_changed:
-            replaced[ORIGINS], self._origins.has_changed = seal(self._origins.state()), False
+        for own_name, own in self._own_parts().items():
+            if own.has_changed:
+                replaced[own_name], own.has_changed = seal(own.state()), False
         return replaced | {
             (name, part): content
             for name, stream in changed.items()
@@ -103,9 +133,10 @@ class Processor:
 
     def restore(self, parts: Mapping[PartName, bytes]) -> None:
         """Raises rather than lose anything to the settings, unless they allow it."""
-        if ORIGINS in parts:
-            with reading_contents():
-                self._origins.restore(unseal(parts[ORIGINS]))
+        for own_name, own in self._own_parts().items():
+            if own_name in parts:
+                with reading_contents():
+                    own.restore(unseal(parts[own_name]))
         for name, stored in by_stream(parts).items():
             snapshot = migrate(stored)
             if snapshot is not stored:
@@ -120,13 +151,19 @@ class Processor:
             check_quota(self._quota, self.partition, self._settings)
             self._make_room()
 
-    def _open(
-        self, record: InputRecord, touched: dict[bytes, Stream], outputs: Outputs
-    ) -> InputRecord | None:
+    def _own_parts(self) -> dict[PartName, Origins | Uploads]:
+        return {ORIGINS: self._origins, UPLOADS: self._uploads}
+
+    def _open(self, record: InputRecord, outputs: Outputs) -> InputRecord | None:
         """A record with headers may be a command or a copy. Returns what is left to decode."""
-        if RESET_HEADER in record.headers:
-            self._finish(touched, outputs)
-            self._reset(record, outputs)
+        if command := command_in(record.headers):
+            self._finish(outputs)
+            try:
+                self._obey(command, record, outputs)
+            except RefusedError as refused:
+                outputs.add_dead_letter(record, refused)
+            if self._quota.waiting_bytes > self._quota.waiting_limit:
+                self._make_room()
             return None
         opened, refusal = self._origins.unwrap(record)
         if opened and refusal:
@@ -143,25 +180,19 @@ class Processor:
         found = [key for key, stream in self._by_key.items() if stream.join.knows(f"{item.id}")]
         return min(found, default=b"")
 
-    def _finish(self, touched: dict[bytes, Stream], outputs: Outputs) -> None:
-        for stream in touched.values():
-            self._changed[stream.name] = stream
-            for result in stream.finish_batch():
-                if isinstance(result, Notice):
-                    outputs.add_alert(result)
-                else:
-                    outputs.add_batch(result)
-        touched.clear()
+    def _finish(self, outputs: Outputs) -> None:
+        while self.finish_stream(outputs):
+            pass
 
-    def _find(self, key: bytes, touched: dict[bytes, Stream]) -> Stream | None:
+    def _find(self, key: bytes) -> Stream | None:
         stream = self._by_key.get(key)
         if stream is None:
             stream = self.streams.get(stream_name(key, self.partition))
             if stream is None or stream.key is not None:
                 return None
-            stream.key = key  # format 1 stored only its name
+            stream.key = key  # format 1 stored only its name, and a command gives no more
             self._add(stream)
-        touched[key] = stream
+        self._touched[key] = stream
         return stream
 
     def _check_key(self, key: bytes | None) -> None:
@@ -173,13 +204,8 @@ class Processor:
     def _start_stream(self, key: bytes, record: InputRecord, item: Event | Label) -> Stream:
         """A refused record leaves no stream behind."""
         settings, quota, name = self._settings, self._quota, self._free_name(key)
-        if len(self.streams) >= settings.limits.partition_streams:
-            problem = (
-                "the key would start one stream too many on this partition; where keys are "
-                "entities such as customers, set stream_per to partition"
-            )
-            raise over_limit(problem, "partition_streams", settings.limits.partition_streams)
-        if saved := self._saved.get(name):
+        self._check_room_for_stream()
+        if saved := self._saved.get(name) or self._saved.get(ANY_STREAM):
             stream = load_stream(name, self.partition, saved, settings, quota)
             reconcile(stream, settings)
         else:
@@ -199,6 +225,14 @@ class Processor:
         self._add(stream)
         return stream
 
+    def _check_room_for_stream(self) -> None:
+        if len(self.streams) >= (most := self._settings.limits.partition_streams):
+            problem = (
+                "the key would start one stream too many on this partition; where keys are "
+                "entities such as customers, set stream_per to partition"
+            )
+            raise over_limit(problem, "partition_streams", most)
+
     def _free_name(self, key: bytes) -> str:
         """Two keys can be spelled alike: bytes that are not text, and their escapes typed out."""
         spelled = stream_name(key, self.partition)
@@ -210,15 +244,60 @@ class Processor:
         if stream.key is not None:
             self._by_key[stream.key] = stream
 
-    def _reset(self, record: InputRecord, outputs: Outputs) -> None:
+    def _obey(self, command: Command, record: InputRecord, outputs: Outputs) -> None:
+        self._check_key(record.key)
         name = stream_name(record.key, self.partition)
-        if stream := self.streams.pop(name, None):
-            if stream.key is not None:
-                del self._by_key[stream.key]
-            self._changed.pop(name, None)
-            self._replaced |= {(name, part): None for part in part_names(stream)}
-            self._quota.release(name, stream.join.waiting.size)
-            outputs.add_reset(record, name)
+        present, kind = self.streams.get(name), "reset" if command == Command.START else command
+        if command == Command.UPLOAD:
+            self._uploads.add(name, record.value)
+            return
+        if command in (Command.START, Command.ROLLBACK):
+            self._replace(name, *self._uploads.take(name, record.value), command)
+        elif present is None:
+            raise RefusedError(
+                Cause.BAD_FIELD, "the command's key names no stream on this partition"
+            )
+        elif command == Command.RESET:
+            self._remove(present)
+        else:
+            present.is_paused, self._changed[name] = command == Command.PAUSE, present
+            present.revision += 1
+        if present and present is not self.streams.get(name):
+            outputs.displaced.append(Displaced(present, kind, record.timestamp))
+        outputs.add_confirmation(record, kind, name)
+
+    def _replace(self, name: str, model: bytes, timestamp: int, command: Command) -> None:
+        """All that can refuse the model comes first."""
+        present, settings = self.streams.get(name), self._settings
+        try:
+            stream = load_stream(
+                name, self.partition, migrate({MAIN: model}), settings, self._quota
+            )
+            if present and command == Command.ROLLBACK:
+                match_models(stream, present)
+            reconcile(stream, settings)
+        except PipelineError as error:
+            raise RefusedError(Cause.BAD_FIELD, f"the model can't be used: {error}") from None
+        if present is None:
+            self._check_room_for_stream()
+        self._quota.require(name, stream.charge())
+        if present:
+            stream.key, stream.is_paused = present.key, present.is_paused
+            self._remove(present)
+            if command == Command.ROLLBACK:
+                self._quota.waiting_bytes += present.join.waiting.size
+                take_over_waiting(stream, timestamp, present, settings.limits.classes)
+        stream.update_charge()
+        stream.inherited, self._changed[name] = totals(stream), stream
+        self._add(stream)
+
+    def _remove(self, stream: Stream) -> None:
+        del self.streams[stream.name]
+        if stream.key is not None:
+            del self._by_key[stream.key]
+        self._changed.pop(stream.name, None)
+        self._replaced |= {(stream.name, part): None for part in part_names(stream)}
+        self._quota.release(stream.name, stream.join.waiting.size)
 
     def _make_room(self) -> None:
         """The streams with the most waiting give way, so a busy one spares a quiet one."""

@@ -13,9 +13,6 @@ from granulo.pipeline.decoding.events import RecordValue
 DEAD_LETTER_VALUE_BYTES = 700_000
 DEAD_LETTER_KEY_BYTES = 10_000
 
-# Marks the command to forget the key's stream. As a header, no event's content can pass for it.
-RESET_HEADER = ("granulo-command", b"reset")
-
 TRACING = re.compile(
     r"traceparent|tracestate|baggage|b3|(x-b3|x-datadog|uberctx)-[\w-]{1,40}|uber-trace-id"
     r"|(x[-_])?(amzn-)?(trace|request|correlation)[-_]?id",

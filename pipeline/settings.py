@@ -9,6 +9,7 @@ from pydantic import (
     ConfigDict,
     Field,
     FilePath,
+    PlainSerializer,
     PositiveInt,
     ValidationError,
     model_validator,
@@ -20,6 +21,7 @@ from granulo.pipeline.decoding.times import Span, parse_span
 
 FeatureType = Literal["number", "category"]
 BASELINES = ("majority", "no_change")
+ANY_STREAM = "*"  # in warm_start
 INCUMBENT = "incumbent"  # the name under which the user's own model is scored
 
 
@@ -37,6 +39,10 @@ def _as_wait(value: Any) -> Span:
     if not wait.length:
         raise ValueError("it must be more than 0")
     return wait
+
+
+def _as_text(wait: Span) -> str:
+    return f"{wait.length:f}s" if wait.is_time else f"{wait.length}"
 
 
 ClassName = Annotated[str, BeforeValidator(_as_class), Field(min_length=1)]
@@ -70,7 +76,7 @@ class Budgets(Section):
 
 
 class Labels(Section):
-    wait: Annotated[Span, BeforeValidator(_as_wait)] | None = None
+    wait: Annotated[Span, BeforeValidator(_as_wait), PlainSerializer(_as_text)] | None = None
     default: ClassName | None = None  # of an event whose wait ends with no label
 
 

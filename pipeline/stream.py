@@ -5,6 +5,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+from msgspec.structs import replace
 
 from granulo.models.arrays import NONE, UNLABELLED, WITHHELD, Batch
 from granulo.models.drift.period import has_ended
@@ -77,6 +78,7 @@ class Stream:
         self.classes: dict[str, int] = {}
         self.label_values: dict[str, bool | int | float] = {}  # where Python gave no text
         self.events = 0
+        self.is_paused = False  # then it predicts and is scored, but learns nothing
         self.revision = 0  # rises with each change since it was made or loaded
         self.inherited: dict[tuple[str, ...], float] = {}  # its counters when it was loaded
         self.problems = dict.fromkeys(LABEL_PROBLEMS + FEATURE_PROBLEMS, 0)  # alerts, since then
@@ -170,14 +172,14 @@ class Stream:
         models.rearrange(specs, self.schema.for_models())
         models.set_horizon(self.horizon)
         models.measure_reliance()
-        change = partial(
+        convert = partial(
             converted,
             shape=self.answer_shape,
             predictors=positions_in([*names, *BASELINES], [*(s.name for s in specs), *BASELINES]),
             forecasters=positions_in(forecasters, list(models.forecasters)),
         )
-        self.join.waiting.change_answers(change)
-        self.join.learned.change_answers(change)
+        for events in (self.join.waiting, self.join.learned):
+            events.rewrite(lambda event: replace(event, answers=convert(event.answers)))
 
     @property
     def answer_shape(self) -> AnswerShape:
@@ -313,6 +315,7 @@ class Stream:
         shape = self.answer_shape
         low, high, cells = to_columns(pending.rows, self.schema.map)
         batch = Batch(low, high, labels, len(classes), pending.replaced_column())
+        taught = _without_labels(batch) if self.is_paused else batch
         late = Recall(pending.late, len(labels), shape, self.events)
         incumbent = pending.incumbent_ranks(shape.incumbent)
         if pending.learned_ahead:
@@ -321,10 +324,10 @@ class Stream:
             if self.derived:
                 values = np.empty((len(labels), len(self.derived)), np.float32)
                 late.recall("derived", values)
-                self.derived.fill(batch, pending.time_column(), late.origin, values, self.horizon)
+                self.derived.fill(taught, pending.time_column(), late.origin, values, self.horizon)
                 late.keep("derived", values)
-            learned = self.models.learn(batch, cells, incumbent, late, self.request)
-        result = self.models.assess(batch, cells, incumbent, late, learned)
+            learned = self.models.learn(taught, cells, incumbent, late, self.request)
+        result = self.models.assess(batch, cells, incumbent, late, learned, not self.is_paused)
         late.finish()
         now = self.name, self.events, self.models.predictors, classes, self.schema.columns
         rows = pending.records, pending.items, labels, result, pending.late.repeats
@@ -333,6 +336,11 @@ class Stream:
             self.problems[problem_of(scored, breakage)] += 1
         self.pending = PendingRows()
         self.join.tidy()
+
+
+def _without_labels(batch: Batch) -> Batch:
+    withheld, none = np.full_like(batch.labels, WITHHELD), np.full_like(batch.labels, NONE)
+    return batch._replace(labels=withheld, replaced=none)
 
 
 def request_for(settings: ProcessorSettings) -> Request:

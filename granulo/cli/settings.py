@@ -22,6 +22,10 @@ log = logging.getLogger(__name__)
 DEFAULT_FILE = "granulo.toml"
 PREFIX = "GRANULO_"
 NOT_SETTINGS = ("GRANULO_CONFIG", "GRANULO_UCI_API")
+# Kubernetes sets these for each Service, and one named granulo-metrics gives GRANULO_METRICS_PORT.
+SERVICE_LINK = re.compile(
+    r"\w+_PORT=(tcp|udp|sctp)://.*|\w+_(SERVICE_(HOST|PORT\w*)|PORT_\d+_(TCP|UDP|SCTP)\w*)=.*"
+)
 NAMED_BY_USERS = ("features", "warm_start")  # sections whose keys keep their case and their dots
 
 Assignments = Iterator[tuple[list[str], Any]]  # a setting's path, and its value
@@ -72,11 +76,13 @@ def _cause(text: str, error: tomllib.TOMLDecodeError) -> str:
 
 def _from_variables() -> Assignments:
     for variable, value in sorted(os.environ.items()):
+        if SERVICE_LINK.fullmatch(f"{variable}={value}"):
+            continue
         if variable.startswith(PREFIX) and variable not in NOT_SETTINGS and value:
             path = _path(variable.removeprefix(PREFIX), "__")
             if path[0] in WorkerSettings.model_fields:
                 yield _in_lower_case(path), value
-            else:  # not an error, since Kubernetes names variables after a service called granulo
+            else:
                 log.warning("%s is no setting, and is ignored.", variable)
 
 

@@ -55,6 +55,7 @@ def needed_rights(settings: WorkerSettings) -> dict[str, set[str]]:
         names.events: {"READ", "WRITE"} if own else {"READ"},
         **{name: {"WRITE"} for name in (names.predictions, names.alerts, names.dead_letters)},
         names.changelog: {"READ", "WRITE", "DESCRIBE_CONFIGS"},
+        **({names.history: {"WRITE"}} if settings.history.versions else {}),
     }
 
 

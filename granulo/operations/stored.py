@@ -2,27 +2,49 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import NamedTuple
 
+from kafka import TopicPartition
+
+from granulo.operations.lookup import read_parts
 from granulo.pipeline.errors import PipelineError, quoted
 from granulo.pipeline.kafka.cluster import ClusterSettings, plain_kafka_errors
-from granulo.pipeline.kafka.topics import find_topic
+from granulo.pipeline.kafka.topics import Topic, find_topic
 from granulo.pipeline.quota import Quota
 from granulo.pipeline.settings import ProcessorSettings
-from granulo.pipeline.storage.checkpoints import by_stream, load_checkpoint
+from granulo.pipeline.storage.checkpoints import VERSIONS, by_stream, load_checkpoint
 from granulo.pipeline.storage.envelope import UnreadableStateError
+from granulo.pipeline.storage.history import Version, read_versions
 from granulo.pipeline.storage.migrations import migrate
-from granulo.pipeline.storage.snapshots import load_stream
+from granulo.pipeline.storage.snapshots import MAIN, load_stream
 from granulo.pipeline.stream import Stream
 from granulo.producers.topics import in_order_of_time, partitions_of, reader
 
+SEEKING = {"fetch_max_wait_ms": 1}  # a seek has to wait out the fetch before it
 
-def stored_streams(settings: ClusterSettings, name: str | None = None) -> Iterator[Stream]:
+
+class Found(NamedTuple):
+    """A stream's models and history. One that has been reset may have only the latter."""
+
+    name: str
+    partition: int
+    stream: Stream | None  # without its waiting events
+    versions: list[Version]
+
+    def live(self) -> Stream:
+        """Raises if it has been reset."""
+        if self.stream is None:
+            raise PipelineError(
+                f"Stream {quoted(self.name)} has been reset, and has had no record since. "
+                "`granulo snapshots` lists its earlier versions."
+            )
+        return self.stream
+
+
+def stored_streams(settings: ClusterSettings) -> Iterator[Stream]:
     """As of each partition's last checkpoint."""
-    changelog = settings.topic_names.changelog
-    if find_topic(settings, changelog) is None:
-        raise PipelineError(
-            f"There is no topic {changelog} yet. Start a worker, or check --prefix."
-        )
+    changelog, _ = _changelog(settings)
     tables: defaultdict[int, dict[str, bytes]] = defaultdict(dict)
     with plain_kafka_errors(settings), reader(settings.client_options()) as consumer:
         partitions = partitions_of(consumer, changelog)
@@ -36,19 +58,26 @@ def stored_streams(settings: ClusterSettings, name: str | None = None) -> Iterat
 
     defaults = ProcessorSettings()
     for partition in sorted(tables):
-        try:
+        with _reading(changelog, partition):
             checkpoint = load_checkpoint(tables.pop(partition))
-            for found, snapshot in by_stream(checkpoint.parts if checkpoint else {}).items():
-                if name in (None, found):
-                    yield load_stream(found, partition, migrate(snapshot), defaults, Quota(0))
-        except UnreadableStateError as error:
-            raise PipelineError(
-                f"Partition {partition} of {changelog} can't be read: {error}"
-            ) from error
+            for name, snapshot in by_stream(checkpoint.parts if checkpoint else {}).items():
+                yield load_stream(name, partition, migrate(snapshot), defaults, Quota(0))
 
 
 def stored_stream(settings: ClusterSettings, name: str, partition: int | None) -> Stream:
-    found = [s for s in stored_streams(settings, name) if partition in (None, s.partition)]
+    return find_stream(settings, name, partition).live()
+
+
+def find_stream(settings: ClusterSettings, name: str, partition: int | None) -> Found:
+    changelog, topic = _changelog(settings)
+    found = []
+    with plain_kafka_errors(settings), reader(settings.client_options(), **SEEKING) as consumer:
+        for number in (n for n in range(topic.partitions) if partition in (None, n)):
+            with _reading(changelog, number):
+                wanted = [(name, MAIN), (name, VERSIONS)]
+                if parts := read_parts(consumer, TopicPartition(changelog, number), wanted):
+                    found.append(_found(name, number, parts))
+    found = [one for one in found if one.stream] or found
     if not found:
         where = "" if partition is None else f" on partition {partition}"
         raise PipelineError(
@@ -56,8 +85,32 @@ def stored_stream(settings: ClusterSettings, name: str, partition: int | None) -
             "`granulo streams` lists those that have."
         )
     if len(found) > 1:
-        partitions = " and ".join(str(stream.partition) for stream in found)
+        partitions = " and ".join(str(one.partition) for one in found)
         raise PipelineError(
             f"Stream {quoted(name)} is on partitions {partitions}: give --partition."
         )
     return found[0]
+
+
+def _found(name: str, partition: int, parts: dict[str, bytes]) -> Found:
+    stream, versions = None, read_versions(parts[VERSIONS]) if VERSIONS in parts else []
+    if MAIN in parts:
+        snapshot = migrate({MAIN: parts[MAIN]})
+        stream = load_stream(name, partition, snapshot, ProcessorSettings(), Quota(0))
+    return Found(name, partition, stream, versions)
+
+
+def _changelog(settings: ClusterSettings) -> tuple[str, Topic]:
+    name = settings.topic_names.changelog
+    if (topic := find_topic(settings, name)) is None:
+        raise PipelineError(f"There is no topic {name} yet. Start a worker, or check --prefix.")
+    return name, topic
+
+
+@contextmanager
+def _reading(changelog: str, partition: int) -> Iterator[None]:
+    try:
+        yield
+    except UnreadableStateError as error:
+        problem = f"Partition {partition} of {changelog} can't be read: {error}"
+        raise PipelineError(problem) from error

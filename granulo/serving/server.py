@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import signal
+import socket
 import sys
 import threading
 from contextlib import suppress
@@ -14,6 +15,7 @@ from aiohttp import web
 
 from granulo.pipeline.credentials import is_loopback, read_secret
 from granulo.pipeline.errors import PipelineError
+from granulo.pipeline.start_up import answering_probes, listen
 from granulo.pipeline.storage.model_files import read_model_file
 from granulo.pipeline.warm_up import warm_up
 from granulo.pipeline.worker.settings import WorkerSettings
@@ -26,6 +28,7 @@ log = logging.getLogger(__name__)
 IDLE_SECONDS, STOP_SECONDS = 75, 10
 LEAST_TOKEN_LENGTH = 16
 SWITCH_SECONDS = 0.0001  # so that a request waits little while another thread loads a model
+SILENT = logging.Logger("aiohttp", logging.CRITICAL)  # it would quote a broken header's token
 BUSY = b"HTTP/1.1 503 Service Unavailable\r\nConnection: close\r\nContent-Length: 0\r\n\r\n"
 
 
@@ -46,28 +49,33 @@ def serve(settings: WorkerSettings, file: Path | None) -> None:
     if (token or own.token_file) and len(token) < LEAST_TOKEN_LENGTH:
         raise PipelineError(f"The token must have at least {LEAST_TOKEN_LENGTH} characters.")
     shelf, stopping = Shelf(settings), threading.Event()
-    if file:
-        _, stream = read_model_file(file, file.stem, settings)
-        warm_up(settings.model_copy(update={"model": [stream.models.published.kind], "models": {}}))
-        follow = partial(follow_file, shelf, file, stopping)
-    else:
-        warm_up(settings)
-        follow = partial(follow_checkpoints, shelf, settings, stopping)
+    with answering_probes(listener := listen(own.host, own.port, "--port or --host")):
+        if file:
+            _, stream = read_model_file(file, file.stem, settings)
+            kinds = [stream.models.published.kind]
+            warm_up(settings.model_copy(update={"model": kinds, "models": {}}))
+            follow = partial(follow_file, shelf, file, stopping)
+        else:
+            warm_up(settings)
+            follow = partial(follow_checkpoints, shelf, settings, stopping)
     sys.setswitchinterval(SWITCH_SECONDS)
     follower = threading.Thread(target=follow, name="follower", daemon=True)
     follower.start()
     try:
-        asyncio.run(_listen(Routes(shelf, settings, token), settings, follower))
+        asyncio.run(_listen(Routes(shelf, settings, token), settings, follower, listener))
     finally:
         stopping.set()
         follower.join(STOP_SECONDS)
 
 
-async def _listen(routes: Routes, settings: WorkerSettings, follower: threading.Thread) -> None:
+async def _listen(
+    routes: Routes, settings: WorkerSettings, follower: threading.Thread, listener: socket.socket
+) -> None:
     own, loop, stopping = settings.serve, asyncio.get_running_loop(), asyncio.Event()
     runner = web.AppRunner(
         routes.application(),
         access_log=None,
+        logger=SILENT,
         keepalive_timeout=IDLE_SECONDS,
         shutdown_timeout=STOP_SECONDS,
     )
@@ -80,18 +88,14 @@ async def _listen(routes: Routes, settings: WorkerSettings, follower: threading.
             return TurnAway()
         return server()
 
-    try:
-        listener = await loop.create_server(connect, own.host, own.port)
-    except OSError as error:
-        problem = f"Can't listen on {own.host}:{own.port}: {error.strerror}"
-        raise PipelineError(f"{problem}. Choose another --port or --host.") from error
+    accepting = await loop.create_server(connect, sock=listener)
     for number in (signal.SIGINT, signal.SIGTERM):
         loop.add_signal_handler(number, stopping.set)
     log.info("Serving on http://%s:%d/predict", own.host, own.port)
     while follower.is_alive() and not stopping.is_set():
         with suppress(TimeoutError):
             await asyncio.wait_for(stopping.wait(), 1)
-    listener.close()
+    accepting.close()
     await runner.cleanup()
     if not stopping.is_set():
         raise PipelineError("The models can no longer be followed, for the reason above.")

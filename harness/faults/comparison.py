@@ -50,8 +50,10 @@ def compare(settings: WorkerSettings, partitions: int) -> Comparison:
             result.errors[f"missing {kind}"] += len(wanted - published.keys())
             result.errors[f"differing {kind}"] += len(published.keys() - wanted)
             if settings.topics.sources and kind != "alerts":
-                sources = (orjson.loads(value)["source"] for _, value in published)
-                served.update((source["partition"], source["offset"]) for source in sources)
+                sources = (orjson.loads(value).get("source") for _, value in published)
+                served.update((s["partition"], s["offset"]) for s in sources if s)  # or a command's
+        kinds = Counter(orjson.loads(value)["type"] for _, value in expected["alerts"])
+        result.expected.update({f"{kind}s": kinds[kind] for kind in ("rollback", "pause")})
     if settings.topics.sources:
         _check_sources(settings, served, unbroken, result)
 

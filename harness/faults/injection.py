@@ -19,7 +19,7 @@ from granulo.pipeline.worker.faust_internals import Fetch
 from granulo.pipeline.worker.input_log import InputLog
 from granulo.pipeline.worker.manager import PartitionManager
 from granulo.pipeline.worker.model_table import ModelTable
-from granulo.pipeline.worker.partition import Partition
+from granulo.pipeline.worker.partition import Partition, Plan
 from harness.faults.traffic import PARTITIONS
 
 
@@ -100,7 +100,7 @@ def _patch_checkpoints(controls: Controls) -> None:
             count_events(partition)
         await rewind(partition)
 
-    def patched_plan(partition: Partition) -> list[Writes]:
+    def patched_plan(partition: Partition) -> Plan:
         reach(Stage.BEFORE_OUTPUTS_ARE_CONFIRMED)
         count_events(partition)
         return plan(partition)
@@ -169,8 +169,8 @@ def _remove_fencing() -> None:
     """Every owner of a partition writes under the same keys."""
     start = CheckpointWriter.__init__
 
-    def unfenced(writer: CheckpointWriter, partition: int, token: str, _: Any, loaded: Any) -> None:
-        start(writer, partition, token, {}, loaded)  # so it finds no older keys to delete
+    def unfenced(writer: CheckpointWriter, partition: int, token: str, _: Any, *more: Any) -> None:
+        start(writer, partition, token, {}, *more)  # so it finds no older keys to delete
         writer.id = WriterId(partition, 1, "shared")
 
     _patch(CheckpointWriter, "__init__", unfenced)

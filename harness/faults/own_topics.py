@@ -81,6 +81,7 @@ class OwnTopicsTraffic(Traffic):
             names = (b"%s-%d" % (stream, number) for number in count())
             found = (name for name in names if HASHES["murmur2"](name) % PARTITIONS == partition)
             self._merchants[stream] = next(found).decode()
+            self.streams[self._merchants[stream]] = partition
         return self._merchants[stream]
 
     def _converted(self, merchant: str, value: bytes | None) -> tuple[str, bytes | None, bool]:

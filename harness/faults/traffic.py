@@ -81,6 +81,7 @@ class Traffic(threading.Thread):
         self.sent = [0] * PARTITIONS  # and acknowledged
         self._brokers, self._topic = brokers, topic
         self._entries = [partition_entries(seed, partition) for partition in range(PARTITIONS)]
+        self.streams: dict[str, int] = {}  # that have been sent records, with their partitions
         self._batch = max(round(per_second * SEND_SECONDS / PARTITIONS), 1)
         self._total: int | None = None
 
@@ -109,6 +110,8 @@ class Traffic(threading.Thread):
                 await asyncio.wait_for(producer.stop(), 5)
 
     async def _send(self, producer: AIOKafkaProducer, partition: int, is_last: bool) -> None:
-        for batch in as_batches(producer, islice(self._entries[partition], self._batch)):
+        entries = list(islice(self._entries[partition], self._batch))
+        self.streams |= {key.decode(): partition for key, _ in entries}
+        for batch in as_batches(producer, entries):
             await (await producer.send_batch(batch, self._topic, partition=partition))
         self.sent[partition] += self._batch

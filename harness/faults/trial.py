@@ -3,17 +3,21 @@
 import secrets
 import time
 from collections.abc import Callable
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from pathlib import Path
 from signal import SIGTERM
 from typing import NamedTuple
 
+from kafka import KafkaConsumer
+
 from granulo.cli.settings import load_settings
 from granulo.pipeline.errors import PipelineError
 from granulo.pipeline.kafka.topics import prepare_topics
+from granulo.producers.topics import partitions_of
 from harness.faults.brokers import Brokers
 from harness.faults.catalogue import Faults
 from harness.faults.comparison import Comparison, compare
+from harness.faults.operator import Operator
 from harness.faults.own_topics import OwnTopicsTraffic
 from harness.faults.supervisor import BrokenPromiseError, Supervisor
 from harness.faults.traffic import PARTITIONS, WAIT_SECONDS, Traffic
@@ -73,7 +77,13 @@ def run_trial(
         ]
         with Supervisor(arguments, folder / prefix, trial.without) as supervisor:
             catalogue = Faults(supervisor, brokers, traffic, settings.topic_names, trial.seed)
-            _inject(trial, catalogue, supervisor, traffic, say)
+            operator = Operator(settings, traffic.streams.copy, trial.seed)
+            _inject(trial, catalogue, supervisor, traffic, operator, say)
+            # Commands have offsets too, and the last events come after them.
+            ends = traffic.sent if trial.own_topics else _ends(brokers, settings.topic_names.events)
+            supervisor.serve(ends, everyone=False)
+            for worker in list(supervisor.workers):
+                supervisor.end(worker, SIGTERM)
         try:
             return compare(settings, PARTITIONS)
         except PipelineError as error:
@@ -85,6 +95,7 @@ def _inject(
     catalogue: Faults,
     supervisor: Supervisor,
     traffic: Traffic,
+    operator: Operator,
     say: Callable[[str], None],
 ) -> None:
     if not (plan := catalogue.plan(trial.faults, trial.only)):
@@ -94,6 +105,7 @@ def _inject(
     traffic.start()
     try:
         catalogue.settle()
+        operator.start()
         for number, (name, inject) in enumerate(plan, start=1):
             began = time.monotonic()
             inject()
@@ -103,9 +115,15 @@ def _inject(
                 raise RuntimeError("the harness could not send its input")
             seconds = time.monotonic() - began
             say(f"{number:4} {name:42} {seconds:5.1f} s {sum(traffic.sent):11,} records")
+        operator.finish()
+        say(f"Commands that failed, by the start of the message: {dict(operator.failures)}")
         traffic.finish(trial.records)
     finally:
+        operator.finish()
         traffic.finish()
-    supervisor.serve(traffic.sent, everyone=False)
-    for worker in list(supervisor.workers):
-        supervisor.end(worker, SIGTERM)
+
+
+def _ends(brokers: Brokers, topic: str) -> list[int]:
+    with closing(KafkaConsumer(bootstrap_servers=brokers.addresses)) as consumer:
+        ends = consumer.end_offsets(partitions_of(consumer, topic))
+    return [end for _, end in sorted(ends.items())]

@@ -59,6 +59,26 @@ def sparse_row(cells: Sequence[Cell], positions: Iterable[int]) -> Row:
     return _pack([EXTRAS_MARK, *values, *highs], places + high_places)
 
 
+def moved_row(row: Row, targets: Sequence[int | None], width: int) -> Row:
+    """With each cell at its target in a row of that width, or else left out."""
+    numbers: list[float] = np.frombuffer(row).tolist()
+    mark = numbers.index(EXTRAS_MARK) if EXTRAS_MARK in numbers else len(numbers)
+    extras = max(2 * (len(numbers) - mark - 1) // 3, 0)
+    positions = memoryview(row).cast("i")[2 * (mark + 1 + extras) :][:extras]
+    cells: dict[int, Cell] = {}
+    for position, value in (
+        *enumerate(numbers[:mark]),
+        *zip(positions, numbers[mark + 1 :], strict=False),
+    ):
+        target = targets[max(position, ~position)]
+        if target is not None and not math.isnan(value):
+            low = cells.get(target)
+            cells[target] = Interval(low, value) if isinstance(low, float) else value
+    if is_sparse(len(cells), width):
+        return sparse_row(list(cells.values()), cells)
+    return dense_row([cells.get(position, math.nan) for position in range(width)])
+
+
 def _take_high_ends(cells: list[Cell], positions: Sequence[int]) -> tuple[list[Cell], list[int]]:
     """Leaves the low end in each interval's place."""
     highs: list[Cell] = []

@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import time
+from collections import ChainMap
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -32,7 +33,7 @@ class Readers:
         self.lookups = 0  # a sign of life, as a flood of damaged records takes one each
         self._registry = registry
         self._by_prefix: dict[bytes, Reader] = {}
-        self._unusable: dict[bytes, str] = {}  # with the reason
+        self._unusable: dict[int, dict[bytes, str]] = {}  # with the reason, by who last asked
         self._is_json = settings.format == "json"
         if settings.format in ("avro", "protobuf") and not (settings.schema_file or registry):
             raise PipelineError(f"format {settings.format} needs registry.url or schema_file")
@@ -52,16 +53,16 @@ class Readers:
             start for start in starts if len(start) == PREFIX_BYTES.get(start[:1])
         } - self._by_prefix.keys()
 
-    def fetch(self, prefixes: set[bytes]) -> None:
+    def fetch(self, prefixes: set[bytes], asker: int = 0) -> None:
         """Raises if the registry is away. A schema that was missing before is asked for again."""
         if self._registry is None:
             return
-        self._unusable = {}
+        unusable = self._unusable[asker] = {}
         for prefix in sorted(prefixes - self._by_prefix.keys()):
             try:
                 self._by_prefix[prefix] = _reader(self._registry.schema(schema_name(prefix)))
             except UnusableSchemaError as error:
-                self._unusable[prefix] = str(error)
+                unusable[prefix] = str(error)
             self.lookups += 1
 
     def read(self, value: bytes, headers: Headers, is_label: bool) -> Document | bytes:
@@ -80,17 +81,18 @@ class Readers:
         if self._registry is None:
             problem = f"the record starts with a schema registry's prefix, for schema {name}"
             raise RefusedError(Cause.MALFORMED, f"{problem}; set registry.url")
-        raise RefusedError(
-            Cause.MALFORMED, f"schema {name} can't be used: {self._unusable[prefix]}"
-        )
+        reason = ChainMap(*self._unusable.values())[prefix]
+        raise RefusedError(Cause.MALFORMED, f"schema {name} can't be used: {reason}")
 
 
-async def fetch_schemas(readers: Readers, records: Iterable[InputRecord], patience: float) -> None:
+async def fetch_schemas(
+    readers: Readers, records: Iterable[InputRecord], patience: float, partition: int = 0
+) -> None:
     """It waits that many seconds for a registry that is away."""
     prefixes, away_since = readers.unknown(records), None
     while prefixes:
         try:
-            await asyncio.to_thread(readers.fetch, prefixes)
+            await asyncio.to_thread(readers.fetch, prefixes, partition)
             return
         except RegistryAwayError as error:
             if away_since is None:

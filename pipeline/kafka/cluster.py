@@ -26,6 +26,7 @@ class TopicSettings(Section):
     alerts: TopicName | None = None
     dead_letters: TopicName | None = None
     changelog: TopicName | None = None
+    history: TopicName | None = None
     sources: TopicNames = Field(default=[])  # the user's own, which are only read
     labels: TopicNames = Field(default=[])
     partitions: PositiveInt = 4  # of a new events topic; the others follow it
@@ -38,6 +39,7 @@ class Topics(NamedTuple):
     alerts: str
     dead_letters: str
     changelog: str
+    history: str
 
 
 class ClusterSettings(Section):
@@ -66,9 +68,12 @@ class ClusterSettings(Section):
             chosen.alerts or f"{prefix}.alerts",
             chosen.dead_letters or f"{prefix}.dead-letters",
             chosen.changelog or f"{prefix}-models-changelog",
+            chosen.history or f"{prefix}-models-history",
         )
-        if names.count(names.events) > 1 or names.count(names.changelog) > 1:
-            raise PipelineError("topics.events and topics.changelog each need a topic of their own")
+        if any(names.count(name) > 1 for name in (names.events, names.changelog, names.history)):
+            raise PipelineError(
+                "topics.events, topics.changelog and topics.history each need a topic of their own"
+            )
         own = [*chosen.sources, *chosen.labels]
         for name in own:
             if name in names or own.count(name) > 1:

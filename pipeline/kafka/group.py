@@ -20,11 +20,17 @@ CLIENT_PREFIX = "granulo-"
 LOOK_SECONDS, COORDINATOR_SECONDS = 0.25, 30
 
 
-def client_id(settings: ClusterSettings) -> str:
-    """Workers that read the same topics have the same one."""
+def client_id(settings: ClusterSettings, fingerprint: str = "") -> str:
+    """Workers that read the same topics have the same one, up to their settings' fingerprint."""
     names, own = settings.topic_names, settings.topics
     topics = names.events, names.changelog, *sorted(own.sources), "", *sorted(own.labels)
-    return f"{CLIENT_PREFIX}{zlib.crc32(' '.join(topics).encode()):08x}"
+    return f"{CLIENT_PREFIX}{zlib.crc32(' '.join(topics).encode()):08x}-{fingerprint}"
+
+
+def fingerprints_in_group(settings: ClusterSettings) -> list[str]:
+    with admin_client(settings) as admin:
+        members = describe_group(admin, settings.worker_group)["members"]
+    return [member["client_id"].removeprefix(client_id(settings)) for member in members]
 
 
 def refuse_strangers(settings: ClusterSettings, patience: float) -> None:
@@ -63,7 +69,8 @@ def strangers(admin: KafkaAdminClient, settings: ClusterSettings) -> str | None:
         metadata, client = member["member_metadata"], member["client_id"]
         topics = set(metadata["topics"]) if isinstance(metadata, dict) else set()  # in a rebalance
         has_other_topics = topics and topics != {names.events, names.changelog}
-        if has_other_topics or (client.startswith(CLIENT_PREFIX) and client != client_id(settings)):
+        is_ours = client.startswith(client_id(settings))
+        if has_other_topics or (client.startswith(CLIENT_PREFIX) and not is_ours):
             reads = (
                 f"reads {', '.join(sorted(topics))}" if has_other_topics else "has other sources"
             )

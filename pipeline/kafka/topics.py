@@ -68,7 +68,7 @@ def prepare_events_topic(settings: ClusterSettings) -> Topic:
         return _ensure(admin, settings, settings.topic_names.events, settings.topics.partitions)
 
 
-def prepare_topics(settings: ClusterSettings) -> dict[str, Topic]:
+def prepare_topics(settings: ClusterSettings, has_history: bool = True) -> dict[str, Topic]:
     """Create the topics that are missing, and check that the changelog can be trusted."""
     names = settings.topic_names
     with admin_client(settings) as admin:
@@ -79,7 +79,8 @@ def prepare_topics(settings: ClusterSettings) -> dict[str, Topic]:
         check_compacted(admin, names.changelog)
         if changelog.partitions != events.partitions:
             changelog = _match_partitions(admin, names, changelog, events.partitions)
-        outputs = (names.predictions, names.alerts, names.dead_letters)
+        outputs: tuple[str, ...] = (names.predictions, names.alerts, names.dead_letters)
+        outputs += (names.history,) * has_history
         topics = {name: _ensure(admin, settings, name, events.partitions) for name in outputs}
     return topics | {names.events: events, names.changelog: changelog}
 
@@ -103,8 +104,8 @@ def _ensure(
         "num_partitions": partitions,
         "replication_factor": settings.topics.replication or -1,
     }
-    is_changelog = name == settings.topic_names.changelog
-    choices = [COMPACT | SMALL_SEGMENTS, COMPACT] if is_changelog else [{}]
+    has_models = name in (settings.topic_names.changelog, settings.topic_names.history)
+    choices = [COMPACT | SMALL_SEGMENTS, COMPACT] if has_models else [{}]
     while (topic := describe(admin, name)) is None:
         try:
             admin.create_topics({name: options | {"configs": choices[0]}})

@@ -3,11 +3,11 @@
 Few of them are ever asked for, so adding one only appends it to a list. A checkpoint packs them.
 """
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from itertools import count
 
 from granulo.pipeline.labels.index import HashIndex
-from granulo.pipeline.labels.segments import Key, Segment, Waiting, hash_id, pack_entry
+from granulo.pipeline.labels.segments import Change, Key, Segment, Waiting, hash_id, pack_entry
 
 SEGMENT_EVENTS = 128
 LEAST_KEPT = 1_000  # whatever their size
@@ -71,7 +71,7 @@ class LearnedEvents:
         if first - self._packed > self._most // 2:
             self._drop_before(first)
 
-    def change_answers(self, change: Callable[[bytes], bytes]) -> None:
+    def rewrite(self, change: Change) -> None:
         self._pack()
         for segment_id, old in self._segments.items():
             self._segments[segment_id] = Segment()

@@ -8,7 +8,7 @@ from operator import attrgetter
 
 import msgspec
 import numpy as np
-from msgspec.structs import astuple, replace
+from msgspec.structs import astuple
 from numpy.typing import NDArray
 from xxhash import xxh3_64_intdigest
 
@@ -45,6 +45,8 @@ class Waiting(msgspec.Struct, gc=False):
 
 
 NUMBER = attrgetter("number")
+
+Change = Callable[[Waiting], Waiting]
 
 
 def hash_id(event_id: str) -> int:
@@ -169,10 +171,9 @@ class Segment:
         starts = np.array(self.starts)[np.flatnonzero(self.live)[chosen]] + start
         return bytes(np.frombuffer(self.data, np.uint8)[starts[:, None] + np.arange(size)])
 
-    def entries_with(self, change: Callable[[bytes], bytes]) -> list[bytes]:
-        """With their answers changed."""
+    def entries_with(self, change: Change) -> list[bytes]:
         events = map(self.event, compress(count(), self.live))
-        return [pack_entry(key, replace(e, answers=change(e.answers))) for key, e in events]
+        return [pack_entry(key, change(event)) for key, event in events]
 
     def entries(self) -> list[bytes]:
         """Those that still wait, with their labels."""

@@ -6,7 +6,7 @@ How they are divided depends on batches and checkpoints, and no result depends o
 
 from bisect import bisect
 from collections import OrderedDict
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from itertools import accumulate, compress
 
 import numpy as np
@@ -18,6 +18,7 @@ from granulo.pipeline.labels.segments import (
     HEAD,
     NUMBER,
     POSITIONS,
+    Change,
     Key,
     Segment,
     Waiting,
@@ -144,11 +145,16 @@ class WaitingEvents:
             self._append([pack_entry(hash_id(i), event) for i, event in self._latest.items()])
             self._latest.clear()
 
-    def change_answers(self, change: Callable[[bytes], bytes]) -> None:
+    def rewrite(self, change: Change) -> None:
+        def counted(event: Waiting) -> Waiting:
+            changed = change(event)
+            self._count(0, len(changed.row) - len(event.row))
+            return changed
+
         self.pack(leaving=0)
         segments, self._segments = self._segments, OrderedDict()
         for segment in segments.values():
-            self._append(segment.entries_with(change))
+            self._append(segment.entries_with(counted))
 
     @property
     def part_names(self) -> list[str]:

@@ -40,6 +40,7 @@ GAUGES = {
     "waiting_events": Family([], "Events that wait for their label."),
     "waiting_bytes": Family([], "Their size, as budgets.waiting_bytes counts it."),
     "broken_features": Family([], "Features that are missing, stuck or taken over now."),
+    "paused": Family([], "1 while its learning is paused."),
     "sampled_ratio": Family([], "The share of new events that get to wait. 1 while all fit."),
     "published": Family(["model"], "1 for the model whose predictions are published."),
     "accuracy_ratio": Family(["model"], "Accuracy over the last 1,000 scored predictions."),
@@ -55,10 +56,17 @@ GAUGES = {
 
 def counters(stream: Stream) -> Readings:
     """What has happened to the stream since it was made or loaded. These must be quick to read."""
-    models, join, totals = stream.models, stream.join, stream.models.scores.totals.tolist()
+    readings = totals(stream)
+    if inherited := stream.inherited:
+        return {series: value - inherited.get(series, 0) for series, value in readings.items()}
+    return readings
+
+
+def totals(stream: Stream) -> Readings:
+    models, join, scores = stream.models, stream.join, stream.models.scores.totals.tolist()
     readings: Readings = {
         ("events",): stream.events,
-        ("labels",): totals[-1][0],  # a baseline is scored on every label
+        ("labels",): scores[-1][0],  # a baseline is scored on every label
         ("new_classes",): len(stream.classes),
         ("drifts", models.published.name, "input"): models.input_drifts,
         ("label_delay_seconds",): join.delay_ms / 1000,
@@ -68,7 +76,7 @@ def counters(stream: Stream) -> Readings:
     readings |= {("late_labels", outcome): count for outcome, count in join.outcomes.items()}
     readings |= {("data_quality_alerts", name): n for name, n in stream.problems.items()}
     readings |= {("unreadable_values", name): n for name, n in stream.encoder.unreadable.items()}
-    for name, (scored, correct) in zip(models.predictors, totals, strict=True):
+    for name, (scored, correct) in zip(models.predictors, scores, strict=True):
         retracted = readings["retracted", name] = models.retracted[name]
         readings["scored", name] = scored
         readings["correct", name] = correct + retracted  # a counter may never fall
@@ -79,8 +87,6 @@ def counters(stream: Stream) -> Readings:
         readings["granules_made", name] = made = int(counts.made)
         readings["granules_pruned", name] = made - int(counts.held)
         readings["granules_evicted", name] = int(counts.evicted)
-    if inherited := stream.inherited:
-        return {series: value - inherited.get(series, 0) for series, value in readings.items()}
     return readings
 
 
@@ -89,6 +95,7 @@ def sizes(stream: Stream) -> Readings:
     readings: Readings = {("granules", m.name): int(m.learner.counts().held) for m in stream.models}
     waiting, schema = stream.join.waiting, stream.schema
     broken = map(schema.columns.__getitem__, stream.models.alarms.monitor.broken())
+    readings["paused",] = stream.is_paused
     readings["broken_features",] = len({column.feature for column in broken})
     return readings | {("waiting_events",): waiting.count, ("waiting_bytes",): waiting.size}
 

@@ -159,9 +159,15 @@ class ModelSet:
         return Learned(sent.middle, by_classes, *made)
 
     def assess(
-        self, batch: Batch, cells: Floats, incumbent: Records, late: Recall, learned: Learned
+        self,
+        batch: Batch,
+        cells: Floats,
+        incumbent: Records,
+        late: Recall,
+        learned: Learned,
+        learns: bool,
     ) -> BatchResult:
-        """Score the rows that have been learned, and raise any alarms."""
+        """Score the rows that the models have had, and raise any alarms."""
         sent, by_classes, answers, forecasts = learned
         guesses, confidences = self._guesses(batch, answers, late)
         ranks = {name: made.ranks for name, made in forecasts.items()}
@@ -171,7 +177,7 @@ class ModelSet:
             guesses = np.insert(guesses, row, ABSENT, axis=0)
             confidences = padded(confidences, row + 1)
             complete_answers(incumbent, batch.classes, guesses[row], confidences[row])
-        self._score(batch, guesses, confidences, ranks, calibrated=forecasts.keys())
+        self._score(batch, guesses, confidences, ranks, forecasts.keys(), learns)
         published = Decisions(answers[0].label, answers[0].granule, confidences[0].copy())
         add_estimates(self.estimates, guesses, confidences, late.is_repeat)
 
@@ -200,7 +206,7 @@ class ModelSet:
             decisions = model.learner.process(model.view(scaled, sent))
             decisions.withhold(is_empty | request.abstains)
             guessed = decisions.probability, decisions.label, batch.labels, batch.replaced
-            calibrate(model.record.calibration, *guessed, self.scores.totals[0, 0])
+            calibrate(model.record.calibration, *guessed, self.scores.totals[0, 0], False)
         if request.abstains:
             by_classes.score[:] = 0
         return Preview(decisions, made, self.alarms.preview(cells, by_classes))
@@ -263,6 +269,7 @@ class ModelSet:
         confidences: Floats,
         ranks: dict[str, Records],
         calibrated: Container[str],
+        learns: bool,
     ) -> None:
         """It calibrates the other predictors' confidences, in place."""
         labels, replaced = batch.labels, batch.replaced
@@ -271,9 +278,8 @@ class ModelSet:
                 record.count(ranks[name], labels, replaced, batch.classes)
             if name not in calibrated:
                 scored = self.scores.totals[row, 0] + INCUMBENT_LABELS * (record is self.incumbent)
-                calibrate(
-                    record.calibration, confidences[row], guesses[row], labels, replaced, scored
-                )
+                guessed = confidences[row], guesses[row], labels, replaced
+                calibrate(record.calibration, *guessed, scored, learns)
         add_scores(self.scores, guesses, labels, replaced)
         if replaced[replaced.argmax()] != NONE:
             retracted = ((guesses == replaced) & (replaced != NONE)).sum(axis=1).tolist()

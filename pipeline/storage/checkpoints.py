@@ -9,10 +9,14 @@ Every owner of the partition writes under keys of its own, with an epoch above a
 The manifest of the highest epoch counts, and an owner deletes only keys of lower epochs, after its
 own manifest has landed. So a stalled former owner can neither overwrite nor break the newest state.
 A partition's first write is a manifest of nothing, so chunks without any manifest mean damage.
+
+A writer also counts the offsets that its records should get, so that one stream can be read without
+the rest. A manifest that lies where it says shows that nobody else has written meanwhile.
 """
 
 import zlib
-from collections.abc import Mapping
+from collections import Counter
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import orjson
@@ -25,6 +29,9 @@ PartName = tuple[str, str]  # a stream, and a part of its snapshot
 CHUNK_BYTES = 256 * 1024
 INDEX: PartName = ("", "index")  # no stream has an empty name
 ORIGINS: PartName = ("", "origins")
+UPLOADS: PartName = ("", "uploads")
+SETTINGS: PartName = ("", "settings")
+VERSIONS = "versions"  # the part that lists a stream's history, and may outlive it
 MANIFEST = "manifest"
 PATCHES = ".patches"  # after a part's name
 LEAST_PATCHED_BYTES = 2**16
@@ -58,6 +65,7 @@ class WriterId(NamedTuple):
 class Entry(NamedTuple):
     slots: str  # "a" or "b" for each chunk
     checksum: int
+    offsets: Sequence[int] = ()  # of each chunk in the log, if nobody else wrote to it
 
 
 NO_ENTRY = Entry("", 0)
@@ -67,6 +75,13 @@ class Checkpoint(NamedTuple):
     offset: int  # of the next input record
     topic_id: str  # of the input, since offsets mean nothing in another topic of the same name
     parts: dict[PartName, bytes]
+
+
+class Manifest(NamedTuple):
+    offset: int
+    topic_id: str
+    of_index: Entry
+    lies_at: int | None  # its own offset, if nobody else wrote to the log
 
 
 class Index(NamedTuple):
@@ -81,7 +96,7 @@ class Index(NamedTuple):
 def by_stream(parts: Mapping[PartName, bytes]) -> dict[str, dict[str, bytes]]:
     snapshots: dict[str, dict[str, bytes]] = {}
     for (stream, part), content in parts.items():
-        if stream:
+        if stream and part != VERSIONS:
             snapshots.setdefault(stream, {})[part] = content
     return snapshots
 
@@ -105,14 +120,21 @@ def load_checkpoint(table: Table) -> Checkpoint | None:
     return Checkpoint(index.offset, index.topic_id, parts)
 
 
-def read_index(table: Table, writer: WriterId) -> Index:
+def read_manifest(content: bytes) -> Manifest:
     with reading_contents():
-        manifest = orjson.loads(unseal(table[writer.key(MANIFEST)]))
-        listed = orjson.loads(_joined(table, writer, INDEX, Entry(*manifest["index"])) or b"[]")
+        fields = orjson.loads(unseal(content))
+        index = Entry(*fields["index"])
+        return Manifest(fields["offset"], fields["topic_id"], index, fields.get("lies_at"))
+
+
+def read_index(table: Table, writer: WriterId) -> Index:
+    manifest = read_manifest(table[writer.key(MANIFEST)])
+    with reading_contents():
+        listed = orjson.loads(_joined(table, writer, INDEX, manifest.of_index) or b"[]")
         entries = {(stream, part): Entry(*entry) for stream, part, *entry in listed}
         if any((stream, part.removesuffix(PATCHES)) not in entries for stream, part in entries):
             raise ValueError("it has patches for a part that is missing")
-        return Index(writer, manifest["offset"], manifest["topic_id"], entries)
+        return Index(writer, manifest.offset, manifest.topic_id, entries)
 
 
 def read_part(table: Table, index: Index, name: PartName) -> bytes:
@@ -136,12 +158,16 @@ def _joined(table: Table, writer: WriterId, name: PartName, entry: Entry) -> byt
 class CheckpointWriter:
     """Plans one owner's checkpoints. If a write fails, the writer must be thrown away."""
 
-    def __init__(self, partition: int, token: str, table: Table, start: Checkpoint) -> None:
+    def __init__(
+        self, partition: int, token: str, table: Table, start: Checkpoint, log_end: int = 0
+    ) -> None:
         """`start` is what the table holds, or else an empty checkpoint at the first offset."""
         epoch = max((WriterId.of(key).epoch for key in table), default=0) + 1
         self.id = WriterId(partition, epoch, token)
         self.size = sum(map(len, start.parts.values()))  # of the whole state, in bytes
+        self.written: Counter[str] = Counter()  # bytes by stream, in the last plan
         self._topic_id = start.topic_id
+        self._log_end = log_end
         self._inherited = start.parts  # to be written again under our keys
         self._garbage = list(table)
         self._entries: dict[PartName, Entry] = {}
@@ -151,23 +177,29 @@ class CheckpointWriter:
     def plan(self, changes: Mapping[PartName, bytes | None], offset: int) -> list[Writes]:
         """Rounds of writes. Each must be acknowledged before the next is sent."""
         chunks: Writes = {}
+        self.written = Counter()
         for name, content in {**self._inherited, **changes}.items():
             chunks |= self._update(name, content or b"")
         index = [(*name, *entry) for name, entry in self._entries.items() if name != INDEX]
         chunks |= self._replace(INDEX, orjson.dumps(index))
         self.size = sum(len(chunk) for part in self._chunks.values() for chunk in part)
 
-        manifest = self._manifest(offset, self._entries[INDEX])
-        rounds = [*self._opening, chunks, manifest]
-        if self._garbage:
+        rounds = [*self._opening, chunks, self._manifest(offset, self._entries[INDEX])]
+        if deletions := dict.fromkeys(self._garbage):
+            self._log_end += len(deletions)
             # Faust's recovery waits for the log's last offset, and compaction removes a deletion.
-            rounds.append(dict.fromkeys(self._garbage) | manifest)
+            rounds.append(deletions | self._manifest(offset, self._entries[INDEX]))
         self._inherited, self._opening, self._garbage = {}, [], []
         return rounds
 
     def _manifest(self, offset: int, index: Entry) -> Writes:
         fields = {"offset": offset, "topic_id": self._topic_id, "index": tuple(index)}
-        return {self.id.key(MANIFEST): seal(orjson.dumps(fields))}
+        content = orjson.dumps(fields | {"lies_at": self._next_offset()})
+        return {self.id.key(MANIFEST): seal(content)}
+
+    def _next_offset(self) -> int:
+        self._log_end += 1
+        return self._log_end - 1
 
     def _update(self, name: PartName, content: bytes) -> Writes:
         patches_name = name[0], name[1] + PATCHES
@@ -180,17 +212,20 @@ class CheckpointWriter:
 
     def _replace(self, name: PartName, content: bytes) -> Writes:
         old_chunks = self._chunks.pop(name, [])
-        old_slots = self._entries.pop(name, NO_ENTRY).slots
+        old_slots, _, old_offsets = self._entries.pop(name, NO_ENTRY)
         chunks = [content[i : i + CHUNK_BYTES] for i in range(0, len(content), CHUNK_BYTES)]
         writes: Writes = {}
-        slots = ""
+        slots, offsets = "", []
         for position, chunk in enumerate(chunks):
             slot = old_slots[position : position + 1]
             if not slot or chunk != old_chunks[position]:
                 slot = "b" if slot == "a" else "a"
                 writes[self.id.chunk_key(name, position, slot)] = chunk
+                offsets.append(self._next_offset())
+                self.written[name[0]] += len(chunk)
             else:
                 chunks[position] = old_chunks[position]  # the table holds this copy already
+                offsets.append(old_offsets[position])
             slots += slot
         self._garbage += [
             self.id.chunk_key(name, position, slot)
@@ -199,5 +234,5 @@ class CheckpointWriter:
         ]
         if chunks:
             self._chunks[name] = chunks
-            self._entries[name] = Entry(slots, zlib.crc32(content))
+            self._entries[name] = Entry(slots, zlib.crc32(content), offsets)
         return writes

@@ -1,23 +1,19 @@
 """Reading the models that `backtest --save` and `export` write."""
 
+import logging
+from collections.abc import Mapping
 from pathlib import Path
 
 from granulo.pipeline.errors import PipelineError
 from granulo.pipeline.quota import Quota
 from granulo.pipeline.settings import ProcessorSettings
-from granulo.pipeline.storage.envelope import MARK, UnreadableStateError
+from granulo.pipeline.storage.envelope import UnreadableStateError
 from granulo.pipeline.storage.migrations import migrate
 from granulo.pipeline.storage.reconcile import reconcile
 from granulo.pipeline.storage.snapshots import MAIN, Snapshot, load_stream
 from granulo.pipeline.stream import Stream
 
-
-def is_model_file(path: Path) -> bool:
-    try:
-        with path.open("rb") as file:
-            return file.read(len(MARK)) == MARK
-    except OSError:
-        return False
+log = logging.getLogger(__name__)
 
 
 def read_model_file(path: Path, name: str, settings: ProcessorSettings) -> tuple[Snapshot, Stream]:
@@ -38,3 +34,14 @@ def read_warm_starts(settings: ProcessorSettings) -> dict[str, Snapshot]:
         snapshots[name], stream = read_model_file(path, name, settings)
         reconcile(stream, settings)
     return snapshots
+
+
+def that_fit(saved: Mapping[str, Snapshot], settings: ProcessorSettings) -> dict[str, Snapshot]:
+    fitting = {}
+    for name, snapshot in saved.items():
+        try:
+            reconcile(load_stream(name, 0, snapshot, settings, Quota(0)), settings)
+            fitting[name] = snapshot
+        except PipelineError as error:
+            log.warning("This worker's warm_start is left out under the newer settings. %s", error)
+    return fitting

@@ -19,7 +19,7 @@ from granulo.pipeline.labels.answers import check_stored
 from granulo.pipeline.labels.join import JoinState
 from granulo.pipeline.labels.segments import Segment
 from granulo.pipeline.labels.supply import LabelSupply
-from granulo.pipeline.metrics.readings import counters
+from granulo.pipeline.metrics.readings import totals
 from granulo.pipeline.quota import Quota
 from granulo.pipeline.scoring.model_set import ModelSet
 from granulo.pipeline.settings import ModelSpec, ProcessorSettings
@@ -53,6 +53,7 @@ class Place(msgspec.Struct):
     join: JoinState
     live: dict[Annotated[int, msgspec.Meta(ge=1, le=2**40)], bytes]  # by segment, oldest first
     left_out: dict[str, Watched] = {}
+    is_paused: bool = False
 
 
 def saved_model(stream: Stream) -> bytes:
@@ -79,7 +80,7 @@ def packed(arrays: Arrays) -> dict[str, PackedArray]:
 def changed_parts(stream: Stream) -> dict[str, bytes | None]:
     """The parts that may differ since the last call; None for one that no longer exists."""
     live, segments = stream.join.waiting.take_changes()
-    held = stream.join.state(), live, stream.screen.watched
+    held = stream.join.state(), live, stream.screen.watched, stream.is_paused
     place = Place(stream.key, stream.stream_per, stream.text_length, *held)
     parts = {MAIN: saved_model(stream), PLACE: seal(msgspec.msgpack.encode(place))}
     # Segments have no envelope, which would copy them. A checkpoint has their checksums.
@@ -112,7 +113,7 @@ def load_stream(
         stream.join.supply = LabelSupply.after(main.events, len(main.classes))
         if PLACE in snapshot:
             _restore_place(stream, snapshot)
-    stream.inherited = counters(stream)
+    stream.inherited = totals(stream)
     return stream
 
 
@@ -126,6 +127,7 @@ def _restore_place(stream: Stream, snapshot: Snapshot) -> None:
     place, join = msgspec.msgpack.decode(unseal(snapshot[PLACE]), type=Place), stream.join
     stream.key, stream.stream_per = place.key, place.stream_per
     stream.text_length, stream.screen.watched = place.text_length, place.left_out
+    stream.is_paused = place.is_paused
     join.restore(place.join)
     join.waiting.restore(place.live, snapshot)
     join.learned.restore(place.join.learned, snapshot)

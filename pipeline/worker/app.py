@@ -3,6 +3,8 @@
 import asyncio
 import logging
 import signal
+import socket
+import sys
 import time
 from collections.abc import Awaitable, Mapping
 from contextlib import AsyncExitStack, suppress
@@ -22,6 +24,7 @@ from granulo.pipeline.kafka.group import client_id, refuse_strangers
 from granulo.pipeline.kafka.security import Security
 from granulo.pipeline.kafka.tokens import AsyncTokens
 from granulo.pipeline.kafka.topics import Topic, prepare_topics
+from granulo.pipeline.start_up import answering_probes, listen
 from granulo.pipeline.warm_up import warm_up
 from granulo.pipeline.worker.faust_internals import (
     BatchingApp,
@@ -30,6 +33,7 @@ from granulo.pipeline.worker.faust_internals import (
     patch_clients,
 )
 from granulo.pipeline.worker.http import serve_metrics
+from granulo.pipeline.worker.inbox import Inbox
 from granulo.pipeline.worker.manager import PartitionManager
 from granulo.pipeline.worker.settings import WorkerSettings
 from granulo.pipeline.worker.sources import Sources
@@ -42,6 +46,7 @@ ATTEND_SECONDS = 0.05
 SUPERVISE_SECONDS = 0.2
 STOP_SECONDS = 10
 QUEUED_FETCHES = 4
+SWITCH_SECONDS = 0.001  # the consumer's thread needs the interpreter several times for a fetch
 CRASHED_MEMBER_SECONDS = 2
 BLOCKED = "One step holds the worker up. If its models are that slow, raise stall_seconds"
 NO_ANSWER = "Kafka does not answer. Check that it is running"
@@ -49,18 +54,22 @@ NO_ANSWER = "Kafka does not answer. Check that it is running"
 
 def run_worker(settings: WorkerSettings) -> None:
     """Serve until SIGTERM or SIGINT. Any failure ends the process; a restart loses nothing."""
+    host, port = settings.metrics_host, settings.metrics_port
+    listener = listen(host, port, "--metrics-port or --metrics-host") if port else None
     with Watchdog(settings.stall_seconds, {NO_ANSWER: None}) as watchdog:
-        readers = settings.readers()
-        watchdog.show({})
-        refuse_strangers(settings, patience=settings.session_seconds + CRASHED_MEMBER_SECONDS)
-        watchdog.show({NO_ANSWER: None})
-        topics = prepare_topics(settings)
-        watchdog.show({})
-        warm_up(settings)  # compiling after joining would hold the group's partitions idle
+        with answering_probes(listener):
+            readers = settings.readers()
+            watchdog.show({})
+            refuse_strangers(settings, patience=settings.session_seconds + CRASHED_MEMBER_SECONDS)
+            watchdog.show({NO_ANSWER: None})
+            topics = prepare_topics(settings, has_history=settings.history.versions > 0)
+            watchdog.show({})
+            warm_up(settings)  # compiling after joining would hold the group's partitions idle
         inputs = settings.topic_names.events, *settings.topics.sources, *settings.topics.labels
         patch_clients(inputs, kept_bytes=max(settings.limits.record_bytes, MOST_VALUE_BYTES))
+        sys.setswitchinterval(SWITCH_SECONDS)
         with TopicWatch(settings, topics) as watch:
-            asyncio.run(_serve(settings, topics, readers, watch, watchdog))
+            asyncio.run(_serve(settings, topics, readers, watch, watchdog, listener))
 
 
 async def _serve(
@@ -69,6 +78,7 @@ async def _serve(
     readers: Readers,
     watch: TopicWatch,
     watchdog: Watchdog,
+    listener: socket.socket | None,
 ) -> None:
     app = _create_app(settings)
     manager = PartitionManager(app, settings, topics, readers)
@@ -111,13 +121,15 @@ async def _serve(
             await asyncio.wait([attending], timeout=SUPERVISE_SECONDS)
 
     async def apply(fetch: Fetch) -> None:
-        await fetch_schemas(readers, fetch.records, patience=settings.stall_seconds / 2)
+        await fetch_schemas(readers, fetch.records, settings.stall_seconds / 2, fetch.partition)
         await manager.apply(fetch)
+
+    inbox = Inbox(lambda fetch: or_stop(apply(fetch)), manager.set_full)
 
     @app.agent(app.topic(settings.topic_names.events, acks=False), name="classify")
     async def classify(fetches: faust.StreamT[Fetch]) -> None:
         async for fetch in fetches:
-            await or_stop(apply(fetch))
+            inbox.put(fetch)
 
     async def on_revoked(*_: Any, **__: Any) -> None:
         await or_stop(manager.checkpoint())
@@ -131,9 +143,8 @@ async def _serve(
         asyncio.get_running_loop().add_signal_handler(number, stop)
 
     async with AsyncExitStack() as stack:
-        if settings.metrics_port:
-            host, port = settings.metrics_host, settings.metrics_port
-            await stack.enter_async_context(serve_metrics(manager, watchdog, host, port))
+        if listener:
+            await stack.enter_async_context(serve_metrics(manager, watchdog, listener))
         starting = asyncio.create_task(or_stop(app.start()))
         stack.push_async_callback(_stop, app, starting)
         await or_stop(supervise())
@@ -172,7 +183,7 @@ def _client_failed(cause: object) -> PipelineError:
 def _create_app(settings: WorkerSettings) -> faust.App:
     return BatchingApp(
         settings.worker_group,
-        broker_client_id=client_id(settings),
+        broker_client_id=client_id(settings, settings.fingerprint),
         broker=[f"kafka://{address}" for address in settings.broker],
         broker_credentials=_credentials(settings.security),
         store="memory://",

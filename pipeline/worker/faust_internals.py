@@ -9,6 +9,7 @@ import logging
 import time
 from collections import Counter
 from collections.abc import Container, Mapping
+from contextlib import suppress
 from functools import partial
 from typing import Any, NamedTuple, cast
 
@@ -28,6 +29,10 @@ from granulo.pipeline.worker.batches import WHOLE_BATCH_BYTES, Batches
 
 FETCH_RECORDS = 10_000  # as a dead letter, even an empty record takes memory
 FETCH_WAIT_MS = 250  # a seek has to wait out the fetch before it
+BUSY_WAIT_MS = 20  # so does a partition that had no room when that fetch was sent
+PREFETCH_SECONDS = (
+    0.005  # for a fetch to be taken, before the others' next goes without its partition
+)
 FETCH_PERIOD_SECONDS = 0.01  # or light traffic would take a whole core, a few records at a time
 FAUST_LOG = logging.getLogger("faust")  # its services log under their class's module by default
 
@@ -60,8 +65,16 @@ class _FetchResult(fetcher.FetchResult):  # type: ignore[misc]
 
 class _PacedFetcher(fetcher.Fetcher):  # type: ignore[misc]
     def __init__(self, *args: Any, **kwargs: Any) -> None:
-        super().__init__(*args, **kwargs)
+        super().__init__(*args, prefetch_backoff=PREFETCH_SECONDS, **kwargs)
         self._due_at: dict[int, float] = {}  # by broker
+
+    def _get_actions_per_node(self, assignment: Any) -> Any:
+        self._fetch_max_wait_ms = BUSY_WAIT_MS if self._records else FETCH_WAIT_MS
+        return super()._get_actions_per_node(assignment)
+
+    def wake(self) -> None:
+        for waiter in self._fetch_waiters:
+            self._notify(waiter)
 
     async def _proc_fetch_request(self, assignment: Any, node_id: int, request: Any) -> Any:
         if (early := self._due_at.get(node_id, 0) - time.monotonic()) > 0:
@@ -100,9 +113,10 @@ class _Wanted(NamedTuple):
     """The partitions to hand over. aiokafka takes an empty set for all, and Faust drops those."""
 
     partitions: set[TP]  # Faust empties it in a rebalance, while a fetch may be waiting
+    full: set[TP]
 
     def __contains__(self, tp: object) -> bool:
-        return tp in self.partitions
+        return tp in self.partitions and tp not in self.full
 
 
 class _DaemonThread(WorkerThread):
@@ -125,6 +139,7 @@ class ConsumerThread(driver.AIOKafkaConsumerThread):
         super().__post_init__()
         self.serials: Counter[int] = Counter()
         self.changelog_fetches = 0
+        self._full: set[TP] = set()
 
     @property
     def kafka_consumer(self) -> aiokafka.AIOKafkaConsumer:
@@ -143,6 +158,15 @@ class ConsumerThread(driver.AIOKafkaConsumerThread):
     def fetch_state(self, tp: TP) -> Any:
         subscription = self.kafka_consumer._subscription.subscription
         return subscription and subscription.assignment and subscription.assignment.state_value(tp)
+
+    def set_full(self, tp: TP, is_full: bool) -> None:
+        """Unlike a pause, this keeps what has been fetched, and Faust doesn't undo it."""
+        if is_full:
+            self._full.add(tp)
+        else:
+            self._full.discard(tp)
+            with suppress(RuntimeError):  # the thread has ended, which `has_died` tells the worker
+                self.thread_loop.call_soon_threadsafe(lambda: self.kafka_consumer._fetcher.wake())
 
     def is_queued(self, tp: TP) -> bool:
         return tp in self.kafka_consumer._fetcher._records
@@ -163,7 +187,6 @@ class ConsumerThread(driver.AIOKafkaConsumerThread):
     def _create_worker_consumer(self, transport: driver.Transport) -> aiokafka.AIOKafkaConsumer:
         consumer = super()._create_worker_consumer(transport)
         consumer._isolation_level = "read_committed"  # Faust would read aborted records
-        consumer._fetch_max_wait_ms = FETCH_WAIT_MS
         return consumer
 
     async def seek_to_committed(self) -> Mapping[TP, int]:
@@ -175,7 +198,7 @@ class ConsumerThread(driver.AIOKafkaConsumerThread):
     ) -> Any:
         # Faust skips this check, and so sits idle after a fatal error in the group.
         consumer._coordinator.check_errors()
-        wanted: Any = _Wanted(active_partitions)
+        wanted: Any = _Wanted(active_partitions, self._full)
         fetched = await super()._fetch_records(consumer, wanted, *args, **kwargs)
         changelogs = self.app.tables.changelog_topics
         self.changelog_fetches += sum(tp.topic in changelogs for tp in fetched)
@@ -283,8 +306,8 @@ def table_partition(table: TableT[bytes, bytes], partition: int) -> dict[bytes, 
     return {key: store.data[key] for key, p in store._key_partition.items() if p == partition}
 
 
-def is_recovered(app: faust.App, tp: TP) -> bool:
-    """If Kafka is slow to say where a changelog ends, Faust goes on as if it were empty."""
+def recovered_end(app: faust.App, tp: TP) -> int | None:
+    """None if Kafka was slow to say where a changelog ends: Faust goes on as if it were empty."""
     recovery = cast(Any, app.tables).recovery
-    end, reached = recovery.active_highwaters.get(tp), recovery.active_offsets.get(tp)
-    return end is not None and reached is not None and reached >= end
+    last, reached = recovery.active_highwaters.get(tp), recovery.active_offsets.get(tp)
+    return None if last is None or reached is None or reached < last else int(last) + 1

@@ -1,19 +1,19 @@
 """The metrics port. It is served by the worker's own event loop, so a stuck worker won't answer."""
 
+import socket
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
 from aiohttp import web
 from prometheus_client.aiohttp import make_aiohttp_handler
 
-from granulo.pipeline.errors import PipelineError
 from granulo.pipeline.worker.manager import PartitionManager
 from granulo.pipeline.worker.watchdog import Watchdog
 
 
 @asynccontextmanager
 async def serve_metrics(
-    manager: PartitionManager, watchdog: Watchdog, host: str, port: int
+    manager: PartitionManager, watchdog: Watchdog, listener: socket.socket
 ) -> AsyncIterator[None]:
     async def health(_: web.Request) -> web.Response:
         if complaint := watchdog.complaint:
@@ -33,13 +33,7 @@ async def serve_metrics(
     runner = web.AppRunner(app, access_log=None)
     await runner.setup()
     try:
-        try:
-            await web.TCPSite(runner, host, port).start()
-        except OSError as error:
-            raise PipelineError(
-                f"Can't serve metrics on {host}:{port}: {error.strerror}. "
-                "Choose another --metrics-port or --metrics-host."
-            ) from error
+        await web.SockSite(runner, listener).start()
         yield
     finally:
         await runner.cleanup()

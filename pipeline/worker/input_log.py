@@ -50,6 +50,9 @@ class InputLog:
         handed_over = sum(list(self._thread.serials.values()))  # a copy, as another thread writes
         return state and state.timestamp, self._thread.is_queued(tp) and (handed_over, progress)
 
+    def set_full(self, partition: int, is_full: bool) -> None:
+        self._thread.set_full(TP(self.topic, partition), is_full)
+
     async def first_kept(self, partition: int) -> int:
         tp = TopicPartition(self.topic, partition)
         return int((await self._call(lambda _: self._thread.probe.beginning_offsets([tp])))[tp])

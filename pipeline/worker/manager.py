@@ -3,8 +3,10 @@
 import asyncio
 import logging
 import time
+from collections import defaultdict
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import AsyncExitStack, contextmanager
+from functools import partial
 from itertools import zip_longest
 
 import faust
@@ -15,23 +17,28 @@ from granulo.pipeline.formats.readers import Readers
 from granulo.pipeline.kafka.topics import Topic
 from granulo.pipeline.outputs import Outputs
 from granulo.pipeline.processor import Processor
-from granulo.pipeline.storage.checkpoints import newest_writer
-from granulo.pipeline.storage.model_files import read_warm_starts
+from granulo.pipeline.records import InputRecord
+from granulo.pipeline.settings import ProcessorSettings
+from granulo.pipeline.storage.checkpoints import Writes, newest_writer
+from granulo.pipeline.storage.model_files import read_warm_starts, that_fit
 from granulo.pipeline.worker.faust_internals import Fetch, consumer_thread
 from granulo.pipeline.worker.input_log import InputLog
 from granulo.pipeline.worker.metrics import WorkerMetrics
 from granulo.pipeline.worker.model_table import ModelTable
 from granulo.pipeline.worker.outbox import Outbox
-from granulo.pipeline.worker.partition import QUIET_SECONDS, Partition
+from granulo.pipeline.worker.partition import QUIET_SECONDS, Partition, Plan
+from granulo.pipeline.worker.rollout import Rollout
 from granulo.pipeline.worker.settings import WorkerSettings
+from granulo.pipeline.worker.steps import SLICE_SECONDS
 from granulo.pipeline.worker.watchdog import Signs
 
 log = logging.getLogger(__name__)
 
 CHECKPOINT_BYTES_PER_SECOND = 10e6  # a large checkpoint puts off the next
 COMMIT_SECONDS = 5
-# An HTTP request takes several turns of the event loop, and each would wait out another fetch.
-LONG_STEP_SECONDS, BREATHER_SECONDS = 0.1, 0.002
+# A fetch, a send or an HTTP request takes many turns of the event loop, and each would wait out
+# another slice of work.
+BREATHER_SECONDS = 0.001
 
 
 class PartitionManager:
@@ -53,10 +60,14 @@ class PartitionManager:
         self._table = ModelTable(app, self._names.changelog, self._outbox)
         self._partitions: dict[int, Partition] = {}
         self._opened_in: int | None = None  # the rebalance whose partitions are open
-        self._state = asyncio.Lock()  # held while a processor is ahead of its outputs
+        self._rollout = Rollout(settings)
+        self._states = defaultdict[int, asyncio.Lock](asyncio.Lock)  # held amid a step
+        self._turn = asyncio.Lock()  # it goes round the partitions that have work
+        self._applying: set[int] = set()  # the partitions that are amid a fetch
         self._checkpointing = asyncio.Lock()
         self._checkpoint_due = 0.0
         self._applied_at = 0.0
+        self._unrested = 0.0  # seconds of work since the last breather
         self._reported_splits: set[str] = set()
         self._is_closed = False
         self.metrics = WorkerMetrics(self._partitions, self._source, settings.metrics_streams)
@@ -87,24 +98,44 @@ class PartitionManager:
             for number in self._partitions
         }
 
+    def set_full(self, partition: int, is_full: bool) -> None:
+        self._source.set_full(partition, is_full)
+
     async def apply(self, fetch: Fetch) -> None:
         """Process a fetch, or drop it: opening a partition or finding a gap fetches it again."""
-        async with self._state:
-            partition = self._partitions.get(fetch.partition)
-            if partition is None or not self.is_ready:
+        self._applying.add(fetch.partition)
+        try:
+            await self._apply(fetch)
+        finally:
+            self._applying.remove(fetch.partition)
+
+    async def _apply(self, fetch: Fetch) -> None:
+        number, last = fetch.partition, fetch.records[-1].offset
+        async with self._states[number]:
+            partition = self._partitions.get(number)
+            if partition is None or not self.is_ready or not await partition.follows_on(fetch):
                 return
-            if await partition.follows_on(fetch):
+            self.metrics.expired_offsets.inc(await partition.advance_to(fetch.records[0].offset))
+        records, opened_in = iter(fetch.records), self._opened_in
+        while partition.processor.offset <= last:
+            async with self._states[number]:
+                if self._opened_in != opened_in:  # it has been rewound, or has another processor
+                    return
+                if not self.is_ready:
+                    partition.leave_fetch_unfinished()
+                    return
                 with self._all_or_abandon():
-                    await self._process(partition, fetch)
+                    await self._step(partition, records)
+        self.metrics.note_applied(fetch)
 
     async def attend(self) -> None:
         """Do whatever is due. Call this often."""
         self._outbox.check()
         if self.is_ready:
-            async with self._state:
-                is_idle = time.monotonic() - self._applied_at > QUIET_SECONDS
-                for partition in list(self._partitions.values()):
-                    if self.is_ready:
+            is_idle = time.monotonic() - self._applied_at > QUIET_SECONDS
+            for number, partition in list(self._partitions.items()):
+                if self.is_ready and number not in self._applying:
+                    async with self._states[number]:
                         self.metrics.expired_offsets.inc(await partition.catch_up_if_quiet(is_idle))
             if time.monotonic() >= self._checkpoint_due:
                 await self.checkpoint()
@@ -114,27 +145,20 @@ class PartitionManager:
     async def checkpoint(self) -> None:
         """Confirm the outputs, store the state that produced them, and only then commit."""
         async with self._checkpointing:
-            async with self._state:
-                due = [p for p in self._partitions.values() if not p.is_saved]
-                if not due:
-                    return
-                with self._all_or_abandon():
-                    # Thousands of streams take seconds, during which the metrics port must answer.
-                    plans = await asyncio.to_thread(
-                        lambda: [partition.plan_checkpoint() for partition in due]
-                    )
-                offsets = {partition.number: partition.processor.offset for partition in due}
-
+            started = time.monotonic()
             with self._all_or_abandon():
+                if not (plans := await self._plan()):
+                    return
+                await self._send_history({n: plan.history.contents for n, plan in plans.items()})
                 await self._outbox.confirm()
-                for writes in zip_longest(*plans, fillvalue={}):
-                    await self._table.write(dict(zip(offsets, writes, strict=True)))
+                for writes in zip_longest(*(plan.rounds for plan in plans.values()), fillvalue={}):
+                    await self._table.write(dict(zip(plans, writes, strict=True)))
+                await self._send_history({n: plan.history.deletions for n, plan in plans.items()})
 
-            size = sum(
-                len(value or b"") for plan in plans for writes in plan for value in writes.values()
-            )
-            pause = max(self._settings.checkpoint_seconds, size / CHECKPOINT_BYTES_PER_SECOND)
-            self._checkpoint_due = time.monotonic() + pause
+            size = sum(_size(writes) for plan in plans.values() for writes in plan.rounds)
+            rested = time.monotonic() + size / CHECKPOINT_BYTES_PER_SECOND
+            self._checkpoint_due = max(started + self._settings.checkpoint_seconds, rested)
+            offsets = {number: plan.offset for number, plan in plans.items()}
             self.metrics.checkpoints.inc()
             self.metrics.checkpoint_bytes.set(size)
             self.metrics.note_stored(offsets)
@@ -165,20 +189,35 @@ class PartitionManager:
             self.abandon()
             raise
 
-    async def _process(self, partition: Partition, fetch: Fetch) -> None:
-        expired = await partition.advance_to(fetch.records[0].offset)
-        self.metrics.expired_offsets.inc(expired)
-        records = iter(fetch.records)
-        while partition.processor.offset <= fetch.records[-1].offset:
-            if not self.is_ready:
-                partition.leave_fetch_unfinished()
-                return
-            started = time.monotonic()
-            await self._publish(partition.number, partition.stepper.step(records))
-            self._applied_at = time.monotonic()
-            if self._applied_at - started > LONG_STEP_SECONDS:
-                await asyncio.sleep(BREATHER_SECONDS)
-        self.metrics.note_applied(fetch)
+    async def _step(self, partition: Partition, records: Iterator[InputRecord]) -> None:
+        outputs = Outputs(partition.number)
+        slices, is_done = partition.stepper.slices(records, outputs), False
+        while not is_done:
+            async with self._turn:
+                seconds, is_done = next(slices)
+                self._unrested += seconds
+                if self._unrested > SLICE_SECONDS / 2:
+                    self._unrested = 0.0
+                    await asyncio.sleep(BREATHER_SECONDS)
+        await self._publish(partition.number, outputs)
+        partition.history.note(outputs, partition.processor.streams, time.time())
+        self._applied_at = time.monotonic()
+
+    async def _plan(self) -> dict[int, Plan]:
+        """One partition at a time, while the others go on."""
+        plans = {}
+        for number in list(self._partitions):
+            async with self._states[number]:
+                if (partition := self._partitions.get(number)) and not partition.is_saved:
+                    # Thousands of streams take seconds, during which the metrics port must answer.
+                    plans[number] = await asyncio.to_thread(partition.plan_checkpoint)
+        return plans
+
+    async def _send_history(self, by_partition: dict[int, Writes]) -> None:
+        for number, writes in by_partition.items():
+            if writes:
+                entries = ((key.encode(), value) for key, value in writes.items())
+                await self._outbox.send(self._names.history, number, entries)
 
     async def _publish(self, partition: int, outputs: Outputs) -> None:
         for topic, published in (
@@ -200,20 +239,23 @@ class PartitionManager:
             )
         # Read at once, before another rebalance can change the table.
         tables = {number: self._table.read(number) for number in sorted(numbers)}
-        for number, table in tables.items():
+        self._rollout.note_rebalance()
+        for number, found in tables.items():
             partition = self._partitions.get(number)
-            if partition is None or newest_writer(table) != partition.writer.id:
-                processor = Processor(
-                    self._settings, number, saved=self._saved_models, readers=self._readers
-                )
-                partition = await Partition.open(
-                    processor, table, self._source, self._topic_id, self._settings
-                )
+            if (
+                partition is None
+                or newest_writer(found.table) != partition.writer.id
+                or await self._rollout.has_ended(partition.adopted)
+            ):
+                create = partial(self._create_processor, number)
+                context = self._rollout, self._source, self._topic_id, self._settings
+                partition = await Partition.open(number, found, create, *context)
             if self._app.rebalancing_count != rebalance or self._is_closed:
                 return
             self._partitions[number] = partition
-        async with self._state:
-            for partition in list(self._partitions.values()):
+        async with AsyncExitStack() as locks:
+            for number, partition in list(self._partitions.items()):
+                await locks.enter_async_context(self._states[number])
                 await partition.rewind()
             self._opened_in = rebalance
             stored = {n: p.processor.offset for n, p in self._partitions.items() if p.is_saved}
@@ -221,6 +263,12 @@ class PartitionManager:
             await self._commit(stored)  # a crash or an operator may have left them elsewhere
         await self.checkpoint()  # a new partition's starting point must outlive a crash
         log.info("Serving partitions %s of %s", sorted(numbers), self._names.events)
+
+    def _create_processor(self, number: int, settings: ProcessorSettings) -> Processor:
+        saved = self._saved_models
+        if settings is not self._settings:  # they are another worker's, and the files are not
+            saved = that_fit(saved, settings)
+        return Processor(settings, number, saved=saved, readers=self._readers)
 
     async def _commit(self, offsets: Mapping[int, int]) -> None:
         """The group's offsets only show the lag to Kafka's tools, so a failure harms nothing."""
@@ -237,3 +285,7 @@ class PartitionManager:
                 "Give all its producers the same partitioner.",
                 quoted(name),
             )
+
+
+def _size(writes: Writes) -> int:
+    return sum(len(value or b"") for value in writes.values())

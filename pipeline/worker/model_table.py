@@ -1,14 +1,23 @@
 """The Faust table that holds the checkpoints."""
 
+from typing import NamedTuple
+
 import faust
 from faust.types import TP
 
 from granulo.pipeline.errors import PipelineError
 from granulo.pipeline.storage.checkpoints import Table, Writes
-from granulo.pipeline.worker.faust_internals import is_recovered, put_in_table, table_partition
+from granulo.pipeline.worker.faust_internals import put_in_table, recovered_end, table_partition
 from granulo.pipeline.worker.outbox import Outbox
 
 RECOVERY_BUFFER_RECORDS = 50  # Faust's 1,000 would be 250 MB of chunks
+
+
+class Stored(NamedTuple):
+    """One partition of the changelog."""
+
+    table: Table
+    end: int  # the next offset
 
 
 class ModelTable:
@@ -26,14 +35,14 @@ class ModelTable:
             recovery_buffer_size=RECOVERY_BUFFER_RECORDS,
         )
 
-    def read(self, partition: int) -> Table:
-        if not is_recovered(self._app, TP(self.changelog, partition)):
+    def read(self, partition: int) -> Stored:
+        if (end := recovered_end(self._app, TP(self.changelog, partition))) is None:
             raise PipelineError(
                 f"Partition {partition} of {self.changelog} could not be read to its end. "
                 "Check that it has a leader, and start the worker again."
             )
         entries = table_partition(self._table, partition)
-        return {key.decode(errors="replace"): value for key, value in entries.items()}
+        return Stored({key.decode(errors="replace"): value for key, value in entries.items()}, end)
 
     async def write(self, by_partition: dict[int, Writes]) -> None:
         """Returns once the broker has it all."""

@@ -3,21 +3,28 @@
 import logging
 import secrets
 import time
+from collections.abc import Callable
+from typing import NamedTuple
 
 from granulo.pipeline.errors import PipelineError
 from granulo.pipeline.kafka.topics import is_same_topic
 from granulo.pipeline.metrics.readings import counters
 from granulo.pipeline.processor import Processor
+from granulo.pipeline.settings import ProcessorSettings
 from granulo.pipeline.storage.checkpoints import (
+    SETTINGS,
     Checkpoint,
     CheckpointWriter,
-    Table,
     Writes,
     load_checkpoint,
 )
 from granulo.pipeline.storage.envelope import UnreadableStateError
+from granulo.pipeline.storage.history import History
+from granulo.pipeline.storage.history import Plan as HistoryPlan
 from granulo.pipeline.worker.faust_internals import Fetch
 from granulo.pipeline.worker.input_log import InputLog
+from granulo.pipeline.worker.model_table import Stored
+from granulo.pipeline.worker.rollout import Adopted, Rollout
 from granulo.pipeline.worker.settings import WorkerSettings
 from granulo.pipeline.worker.steps import Stepper
 from granulo.pipeline.worker.topic_watch import input_replaced
@@ -27,12 +34,29 @@ log = logging.getLogger(__name__)
 QUIET_SECONDS = 2
 
 
+class Plan(NamedTuple):
+    """What a checkpoint writes."""
+
+    offset: int
+    rounds: list[Writes]
+    history: HistoryPlan
+
+
 class Partition:
-    def __init__(self, processor: Processor, writer: CheckpointWriter, source: InputLog) -> None:
+    def __init__(
+        self,
+        processor: Processor,
+        writer: CheckpointWriter,
+        history: History,
+        adopted: Adopted,
+        source: InputLog,
+    ) -> None:
         self.number = processor.partition
         self.processor = processor
         self.stepper = Stepper(processor)
         self.writer = writer
+        self.history = history
+        self.adopted = adopted
         self._saved_offset: int | None = None
         self._source = source
         self._next_serial = 0
@@ -41,18 +65,26 @@ class Partition:
     @classmethod
     async def open(
         cls,
-        processor: Processor,
-        table: Table,
+        number: int,
+        stored: Stored,
+        create: Callable[[ProcessorSettings], Processor],
+        rollout: Rollout,
         source: InputLog,
         topic_id: str,
         settings: WorkerSettings,
     ) -> "Partition":
-        """Restore a new processor from its partition of the table."""
-        number = processor.partition
+        """`create` makes an empty processor, which is restored from its part of the changelog."""
+
+        def restore(chosen: ProcessorSettings) -> Processor:
+            (processor := create(chosen)).restore(parts)
+            return processor
+
         try:
-            checkpoint = load_checkpoint(table)
-            if checkpoint:
-                processor.restore(checkpoint.parts)
+            checkpoint = load_checkpoint(stored.table)
+            parts = checkpoint.parts if checkpoint else {}
+            before = Adopted.read(parts[SETTINGS]) if SETTINGS in parts else None
+            processor, adopted = await rollout.open(before, restore)
+            history = History(number, parts, settings.history.versions, settings.history.days)
         except UnreadableStateError as error:
             raise PipelineError(
                 f"The state in partition {number} of {settings.topic_names.changelog} can't be "
@@ -68,13 +100,15 @@ class Partition:
         token = f"{source.generation:010d}-{secrets.token_hex(2)}"
         start = checkpoint or Checkpoint(processor.offset, topic_id, {})
         start = start._replace(topic_id=topic_id or start.topic_id)  # a broker may gain ids
-        partition = cls(processor, CheckpointWriter(number, token, table, start), source)
-        partition._saved_offset = checkpoint.offset if checkpoint else None
+        writer = CheckpointWriter(number, token, stored.table, start, stored.end)
+        partition = cls(processor, writer, history, adopted, source)
+        partition._saved_offset = start.offset if adopted == before else None
         return partition
 
     @property
     def is_saved(self) -> bool:
-        return self._saved_offset == self.processor.offset and not self.processor.has_changes
+        has_changes = self.processor.has_changes or self.history.has_expired(time.time())
+        return self._saved_offset == self.processor.offset and not has_changes
 
     async def rewind(self) -> None:
         """Fetch again from the first record that has not been applied."""
@@ -131,9 +165,13 @@ class Partition:
             await self.rewind()
         return 0
 
-    def plan_checkpoint(self) -> list[Writes]:
-        self._saved_offset = self.processor.offset
-        return self.writer.plan(self.processor.take_changes(), self.processor.offset)
+    def plan_checkpoint(self) -> Plan:
+        offset = self._saved_offset = self.processor.offset
+        history = self.history.plan(self.processor.streams, time.time())
+        changes = self.processor.take_changes() | history.parts
+        rounds = self.writer.plan(changes | {SETTINGS: self.adopted.as_part()}, offset)
+        self.history.add_credit(self.writer.written)
+        return Plan(offset, rounds, history)
 
 
 async def _resume(checkpoint: Checkpoint, source: InputLog, number: int, topic_id: str) -> int:

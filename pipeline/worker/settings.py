@@ -2,12 +2,24 @@
 
 from typing import Annotated, Literal
 
+import orjson
 from pydantic import Field, FilePath, NonNegativeInt, PositiveInt, SecretStr
+from xxhash import xxh3_64_hexdigest
 
 from granulo.pipeline.formats.readers import Readers
 from granulo.pipeline.formats.registry import Registry, RegistrySettings
 from granulo.pipeline.kafka.cluster import ClusterSettings
 from granulo.pipeline.settings import ProcessorSettings, Section
+
+# Of the processor's: those about one machine's files, and one start.
+LOCAL_SETTINGS = frozenset(
+    {"allow_loss", "format", "label_schema_file", "schema_file", "warm_start"}
+)
+
+
+class HistorySettings(Section):
+    versions: Annotated[int, Field(ge=0, le=100)] = 8  # of each stream
+    days: Annotated[float, Field(gt=0, le=3650)] = 30
 
 
 class ServeSettings(Section):
@@ -22,6 +34,7 @@ class ServeSettings(Section):
 class WorkerSettings(ClusterSettings, ProcessorSettings):
     registry: RegistrySettings | None = None
     serve: ServeSettings = ServeSettings()
+    history: HistorySettings = HistorySettings()
     start_from: Literal["earliest", "latest"] = "earliest"  # for a new group only
     checkpoint_seconds: Annotated[float, Field(ge=0.01, le=3600)] = 5.0
     session_seconds: Annotated[float, Field(ge=1, le=3600)] = 10.0  # until a silent worker is out
@@ -29,6 +42,16 @@ class WorkerSettings(ClusterSettings, ProcessorSettings):
     metrics_port: Annotated[int, Field(ge=1, le=65535)] | None = None
     metrics_host: str = "127.0.0.1"
     metrics_streams: NonNegativeInt = 100  # with series of their own
+
+    def shared_json(self) -> bytes:
+        """The settings that decide results, and that another worker could run with."""
+        shared = ProcessorSettings.model_fields.keys() - LOCAL_SETTINGS
+        chosen = self.model_dump(mode="json", include=shared, exclude_unset=True, by_alias=True)
+        return orjson.dumps(chosen, option=orjson.OPT_SORT_KEYS)
+
+    @property
+    def fingerprint(self) -> str:
+        return xxh3_64_hexdigest(self.shared_json())
 
     def readers(self) -> Readers:
         """A new set, which fetches its own schemas."""

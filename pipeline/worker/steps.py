@@ -1,4 +1,8 @@
-"""Applying a fetch in short steps, between which the worker can answer, stop or give way."""
+"""Applying a fetch in steps, and each step in short slices, between which others have their turn.
+
+A checkpoint can only come between two steps. Each stream in a step has a fixed cost, so a step with
+many of them is longer.
+"""
 
 import time
 from collections.abc import Iterator
@@ -8,8 +12,9 @@ from granulo.pipeline.outputs import Outputs
 from granulo.pipeline.processor import Processor
 from granulo.pipeline.records import InputRecord
 
-STEP_SECONDS = 0.5
-LEAST_RECORDS = 32
+SLICE_SECONDS = 0.02
+STREAM_SECONDS, MOST_STEP_SECONDS = 0.01, 0.5  # a step has the first for each of its streams
+LEAST_RECORDS = 4
 MOST_GROWTH = 4  # of a step, over the one before
 
 
@@ -18,19 +23,38 @@ class Stepper:
 
     def __init__(self, processor: Processor) -> None:
         self._processor = processor
-        self._size = LEAST_RECORDS
+        self._size, self._seconds = LEAST_RECORDS, SLICE_SECONDS
 
-    def step(self, records: Iterator[InputRecord]) -> Outputs:
-        started, first = time.perf_counter(), self._processor.offset
-        outputs = self._processor.process(
-            _until(started + STEP_SECONDS, islice(records, self._size))
-        )
-        pace = (self._processor.offset - first) / (time.perf_counter() - started)
-        self._size = max(min(int(pace * STEP_SECONDS), MOST_GROWTH * self._size), LEAST_RECORDS)
-        return outputs
+    def slices(
+        self, records: Iterator[InputRecord], outputs: Outputs
+    ) -> Iterator[tuple[float, bool]]:
+        """One step, a slice at a time. It yields each one's seconds, and if it was the last."""
+        processor, some = self._processor, islice(records, self._size)
+        first, spent, streams, is_reading, is_done = processor.offset, 0.0, 0, True, False
+        while not is_done:
+            deadline = (started := time.perf_counter()) + SLICE_SECONDS
+            if is_reading:
+                processor.accept(_until(deadline, some), outputs)
+                # The pace can drop at once, as with a stream that gains a column with each event.
+                is_reading = (
+                    time.perf_counter() >= deadline and spent + SLICE_SECONDS < self._seconds
+                )
+            while not (is_reading or is_done) and time.perf_counter() < deadline:
+                is_done = not processor.finish_stream(outputs)
+                streams += not is_done
+            spent += (seconds := time.perf_counter() - started)
+            if is_done:
+                self._resize(processor.offset - first, streams, spent)
+            yield seconds, is_done
+
+    def _resize(self, records: int, streams: int, seconds: float) -> None:
+        self._seconds = min(max(STREAM_SECONDS * streams, SLICE_SECONDS), MOST_STEP_SECONDS)
+        fitting = int(records * self._seconds / seconds)
+        self._size = max(min(fitting, MOST_GROWTH * self._size), LEAST_RECORDS)
 
 
 def _until(deadline: float, records: Iterator[InputRecord]) -> Iterator[InputRecord]:
-    """For when the pace drops at once, as with a stream that gains a column with each event."""
-    while time.perf_counter() < deadline and (some := list(islice(records, LEAST_RECORDS))):
-        yield from some
+    for record in records:
+        yield record
+        if time.perf_counter() >= deadline:
+            return

@@ -26,3 +26,5 @@ def test_a_damaged_model_file_is_refused():
     granulo("backtest", "synthetic:sea", "--limit", 9, "--save", "m")
     Path("m").write_bytes(Path("m").read_bytes()[:-1])
     assert "it is damaged" in granulo("rules", "m", fails=True).stderr
+    Path("m").write_bytes(bytes(100))
+    assert "The saved model m can't be read" in granulo("rules", "m", fails=True).stderr

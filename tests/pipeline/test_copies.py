@@ -3,8 +3,9 @@
 import orjson
 import pytest
 
+from granulo.pipeline.commands import Command
 from granulo.pipeline.copies import origin_name, wrap
-from granulo.pipeline.records import RESET_HEADER, Record
+from granulo.pipeline.records import Record
 from tests.support.processing import Driver, as_bytes
 
 TRACE = ("traceparent", b"00-ab-cd-01")
@@ -26,7 +27,7 @@ def driver():
 
 
 def test_outputs_keep_the_key_and_the_tracing_headers_and_say_where_they_came_from(driver):
-    headers = [TRACE, ("authorization", b"secret"), RESET_HEADER]
+    headers = [TRACE, ("authorization", b"secret"), *Command.RESET.headers]
     outputs = copies(driver, [PAYMENT | {"label": "a"}, b"{"], first=40, headers=headers)
     for published, offset in (
         (outputs.predictions, 40),

@@ -2,8 +2,9 @@
 
 import pytest
 
+from granulo.pipeline.commands import Command
 from granulo.pipeline.processor import Processor
-from granulo.pipeline.records import RESET_HEADER, Record
+from granulo.pipeline.records import Record
 from granulo.pipeline.storage.snapshots import saved_model
 from tests.support.processing import Driver, answer, question, two_classes
 
@@ -55,7 +56,7 @@ def test_a_reset_applies_between_the_records_around_it():
     event = b'{"features": [1], "label": "a"}'
     records = [
         Record(700, b"s", event),
-        Record(701, b"s", b"", 0, [RESET_HEADER]),
+        Record(701, b"s", b"", 0, Command.RESET.headers),
         Record(702, b"s", event),
     ]
     outputs = driver.processor.process(records)

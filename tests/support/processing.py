@@ -6,8 +6,9 @@ from typing import NamedTuple
 
 import orjson
 
+from granulo.pipeline.commands import Command, pack, with_model
 from granulo.pipeline.processor import Processor
-from granulo.pipeline.records import RESET_HEADER, Record
+from granulo.pipeline.records import Record
 from granulo.pipeline.settings import ProcessorSettings
 from harness.contents import contents
 
@@ -36,17 +37,26 @@ class Driver:
         return self.send_keyed([(key, event) for event in events])
 
     def send_keyed(self, keyed_events):
-        outputs = self.processor.process(
+        return self.apply(
             Record(offset, key, as_bytes(event))
             for offset, (key, event) in enumerate(keyed_events, start=self.processor.offset)
         )
+
+    def apply(self, records):
+        outputs = self.outputs = self.processor.process(records)
         for topic in ("predictions", "alerts", "dead_letters"):
             getattr(self, topic).extend(orjson.loads(value) for _, value in getattr(outputs, topic))
         return self
 
     def reset(self, key=b"s"):
-        self.processor.process([Record(self.processor.offset, key, b"{}", 0, [RESET_HEADER])])
-        return self
+        return self.command(Command.RESET, key=key)
+
+    def command(self, command, model=None, key=b"s"):
+        sent = [(b"{}", command)] if model is None else with_model(command, pack(model))
+        return self.apply(
+            Record(offset, key, value, 0, kind.headers)
+            for offset, (value, kind) in enumerate(sent, start=self.processor.offset)
+        )
 
     @property
     def stream(self):

@@ -28,7 +28,7 @@ class History:
         for step in run.steps(lambda: max(run.events / SAMPLES_PER_RUN, LEAST_BATCH_ROWS)):
             for batch in step.batches:
                 self._record(batch)
-            for model in run.stream.models if step.batches and run.streams else ():
+            for model in run.stream.models if step.batches and len(run.streams) == 1 else ():
                 self.granules[model.name].append((run.events, model.learner.counts().held))
             yield step
 

@@ -1,5 +1,6 @@
 """Filling in the report's template."""
 
+from collections import Counter
 from itertools import cycle, takewhile
 from typing import Any
 
@@ -16,14 +17,52 @@ from granulo.backtesting.summary import BASELINE_TITLES, Summary, verdicts
 from granulo.cli.terminal import decimal, percent, printable
 from granulo.operations.rules import rules_of
 from granulo.operations.sentences import as_sentence
+from granulo.pipeline.metrics.standing import LEAST_RANKED, standing_of, worst_first
 
 # Okabe and Ito's palette, which is told apart with the common kinds of colour blindness.
 COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000")
 BASELINE_DASHES = {"majority": "2 4", "no_change": "7 4"}
 SHOWN_RULES, SHOWN_CONDITIONS, SHOWN_ROWS, SHOWN_FINDINGS = 6, 6, 30, 5
+SHOWN_STREAMS = 2000
 
 
 def render(run: Backtest, summary: Summary, history: History) -> str:
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("granulo.backtesting.report", "."),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters |= {
+        "decimal": decimal,
+        "percent": percent,
+        "whole": "{:,.0f}".format,
+        "printable": printable,
+        "in_words": move_in_words,
+    }
+    is_fleet = len(run.streams) > 1
+    return environment.get_template("fleet.html" if is_fleet else "report.html").render(
+        _fleet(run) if is_fleet else _one_stream(run, summary, history),
+        source=run.reader.source,
+        summary=summary,
+        findings=list(changes_in_words(run)),
+        shown_findings=SHOWN_FINDINGS,
+        verdicts=list(verdicts(summary)),
+    )
+
+
+def _fleet(run: Backtest) -> dict[str, Any]:
+    streams = sorted(run.streams, key=lambda stream: stream.name)
+    return {
+        "fleet": worst_first((standing_of(stream), stream) for stream in streams),
+        "alarms": Counter(alert["stream"] for alert in (*run.drifts, *run.problems)),
+        "least_ranked": LEAST_RANKED,
+        "shown_streams": SHOWN_STREAMS,
+    }
+
+
+def _one_stream(run: Backtest, summary: Summary, history: History) -> dict[str, Any]:
     stream, events = run.stream, run.events
     known = takewhile(lambda at: at <= events, run.reader.source.changes())
     known_changes = sorted(set(known))
@@ -40,39 +79,20 @@ def render(run: Backtest, summary: Summary, history: History) -> str:
     lowest = min((y for curve in curves for _, y in curve), default=0)
     most_granules = max(count for model in models for _, count in model["sizes"])
 
-    environment = jinja2.Environment(
-        loader=jinja2.PackageLoader("granulo.backtesting.report", "."),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    environment.filters |= {
-        "decimal": decimal,
-        "percent": percent,
-        "whole": "{:,.0f}".format,
-        "printable": printable,
-        "in_words": move_in_words,
+    return {
+        "models": models,
+        "baselines": baselines,
+        "best": max(models, key=lambda model: model["accuracy"] or 0),
+        "best_baseline": max(baselines, key=lambda baseline: baseline["accuracy"] or 0),
+        "changes": known_changes,
+        "alerts": run.drifts,
+        "accuracy_chart": Chart.around((0, events), min(lowest, 90), 100, height=300),
+        "granule_chart": Chart.around((0, events), 0, most_granules, height=170),
+        "layout": charts,
+        "method": changes,
+        "matrix_classes": MATRIX_CLASSES,
+        "shown_rows": SHOWN_ROWS,
     }
-    return environment.get_template("report.html").render(
-        source=run.reader.source,
-        summary=summary,
-        findings=list(changes_in_words(run)),
-        shown_findings=SHOWN_FINDINGS,
-        verdicts=list(verdicts(summary)),
-        models=models,
-        baselines=baselines,
-        best=max(models, key=lambda model: model["accuracy"] or 0),
-        best_baseline=max(baselines, key=lambda baseline: baseline["accuracy"] or 0),
-        changes=known_changes,
-        alerts=run.drifts,
-        accuracy_chart=Chart.around((0, events), min(lowest, 90), 100, height=300),
-        granule_chart=Chart.around((0, events), 0, most_granules, height=170),
-        layout=charts,
-        method=changes,
-        matrix_classes=MATRIX_CLASSES,
-        shown_rows=SHOWN_ROWS,
-    )
 
 
 def _model(run: Backtest, history: History, name: str, known: list[int]) -> dict[str, Any]:

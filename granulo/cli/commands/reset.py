@@ -1,6 +1,6 @@
 """`granulo reset`"""
 
-import os
+from pathlib import Path
 from typing import Any
 
 import click
@@ -11,29 +11,43 @@ from granulo.pipeline.errors import quoted
 
 @click.command()
 @stream_argument
+@click.option(
+    "--from",
+    "file",
+    type=click.Path(dir_okay=False, path_type=Path),
+    help="Start from this saved model.  [default: the stream's warm_start]",
+)
+@click.option("--remove", is_flag=True, help="Start from no file, so that nothing stays stored.")
 @click.option("--yes", is_flag=True, help="Don't ask.")
 @cluster_options
-def reset(stream: str, partition: int | None, yes: bool, **flags: Any) -> None:
-    """Make a stream forget everything.
+def reset(
+    stream: str, partition: int | None, file: Path | None, remove: bool, yes: bool, **flags: Any
+) -> None:
+    """Make a stream forget everything, or start again from a file.
 
     The command joins the events topic, so the worker applies it after the events already there.
+    `granulo rollback` can undo it.
     """
     from granulo.cli.settings import load_settings
-    from granulo.operations.stored import stored_stream
-    from granulo.pipeline.kafka.cluster import plain_kafka_errors
-    from granulo.pipeline.records import RESET_HEADER
-    from granulo.producers.publisher import Publisher
+    from granulo.operations.commands import send_command
+    from granulo.operations.stored import find_stream
+    from granulo.pipeline.commands import Command, pack
+    from granulo.pipeline.settings import ANY_STREAM
+    from granulo.pipeline.storage.model_files import read_model_file
+    from granulo.pipeline.storage.snapshots import MAIN
 
     settings = load_settings(flags)
-    found = stored_stream(settings, stream, partition)
+    if file and remove:
+        raise click.UsageError("Give --from or --remove, not both.")
+    if not (file or remove):
+        file = settings.warm_start.get(stream) or settings.warm_start.get(ANY_STREAM)
+    packed = pack(read_model_file(file, stream, settings)[0][MAIN]) if file else None
+    found = find_stream(settings, stream, partition)
+    if not file:
+        found.live()
     if not yes:
-        question = f"Forget what {quoted(stream)} has learned from {found.events:,} events?"
-        click.confirm(question, abort=True, err=True)
-    with (
-        plain_kafka_errors(settings),
-        Publisher(settings.client_options(), settings.topic_names.events) as publisher,
-    ):
-        publisher.send(
-            os.fsencode(stream), b"{}", partition=found.partition, headers=[RESET_HEADER]
-        )
+        events, then = found.stream.events if found.stream else 0, f", and start from {file}"
+        question = f"Forget what {quoted(stream)} has learned from {events:,} events"
+        click.confirm(f"{question}{then if file else ''}?", abort=True, err=True)
+    send_command(settings, found, Command.START if file else Command.RESET, packed)
     click.echo("Sent. A reset record on the alerts topic will confirm it.", err=True)

@@ -1,5 +1,6 @@
 """`granulo rules`"""
 
+import os
 from pathlib import Path
 from typing import Any
 
@@ -32,7 +33,8 @@ def rules(
 ) -> None:
     """Print a stream's model as IF-THEN rules, strongest first.
 
-    STREAM may also be a file from `backtest --save` or `export`.
+    STREAM may also be a file from `backtest --save` or `export`. Where a file has a stream's name,
+    --partition chooses the stream.
     """
     from granulo.cli.settings import load_settings
     from granulo.operations.rules import granules_of, rules_of
@@ -40,9 +42,9 @@ def rules(
     from granulo.operations.stored import stored_stream
     from granulo.pipeline.decoding.text import as_name
     from granulo.pipeline.settings import ProcessorSettings
-    from granulo.pipeline.storage.model_files import is_model_file, read_model_file
+    from granulo.pipeline.storage.model_files import read_model_file
 
-    if is_model_file(Path(stream)):
+    if partition is None and os.path.isfile(stream):  # noqa: PTH113, as a name may be too long
         _, found = read_model_file(Path(stream), stream, ProcessorSettings())
     else:
         found = stored_stream(load_settings(flags), stream, partition)

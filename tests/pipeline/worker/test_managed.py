@@ -45,7 +45,7 @@ def test_the_changelog_is_made_as_the_cluster_allows(deployment, refuses, segmen
         "assignments": ["topics.replication=1"],
     }
     with mock.patch.object(KafkaAdminClient, "create_topics", policed):
-        assert len(prepare_topics(load_settings(flags))) == 5
+        assert len(prepare_topics(load_settings(flags))) == 6
     assert made[deployment.changelog]["configs"].get("segment.bytes") == segment_bytes
     assert {options["replication_factor"] for options in made.values()} == {1}
 

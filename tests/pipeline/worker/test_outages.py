@@ -19,7 +19,7 @@ IMPATIENT = ["--set", "stall_seconds=10"]
 
 # What is patched into a worker, and what it should then say.
 HANGS = {
-    "app.prepare_topics = lambda _: time.sleep(999)": "Kafka does not answer",
+    "app.prepare_topics = lambda *_, **__: time.sleep(999)": "Kafka does not answer",
     "Recovery._build_highwaters = lambda *_: asyncio.sleep(999)": "could not join group",
     "Recovery._build_highwaters = lambda *_: asyncio.sleep(0)": "could not be read to its end",
     "PartitionManager.attend = lambda _: time.sleep(999)": "One step holds the worker up",
@@ -88,7 +88,8 @@ def complaint(worker):
 def test_compacted_input_on_topics_made_in_advance(deployment, own_broker):
     compacted = {"cleanup.policy": "compact", "min.cleanable.dirty.ratio": "0", "segment.ms": "1"}
     deployment.create_topic(deployment.events, **compacted)
-    deployment.create_topic(deployment.changelog, **{"cleanup.policy": "compact"})
+    for topic in (deployment.changelog, f"{deployment.prefix}-models-history"):
+        deployment.create_topic(topic, **{"cleanup.policy": "compact"})
     for kind in ("predictions", "alerts", "dead-letters"):
         deployment.create_topic(f"{deployment.prefix}.{kind}")
     for key, events in {b"a": EVENTS[:20], b"b": EVENTS[20:39], b"c": EVENTS[39:]}.items():

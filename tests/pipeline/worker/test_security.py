@@ -188,6 +188,7 @@ def test_every_command_runs_on_oauth_with_only_the_documented_rights(secured, tm
         for topic in ("events", "predictions", "alerts", "dead-letters"):
             owner.create_topic(f"acl.{topic}")
         owner.create_topic(owner.changelog, **{"cleanup.policy": "compact"})
+        owner.create_topic("acl-models-history", **{"cleanup.policy": "compact"})
         grant(owner.admin, "GROUP", "granted", "READ")
         grant(owner.admin, "TOPIC", owner.changelog, "READ", "WRITE")
         assert "lacks the right Describe on topic orders" in run("worker", fails=True).stderr
@@ -199,9 +200,11 @@ def test_every_command_runs_on_oauth_with_only_the_documented_rights(secured, tm
             "Read and Write on topic acl.events",
             "Read on group granted-relay",
             "Read on topic orders",
+            "Write on topic acl-models-history",
             *(f"Write on topic acl.{name}" for name in ("alerts", "dead-letters", "predictions")),
         ]
-        for line in [*missing, "Read on topic acl.predictions", "Read on topic extra"]:
+        others = "acl.predictions", "extra", "acl-models-history"
+        for line in [*missing, *(f"Read on topic {name}" for name in others)]:
             operations, kind, name = re.fullmatch(r"(.*) on (\w+) (.*)", line).groups()
             operations = operations.upper().replace("CONFIGS", "_CONFIGS").split(" AND ")
             grant(owner.admin, kind.upper(), name, *operations)
@@ -222,6 +225,9 @@ def test_every_command_runs_on_oauth_with_only_the_documented_rights(secured, tm
             printed = [
                 done.stdout + done.stderr for done in pool.map(lambda c: run(*c.split()), commands)
             ]
+        wait_for(lambda: "reset" in run("snapshots", "s").stdout, "the reset")
+        for command in ("rollback s --to 1 --yes", "pause acl"):
+            run(*command.split())
         time.sleep(max(began + 2 * TOKEN_SECONDS - time.monotonic(), 0))  # its first tokens expire
         owner.send(events, topic="orders")
         owner.outputs("predictions", 60 + 150 + 30)

@@ -9,17 +9,23 @@ from granulo.pipeline.worker import steps
 
 
 class Work:
-    """A processor that takes some time as it reads each record, and some at the end for each."""
+    """A processor that takes time to read each record, and then for each record and stream."""
 
     def __init__(self):
-        self.offset, self.now, self.reading, self.running = 0, 0.0, 1e-6, 1e-6
+        self.offset, self.now, self.streams, self.touched = 0, 0.0, 1, {}
+        self.reading, self.running, self.per_stream = 1e-6, 1e-6, 1e-4
 
-    def process(self, records):
-        first = self.offset
+    def accept(self, records, _):
         for record in records:
             assert record.offset == self.offset
             self.offset, self.now = self.offset + 1, self.now + self.reading
-        self.now += (self.offset - first) * self.running
+            stream = self.offset % self.streams
+            self.touched[stream] = self.touched.get(stream, 0) + 1
+
+    def finish_stream(self, _):
+        if has_one := bool(self.touched):
+            self.now += self.per_stream + self.touched.popitem()[1] * self.running
+        return has_one
 
 
 @pytest.fixture
@@ -29,24 +35,32 @@ def work(monkeypatch):
     return work
 
 
-def durations(stepper, work):
-    end, seconds = work.offset + 10_000, []
+def durations(stepper, work, count=10_000):
+    """Of each step's slices."""
+    end, seconds = work.offset + count, []
     records = (Record(offset, None, None) for offset in range(work.offset, end))
     while work.offset < end:
-        started = work.now
-        stepper.step(records)
-        seconds.append(work.now - started)
+        seconds.append([taken for taken, _ in stepper.slices(records, None)])
+        assert not work.touched
     return seconds
 
 
-def test_slow_models_get_short_steps(work):
+def test_slow_models_get_short_slices(work):
     work.running = 0.002
-    assert max(durations(steps.Stepper(work), work)) < 0.6
+    assert max(map(max, durations(steps.Stepper(work), work))) < 0.025
 
 
-def test_quick_models_get_whole_fetches_until_reading_slows(work):
+def test_quick_models_get_long_batches_until_reading_slows(work):
     stepper = steps.Stepper(work)
     durations(stepper, work)
-    assert len(durations(stepper, work)) == 1
+    assert len(durations(stepper, work)) <= 2
     work.reading = 0.01
-    assert max(durations(stepper, work)) < 1
+    slow = durations(stepper, work, 200)
+    assert max(map(sum, slow)) < 0.05
+
+
+def test_many_streams_share_their_fixed_cost_in_long_steps_of_short_slices(work):
+    work.streams, work.per_stream = 500, 3e-4
+    taken = durations(steps.Stepper(work), work, 200_000)
+    assert max(map(max, taken)) < 0.025
+    assert sum(map(sum, taken)) < 200_000 * work.per_stream / 20

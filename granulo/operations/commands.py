@@ -1,0 +1,87 @@
+"""Sending a command to a stream, and finding the version that a rollback needs."""
+
+import os
+import time
+import zlib
+from datetime import UTC, datetime
+
+from kafka import TopicPartition
+
+from granulo.operations.lookup import key_of, records_in
+from granulo.operations.stored import Found
+from granulo.pipeline.commands import MOST_PACKED_BYTES, Command, with_model
+from granulo.pipeline.decoding.times import LATEST_EPOCH, SPAN, parse_span, parse_time
+from granulo.pipeline.errors import PipelineError, quoted
+from granulo.pipeline.kafka.cluster import ClusterSettings, plain_kafka_errors
+from granulo.pipeline.kafka.topics import find_topic
+from granulo.pipeline.storage.history import Version
+from granulo.producers.publisher import Publisher
+from granulo.producers.topics import reader
+
+LEAST_EPOCH = 10**9  # a smaller number is a version's
+
+
+def send_command(
+    settings: ClusterSettings,
+    found: Found,
+    command: Command,
+    packed: bytes | None = None,
+    time: float = 0,
+) -> None:
+    if packed and len(packed) > MOST_PACKED_BYTES:
+        raise PipelineError("That model is too large to send. Give it to the workers' warm_start.")
+    records = with_model(command, packed, round(1000 * time)) if packed else [(b"{}", command)]
+    with (
+        plain_kafka_errors(settings),
+        Publisher(settings.client_options(), settings.topic_names.events) as publisher,
+    ):
+        for value, kind in records:
+            key = os.fsencode(found.name)
+            publisher.send(key, value, partition=found.partition, headers=kind.headers)
+
+
+def time_of(version: Version) -> str:
+    moment = datetime.fromtimestamp(min(max(version.time, 0), LATEST_EPOCH), UTC)
+    return moment.isoformat(timespec="milliseconds").replace("+00:00", "Z")
+
+
+def choose_version(found: Found, when: str) -> Version:
+    """By its number, or else the last one up to a time or an age."""
+    if not found.versions:
+        raise PipelineError(f"Stream {quoted(found.name)} has no earlier version yet.")
+    if when.isascii() and when.isdecimal() and len(when) < len(str(LEAST_EPOCH)):
+        chosen = [version for version in found.versions if version.number == int(when)]
+        problem = f"has no version {when}"
+    else:
+        is_age = SPAN.fullmatch(when) and parse_span(when).is_time
+        moment = time.time() - parse_span(when).length if is_age else parse_time(when)
+        if moment is None or moment < LEAST_EPOCH / 2:
+            raise PipelineError(
+                f"--to {quoted(when)} is no version's number, no time such as 2026-03-01T13:00Z, "
+                "and no age such as 2h."
+            )
+        chosen = [version for version in found.versions if version.time <= moment]
+        problem = f"has no version that old; its first is from {time_of(found.versions[0])}"
+    if not chosen:
+        raise PipelineError(
+            f"Stream {quoted(found.name)} {problem}. `granulo snapshots` lists those that it has."
+        )
+    return chosen[-1]
+
+
+def read_version(settings: ClusterSettings, found: Found, version: Version) -> bytes:
+    """Packed."""
+    name, pieces = (
+        settings.topic_names.history,
+        dict.fromkeys(version.keys(found.partition, found.name), b""),
+    )
+    if topic := find_topic(settings, name):
+        tp = TopicPartition(name, found.partition % topic.partitions)
+        with plain_kafka_errors(settings), reader(settings.client_options()) as consumer:
+            log = range(consumer.beginning_offsets([tp])[tp], consumer.end_offsets([tp])[tp])
+            for record in records_in(consumer, tp, log):
+                if key_of(record) in pieces:
+                    pieces[key_of(record)] = record.value or b""
+                    if zlib.crc32(packed := b"".join(pieces.values())) == version.checksum:
+                        return packed
+    raise PipelineError(f"Version {version.number} is no longer on {name}. Choose another.")

@@ -1,0 +1,104 @@
+"""Reading one stream's parts from a partition of the changelog, without the other streams'."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+
+from kafka import KafkaConsumer, TopicPartition
+from kafka.consumer.fetcher import ConsumerRecord
+
+from granulo.pipeline.storage.checkpoints import (
+    INDEX,
+    MANIFEST,
+    PATCHES,
+    Entry,
+    Index,
+    PartName,
+    Table,
+    WriterId,
+    newest_writer,
+    read_index,
+    read_manifest,
+    read_part,
+)
+from granulo.pipeline.storage.envelope import UnreadableStateError
+from granulo.producers.topics import in_order_of_time, start_at
+
+FIRST_WINDOW, WINDOW_GROWTH = 1, 4  # in records
+
+
+def read_parts(
+    consumer: KafkaConsumer, tp: TopicPartition, wanted: list[PartName]
+) -> dict[str, bytes]:
+    """Those of them that the newest checkpoint has, by the part's own name."""
+    first, end = consumer.beginning_offsets([tp])[tp], consumer.end_offsets([tp])[tp]
+    stored = [*wanted, *((stream, part + PATCHES) for stream, part in wanted)]
+    with suppress(UnreadableStateError):  # later checkpoints and compaction may have overtaken it
+        if found := _by_offsets(consumer, tp, range(first, end), stored):
+            return _parts(*found, wanted)
+    table = _by_scanning(consumer, tp, range(first, end), stored)
+    writer = newest_writer(table)
+    return _parts(table, read_index(table, writer), wanted) if writer else {}
+
+
+def records_in(
+    consumer: KafkaConsumer, tp: TopicPartition, offsets: range
+) -> Iterator[ConsumerRecord]:
+    if offsets:
+        start_at(consumer, {tp: offsets.start})
+        yield from filter(None, in_order_of_time(consumer, {tp: offsets.stop}))
+
+
+def key_of(record: ConsumerRecord) -> str:
+    return (record.key or b"").decode(errors="replace")
+
+
+def _parts(table: Table, index: Index, wanted: list[PartName]) -> dict[str, bytes]:
+    return {name[1]: read_part(table, index, name) for name in wanted if name in index.entries}
+
+
+def _by_offsets(
+    consumer: KafkaConsumer, tp: TopicPartition, log: range, names: list[PartName]
+) -> tuple[Table, Index] | None:
+    """None unless the last manifest shows that it is the newest, and that its offsets hold."""
+
+    def fetch(entry: Entry) -> None:
+        for offset in entry.offsets:
+            for record in records_in(consumer, tp, range(offset, offset + (offset in log))):
+                table[key_of(record)] = record.value or b""
+
+    last = _last_manifest(consumer, tp, log)
+    if last is None or (manifest := read_manifest(last.value)).lies_at != last.offset:
+        return None
+    table = {key_of(last): last.value}
+    fetch(manifest.of_index)
+    index = read_index(table, WriterId.of(key_of(last)))
+    for name in index.entries.keys() & names:
+        fetch(index.entries[name])
+    return table, index
+
+
+def _last_manifest(
+    consumer: KafkaConsumer, tp: TopicPartition, log: range
+) -> ConsumerRecord | None:
+    """It is the last record, unless a checkpoint is under way."""
+    window = FIRST_WINDOW
+    while log:
+        records = records_in(consumer, tp, log[-window:])
+        if found := [r for r in records if r.value and key_of(r).split("/", 3)[3:] == [MANIFEST]]:
+            return found[-1]
+        log, window = log[:-window], WINDOW_GROWTH * window
+    return None
+
+
+def _by_scanning(
+    consumer: KafkaConsumer, tp: TopicPartition, log: range, names: list[PartName]
+) -> Table:
+    table, kept = dict[str, bytes](), {INDEX, ("", MANIFEST), *names}
+    for record in records_in(consumer, tp, log):
+        WriterId.of(key := key_of(record))
+        part, *rest = key.split("/", 5)[3:]
+        if record.value is None:
+            table.pop(key, None)
+        elif (rest[-1] if rest else "", part) in kept:
+            table[key] = record.value
+    return table

@@ -1,0 +1,170 @@
+"""Earlier versions of a partition's models, at widening intervals.
+
+Their contents are on a topic of their own, which no worker reads, and a checkpoint lists them. No
+result depends on them, since a rollback brings its model along. So they may follow the clock.
+"""
+
+import math
+import zlib
+from collections import defaultdict
+from collections.abc import Mapping
+from itertools import count
+from typing import NamedTuple
+
+import msgspec
+
+from granulo.pipeline.commands import PIECE_BYTES, pack
+from granulo.pipeline.metrics.standing import Standing, standing_of
+from granulo.pipeline.outputs import Outputs
+from granulo.pipeline.storage.checkpoints import VERSIONS, PartName, Writes
+from granulo.pipeline.storage.envelope import reading_contents, seal, unseal
+from granulo.pipeline.storage.snapshots import saved_model
+from granulo.pipeline.stream import Stream
+
+# A version is due after this long, or after this many labels. Between two checkpoints, which can
+# be far apart in a backlog, the labels must also have grown by this factor.
+INTERVAL_SECONDS, LEAST_LABELS, GROWTH = 600, 500, 1.25
+# It is paid for by this share of the stream's writes to the changelog. A partition's first
+# versions, up to the allowance, need not wait for that.
+WRITE_SHARE, ALLOWANCE_BYTES = 1 / 8, 2**21
+
+
+class Version(msgspec.Struct):
+    number: int
+    time: float  # of the last record that it has had, in seconds since 1970
+    kept_at: float
+    before: str | None  # the command that displaced it
+    events: int
+    standing: Standing
+    slot: int  # its keys are used again, so that a crash leaves no more of them behind
+    size: int
+    checksum: int
+
+    def keys(self, partition: int, stream: str) -> list[str]:
+        pieces = range(math.ceil(self.size / PIECE_BYTES))
+        return [f"{partition}/{self.slot}/{piece}/{stream}" for piece in pieces]
+
+
+class Plan(NamedTuple):
+    contents: Writes  # to be acknowledged before the checkpoint
+    parts: dict[PartName, bytes | None]  # of the checkpoint
+    deletions: Writes  # for after it
+
+
+def read_versions(part: bytes) -> list[Version]:
+    """Oldest first."""
+    with reading_contents():
+        return msgspec.msgpack.decode(unseal(part), type=list[Version])
+
+
+class History:
+    def __init__(
+        self, partition: int, parts: Mapping[PartName, bytes], most: int, days: float
+    ) -> None:
+        """`parts` are the last checkpoint's, and `most` is the versions of each stream."""
+        self._partition, self._most, self._lifetime = partition, most, 86_400 * days
+        self._stored = {s: read_versions(part) for (s, n), part in parts.items() if n == VERSIONS}
+        self._changed: dict[str, list[Version]] = {}
+        self._packed: dict[tuple[str, int], bytes] = {}  # by stream and slot, until it is written
+        self._active: dict[str, float] = {}  # since the last checkpoint, with their last times
+        self._first_seen: dict[str, float] = {}
+        self._credit: defaultdict[str, float] = defaultdict(float)
+        self._allowance = ALLOWANCE_BYTES
+        self._expires_at = self._first_expiry()
+
+    def has_expired(self, now: float) -> bool:
+        return now >= self._expires_at
+
+    def note(self, outputs: Outputs, streams: Mapping[str, Stream], now: float) -> None:
+        """Call this after each step of the processor."""
+        if not self._most:
+            return
+        for stream, command, timestamp in outputs.displaced:
+            self._keep(stream, timestamp / 1000, now, command)
+            self._active.pop(stream.name, None)
+        displaced = {one.stream.name for one in outputs.displaced}
+        for name, batch in {batch.stream: batch for batch in outputs.batches}.items():
+            if name not in displaced:
+                self._active[name] = batch.records[-1].timestamp / 1000
+                self._keep_if_due(streams[name], now, GROWTH)
+
+    def plan(self, streams: Mapping[str, Stream], now: float) -> Plan:
+        for name in self._active:
+            self._keep_if_due(streams[name], now, growth=1)
+        if self.has_expired(now):
+            for name in self._stored:
+                if len(young := self._young(name, now)) < len(self._versions(name)):
+                    self._changed[name] = young
+        plan = Plan({}, {}, {})
+        for name, versions in self._changed.items():
+            self._plan_stream(name, versions, plan)
+        if self._changed:
+            self._expires_at = self._first_expiry()
+        self._changed, self._packed, self._active = {}, {}, {}
+        return plan
+
+    def add_credit(self, written: Mapping[str, int]) -> None:
+        """With the bytes that a checkpoint wrote, by stream."""
+        for name, size in written.items():
+            self._credit[name] += WRITE_SHARE * size
+
+    def _versions(self, name: str) -> list[Version]:
+        return self._changed.get(name, self._stored.get(name, []))
+
+    def _young(self, name: str, now: float) -> list[Version]:
+        return [v for v in self._versions(name) if now < v.kept_at + self._lifetime]
+
+    def _first_expiry(self) -> float:
+        oldest = min((v.kept_at for kept in self._stored.values() for v in kept), default=math.inf)
+        return oldest + self._lifetime if self._most else math.inf
+
+    def _keep_if_due(self, stream: Stream, now: float, growth: float) -> None:
+        name, labels = stream.name, int(stream.models.scores.totals[0, 0])
+        if versions := self._versions(name):
+            since, had = versions[-1].kept_at, versions[-1].standing.scored
+        else:
+            since, had = self._first_seen.setdefault(name, now), 0
+        has_grown = labels >= max(had + LEAST_LABELS, growth * had)
+        is_due = has_grown or (labels and now - since >= INTERVAL_SECONDS)
+        if is_due and not stream.is_paused and max(self._credit[name], self._allowance) > 0:
+            self._keep(stream, self._active[name], now)
+
+    def _keep(self, stream: Stream, time: float, now: float, before: str | None = None) -> None:
+        name, packed = stream.name, pack(saved_model(stream))
+        self._credit[name] -= len(packed)
+        self._allowance -= len(packed)
+        known = [*self._stored.get(name, []), *self._versions(name)]
+        slot = next(slot for slot in count() if all(slot != version.slot for version in known))
+        number = max((version.number for version in known), default=0) + 1
+        contents = slot, len(packed), zlib.crc32(packed)
+        new = Version(number, time, now, before, stream.events, standing_of(stream), *contents)
+        self._changed[name] = thinned([*self._young(name, now), new], self._most, now)
+        self._packed[name, slot] = packed
+
+    def _plan_stream(self, name: str, versions: list[Version], plan: Plan) -> None:
+        before = self._stored.pop(name, [])
+        for version in before:
+            if version not in versions:
+                plan.deletions.update(dict.fromkeys(version.keys(self._partition, name)))
+        for version in versions:
+            if version not in before:
+                packed = self._packed[name, version.slot]
+                for piece, key in enumerate(version.keys(self._partition, name)):
+                    plan.contents[key] = packed[piece * PIECE_BYTES : (piece + 1) * PIECE_BYTES]
+        if versions:
+            self._stored[name] = versions
+        plan.parts[name, VERSIONS] = seal(msgspec.msgpack.encode(versions)) if versions else None
+
+
+def thinned(versions: list[Version], most: int, now: float) -> list[Version]:
+    """Each time, without the one whose neighbours' ages differ by the smallest factor.
+
+    The oldest, the newest and the last that a command displaced stay, if there is room.
+    """
+    kept = list(versions)
+    while len(kept) > most:
+        ages = [max(now - version.kept_at, 0) + 1e-3 for version in kept]
+        undo = max((i for i, version in enumerate(kept) if version.before), default=None)
+        gaps = [(ages[i - 1] / ages[i + 1], i) for i in range(1, len(kept) - 1) if i != undo]
+        del kept[min(gaps)[1] if gaps else 0]
+    return kept
