@@ -72,6 +72,14 @@ groups:
             `granulo tail alerts --stream NAME` has the alert from when it broke. Fix what sends
             it. If it is gone for good, this ends by itself after a week or two.
 
+      - alert: GranuloStillPaused
+        expr: sum by (stream) (granulo_paused) > 0
+        for: 1d
+        labels: {severity: warning}
+        annotations:
+          summary: Stream {{ $labels.stream }} has not been learning for a day.
+          description: Once its labels are sound again, run `granulo resume NAME`.
+
       - alert: GranuloLearningFromASample
         expr: min by (stream) (granulo_sampled_ratio) < 0.9
         for: 15m

@@ -75,6 +75,15 @@ tests:
       - {eval_time: 60m, expr: &broken 'count by (stream) (ALERTS{alertname="GranuloFeatureStillBroken", alertstate="firing"})'}
       - {eval_time: 80m, expr: *broken, exp_samples: [{labels: '{stream="s"}', value: 1}]}
 
+  - name: still paused
+    interval: 5m
+    input_series:
+      - {series: 'granulo_paused{stream="s"}', values: 1x300}
+      - {series: 'granulo_paused{stream="resumed"}', values: 1x200 0x100}
+    promql_expr_test:
+      - {eval_time: 23h, expr: &paused 'count by (stream) (ALERTS{alertname="GranuloStillPaused", alertstate="firing"})'}
+      - {eval_time: 25h, expr: *paused, exp_samples: [{labels: '{stream="s"}', value: 1}]}
+
   - name: input lost
     interval: 1m
     input_series:
