@@ -2,13 +2,13 @@ FROM python:3.12-slim
 
 WORKDIR /src
 COPY . .
+# The kernels are compiled here, for any CPU of this architecture, so a start compiles nothing.
+ENV NUMBA_CACHE_DIR=/var/cache/granulo NUMBA_CPU_NAME=generic
 RUN pip install --no-cache-dir --constraint constraints.txt . \
     && useradd --create-home --uid 10001 granulo \
-    && install -d -o granulo /home/granulo/.cache
+    && granulo compile
 
-USER granulo
+USER 10001
 WORKDIR /home/granulo
-# The kernels are compiled on first use, for the machine that runs them. A volume keeps them.
-ENV NUMBA_CACHE_DIR=/home/granulo/.cache
 ENTRYPOINT ["granulo"]
 CMD ["worker"]

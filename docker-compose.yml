@@ -43,12 +43,10 @@ services:
     <<: *granulo
     command: [worker, --broker, "kafka:19092", --metrics-port, "9108", --metrics-host, 0.0.0.0]
     stop_grace_period: 60s  # for the last checkpoint
-    volumes:
-      - kernels:/home/granulo/.cache
     healthcheck:
       test: [CMD, python, -c, "import urllib.request as r; r.urlopen('http://127.0.0.1:9108/healthz')"]
       interval: 15s
-      start_period: 120s
+      start_period: 30s
 
   serve:
     <<: *granulo
@@ -58,8 +56,6 @@ services:
       GRANULO_SERVE__TOKEN: ${GRANULO_SERVE__TOKEN:-}
     ports:
       - 127.0.0.1:8180:8180
-    volumes:
-      - kernels:/home/granulo/.cache
 
   producer:
     <<: *granulo
@@ -105,5 +101,4 @@ services:
 
 volumes:
   kafka:
-  kernels:
   prometheus:
