@@ -17,7 +17,7 @@ from benchmarks.backlog import event_values, fill
 from benchmarks.tables import print_header, print_row
 from granulo.pipeline.kafka.cluster import admin_client
 from harness.installation import Installation
-from harness.processes import local_kafka, wait_for
+from harness.processes import local_kafka
 from harness.stand_ins import StandInRegistry
 
 SOURCE_PARTITIONS = 12
@@ -47,8 +47,7 @@ def _as_avro(values: list[bytes], registry: StandInRegistry) -> list[bytes]:
 
 def _rates(site: Installation, events: int, *variables: str) -> tuple[float, float]:
     """By the CPU's time and by the clock's, from when it is ready until the last prediction."""
-    worker = site.worker("env", *variables)
-    wait_for(lambda: "Serving" in worker.log.read_text(), "the worker")
+    worker = site.worker("env", *variables).serving()
     process = psutil.Process(worker.process.pid)
     began, before = time.monotonic(), sum(process.cpu_times()[:2])
     while site.size(site.names.predictions) < events:
