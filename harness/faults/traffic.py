@@ -3,6 +3,7 @@
 import asyncio
 import random
 import threading
+import time
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -79,6 +80,7 @@ class Traffic(threading.Thread):
     def __init__(self, brokers: list[str], topic: str, seed: int, per_second: float) -> None:
         super().__init__(daemon=True)
         self.sent = [0] * PARTITIONS  # and acknowledged
+        self.sent_at = time.monotonic()  # when the last round was
         self._brokers, self._topic = brokers, topic
         self._entries = [partition_entries(seed, partition) for partition in range(PARTITIONS)]
         self.streams: dict[str, int] = {}  # that have been sent records, with their partitions
@@ -95,7 +97,10 @@ class Traffic(threading.Thread):
 
     async def _send_all(self) -> None:
         producer = AIOKafkaProducer(
-            bootstrap_servers=self._brokers, enable_idempotence=True, max_batch_size=2**17
+            bootstrap_servers=self._brokers,
+            enable_idempotence=True,
+            max_batch_size=2**17,
+            metadata_max_age_ms=2000,  # leaders move often here
         )
         await producer.start()
         try:
@@ -104,6 +109,7 @@ class Traffic(threading.Thread):
                 await asyncio.gather(
                     pause, *(self._send(producer, p, False) for p in range(PARTITIONS))
                 )
+                self.sent_at = time.monotonic()
             await asyncio.gather(*(self._send(producer, p, True) for p in range(PARTITIONS)))
         finally:
             with suppress(TimeoutError):

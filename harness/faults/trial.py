@@ -118,6 +118,9 @@ def _inject(
         operator.finish()
         say(f"Commands that failed, by the start of the message: {dict(operator.failures)}")
         traffic.finish(trial.records)
+    except BrokenPromiseError as error:
+        silence = time.monotonic() - traffic.sent_at
+        raise BrokenPromiseError(f"{error}. Kafka last took input {silence:.0f} s before") from None
     finally:
         operator.finish()
         traffic.finish()
