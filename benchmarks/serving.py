@@ -1,15 +1,17 @@
 """`granulo serve` under a steady load, while a worker goes on learning, and then without Kafka."""
 
 import asyncio
+import os
 import re
 import sys
 import tempfile
 import time
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from pathlib import Path
 
 import click
 import numpy as np
+import psutil
 
 from benchmarks.backlog import event_values, fill
 from benchmarks.tables import print_header, print_row
@@ -19,6 +21,7 @@ from harness.processes import ENVIRONMENT, free_port, local_kafka, running, wait
 
 RATE, CONNECTIONS = 1000, 50  # requests a second, and what they are spread over
 LEARNED_RATE = 100  # events a second
+LOWEST_PRIORITY = 19
 HEAD = b"POST /predict HTTP/1.1\r\nHost: localhost\r\nContent-Length: %d\r\n\r\n"
 
 
@@ -67,12 +70,17 @@ def main(source: str, seconds: float) -> None:
         time.sleep(site.settings.checkpoint_seconds + 1)
         produce = [*granulo, "produce", source, "--loop", "--stream=s", f"--rate={LEARNED_RATE}"]
         cluster.enter_context(running([*produce, *flags], folder / "produce.log", env=ENVIRONMENT))
+        neighbours = psutil.Process().children(recursive=True)
         serve = [*granulo, "serve", f"--port={port}", *flags]
         serving.enter_context(running(serve, folder / "serve.log", env=ENVIRONMENT))
         time.sleep(10)
         asyncio.run(_load(port, values, 1))
         print_header("While", "Requests", "Swaps", "Median, ms", "99th percentile", "99.9th")
         _measure("The worker learns", port, values, seconds)
+        for thread in (thread for process in neighbours for thread in process.threads()):
+            with suppress(ProcessLookupError):
+                os.setpriority(os.PRIO_PROCESS, thread.id, LOWEST_PRIORITY)
+        _measure("The same, with the CPU given to it first", port, values, seconds)
         cluster.close()
         _measure("Kafka is away", port, values, seconds)
 
