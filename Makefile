@@ -8,7 +8,7 @@ demo: .venv/installed
 	@$(BIN)/granulo demo
 
 test: kernels
-	$(BIN)/pytest -m 'not kafka' --numprocesses 2
+	$(BIN)/pytest -m 'not kafka' --numprocesses 2 --dist worksteal
 	$(BIN)/pytest -m kafka --numprocesses 2 --dist loadfile
 
 test-quick: kernels
@@ -17,6 +17,7 @@ test-quick: kernels
 # Compiled once, on two cores, where each test process would otherwise compile them all.
 kernels: .venv/installed-dev
 	$(WARM_UP) --model egnn --model cfmm --model ecfmm & $(WARM_UP) && wait $$!
+	$(BIN)/granulo compile
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check
