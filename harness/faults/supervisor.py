@@ -5,6 +5,7 @@ import os
 import signal
 import time
 from collections.abc import Callable
+from functools import partial
 from multiprocessing.sharedctypes import RawValue
 from pathlib import Path
 from typing import Self
@@ -78,17 +79,26 @@ class Supervisor:
         if number == signal.SIGKILL:
             wait_for(lambda: worker.exit_code is not None, "a worker to die")
 
+    def stored(self) -> list[int]:
+        """How far the checkpoints have come, by partition."""
+        return [max(w.controls.stored[p] for w in self._all) for p in range(PARTITIONS)]
+
     def serve(self, offsets: list[int], everyone: bool = True) -> None:
         """Wait until the input is stored up to there, with each worker playing its part."""
         before = {worker: worker.controls.checkpoints for worker in self.workers}
 
-        def is_served() -> bool:
-            stored = (max(w.controls.stored[p] for w in self._all) for p in range(PARTITIONS))
-            are_busy = all(w.controls.checkpoints > before.get(w, 0) for w in self.workers)
-            has_all = all(at >= wanted for at, wanted in zip(stored, offsets, strict=True))
-            return has_all and (are_busy or not everyone)
+        def missing() -> int:
+            return sum(max(end - at, 0) for at, end in zip(self.stored(), offsets, strict=True))
 
-        self.wait(is_served, "every partition to be served")
+        def has_fallen(since: int) -> bool:
+            return missing() < since
+
+        def are_busy() -> bool:
+            return all(w.controls.checkpoints > before.get(w, 0) for w in self.workers)
+
+        while left := missing():  # however long it takes, so long as it moves
+            self.wait(partial(has_fallen, left), "every partition to be served")
+        self.wait(lambda: are_busy() or not everyone, "every worker to store something")
 
     def pause(self, seconds: float) -> None:
         end = time.monotonic() + seconds

@@ -1,11 +1,10 @@
-"""Seeded input, sent without a pause while the faults are injected."""
+"""Seeded input, which goes on while the faults are injected."""
 
 import asyncio
 import random
 import threading
-import time
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from itertools import count, islice
 
@@ -22,6 +21,7 @@ OUTAGE_EVERY = 4_500  # events; then one feature is stuck for a while, and anoth
 WAIT_SECONDS = 600  # of the events' own time; that spans several checkpoints
 START, WILD_TIMES = 1_800_000_000, (0, 4e9)
 SEND_SECONDS = 0.25
+MOST_UNSTORED = 8_000  # records; a busy machine then makes a run slower, and no backlog endless
 BAD_RECORDS = (
     None,
     b"{",
@@ -80,7 +80,7 @@ class Traffic(threading.Thread):
     def __init__(self, brokers: list[str], topic: str, seed: int, per_second: float) -> None:
         super().__init__(daemon=True)
         self.sent = [0] * PARTITIONS  # and acknowledged
-        self.sent_at = time.monotonic()  # when the last round was
+        self.stored: Callable[[], int] = lambda: sum(self.sent)  # how many of those
         self._brokers, self._topic = brokers, topic
         self._entries = [partition_entries(seed, partition) for partition in range(PARTITIONS)]
         self.streams: dict[str, int] = {}  # that have been sent records, with their partitions
@@ -106,10 +106,9 @@ class Traffic(threading.Thread):
         try:
             while self._total is None or sum(self.sent) < self._total:
                 pause = asyncio.sleep(SEND_SECONDS if self._total is None else 0)
-                await asyncio.gather(
-                    pause, *(self._send(producer, p, False) for p in range(PARTITIONS))
-                )
-                self.sent_at = time.monotonic()
+                is_ahead = self._total is None and sum(self.sent) - self.stored() > MOST_UNSTORED
+                partitions = range(0 if is_ahead else PARTITIONS)
+                await asyncio.gather(pause, *(self._send(producer, p, False) for p in partitions))
             await asyncio.gather(*(self._send(producer, p, True) for p in range(PARTITIONS)))
         finally:
             with suppress(TimeoutError):

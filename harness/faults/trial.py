@@ -102,6 +102,7 @@ def _inject(
         raise ValueError(f"no fault's name matches {trial.only!r}")
     supervisor.start()
     supervisor.start()
+    traffic.stored = lambda: sum(supervisor.stored())
     traffic.start()
     try:
         catalogue.settle()
@@ -118,9 +119,6 @@ def _inject(
         operator.finish()
         say(f"Commands that failed, by the start of the message: {dict(operator.failures)}")
         traffic.finish(trial.records)
-    except BrokenPromiseError as error:
-        silence = time.monotonic() - traffic.sent_at
-        raise BrokenPromiseError(f"{error}. Kafka last took input {silence:.0f} s before") from None
     finally:
         operator.finish()
         traffic.finish()
