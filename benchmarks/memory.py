@@ -10,7 +10,8 @@ from benchmarks.processing import Json, predictions
 from benchmarks.tables import print_header, print_row
 from granulo.pipeline.processor import Processor
 from granulo.pipeline.settings import ProcessorSettings
-from granulo.pipeline.storage.checkpoints import Checkpoint, CheckpointWriter, PartName
+from granulo.pipeline.storage.checkpoints import Checkpoint, PartName, Parts
+from granulo.pipeline.storage.writer import CheckpointWriter
 from granulo.pipeline.warm_up import warm_up
 
 VALUES = 1_000_000
@@ -48,7 +49,7 @@ def main() -> None:
         processor, events = Processor(ProcessorSettings()), _events(*shape)
         deque(predictions(processor, islice(events, count)), maxlen=0)
         parts = {name: part for name, part in processor.take_changes().items() if part}
-        writer, written = CheckpointWriter(0, "owner", {}, Checkpoint(0, "topic", {})), 0
+        writer, written = CheckpointWriter(0, "owner", {}, Checkpoint(0, "topic", Parts({}))), 0
         writer.plan(parts, processor.offset)
         stored = writer.size
         for _ in range(CHECKPOINTS):

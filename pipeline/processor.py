@@ -14,7 +14,6 @@ from granulo.pipeline.copies import Origins
 from granulo.pipeline.decoding.events import Event, Label
 from granulo.pipeline.decoding.records import RecordDecoder
 from granulo.pipeline.errors import Cause, PipelineError, RefusedError, over_limit, too_long
-from granulo.pipeline.features.schema import Schema
 from granulo.pipeline.formats.readers import Readers
 from granulo.pipeline.metrics.readings import totals
 from granulo.pipeline.outputs import Displaced, Outputs
@@ -22,18 +21,18 @@ from granulo.pipeline.quota import Quota
 from granulo.pipeline.records import Copy, InputRecord, stream_name
 from granulo.pipeline.rollback import match_models, take_over_waiting
 from granulo.pipeline.scoring.batch import Notice
-from granulo.pipeline.scoring.model_set import ModelSet
 from granulo.pipeline.settings import ANY_STREAM, ProcessorSettings
-from granulo.pipeline.storage.checkpoints import ORIGINS, UPLOADS, PartName, by_stream
+from granulo.pipeline.storage.changes import Changed, Changes
+from granulo.pipeline.storage.checkpoints import ORIGINS, UPLOADS, PartName
 from granulo.pipeline.storage.envelope import reading_contents, seal, unseal
+from granulo.pipeline.storage.journal import StoredJournal
+from granulo.pipeline.storage.loading import in_place_of_journal, load_streams
 from granulo.pipeline.storage.migrations import migrate
 from granulo.pipeline.storage.reconcile import check_quota, reconcile, reconcile_keys
 from granulo.pipeline.storage.snapshots import (
     MAIN,
     Snapshot,
-    changed_parts,
     load_stream,
-    part_names,
 )
 from granulo.pipeline.stream import Stream
 
@@ -50,6 +49,7 @@ class Processor:
         offset: int = 0,
         saved: Mapping[str, Snapshot] | None = None,
         readers: Readers | None = None,
+        keeps_journal: bool = False,
     ) -> None:
         """`saved` holds, by name, the saved models that new streams start from."""
         self.partition = partition
@@ -63,12 +63,7 @@ class Processor:
         self._quota = Quota(settings.limits.partition_bytes)
         self._uploads = Uploads()
         self._touched: OrderedDict[bytes, Stream] = OrderedDict()  # with records to finish
-        self._changed: dict[str, Stream] = {}
-        self._replaced: dict[PartName, bytes | None] = {}  # by a migration or a command
-
-    @property
-    def has_changes(self) -> bool:
-        return bool(self._changed or self._replaced)
+        self.changes = Changes(settings, keeps_journal)
 
     def process(self, records: Iterable[InputRecord]) -> Outputs:
         outputs = Outputs(self.partition)
@@ -80,6 +75,7 @@ class Processor:
         """The first half of `process`. Finish every stream before taking the changes."""
         decode, quota, touched = self._decoder.decode, self._quota, self._touched
         by_key, by_field = self._settings.stream_per == "key", self._settings.stream_path
+        note = self.changes.note_record
         for given in records:
             if (offset := given.offset) < self.offset:
                 continue
@@ -87,6 +83,7 @@ class Processor:
             if (record := self._open(given, outputs) if given.headers else given) is None:
                 continue
             key = (by_key and (record.stream_key if type(record) is Copy else record.key)) or b""
+            stream = None
             try:
                 if key is not record.key or key not in self._by_key:  # or it was checked then
                     self._check_key(record.key)
@@ -96,13 +93,16 @@ class Processor:
                     outputs.stray_labels += 1
                     continue
                 if (stream := touched.get(key) or self._find(key)) is None:
-                    touched[key] = self._start_stream(key, record, item)
+                    stream = touched[key] = self._start_stream(key, record, item)
                 elif type(item) is Label:
                     stream.accept_label(record, item)
                 else:
                     stream.accept_event(record, item)
+                note(stream, record.timestamp, item)
             except RefusedError as refusal:
                 outputs.add_dead_letter(record, refusal)
+                if stream is not None:  # screening has seen the event
+                    self.changes.note_edit(stream)
             if quota.waiting_bytes > quota.waiting_limit:
                 self._make_room()
 
@@ -111,7 +111,6 @@ class Processor:
         if not self._touched:
             return False
         _, stream = self._touched.popitem(last=False)
-        self._changed[stream.name] = stream
         for result in stream.finish_batch():
             if isinstance(result, Notice):
                 outputs.add_alert(result)
@@ -119,36 +118,35 @@ class Processor:
                 outputs.add_batch(result)
         return True
 
-    def take_changes(self) -> dict[PartName, bytes | None]:
-        """The snapshot parts that may differ since the last call; None for one that is gone."""
-        changed, replaced, self._changed, self._replaced = self._changed, self._replaced, {}, {}
+    def take_changes(self) -> Changed:
+        """The parts that may differ since the last call."""
         for own_name, own in self._own_parts().items():
             if own.has_changed:
-                replaced[own_name], own.has_changed = seal(own.state()), False
-        return replaced | {
-            (name, part): content
-            for name, stream in changed.items()
-            for part, content in changed_parts(stream).items()
-        }
+                self.changes.replace({own_name: seal(own.state())})
+                own.has_changed = False
+        return self.changes.take()
 
     def restore(self, parts: Mapping[PartName, bytes]) -> None:
         """Raises rather than lose anything to the settings, unless they allow it."""
+        settings, quota, changes = self._settings, self._quota, self.changes
+        journal = StoredJournal.read(parts)
+        if journal.tails and journal.settings != settings.stream_json():
+            changes.replace(snapshots := in_place_of_journal(parts, journal, self.partition))
+            parts = {name: part for name, part in {**parts, **snapshots}.items() if part}
+            journal = StoredJournal.read(parts)
         for own_name, own in self._own_parts().items():
             if own_name in parts:
                 with reading_contents():
                     own.restore(unseal(parts[own_name]))
-        for name, stored in by_stream(parts).items():
-            snapshot = migrate(stored)
-            if snapshot is not stored:
-                parts_now = dict.fromkeys(stored) | dict(snapshot)
-                self._replaced |= {(name, part): content for part, content in parts_now.items()}
-            stream = load_stream(name, self.partition, snapshot, self._settings, self._quota)
-            if reconcile_keys(stream, self._settings) | reconcile(stream, self._settings):
-                self._changed[name] = stream
+        for stream, migrated in load_streams(parts, journal, self.partition, settings, quota):
+            changes.replace(migrated)
+            if reconcile_keys(stream, settings) | reconcile(stream, settings):
+                changes.note_edit(stream)
             stream.update_charge()
             self._add(stream)
-        if self._quota.waiting_bytes > self._quota.waiting_limit:
-            check_quota(self._quota, self.partition, self._settings)
+        changes.follow(journal, self.streams)
+        if quota.waiting_bytes > quota.waiting_limit:
+            check_quota(quota, self.partition, settings)
             self._make_room()
 
     def _own_parts(self) -> dict[PartName, Origins | Uploads]:
@@ -209,8 +207,7 @@ class Processor:
             stream = load_stream(name, self.partition, saved, settings, quota)
             reconcile(stream, settings)
         else:
-            models = ModelSet(settings.specs())
-            stream = Stream(name, self.partition, settings, quota, models, Schema({}, []))
+            stream = Stream.blank(name, self.partition, settings, quota)
         stream.key = key
         quota.require(name, stream.charge())
         stream.update_charge()
@@ -223,6 +220,8 @@ class Processor:
             quota.release(name, 0)
             raise
         self._add(stream)
+        if saved:  # the file may be gone by the time the journal is read
+            self.changes.note_edit(stream)
         return stream
 
     def _check_room_for_stream(self) -> None:
@@ -260,7 +259,8 @@ class Processor:
         elif command == Command.RESET:
             self._remove(present)
         else:
-            present.is_paused, self._changed[name] = command == Command.PAUSE, present
+            present.is_paused = command == Command.PAUSE
+            self.changes.note_edit(present)
             present.revision += 1
         if present and present is not self.streams.get(name):
             outputs.displaced.append(Displaced(present, kind, record.timestamp))
@@ -288,15 +288,15 @@ class Processor:
                 self._quota.waiting_bytes += present.join.waiting.size
                 take_over_waiting(stream, timestamp, present, settings.limits.classes)
         stream.update_charge()
-        stream.inherited, self._changed[name] = totals(stream), stream
+        stream.inherited = totals(stream)
+        self.changes.note_edit(stream)
         self._add(stream)
 
     def _remove(self, stream: Stream) -> None:
         del self.streams[stream.name]
         if stream.key is not None:
             del self._by_key[stream.key]
-        self._changed.pop(stream.name, None)
-        self._replaced |= {(stream.name, part): None for part in part_names(stream)}
+        self.changes.note_removal(stream)
         self._quota.release(stream.name, stream.join.waiting.size)
 
     def _make_room(self) -> None:
@@ -304,7 +304,8 @@ class Processor:
         largest = [(-stream.join.waiting.size, name) for name, stream in self.streams.items()]
         heapq.heapify(largest)
         while self._quota.waiting_bytes > (1 - FREED_SHARE) * self._quota.waiting_limit:
-            stream = self._changed[largest[0][1]] = self.streams[largest[0][1]]
+            stream = self.streams[largest[0][1]]
             stream.join.shed(stream.events)
+            self.changes.note_record(stream, 0, None)
             stream.revision += 1
             heapq.heapreplace(largest, (-stream.join.waiting.size, stream.name))

@@ -1,8 +1,10 @@
 """The settings that decide the processor's results, and so apply to every driver alike."""
 
+from collections.abc import Set
 from pathlib import Path
 from typing import Annotated, Any, Literal, NamedTuple, Self
 
+import orjson
 from pydantic import (
     BaseModel,
     BeforeValidator,
@@ -125,6 +127,12 @@ class Decision(Section):
         return self
 
 
+# Those about one machine's files, and one start.
+LOCAL_SETTINGS = frozenset(
+    {"allow_loss", "format", "label_schema_file", "schema_file", "warm_start"}
+)
+
+
 class ModelSpec(NamedTuple):
     name: str
     kind: str
@@ -165,6 +173,16 @@ class ProcessorSettings(Section):
     @property
     def incumbent_class(self) -> str | None:
         return self.fields.incumbent_class if self.fields else None
+
+    def json_without(self, names: Set[str]) -> bytes:
+        """Those that were given, of the processor's own."""
+        kept = ProcessorSettings.model_fields.keys() - names
+        chosen = self.model_dump(mode="json", include=kept, exclude_unset=True, by_alias=True)
+        return orjson.dumps(chosen, option=orjson.OPT_SORT_KEYS)
+
+    def stream_json(self) -> bytes:
+        """Those that decide what a stream makes of a decoded record."""
+        return self.json_without(LOCAL_SETTINGS - {"format"})
 
     def spec(self, name: str) -> ModelSpec:
         chosen = dict(self.models.get(name, {}))

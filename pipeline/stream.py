@@ -86,13 +86,19 @@ class Stream:
         self._has_paths = settings.paths is not None
         self._default = settings.labels.default
         self._correctable_bytes = settings.budgets.correctable_bytes
-        self._quota = quota
+        self.quota = quota
         self._decision = settings.decision
         self._request = request_for(settings)
         self._abstains = False  # as in the request, which is slow to read
         self._most_rows = MOST_BATCH_CELLS // max(len(schema.columns), LEAST_WIDTH)
         self._results: list[ScoredBatch | Notice] = []
         self.pending = PendingRows()
+
+    @classmethod
+    def blank(
+        cls, name: str, partition: int, settings: ProcessorSettings, quota: Quota
+    ) -> "Stream":
+        return cls(name, partition, settings, quota, ModelSet(settings.specs()), Schema({}, []))
 
     def accept_event(self, record: InputRecord, event: Event) -> None:
         event_id, label, join = None if event.id is None else f"{event.id}", event.label, self.join
@@ -213,7 +219,7 @@ class Stream:
 
     def update_charge(self) -> None:
         """Call this whenever it has grown."""
-        self._quota.charge(self.name, self.charge())
+        self.quota.charge(self.name, self.charge())
         self.join.learned.set_limit(self._correctable(self.horizon)[0])
 
     def _correctable(self, horizon: int) -> tuple[int, int]:
@@ -281,7 +287,7 @@ class Stream:
         """Derived ones are never refused for room, since the user didn't ask for them."""
         width = max(max(placed) + 1, len(self.schema.columns))
         if not all(column.derived for column in placed.values()):
-            self._quota.require(self.name, self.charge(width))
+            self.quota.require(self.name, self.charge(width))
         self._run_models()
         self.models.open_columns(self.schema.for_models(placed))
         self.schema.open(placed)
@@ -302,7 +308,7 @@ class Stream:
             alarms.monitor.start_period()
 
     def _look_further_back(self) -> None:
-        if self._quota.has_room_for_history(self.name, self.charge(horizon=2 * self.horizon)):
+        if self.quota.has_room_for_history(self.name, self.charge(horizon=2 * self.horizon)):
             self._run_models()
             self.horizon *= 2
             self.models.set_horizon(self.horizon)

@@ -22,12 +22,10 @@ from granulo.operations.sentences import as_sentence
 from granulo.pipeline.decoding.decoder import Decoder
 from granulo.pipeline.decoding.events import Event
 from granulo.pipeline.errors import PipelineError, RefusedError, quoted
-from granulo.pipeline.features.schema import Schema
 from granulo.pipeline.predictions import Prediction, probabilities_of
 from granulo.pipeline.preview import Previewer
 from granulo.pipeline.quota import Quota
 from granulo.pipeline.records import Record
-from granulo.pipeline.scoring.model_set import ModelSet
 from granulo.pipeline.storage.envelope import UnreadableStateError
 from granulo.pipeline.storage.migrations import migrate
 from granulo.pipeline.storage.reconcile import reconcile
@@ -172,7 +170,7 @@ class Classifier:
         compile_models(settings)
         quota = Quota(settings.limits.partition_bytes)
         if saved is None:
-            stream = Stream(NAME, 0, settings, quota, ModelSet(settings.specs()), Schema({}, []))
+            stream = Stream.blank(NAME, 0, settings, quota)
         else:
             with _as_value_errors():
                 stream = load_stream(NAME, 0, migrate({MAIN: saved}), settings, quota)

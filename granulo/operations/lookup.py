@@ -10,34 +10,37 @@ from granulo.pipeline.storage.checkpoints import (
     INDEX,
     MANIFEST,
     PATCHES,
+    VERSIONS,
     Entry,
     Index,
     PartName,
+    Parts,
     Table,
     WriterId,
     newest_writer,
     read_index,
     read_manifest,
-    read_part,
+    read_parts,
 )
 from granulo.pipeline.storage.envelope import UnreadableStateError
+from granulo.pipeline.storage.journal import is_journal
+from granulo.pipeline.storage.snapshots import MAIN
 from granulo.producers.topics import in_order_of_time, start_at
 
 FIRST_WINDOW, WINDOW_GROWTH = 1, 4  # in records
 
 
-def read_parts(
-    consumer: KafkaConsumer, tp: TopicPartition, wanted: list[PartName]
-) -> dict[str, bytes]:
-    """Those of them that the newest checkpoint has, by the part's own name."""
-    first, end = consumer.beginning_offsets([tp])[tp], consumer.end_offsets([tp])[tp]
-    stored = [*wanted, *((stream, part + PATCHES) for stream, part in wanted)]
+def read_stream_parts(consumer: KafkaConsumer, tp: TopicPartition, stream: str) -> Parts:
+    """Of the newest checkpoint: its models and history, and all that its journal may need."""
+    log = range(consumer.beginning_offsets([tp])[tp], consumer.end_offsets([tp])[tp])
     with suppress(UnreadableStateError):  # later checkpoints and compaction may have overtaken it
-        if found := _by_offsets(consumer, tp, range(first, end), stored):
-            return _parts(*found, wanted)
-    table = _by_scanning(consumer, tp, range(first, end), stored)
-    writer = newest_writer(table)
-    return _parts(table, read_index(table, writer), wanted) if writer else {}
+        if found := _by_offsets(consumer, tp, log, stream):
+            return read_parts(*found, _needed(found[1], stream))
+    table = _by_scanning(consumer, tp, log, stream)
+    if (writer := newest_writer(table)) is None:
+        return Parts({})
+    index = read_index(table, writer)
+    return read_parts(table, index, _needed(index, stream))
 
 
 def records_in(
@@ -52,12 +55,15 @@ def key_of(record: ConsumerRecord) -> str:
     return (record.key or b"").decode(errors="replace")
 
 
-def _parts(table: Table, index: Index, wanted: list[PartName]) -> dict[str, bytes]:
-    return {name[1]: read_part(table, index, name) for name in wanted if name in index.entries}
+def _needed(index: Index, stream: str) -> list[PartName]:
+    own = [name for name in index.entries if name[0] == stream]
+    if journal := list(filter(is_journal, index.entries)):
+        return journal + own
+    return [name for name in own if name[1].removesuffix(PATCHES) in (MAIN, VERSIONS)]
 
 
 def _by_offsets(
-    consumer: KafkaConsumer, tp: TopicPartition, log: range, names: list[PartName]
+    consumer: KafkaConsumer, tp: TopicPartition, log: range, stream: str
 ) -> tuple[Table, Index] | None:
     """None unless the last manifest shows that it is the newest, and that its offsets hold."""
 
@@ -72,7 +78,7 @@ def _by_offsets(
     table = {key_of(last): last.value}
     fetch(manifest.of_index)
     index = read_index(table, WriterId.of(key_of(last)))
-    for name in index.entries.keys() & names:
+    for name in _needed(index, stream):
         fetch(index.entries[name])
     return table, index
 
@@ -90,15 +96,14 @@ def _last_manifest(
     return None
 
 
-def _by_scanning(
-    consumer: KafkaConsumer, tp: TopicPartition, log: range, names: list[PartName]
-) -> Table:
-    table, kept = dict[str, bytes](), {INDEX, ("", MANIFEST), *names}
+def _by_scanning(consumer: KafkaConsumer, tp: TopicPartition, log: range, stream: str) -> Table:
+    table, kept = dict[str, bytes](), {INDEX, ("", MANIFEST)}
     for record in records_in(consumer, tp, log):
         WriterId.of(key := key_of(record))
         part, *rest = key.split("/", 5)[3:]
+        name = rest[-1] if rest else "", part
         if record.value is None:
             table.pop(key, None)
-        elif (rest[-1] if rest else "", part) in kept:
+        elif name in kept or name[0] == stream or is_journal(name):
             table[key] = record.value
     return table

@@ -7,17 +7,16 @@ from typing import NamedTuple
 
 from kafka import TopicPartition
 
-from granulo.operations.lookup import read_parts
+from granulo.operations.lookup import key_of, read_stream_parts
 from granulo.pipeline.errors import PipelineError, quoted
 from granulo.pipeline.kafka.cluster import ClusterSettings, plain_kafka_errors
 from granulo.pipeline.kafka.topics import Topic, find_topic
 from granulo.pipeline.quota import Quota
-from granulo.pipeline.settings import ProcessorSettings
-from granulo.pipeline.storage.checkpoints import VERSIONS, by_stream, load_checkpoint
+from granulo.pipeline.storage.checkpoints import VERSIONS, Parts, load_checkpoint
 from granulo.pipeline.storage.envelope import UnreadableStateError
 from granulo.pipeline.storage.history import Version, read_versions
-from granulo.pipeline.storage.migrations import migrate
-from granulo.pipeline.storage.snapshots import MAIN, load_stream
+from granulo.pipeline.storage.journal import StoredJournal
+from granulo.pipeline.storage.loading import load_streams
 from granulo.pipeline.stream import Stream
 from granulo.producers.topics import in_order_of_time, partitions_of, reader
 
@@ -29,7 +28,7 @@ class Found(NamedTuple):
 
     name: str
     partition: int
-    stream: Stream | None  # without its waiting events
+    stream: Stream | None  # perhaps without its waiting events
     versions: list[Version]
 
     def live(self) -> Stream:
@@ -50,18 +49,18 @@ def stored_streams(settings: ClusterSettings) -> Iterator[Stream]:
         partitions = partitions_of(consumer, changelog)
         consumer.assign(partitions)
         for record in filter(None, in_order_of_time(consumer, consumer.end_offsets(partitions))):
-            table, key = tables[record.partition], record.key.decode(errors="replace")
+            table, key = tables[record.partition], key_of(record)
             if record.value is None:
                 table.pop(key, None)
             else:
                 table[key] = record.value
 
-    defaults = ProcessorSettings()
     for partition in sorted(tables):
         with _reading(changelog, partition):
-            checkpoint = load_checkpoint(tables.pop(partition))
-            for name, snapshot in by_stream(checkpoint.parts if checkpoint else {}).items():
-                yield load_stream(name, partition, migrate(snapshot), defaults, Quota(0))
+            if checkpoint := load_checkpoint(tables.pop(partition)):
+                yield from _streams(
+                    checkpoint.parts, StoredJournal.read(checkpoint.parts), partition
+                )
 
 
 def stored_stream(settings: ClusterSettings, name: str, partition: int | None) -> Stream:
@@ -74,10 +73,9 @@ def find_stream(settings: ClusterSettings, name: str, partition: int | None) -> 
     with plain_kafka_errors(settings), reader(settings.client_options(), **SEEKING) as consumer:
         for number in (n for n in range(topic.partitions) if partition in (None, n)):
             with _reading(changelog, number):
-                wanted = [(name, MAIN), (name, VERSIONS)]
-                if parts := read_parts(consumer, TopicPartition(changelog, number), wanted):
-                    found.append(_found(name, number, parts))
-    found = [one for one in found if one.stream] or found
+                parts = read_stream_parts(consumer, TopicPartition(changelog, number), name)
+                found.append(_found(name, number, parts))
+    found = [one for one in found if one.stream] or [one for one in found if one.versions]
     if not found:
         where = "" if partition is None else f" on partition {partition}"
         raise PipelineError(
@@ -92,12 +90,16 @@ def find_stream(settings: ClusterSettings, name: str, partition: int | None) -> 
     return found[0]
 
 
-def _found(name: str, partition: int, parts: dict[str, bytes]) -> Found:
-    stream, versions = None, read_versions(parts[VERSIONS]) if VERSIONS in parts else []
-    if MAIN in parts:
-        snapshot = migrate({MAIN: parts[MAIN]})
-        stream = load_stream(name, partition, snapshot, ProcessorSettings(), Quota(0))
-    return Found(name, partition, stream, versions)
+def _found(name: str, partition: int, parts: Parts) -> Found:
+    journal = StoredJournal.read(parts)
+    own = journal._replace(tails={n: tail for n, tail in journal.tails.items() if n == name})
+    versions = read_versions(parts[name, VERSIONS]) if (name, VERSIONS) in parts else []
+    return Found(name, partition, next(_streams(parts, own, partition), None), versions)
+
+
+def _streams(parts: Parts, journal: StoredJournal, partition: int) -> Iterator[Stream]:
+    loaded = load_streams(parts, journal, partition, journal.applied_with(), Quota(0))
+    return (stream for stream, _ in loaded)
 
 
 def _changelog(settings: ClusterSettings) -> tuple[str, Topic]:

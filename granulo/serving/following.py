@@ -24,7 +24,7 @@ from granulo.pipeline.storage.checkpoints import (
     Table,
     newest_writer,
     read_index,
-    read_part,
+    read_parts,
 )
 from granulo.pipeline.storage.envelope import UnreadableStateError
 from granulo.pipeline.storage.snapshots import MAIN, PLACE, Snapshot
@@ -83,7 +83,7 @@ class Checkpoints:
         changed = [name for name, now in self._checksums.items() if now != before.get(name)]
         gone: dict[str, Version | None] = dict.fromkeys(before.keys() - self._checksums.keys())
         return gone | {
-            name: Version(written_at, partial(_parts, *_own(table, index, name), name))
+            name: Version(written_at, partial(_parts, *_own(table, index, name)))
             for name in changed
         }
 
@@ -99,9 +99,8 @@ def _own(table: Table, index: Index, name: str) -> tuple[Table, Index]:
     return {key: table.get(key, b"") for key in keys}, index._replace(entries=entries)
 
 
-def _parts(table: Table, index: Index, name: str) -> Snapshot:
-    present = (part for part in (MAIN, PLACE) if (name, part) in index.entries)
-    return {part: read_part(table, index, (name, part)) for part in present}
+def _parts(table: Table, index: Index) -> Snapshot:
+    return {part: content for (_, part), content in read_parts(table, index, index.entries).items()}
 
 
 def follow_checkpoints(shelf: Shelf, settings: ClusterSettings, stopping: threading.Event) -> None:

@@ -14,12 +14,17 @@ from faust.tables.base import Collection
 from faust.tables.recovery import Recovery
 
 from granulo.cli import main as cli
-from granulo.pipeline.storage.checkpoints import MANIFEST, CheckpointWriter, WriterId, Writes
+from granulo.pipeline.processor import Processor
+from granulo.pipeline.storage import changes
+from granulo.pipeline.storage.checkpoints import MANIFEST, WriterId, Writes
+from granulo.pipeline.storage.writer import CheckpointWriter
+from granulo.pipeline.worker import storing
 from granulo.pipeline.worker.faust_internals import Fetch
 from granulo.pipeline.worker.input_log import InputLog
 from granulo.pipeline.worker.manager import PartitionManager
 from granulo.pipeline.worker.model_table import ModelTable
-from granulo.pipeline.worker.partition import Partition, Plan
+from granulo.pipeline.worker.partition import Partition
+from granulo.pipeline.worker.storing import Plan, Storage
 from harness.faults.traffic import PARTITIONS
 
 
@@ -61,6 +66,9 @@ def run_with_faults(
     with log.open("ab") as output:
         os.dup2(output.fileno(), sys.stderr.fileno())
     sys.argv = ["granulo", "worker", *arguments]
+    for module in (changes, storing):
+        _patch(module, "FEW_STREAMS", 1)  # so that these few keep a journal, as a fleet does
+    _patch(storing, "MOST_SAVED_BYTES", 0)
     _patch_checkpoints(controls)
     _patch_recovery(controls)
     _patch_fetches(controls)
@@ -69,7 +77,7 @@ def run_with_faults(
     cli.main()
 
 
-def _patch(owner: type, name: str, replacement: Any) -> None:
+def _patch(owner: object, name: str, replacement: Any) -> None:
     getattr(owner, name)  # so that a renamed method fails here, and isn't left unpatched
     setattr(owner, name, replacement)
 
@@ -82,7 +90,7 @@ def _is_triggered(controls: Controls, stage: Stage) -> bool:
 
 
 def _patch_checkpoints(controls: Controls) -> None:
-    plan, write, commit = Partition.plan_checkpoint, ModelTable.write, InputLog.commit
+    plan, write, commit = Storage.plan, ModelTable.write, InputLog.commit
 
     rewind = Partition.rewind
     has_sources = any(argument.startswith("--set=topics.sources") for argument in sys.argv)
@@ -92,18 +100,18 @@ def _patch_checkpoints(controls: Controls) -> None:
         if _is_triggered(controls, stage):
             signal.raise_signal(controls.signal)
 
-    def count_events(partition: Partition) -> None:
-        events[partition.number] = sum(s.events for s in partition.processor.streams.values())
+    def count_events(processor: Processor) -> None:
+        events[processor.partition] = sum(stream.events for stream in processor.streams.values())
 
     async def patched_rewind(partition: Partition) -> None:
-        if partition.is_saved:
-            count_events(partition)
+        if partition.storage.is_saved:
+            count_events(partition.processor)
         await rewind(partition)
 
-    def patched_plan(partition: Partition) -> Plan:
+    def patched_plan(storage: Storage) -> Plan:
         reach(Stage.BEFORE_OUTPUTS_ARE_CONFIRMED)
-        count_events(partition)
-        return plan(partition)
+        count_events(storage.processor)
+        return plan(storage)
 
     async def patched_write(table: ModelTable, by_partition: dict[int, Writes]) -> None:
         entries = [entry for writes in by_partition.values() for entry in writes.items()]
@@ -128,7 +136,7 @@ def _patch_checkpoints(controls: Controls) -> None:
         controls.checkpoints += bool(offsets)
         await commit(source, offsets)
 
-    _patch(Partition, "plan_checkpoint", patched_plan)
+    _patch(Storage, "plan", patched_plan)
     _patch(Partition, "rewind", patched_rewind)
     _patch(ModelTable, "write", patched_write)
     _patch(InputLog, "commit", patched_commit)

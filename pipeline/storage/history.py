@@ -16,6 +16,7 @@ import msgspec
 from granulo.pipeline.commands import PIECE_BYTES, pack
 from granulo.pipeline.metrics.standing import Standing, standing_of
 from granulo.pipeline.outputs import Outputs
+from granulo.pipeline.storage.changes import FEW_STREAMS
 from granulo.pipeline.storage.checkpoints import VERSIONS, PartName, Writes
 from granulo.pipeline.storage.envelope import reading_contents, seal, unseal
 from granulo.pipeline.storage.snapshots import saved_model
@@ -63,10 +64,10 @@ class History:
     ) -> None:
         """`parts` are the last checkpoint's, and `most` is the versions of each stream."""
         self._partition, self._most, self._lifetime = partition, most, 86_400 * days
-        self._stored = {s: read_versions(part) for (s, n), part in parts.items() if n == VERSIONS}
+        self._stored = {s: read_versions(parts[s, n]) for s, n in parts if n == VERSIONS}
         self._changed: dict[str, list[Version]] = {}
         self._packed: dict[tuple[str, int], bytes] = {}  # by stream and slot, until it is written
-        self._active: dict[str, float] = {}  # since the last checkpoint, with their last times
+        self._active: dict[str, float] = {}  # since their snapshots, with their last times
         self._first_seen: dict[str, float] = {}
         self._credit: defaultdict[str, float] = defaultdict(float)
         self._allowance = ALLOWANCE_BYTES
@@ -86,11 +87,18 @@ class History:
         for name, batch in {batch.stream: batch for batch in outputs.batches}.items():
             if name not in displaced:
                 self._active[name] = batch.records[-1].timestamp / 1000
-                self._keep_if_due(streams[name], now, GROWTH)
+                if len(streams) <= FEW_STREAMS:  # or many would be due at once
+                    self._keep_if_due(streams[name], now, GROWTH)
 
-    def plan(self, streams: Mapping[str, Stream], now: float) -> Plan:
-        for name in self._active:
-            self._keep_if_due(streams[name], now, growth=1)
+    def note_snapshot(self, stream: Stream, now: float) -> None:
+        if stream.name in self._active:
+            self._keep_if_due(stream, now, growth=1)
+            del self._active[stream.name]
+
+    def plan(self, due: Mapping[str, Stream], now: float) -> Plan:
+        """`due` has the streams whose snapshots this checkpoint takes."""
+        for stream in due.values():
+            self.note_snapshot(stream, now)
         if self.has_expired(now):
             for name in self._stored:
                 if len(young := self._young(name, now)) < len(self._versions(name)):
@@ -100,7 +108,7 @@ class History:
             self._plan_stream(name, versions, plan)
         if self._changed:
             self._expires_at = self._first_expiry()
-        self._changed, self._packed, self._active = {}, {}, {}
+        self._changed, self._packed = {}, {}
         return plan
 
     def add_credit(self, written: Mapping[str, int]) -> None:

@@ -7,7 +7,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from contextlib import AsyncExitStack, contextmanager
 from functools import partial
-from itertools import zip_longest
+from itertools import chain, zip_longest
 
 import faust
 from aiokafka.errors import KafkaError
@@ -26,16 +26,18 @@ from granulo.pipeline.worker.input_log import InputLog
 from granulo.pipeline.worker.metrics import WorkerMetrics
 from granulo.pipeline.worker.model_table import ModelTable
 from granulo.pipeline.worker.outbox import Outbox
-from granulo.pipeline.worker.partition import QUIET_SECONDS, Partition, Plan
+from granulo.pipeline.worker.partition import QUIET_SECONDS, Partition
 from granulo.pipeline.worker.rollout import Rollout
 from granulo.pipeline.worker.settings import WorkerSettings
 from granulo.pipeline.worker.steps import SLICE_SECONDS
+from granulo.pipeline.worker.storing import Plan
 from granulo.pipeline.worker.watchdog import Signs
 
 log = logging.getLogger(__name__)
 
 CHECKPOINT_BYTES_PER_SECOND = 10e6  # a large checkpoint puts off the next
 COMMIT_SECONDS = 5
+IDLE_SECONDS = 30  # without input; then all the snapshots are brought up to date
 # A fetch, a send or an HTTP request takes many turns of the event loop, and each would wait out
 # another slice of work.
 BREATHER_SECONDS = 0.001
@@ -126,6 +128,7 @@ class PartitionManager:
                     return
                 with self._all_or_abandon():
                     await self._step(partition, records)
+                    await self._take_snapshots(partition)
         self.metrics.note_applied(fetch)
 
     async def attend(self) -> None:
@@ -137,6 +140,8 @@ class PartitionManager:
                 if self.is_ready and number not in self._applying:
                     async with self._states[number]:
                         self.metrics.expired_offsets.inc(await partition.catch_up_if_quiet(is_idle))
+                        with self._all_or_abandon():
+                            await self._take_snapshots(partition)
             if time.monotonic() >= self._checkpoint_due:
                 await self.checkpoint()
         elif self._app.rebalancing_count and not (self._app.rebalancing or self._is_closed):
@@ -147,15 +152,16 @@ class PartitionManager:
         async with self._checkpointing:
             started = time.monotonic()
             with self._all_or_abandon():
-                if not (plans := await self._plan()):
+                plans, rounds = await self._plan()
+                if not plans:
                     return
                 await self._send_history({n: plan.history.contents for n, plan in plans.items()})
                 await self._outbox.confirm()
-                for writes in zip_longest(*(plan.rounds for plan in plans.values()), fillvalue={}):
+                for writes in zip_longest(*rounds, fillvalue={}):
                     await self._table.write(dict(zip(plans, writes, strict=True)))
                 await self._send_history({n: plan.history.deletions for n, plan in plans.items()})
 
-            size = sum(_size(writes) for plan in plans.values() for writes in plan.rounds)
+            size = sum(map(_size, chain.from_iterable(rounds)))
             rested = time.monotonic() + size / CHECKPOINT_BYTES_PER_SECOND
             self._checkpoint_due = max(started + self._settings.checkpoint_seconds, rested)
             offsets = {number: plan.offset for number, plan in plans.items()}
@@ -195,23 +201,42 @@ class PartitionManager:
         while not is_done:
             async with self._turn:
                 seconds, is_done = next(slices)
-                self._unrested += seconds
-                if self._unrested > SLICE_SECONDS / 2:
-                    self._unrested = 0.0
-                    await asyncio.sleep(BREATHER_SECONDS)
+                await self._rest_after(seconds)
         await self._publish(partition.number, outputs)
-        partition.history.note(outputs, partition.processor.streams, time.time())
+        partition.storage.history.note(outputs, partition.processor.streams, time.time())
         self._applied_at = time.monotonic()
 
-    async def _plan(self) -> dict[int, Plan]:
-        """One partition at a time, while the others go on."""
-        plans = {}
+    async def _take_snapshots(self, partition: Partition) -> None:
+        """Those that are due, unless a checkpoint is under way. Call this between steps."""
+        storage, began = partition.storage, time.monotonic()
+        is_idle = began - self._applied_at > IDLE_SECONDS
+        most_seconds = max(partition.stepper.seconds / 2, SLICE_SECONDS / 4)
+        while time.monotonic() - began < most_seconds and storage.has_snapshot_due(is_idle):
+            async with self._turn:
+                if self._checkpointing.locked():
+                    return
+                started = time.monotonic()
+                storage.take_snapshot()
+                await self._rest_after(time.monotonic() - started)
+
+    async def _rest_after(self, seconds: float) -> None:
+        self._unrested += seconds
+        if self._unrested > SLICE_SECONDS / 2:
+            self._unrested = 0.0
+            await asyncio.sleep(BREATHER_SECONDS)
+
+    async def _plan(self) -> tuple[dict[int, Plan], list[list[Writes]]]:
+        """One partition at a time, and in a thread, so that the others and the port go on."""
+        plans, rounds = {}, []
         for number in list(self._partitions):
             async with self._states[number]:
-                if (partition := self._partitions.get(number)) and not partition.is_saved:
-                    # Thousands of streams take seconds, during which the metrics port must answer.
-                    plans[number] = await asyncio.to_thread(partition.plan_checkpoint)
-        return plans
+                if not (partition := self._partitions.get(number)) or partition.storage.is_saved:
+                    continue
+                plan = plans[number] = await asyncio.to_thread(partition.storage.plan)
+            writer = partition.storage.writer
+            rounds.append(await asyncio.to_thread(writer.plan, plan.parts, plan.offset))
+            partition.storage.history.add_credit(writer.written)
+        return plans, rounds
 
     async def _send_history(self, by_partition: dict[int, Writes]) -> None:
         for number, writes in by_partition.items():
@@ -244,8 +269,8 @@ class PartitionManager:
             partition = self._partitions.get(number)
             if (
                 partition is None
-                or newest_writer(found.table) != partition.writer.id
-                or await self._rollout.has_ended(partition.adopted)
+                or newest_writer(found.table) != partition.storage.writer.id
+                or await self._rollout.has_ended(partition.storage.adopted)
             ):
                 create = partial(self._create_processor, number)
                 context = self._rollout, self._source, self._topic_id, self._settings
@@ -258,7 +283,9 @@ class PartitionManager:
                 await locks.enter_async_context(self._states[number])
                 await partition.rewind()
             self._opened_in = rebalance
-            stored = {n: p.processor.offset for n, p in self._partitions.items() if p.is_saved}
+            stored = {
+                n: p.processor.offset for n, p in self._partitions.items() if p.storage.is_saved
+            }
         if stored:
             await self._commit(stored)  # a crash or an operator may have left them elsewhere
         await self.checkpoint()  # a new partition's starting point must outlive a crash
@@ -268,7 +295,7 @@ class PartitionManager:
         saved = self._saved_models
         if settings is not self._settings:  # they are another worker's, and the files are not
             saved = that_fit(saved, settings)
-        return Processor(settings, number, saved=saved, readers=self._readers)
+        return Processor(settings, number, saved=saved, readers=self._readers, keeps_journal=True)
 
     async def _commit(self, offsets: Mapping[int, int]) -> None:
         """The group's offsets only show the lag to Kafka's tools, so a failure harms nothing."""

@@ -115,8 +115,8 @@ class WorkerMetrics(Collector):
         )
         yield GaugeMetricFamily(
             "granulo_state_bytes",
-            "The size of this worker's stored state.",
-            value=sum(partition.writer.size for partition in self._partitions.values()),
+            "The size of this worker's stored state, before compression.",
+            value=sum(p.storage.writer.size for p in self._partitions.values()),
         )
         lag = GaugeMetricFamily(
             "granulo_lag_records", "Input offsets not yet applied.", labels=["partition"]

@@ -4,7 +4,6 @@ import logging
 import secrets
 import time
 from collections.abc import Callable
-from typing import NamedTuple
 
 from granulo.pipeline.errors import PipelineError
 from granulo.pipeline.kafka.topics import is_same_topic
@@ -14,19 +13,19 @@ from granulo.pipeline.settings import ProcessorSettings
 from granulo.pipeline.storage.checkpoints import (
     SETTINGS,
     Checkpoint,
-    CheckpointWriter,
-    Writes,
+    Parts,
     load_checkpoint,
 )
 from granulo.pipeline.storage.envelope import UnreadableStateError
 from granulo.pipeline.storage.history import History
-from granulo.pipeline.storage.history import Plan as HistoryPlan
+from granulo.pipeline.storage.writer import CheckpointWriter
 from granulo.pipeline.worker.faust_internals import Fetch
 from granulo.pipeline.worker.input_log import InputLog
 from granulo.pipeline.worker.model_table import Stored
 from granulo.pipeline.worker.rollout import Adopted, Rollout
 from granulo.pipeline.worker.settings import WorkerSettings
 from granulo.pipeline.worker.steps import Stepper
+from granulo.pipeline.worker.storing import Storage
 from granulo.pipeline.worker.topic_watch import input_replaced
 
 log = logging.getLogger(__name__)
@@ -34,30 +33,12 @@ log = logging.getLogger(__name__)
 QUIET_SECONDS = 2
 
 
-class Plan(NamedTuple):
-    """What a checkpoint writes."""
-
-    offset: int
-    rounds: list[Writes]
-    history: HistoryPlan
-
-
 class Partition:
-    def __init__(
-        self,
-        processor: Processor,
-        writer: CheckpointWriter,
-        history: History,
-        adopted: Adopted,
-        source: InputLog,
-    ) -> None:
+    def __init__(self, processor: Processor, storage: Storage, source: InputLog) -> None:
         self.number = processor.partition
         self.processor = processor
         self.stepper = Stepper(processor)
-        self.writer = writer
-        self.history = history
-        self.adopted = adopted
-        self._saved_offset: int | None = None
+        self.storage = storage
         self._source = source
         self._next_serial = 0
         self._heard_at = time.monotonic()
@@ -81,7 +62,7 @@ class Partition:
 
         try:
             checkpoint = load_checkpoint(stored.table)
-            parts = checkpoint.parts if checkpoint else {}
+            parts = checkpoint.parts if checkpoint else Parts({})
             before = Adopted.read(parts[SETTINGS]) if SETTINGS in parts else None
             processor, adopted = await rollout.open(before, restore)
             history = History(number, parts, settings.history.versions, settings.history.days)
@@ -98,17 +79,11 @@ class Partition:
             processor.offset = await _first_offset(source, number, settings)
         # Of two owners with one epoch, the one that the group chose later must come out ahead.
         token = f"{source.generation:010d}-{secrets.token_hex(2)}"
-        start = checkpoint or Checkpoint(processor.offset, topic_id, {})
+        start = checkpoint or Checkpoint(processor.offset, topic_id, parts)
         start = start._replace(topic_id=topic_id or start.topic_id)  # a broker may gain ids
         writer = CheckpointWriter(number, token, stored.table, start, stored.end)
-        partition = cls(processor, writer, history, adopted, source)
-        partition._saved_offset = start.offset if adopted == before else None
-        return partition
-
-    @property
-    def is_saved(self) -> bool:
-        has_changes = self.processor.has_changes or self.history.has_expired(time.time())
-        return self._saved_offset == self.processor.offset and not has_changes
+        saved_offset = start.offset if adopted == before else None
+        return cls(processor, Storage(processor, writer, history, adopted, saved_offset), source)
 
     async def rewind(self) -> None:
         """Fetch again from the first record that has not been applied."""
@@ -164,14 +139,6 @@ class Partition:
         if is_idle and self._source.last_serial(self.number) >= self._next_serial:
             await self.rewind()
         return 0
-
-    def plan_checkpoint(self) -> Plan:
-        offset = self._saved_offset = self.processor.offset
-        history = self.history.plan(self.processor.streams, time.time())
-        changes = self.processor.take_changes() | history.parts
-        rounds = self.writer.plan(changes | {SETTINGS: self.adopted.as_part()}, offset)
-        self.history.add_credit(self.writer.written)
-        return Plan(offset, rounds, history)
 
 
 async def _resume(checkpoint: Checkpoint, source: InputLog, number: int, topic_id: str) -> int:

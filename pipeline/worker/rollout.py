@@ -14,9 +14,9 @@ import msgspec
 from granulo.pipeline.errors import PipelineError
 from granulo.pipeline.kafka.group import fingerprints_in_group
 from granulo.pipeline.processor import Processor
-from granulo.pipeline.settings import ProcessorSettings
+from granulo.pipeline.settings import LOCAL_SETTINGS, ProcessorSettings
 from granulo.pipeline.storage.envelope import UnreadableStateError, reading_contents, seal, unseal
-from granulo.pipeline.worker.settings import LOCAL_SETTINGS, WorkerSettings
+from granulo.pipeline.worker.settings import WorkerSettings
 
 log = logging.getLogger(__name__)
 

@@ -2,19 +2,13 @@
 
 from typing import Annotated, Literal
 
-import orjson
 from pydantic import Field, FilePath, NonNegativeInt, PositiveInt, SecretStr
 from xxhash import xxh3_64_hexdigest
 
 from granulo.pipeline.formats.readers import Readers
 from granulo.pipeline.formats.registry import Registry, RegistrySettings
 from granulo.pipeline.kafka.cluster import ClusterSettings
-from granulo.pipeline.settings import ProcessorSettings, Section
-
-# Of the processor's: those about one machine's files, and one start.
-LOCAL_SETTINGS = frozenset(
-    {"allow_loss", "format", "label_schema_file", "schema_file", "warm_start"}
-)
+from granulo.pipeline.settings import LOCAL_SETTINGS, ProcessorSettings, Section
 
 
 class HistorySettings(Section):
@@ -45,9 +39,7 @@ class WorkerSettings(ClusterSettings, ProcessorSettings):
 
     def shared_json(self) -> bytes:
         """The settings that decide results, and that another worker could run with."""
-        shared = ProcessorSettings.model_fields.keys() - LOCAL_SETTINGS
-        chosen = self.model_dump(mode="json", include=shared, exclude_unset=True, by_alias=True)
-        return orjson.dumps(chosen, option=orjson.OPT_SORT_KEYS)
+        return self.json_without(LOCAL_SETTINGS)
 
     @property
     def fingerprint(self) -> str:

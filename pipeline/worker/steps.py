@@ -23,7 +23,8 @@ class Stepper:
 
     def __init__(self, processor: Processor) -> None:
         self._processor = processor
-        self._size, self._seconds = LEAST_RECORDS, SLICE_SECONDS
+        self.seconds = 0.0  # that the last step took
+        self._size, self._aim = LEAST_RECORDS, SLICE_SECONDS
 
     def slices(
         self, records: Iterator[InputRecord], outputs: Outputs
@@ -36,9 +37,7 @@ class Stepper:
             if is_reading:
                 processor.accept(_until(deadline, some), outputs)
                 # The pace can drop at once, as with a stream that gains a column with each event.
-                is_reading = (
-                    time.perf_counter() >= deadline and spent + SLICE_SECONDS < self._seconds
-                )
+                is_reading = time.perf_counter() >= deadline and spent + SLICE_SECONDS < self._aim
             while not (is_reading or is_done) and time.perf_counter() < deadline:
                 is_done = not processor.finish_stream(outputs)
                 streams += not is_done
@@ -48,8 +47,9 @@ class Stepper:
             yield seconds, is_done
 
     def _resize(self, records: int, streams: int, seconds: float) -> None:
-        self._seconds = min(max(STREAM_SECONDS * streams, SLICE_SECONDS), MOST_STEP_SECONDS)
-        fitting = int(records * self._seconds / seconds)
+        self.seconds = seconds
+        self._aim = min(max(STREAM_SECONDS * streams, SLICE_SECONDS), MOST_STEP_SECONDS)
+        fitting = int(records * self._aim / seconds)
         self._size = max(min(fitting, MOST_GROWTH * self._size), LEAST_RECORDS)
 
 

@@ -2,6 +2,7 @@
 
 import random
 from collections import defaultdict
+from functools import partial
 from typing import NamedTuple
 
 import orjson
@@ -27,9 +28,10 @@ class Score(NamedTuple):
 
 
 class Driver:
-    def __init__(self, **settings):
+    def __init__(self, keeps_journal=False, **settings):
         self.settings = ProcessorSettings(**settings)
-        self.processor = Processor(self.settings)
+        self.create = partial(Processor, keeps_journal=keeps_journal)
+        self.processor = self.create(self.settings)
         self.stored = {}
         self.predictions, self.alerts, self.dead_letters = [], [], []
 
@@ -113,7 +115,7 @@ class Driver:
     def restart(self, **settings):
         parts = self.snapshot()
         self.settings = ProcessorSettings(**settings) if settings else self.settings
-        self.processor = Processor(self.settings, offset=self.processor.offset)
+        self.processor = self.create(self.settings, offset=self.processor.offset)
         self.processor.restore(parts)
         return self
 

@@ -9,17 +9,20 @@ from hypothesis import strategies as st
 from granulo.pipeline.storage.checkpoints import (
     CHUNK_BYTES,
     Checkpoint,
-    CheckpointWriter,
+    Parts,
     load_checkpoint,
 )
 from granulo.pipeline.storage.envelope import UnreadableStateError
+from granulo.pipeline.storage.writer import CheckpointWriter
 from tests.support.processing import Driver, payments
 
 A, B = ("a", "main"), ("b/with/slashes", "main")
 
 
 def take_over(table, token):
-    return CheckpointWriter(0, token, table, load_checkpoint(table) or Checkpoint(0, "topic", {}))
+    return CheckpointWriter(
+        0, token, table, load_checkpoint(table) or Checkpoint(0, "topic", Parts({}))
+    )
 
 
 def writes(writer, changes, offset):

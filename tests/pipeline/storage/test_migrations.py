@@ -36,7 +36,7 @@ def driver(sample):
     checkpoint, driver = load_checkpoint(sample.table), Driver()
     driver.processor = Processor(driver.settings, offset=checkpoint.offset)
     driver.processor.restore(checkpoint.parts)
-    driver.stored = checkpoint.parts
+    driver.stored = dict(checkpoint.parts)
     return driver
 
 
@@ -101,7 +101,7 @@ def test_a_saved_file_opens_as_the_same_models(driver, version):
 
 
 def test_a_wrong_shape_in_format_1_is_refused():
-    parts = load_checkpoint(read_sample(1).table).parts
+    parts = dict(load_checkpoint(read_sample(1).table).parts)
     text, arrays = msgspec.msgpack.decode(unseal(parts["s", "main"]))
     arrays["model0/relevance"] = "<f8", [1], bytes(8)
     parts["s", "main"] = seal(msgspec.msgpack.encode([text, arrays]), version=1)

@@ -1,0 +1,43 @@
+"""A part as it lies in the changelog: compressed, where that is worth it."""
+
+from typing import NamedTuple
+
+import zstandard
+
+from granulo.pipeline.storage.envelope import UnreadableStateError
+
+LEVEL = 1
+
+
+class Blob(NamedTuple):
+    data: bytes = b""
+    inflated: int = 0  # its size then, or 0 if it is not compressed
+
+    @classmethod
+    def compressed(cls, content: bytes) -> "Blob":
+        # The result comes in a buffer as large as the content, which a copy leaves behind.
+        return cls(bytes(memoryview(zstandard.compress(content, LEVEL))), len(content))
+
+    @classmethod
+    def smallest(cls, content: bytes) -> "Blob":
+        blob = cls.compressed(content)
+        return blob if len(blob.data) < len(content) else cls(content)
+
+    @property
+    def size(self) -> int:
+        return self.inflated or len(self.data)
+
+    @property
+    def content(self) -> bytes:
+        if not self.inflated:
+            return self.data
+        frames = zstandard.ZstdDecompressor().stream_reader(self.data, read_across_frames=True)
+        try:
+            return frames.read(self.inflated)
+        except zstandard.ZstdError as error:
+            raise UnreadableStateError(f"a part can't be decompressed ({error})") from error
+
+    def extended(self, content: bytes) -> "Blob":
+        """Of one that is compressed, or empty. Its own bytes stay as they are."""
+        more = Blob.compressed(content) if content else Blob()
+        return Blob(self.data + more.data, self.inflated + more.inflated)

@@ -1,0 +1,134 @@
+"""Many streams are stored as their events, and come back the same."""
+
+import random
+from itertools import islice
+
+import pytest
+
+from granulo.pipeline.commands import Command
+from granulo.pipeline.records import Record
+from granulo.pipeline.storage import changes
+from granulo.pipeline.storage.checkpoints import Checkpoint, Parts, load_checkpoint
+from granulo.pipeline.storage.history import History
+from granulo.pipeline.storage.journal import is_journal
+from granulo.pipeline.storage.writer import CheckpointWriter
+from granulo.pipeline.worker import storing
+from granulo.pipeline.worker.rollout import Adopted
+from harness.faults.traffic import stream_values
+from tests.support.processing import Driver, as_bytes, two_classes
+
+LABELS = {"labels": {"wait": "200s", "default": "a"}}
+ODD_VALUES = [[0.5, 1], {"category": "7"}, {"a": 1}, True, None, 2**63, "é\n", 1, 1.0]
+
+
+@pytest.fixture
+def few_are_many(monkeypatch):
+    monkeypatch.setattr(changes, "FEW_STREAMS", 1)
+
+
+def fleet(streams, events):
+    return [(b"s%d" % (n % streams), event) for n, event in enumerate(two_classes(events))]
+
+
+def segments(driver):
+    return list(filter(is_journal, driver.snapshot()))
+
+
+def mixed_records(chance, count):
+    streams = {b"s%d" % n: stream_values(chance, ODD_VALUES, wait=200) for n in range(5)}
+    for offset, key in enumerate(chance.choices(list(streams), [8, 4, 2, 1, 1], k=count)):
+        if chance.random() < 0.002:
+            command = chance.choice([Command.RESET, Command.PAUSE, Command.RESUME])
+            yield Record(offset, key, b"{}", offset, command.headers)
+        else:
+            yield Record(offset, key, next(streams[key]), offset)
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        LABELS,
+        {"limits": {"partition_bytes": 600_000}},  # streams compete for room
+        {"fields": {"id": "id", "label": "label", "features": ["features"]}, "model": ["egnn"]},
+    ],
+)
+def test_checkpoints_snapshots_and_restarts_at_any_point_change_nothing(settings, few_are_many):
+    chance = random.Random(0)
+    records = list(mixed_records(chance, 5000))
+    unbroken, driver = Driver(**settings).apply(records), Driver(keeps_journal=True, **settings)
+    remaining, restarts = iter(records), 0
+    while batch := list(islice(remaining, chance.choice([1, 30, 300]))):
+        own = driver.apply(batch).processor.changes
+        if chance.random() < 0.4:
+            driver.stored |= own.take_snapshot(chance.choice(list(own.behind.values())))
+        if chance.random() < 0.6 and segments(driver) and chance.random() < 0.4:
+            driver.restart()
+            restarts += 1
+    assert restarts > 2
+    assert driver.restart().state() == unbroken.state()
+    for topic in ("predictions", "alerts", "dead_letters"):
+        ours, theirs = ({str(one) for one in getattr(d, topic)} for d in (driver, unbroken))
+        assert ours == theirs
+
+
+@pytest.mark.parametrize(
+    "field",
+    [
+        *(b'"incumbent": %s' % answer for answer in (b"{}", b"[]", b'"b"', b'{"b": 0.25}')),
+        *(b'"ts": %s' % time for time in (b"NaN", b"1e999", b"1" + b"0" * 400, b'"2026-03-01"')),
+    ],
+    ids=lambda field: field[:24].decode(),
+)
+def test_any_answer_or_time_comes_back(field, few_are_many):
+    event = b'{"id": 18446744073709551615, "features": {"x": 1%s}, %s}' % (b"0" * 25, field)
+    driver = Driver(keeps_journal=True, limits={"magnitude": 1e30})
+    driver.send_keyed([(b"s", event), (b"t", event)])
+    before = driver.state()
+    assert segments(driver)
+    assert driver.restart().state() == before
+
+
+def test_a_few_streams_keep_no_journal():
+    assert not segments(Driver(keeps_journal=True).send_keyed(fleet(changes.FEW_STREAMS, 100)))
+
+
+def test_a_segment_goes_when_all_its_streams_have_snapshots():
+    driver = Driver(keeps_journal=True).send_keyed(fleet(20, 100))
+    (first,) = segments(driver)
+    own = driver.processor.changes
+    for stream in list(own.behind.values()):
+        assert first in driver.stored
+        driver.stored |= own.take_snapshot(stream)
+    (second,) = segments(driver.send_keyed(fleet(20, 100)))
+    assert second != first
+
+
+def test_new_settings_apply_only_to_what_comes_after_the_journal():
+    journaled, whole = (Driver(keeps, model=["egnn"]) for keeps in (True, False))
+    for driver in (journaled, whole):
+        driver.send_keyed(fleet(20, 200)).restart(model=["egnn", "fmm"])
+    assert not segments(journaled)
+    assert journaled.restart().state() == whole.state()
+
+
+def test_a_fleet_writes_in_proportion_to_its_input(monkeypatch):
+    monkeypatch.setattr(storing, "TRICKLE_BYTES", 0)
+    monkeypatch.setattr(storing, "MOST_SAVED_BYTES", 0)
+    driver, table, written, events = Driver(keeps_journal=True), {}, 0, fleet(50, 5000)
+    writer = CheckpointWriter(0, "x", table, Checkpoint(0, "topic", Parts({})))
+    storage = storing.Storage(
+        driver.processor, writer, History(0, {}, 0, 1), Adopted("", b"", []), 0
+    )
+    for start in range(0, len(events), 250):
+        driver.send_keyed(events[start : start + 250])
+        while storage.has_snapshot_due(is_free=False):
+            storage.take_snapshot()
+        plan = storage.plan()
+        for writes in writer.plan(plan.parts, plan.offset):
+            table = {key: value for key, value in (table | writes).items() if value}
+            written += sum(len(value or b"") for value in writes.values())
+    assert written < 4 * sum(len(as_bytes(event)) for _, event in events)
+    parts = load_checkpoint(table).parts
+    assert ("s0", "main") in parts
+    (restored := Driver()).processor.restore(parts)
+    assert restored.state() == driver.state()
