@@ -146,7 +146,7 @@ def cost(files: dict[str, Path]) -> None:
 
     warm_up(ProcessorSettings())
     for owner, name in (
-        (Preprocessor, "process"),
+        (Preprocessor, "process_into"),
         (Alarms, "process"),
         (ModelSet, "measure_reliance"),
         (Outputs, "add_alerts"),

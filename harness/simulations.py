@@ -54,7 +54,7 @@ def outlier_scores(values: Floats, labels: Ints) -> Floats:
         for row, label in zip(values.tolist(), labels.tolist(), strict=True)
     )
     outputs = Processor(ProcessorSettings()).process(map(Record, count(), repeat(None), events))
-    return np.concatenate([batch.result.findings.outlier_score for batch in outputs.batches])
+    return np.concatenate([batch.result.outlier_score for batch in outputs.batches])
 
 
 def error_alarms(errors: Flags) -> list[int]:

@@ -1,12 +1,14 @@
 """Two predictors that ignore the features, and that a model has to beat to be of use."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from granulo.models.arithmetic import first_most
 from granulo.models.arrays import NONE, Ints
 from granulo.models.kernel import as_record, entry
+from granulo.models.pinning import Pinned
 from granulo.models.state import Arrays, StoredState, flatten, padded
 
 
@@ -16,30 +18,37 @@ class BaselineGuesses:
     latest: int = NONE
 
 
+class Seen(NamedTuple):
+    guesses: BaselineGuesses
+    labels: Ints  # by class
+
+
 class Baselines:
     def __init__(self) -> None:
-        self._counts: Ints = np.zeros(0, np.int64)  # labels seen, by class
-        self._guesses = as_record(BaselineGuesses())
+        self._seen = Pinned(Seen(as_record(BaselineGuesses()), np.zeros(0, np.int64)))
+        self._classes = 0
 
     def process(self, labels: Ints, replaced: Ints, classes: int, out: Ints) -> None:
         """Fill two rows with predictions: the majority class so far, and the last label."""
-        self._counts = padded(self._counts, classes)
-        _predict_and_learn(self._guesses, self._counts, labels, replaced, out)
+        if classes > self._classes:
+            guesses, counts = self._seen.value
+            self._seen, self._classes = Pinned(Seen(guesses, padded(counts, classes))), classes
+        _predict_and_learn(self._seen, labels, replaced, out)
 
     def state(self) -> Arrays:
-        return flatten("guesses", self._guesses) | {"counts": self._counts}
+        guesses, counts = self._seen.value
+        return flatten("guesses", guesses) | {"counts": counts}
 
     def restore(self, stored: StoredState) -> None:
-        classes = stored.length("counts", most=stored.classes)
-        self._counts = stored.array("counts", padded(self._counts, classes))
+        classes, like = stored.length("counts", most=stored.classes), self._seen.value
         guess = range(NONE, classes)
-        self._guesses = stored.load("guesses", self._guesses, commonest=guess, latest=guess)
+        guesses = stored.load("guesses", like.guesses, commonest=guess, latest=guess)
+        self._seen = Pinned(Seen(guesses, stored.array("counts", padded(like.labels, classes))))
 
 
 @entry
-def _predict_and_learn(
-    best: BaselineGuesses, counts: Ints, labels: Ints, replaced: Ints, guesses: Ints
-) -> None:
+def _predict_and_learn(seen: Pinned[Seen], labels: Ints, replaced: Ints, guesses: Ints) -> None:
+    best, counts = seen.value
     for row, label in enumerate(labels):
         guesses[0, row], guesses[1, row] = best.commonest, best.latest
         if label >= 0:

@@ -7,12 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from granulo.models.arrays import NONE, Columns, Flags, Floats, Ints
-
-
-def are_empty(cells: Floats) -> Flags:
-    """By row, whether every feature is missing. A stream that has no features has none to miss."""
-    return np.asarray(np.isnan(cells).all(axis=1) & (cells.size > 0))
+from granulo.models.arrays import NONE, Columns, Flags, Ints
 
 
 class CellMap(NamedTuple):

@@ -53,9 +53,7 @@ class Forecasts(NamedTuple):
     @classmethod
     def blank(cls, origin: Ints, is_empty: Flags, incumbent: Records, classes: int) -> "Forecasts":
         ranks = no_ranks(len(origin), ranks_for(classes))
-        return cls(
-            origin, is_empty, incumbent, ranks, _filled(len(origin), MOST_REASONS, NO_REASON)
-        )
+        return cls(origin, is_empty, incumbent, ranks, filled(len(origin), MOST_REASONS, NO_REASON))
 
 
 def ranks_for(classes: int) -> int:
@@ -63,9 +61,9 @@ def ranks_for(classes: int) -> int:
 
 
 def no_ranks(rows: int, width: int) -> Records:
-    return _filled(rows, width, NO_RANK)
+    return filled(rows, width, NO_RANK)
 
 
-def _filled(rows: int, width: int, record: Records) -> Records:
+def filled(rows: int, width: int, record: Records) -> Records:
     """Many times quicker than `np.full`, which sets each field by itself."""
     return np.ndarray((rows, width), record.dtype, bytearray(record.tobytes()) * (rows * width))

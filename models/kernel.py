@@ -1,7 +1,7 @@
 """How the numerical code is compiled."""
 
 from collections.abc import Callable
-from functools import wraps
+from functools import cache, wraps
 from typing import Any, TypeVar, cast
 
 import numba
@@ -22,7 +22,7 @@ OPTIONS: dict[str, Any] = {
 check_entry_types = False  # the tests turn this on
 
 
-def _compiled(function: Callable[..., Any], **options: Any) -> Any:
+def compiled(function: Callable[..., Any], **options: Any) -> Any:
     dispatcher: Any = numba.njit(function, **OPTIONS | options)
     dispatcher._cache = KernelCache(function)
     return dispatcher
@@ -35,7 +35,7 @@ def kernel(function: Function) -> Function:
     in small functions over tuples of arrays. There is no `fastmath`: reordered sums would make
     results depend on the CPU. Division by zero gives infinity or NaN, as in numpy.
     """
-    return cast(Function, _compiled(function))
+    return cast(Function, compiled(function))
 
 
 def inlined(function: Function) -> Function:
@@ -43,7 +43,7 @@ def inlined(function: Function) -> Function:
 
     For one that takes many arrays: a call would copy seven words for each, on every event.
     """
-    return cast(Function, _compiled(function, forceinline=True, no_cpython_wrapper=True))
+    return cast(Function, compiled(function, forceinline=True, no_cpython_wrapper=True))
 
 
 def entry(function: Function, releases_gil: bool = True) -> Function:
@@ -51,16 +51,16 @@ def entry(function: Function, releases_gil: bool = True) -> Function:
 
     numba would work the types out again on each call, which takes as long as ten events do.
     """
-    dispatcher = _compiled(function, nogil=releases_gil)
-    compiled: Any = None
+    dispatcher = compiled(function, nogil=releases_gil)
+    native: Any = None
 
     @wraps(function)
     def call(*arguments: Any) -> Any:
-        nonlocal compiled
-        if compiled is None:
-            compiled = dispatcher.compile(tuple(map(numba.typeof, arguments)))
+        nonlocal native
+        if native is None:
+            native = dispatcher.compile(tuple(map(numba.typeof, arguments)))
             dispatcher.disable_compile()
-        return dispatcher(*arguments) if check_entry_types else compiled(*arguments)
+        return dispatcher(*arguments) if check_entry_types else native(*arguments)
 
     return cast(Function, call)
 
@@ -82,6 +82,7 @@ class Record(np.void):  # type: ignore[misc]
         self[name] = value
 
 
+@cache
 def layout_of(kind: type) -> np.dtype[Any]:
     """For an array of records with a dataclass's fields. No padding, as it is stored as it is."""
     return np.dtype([(name, np.asarray(v).dtype) for name, v in vars(kind()).items()])
@@ -90,5 +91,11 @@ def layout_of(kind: type) -> np.dtype[Any]:
 def as_record(fields: Fields) -> Fields:
     """Copy an object's scalar attributes into a record, which a kernel can read and set."""
     values = vars(fields)
-    layout = np.dtype([(name, np.asarray(v).dtype) for name, v in values.items()], align=True)
-    return cast(Fields, np.array([tuple(values.values())], (Record, layout))[0])
+    layout = _record_layout(tuple(values), tuple(map(type, values.values())))
+    return cast(Fields, np.array([tuple(values.values())], layout)[0])
+
+
+@cache
+def _record_layout(names: tuple[str, ...], kinds: tuple[type, ...]) -> np.dtype[Any]:
+    """Shared, as one takes a kilobyte."""
+    return np.dtype((Record, np.dtype(list(zip(names, kinds, strict=True)), align=True)))

@@ -42,13 +42,10 @@ class Learner(Protocol):
 class Forecaster(Learner, Protocol):
     """A learner that gives each class a probability, and keeps past events to learn from."""
 
-    def forecast(self, batch: ScaledBatch, request: Request, forecasts: Forecasts) -> Decisions:
-        """As `process`, and it fills in `forecasts`. `request` is a record."""
-
-    def forecast_into(
+    def forecast(
         self, batch: ScaledBatch, request: Request, forecasts: Forecasts, decisions: Decisions
     ) -> None:
-        """The same, into blank decisions."""
+        """As `process`, into blank forecasts and decisions. `request` is a record."""
 
     def measured_rules(self) -> list[MeasuredRule]:
         """Short ones, measured on the past events. There are none until it has some of those."""
@@ -94,7 +91,7 @@ class Model:
         self.learner.open_columns(columns)
 
     def process(self, batch: Batch) -> Predictions:
-        scaled, _, scores = self.preprocessor.process(batch)
+        scaled, scores = self.preprocessor.process(batch)
         return Predictions(
             *self.learner.process(scaled.with_span(self.settings.span)), scores.score
         )

@@ -1,6 +1,6 @@
 """What is done once for all of a stream's learners: follow the scale, and the classes."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -25,8 +25,11 @@ from granulo.models.outliers.normality import (
     observe_shapes,
 )
 from granulo.models.outliers.ranks import FLAG_SCORE
+from granulo.models.pinning import Pinned
 from granulo.models.scale import Scale, observe
 from granulo.models.state import Arrays, StoredState, flatten
+
+STORED = "scale", "profiles", "usual_distance", "shapes"
 
 
 class ScaledBatch(NamedTuple):
@@ -86,26 +89,40 @@ def per_span(sample: Sample, column: int) -> float:
     return float(1 / span) if span > 0 else 0.0
 
 
+class Parts(NamedTuple):
+    scale: Scale
+    profiles: Profiles
+    usual_distance: UsualDistance
+    shapes: Shapes
+    has_only_numbers: bool
+    derived: Ints  # columns; they make no event an outlier
+    terms: Floats  # working space
+
+
 class Preprocessor:
     def __init__(self) -> None:
-        self._scale = Scale.empty()
-        self._profiles = Profiles.empty()
-        self._usual = as_record(UsualDistance())
-        self._shapes = Shapes.empty()
-        self._has_categories = False
-        self._terms: Floats = np.empty(0)  # working space
-        self._derived: Ints = np.empty(0, np.int64)  # columns; they make no event an outlier
+        learned = Scale.empty(), Profiles.empty(), as_record(UsualDistance()), Shapes.empty()
+        self._parts = Pinned(Parts(*learned, True, np.empty(0, np.int64), np.empty(0)))
+        self._classes = 0  # that there is room for
+
+    @property
+    def derived(self) -> Ints:
+        return self._parts.value.derived
 
     def open_columns(self, columns: Columns) -> None:
-        self._scale = self._scale.with_columns(columns)
-        self._profiles = self._profiles.with_columns(columns)
-        self._shapes = self._shapes.with_columns(len(self._scale.span))
-        self._terms = np.empty(len(self._scale.span))
-        self._has_categories |= bool(columns.indicator.any())
-        self._derived = np.append(self._derived, columns.indices[columns.derived])
+        old = self._parts.value
+        scale = old.scale.with_columns(columns)
+        self._replace(
+            scale=scale,
+            profiles=old.profiles.with_columns(columns),
+            shapes=old.shapes.with_columns(len(scale.span)),
+            has_only_numbers=old.has_only_numbers and not columns.indicator.any(),
+            derived=np.append(old.derived, columns.indices[columns.derived]),
+            terms=np.empty(len(scale.span)),
+        )
 
-    def process(self, batch: Batch) -> tuple[ScaledBatch, ScaledBatch, ClassScores]:
-        """The batch for the learners, with and without derived columns, and its scores."""
+    def process(self, batch: Batch) -> tuple[ScaledBatch, ClassScores]:
+        """The batch for the learners, and its scores."""
         low = np.ascontiguousarray(batch.low, np.float64)
         high = np.ascontiguousarray(batch.high, np.float64)
         middle, labels = low if high is low else (low + high) / 2, batch.labels.astype(np.int64)
@@ -113,54 +130,46 @@ class Preprocessor:
             low, high, middle, np.empty_like(middle), labels, batch.classes, batch.replaced
         )
         scores = ClassScores.blank(len(middle))
-        sent = scaled.without(self._derived)
-        self.process_into(sent, middle, scores)
-        return scaled, sent, scores
+        self.process_into(scaled, np.empty_like(middle), scores)
+        return scaled, scores
 
-    def process_into(self, sent: ScaledBatch, with_derived: Floats, scores: ClassScores) -> None:
-        """Fill in the spans, and blank scores."""
-        self._profiles = self._profiles.with_classes(sent.classes)
-        state = self._scale, self._profiles, self._usual, self._shapes, not self._has_categories
-        _scale_and_score(*state, sent, with_derived, scores, self._terms)
+    def process_into(self, batch: ScaledBatch, sent: Floats, scores: ClassScores) -> None:
+        """Fill in the spans, the middles without the derived columns, and blank scores."""
+        if batch.classes > self._classes:
+            self._classes = batch.classes
+            self._replace(profiles=self._parts.value.profiles.with_classes(batch.classes))
+        _scale_and_score(self._parts, batch, sent, scores)
 
     def most_bytes(self, columns: int, classes: int) -> int:
-        per_column = (
-            self._scale.sample.shape[1] + len(self._scale) - 1 + len(self._shapes) + 2 * classes
+        scale, shapes = self._parts.value.scale, self._parts.value.shapes
+        return int(
+            8 * columns * (scale.sample.shape[1] + len(scale) - 1 + len(shapes) + 2 * classes)
         )
-        return int(8 * columns * per_column)
 
     def state(self) -> Arrays:
-        return (
-            flatten("scale", self._scale)
-            | flatten("profiles", self._profiles)
-            | flatten("usual_distance", self._usual)
-            | flatten("shapes", self._shapes)
-        )
+        parts = self._parts.value
+        return {k: v for name in STORED for k, v in flatten(name, getattr(parts, name)).items()}
 
     def restore(self, stored: StoredState) -> None:
         classes = stored.length("profiles.events", most=max(stored.classes, 1))
-        self._scale = stored.load("scale", self._scale)
-        self._profiles = stored.load("profiles", self._profiles.with_classes(classes))
-        self._usual = stored.load("usual_distance", self._usual)
-        self._shapes = stored.load("shapes", self._shapes)
+        like = self._parts.value._replace(profiles=self._parts.value.profiles.with_classes(classes))
+        self._replace(**{name: stored.load(name, getattr(like, name)) for name in STORED})
+
+    def _replace(self, **parts: Any) -> None:
+        self._parts = Pinned(self._parts.value._replace(**parts))
 
 
 @entry
 def _scale_and_score(
-    scale: Scale,
-    profiles: Profiles,
-    usual: UsualDistance,
-    shapes: Shapes,
-    has_only_numbers: bool,
-    batch: ScaledBatch,
-    with_derived: Floats,
-    scores: ClassScores,
-    terms: Floats,
+    parts: Pinned[Parts], batch: ScaledBatch, sent: Floats, scores: ClassScores
 ) -> None:
+    scale, profiles, usual, shapes, has_only_numbers, derived, terms = parts.value
     for row in range(len(batch.labels)):
-        values = batch.middle[row]
+        values = sent[row]
         for column in range(len(values)):
-            batch.span[row, column] = scale.span[column]
+            values[column], batch.span[row, column] = batch.middle[row, column], scale.span[column]
+        for column in derived:
+            values[column] = np.nan
         nearest, distance = classes.nearest_profile(profiles, scale, values, terms)
         scores.score[row] = classes.score(usual, distance)
         is_far = scores.score[row] > FLAG_SCORE
@@ -176,6 +185,6 @@ def _scale_and_score(
         if label == UNLABELLED and is_far:
             batch.labels[row] = WITHHELD  # an outlier must never label itself
         else:
-            observe(scale, with_derived[row])
+            observe(scale, batch.middle[row])
             classes.learn_profile(profiles, scale, usual, profile, values, terms)
         classes.learn_distance(usual, distance)

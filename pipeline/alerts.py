@@ -9,12 +9,13 @@ import numpy as np
 from granulo.models.arrays import NONE
 from granulo.models.drift.monitor import Breakage, Drift, Move
 from granulo.models.drift.quality import PROBLEMS
+from granulo.models.outliers.ranks import FLAG_SCORE
 from granulo.pipeline.decoding.events import Event, Interval, Label, Value
 from granulo.pipeline.errors import quoted
 from granulo.pipeline.features.schema import Column
 from granulo.pipeline.features.values import is_missing, read_category, read_number
-from granulo.pipeline.predictions import DECIMALS
 from granulo.pipeline.scoring.batch import Notice, ScoredBatch
+from granulo.pipeline.scoring.published import DECIMALS
 
 Alert = dict[str, Any]
 
@@ -55,24 +56,24 @@ def problem_of(batch: ScoredBatch, breakage: Breakage) -> str:
 
 
 def _alerts(batch: ScoredBatch) -> Iterator[tuple[int, str, Alert]]:
-    findings = batch.result.findings
-    for row in findings.outlier.nonzero()[0].tolist():
+    result = batch.result
+    for row in np.flatnonzero(result.outlier_score > FLAG_SCORE).tolist():
         yield row, "outlier", _outlier(batch, row)
-    for breakage in findings.breakages:
+    for breakage in result.breakages:
         yield breakage.row, "data_quality", _breakage(batch, breakage)
-    for drift in findings.drifts:
+    for drift in result.drifts:
         yield drift.row, "drift", _drift(batch, drift)
 
 
 def _outlier(batch: ScoredBatch, row: int) -> Alert:
-    findings, features = batch.result.findings, []
-    for cell, median in findings.causes[row].tolist():
+    result, features = batch.result, []
+    for cell, median in result.causes[row].tolist():
         if cell != NONE:
-            column = batch.columns[findings.cells.first_column[cell]]
+            column = batch.columns[result.cells.first_column[cell]]
             usual = float(str(np.float32(median))) if column.type == "number" else None
             value = _value(batch.items[row], column)
             features.append({"feature": column.feature, "value": value, "median": usual})
-    score = float(findings.outlier_score[row].round(DECIMALS))
+    score = float(result.outlier_score[row].round(DECIMALS))
     return {"model": batch.predictors[0], "outlier_score": score, "features": features}
 
 

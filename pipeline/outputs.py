@@ -3,14 +3,14 @@
 import base64
 from collections import Counter
 from collections.abc import Iterable
-from itertools import compress
+from functools import cached_property
 from operator import attrgetter
 from typing import Any, NamedTuple
 
 from granulo.pipeline.alerts import alerts_of, as_alert
 from granulo.pipeline.decoding.events import Event, Label, to_json
 from granulo.pipeline.errors import Cause, RefusedError
-from granulo.pipeline.predictions import ENCODER, predictions
+from granulo.pipeline.predictions import ENCODER, Prediction, predictions
 from granulo.pipeline.records import (
     DEAD_LETTER_KEY_BYTES,
     DEAD_LETTER_VALUE_BYTES,
@@ -24,7 +24,7 @@ from granulo.pipeline.scoring.batch import Notice, ScoredBatch
 from granulo.pipeline.stream import Stream
 
 PREVIEW_BYTES = 200
-HEADERS = attrgetter("headers")
+KEY, HEADERS = attrgetter("key"), attrgetter("headers")
 
 
 class Published(list[KeyAndValue]):
@@ -62,19 +62,30 @@ class Outputs:
     """What to publish, by topic. Each stream's records are in the order of its input."""
 
     def __init__(self, partition: int) -> None:
-        self.predictions, self.alerts, self.dead_letters = Published(), Published(), Published()
+        self.alerts, self.dead_letters = Published(), Published()
         self.refusals: Counter[Cause] = Counter()
         self.stray_labels = 0  # that name no stream, and whose event is in none of these
-        self.batches: list[ScoredBatch] = []  # for a driver that follows every model
+        self.batches: list[ScoredBatch] = []
         self.displaced: list[Displaced] = []
         self._partition = partition
 
+    @cached_property
+    def predictions(self) -> Published:
+        """Ask for these once all the batches are in. A backtest may never."""
+        published, records, made = Published(), list[InputRecord](), list[Prediction]()
+        for batch in self.batches:
+            own_records, own = predictions(batch, self._partition)
+            records += own_records
+            made += own
+        if any(map(HEADERS, records)):
+            published.trace(records)
+        published += zip(map(KEY, records), ENCODER.encode_lines(made).splitlines(), strict=True)
+        return published
+
     def add_batch(self, batch: ScoredBatch) -> None:
         self.batches.append(batch)
-        if any(map(HEADERS, batch.records)):
-            self.predictions.trace(compress(batch.records, ~batch.result.is_repeat))
-        self.predictions.extend(predictions(batch, self._partition))
-        self.add_alerts(batch)
+        if batch.result.has_alarms:
+            self.add_alerts(batch)
 
     def add_alerts(self, batch: ScoredBatch) -> None:
         for notice in alerts_of(batch):

@@ -1,24 +1,29 @@
-"""The predictions topic's records, built column by column so that little Python runs for each."""
+"""The predictions topic's records."""
 
 from collections.abc import Iterable, Sequence
-from itertools import compress, repeat
-from operator import attrgetter
-from typing import NamedTuple
+from itertools import compress
+from typing import Any
 
 import msgspec
 from msgspec import UNSET, UnsetType
 
-from granulo.models.arrays import NONE, Flags, Records
+from granulo.models.arrays import NONE, Floats
 from granulo.pipeline.decoding.events import Event, EventId, Label
 from granulo.pipeline.features.schema import Column
 from granulo.pipeline.features.values import plain_category
-from granulo.pipeline.records import Copy, InputRecord, KeyAndValue, SourcePlace
+from granulo.pipeline.records import Copy, InputRecord, SourcePlace
 from granulo.pipeline.scoring.batch import ScoredBatch
-from granulo.pipeline.scoring.model_set import BatchResult, Preview
+from granulo.pipeline.scoring.published import (
+    CONFIDENCE,
+    GRANULE,
+    IS_OUTLIER,
+    LABEL,
+    OUTLIER_SCORE,
+    RANKS,
+    REASONS,
+    unpack_published,
+)
 
-DECIMALS = 4
-PROBABILITY_DECIMALS = 6  # a rare class's are small
-KEY, OFFSET, ID = attrgetter("key"), attrgetter("offset"), attrgetter("id")
 ENCODER = msgspec.json.Encoder()  # orjson would keep 4 kB of memory for each short record
 
 
@@ -44,101 +49,71 @@ class Prediction(msgspec.Struct, gc=False):
     source: SourcePlace | UnsetType = UNSET  # which leaves it out
 
 
-class Places(NamedTuple):
-    """Where the events are on Kafka."""
-
-    partitions: Iterable[int | UnsetType]
-    offsets: Iterable[int | UnsetType]
-    sources: Iterable[SourcePlace | UnsetType]
-
-
-NOWHERE = Places(repeat(UNSET), repeat(UNSET), repeat(UNSET))
-
-
-def predictions(batch: ScoredBatch, partition: int) -> Iterable[KeyAndValue]:
-    result, records, events = batch.result, batch.records, batch.items
-    new = ~result.is_repeat if batch.repeats else slice(None)
-    if batch.repeats:
-        wanted = (~result.is_repeat).tolist()
-        records, events = list(compress(records, wanted)), list(compress(events, wanted))
-    sources = _sources(records) if Copy in map(type, records) else repeat(UNSET)
-    places = Places(repeat(partition), map(OFFSET, records), sources)
-    names = batch.stream, batch.predictors[0], batch.classes, batch.columns
-    rows = as_predictions(result, new, events, *names, places)
-    return zip(map(KEY, records), ENCODER.encode_lines(rows).splitlines(), strict=True)
-
-
 def as_predictions(
-    result: BatchResult | Preview,
-    new: Flags | slice,
-    events: Sequence[Event | Label],
+    published: Floats,
+    events: Iterable[Event | Label],
     stream: str,
     model: str,
     classes: list[str],
     columns: list[Column],
-    places: Places = NOWHERE,
 ) -> list[Prediction]:
-    """For the rows that are `new`, whose events these are."""
-    granules, forecasts = result.published.granule[new].tolist(), result.forecasts
-    rows = map(
-        Prediction,
-        repeat(stream),
-        map(ID, events),
-        places.partitions,
-        places.offsets,
-        repeat(model),
-        map([*classes, None].__getitem__, result.published.label[new].tolist()),  # NONE is -1
-        result.published.probability[new].round(PROBABILITY_DECIMALS).tolist(),
-        probabilities_of(forecasts.ranks[new], classes) if forecasts else repeat(None),
-        _reasons(forecasts.reasons[new], events, columns) if forecasts else repeat(None),
-        map({NONE: None}.get, granules, granules),
-        result.findings.outlier[new].tolist(),
-        result.findings.outlier_score[new].round(DECIMALS).tolist(),
-        places.sources,
-    )
-    return list(rows)
-
-
-def _sources(records: Sequence[InputRecord]) -> list[SourcePlace | UnsetType]:
-    return [record.source if type(record) is Copy else UNSET for record in records]
-
-
-def probabilities_of(ranks: Records, classes: list[str]) -> list[dict[str, float] | None]:
-    labels = ranks["label"].T.tolist()  # these two by rank, and then by event
-    chances = ranks["probability"].T.astype(float).round(PROBABILITY_DECIMALS).tolist()
-    if len(labels) == 2 and NONE not in labels[1]:  # several times quicker
-        pairs = zip(*labels, *chances, strict=True)
-        return [{classes[a]: p, classes[b]: q} for a, b, p, q in pairs]
-    events = zip(zip(*labels, strict=True), zip(*chances, strict=True), strict=True)
+    """`published` starts with a row for each event. They have no place on Kafka yet."""
+    names, has_two = [*classes, None], published.shape[1] == RANKS + 4  # NONE is -1
     return [
-        {classes[label]: chance for label, chance in zip(*event, strict=True) if label != NONE}
-        or None
-        for event in events
+        Prediction(
+            stream,
+            event.id,
+            UNSET,
+            UNSET,
+            model,
+            names[row[LABEL]],
+            row[CONFIDENCE],
+            {classes[row[-4]]: row[-3], classes[row[-2]]: row[-1]}  # several times quicker
+            if has_two and row[-2] != NONE
+            else probabilities_of(row[RANKS::2], row[RANKS + 1 :: 2], classes),
+            None if row[REASONS] == NONE else _reasons(row, event, columns),
+            None if row[GRANULE] == NONE else row[GRANULE],
+            row[IS_OUTLIER],
+            row[OUTLIER_SCORE],
+        )
+        for event, row in zip(events, unpack_published(published), strict=False)
     ]
 
 
-def _reasons(
-    reasons: Records, events: Sequence[Event | Label], columns: list[Column]
-) -> list[list[Reason] | None]:
-    by_event: list[list[Reason] | None] = [None] * len(events)
-    is_given = reasons["feature"] != NONE
-    rows = is_given.nonzero()[0].tolist()
-    if not rows:
-        return by_event
-    features = reasons["feature"][is_given].tolist()
-    effects = reasons["effect"][is_given].astype(float).round(DECIMALS).tolist()
-    names = {feature: columns[feature].name for feature in set(features)}
-    found = map(
-        Reason, map(names.__getitem__, features), reasons["value"][is_given].tolist(), effects
-    )
-    for row, feature, reason in zip(rows, features, found, strict=True):
-        if columns[feature].category is not None:
-            reason.value = _category(events[row], reason.feature)
-        if (earlier := by_event[row]) is None:
-            by_event[row] = [reason]
-        else:
-            earlier.append(reason)
-    return by_event
+def predictions(
+    batch: ScoredBatch, partition: int
+) -> tuple[Sequence[InputRecord], list[Prediction]]:
+    """With the records that they are for."""
+    records, events, result = batch.records, batch.items, batch.result
+    if batch.repeats:
+        is_new = (~result.is_repeat).tolist()
+        records, events = list(compress(records, is_new)), list(compress(events, is_new))
+    names = batch.stream, batch.predictors[0], batch.classes, batch.columns
+    made = as_predictions(result.published, events, *names)
+    for record, prediction in zip(records, made, strict=True):
+        prediction.partition, prediction.offset = partition, record.offset
+        if type(record) is Copy:
+            prediction.source = record.source
+    return records, made
+
+
+def probabilities_of(
+    labels: Iterable[int], chances: Iterable[float], classes: list[str]
+) -> dict[str, float] | None:
+    ranks = zip(labels, chances, strict=True)
+    return {classes[label]: chance for label, chance in ranks if label != NONE} or None
+
+
+def _reasons(row: tuple[Any, ...], event: Event | Label, columns: list[Column]) -> list[Reason]:
+    reasons = []
+    for at in range(REASONS, RANKS, 3):
+        if row[at] != NONE:
+            column = columns[row[at]]
+            value = row[at + 1] if column.category is None else _category(event, column.feature)
+            reasons.append(
+                Reason(column.name if column.derived else column.feature, value, row[at + 2])
+            )
+    return reasons
 
 
 def _category(event: Event | Label, name: str) -> str | None:

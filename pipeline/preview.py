@@ -5,11 +5,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from granulo.models.arrays import NONE, WITHHELD, Batch, Records
-from granulo.models.forecasts import MOST_RANKS, no_ranks, ranks_for
+from granulo.models.arrays import NONE, WITHHELD
+from granulo.models.forecasts import MOST_RANKS, ranks_for
 from granulo.pipeline.decoding.events import Event
 from granulo.pipeline.decoding.times import parse_time
-from granulo.pipeline.features.rows import Row, to_columns
+from granulo.pipeline.features.rows import Row
 from granulo.pipeline.features.schema import Column
 from granulo.pipeline.predictions import Prediction, as_predictions
 from granulo.pipeline.quota import Quota
@@ -54,8 +54,8 @@ class Previewer:
             found.update(zip(plain, made, strict=True))
         return [found[position] for position in range(len(events))]
 
-    def step(self, event: Event) -> tuple[int, Records] | None:
-        """A quicker way to its class and ranks, between events that are learned one at a time.
+    def step(self, event: Event) -> Stepper | None:
+        """A quicker way to predict, between events that are learned one at a time.
 
         The stream may have a batch under way. None means that `predict` is needed.
         """
@@ -71,7 +71,8 @@ class Previewer:
             or not (time is None or stream.schema.has_time)
         ):
             return None
-        return self._stepper.predict(row, time), self._stepper.ranks
+        self._stepper.predict(row, time)
+        return self._stepper
 
     def predict_one(self, event: Event, features: Event) -> Prediction:
         """With the columns as they are. `features` is what screening has left of the event."""
@@ -113,28 +114,24 @@ class Previewer:
         """`answer` is the incumbent's, for a single event."""
         stream, request, join = self.stream, self._request, self.stream.join
         classes = [*stream.classes, *(name for name, _ in answer if name not in stream.classes)]
-        incumbent = no_ranks(len(rows), ranks_for(len(classes)) if answer else 0)
+        ranks = ranks_for(len(classes))
+        shape = stream.answer_shape._replace(ranks=ranks, incumbent=ranks if answer else 0)
+        work = stream.workspace(rows, len(classes), shape)
         for rank, (name, chance) in enumerate(answer):
-            incumbent["label"][0, rank], incumbent["probability"][0, rank] = (
-                classes.index(name),
-                chance,
-            )
-        low, high, cells = to_columns(rows, stream.schema.map)
-        labels, none = np.empty((2, len(rows)), np.int64)
-        labels[:], none[:] = WITHHELD, NONE
-        batch = Batch(low, high, labels, len(classes), none)
-        if stream.derived:
-            times = np.array(list(map(_time, events)), float)
-            values = np.empty((len(rows), len(stream.derived)), np.float32)
-            stream.derived.fill(batch, times, none, values, horizon=0)  # so its table can't grow
+            work.incumbent["label"][0, rank] = classes.index(name)
+            work.incumbent["probability"][0, rank] = chance
+        work.batch.labels[:] = WITHHELD
+        if shape.derived:  # with no horizon, its table can't grow
+            work.times[:] = np.array(list(map(_time, events)), float)
+            stream.derived.fill(work.batch, work.times, work.origin, work.derived, horizon=0)
         if (decision := self._settings.decision) and decision.changes_predictions:
             request.label = classes.index(decision.label) if decision.label in classes else NONE
         request.abstains = join.supply.has_one_class(
             stream.events + 1, join.sampler, join.holds_labels
         )
-        result = stream.models.preview(batch, cells, incumbent, request)
+        stream.models.preview(work, request)
         model, columns = stream.models.published.name, stream.schema.columns
-        return as_predictions(result, slice(None), events, stream.name, model, classes, columns)
+        return as_predictions(work.published, events, stream.name, model, classes, columns)
 
 
 def _time(event: Event) -> float | None:

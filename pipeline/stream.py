@@ -4,10 +4,9 @@ import math
 from functools import partial
 from typing import Any
 
-import numpy as np
 from msgspec.structs import replace
 
-from granulo.models.arrays import NONE, UNLABELLED, WITHHELD, Batch
+from granulo.models.arrays import NONE, UNLABELLED, WITHHELD
 from granulo.models.drift.period import has_ended
 from granulo.models.forecasts import MOST_RANKS, Request, ranks_for
 from granulo.models.kernel import as_record
@@ -18,7 +17,7 @@ from granulo.pipeline.decoding.times import parse_time
 from granulo.pipeline.errors import over_limit, quoted
 from granulo.pipeline.features.derived import DerivedFeatures
 from granulo.pipeline.features.encoder import Encoder
-from granulo.pipeline.features.rows import CELL_BYTES, to_columns
+from granulo.pipeline.features.rows import CELL_BYTES, Row
 from granulo.pipeline.features.schema import Column, Schema
 from granulo.pipeline.features.screening import Screen
 from granulo.pipeline.labels.answers import AnswerShape, converted
@@ -34,6 +33,7 @@ from granulo.pipeline.scoring.batch import Notice, ScoredBatch
 from granulo.pipeline.scoring.incumbent import likeliest
 from granulo.pipeline.scoring.model_set import ModelSet
 from granulo.pipeline.scoring.pending import PendingRows
+from granulo.pipeline.scoring.workspace import Workspace, workspace_for
 from granulo.pipeline.settings import BASELINES, INCUMBENT, ModelSpec, ProcessorSettings
 
 # A batch has every column, however few its events name, so short events could make a vast one.
@@ -138,7 +138,7 @@ class Stream:
         position = len(pending.rows)
         if event_id is not None or join.holds_labels:
             kept = Waiting(number, record.timestamp, row, b"", index, event.label is not None)
-            pending.late.kept[position] = kept
+            pending.kept[position] = kept
             if label is None or join.holds_labels:
                 index = WITHHELD
                 join.add(event_id or f"\0{number}", kept)
@@ -231,7 +231,7 @@ class Stream:
         self, event: Waiting, replaced: int, record: InputRecord, item: Event | Label
     ) -> None:
         pending = self.pending
-        pending.late.repeats[len(pending.rows)] = event
+        pending.repeats[len(pending.rows)] = event
         if replaced != NONE:
             pending.replaced[len(pending.rows)] = replaced
         if pending.add(event.row, event.label, record, item) >= self._most_rows:
@@ -314,39 +314,37 @@ class Stream:
             self.models.set_horizon(self.horizon)
             self.update_charge()
 
+    def workspace(self, rows: list[Row], classes: int, shape: AnswerShape) -> Workspace:
+        """With these rows in it."""
+        columns, forecasters = self.schema.map, self.models.forecaster_rows
+        size = len(rows), len(self.schema.columns), columns.cells, classes, forecasters, shape
+        (work := workspace_for(size)).load(rows, columns)
+        return work
+
     def _run_models(self) -> None:
         if not (pending := self.pending).rows:
             return
-        labels, classes = np.array(pending.labels, np.int64), list(self.classes)
-        shape = self.answer_shape
-        low, high, cells = to_columns(pending.rows, self.schema.map)
-        batch = Batch(low, high, labels, len(classes), pending.replaced_column())
-        taught = _without_labels(batch) if self.is_paused else batch
-        late = Recall(pending.late, len(labels), shape, self.events)
-        incumbent = pending.incumbent_ranks(shape.incumbent)
+        models, teaches, late = self.models, not self.is_paused, None
+        work = self.workspace(pending.rows, len(self.classes), self.answer_shape)
+        pending.fill(work, teaches)
+        if pending.kept or pending.repeats:
+            late = Recall(work, pending.kept, pending.repeats, self.events)
         if pending.learned_ahead:
-            learned = pending.learned_ahead()
+            pending.learned_ahead(work)
         else:
-            if self.derived:
-                values = np.empty((len(labels), len(self.derived)), np.float32)
-                late.recall("derived", values)
-                self.derived.fill(taught, pending.time_column(), late.origin, values, self.horizon)
-                late.keep("derived", values)
-            learned = self.models.learn(taught, cells, incumbent, late, self.request)
-        result = self.models.assess(batch, cells, incumbent, late, learned, not self.is_paused)
-        late.finish()
-        now = self.name, self.events, self.models.predictors, classes, self.schema.columns
-        rows = pending.records, pending.items, labels, result, pending.late.repeats
-        self._results.append(scored := ScoredBatch(*rows, *now))
-        for breakage in result.findings.breakages:
+            if work.shape.derived:
+                self.derived.fill(work.batch, work.times, work.origin, work.derived, self.horizon)
+            models.learn(work, self.request)
+        if self._abstains:  # the classes can't be trusted either
+            work.by_classes.score[:] = 0
+        result = models.assess(work, late, teaches)
+        now = self.name, self.events, models.predictors, list(self.classes), self.schema.columns
+        scored = ScoredBatch(pending.records, pending.items, result, pending.repeats, *now)
+        self._results.append(scored)
+        for breakage in result.breakages:
             self.problems[problem_of(scored, breakage)] += 1
         self.pending = PendingRows()
         self.join.tidy()
-
-
-def _without_labels(batch: Batch) -> Batch:
-    withheld, none = np.full_like(batch.labels, WITHHELD), np.full_like(batch.labels, NONE)
-    return batch._replace(labels=withheld, replaced=none)
 
 
 def request_for(settings: ProcessorSettings) -> Request:

@@ -16,16 +16,16 @@ from granulo.api.labels import Labels, as_label, labels_of
 from granulo.api.refusals import first_refused
 from granulo.api.values import Features, Reading, as_event, as_settings
 from granulo.cli.files import replacing
-from granulo.models.arrays import Records
 from granulo.operations.rules import rules_of
 from granulo.operations.sentences import as_sentence
 from granulo.pipeline.decoding.decoder import Decoder
 from granulo.pipeline.decoding.events import Event
 from granulo.pipeline.errors import PipelineError, RefusedError, quoted
-from granulo.pipeline.predictions import Prediction, probabilities_of
+from granulo.pipeline.predictions import Prediction
 from granulo.pipeline.preview import Previewer
 from granulo.pipeline.quota import Quota
 from granulo.pipeline.records import Record
+from granulo.pipeline.stepping import Stepper
 from granulo.pipeline.storage.envelope import UnreadableStateError
 from granulo.pipeline.storage.migrations import migrate
 from granulo.pipeline.storage.reconcile import reconcile
@@ -80,17 +80,12 @@ class Classifier:
 
     def predict_one(self, x: Features) -> Any:
         """The class, or None while there is nothing to go by."""
-        if (stepped := self._step(x)) is None:
-            return self._label(self._predict(x).prediction)
-        return self._label([*self._stream.classes, None][stepped[0]])
+        return self._label((self._step(x) or self._predict(x)).prediction)
 
     def predict_proba_one(self, x: Features) -> dict[Any, float]:
         """By class, for the ten likeliest."""
         self._require_probabilities()
-        if (stepped := self._step(x)) is None:
-            chances = self._predict(x).probabilities
-        else:
-            (chances,) = probabilities_of(stepped[1], list(self._stream.classes))
+        chances = (self._step(x) or self._predict(x)).probabilities
         return {self._label(name): chance for name, chance in (chances or {}).items()}
 
     def explain_one(self, x: Features) -> dict[str, Any]:
@@ -206,7 +201,7 @@ class Classifier:
         self._last = x, tuple(x), values, event if is_settled else None
         return event
 
-    def _step(self, x: Features) -> tuple[int, Records] | None:
+    def _step(self, x: Features) -> Stepper | None:
         try:
             return self._previewer.step(self._checked(x))
         except RefusedError as refusal:

@@ -149,7 +149,7 @@ class Backtest:
         shift = self.events - batch.events
         repeats = {row: replace(e, number=e.number + shift) for row, e in batch.repeats.items()}
         batch = batch._replace(events=self.events, repeats=repeats)
-        if batch.result.findings.drifts:
+        if batch.result.drifts:
             self.drifts += [as_alert(n, partition) for n in alerts_of(batch) if n.type == "drift"]
         if hidden:
             offsets = ((row, r.offset) for row, r in enumerate(batch.records) if row not in repeats)
@@ -163,7 +163,7 @@ class Backtest:
 
 
 def _with_labels(batch: ScoredBatch, by_row: dict[int, str]) -> ScoredBatch:
-    classes, labels = {name: index for index, name in enumerate(batch.classes)}, batch.labels.copy()
+    classes, labels = {name: index for index, name in enumerate(batch.classes)}, batch.result.labels
     for row, name in by_row.items():
         labels[row] = classes.setdefault(name, len(classes))
-    return batch._replace(labels=labels, classes=list(classes))
+    return batch._replace(classes=list(classes))

@@ -26,7 +26,7 @@ class Totals:
     def add(self, batch: ScoredBatch) -> None:
         result = batch.result
         for name, guesses in zip(batch.predictors, result.guesses, strict=True):
-            confusion = self.confusions[name].add(batch.labels, guesses, batch.classes)
+            confusion = self.confusions[name].add(batch.result.labels, guesses, batch.classes)
             if (result.replaced != NONE).any():
                 confusion -= Confusion().add(result.replaced, guesses, batch.classes)
         for row, confidences in enumerate(result.confidences):
@@ -42,7 +42,7 @@ class Totals:
     def _count_probabilities(self, batch: ScoredBatch) -> None:
         places = [self.classes.setdefault(name, len(self.classes)) for name in batch.classes]
         room = 1 << len(self.classes).bit_length()  # so that the counts are seldom copied
-        labels = batch.labels, batch.result.replaced, np.array(places, np.int64)
+        labels = batch.result.labels, batch.result.replaced, np.array(places, np.int64)
         for name, ranks in batch.result.ranks.items():
             counts = self.probabilities.get(name) or ProbabilityCounts.empty(PROBABILITY_BINS)
             self.probabilities[name] = counts.coarser(MOST_COUNTS // room).with_classes(room)

@@ -27,6 +27,7 @@ from granulo.models.drift.quality import (
 )
 from granulo.models.drift.ranking import COMPARED, Dominant, follow_dominant, judge_rank
 from granulo.models.kernel import as_record, entry
+from granulo.models.pinning import Pinned
 from granulo.models.state import Arrays, StoredState, flatten, padded, rearranged
 
 REPORTED_MOVES = 3
@@ -86,6 +87,14 @@ class Detectors(NamedTuple):
     classes: ClassMeans
 
 
+class Watching(NamedTuple):
+    detectors: Detectors
+    chances: Singles
+    cells: CellMap
+    is_suspect: Flags  # these two are working space, by cell
+    work: Floats
+
+
 class DriftMonitor:
     def __init__(self, models: int) -> None:
         self.reliance: Floats = np.empty(0)  # by cell; all 0 where it isn't known
@@ -100,6 +109,7 @@ class DriftMonitor:
             QualityDetector.empty(),
             ClassMeans.empty(),
         )
+        self._pin()
 
     def open_columns(self, columns: Columns, cells: CellMap) -> None:
         """`cells` has them already."""
@@ -114,6 +124,7 @@ class DriftMonitor:
         inputs.columns["was_absent"][columns.indices] = columns.indicator & is_late
         self._detectors = old._replace(inputs=inputs, quality=quality, classes=classes)
         self._cells, self.reliance = cells, padded(self.reliance, count)
+        self._pin()
 
     def rearrange(self, sources: list[int | None]) -> None:
         errors, misses = (
@@ -123,14 +134,15 @@ class DriftMonitor:
         self._detectors = self._detectors._replace(errors=errors, misses=misses)
         self._chances = rearranged(self._chances, sources)
         self._chances[[source is None for source in sources]] = np.nan
+        self._pin()
 
     def process(self, rows: Rows, classes: int) -> tuple[list[Drift], list[Breakage]]:
-        if classes > len(self._detectors.classes.seen_at):
+        if classes > self._classes:
             self._open_classes(classes)
-        drifts, breakages, row = list[Drift](), list[Breakage](), -1
-        state = self._detectors, self._chances, self._cells
-        work = np.empty(len(self.reliance), np.bool_), np.empty(len(self.reliance))
-        while (row := _until_alarm(*state, *work, rows, row + 1)) != NONE:
+        drifts: list[Drift] = []
+        breakages: list[Breakage] = []
+        row = -1
+        while (row := _until_alarm(self._watching, rows, row + 1)) != NONE:
             breakages += self._breakages(row)
             drifts += self._drifts(row)
         return drifts, breakages
@@ -164,10 +176,18 @@ class DriftMonitor:
         )
         self._chances = stored.array("chances", self._chances)
         self.reliance = stored.array("reliance", self.reliance)
+        self._pin()
 
     def _open_classes(self, count: int) -> None:
         classes = ClassMeans(*(padded(array, count) for array in self._detectors.classes))
         self._detectors = self._detectors._replace(classes=classes)
+        self._pin()
+
+    def _pin(self) -> None:
+        """Call this whenever an array has been replaced."""
+        work = np.empty(len(self.reliance), np.bool_), np.empty(len(self.reliance))
+        self._watching = Pinned(Watching(self._detectors, self._chances, self._cells, *work))
+        self._classes = len(self._detectors.classes.seen_at)
 
     def _breakages(self, row: int) -> list[Breakage]:
         tests = self._detectors.quality.tests
@@ -246,15 +266,8 @@ class DriftMonitor:
 
 
 @entry
-def _until_alarm(
-    detectors: Detectors,
-    chances: Singles,
-    cells: CellMap,
-    is_suspect: Flags,
-    work: Floats,
-    rows: Rows,
-    start: int,
-) -> int:
+def _until_alarm(watching: Pinned[Watching], rows: Rows, start: int) -> int:
+    detectors, chances, cells, is_suspect, work = watching.value
     clock, errors, misses, dominant, inputs, quality, classes = detectors
     for row in range(start, len(rows.labels)):
         values, label, alarm = rows.columns[row], rows.labels[row], False

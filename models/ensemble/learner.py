@@ -3,7 +3,6 @@
 import numpy as np
 
 from granulo.models.arrays import NONE, Columns, Decisions, Floats, MeasuredRule, Rule
-from granulo.models.cells import are_empty
 from granulo.models.ensemble.blend import Blend
 from granulo.models.ensemble.decision import Ration
 from granulo.models.ensemble.granular.member import Granular
@@ -13,12 +12,13 @@ from granulo.models.ensemble.resting import Rest
 from granulo.models.ensemble.rules import measured_rules
 from granulo.models.ensemble.settings import EnsembleSettings
 from granulo.models.ensemble.shares import Shares
-from granulo.models.ensemble.steps import Parts, Work, until_upkeep
+from granulo.models.ensemble.steps import Parts, Prepared, Work, until_upkeep
 from granulo.models.ensemble.tabular import Tabular
 from granulo.models.ensemble.window import MOST_ROWS
 from granulo.models.forecasts import Forecasts, Request, no_ranks
 from granulo.models.kernel import as_record
 from granulo.models.model import Forecaster
+from granulo.models.pinning import Pinned
 from granulo.models.preprocessing import ScaledBatch
 from granulo.models.state import Arrays, StoredState, flatten
 from granulo.models.store import GranuleCounts
@@ -37,7 +37,7 @@ class Ensemble(Forecaster):
         self._rest = Rest.first()
         self._ration = Ration.unused()
         # Gathering the parts takes as long as several events, so it is done for a few at once.
-        self._prepared: tuple[Parts, Work] | None = None
+        self._prepared: Pinned[Prepared] | None = None
         self._room = self._classes = 0
 
     def open_columns(self, columns: Columns) -> None:
@@ -50,40 +50,41 @@ class Ensemble(Forecaster):
         self._room = 0
 
     def process(self, batch: ScaledBatch) -> Decisions:
-        none, is_empty = np.full(len(batch.labels), NONE), are_empty(batch.middle)
+        none = np.full(len(batch.labels), NONE)
+        is_empty = np.asarray(np.isnan(batch.middle).all(axis=1) & (batch.middle.size > 0))
         forecasts = Forecasts.blank(none, is_empty, no_ranks(len(none), 0), batch.classes)
-        return self.forecast(batch, as_record(Request()), forecasts)
-
-    def forecast(self, batch: ScaledBatch, request: Request, forecasts: Forecasts) -> Decisions:
-        decisions = Decisions.blank(len(batch.labels))
-        self.forecast_into(batch, request, forecasts, decisions)
+        decisions = Decisions.blank(len(none))
+        self.forecast(batch, as_record(Request()), forecasts, decisions)
         return decisions
 
-    def forecast_into(
+    def forecast(
         self, batch: ScaledBatch, request: Request, forecasts: Forecasts, decisions: Decisions
     ) -> None:
         events, row = len(batch.labels), 0
         while True:
-            parts, work = self._prepare(events - row, batch.classes)
-            row = until_upkeep(parts, work, batch, request, row, decisions, forecasts)
+            if (
+                self._prepared is None
+                or self._room <= events - row
+                or self._classes != batch.classes
+            ):
+                self._prepared = Pinned(self._prepare(events - row, batch.classes))
+            self._room -= events - row
+            row = until_upkeep(self._prepared, batch, request, row, decisions, forecasts)
             if row == NONE:
                 return
             self._keep_up()
             self._room = 0
 
-    def _prepare(self, events: int, classes: int) -> tuple[Parts, Work]:
-        if self._prepared is None or self._room <= events or self._classes != classes:
-            ahead = min(self._granular.examples // 4 + LEAST_ROOM, MOST_ROOM)
-            self._room, self._classes = max(events, ahead), classes
-            granular, granular_work = self._granular.prepare(self._room, classes)
-            work = self._prepared[1] if self._prepared else None
-            if work is None or work.granular is not granular_work:
-                work = Work.blank(granular_work, len(self._tabular.binning.feature))
-                self._shares = self._shares.with_classes(len(granular_work.scores))
-            own = self._shares, self._mix, self._blend, self._rest, self._ration
-            self._prepared = Parts(granular, self._tabular.prepare(self._room, classes), *own), work
-        self._room -= events
-        return self._prepared
+    def _prepare(self, events: int, classes: int) -> Prepared:
+        ahead = min(self._granular.examples // 4 + LEAST_ROOM, MOST_ROOM)
+        self._room, self._classes = max(events, ahead), classes
+        granular, granular_work = self._granular.prepare(self._room, classes)
+        work = self._prepared.value.work if self._prepared else None
+        if work is None or work.granular is not granular_work:
+            work = Work.blank(granular_work, len(self._tabular.binning.feature))
+            self._shares = self._shares.with_classes(len(granular_work.scores))
+        own = self._shares, self._mix, self._blend, self._rest, self._ration
+        return Prepared(Parts(granular, self._tabular.prepare(self._room, classes), *own), work)
 
     def _keep_up(self) -> None:
         labels, rest = self._tabular.schedule.labels, self._rest

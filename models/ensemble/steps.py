@@ -45,6 +45,7 @@ from granulo.models.ensemble.watch import has_drifted
 from granulo.models.ensemble.window import add_row, admission, take_back
 from granulo.models.forecasts import MEMBERS, Forecasts, Request
 from granulo.models.kernel import entry, inlined
+from granulo.models.pinning import Pinned
 from granulo.models.preprocessing import Sample, ScaledBatch, sample_at
 
 LEAST_EFFECT = 1e-3
@@ -99,10 +100,14 @@ class Work(NamedTuple):
         )
 
 
+class Prepared(NamedTuple):
+    parts: Parts
+    work: Work
+
+
 @entry
 def until_upkeep(
-    parts: Parts,
-    work: Work,
+    prepared: Pinned[Prepared],
     batch: ScaledBatch,
     request: Request,
     start: int,
@@ -110,6 +115,7 @@ def until_upkeep(
     forecasts: Forecasts,
 ) -> int:
     """Returns the row after the one that made upkeep due, or NONE when the batch is done."""
+    parts, work = prepared.value
     is_awake = parts.rest.is_awake
     for row in range(start, len(batch.labels)):
         sample, origin, known = sample_at(batch, row), forecasts.origin[row], _known(parts)

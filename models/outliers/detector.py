@@ -12,6 +12,7 @@ from granulo.models.outliers import neighbours, ranks
 from granulo.models.outliers.neighbours import GROUPS, POINTS, Sample
 from granulo.models.outliers.normality import ClassScores
 from granulo.models.outliers.ranks import BINS, FLAG_SCORE, Distances
+from granulo.models.pinning import Pinned
 from granulo.models.state import Arrays, StoredState, flatten
 
 CAUSE = np.dtype([("cell", "<i4"), ("median", "<f4")])
@@ -37,62 +38,76 @@ class Parts(NamedTuple):
     distances: Distances
 
 
+class Watching(NamedTuple):
+    parts: Parts
+    is_category: Flags  # by cell
+
+
+class Outliers(NamedTuple):
+    """What is found in a batch, and working space."""
+
+    score: Floats  # these two by row
+    causes: Records  # of a flagged one
+    by_bin: Singles
+    by_cell: Floats
+
+    @classmethod
+    def blank(cls, rows: int, cells: int) -> "Outliers":
+        found = np.zeros(rows), np.zeros((rows, MOST_CAUSES), CAUSE)
+        return cls(*found, np.empty(BINS, np.float32), np.empty(cells))
+
+
 class OutlierDetector:
     def __init__(self) -> None:
-        self._parts = Parts(as_record(Counts()), Sample.empty(), Distances.empty())
-        self._is_category: Flags = np.empty(0, np.bool_)
+        parts = Parts(as_record(Counts()), Sample.empty(), Distances.empty())
+        self._watching = Pinned(Watching(parts, np.empty(0, np.bool_)))
 
     def open_cells(self, is_category: Flags) -> None:
-        self._is_category = is_category
-        sample = self._parts.sample.with_features(len(is_category))
-        self._parts = self._parts._replace(sample=sample)
+        parts = self._watching.value.parts
+        sample = parts.sample.with_features(len(is_category))
+        self._watching = Pinned(Watching(parts._replace(sample=sample), is_category))
 
     def process(
         self,
         cells: Floats,
         is_repeat: Flags,
         by_classes: ClassScores,
+        found: Outliers,
         is_ranked: bool,
         is_preview: bool = False,
-    ) -> tuple[Floats, Records]:
-        """Each row's score, and a flagged one's causes. Unless ranked, it is the classes'."""
-        found = np.zeros(len(cells)), np.empty((len(cells), MOST_CAUSES), CAUSE)
-        work = np.empty(BINS, np.float32), np.empty(cells.shape[1])
-        rows = cells, is_repeat, by_classes
-        _score(self._parts, self._is_category, *rows, is_ranked, is_preview, *found, *work)
-        return found
+    ) -> None:
+        """Fill in what is `found`. Unless ranked, a row's score is the classes'."""
+        _score(self._watching, cells, is_repeat, by_classes, found, is_ranked, is_preview)
 
     @staticmethod
     def most_bytes(cells: int) -> int:
         return 4 * (cells * (POINTS + 3) + BINS)
 
     def state(self) -> Arrays:
-        parts = self._parts._asdict().items()
+        parts = self._watching.value.parts._asdict().items()
         return {k: v for name, part in parts for k, v in flatten(name, part).items()}
 
     def restore(self, stored: StoredState) -> None:
-        parts = self._parts._asdict().items()
-        self._parts = Parts(*(stored.load(name, like, latest=range(BINS)) for name, like in parts))
-        reaching = self._parts.distances.reaching
+        likes = self._watching.value.parts._asdict().items()
+        parts = Parts(*(stored.load(name, like, latest=range(BINS)) for name, like in likes))
+        reaching = parts.distances.reaching
         is_ordered = (np.diff(reaching) <= 0).all() and reaching[-1] == 0 and reaching[0] < np.inf
         stored.require(is_ordered, "distances", "is out of order")
+        self._watching = Pinned(self._watching.value._replace(parts=parts))
 
 
 @entry
 def _score(
-    parts: Parts,
-    is_category: Flags,
+    watching: Pinned[Watching],
     cells: Floats,
     is_repeat: Flags,
     by_classes: ClassScores,
+    found: Outliers,
     is_ranked: bool,
     is_preview: bool,
-    scores: Floats,
-    causes: Records,
-    work: Singles,
-    shares: Floats,
 ) -> None:
-    counts, sample, distances = parts
+    (counts, sample, distances), is_category = watching.value
+    scores, causes, work, shares = found
     for row in range(len(cells)):
         if is_repeat[row]:
             continue

@@ -17,7 +17,7 @@ import numpy as np
 from numpy.typing import NDArray
 from xxhash import xxh3_64_intdigest
 
-from granulo.models.arrays import NONE, Floats, Ints
+from granulo.models.arrays import NONE, Flags, Floats, Ints
 from granulo.models.kernel import entry
 from granulo.pipeline.decoding.events import Interval
 
@@ -27,6 +27,7 @@ Cell = float | Interval
 NO_CODE = 0  # of a column that takes its cell as it is
 CELL_BYTES = 8
 EXTRAS_MARK = math.inf
+INT32 = np.dtype(np.int32)
 NARROW = 32  # cells; up to here, a sparse row would save too little
 
 
@@ -100,34 +101,33 @@ def _packer(cells: int, positions: int) -> Callable[..., Row]:
     return struct.Struct(f"{cells}d{positions}i0d").pack  # 0d pads it to a whole cell
 
 
-def to_columns(rows: Sequence[Row], columns: ColumnMap) -> tuple[Floats, Floats, Floats]:
-    """For each row, the low and the high end of each column, and the middle of each cell."""
-    sizes = np.fromiter(map(len, rows), np.int64, len(rows))
-    ends, work = np.empty((2, len(rows), len(columns.cell))), np.empty((2, columns.cells))
-    low, middles = ends[0], np.empty((len(rows), columns.cells))
-    has_intervals = spread_into(b"".join(rows), sizes, columns, work, ends, middles)
-    # One array for both ends spares the models some work.
-    return low, ends[1] if has_intervals else low, middles
+class Spread(NamedTuple):
+    """Rows as the models and the alarms read them."""
+
+    low: Floats  # these two are row by column
+    high: Floats
+    cells: Floats  # row by cell: its middle
+    is_empty: Flags  # every feature is missing. A stream that has no features has none to miss
+    sizes: Ints  # these two are working space
+    ends: Floats
+
+    @classmethod
+    def blank(cls, rows: int, columns: int, cells: int) -> "Spread":
+        low, high = np.empty((2, rows, columns))
+        work = np.empty(rows, np.int64), np.empty((2, cells))
+        return cls(low, high, np.empty((rows, cells)), np.empty(rows, np.bool_), *work)
 
 
-def spread_into(
-    rows: bytes, sizes: Ints, columns: ColumnMap, work: Floats, ends: Floats, middles: Floats
-) -> bool:
-    """As `to_columns`, for rows that are end to end. Returns whether they have intervals."""
-    cells = np.frombuffer(rows)
-    return _spread(cells, cells.view(np.int32), sizes, columns, work, ends, middles)
+def spread(rows: Sequence[Row], columns: ColumnMap, into: Spread) -> bool:
+    """Returns whether they have intervals."""
+    joined = b"".join(rows)
+    into.sizes[:] = list(map(len, rows))
+    return _spread(np.frombuffer(joined), np.frombuffer(joined, INT32), columns, into)
 
 
 @entry
-def _spread(
-    cells: Floats,
-    halves: NDArray[np.int32],
-    sizes: Ints,
-    columns: ColumnMap,
-    work: Floats,
-    ends: Floats,
-    middles: Floats,
-) -> bool:
+def _spread(cells: Floats, halves: NDArray[np.int32], columns: ColumnMap, into: Spread) -> bool:
+    sizes, work = into.sizes, into.ends
     end, has_intervals = 0, False
     for row, size in enumerate(sizes):
         start = mark = end
@@ -144,13 +144,15 @@ def _spread(
                 work[0, position] = work[1, position] = cell
             elif 0 <= ~position < columns.cells:
                 work[1, ~position], has_intervals = cell, True
+        into.is_empty[row] = columns.cells > 0
         for position in range(columns.cells):
-            middles[row, position] = (work[0, position] + work[1, position]) / 2
+            into.cells[row, position] = (work[0, position] + work[1, position]) / 2
+            into.is_empty[row] &= np.isnan(into.cells[row, position])
         for column, position in enumerate(columns.cell):
             low, high = (
                 (np.nan, np.nan) if position == NONE else (work[0, position], work[1, position])
             )
             if columns.code[column] != NO_CODE and not np.isnan(low):
                 low = high = 1.0 if low == columns.code[column] else 0.0
-            ends[0, row, column], ends[1, row, column] = low, high
+            into.low[row, column], into.high[row, column] = low, high
     return has_intervals

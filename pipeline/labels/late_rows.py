@@ -1,85 +1,54 @@
 """The rows of a batch that involve a late label."""
 
 from operator import attrgetter
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from granulo.models.arrays import NONE, Records
-from granulo.pipeline.labels.answers import AnswerShape, converted
+from granulo.pipeline.labels.answers import converted
 from granulo.pipeline.labels.segments import NUMBER, Waiting
+from granulo.pipeline.scoring.workspace import Workspace
 
 ANSWERS = attrgetter("answers")
-
-
-class LateRows:
-    """A repeat is an earlier event, now with its label. It gets the answers that it had then."""
-
-    def __init__(self) -> None:
-        self.kept: dict[int, Waiting] = {}  # new events that a label may still come for, by row
-        self.repeats: dict[int, Waiting] = {}  # by row
 
 
 class Recall:
     """A batch's answers: those that repeats bring back, and those that new events take away."""
 
-    def __init__(self, late: LateRows, rows: int, shape: AnswerShape, events: int) -> None:
-        """`events` counts the stream's, this batch's included."""
-        self.origin = np.empty(rows, np.int64)  # as in `Forecasts`
-        self.origin.fill(NONE)
-        self.is_repeat = np.zeros(rows, np.bool_)
-        self._late = late
-        self._kept = shape.blank(rows) if late.kept else None
-        self._recalled: Records | None = None
-        if late.repeats:
-            self._rows = np.fromiter(late.repeats, np.int64, len(late.repeats))
-            self.origin[self._rows], self.is_repeat[self._rows] = self._rows, True
-            packed = list(map(ANSWERS, late.repeats.values()))
-            if not all(packed):
-                packed = self._set_aside_this_batch(packed, events)
-            joined = b"".join(packed)
-            if len(joined) != len(packed) * shape.dtype.itemsize:
-                joined = b"".join([converted(answers, shape) for answers in packed])
-            self._recalled = np.frombuffer(joined, shape.dtype)
+    def __init__(
+        self, work: Workspace, kept: dict[int, Waiting], repeats: dict[int, Waiting], events: int
+    ) -> None:
+        """It fills in what the models need. `events` counts the stream's, with this batch's."""
+        self._work, self._kept, self._repeats = work, kept, repeats
+        self._repeats_own = False  # of this batch's events
+        if not repeats:
+            return
+        rows = np.fromiter(repeats, np.int64, len(repeats))
+        work.origin[rows], work.is_repeat[rows] = rows, True
+        packed = list(map(ANSWERS, repeats.values()))
+        if not all(packed):
+            # This batch's own events have no answers yet, so their repeats point to their rows.
+            numbers = np.fromiter(map(NUMBER, repeats.values()), np.int64, len(packed))
+            new_rows = np.flatnonzero(~work.is_repeat)
+            position = numbers - (events - len(new_rows) + 1)
+            work.origin[rows[position >= 0]] = new_rows[position[position >= 0]]
+            rows, packed, self._repeats_own = rows[position < 0], list(filter(None, packed)), True
+        answers, joined = work.answers.packed, b"".join(packed)
+        if len(joined) != len(packed) * answers.itemsize:
+            joined = b"".join([converted(one, work.shape) for one in packed])
+        answers[rows] = np.frombuffer(joined, answers.dtype)
+        for values, stored in work.answers.for_models:
+            values[...] = stored
 
-    def recall(self, field: str, values: NDArray[Any]) -> None:
-        """Fill in the rows that repeat the events of earlier batches."""
-        if self._recalled is not None:
-            values[self._rows] = self._recalled[field]
-
-    def keep(self, field: str, values: NDArray[Any]) -> None:
-        if self._kept is not None:
-            self._kept[field] = values
-
-    def recall_ranks(self, ranks: Records, forecaster: int) -> None:
-        if self._recalled is not None:
-            ranks.view(np.uint8)[self._rows] = self._recalled["ranks"][:, forecaster]
-
-    def keep_ranks(self, ranks: Records, forecaster: int) -> None:
-        if self._kept is not None:
-            self._kept["ranks"][:, forecaster] = ranks.view(np.uint8)
-
-    def exchange(self, field: str, values: NDArray[Any]) -> None:
-        """For values that no kernel copies from row to row: keep them, and fill in all repeats."""
-        self.keep(field, values)
-        if self._recalled is not None:
-            self.recall(field, values)
-            if len(self._rows) < len(self._late.repeats):
-                values[self.is_repeat] = values[self.origin[self.is_repeat]]
-
-    def finish(self) -> None:
-        if self._kept is not None:
-            rows = np.fromiter(self._late.kept, np.int64, len(self._late.kept))
-            packed = self._kept.view(f"V{self._kept.itemsize}")[rows].tolist()
-            for event, answers in zip(self._late.kept.values(), packed, strict=True):
-                event.answers = answers
-
-    def _set_aside_this_batch(self, packed: list[bytes], events: int) -> list[bytes]:
-        """Its own events have no answers yet, so their repeats point to their rows."""
-        numbers = np.fromiter(map(NUMBER, self._late.repeats.values()), np.int64, len(packed))
-        new_rows = np.flatnonzero(~self.is_repeat)
-        position = numbers - (events - len(new_rows) + 1)
-        self.origin[self._rows[position >= 0]] = new_rows[position[position >= 0]]
-        self._rows = self._rows[position < 0]
-        return list(filter(None, packed))
+    def exchange(self) -> None:
+        """Once the models have answered: give the repeats the rest, and the new events theirs."""
+        work = self._work
+        for values, stored in work.answers.for_scores if self._repeats else ():
+            np.copyto(values, stored, where=work.is_repeat[:, None])
+            if self._repeats_own:
+                values[work.is_repeat] = values[work.origin[work.is_repeat]]
+        if self._kept:
+            for values, stored in work.answers.for_models + work.answers.for_scores:
+                stored[...] = values
+            packed = work.answers.packed.tolist()
+            for row, event in self._kept.items():
+                event.answers = packed[row]

@@ -10,7 +10,7 @@ from granulo.pipeline.decoding.events import Event, EventId, Label
 from granulo.pipeline.features.schema import Column
 from granulo.pipeline.labels.segments import Waiting
 from granulo.pipeline.records import InputRecord
-from granulo.pipeline.scoring.model_set import BatchResult
+from granulo.pipeline.scoring.result import BatchResult
 
 
 class Notice(NamedTuple):
@@ -27,7 +27,6 @@ class Notice(NamedTuple):
 class ScoredBatch(NamedTuple):
     records: Sequence[InputRecord]
     items: Sequence[Event | Label]
-    labels: Ints
     result: BatchResult
     repeats: dict[int, Waiting]  # the rows that bring an earlier event its label
     # The stream as it was after this batch:

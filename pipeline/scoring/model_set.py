@@ -1,76 +1,41 @@
 """A stream's models and baselines, which all answer the same events and are all scored."""
 
 from collections import Counter
-from collections.abc import Container, Iterator
-from typing import NamedTuple
+from collections.abc import Iterator
 
 import numpy as np
 
 from granulo.models.arrays import (
-    ABSENT,
     NONE,
-    Batch,
     Columns,
-    Decisions,
-    Flags,
-    Floats,
-    Ints,
-    Records,
 )
 from granulo.models.baselines import Baselines
 from granulo.models.calibration import calibrate
-from granulo.models.cells import are_empty
-from granulo.models.drift.monitor import Rows
-from granulo.models.forecasts import Forecasts, Request, no_ranks, ranks_for
-from granulo.models.model import Forecaster, Learner
-from granulo.models.outliers.normality import ClassScores
-from granulo.models.preprocessing import Preprocessor, ScaledBatch
+from granulo.models.forecasts import Request
+from granulo.models.model import Learner
+from granulo.models.preprocessing import Preprocessor
 from granulo.models.state import (
     Arrays,
     Stored,
     StoredState,
     flatten,
     nest,
-    padded,
     positions_in,
     rearranged,
 )
 from granulo.pipeline.labels.late_rows import Recall
-from granulo.pipeline.scoring.alarms import Alarms, Findings
+from granulo.pipeline.scoring.alarms import Alarms
 from granulo.pipeline.scoring.estimates import Estimates, add_estimates
 from granulo.pipeline.scoring.incumbent import complete_answers
 from granulo.pipeline.scoring.named_model import NamedModel
+from granulo.pipeline.scoring.published import publish
+from granulo.pipeline.scoring.result import BatchResult
 from granulo.pipeline.scoring.scores import Scores, add_scores
 from granulo.pipeline.scoring.track_record import RECENT_BYTES, TrackRecord
+from granulo.pipeline.scoring.workspace import Workspace
 from granulo.pipeline.settings import BASELINES, INCUMBENT, ModelSpec
 
 INCUMBENT_LABELS = 10_000  # that it is taken to have learned from, so it may be sure from the start
-
-
-class Learned(NamedTuple):
-    """What the models said of a batch's rows, each before it learned that row."""
-
-    sent: Floats  # the columns, with the derived ones missing
-    by_classes: ClassScores
-    answers: list[Decisions]
-    forecasts: dict[str, Forecasts]
-
-
-class Preview(NamedTuple):
-    published: Decisions
-    forecasts: Forecasts | None
-    findings: Findings
-
-
-class BatchResult(NamedTuple):
-    published: Decisions
-    forecasts: Forecasts | None  # of the published model
-    ranks: dict[str, Records]  # of each predictor that gives probabilities
-    guesses: Ints  # a row for each predictor, as they were scored
-    confidences: Floats  # of those guesses, but for the baselines'
-    is_repeat: Flags  # the row is an earlier event, now with its label
-    replaced: Ints  # the label that the row's corrects, or NONE
-    findings: Findings
 
 
 class ModelSet:
@@ -85,6 +50,7 @@ class ModelSet:
         self._models = list(map(NamedModel, specs))
         self.preprocessor = Preprocessor()
         self._baselines = Baselines()
+        self._list_predictors()
 
     def __iter__(self) -> Iterator[NamedModel]:
         return iter(self._models)
@@ -95,20 +61,6 @@ class ModelSet:
     @property
     def published(self) -> NamedModel:
         return self._models[0]
-
-    @property
-    def predictors(self) -> list[str]:
-        return [*self.records, *BASELINES]
-
-    @property
-    def records(self) -> dict[str, TrackRecord]:
-        """Of the predictors that are not baselines."""
-        records = {model.name: model.record for model in self._models}
-        return records | {INCUMBENT: self.incumbent} if self.incumbent else records
-
-    @property
-    def forecasters(self) -> dict[str, Forecaster]:
-        return {model.name: model.forecaster for model in self._models if model.forecaster}
 
     def most_bytes(self, columns: int, classes: int) -> int:
         """Without the past events that forecasters keep."""
@@ -136,80 +88,62 @@ class ModelSet:
             self.alarms.monitor.reliance.fill(0)
 
     def add_incumbent(self) -> None:
-        before, self.incumbent = self.predictors, TrackRecord()
-        self._move_scores(before)
+        self.incumbent = TrackRecord()
+        self._move_scores()
 
     def rearrange(self, specs: list[ModelSpec], columns: Columns) -> None:
         """Reorder, add and drop models."""
-        before, known = self.predictors, {model.name: model for model in self}
+        known = {model.name: model for model in self}
         self._models = [known.get(spec.name) or NamedModel(spec) for spec in specs]
         for model in self:
             if model.name not in known and len(columns.indices):
                 model.learner.open_columns(columns)
-        self._move_scores(before)
+        self._move_scores()
 
-    def learn(
-        self, batch: Batch, cells: Floats, incumbent: Records, late: Recall, request: Request
-    ) -> Learned:
-        """Predict each row, and then learn it. `incumbent` has its answers, as in `Forecasts`."""
-        scaled, sent, by_classes = self.preprocessor.process(batch)
-        made = self._predict(scaled, sent, are_empty(cells), incumbent, late, request)
-        if request.abstains:  # the classes can't be trusted either
-            by_classes.score[:] = 0
-        return Learned(sent.middle, by_classes, *made)
+    def learn(self, work: Workspace, request: Request) -> None:
+        """Each model predicts each row, and then learns it."""
+        batch = work.for_models()
+        self.preprocessor.process_into(batch, work.sent, work.by_classes)
+        for row, model in enumerate(self._models):
+            model.answer(work, row, batch, self.preprocessor.derived, request)
 
-    def assess(
-        self,
-        batch: Batch,
-        cells: Floats,
-        incumbent: Records,
-        late: Recall,
-        learned: Learned,
-        learns: bool,
-    ) -> BatchResult:
+    def assess(self, work: Workspace, late: Recall | None, learns: bool) -> BatchResult:
         """Score the rows that the models have had, and raise any alarms."""
-        sent, by_classes, answers, forecasts = learned
-        guesses, confidences = self._guesses(batch, answers, late)
-        ranks = {name: made.ranks for name, made in forecasts.items()}
+        self._baselines.process(work.labels, work.replaced, work.classes, work.baselines)
+        if self.incumbent:  # a model that answers before any label must not seem to beat them
+            np.copyto(work.baselines, work.guesses[0], where=work.baselines == NONE)
+        if late:
+            late.exchange()
         if self.incumbent:
-            row, ranks[INCUMBENT] = len(self), incumbent
-            late.exchange("incumbent", incumbent.view(np.uint8))
-            guesses = np.insert(guesses, row, ABSENT, axis=0)
-            confidences = padded(confidences, row + 1)
-            complete_answers(incumbent, batch.classes, guesses[row], confidences[row])
-        self._score(batch, guesses, confidences, ranks, forecasts.keys(), learns)
-        published = Decisions(answers[0].label, answers[0].granule, confidences[0].copy())
-        add_estimates(self.estimates, guesses, confidences, late.is_repeat)
+            row = len(self)
+            complete_answers(work.incumbent, work.classes, work.guesses[row], work.confidences[row])
+        self._score(work, learns)
+        drifts, breakages = self.alarms.process(work)
+        outliers = _publish(work)
+        add_estimates(self.estimates, work.guesses, work.confidences, work.is_repeat)
+        self.outliers += outliers
+        for drift in drifts:
+            if drift.model == NONE:
+                self.input_drifts += 1
+            else:
+                list(self.records.values())[drift.model].drifts += 1
+        return BatchResult(work, self._ranked, self.alarms.cells, outliers, drifts, breakages)
 
-        shape = len(cells), ranks_for(batch.classes)
-        by_model = [ranks[name] if name in ranks else no_ranks(*shape) for name in self.records]
-        stacked = np.stack(by_model) if len(by_model) > 1 else by_model[0][None]
-        rows = Rows(sent, cells, batch.labels, late.is_repeat, guesses, stacked)
-        findings = self.alarms.process(rows, batch.classes, by_classes)
-        self._count(findings)
-        made = forecasts.get(self.published.name)
-        return BatchResult(
-            published, made, ranks, guesses, confidences, late.is_repeat, batch.replaced, findings
-        )
+    def preview(self, work: Workspace, request: Request) -> None:
+        """Fill in what would be published for each of these events if it came next.
 
-    def preview(self, batch: Batch, cells: Floats, incumbent: Records, request: Request) -> Preview:
-        """What would be published for each of these events if it came next. Nothing changes.
-
-        Their labels must be withheld.
+        Their labels must be withheld, and then nothing changes.
         """
-        scaled, sent, by_classes = self.preprocessor.process(batch)
-        model, is_empty, made = self.published, are_empty(cells), None
-        if model.forecaster:
-            made = Forecasts.blank(batch.replaced, is_empty, incumbent, batch.classes)
-            decisions = model.forecaster.forecast(model.view(scaled, sent), request, made)
-        else:
-            decisions = model.learner.process(model.view(scaled, sent))
-            decisions.withhold(is_empty | request.abstains)
-            guessed = decisions.probability, decisions.label, batch.labels, batch.replaced
+        batch, model = work.for_models(), self.published
+        self.preprocessor.process_into(batch, work.sent, work.by_classes)
+        model.answer(work, 0, batch, self.preprocessor.derived, request)
+        if not model.forecaster:
+            guessed = work.confidences[0], work.guesses[0], batch.labels, work.replaced
             calibrate(model.record.calibration, *guessed, self.scores.totals[0, 0], False)
         if request.abstains:
-            by_classes.score[:] = 0
-        return Preview(decisions, made, self.alarms.preview(cells, by_classes))
+            work.by_classes.score[:] = 0
+        self.alarms.find_outliers(work, is_preview=True)
+        _publish(work)
 
     def state(self) -> Arrays:
         arrays = flatten("scores", self.scores) | flatten("estimates", self.estimates)
@@ -224,76 +158,33 @@ class ModelSet:
         for name, part in self._stored_parts().items():
             part.restore(stored.nested(name))
 
-    def _predict(
-        self,
-        scaled: ScaledBatch,
-        sent: ScaledBatch,
-        is_empty: Flags,
-        incumbent: Records,
-        late: Recall,
-        request: Request,
-    ) -> tuple[list[Decisions], dict[str, Forecasts]]:
-        """Each model learns, too."""
-        answers, forecasts = [], dict[str, Forecasts]()
-        for model in self._models:
-            batch = model.view(scaled, sent)
-            if model.forecaster:
-                made = Forecasts.blank(late.origin, is_empty, incumbent, batch.classes)
-                late.recall_ranks(made.ranks, len(forecasts))
-                answers.append(model.forecaster.forecast(batch, request, made))
-                late.keep_ranks(made.ranks, len(forecasts))
-                forecasts[model.name] = made
-            else:
-                answers.append(model.learner.process(batch))
-                answers[-1].withhold(is_empty | request.abstains)
-        return answers, forecasts
-
-    def _guesses(self, batch: Batch, answers: list[Decisions], late: Recall) -> tuple[Ints, Floats]:
-        """With the baselines', and with their probabilities, as they were when each event came."""
-        guesses = np.empty((len(answers) + len(BASELINES), len(batch.labels)), np.int64)
-        probabilities = np.empty((len(answers), len(batch.labels)))
-        for row, decisions in enumerate(answers):
-            guesses[row], probabilities[row] = decisions.label, decisions.probability
-        baselines = guesses[len(answers) :]
-        self._baselines.process(batch.labels, batch.replaced, batch.classes, baselines)
-        if self.incumbent:  # a model that answers before any label must not seem to beat them
-            np.copyto(baselines, guesses[0], where=baselines == NONE)
-        late.exchange("guesses", guesses.T)
-        late.exchange("probabilities", probabilities.T)
-        return guesses, probabilities
-
-    def _score(
-        self,
-        batch: Batch,
-        guesses: Ints,
-        confidences: Floats,
-        ranks: dict[str, Records],
-        calibrated: Container[str],
-        learns: bool,
-    ) -> None:
-        """It calibrates the other predictors' confidences, in place."""
-        labels, replaced = batch.labels, batch.replaced
+    def _score(self, work: Workspace, learns: bool) -> None:
+        """It calibrates the confidences of those that are no forecasters, in place."""
+        labels, replaced = work.labels, work.replaced
         for row, (name, record) in enumerate(self.records.items()):
-            if name in ranks:
-                record.count(ranks[name], labels, replaced, batch.classes)
-            if name not in calibrated:
+            if name in self._ranked:
+                record.count(work.ranks[row], labels, replaced, work.class_numbers)
+            if name not in self.forecasters:
                 scored = self.scores.totals[row, 0] + INCUMBENT_LABELS * (record is self.incumbent)
-                guessed = confidences[row], guesses[row], labels, replaced
+                guessed = work.confidences[row], work.guesses[row], labels, replaced
                 calibrate(record.calibration, *guessed, scored, learns)
-        add_scores(self.scores, guesses, labels, replaced)
-        if replaced[replaced.argmax()] != NONE:
-            retracted = ((guesses == replaced) & (replaced != NONE)).sum(axis=1).tolist()
+        if add_scores(self.scores, work.guesses, labels, replaced):
+            retracted = ((work.guesses == replaced) & (replaced != NONE)).sum(axis=1).tolist()
             self.retracted.update(dict(zip(self.predictors, retracted, strict=True)))
 
-    def _count(self, findings: Findings) -> None:
-        self.outliers += int(np.count_nonzero(findings.outlier))
-        for drift in findings.drifts:
-            if drift.model == NONE:
-                self.input_drifts += 1
-            else:
-                list(self.records.values())[drift.model].drifts += 1
+    def _list_predictors(self) -> None:
+        self.forecasters = {model.name: model.forecaster for model in self if model.forecaster}
+        self.forecaster_rows = tuple(row for row, model in enumerate(self) if model.forecaster)
+        self.records = {model.name: model.record for model in self}  # of all but the baselines
+        self._ranked = dict(zip(self.forecasters, self.forecaster_rows, strict=True))
+        if self.incumbent:
+            self.records[INCUMBENT], self._ranked[INCUMBENT] = self.incumbent, len(self)
+        self.predictors = [*self.records, *BASELINES]
 
-    def _move_scores(self, before: list[str]) -> None:
+    def _move_scores(self) -> None:
+        """After a change of the predictors."""
+        before = self.predictors
+        self._list_predictors()
         sources = positions_in(before, self.predictors)
         of_models = sources[: -len(BASELINES)]
         self.scores = Scores(*(rearranged(array, sources) for array in self.scores))
@@ -311,3 +202,8 @@ class ModelSet:
             **{f"model{position}": model for position, model in enumerate(self)},
         }
         return parts | {"incumbent": self.incumbent} if self.incumbent else parts
+
+
+def _publish(work: Workspace) -> int:
+    first = work.decisions[0], work.forecasts[0]
+    return publish(*first, work.outliers.score, work.is_repeat, work.published)

@@ -2,15 +2,12 @@
 
 from collections.abc import Callable
 
-import numpy as np
-
-from granulo.models.arrays import NONE, Floats, Ints, Records
-from granulo.models.forecasts import no_ranks
+from granulo.models.arrays import WITHHELD
 from granulo.pipeline.decoding.events import Event, Label
 from granulo.pipeline.features.rows import Row
-from granulo.pipeline.labels.late_rows import LateRows
+from granulo.pipeline.labels.segments import Waiting
 from granulo.pipeline.records import InputRecord
-from granulo.pipeline.scoring.model_set import Learned
+from granulo.pipeline.scoring.workspace import Workspace
 
 
 class PendingRows:
@@ -19,11 +16,13 @@ class PendingRows:
         self.labels: list[int] = []
         self.records: list[InputRecord] = []  # that brought each, or ended its wait
         self.items: list[Event | Label] = []
-        self.times: dict[int, float] = {}  # by row
         self.answers: list[tuple[int, int, int, float]] = []  # row, rank, class and probability
-        self.replaced: dict[int, int] = {}  # by row, the label that a correction replaces
-        self.late = LateRows()
-        self.learned_ahead: Callable[[], Learned] | None = None  # finishes what has been begun
+        # These four are by row.
+        self.times: dict[int, float] = {}
+        self.kept: dict[int, Waiting] = {}  # new events that a label may still come for
+        self.repeats: dict[int, Waiting] = {}  # earlier events, now with their labels
+        self.replaced: dict[int, int] = {}  # the label that a correction replaces
+        self.learned_ahead: Callable[[Workspace], None] | None = None  # finishes what is begun
 
     def add(self, row: Row, label: int, record: InputRecord, item: Event | Label) -> int:
         """Returns how many there are."""
@@ -33,21 +32,17 @@ class PendingRows:
         self.items.append(item)
         return len(self.rows)
 
-    def replaced_column(self) -> Ints:
-        replaced = np.empty(len(self.rows), np.int64)
-        replaced.fill(NONE)
+    def fill(self, work: Workspace, teaches: bool) -> None:
+        """All but the rows themselves."""
+        work.labels[:] = self.labels
+        work.batch.labels[:] = work.labels if teaches else WITHHELD
         if self.replaced:
-            replaced[list(self.replaced)] = list(self.replaced.values())
-        return replaced
-
-    def time_column(self) -> Floats:
-        times = np.full(len(self.rows), np.nan)
-        times[list(self.times)] = list(self.times.values())
-        return times
-
-    def incumbent_ranks(self, width: int) -> Records:
-        ranks = no_ranks(len(self.rows), width)
+            work.replaced[list(self.replaced)] = list(self.replaced.values())
+            if teaches:
+                work.batch.replaced[:] = work.replaced
+        if self.times:
+            work.times[list(self.times)] = list(self.times.values())
         if self.answers:
             rows, places, labels, chances = zip(*self.answers, strict=True)
+            ranks = work.incumbent
             ranks["label"][rows, places], ranks["probability"][rows, places] = labels, chances
-        return ranks

@@ -75,7 +75,9 @@ class Scores(NamedTuple):
 
 
 @entry
-def add_scores(scores: Scores, guesses: Ints, labels: Ints, replaced: Ints) -> None:
+def add_scores(scores: Scores, guesses: Ints, labels: Ints, replaced: Ints) -> bool:
+    """Returns whether any label was a correction."""
+    has_corrections = False
     for predictor, totals in enumerate(scores.totals):
         recent = scores.recent[predictor]
         for row, label in enumerate(labels):
@@ -90,6 +92,8 @@ def add_scores(scores: Scores, guesses: Ints, labels: Ints, replaced: Ints) -> N
             else:
                 totals[1] -= guess == replaced[row] and totals[1] > 0
                 _correct_latest(recent, totals[0], replaced[row], guess, label)
+                has_corrections = True
+    return has_corrections
 
 
 @kernel

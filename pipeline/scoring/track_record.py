@@ -1,7 +1,5 @@
 """What is kept about one predictor's probabilities and alarms."""
 
-import numpy as np
-
 from granulo.models.arrays import Ints, Records
 from granulo.models.calibration import Calibration
 from granulo.models.state import Arrays, StoredState, flatten
@@ -18,9 +16,10 @@ class TrackRecord:
         self.calibration = Calibration.untrained()  # of one that doesn't calibrate itself
         self.drifts = 0  # since it was made or loaded
 
-    def count(self, ranks: Records, labels: Ints, replaced: Ints, classes: int) -> None:
-        self.recent, places = self.recent.with_classes(classes), np.arange(classes)
-        count_forecasts(self.recent, ranks, labels, replaced, places, RECENT_MEMORY)
+    def count(self, ranks: Records, labels: Ints, replaced: Ints, classes: Ints) -> None:
+        """`classes` has their numbers."""
+        self.recent = self.recent.with_classes(len(classes))
+        count_forecasts(self.recent, ranks, labels, replaced, classes, RECENT_MEMORY)
 
     def state(self) -> Arrays:
         return flatten("recent", self.recent) | flatten("confidence", self.calibration)

@@ -11,9 +11,7 @@ def inspect(values, labels=None):
     labels = np.zeros(len(values), np.int64) if labels is None else np.array(labels)
     preprocessor = Preprocessor()
     preprocessor.open_columns(numbers(range(values.shape[1])))
-    scaled, _, scores = preprocessor.process(
-        Batch(values, values, labels, max(labels.max() + 1, 0))
-    )
+    scaled, scores = preprocessor.process(Batch(values, values, labels, max(labels.max() + 1, 0)))
     return scaled.span[:, 0], scores.score > 0.5
 
 

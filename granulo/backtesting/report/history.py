@@ -44,7 +44,7 @@ class History:
 
     def _record(self, batch: ScoredBatch) -> None:
         # A late label counts for its own event, which came earlier.
-        positions, truths = batch.event_numbers() - 1, batch.labels
+        positions, truths = batch.event_numbers() - 1, batch.result.labels
         for name, guesses in zip(batch.predictors, batch.result.guesses, strict=True):
             outcomes = self._outcomes[name]
             outcomes += bytes(batch.events - len(outcomes))

@@ -5,7 +5,7 @@ from math import nan
 import pytest
 from numpy.testing import assert_equal
 
-from granulo.pipeline.features.rows import to_columns
+from granulo.pipeline.features.rows import Spread, spread
 from granulo.pipeline.features.schema import CATEGORY_TENURE, REVIEW_EVERY
 from granulo.pipeline.labels.join import EARLY_LABEL_PATIENCE
 from tests.support.processing import Driver, answer, question, two_classes
@@ -106,7 +106,8 @@ def test_a_row_is_the_same_whether_its_missing_features_are_null_or_absent(prese
     ]
     assert drivers[0].state() == drivers[1].state()
     (waiting,) = drivers[0].stream.join.waiting
-    low, high, _ = to_columns([waiting.row], drivers[0].stream.schema.map)
+    spread([waiting.row], drivers[0].stream.schema.map, values := Spread.blank(1, 40, 40))
+    low, high = values.low, values.high
     assert_equal(low[0], [n if n < present else nan for n in range(40)])
     assert_equal(high[0], [nan if n >= present else n if n % 9 else 50 for n in range(40)])
 

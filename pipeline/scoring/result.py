@@ -1,0 +1,78 @@
+"""What a stream's models and alarms made of a batch."""
+
+from typing import Any
+
+from numpy.typing import NDArray
+
+from granulo.models.arrays import Flags, Floats, Ints, Records
+from granulo.models.cells import CellMap
+from granulo.models.drift.monitor import Breakage, Drift
+from granulo.pipeline.scoring.workspace import Workspace
+
+
+class BatchResult:
+    """A copy of the workspace's block. Most of its arrays are never asked for."""
+
+    __slots__ = ("_block", "_places", "_ranked", "breakages", "cells", "drifts", "outliers")
+
+    def __init__(
+        self,
+        work: Workspace,
+        ranked: dict[str, int],
+        cells: CellMap,
+        outliers: int,
+        drifts: list[Drift],
+        breakages: list[Breakage],
+    ) -> None:
+        self._block, self._places, self._ranked = work.block.copy(), work.places, ranked
+        self.cells = cells  # that `causes` refer to
+        self.outliers, self.drifts, self.breakages = outliers, drifts, breakages
+
+    @property
+    def has_alarms(self) -> bool:
+        return bool(self.outliers or self.drifts or self.breakages)
+
+    @property
+    def labels(self) -> Ints:
+        return self._array("labels")
+
+    @property
+    def replaced(self) -> Ints:
+        """The label that each row's corrects, or NONE."""
+        return self._array("replaced")
+
+    @property
+    def is_repeat(self) -> Flags:
+        """The row is an earlier event, now with its label."""
+        return self._array("is_repeat")
+
+    @property
+    def guesses(self) -> Ints:
+        """A row for each predictor, as they were scored."""
+        return self._array("guesses")
+
+    @property
+    def confidences(self) -> Floats:
+        """Of those guesses, but for the baselines'."""
+        return self._array("confidences")
+
+    @property
+    def ranks(self) -> dict[str, Records]:
+        """Of each predictor that gives probabilities."""
+        return {name: self._array("ranks")[row] for name, row in self._ranked.items()}
+
+    @property
+    def outlier_score(self) -> Floats:
+        return self._array("outlier_score")
+
+    @property
+    def causes(self) -> Records:
+        return self._array("causes")
+
+    @property
+    def published(self) -> Floats:
+        """As in `published.py`."""
+        return self._array("published")
+
+    def _array(self, name: str) -> NDArray[Any]:
+        return self._places[name].view(self._block)
