@@ -3,16 +3,25 @@
 import asyncio
 from collections.abc import Iterable, Iterator
 from itertools import cycle, islice
+from pathlib import Path
+from random import Random
 
 from aiokafka import AIOKafkaProducer
 
+from granulo.pipeline.decoding.times import Span
 from granulo.pipeline.kafka.batching import Entry, as_batches
+from granulo.producers.disturbances.labels import delay
 from granulo.producers.opening import SourceOptions, open_source
 from granulo.producers.source import Row
 
 
 def event_values(source: str) -> list[bytes]:
     return [row.value for row in open_source(source, SourceOptions()).rows if isinstance(row, Row)]
+
+
+def with_late_labels(path: Path, events: int) -> list[bytes]:
+    rows, late_by = open_source(str(path), SourceOptions()).rows, Span(events)
+    return [row.value for row in delay(rows, late_by, late_by, Random(0)) if isinstance(row, Row)]
 
 
 def looped(values: list[bytes], keys: Iterable[bytes], count: int) -> Iterator[tuple[bytes, bytes]]:

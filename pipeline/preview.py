@@ -14,6 +14,7 @@ from granulo.pipeline.features.schema import Column
 from granulo.pipeline.predictions import Prediction, as_predictions
 from granulo.pipeline.quota import Quota
 from granulo.pipeline.scoring.incumbent import likeliest
+from granulo.pipeline.scoring.workspace import workspace_for
 from granulo.pipeline.settings import ProcessorSettings
 from granulo.pipeline.stepping import Stepper, can_step
 from granulo.pipeline.storage.snapshots import MAIN, load_stream, saved_model
@@ -115,8 +116,9 @@ class Previewer:
         stream, request, join = self.stream, self._request, self.stream.join
         classes = [*stream.classes, *(name for name, _ in answer if name not in stream.classes)]
         ranks = ranks_for(len(classes))
-        shape = stream.answer_shape._replace(ranks=ranks, incumbent=ranks if answer else 0)
-        work = stream.workspace(rows, len(classes), shape)
+        shape = stream.size.answers._replace(ranks=ranks, incumbent=ranks if answer else 0)
+        work = workspace_for(len(rows), stream.size._replace(classes=len(classes), answers=shape))
+        work.load(rows, stream.schema.map)
         for rank, (name, chance) in enumerate(answer):
             work.incumbent["label"][0, rank] = classes.index(name)
             work.incumbent["probability"][0, rank] = chance

@@ -42,8 +42,7 @@ class Stepper:
         )
         self._request = request_for(settings)
         self._request.label, self._request.explains_others = stream.request.label, False
-        size = 2, len(self._columns), stream.schema.map.cells, len(self._classes)
-        self._work = Workspace((*size, stream.models.forecaster_rows, stream.answer_shape))
+        self._work = Workspace(2, stream.size)
         self._pending = stream.pending
         self._blocks: list[bytes] = []  # these two for each learned row
         self._sent: list[bytes] = []

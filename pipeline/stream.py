@@ -17,7 +17,7 @@ from granulo.pipeline.decoding.times import parse_time
 from granulo.pipeline.errors import over_limit, quoted
 from granulo.pipeline.features.derived import DerivedFeatures
 from granulo.pipeline.features.encoder import Encoder
-from granulo.pipeline.features.rows import CELL_BYTES, Row
+from granulo.pipeline.features.rows import CELL_BYTES
 from granulo.pipeline.features.schema import Column, Schema
 from granulo.pipeline.features.screening import Screen
 from granulo.pipeline.labels.answers import AnswerShape, converted
@@ -33,12 +33,13 @@ from granulo.pipeline.scoring.batch import Notice, ScoredBatch
 from granulo.pipeline.scoring.incumbent import likeliest
 from granulo.pipeline.scoring.model_set import ModelSet
 from granulo.pipeline.scoring.pending import PendingRows
-from granulo.pipeline.scoring.workspace import Workspace, workspace_for
+from granulo.pipeline.scoring.workspace import Size, workspace_for
 from granulo.pipeline.settings import BASELINES, INCUMBENT, ModelSpec, ProcessorSettings
 
 # A batch has every column, however few its events name, so short events could make a vast one.
 MOST_BATCH_CELLS = 2**16
 LEAST_WIDTH = 8
+TIDY_EVERY = 64  # rows
 FIRST_HORIZON, LAST_HORIZON = 2**8, 2**20
 RELIANCE_EVERY = 2**12  # events; and at each doubling before that
 
@@ -92,6 +93,8 @@ class Stream:
         self._abstains = False  # as in the request, which is slow to read
         self._most_rows = MOST_BATCH_CELLS // max(len(schema.columns), LEAST_WIDTH)
         self._results: list[ScoredBatch | Notice] = []
+        self._size: Size | None = None  # of its workspaces, until it grows
+        self._untidy = 0  # rows
         self.pending = PendingRows()
 
     @classmethod
@@ -178,6 +181,7 @@ class Stream:
         models.rearrange(specs, self.schema.for_models())
         models.set_horizon(self.horizon)
         models.measure_reliance()
+        self._size = None
         convert = partial(
             converted,
             shape=self.answer_shape,
@@ -194,6 +198,13 @@ class Stream:
         return AnswerShape(
             len(models), forecasters, ranks if forecasters else 1, len(self.derived), incumbent
         )
+
+    @property
+    def size(self) -> Size:
+        if self._size is None:
+            widths = len(self.schema.columns), self.schema.map.cells, len(self.classes)
+            self._size = Size(*widths, self.models.forecaster_rows, self.answer_shape)
+        return self._size
 
     @property
     def decision_class(self) -> int:
@@ -219,6 +230,7 @@ class Stream:
 
     def update_charge(self) -> None:
         """Call this whenever it has grown."""
+        self._size = None
         self.quota.charge(self.name, self.charge())
         self.join.learned.set_limit(self._correctable(self.horizon)[0])
 
@@ -314,18 +326,12 @@ class Stream:
             self.models.set_horizon(self.horizon)
             self.update_charge()
 
-    def workspace(self, rows: list[Row], classes: int, shape: AnswerShape) -> Workspace:
-        """With these rows in it."""
-        columns, forecasters = self.schema.map, self.models.forecaster_rows
-        size = len(rows), len(self.schema.columns), columns.cells, classes, forecasters, shape
-        (work := workspace_for(size)).load(rows, columns)
-        return work
-
     def _run_models(self) -> None:
         if not (pending := self.pending).rows:
             return
         models, teaches, late = self.models, not self.is_paused, None
-        work = self.workspace(pending.rows, len(self.classes), self.answer_shape)
+        work = workspace_for(len(pending.rows), self.size)
+        work.load(pending.rows, self.schema.map)
         pending.fill(work, teaches)
         if pending.kept or pending.repeats:
             late = Recall(work, pending.kept, pending.repeats, self.events)
@@ -344,7 +350,10 @@ class Stream:
         for breakage in result.breakages:
             self.problems[problem_of(scored, breakage)] += 1
         self.pending = PendingRows()
-        self.join.tidy()
+        self._untidy += len(pending.rows)
+        if self._untidy >= TIDY_EVERY:
+            self._untidy = 0
+            self.join.tidy()
 
 
 def request_for(settings: ProcessorSettings) -> Request:

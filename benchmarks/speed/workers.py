@@ -6,7 +6,8 @@ from pathlib import Path
 from statistics import median
 
 from benchmarks.backlog import fill, looped
-from benchmarks.speed.contest import SCRAPE_SECONDS, Contest, Timing, peer, worker
+from benchmarks.speed.contest import SCRAPE_SECONDS, Contender, Contest, Timing, peer, worker
+from benchmarks.steady import key_of
 from benchmarks.tables import print_header, print_row
 from granulo.models.catalogue import DEFAULT_MODEL
 from granulo.pipeline.worker.settings import WorkerSettings
@@ -34,10 +35,6 @@ def _cells(timing: Timing) -> tuple[str, ...]:
     )
 
 
-def key_of(stream: int) -> bytes:
-    return b"stream-%d" % stream
-
-
 def interleave(contest: Contest, values: list[bytes], streams: int, events: int) -> None:
     for partition in range(contest.partitions):
         keys = map(key_of, range(partition, streams, contest.partitions))
@@ -56,10 +53,16 @@ def beside_peers(broker: str, folder: Path, values: list[bytes], repeats: int) -
         "Quix Streams, River ARF": peer("quix_river"),
         "Bare aiokafka, forwarding only": peer("bare_aiokafka"),
     }
-    # They take turns, so that a slow spell of the machine falls on all alike.
-    rounds = [list(map(contest.time, contenders.values())) for _ in range(repeats)]
+    compare(contest, "One stream", contenders, repeats)
+
+
+def compare(
+    contest: Contest, title: str, contenders: dict[str, Contender], repeats: int, warm_up: int = 1
+) -> None:
+    """They take turns, so that a slow spell of the machine falls on all alike."""
+    rounds = [[contest.time(one, warm_up) for one in contenders.values()] for _ in range(repeats)]
     timings = [_typical(runs) for runs in zip(*rounds, strict=True)]
-    print_header("One stream", *COLUMNS, "The first row ÷ this")
+    print_header(title, *COLUMNS, "The first row ÷ this")
     for name, timing in zip(contenders, timings, strict=True):
         print_row(name, *_cells(timing), f"{timings[0].per_cpu_second / timing.per_cpu_second:.2f}")
 

@@ -66,8 +66,7 @@ def run_with_faults(
     with log.open("ab") as output:
         os.dup2(output.fileno(), sys.stderr.fileno())
     sys.argv = ["granulo", "worker", *arguments]
-    for module in (changes, storing):
-        _patch(module, "FEW_STREAMS", 1)  # so that these few keep a journal, as a fleet does
+    _patch(changes, "FEW_STREAMS", 1)  # so that these few keep a journal, as a fleet does
     _patch(storing, "MOST_SAVED_BYTES", 0)
     _patch_checkpoints(controls)
     _patch_recovery(controls)

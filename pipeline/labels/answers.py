@@ -68,21 +68,23 @@ def pack_answers(guesses: list[int], probabilities: list[float]) -> bytes:
 def converted(
     packed: bytes, shape: AnswerShape, predictors: Sources = (), forecasters: Sources = ()
 ) -> bytes:
-    """In a shape that has more ranks or derived values, or else whose models are rearranged."""
-    old_shape, new = AnswerShape.of(packed), shape.blank(1)
-    (old,) = np.frombuffer(packed, old_shape.dtype)
-    predictors = predictors or range(len(old["guesses"]))
+    """In a shape that has more ranks or derived values, or else whose models are rearranged.
+
+    They may be those of several events, end to end, if they have one shape.
+    """
+    old = np.frombuffer(packed, AnswerShape.of(packed).dtype)
+    new, predictors = shape.blank(len(old)), predictors or range(old["guesses"].shape[1])
     for field in ("derived", "incumbent"):
-        new[field][0, : len(old[field])] = old[field]
+        new[field][:, : old[field].shape[1]] = old[field]
     for field, sources in (
         ("guesses", predictors),
         ("probabilities", predictors[: -len(BASELINES)]),
         ("ranks", forecasters or range(shape.forecasters)),
     ):
         for target, source in enumerate(sources):
-            if source is not None and source < len(old[field]):
-                value = old[field][source : source + 1]
-                new[field][0, target : target + 1][..., : value.shape[-1]] = value
+            if source is not None and source < old[field].shape[1]:
+                value = old[field][:, source : source + 1]
+                new[field][:, target : target + 1][..., : value.shape[-1]] = value
     return new.tobytes()
 
 

@@ -1,14 +1,15 @@
 """The rows of a batch that involve a late label."""
 
-from operator import attrgetter
+from itertools import groupby
+from operator import attrgetter, itemgetter
 
 import numpy as np
 
-from granulo.pipeline.labels.answers import converted
+from granulo.pipeline.labels.answers import HEADER, converted
 from granulo.pipeline.labels.segments import NUMBER, Waiting
 from granulo.pipeline.scoring.workspace import Workspace
 
-ANSWERS = attrgetter("answers")
+ANSWERS, SHAPE = attrgetter("answers"), itemgetter(slice(HEADER.size))
 
 
 class Recall:
@@ -34,7 +35,8 @@ class Recall:
             rows, packed, self._repeats_own = rows[position < 0], list(filter(None, packed)), True
         answers, joined = work.answers.packed, b"".join(packed)
         if len(joined) != len(packed) * answers.itemsize:
-            joined = b"".join([converted(one, work.shape) for one in packed])
+            runs = (b"".join(run) for _, run in groupby(packed, SHAPE))
+            joined = b"".join([converted(run, work.shape) for run in runs])
         answers[rows] = np.frombuffer(joined, answers.dtype)
         for values, stored in work.answers.for_models:
             values[...] = stored

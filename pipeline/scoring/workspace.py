@@ -34,8 +34,16 @@ ALIGNMENT = 8
 BY_PREDICTOR = "guesses", "confidences", "ranks"
 
 Array = NDArray[Any]
-# The numbers of rows, columns, cells and classes, which models are forecasters, and the answers.
-Size = tuple[int, int, int, int, tuple[int, ...], AnswerShape]
+
+
+class Size(NamedTuple):
+    """Of a stream."""
+
+    columns: int
+    cells: int
+    classes: int
+    forecasters: tuple[int, ...]  # their positions among the models
+    answers: AnswerShape
 
 
 class Place(NamedTuple):
@@ -60,8 +68,8 @@ class Answers(NamedTuple):
 class Workspace:
     """What must start blank is in one block, so that one copy clears it and another keeps it."""
 
-    def __init__(self, size: Size) -> None:
-        rows, columns, cells, classes, forecasters, shape = size
+    def __init__(self, rows: int, size: Size) -> None:
+        columns, cells, classes, forecasters, shape = size
         self.classes, self.shape = classes, shape
         self.class_numbers: Ints = np.arange(classes)
         outliers = Outliers.blank(rows, cells)
@@ -155,12 +163,12 @@ def _blanks(rows: int, ranks: int, shape: AnswerShape, outliers: Outliers) -> di
     }
 
 
-def workspace_for(size: Size) -> Workspace:
+def workspace_for(rows: int, size: Size) -> Workspace:
     """It holds until this thread's next call."""
-    is_small = size[0] <= MOST_KEPT_ROWS and size[0] * size[1] <= MOST_KEPT_CELLS
-    return _kept(threading.get_ident(), size) if is_small else Workspace(size)
+    is_small = rows <= MOST_KEPT_ROWS and rows * size.columns <= MOST_KEPT_CELLS
+    return _kept(threading.get_ident(), rows, size) if is_small else Workspace(rows, size)
 
 
 @lru_cache(MOST_KEPT)
-def _kept(_thread: int, size: Size) -> Workspace:
-    return Workspace(size)
+def _kept(_thread: int, rows: int, size: Size) -> Workspace:
+    return Workspace(rows, size)

@@ -1,5 +1,6 @@
 """What a partition has that its last checkpoint lacks, and whether that goes in a snapshot."""
 
+import math
 from collections.abc import Mapping
 
 from granulo.pipeline.decoding.events import Event, Label
@@ -9,7 +10,7 @@ from granulo.pipeline.storage.journal import Journal, StoredJournal
 from granulo.pipeline.storage.snapshots import changed_parts, part_names
 from granulo.pipeline.stream import Stream
 
-FEW_STREAMS = 16  # that are behind; a checkpoint then takes all their snapshots
+FEW_STREAMS = 16
 MOST_TAIL_BYTES = 2**20  # of one stream in one segment; a snapshot is cheaper than more
 
 Changed = dict[PartName, bytes | None]  # None for a part that is gone
@@ -19,12 +20,17 @@ class Changes:
     def __init__(self, settings: ProcessorSettings, keeps_journal: bool) -> None:
         self.journal = Journal(settings)
         self.behind: dict[str, Stream] = {}  # those with a snapshot out of date, the oldest first
-        self._keeps_journal = keeps_journal
+        self._most_snapshots = FEW_STREAMS if keeps_journal else math.inf
         self._edited: dict[str, Stream] = {}  # of those, the ones that the journal falls short of
         self._replaced: Changed = {}
 
     def __bool__(self) -> bool:
         return bool(self.due() or self._replaced or self.journal.has_changes)
+
+    @property
+    def has_many(self) -> bool:
+        """Whether too many are behind for a checkpoint to take all their snapshots."""
+        return len(self.behind) > self._most_snapshots
 
     def follow(self, stored: StoredJournal, streams: Mapping[str, Stream]) -> None:
         """Go on from a checkpoint, whose streams have been loaded."""
@@ -35,10 +41,7 @@ class Changes:
         """As in the journal's entries."""
         if stream.name not in self._edited:
             self.behind[stream.name] = stream
-            if (
-                not self._keeps_journal
-                or self.journal.add(stream, timestamp, item) > MOST_TAIL_BYTES
-            ):
+            if not self.has_many or self.journal.add(stream, timestamp, item) > MOST_TAIL_BYTES:
                 self.note_edit(stream)
 
     def note_edit(self, stream: Stream) -> None:
@@ -54,8 +57,7 @@ class Changes:
 
     def due(self) -> dict[str, Stream]:
         """The streams whose snapshots `take` would give."""
-        has_many = self._keeps_journal and len(self.behind) > FEW_STREAMS
-        return self._edited if has_many else self.behind
+        return self._edited if self.has_many else self.behind
 
     def take_snapshot(self, stream: Stream) -> Changed:
         """With any replaced parts, which must not overwrite it later."""

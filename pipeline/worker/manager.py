@@ -208,16 +208,14 @@ class PartitionManager:
 
     async def _take_snapshots(self, partition: Partition) -> None:
         """Those that are due, unless a checkpoint is under way. Call this between steps."""
-        storage, began = partition.storage, time.monotonic()
-        is_idle = began - self._applied_at > IDLE_SECONDS
-        most_seconds = max(partition.stepper.seconds / 2, SLICE_SECONDS / 4)
-        while time.monotonic() - began < most_seconds and storage.has_snapshot_due(is_idle):
+        storage, changes, now = partition.storage, partition.processor.changes, time.monotonic()
+        free_until = now + SLICE_SECONDS * (now - self._applied_at > IDLE_SECONDS)
+        storage.add_credit(len(self._partitions) or 1)
+        while changes.has_many and (storage.has_credit or time.monotonic() < free_until):
             async with self._turn:
                 if self._checkpointing.locked():
                     return
-                started = time.monotonic()
-                storage.take_snapshot()
-                await self._rest_after(time.monotonic() - started)
+                await self._rest_after(storage.take_snapshot())
 
     async def _rest_after(self, seconds: float) -> None:
         self._unrested += seconds

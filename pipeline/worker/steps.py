@@ -23,7 +23,6 @@ class Stepper:
 
     def __init__(self, processor: Processor) -> None:
         self._processor = processor
-        self.seconds = 0.0  # that the last step took
         self._size, self._aim = LEAST_RECORDS, SLICE_SECONDS
 
     def slices(
@@ -47,7 +46,6 @@ class Stepper:
             yield seconds, is_done
 
     def _resize(self, records: int, streams: int, seconds: float) -> None:
-        self.seconds = seconds
         self._aim = min(max(STREAM_SECONDS * streams, SLICE_SECONDS), MOST_STEP_SECONDS)
         fitting = int(records * self._aim / seconds)
         self._size = max(min(fitting, MOST_GROWTH * self._size), LEAST_RECORDS)

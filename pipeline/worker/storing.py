@@ -1,23 +1,25 @@
 """What a partition's next checkpoint will write, and when its streams get new snapshots.
 
-Where many streams are behind their snapshots, they take turns between checkpoints, as fast as the
-input pays for. So writes stay in proportion to the input, and the journal to the state.
+Where many streams are behind their snapshots, they take turns between checkpoints, within a share
+of the input's bytes and of the worker's time. So writes stay in proportion to the input, and the
+journal to the state.
 """
 
 import time
 from typing import NamedTuple
 
 from granulo.pipeline.processor import Processor
-from granulo.pipeline.storage.changes import FEW_STREAMS, Changed
+from granulo.pipeline.storage.changes import Changed
 from granulo.pipeline.storage.checkpoints import SETTINGS
 from granulo.pipeline.storage.history import History
 from granulo.pipeline.storage.history import Plan as HistoryPlan
 from granulo.pipeline.storage.writer import CheckpointWriter
 from granulo.pipeline.worker.rollout import Adopted
 
-SNAPSHOT_SHARE = 1.0  # bytes of snapshots for each byte that enters the journal
-TRICKLE_BYTES = 2**15  # more in each second, so that light traffic doesn't leave them behind
-MOST_SAVED_BYTES = 2**20  # of that credit, while none is needed
+BYTES_SHARE = 2.0  # bytes of snapshots for each byte that enters the journal
+TRICKLE_BYTES = 2**14  # more in each second, so that light traffic doesn't leave them behind
+TIME_SHARE = 0.06  # of a worker's time
+MOST_SAVED_BYTES, MOST_SAVED_SECONDS = 2**20, 0.05  # of credit that goes unused
 
 
 class Plan(NamedTuple):
@@ -40,7 +42,7 @@ class Storage:
         self.writer, self.history, self.adopted = writer, history, adopted
         self.processor = processor
         self._saved_offset = saved_offset
-        self._credit = float(MOST_SAVED_BYTES)
+        self._bytes, self._seconds = float(MOST_SAVED_BYTES), 0.0  # of credit
         self._credited = 0, time.monotonic()  # the journal's size, and the time
         if writer.stage(processor.changes.take_replaced()):
             self._saved_offset = None
@@ -50,22 +52,29 @@ class Storage:
         has_changes = self.processor.changes or self.history.has_expired(time.time())
         return self._saved_offset == self.processor.offset and not has_changes
 
-    def has_snapshot_due(self, is_free: bool) -> bool:
-        """With `is_free`, it needs no credit."""
-        own, (size, then) = self.processor.changes, self._credited
-        self._credited = own.journal.size, (now := time.monotonic())
-        self._credit += SNAPSHOT_SHARE * (own.journal.size - size) + TRICKLE_BYTES * (now - then)
-        if len(own.behind) <= FEW_STREAMS:
-            self._credit = min(max(self._credit, 0), MOST_SAVED_BYTES)
-            return False
-        return is_free or self._credit > 0
+    @property
+    def has_credit(self) -> bool:
+        return self._bytes > 0 and self._seconds > 0
 
-    def take_snapshot(self) -> None:
-        """Of the stream that has been behind for longest."""
-        stream = next(iter(self.processor.changes.behind.values()))
+    def add_credit(self, partitions: int) -> None:
+        """For what has happened since the last call. The worker has that many partitions."""
+        size, now = self.processor.changes.journal.size, time.monotonic()
+        added, passed = size - self._credited[0], now - self._credited[1]
+        self._bytes = (
+            min(self._bytes, MOST_SAVED_BYTES) + BYTES_SHARE * added + TRICKLE_BYTES * passed
+        )
+        self._seconds = min(self._seconds + TIME_SHARE * passed / partitions, MOST_SAVED_SECONDS)
+        self._credited = size, now
+
+    def take_snapshot(self) -> float:
+        """Of the stream that has been behind for longest. Returns the seconds that it took."""
+        started, changes = time.monotonic(), self.processor.changes
+        stream, self._saved_offset = next(iter(changes.behind.values())), None
         self.history.note_snapshot(stream, time.time())
-        self._credit -= self.writer.stage(self.processor.changes.take_snapshot(stream))
-        self._saved_offset = None
+        size, seconds = self.writer.stage(changes.take_snapshot(stream)), time.monotonic() - started
+        if self.has_credit:  # or the worker is idle
+            self._bytes, self._seconds = self._bytes - size, self._seconds - seconds
+        return seconds
 
     def plan(self) -> Plan:
         """The processor must stand still meanwhile."""

@@ -23,7 +23,7 @@ ODD_VALUES = [[0.5, 1], {"category": "7"}, {"a": 1}, True, None, 2**63, "é\n", 
 
 @pytest.fixture
 def few_are_many(monkeypatch):
-    monkeypatch.setattr(changes, "FEW_STREAMS", 1)
+    monkeypatch.setattr(changes, "FEW_STREAMS", 0)
 
 
 def fleet(streams, events):
@@ -92,7 +92,7 @@ def test_a_few_streams_keep_no_journal():
     assert not segments(Driver(keeps_journal=True).send_keyed(fleet(changes.FEW_STREAMS, 100)))
 
 
-def test_a_segment_goes_when_all_its_streams_have_snapshots():
+def test_a_segment_goes_when_all_its_streams_have_snapshots(few_are_many):
     driver = Driver(keeps_journal=True).send_keyed(fleet(20, 100))
     (first,) = segments(driver)
     own = driver.processor.changes
@@ -111,9 +111,11 @@ def test_new_settings_apply_only_to_what_comes_after_the_journal():
     assert journaled.restart().state() == whole.state()
 
 
-def test_a_fleet_writes_in_proportion_to_its_input(monkeypatch):
+def test_a_fleet_writes_in_proportion_to_its_input(monkeypatch, few_are_many):
     monkeypatch.setattr(storing, "TRICKLE_BYTES", 0)
     monkeypatch.setattr(storing, "MOST_SAVED_BYTES", 0)
+    for name in ("TIME_SHARE", "MOST_SAVED_SECONDS"):
+        monkeypatch.setattr(storing, name, 1e9)
     driver, table, written, events = Driver(keeps_journal=True), {}, 0, fleet(50, 5000)
     writer = CheckpointWriter(0, "x", table, Checkpoint(0, "topic", Parts({})))
     storage = storing.Storage(
@@ -121,13 +123,14 @@ def test_a_fleet_writes_in_proportion_to_its_input(monkeypatch):
     )
     for start in range(0, len(events), 250):
         driver.send_keyed(events[start : start + 250])
-        while storage.has_snapshot_due(is_free=False):
+        storage.add_credit(partitions=1)
+        while driver.processor.changes.has_many and storage.has_credit:
             storage.take_snapshot()
         plan = storage.plan()
         for writes in writer.plan(plan.parts, plan.offset):
             table = {key: value for key, value in (table | writes).items() if value}
             written += sum(len(value or b"") for value in writes.values())
-    assert written < 4 * sum(len(as_bytes(event)) for _, event in events)
+    assert written < 5 * sum(len(as_bytes(event)) for _, event in events)
     parts = load_checkpoint(table).parts
     assert ("s0", "main") in parts
     (restored := Driver()).processor.restore(parts)
