@@ -12,6 +12,7 @@ import orjson
 from sklearn.metrics import average_precision_score, log_loss, roc_auc_score
 
 from benchmarks.peers import retrained_lightgbm
+from benchmarks.speed import late_labels
 from benchmarks.tables import files_in, print_header, print_row
 from granulo.models.arrays import Flags, Floats
 from granulo.pipeline.decoding.events import Event
@@ -72,16 +73,33 @@ def scores(is_rare: Flags, chances: Floats) -> list[float]:
 
 def compare(files: dict[str, Path]) -> None:
     titles = "AUC", "Average precision", "Log loss", "ECE"
-    print_header("Stream", *(cell for title in titles for cell in (title, "LightGBM")), "Rate")
-    table, rates = [], []
+    print_header(
+        "Stream",
+        *(cell for title in titles for cell in (title, "LightGBM")),
+        "Rate",
+        "÷ LightGBM's",
+    )
+    table, rates, seconds = [], [], []
     for name, path in files.items():
         runs = [run(path, DELAY) for _ in range(REPEATS)]
         (is_rare, chances, _), rate = runs[0], float(np.median([one.rate for one in runs]))
+        start = time.process_time()
         theirs = retrained_lightgbm.probabilities(path, DELAY, UNSCORED)
+        seconds.append(((UNSCORED + len(theirs)) / rate, time.process_time() - start))
         table.append(np.column_stack([scores(is_rare, chances), scores(is_rare, theirs)]).ravel())
         rates.append(rate)
-        print_row(name, *_cells(table[-1]), f"{round(rate, -3):,.0f}")
-    last = "mean", *_cells(np.mean(table, axis=0)), f"{round(np.median(rates), -3):,.0f} (median)"
+        print_row(
+            name,
+            *_cells(table[-1]),
+            f"{round(rate, -3):,.0f}",
+            f"{seconds[-1][1] / seconds[-1][0]:.1f}",
+        )
+    ours, theirs = np.array(seconds).T
+    speeds = (
+        f"{round(np.median(rates), -3):,.0f} (median)",
+        f"{theirs.sum() / ours.sum():.1f} (in all)",
+    )
+    last = "mean", *_cells(np.mean(table, axis=0)), *speeds
     print_row(*(f"**{cell}**" for cell in last))
 
 
@@ -101,11 +119,12 @@ def look_for_leaks(files: dict[str, Path]) -> None:
 @click.command()
 @click.argument("paths", nargs=-1, required=True, type=click.Path(exists=True, path_type=Path))
 @click.option("--leaks", is_flag=True, help="Shuffle the labels instead. Each AUC should be 50.")
-def main(paths: list[Path], leaks: bool) -> None:
+@click.option("--kafka", is_flag=True, help="Time a worker instead, beside Quix Streams.")
+def main(paths: list[Path], leaks: bool, kafka: bool) -> None:
     """PATHS are CSV files, or folders of them, with a `label` of 0 or 1, and perhaps a `time`."""
     logging.disable(logging.WARNING)
     warm_up(ProcessorSettings())
-    (look_for_leaks if leaks else compare)(files_in(paths))
+    (late_labels.measure if kafka else look_for_leaks if leaks else compare)(files_in(paths))
 
 
 if __name__ == "__main__":

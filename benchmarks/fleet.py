@@ -1,22 +1,26 @@
-"""What history adds to a worker's writes, and a command on one of many streams."""
+"""A worker with many streams, and what history adds to its writes."""
 
 import os
 import subprocess
 import sys
 import tempfile
 import time
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import ExitStack
 from itertools import cycle, islice
 from pathlib import Path
 
 import click
+import numpy as np
 
 from benchmarks.backlog import event_values, fill, looped
+from benchmarks.steady import Route, key_of, send_steadily
 from benchmarks.tables import print_header, print_row
 from harness.installation import Installation, RunningWorker
 from harness.processes import ENVIRONMENT, local_kafka, wait_for
 
-PARTITIONS, MANY, EVENTS_EACH = 4, 10_000, 20
+PARTITIONS, MANY, MANY_RATE = 4, 10_000, 1000
+SCRAPE_SECONDS = 5
 LOADS = (1, 1000), (1, 20_000), (100, 5000)  # streams, and events a second
 
 
@@ -27,7 +31,7 @@ def _written(folder: Path, topic: str) -> int:
 def _send(site: Installation, values: list[bytes], streams: int, events: int) -> None:
     used = min(streams, PARTITIONS)
     for partition in range(used):
-        keys = (b"stream-%d" % number for number in range(partition, streams, used))
+        keys = map(key_of, range(partition, streams, used))
         fill(site.broker, site.names.events, partition, looped(values, keys, events // used))
 
 
@@ -58,28 +62,45 @@ def _history(broker: str, folder: Path, values: list[bytes], seconds: int) -> No
         print_row(streams, f"{rate:,}", *sizes, f"{history / own:.0%}")
 
 
-def _commands(broker: str, folder: Path, values: list[bytes]) -> None:
-    with ExitStack() as stack:
-        site = Installation(broker, folder, PARTITIONS, stack)
-        _send(site, values, MANY, MANY * EVENTS_EACH)
-        _finish(site, site.worker())
-    size = _written(folder, site.names.changelog)
-    print_header(f"On one of {MANY:,} streams, in {size / 1e6:,.0f} MB", "Seconds", "Peak memory")
-    flags = "--broker", broker, "--prefix", site.settings.prefix
-    for name in ("rules", "rules", "snapshots"):
-        command, start = (
-            [sys.executable, "-m", "granulo", name, "stream-7", *flags],
-            time.monotonic(),
+def _many(broker: str, folder: Path, values: list[bytes], seconds: int) -> None:
+    print_header(f"{MANY:,} new streams, at {MANY_RATE:,} events a second", "Result")
+    with ExitStack() as stack, ThreadPoolExecutor() as pool:
+        worker = (site := Installation(broker, folder, PARTITIONS, stack)).worker().serving()
+        route = Route(broker, site.names.events, site.names.predictions, PARTITIONS)
+        order = np.arange(seconds * MANY_RATE) % MANY
+        sending = pool.submit(send_steadily, route, values, order.tolist(), MANY_RATE)
+        while not wait([sending], SCRAPE_SECONDS).done:
+            state = worker.total("granulo_state_bytes")
+        read_at, peak = sending.result().read_at, worker.memory("VmHWM")
+        pause = max(np.diff(read_at[order % PARTITIONS == n]).max() for n in range(PARTITIONS))
+        start = time.monotonic()
+        worker.process.terminate()
+        worker.process.wait()
+        print_row("SIGTERM takes", f"{time.monotonic() - start:.1f} s")
+        print_row("The longest pause in a partition's predictions", f"{pause:.2f} s")
+        print_row("Peak memory", f"{peak / 1e6:,.0f} MB, for a state of {state / 1e6:,.0f} MB")
+        own, read = (_written(folder, name) for name in (site.names.changelog, site.names.events))
+        print_row(
+            "Written to the changelog", f"{own / 1e6:.0f} MB, for {read / 1e6:.0f} MB of input"
         )
-        with subprocess.Popen(command, stdout=subprocess.DEVNULL, env=ENVIRONMENT) as process:
-            _, status, usage = os.wait4(process.pid, 0)
-        if status:
-            raise click.ClickException(f"{name} failed")
-        print_row(f"`{name}`", f"{time.monotonic() - start:.1f}", f"{usage.ru_maxrss / 1e3:.0f} MB")
+        print_row("`granulo rules` on one stream", _command(site, "rules", "stream-7"))
+        start = time.monotonic()
+        site.worker().serving(seconds=600)
+        print_row("A new worker serves after", f"{time.monotonic() - start:.0f} s")
+
+
+def _command(site: Installation, *arguments: str) -> str:
+    flags, start = ("--broker", site.broker, "--prefix", site.settings.prefix), time.monotonic()
+    command = [sys.executable, "-m", "granulo", *arguments, *flags]
+    with subprocess.Popen(command, stdout=subprocess.DEVNULL, env=ENVIRONMENT) as process:
+        _, status, usage = os.wait4(process.pid, 0)
+    if status:
+        raise click.ClickException(f"{arguments[0]} failed")
+    return f"{time.monotonic() - start:.1f} s and {usage.ru_maxrss / 1e3:.0f} MB"
 
 
 @click.command()
-@click.argument("part", type=click.Choice(["history", "commands"]))
+@click.argument("part", type=click.Choice(["history", "many"]))
 @click.argument("source")
 @click.option("--seconds", default=60, help="Of each load.")
 def main(part: str, source: str, seconds: int) -> None:
@@ -88,7 +109,7 @@ def main(part: str, source: str, seconds: int) -> None:
         if part == "history":
             _history(broker, folder, event_values(source), seconds)
         else:
-            _commands(broker, folder, event_values(source))
+            _many(broker, folder, event_values(source), seconds)
 
 
 if __name__ == "__main__":

@@ -10,10 +10,13 @@ from typing import Any
 
 import click
 import pandas as pd
+from click.testing import CliRunner
+from river import evaluate, metrics, stream
 from river.forest import ARFClassifier
 
 import granulo
 from benchmarks.tables import print_header, print_row
+from granulo.cli.commands.backtest import backtest
 
 REPEATS = 3
 
@@ -22,6 +25,17 @@ def loop(model: Any, rows: list[dict[str, Any]], labels: list[Any]) -> None:
     for x, y in zip(rows, labels, strict=True):
         model.predict_one(x)
         model.learn_one(x, y)
+
+
+def command(path: Path) -> None:
+    if failure := CliRunner().invoke(backtest, [str(path), "--json"]).exception:
+        raise failure
+
+
+def river_from_file(path: Path, frame: pd.DataFrame) -> None:
+    *features, label = frame.columns
+    rows = stream.iter_csv(path, label, dict.fromkeys(features, float))
+    evaluate.progressive_val_score(rows, ARFClassifier(seed=0), metrics.Accuracy())
 
 
 def seconds(work: Callable[[], object]) -> float:
@@ -44,6 +58,8 @@ def main(path: Path) -> None:
         "`learn_many`": lambda: granulo.Classifier().learn_many(frame.iloc[:, :-1], labels),
         "`backtest` of the data frame": partial(granulo.backtest, frame),
         "`backtest` of its file": partial(granulo.backtest, path),
+        "The command `granulo backtest`, less its start-up": partial(command, path),
+        "River's forest, from the file to its accuracy": partial(river_from_file, path, frame),
     }
     rounds = [list(map(seconds, works.values())) for _ in range(REPEATS)]
     print_header("Work", "Events per CPU-second")

@@ -30,8 +30,8 @@ class RunningWorker(NamedTuple):
         status = Path(f"/proc/{self.process.pid}/status").read_text()
         return 1024 * int(status.partition(f"{field}:")[2].split()[0])
 
-    def serving(self) -> Self:
-        wait_for(lambda: "Serving" in self.log.read_text(), "the worker")
+    def serving(self, seconds: float = 90) -> Self:
+        wait_for(lambda: "Serving" in self.log.read_text(), "the worker", seconds)
         return self
 
     def check(self) -> None:

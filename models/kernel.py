@@ -22,7 +22,7 @@ OPTIONS: dict[str, Any] = {
 check_entry_types = False  # the tests turn this on
 
 
-def compiled(function: Callable[..., Any], **options: Any) -> Any:
+def _compiled(function: Callable[..., Any], **options: Any) -> Any:
     dispatcher: Any = numba.njit(function, **OPTIONS | options)
     dispatcher._cache = KernelCache(function)
     return dispatcher
@@ -35,7 +35,7 @@ def kernel(function: Function) -> Function:
     in small functions over tuples of arrays. There is no `fastmath`: reordered sums would make
     results depend on the CPU. Division by zero gives infinity or NaN, as in numpy.
     """
-    return cast(Function, compiled(function))
+    return cast(Function, _compiled(function))
 
 
 def inlined(function: Function) -> Function:
@@ -43,7 +43,7 @@ def inlined(function: Function) -> Function:
 
     For one that takes many arrays: a call would copy seven words for each, on every event.
     """
-    return cast(Function, compiled(function, forceinline=True, no_cpython_wrapper=True))
+    return cast(Function, _compiled(function, forceinline=True, no_cpython_wrapper=True))
 
 
 def entry(function: Function, releases_gil: bool = True) -> Function:
@@ -51,7 +51,7 @@ def entry(function: Function, releases_gil: bool = True) -> Function:
 
     numba would work the types out again on each call, which takes as long as ten events do.
     """
-    dispatcher = compiled(function, nogil=releases_gil)
+    dispatcher = _compiled(function, nogil=releases_gil)
     native: Any = None
 
     @wraps(function)
@@ -91,11 +91,11 @@ def layout_of(kind: type) -> np.dtype[Any]:
 def as_record(fields: Fields) -> Fields:
     """Copy an object's scalar attributes into a record, which a kernel can read and set."""
     values = vars(fields)
-    layout = _record_layout(tuple(values), tuple(map(type, values.values())))
+    layout = _record_layout(tuple(values), tuple(np.asarray(v).dtype for v in values.values()))
     return cast(Fields, np.array([tuple(values.values())], layout)[0])
 
 
 @cache
-def _record_layout(names: tuple[str, ...], kinds: tuple[type, ...]) -> np.dtype[Any]:
+def _record_layout(names: tuple[str, ...], kinds: tuple[np.dtype[Any], ...]) -> np.dtype[Any]:
     """Shared, as one takes a kilobyte."""
     return np.dtype((Record, np.dtype(list(zip(names, kinds, strict=True)), align=True)))

@@ -25,7 +25,7 @@ from numba.extending import (
     unbox,
 )
 
-from granulo.models import kernel
+from granulo.models.kernel import brief_entry
 
 Value = TypeVar("Value", bound=tuple[Any, ...], covariant=True)
 
@@ -43,8 +43,6 @@ class Pinned(Generic[Value]):
     @cached_property
     def address(self) -> int:
         layout = _layout_of(self.value)
-        if kernel.check_entry_types:
-            assert numba.typeof(self.value) == layout.type.held
         self._memory = np.empty(layout.words, np.int64)
         return int(layout.unpack(self._memory, self.value))
 
@@ -71,9 +69,8 @@ _layouts: dict[type, _Layout] = {}
 def _layout_of(value: tuple[Any, ...]) -> _Layout:
     if (layout := _layouts.get(type(value))) is None:
         held, context = numba.typeof(value), cpu_target.target_context
-        unpack = _unpack.compile((types.int64[::1], held))
         words = context.get_abi_sizeof(context.get_value_type(held)) // 8 + 1
-        layout = _layouts[type(value)] = _Layout(PinnedType(held), words, unpack)
+        layout = _layouts[type(value)] = _Layout(PinnedType(held), words, brief_entry(_unpack))
     return layout
 
 
@@ -85,12 +82,12 @@ def _store(_: Any, address: Any, value: Any) -> Any:
     return types.none(address, value), generate
 
 
-def _unpack_into(memory: Any, value: Any) -> Any:
+def _unpack(memory: Any, value: Any) -> Any:
+    """Keep the value as a kernel has it, with the arrays' addresses and shapes."""
     _store(memory.ctypes.data, value)  # type: ignore[call-arg]
     return memory.ctypes.data
 
 
-_unpack = kernel.compiled(_unpack_into, nogil=False)
 register_model(PinnedType)(models.OpaqueModel)
 
 

@@ -68,8 +68,8 @@ def worker(*flags: str) -> Contender:
     return Contender(arguments, is_granulo=True)
 
 
-def peer(module: str) -> Contender:
-    return Contender(lambda *given: [f"benchmarks.peers.{module}", *given], is_granulo=False)
+def peer(module: str, *more: str) -> Contender:
+    return Contender(lambda *given: [f"benchmarks.peers.{module}", *given, *more], is_granulo=False)
 
 
 class Contest:

@@ -3,6 +3,7 @@
 import html
 import random
 import re
+from operator import itemgetter
 from pathlib import Path
 
 import orjson
@@ -12,7 +13,7 @@ from granulo.operations import lookup
 from granulo.operations.stored import find_stream, stored_streams
 from granulo.pipeline.storage.snapshots import saved_model
 from harness.processes import wait_for
-from tests.support.processing import answer, as_bytes, question, two_classes
+from tests.support.processing import Driver, answer, as_bytes, question, two_classes
 from tests.support.tools import backtest_predictions, granulo
 
 
@@ -142,3 +143,21 @@ def test_one_stream_is_read_alone_unless_another_writer_has_come_between(deploym
     assert find_stream(settings_of(deployment), "a/b", None).stream.events == 400
     check(500)
     assert len(scans) == 2
+
+
+def test_streams_that_are_only_in_the_journal_are_read_and_restored(deployment):
+    deployment.create_topic(deployment.events)
+    keyed = [(b"s%d" % (n % 300), event) for n, event in enumerate(two_classes(1800))]
+    producer, driver = deployment.producer(), Driver()
+    for half in (keyed[:900], keyed[900:]):
+        for key, event in half:
+            producer.send(deployment.events, as_bytes(event), key)
+        producer.flush()
+        deployment.worker().reaches("granulo_events_total", 900).stop()
+        streams = driver.send_keyed(half).processor.streams
+        found = find_stream(settings_of(deployment), "s299", None).stream
+        assert saved_model(found) == saved_model(streams["s299"])
+    assert any(b"/journal" in record.key for record in deployment.records(deployment.changelog))
+    assert deployment.outputs("predictions", 1800) == sorted(
+        driver.predictions, key=itemgetter("offset")
+    )
