@@ -16,6 +16,8 @@ import numpy as np
 from benchmarks.backlog import event_values, fill, looped
 from benchmarks.steady import Route, key_of, send_steadily
 from benchmarks.tables import print_header, print_row
+from granulo.operations.stored import stored_stream
+from granulo.pipeline.storage.snapshots import saved_model
 from harness.installation import Installation, RunningWorker
 from harness.processes import ENVIRONMENT, local_kafka, wait_for
 
@@ -70,7 +72,7 @@ def _many(broker: str, folder: Path, values: list[bytes], seconds: int) -> None:
         order = np.arange(seconds * MANY_RATE) % MANY
         sending = pool.submit(send_steadily, route, values, order.tolist(), MANY_RATE)
         while not wait([sending], SCRAPE_SECONDS).done:
-            state = worker.total("granulo_state_bytes")
+            worker.total("granulo_state_bytes")
         read_at, peak = sending.result().read_at, worker.memory("VmHWM")
         pause = max(np.diff(read_at[order % PARTITIONS == n]).max() for n in range(PARTITIONS))
         start = time.monotonic()
@@ -78,7 +80,9 @@ def _many(broker: str, folder: Path, values: list[bytes], seconds: int) -> None:
         worker.process.wait()
         print_row("SIGTERM takes", f"{time.monotonic() - start:.1f} s")
         print_row("The longest pause in a partition's predictions", f"{pause:.2f} s")
-        print_row("Peak memory", f"{peak / 1e6:,.0f} MB, for a state of {state / 1e6:,.0f} MB")
+        # Not the metric, which lacks the streams that are only in the journal. They are all alike.
+        state = MANY * len(saved_model(stored_stream(site.settings, "stream-7", None)))
+        print_row("Peak memory", f"{peak / 1e6:,.0f} MB, for models of {state / 1e6:,.0f} MB")
         own, read = (_written(folder, name) for name in (site.names.changelog, site.names.events))
         print_row(
             "Written to the changelog", f"{own / 1e6:.0f} MB, for {read / 1e6:.0f} MB of input"

@@ -6,7 +6,7 @@ of a stream that has moved to another worker vanish from this one.
 
 import math
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
@@ -23,6 +23,7 @@ from granulo.pipeline.metrics.readings import (
 from granulo.pipeline.stream import Stream
 
 OVERFLOW = "(other)"
+SLICE_STREAMS = 250
 TENURE_SECONDS = 900  # of idleness, before a stream's name gives way to another's
 
 
@@ -44,12 +45,21 @@ class StreamMetrics:
 
     def update(self, streams: Iterable[Stream], now: float) -> None:
         """Read the streams that have changed, and forget those that are no longer given."""
+        for _ in self.updating(streams, now):
+            pass
+
+    def updating(self, streams: Iterable[Stream], now: float) -> Iterator[None]:
+        """The same, with a break after every few, in which anything may happen."""
         self._last = {stream: self._last.get(stream, UNREAD) for stream in streams}
         changed = [
             stream for stream, last in self._last.items() if last.revision != stream.revision
         ]
         self._give_names([stream.name for stream in changed if stream.revision], now)
-        for stream in changed:
+        for number, stream in enumerate(changed, start=1):
+            if number % SLICE_STREAMS == 0:
+                yield
+            if stream not in self._last:
+                continue
             if len(self._active_at) < self._most_names:  # it has only been restored, and is idle
                 self._active_at.setdefault(stream.name, -math.inf)
             before = self._last[stream].counters

@@ -15,6 +15,12 @@ from granulo.pipeline.worker.watchdog import Watchdog
 async def serve_metrics(
     manager: PartitionManager, watchdog: Watchdog, listener: socket.socket
 ) -> AsyncIterator[None]:
+    render = make_aiohttp_handler(manager.metrics.registry)
+
+    async def metrics(request: web.Request) -> web.StreamResponse:
+        await manager.metrics.read_streams_ahead()
+        return await render(request)
+
     async def health(_: web.Request) -> web.Response:
         if complaint := watchdog.complaint:
             return web.Response(status=503, text=f"{complaint}\n")
@@ -27,7 +33,7 @@ async def serve_metrics(
         return web.Response(status=503, text=f"{reason}\n")
 
     app = web.Application()
-    app.router.add_get("/metrics", make_aiohttp_handler(manager.metrics.registry))
+    app.router.add_get("/metrics", metrics)
     app.router.add_get("/healthz", health)
     app.router.add_get("/readyz", readiness)
     runner = web.AppRunner(app, access_log=None)

@@ -1,5 +1,6 @@
 """The worker's Prometheus metrics. docs/monitoring.md lists them."""
 
+import asyncio
 import time
 from collections import Counter as Tally
 from collections.abc import Iterator, Mapping, Sequence
@@ -18,6 +19,7 @@ from prometheus_client.registry import Collector
 from granulo.pipeline.errors import Cause
 from granulo.pipeline.metrics.streams import StreamMetrics
 from granulo.pipeline.records import InputRecord
+from granulo.pipeline.stream import Stream
 from granulo.pipeline.worker.faust_internals import Fetch
 from granulo.pipeline.worker.input_log import InputLog
 from granulo.pipeline.worker.partition import Partition
@@ -89,8 +91,15 @@ class WorkerMetrics(Collector):
                 self._unsaved_since[number] = time.monotonic()
 
     def read_streams(self) -> None:
-        streams = (s for p in self._partitions.values() for s in p.processor.streams.values())
-        self.streams.update(streams, time.monotonic())
+        self.streams.update(self._all_streams(), time.monotonic())
+
+    async def read_streams_ahead(self) -> None:
+        """Before a scrape, since thousands at once would hold the predictions up."""
+        for _ in self.streams.updating(self._all_streams(), time.monotonic()):
+            await asyncio.sleep(0)
+
+    def _all_streams(self) -> Iterator[Stream]:
+        return (s for p in self._partitions.values() for s in p.processor.streams.values())
 
     def split_streams(self) -> list[str]:
         """The keys that have reached more than one of this worker's partitions."""

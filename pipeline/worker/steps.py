@@ -13,7 +13,7 @@ from granulo.pipeline.processor import Processor
 from granulo.pipeline.records import InputRecord
 
 SLICE_SECONDS = 0.02
-STREAM_SECONDS, MOST_STEP_SECONDS = 0.01, 0.5  # a step has the first for each of its streams
+STREAM_SECONDS, MOST_STEP_SECONDS = 0.01, 0.1  # a step has the first for each of its streams
 LEAST_RECORDS = 4
 MOST_GROWTH = 4  # of a step, over the one before
 

@@ -154,7 +154,7 @@ def test_streams_that_are_only_in_the_journal_are_read_and_restored(deployment):
             producer.send(deployment.events, as_bytes(event), key)
         producer.flush()
         deployment.worker().reaches("granulo_events_total", 900).stop()
-        streams = driver.send_keyed(half).processor.streams
+        streams = driver.apply(deployment.records(deployment.events)).processor.streams
         found = find_stream(settings_of(deployment), "s299", None).stream
         assert saved_model(found) == saved_model(streams["s299"])
     assert any(b"/journal" in record.key for record in deployment.records(deployment.changelog))
