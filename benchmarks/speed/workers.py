@@ -14,7 +14,7 @@ from granulo.pipeline.worker.settings import WorkerSettings
 from harness.processes import wait_for
 from harness.scraping import scrape
 
-BACKLOG = 24_000_000
+BACKLOG = 8_000_000
 PARTITIONS = WorkerSettings().topics.partitions
 STREAMS, WARM_UP_EVENTS = 1_000, 2_000
 SCRAPED_STREAMS = 10_000

@@ -1,3 +1,4 @@
+from granulo.pipeline.metrics import streams as module
 from granulo.pipeline.metrics.streams import OVERFLOW, TENURE_SECONDS, StreamMetrics
 from granulo.pipeline.processor import Processor
 from granulo.pipeline.storage.snapshots import MAIN, saved_model
@@ -58,3 +59,12 @@ def test_a_stream_that_has_left_keeps_its_counters_and_loses_its_gauges():
     assert read(metrics, Driver().send(EVENT), "granulo_waiting_events") == {"s": 0}
     assert read(metrics, Driver(), "granulo_waiting_events") == {}
     assert read(metrics, Driver(), "granulo_events_total") == {"s": 1}
+
+
+def test_a_scrape_within_another_counts_nothing_twice(monkeypatch):
+    monkeypatch.setattr(module, "SLICE_STREAMS", 2)
+    driver, metrics = Driver(), StreamMetrics(named_streams=0)
+    driver.send_keyed([(b"s%d" % number, EVENT) for number in range(6)])
+    for _ in metrics.updating(driver.processor.streams.values(), 0):
+        read(metrics, driver.reset(key=b"s5"), "granulo_events_total")
+    assert read(metrics, driver, "granulo_events_total") == {OVERFLOW: 5}
