@@ -4,10 +4,11 @@ import asyncio
 import logging
 import time
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import AsyncExitStack, contextmanager
 from functools import partial
 from itertools import chain, zip_longest
+from typing import TypeVar
 
 import faust
 from aiokafka.errors import KafkaError
@@ -35,7 +36,10 @@ from granulo.pipeline.worker.watchdog import Signs
 
 log = logging.getLogger(__name__)
 
-CHECKPOINT_BYTES_PER_SECOND = 10e6  # a large checkpoint puts off the next
+Result = TypeVar("Result")
+
+# A large checkpoint puts off the next, by its size or by a multiple of the CPU time that it took.
+CHECKPOINT_BYTES_PER_SECOND, CHECKPOINT_REST = 10e6, 6
 COMMIT_SECONDS = 5
 IDLE_SECONDS = 30  # without input; then all the snapshots are brought up to date
 # A fetch, a send or an HTTP request takes many turns of the event loop, and each would wait out
@@ -68,6 +72,7 @@ class PartitionManager:
         self._applying: set[int] = set()  # the partitions that are amid a fetch
         self._checkpointing = asyncio.Lock()
         self._checkpoint_due = 0.0
+        self._planning = 0.0  # CPU seconds, of the present checkpoint
         self._applied_at = 0.0
         self._unrested = 0.0  # seconds of work since the last breather
         self._reported_splits: set[str] = set()
@@ -162,7 +167,8 @@ class PartitionManager:
                 await self._send_history({n: plan.history.deletions for n, plan in plans.items()})
 
             size = sum(map(_size, chain.from_iterable(rounds)))
-            rested = time.monotonic() + size / CHECKPOINT_BYTES_PER_SECOND
+            rest = max(size / CHECKPOINT_BYTES_PER_SECOND, CHECKPOINT_REST * self._planning)
+            rested, self._planning = time.monotonic() + rest, 0.0
             self._checkpoint_due = max(started + self._settings.checkpoint_seconds, rested)
             offsets = {number: plan.offset for number, plan in plans.items()}
             self.metrics.checkpoints.inc()
@@ -230,11 +236,19 @@ class PartitionManager:
             async with self._states[number]:
                 if not (partition := self._partitions.get(number)) or partition.storage.is_saved:
                     continue
-                plan = plans[number] = await asyncio.to_thread(partition.storage.plan)
+                plan = plans[number] = await self._in_thread(partition.storage.plan)
             writer = partition.storage.writer
-            rounds.append(await asyncio.to_thread(writer.plan, plan.parts, plan.offset))
+            rounds.append(await self._in_thread(partial(writer.plan, plan.parts, plan.offset)))
             partition.storage.history.add_credit(writer.written)
         return plans, rounds
+
+    async def _in_thread(self, planning: Callable[[], Result]) -> Result:
+        def timed() -> Result:
+            started, result = time.thread_time(), planning()
+            self._planning += time.thread_time() - started
+            return result
+
+        return await asyncio.to_thread(timed)
 
     async def _send_history(self, by_partition: dict[int, Writes]) -> None:
         for number, writes in by_partition.items():
