@@ -15,7 +15,7 @@ from granulo.pipeline.storage.writer import CheckpointWriter
 from granulo.pipeline.worker import storing
 from granulo.pipeline.worker.rollout import Adopted
 from harness.faults.traffic import stream_values
-from tests.support.processing import Driver, as_bytes, two_classes
+from tests.support.processing import Driver, as_bytes, question, two_classes
 
 LABELS = {"labels": {"wait": "200s", "default": "a"}}
 ODD_VALUES = [[0.5, 1], {"category": "7"}, {"a": 1}, True, None, 2**63, "é\n", 1, 1.0]
@@ -88,6 +88,14 @@ def test_any_answer_or_time_comes_back(field, few_are_many):
     assert driver.restart().state() == before
 
 
+def test_waiting_events_that_gave_way_to_another_streams_stay_gone(few_are_many):
+    driver = Driver(keeps_journal=True, model=["egnn"], limits={"partition_bytes": 300_000})
+    before = driver.send_keyed([(key, question(event)) for key, event in fleet(2, 4000)]).state()
+    assert all(stream.join.outcomes["expired"] for stream in driver.processor.streams.values())
+    assert segments(driver)
+    assert driver.restart().state() == before
+
+
 def test_a_few_streams_keep_no_journal():
     assert not segments(Driver(keeps_journal=True).send_keyed(fleet(changes.FEW_STREAMS, 100)))
 
@@ -104,9 +112,10 @@ def test_a_segment_goes_when_all_its_streams_have_snapshots(few_are_many):
 
 
 def test_new_settings_apply_only_to_what_comes_after_the_journal():
-    journaled, whole = (Driver(keeps, model=["egnn"]) for keeps in (True, False))
+    same = LABELS | {"decision": {"class": "a"}}
+    journaled, whole = (Driver(keeps, model=["egnn"], **same) for keeps in (True, False))
     for driver in (journaled, whole):
-        driver.send_keyed(fleet(20, 200)).restart(model=["egnn", "fmm"])
+        driver.send_keyed(fleet(20, 200)).restart(model=["egnn", "fmm"], **same)
     assert not segments(journaled)
     assert journaled.restart().state() == whole.state()
 
