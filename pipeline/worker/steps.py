@@ -13,7 +13,8 @@ from granulo.pipeline.processor import Processor
 from granulo.pipeline.records import InputRecord
 
 SLICE_SECONDS = 0.02
-STREAM_SECONDS, MOST_STEP_SECONDS = 0.01, 0.1  # a step has the first for each of its streams
+STREAM_SECONDS, MOST_STEP_SECONDS = 0.01, 0.5  # a step has the first for each of its streams
+MOST_READING_SECONDS = 0.1  # of a step, or it would be long whenever many streams start
 LEAST_RECORDS = 4
 MOST_GROWTH = 4  # of a step, over the one before
 
@@ -31,12 +32,15 @@ class Stepper:
         """One step, a slice at a time. It yields each one's seconds, and if it was the last."""
         processor, some = self._processor, islice(records, self._size)
         first, spent, streams, is_reading, is_done = processor.offset, 0.0, 0, True, False
+        most_reading = min(self._aim, MOST_READING_SECONDS)
         while not is_done:
             deadline = (started := time.perf_counter()) + SLICE_SECONDS
             if is_reading:
                 processor.accept(_until(deadline, some), outputs)
                 # The pace can drop at once, as with a stream that gains a column with each event.
-                is_reading = time.perf_counter() >= deadline and spent + SLICE_SECONDS < self._aim
+                is_reading = (
+                    time.perf_counter() >= deadline and spent + SLICE_SECONDS < most_reading
+                )
             while not (is_reading or is_done) and time.perf_counter() < deadline:
                 is_done = not processor.finish_stream(outputs)
                 streams += not is_done
