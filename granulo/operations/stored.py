@@ -20,7 +20,8 @@ from granulo.pipeline.storage.loading import load_streams
 from granulo.pipeline.stream import Stream
 from granulo.producers.topics import in_order_of_time, partitions_of, reader
 
-SEEKING = {"fetch_max_wait_ms": 1}  # a seek has to wait out the fetch before it
+# A seek has to wait out the fetch before it, and throws away what that brought.
+SEEKING = {"fetch_max_wait_ms": 1, "max_partition_fetch_bytes": 2**16}
 
 
 class Found(NamedTuple):
@@ -91,8 +92,7 @@ def find_stream(settings: ClusterSettings, name: str, partition: int | None) -> 
 
 
 def _found(name: str, partition: int, parts: Parts) -> Found:
-    journal = StoredJournal.read(parts)
-    own = journal._replace(tails={n: tail for n, tail in journal.tails.items() if n == name})
+    own = StoredJournal.read(parts, only=name)
     versions = read_versions(parts[name, VERSIONS]) if (name, VERSIONS) in parts else []
     return Found(name, partition, next(_streams(parts, own, partition), None), versions)
 

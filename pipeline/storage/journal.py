@@ -74,7 +74,8 @@ class StoredJournal(NamedTuple):
     first_segments: dict[str, int]  # by stream, oldest first
 
     @classmethod
-    def read(cls, parts: Mapping[PartName, bytes]) -> "StoredJournal":
+    def read(cls, parts: Mapping[PartName, bytes], only: str | None = None) -> "StoredJournal":
+        """Of every stream, or `only` of one."""
         settings, tails, firsts = b"", dict[str, Tail](), dict[str, int]()
         with reading_contents():
             numbers = [int(name[1].removeprefix(PART)) for name in parts if is_journal(name)]
@@ -84,7 +85,8 @@ class StoredJournal(NamedTuple):
                 settings = segment.settings
                 for name in tails.keys() & segment.cleared:
                     del tails[name], firsts[name]
-                for name, tail in segment.tails.items():
+                for name in segment.tails if only is None else segment.tails.keys() & {only}:
+                    tail = segment.tails[name]
                     firsts.setdefault(name, number)
                     if (earlier := tails.setdefault(name, tail)) is not tail:
                         earlier.key = tail.key
