@@ -4,11 +4,9 @@ import asyncio
 import logging
 import time
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import AsyncExitStack, contextmanager
 from functools import partial
-from itertools import chain, zip_longest
-from typing import TypeVar
 
 import faust
 from aiokafka.errors import KafkaError
@@ -20,8 +18,9 @@ from granulo.pipeline.outputs import Outputs
 from granulo.pipeline.processor import Processor
 from granulo.pipeline.records import InputRecord
 from granulo.pipeline.settings import ProcessorSettings
-from granulo.pipeline.storage.checkpoints import Writes, newest_writer
+from granulo.pipeline.storage.checkpoints import newest_writer
 from granulo.pipeline.storage.model_files import read_warm_starts, that_fit
+from granulo.pipeline.worker.checkpointing import Checkpointer
 from granulo.pipeline.worker.faust_internals import Fetch, consumer_thread
 from granulo.pipeline.worker.input_log import InputLog
 from granulo.pipeline.worker.metrics import WorkerMetrics
@@ -31,15 +30,10 @@ from granulo.pipeline.worker.partition import QUIET_SECONDS, Partition
 from granulo.pipeline.worker.rollout import Rollout
 from granulo.pipeline.worker.settings import WorkerSettings
 from granulo.pipeline.worker.steps import SLICE_SECONDS
-from granulo.pipeline.worker.storing import Plan
 from granulo.pipeline.worker.watchdog import Signs
 
 log = logging.getLogger(__name__)
 
-Result = TypeVar("Result")
-
-# A large checkpoint puts off the next, by its size or by a multiple of the CPU time that it took.
-CHECKPOINT_BYTES_PER_SECOND, CHECKPOINT_REST = 10e6, 6
 COMMIT_SECONDS = 5
 IDLE_SECONDS = 30  # without input; then all the snapshots are brought up to date
 # A fetch, a send or an HTTP request takes many turns of the event loop, and each would wait out
@@ -71,8 +65,9 @@ class PartitionManager:
         self._turn = asyncio.Lock()  # it goes round the partitions that have work
         self._applying: set[int] = set()  # the partitions that are amid a fetch
         self._checkpointing = asyncio.Lock()
-        self._checkpoint_due = 0.0
-        self._planning = 0.0  # CPU seconds, of the present checkpoint
+        self._checkpointer = Checkpointer(
+            settings, self._partitions, self._states, self._outbox, self._table
+        )
         self._applied_at = 0.0
         self._unrested = 0.0  # seconds of work since the last breather
         self._reported_splits: set[str] = set()
@@ -147,7 +142,7 @@ class PartitionManager:
                         self.metrics.expired_offsets.inc(await partition.catch_up_if_quiet(is_idle))
                         with self._all_or_abandon():
                             await self._take_snapshots(partition)
-            if time.monotonic() >= self._checkpoint_due:
+            if self._checkpointer.is_due:
                 await self.checkpoint()
         elif self._app.rebalancing_count and not (self._app.rebalancing or self._is_closed):
             await self._open_assigned()
@@ -155,27 +150,14 @@ class PartitionManager:
     async def checkpoint(self) -> None:
         """Confirm the outputs, store the state that produced them, and only then commit."""
         async with self._checkpointing:
-            started = time.monotonic()
             with self._all_or_abandon():
-                plans, rounds = await self._plan()
-                if not plans:
-                    return
-                await self._send_history({n: plan.history.contents for n, plan in plans.items()})
-                await self._outbox.confirm()
-                for writes in zip_longest(*rounds, fillvalue={}):
-                    await self._table.write(dict(zip(plans, writes, strict=True)))
-                await self._send_history({n: plan.history.deletions for n, plan in plans.items()})
-
-            size = sum(map(_size, chain.from_iterable(rounds)))
-            rest = max(size / CHECKPOINT_BYTES_PER_SECOND, CHECKPOINT_REST * self._planning)
-            rested, self._planning = time.monotonic() + rest, 0.0
-            self._checkpoint_due = max(started + self._settings.checkpoint_seconds, rested)
-            offsets = {number: plan.offset for number, plan in plans.items()}
-            self.metrics.checkpoints.inc()
-            self.metrics.checkpoint_bytes.set(size)
-            self.metrics.note_stored(offsets)
-            self._report_splits()
-            await self._commit(offsets)
+                written = await self._checkpointer.write()
+            if written:
+                self.metrics.checkpoints.inc()
+                self.metrics.checkpoint_bytes.set(written.size)
+                self.metrics.note_stored(written.offsets)
+                self._report_splits()
+                await self._commit(written.offsets)
 
     def close(self) -> None:
         """Take no more records. What has been applied can still be stored."""
@@ -228,33 +210,6 @@ class PartitionManager:
         if self._unrested > SLICE_SECONDS / 2:
             self._unrested = 0.0
             await asyncio.sleep(BREATHER_SECONDS)
-
-    async def _plan(self) -> tuple[dict[int, Plan], list[list[Writes]]]:
-        """One partition at a time, and in a thread, so that the others and the port go on."""
-        plans, rounds = {}, []
-        for number in list(self._partitions):
-            async with self._states[number]:
-                if not (partition := self._partitions.get(number)) or partition.storage.is_saved:
-                    continue
-                plan = plans[number] = await self._in_thread(partition.storage.plan)
-            writer = partition.storage.writer
-            rounds.append(await self._in_thread(partial(writer.plan, plan.parts, plan.offset)))
-            partition.storage.history.add_credit(writer.written)
-        return plans, rounds
-
-    async def _in_thread(self, planning: Callable[[], Result]) -> Result:
-        def timed() -> Result:
-            started, result = time.thread_time(), planning()
-            self._planning += time.thread_time() - started
-            return result
-
-        return await asyncio.to_thread(timed)
-
-    async def _send_history(self, by_partition: dict[int, Writes]) -> None:
-        for number, writes in by_partition.items():
-            if writes:
-                entries = ((key.encode(), value) for key, value in writes.items())
-                await self._outbox.send(self._names.history, number, entries)
 
     async def _publish(self, partition: int, outputs: Outputs) -> None:
         for topic, published in (
@@ -324,7 +279,3 @@ class PartitionManager:
                 "Give all its producers the same partitioner.",
                 quoted(name),
             )
-
-
-def _size(writes: Writes) -> int:
-    return sum(len(value or b"") for value in writes.values())
