@@ -23,7 +23,7 @@ from granulo.pipeline.metrics.readings import (
 from granulo.pipeline.stream import Stream
 
 OVERFLOW = "(other)"
-SLICE_STREAMS = 250
+SLICE_STREAMS = 100
 TENURE_SECONDS = 900  # of idleness, before a stream's name gives way to another's
 
 

@@ -7,7 +7,7 @@ result depends on them, since a rollback brings its model along. So they may fol
 import math
 import zlib
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from itertools import count
 from typing import NamedTuple
 
@@ -27,7 +27,7 @@ from granulo.pipeline.stream import Stream
 INTERVAL_SECONDS, LEAST_LABELS, GROWTH = 600, 500, 1.25
 # It is paid for by this share of the stream's writes to the changelog. A partition's first
 # versions, up to the allowance, need not wait for that.
-WRITE_SHARE, ALLOWANCE_BYTES = 1 / 8, 2**21
+WRITE_SHARE, ALLOWANCE_BYTES = 1 / 8, 2**20
 
 
 class Version(msgspec.Struct):
@@ -76,15 +76,17 @@ class History:
     def has_expired(self, now: float) -> bool:
         return now >= self._expires_at
 
-    def note(self, outputs: Outputs, streams: Mapping[str, Stream], now: float) -> None:
-        """Call this after each step of the processor."""
+    def note(self, step: Sequence[Outputs], streams: Mapping[str, Stream], now: float) -> None:
+        """Call this after each step of the processor, with all its outputs."""
         if not self._most:
             return
-        for stream, command, timestamp in outputs.displaced:
+        displaced = set()
+        for stream, command, timestamp in (one for outputs in step for one in outputs.displaced):
             self._keep(stream, timestamp / 1000, now, command)
             self._active.pop(stream.name, None)
-        displaced = {one.stream.name for one in outputs.displaced}
-        for name, batch in {batch.stream: batch for batch in outputs.batches}.items():
+            displaced.add(stream.name)
+        latest = {batch.stream: batch for outputs in step for batch in outputs.batches}
+        for name, batch in latest.items():
             if name not in displaced:
                 self._active[name] = batch.records[-1].timestamp / 1000
                 if len(streams) <= FEW_STREAMS:  # or many would be due at once

@@ -184,26 +184,26 @@ class PartitionManager:
             raise
 
     async def _step(self, partition: Partition, records: Iterator[InputRecord]) -> None:
-        outputs = Outputs(partition.number)
-        slices, is_done = partition.stepper.slices(records, outputs), False
-        while not is_done:
+        slices, step, is_last = partition.stepper.slices(records), list[Outputs](), False
+        while not is_last:
             async with self._turn:
-                seconds, is_done = next(slices)
+                outputs, seconds, is_last = next(slices)
                 await self._rest_after(seconds)
-        await self._publish(partition.number, outputs)
-        partition.storage.history.note(outputs, partition.processor.streams, time.time())
+            await self._publish(partition.number, outputs)
+            step.append(outputs)
+        partition.storage.history.note(step, partition.processor.streams, time.time())
         self._applied_at = time.monotonic()
 
     async def _take_snapshots(self, partition: Partition) -> None:
-        """Those that are due, unless a checkpoint is under way. Call this between steps."""
-        storage, changes, now = partition.storage, partition.processor.changes, time.monotonic()
-        free_until = now + SLICE_SECONDS * (now - self._applied_at > IDLE_SECONDS)
+        """A slice of those that are due, unless a checkpoint is under way. Only between steps."""
+        storage, is_idle = partition.storage, time.monotonic() - self._applied_at > IDLE_SECONDS
         storage.add_credit(len(self._partitions) or 1)
-        while changes.has_many and (storage.has_credit or time.monotonic() < free_until):
+        if storage.is_snapshot_due(is_idle):
             async with self._turn:
-                if self._checkpointing.locked():
-                    return
-                await self._rest_after(storage.take_snapshot())
+                seconds, is_free = 0.0, not self._checkpointing.locked()
+                while is_free and seconds < SLICE_SECONDS and storage.is_snapshot_due(is_idle):
+                    seconds += storage.take_snapshot()
+                await self._rest_after(seconds)
 
     async def _rest_after(self, seconds: float) -> None:
         self._unrested += seconds
@@ -217,7 +217,8 @@ class PartitionManager:
             (self._names.alerts, outputs.alerts),
             (self._names.dead_letters, outputs.dead_letters),
         ):
-            await self._outbox.send(topic, partition, published.with_headers())
+            if published:
+                await self._outbox.send(topic, partition, published.with_headers())
         for cause, count in outputs.refusals.items():
             self.metrics.dead_letters.labels(cause).inc(count)
 

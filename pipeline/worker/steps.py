@@ -7,6 +7,7 @@ many of them is longer.
 import time
 from collections.abc import Iterator
 from itertools import islice
+from typing import NamedTuple
 
 from granulo.pipeline.outputs import Outputs
 from granulo.pipeline.processor import Processor
@@ -14,9 +15,17 @@ from granulo.pipeline.records import InputRecord
 
 SLICE_SECONDS = 0.02
 STREAM_SECONDS, MOST_STEP_SECONDS = 0.01, 0.5  # a step has the first for each of its streams
-MOST_READING_SECONDS = 0.1  # of a step, or it would be long whenever many streams start
+MOST_READING_SECONDS = 0.1  # of a step
+# Read in a slice. Slower ones, which start streams or add columns, gain nothing from a long step.
+QUICK_RECORDS = 100
 LEAST_RECORDS = 4
 MOST_GROWTH = 4  # of a step, over the one before
+
+
+class Slice(NamedTuple):
+    outputs: Outputs  # they need not wait for the rest of the step
+    seconds: float
+    is_last: bool
 
 
 class Stepper:
@@ -26,20 +35,21 @@ class Stepper:
         self._processor = processor
         self._size, self._aim = LEAST_RECORDS, SLICE_SECONDS
 
-    def slices(
-        self, records: Iterator[InputRecord], outputs: Outputs
-    ) -> Iterator[tuple[float, bool]]:
-        """One step, a slice at a time. It yields each one's seconds, and if it was the last."""
+    def slices(self, records: Iterator[InputRecord]) -> Iterator[Slice]:
+        """One step."""
         processor, some = self._processor, islice(records, self._size)
         first, spent, streams, is_reading, is_done = processor.offset, 0.0, 0, True, False
         most_reading = min(self._aim, MOST_READING_SECONDS)
         while not is_done:
+            outputs = Outputs(processor.partition)
             deadline = (started := time.perf_counter()) + SLICE_SECONDS
             if is_reading:
+                before = processor.offset
                 processor.accept(_until(deadline, some), outputs)
-                # The pace can drop at once, as with a stream that gains a column with each event.
                 is_reading = (
-                    time.perf_counter() >= deadline and spent + SLICE_SECONDS < most_reading
+                    time.perf_counter() >= deadline
+                    and processor.offset - before >= QUICK_RECORDS
+                    and spent + SLICE_SECONDS < most_reading
                 )
             while not (is_reading or is_done) and time.perf_counter() < deadline:
                 is_done = not processor.finish_stream(outputs)
@@ -47,7 +57,7 @@ class Stepper:
             spent += (seconds := time.perf_counter() - started)
             if is_done:
                 self._resize(processor.offset - first, streams, spent)
-            yield seconds, is_done
+            yield Slice(outputs, seconds, is_done)
 
     def _resize(self, records: int, streams: int, seconds: float) -> None:
         self._aim = min(max(STREAM_SECONDS * streams, SLICE_SECONDS), MOST_STEP_SECONDS)

@@ -53,8 +53,11 @@ class Storage:
         return self._saved_offset == self.processor.offset and not has_changes
 
     @property
-    def has_credit(self) -> bool:
+    def _has_credit(self) -> bool:
         return self._bytes > 0 and self._seconds > 0
+
+    def is_snapshot_due(self, is_idle: bool) -> bool:
+        return self.processor.changes.has_many and (is_idle or self._has_credit)
 
     def add_credit(self, partitions: int) -> None:
         """For what has happened since the last call. The worker has that many partitions."""
@@ -72,7 +75,7 @@ class Storage:
         stream, self._saved_offset = next(iter(changes.behind.values())), None
         self.history.note_snapshot(stream, time.time())
         size, seconds = self.writer.stage(changes.take_snapshot(stream)), time.monotonic() - started
-        if self.has_credit:  # or the worker is idle
+        if self._has_credit:  # or the worker is idle
             self._bytes, self._seconds = self._bytes - size, self._seconds - seconds
         return seconds
 

@@ -18,7 +18,7 @@ class Keeper:
 
     def step(self, now, events=None, written=0):
         driver = self.driver.reset() if events is None else self.driver.send(*events)
-        self.history.note(driver.outputs, driver.processor.streams, now)
+        self.history.note([driver.outputs], driver.processor.streams, now)
         self.history.add_credit({"s": written})
         return self
 

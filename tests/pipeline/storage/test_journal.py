@@ -133,7 +133,7 @@ def test_a_fleet_writes_in_proportion_to_its_input(monkeypatch, few_are_many):
     for start in range(0, len(events), 250):
         driver.send_keyed(events[start : start + 250])
         storage.add_credit(partitions=1)
-        while driver.processor.changes.has_many and storage.has_credit:
+        while storage.is_snapshot_due(is_idle=False):
             storage.take_snapshot()
         plan = storage.plan()
         for writes in writer.plan(plan.parts, plan.offset):

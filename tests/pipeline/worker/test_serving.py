@@ -1,18 +1,27 @@
 """From `produce`, through Apache Kafka and the worker, to the predictions of `backtest`."""
 
 import socket
+import sys
 
 import psutil
 from kafka import OffsetAndMetadata, TopicPartition
 
-from harness.processes import wait_for
-from tests.support.deployment import as_in_backtest
+from granulo.pipeline.storage.checkpoints import load_checkpoint, snapshot_parts
+from granulo.pipeline.storage.journal import is_journal
+from harness.processes import running, wait_for
+from tests.support.deployment import QUICK, as_in_backtest
 from tests.support.processing import as_bytes, two_classes
 from tests.support.tools import backtest_predictions, json_lines
 
 SOURCES = {"digits": ["uci:digits"], "drift": ["synthetic:rotating-gaussians", "--limit", 12000]}
 TOTAL = 1797 + 12000
 EVENTS = [as_bytes(event) for event in two_classes(30)]
+SNAPSHOTS_ONLY_WHEN_IDLE = """
+from granulo.cli.main import main
+from granulo.pipeline.worker import manager, storing
+manager.IDLE_SECONDS, storing.TIME_SHARE = 3, 0
+main()
+"""
 
 
 def assert_equal_to_backtest(deployment):
@@ -163,3 +172,22 @@ def test_only_the_metrics_port_listens_and_only_on_loopback(deployment):
     listening = [(c.family, *c.laddr) for c in connections if c.status == psutil.CONN_LISTEN]
     assert listening == [(socket.AF_INET, "127.0.0.1", worker.port)]
     assert worker.get("/healthz") == "ok\n"
+
+
+def test_a_fleets_snapshots_catch_up_with_its_journal_when_the_input_stops(deployment):
+    def has_every_snapshot():
+        log = {r.key.decode(): r.value for r in deployment.records(deployment.changelog)}
+        checkpoint = load_checkpoint({key: value for key, value in log.items() if value})
+        parts = checkpoint.parts if checkpoint else {}
+        return len(snapshot_parts(parts)) == 40 and not any(map(is_journal, parts))
+
+    deployment.create_topic(deployment.events)
+    producer = deployment.producer()
+    for number in range(40):
+        producer.send(deployment.events, EVENTS[0], b"s%d" % number)
+    producer.flush()
+    command = [sys.executable, "-c", SNAPSHOTS_ONLY_WHEN_IDLE, "worker", *deployment.flags, *QUICK]
+    with running(command, deployment.folder / "worker.log"):
+        deployment.outputs("predictions", 40)
+        wait_for(has_every_snapshot, "the snapshots")
+    assert any(b"/journal" in record.key for record in deployment.records(deployment.changelog))

@@ -11,6 +11,8 @@ from granulo.pipeline.worker import steps
 class Work:
     """A processor that takes time to read each record, and then for each record and stream."""
 
+    partition = 0
+
     def __init__(self):
         self.offset, self.now, self.streams, self.touched = 0, 0.0, 1, {}
         self.reading, self.running, self.per_stream = 1e-6, 1e-6, 1e-4
@@ -22,8 +24,9 @@ class Work:
             stream = self.offset % self.streams
             self.touched[stream] = self.touched.get(stream, 0) + 1
 
-    def finish_stream(self, _):
+    def finish_stream(self, outputs):
         if has_one := bool(self.touched):
+            outputs.batches.append(self.now)
             self.now += self.per_stream + self.touched.popitem()[1] * self.running
         return has_one
 
@@ -40,7 +43,7 @@ def durations(stepper, work, count=10_000):
     end, seconds = work.offset + count, []
     records = (Record(offset, None, None) for offset in range(work.offset, end))
     while work.offset < end:
-        seconds.append([taken for taken, _ in stepper.slices(records, None)])
+        seconds.append([one.seconds for one in stepper.slices(records)])
         assert not work.touched
     return seconds
 
@@ -64,3 +67,19 @@ def test_many_streams_share_their_fixed_cost_in_long_steps_of_short_slices(work)
     taken = durations(steps.Stepper(work), work, 200_000)
     assert max(map(max, taken)) < 0.025
     assert sum(map(sum, taken)) < 200_000 * work.per_stream / 20
+
+
+def test_a_long_step_gives_each_streams_outputs_with_its_slice(work):
+    work.streams, work.per_stream, stepper = 500, 1e-3, steps.Stepper(work)
+    durations(stepper, work)
+    records = (Record(offset, None, None) for offset in range(work.offset, work.offset + 400))
+    waits = [work.now - at for one in stepper.slices(records) for at in one.outputs.batches]
+    assert len(waits) == 400
+    assert max(waits) < 0.025
+
+
+def test_records_that_start_streams_are_read_in_short_steps(work):
+    work.streams, stepper = 500, steps.Stepper(work)
+    durations(stepper, work)
+    work.reading = 0.002
+    assert max(map(sum, durations(stepper, work, 1000))) < 0.025
