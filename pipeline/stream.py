@@ -40,6 +40,7 @@ from granulo.pipeline.settings import BASELINES, INCUMBENT, ModelSpec, Processor
 MOST_BATCH_CELLS = 2**16
 LEAST_WIDTH = 8
 TIDY_EVERY = 64  # rows
+BACKLOG_ROWS = 128  # in one batch
 FIRST_HORIZON, LAST_HORIZON = 2**8, 2**20
 RELIANCE_EVERY = 2**12  # events; and at each doubling before that
 
@@ -353,7 +354,7 @@ class Stream:
         self._untidy += len(pending.rows)
         if self._untidy >= TIDY_EVERY:
             self._untidy = 0
-            self.join.tidy()
+            self.join.tidy(has_time=len(pending.rows) < BACKLOG_ROWS)
 
 
 def request_for(settings: ProcessorSettings) -> Request:

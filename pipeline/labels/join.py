@@ -177,10 +177,10 @@ class LabelJoin:
         self.outcomes["expired"] += int(goes.sum())
         waiting.drop(goes)
 
-    def tidy(self) -> None:
+    def tidy(self, has_time: bool) -> None:
         """Call this between batches. It changes no result."""
         self.waiting.pack()
-        self.learned.trim()
+        self.learned.tidy(has_time)
 
     def state(self) -> JoinState:
         early = [(event_id, *held) for event_id, held in self.early.items()]

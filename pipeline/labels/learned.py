@@ -1,6 +1,7 @@
 """The latest events that were learned with an id, kept so that their labels can be corrected.
 
-Few of them are ever asked for, so adding one only appends it to a list. A checkpoint packs them.
+Few of them are ever asked for, so adding one only appends it to a list. In a backlog most are
+forgotten again before a checkpoint has to pack them.
 """
 
 from collections.abc import Iterable, Mapping
@@ -65,10 +66,12 @@ class LearnedEvents:
     def by_key(self) -> dict[int, Waiting]:
         return dict(map(self._at, range(*self.span)))
 
-    def trim(self) -> None:
-        """It changes no result."""
+    def tidy(self, has_time: bool) -> None:
+        """It changes no result. With time to spare, it packs, so that a checkpoint is brief."""
         first = self.span[0] - self.span[0] % SEGMENT_EVENTS
-        if first - self._packed > self._most // 2:
+        if has_time and len(self._events) >= 2 * SEGMENT_EVENTS:
+            self._pack()
+        elif first - self._packed > self._most // 2:
             self._drop_before(first)
 
     def rewrite(self, change: Change) -> None:

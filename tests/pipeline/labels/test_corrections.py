@@ -107,7 +107,7 @@ def test_the_store_keeps_the_latest_through_packing_and_restarts(seed):
         elif luck < 0.95:
             assert store.get(event_id) == dict(added[first:]).get(event_id)
         elif luck < 0.99:
-            store.trim()
+            store.tidy(has_time=luck < 0.97)
         elif luck < 0.993:
             store.set_limit(most := chance.randrange(1, 600))
         else:
