@@ -33,7 +33,7 @@ BUSY_WAIT_MS = 20  # so does a partition that had no room when that fetch was se
 PREFETCH_SECONDS = (
     0.005  # for a fetch to be taken, before the others' next goes without its partition
 )
-FETCH_PERIOD_SECONDS = 0.01  # or light traffic would take a whole core, a few records at a time
+FETCH_PERIOD_SECONDS = 0.005  # or light traffic would take a whole core, a few records at a time
 FAUST_LOG = logging.getLogger("faust")  # its services log under their class's module by default
 
 
