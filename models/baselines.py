@@ -7,7 +7,7 @@ import numpy as np
 
 from granulo.models.arithmetic import first_most
 from granulo.models.arrays import NONE, Ints
-from granulo.models.kernel import as_record, entry
+from granulo.models.kernel import as_record, brief_entry
 from granulo.models.pinning import Pinned
 from granulo.models.state import Arrays, StoredState, flatten, padded
 
@@ -46,7 +46,7 @@ class Baselines:
         self._seen = Pinned(Seen(guesses, stored.array("counts", padded(like.labels, classes))))
 
 
-@entry
+@brief_entry
 def _predict_and_learn(seen: Pinned[Seen], labels: Ints, replaced: Ints, guesses: Ints) -> None:
     best, counts = seen.value
     for row, label in enumerate(labels):

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from granulo.models.arrays import ABSENT, NONE, Floats, Ints
-from granulo.models.kernel import entry, kernel
+from granulo.models.kernel import brief_entry, kernel
 
 STRETCHES = 10
 PRIOR_LABELS = 20.0  # the worth of the belief that no correction is needed
@@ -25,7 +25,7 @@ class Calibration(NamedTuple):
         return cls(np.zeros(STRETCHES + 1), np.full(STRETCHES + 1, PRIOR_LABELS))
 
 
-@entry
+@brief_entry
 def calibrate(
     calibration: Calibration,
     probabilities: Floats,

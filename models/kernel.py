@@ -66,7 +66,7 @@ def entry(function: Function, releases_gil: bool = True) -> Function:
 
 
 def brief_entry(function: Function) -> Function:
-    """One that is called for each record. Taking the GIL back would cost more than its work."""
+    """One that often has a single record. Taking the GIL back would cost more than its work."""
     return entry(function, releases_gil=False)
 
 

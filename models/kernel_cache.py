@@ -21,7 +21,7 @@ import numba
 import platformdirs
 from numba.core.caching import NullCache
 from numba.core.compiler import CompileResult
-from numba.core.runtime import rtsys
+from numba.core.runtime.nrt import rtsys
 from numba.core.serialize import dumps
 
 log = logging.getLogger(__name__)
@@ -49,7 +49,7 @@ class KernelCache(NullCache):
 
     def load_overload(self, sig: Any, target_context: Any) -> Any:
         # numba's own cache loads its whole compiler here, which takes most of a second.
-        rtsys.initialize(target_context)  # type: ignore[no-untyped-call]
+        rtsys.initialize(target_context)
         try:
             content = self._file(sig, target_context.codegen()).read_bytes()
         except OSError:

@@ -14,7 +14,7 @@ from granulo.models.arrays import (
     Floats,
     Ints,
 )
-from granulo.models.kernel import as_record, entry, kernel
+from granulo.models.kernel import as_record, brief_entry, kernel
 from granulo.models.outliers import classes
 from granulo.models.outliers.classes import Profiles, UsualDistance
 from granulo.models.outliers.normality import (
@@ -159,7 +159,7 @@ class Preprocessor:
         self._parts = Pinned(self._parts.value._replace(**parts))
 
 
-@entry
+@brief_entry
 def _scale_and_score(
     parts: Pinned[Parts], batch: ScaledBatch, sent: Floats, scores: ClassScores
 ) -> None:

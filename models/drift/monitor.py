@@ -26,7 +26,7 @@ from granulo.models.drift.quality import (
     observe_cells,
 )
 from granulo.models.drift.ranking import COMPARED, Dominant, follow_dominant, judge_rank
-from granulo.models.kernel import as_record, entry
+from granulo.models.kernel import as_record, brief_entry
 from granulo.models.pinning import Pinned
 from granulo.models.state import Arrays, StoredState, flatten, padded, rearranged
 
@@ -265,7 +265,7 @@ class DriftMonitor:
         return float(self.reliance[cell]) if self.reliance.any() else None
 
 
-@entry
+@brief_entry
 def _until_alarm(watching: Pinned[Watching], rows: Rows, start: int) -> int:
     detectors, chances, cells, is_suspect, work = watching.value
     clock, errors, misses, dominant, inputs, quality, classes = detectors

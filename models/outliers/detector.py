@@ -7,7 +7,7 @@ import numpy as np
 
 from granulo.models.arithmetic import first_most
 from granulo.models.arrays import NONE, Flags, Floats, Records, Singles
-from granulo.models.kernel import as_record, entry, inlined
+from granulo.models.kernel import as_record, brief_entry, inlined
 from granulo.models.outliers import neighbours, ranks
 from granulo.models.outliers.neighbours import GROUPS, POINTS, Sample
 from granulo.models.outliers.normality import ClassScores
@@ -96,7 +96,7 @@ class OutlierDetector:
         self._watching = Pinned(self._watching.value._replace(parts=parts))
 
 
-@entry
+@brief_entry
 def _score(
     watching: Pinned[Watching],
     cells: Floats,

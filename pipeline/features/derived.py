@@ -11,7 +11,7 @@ import numpy as np
 from granulo.models import category_statistics as statistics
 from granulo.models.arrays import NONE, Batch, Floats, Ints, Singles
 from granulo.models.category_statistics import LEAST_SLOTS, MOST_LOAD, SLOT, CategoryTable
-from granulo.models.kernel import entry
+from granulo.models.kernel import brief_entry
 from granulo.models.state import Arrays, StoredState
 from granulo.pipeline.features.schema import STATISTICS, TIME_PARTS, Column, Derivation
 
@@ -87,7 +87,7 @@ def _is_whole(kinds: list[Derivation], group: tuple[Derivation, ...]) -> bool:
     return all(tuple(kinds[start : start + len(group)]) == group for start in starts)
 
 
-@entry
+@brief_entry
 def _until_full(
     places: Places,
     table: CategoryTable,

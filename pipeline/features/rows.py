@@ -18,7 +18,7 @@ from numpy.typing import NDArray
 from xxhash import xxh3_64_intdigest
 
 from granulo.models.arrays import NONE, Flags, Floats, Ints
-from granulo.models.kernel import entry
+from granulo.models.kernel import brief_entry
 from granulo.pipeline.decoding.events import Interval
 
 Row = bytes
@@ -125,7 +125,7 @@ def spread(rows: Sequence[Row], columns: ColumnMap, into: Spread) -> bool:
     return _spread(np.frombuffer(joined), np.frombuffer(joined, INT32), columns, into)
 
 
-@entry
+@brief_entry
 def _spread(cells: Floats, halves: NDArray[np.int32], columns: ColumnMap, into: Spread) -> bool:
     sizes, work = into.sizes, into.ends
     end, has_intervals = 0, False

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from granulo.models.arrays import ABSENT, NONE, Flags, Floats, Ints
-from granulo.models.kernel import entry
+from granulo.models.kernel import brief_entry
 
 BLOCKS, BLOCK_EVENTS = 20, 50
 
@@ -30,7 +30,7 @@ class Estimates(NamedTuple):
         return total / counted if events and not np.isnan(total) else None
 
 
-@entry
+@brief_entry
 def add_estimates(
     estimates: Estimates, guesses: Ints, confidences: Floats, is_repeat: Flags
 ) -> None:

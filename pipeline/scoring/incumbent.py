@@ -7,10 +7,10 @@ import numpy as np
 from granulo.models.arrays import ABSENT, NONE, Floats, Ints, Records
 from granulo.models.ensemble.blend import stated_probability
 from granulo.models.forecasts import MOST_RANKS
-from granulo.models.kernel import entry, kernel
+from granulo.models.kernel import brief_entry, kernel
 
 
-@entry
+@brief_entry
 def complete_answers(ranks: Records, classes: int, guesses: Ints, confidences: Floats) -> None:
     """Fill in its likeliest classes. `{"fraud": 0.07}` predicts the other class, at 0.93.
 

@@ -146,14 +146,15 @@ class ModelSet:
         _publish(work)
 
     def state(self) -> Arrays:
-        arrays = flatten("scores", self.scores) | flatten("estimates", self.estimates)
+        arrays = flatten("scores", self.scores.with_room()) | flatten("estimates", self.estimates)
         for name, part in self._stored_parts().items():
             arrays |= nest(name, part.state())
         return arrays
 
     def restore(self, stored: StoredState) -> None:
         """Call this on a new set, once its columns are open and it has its incumbent."""
-        self.scores = stored.load("scores", self.scores, recent=range(NONE, max(stored.classes, 1)))
+        labels = range(NONE, max(stored.classes, 1))
+        self.scores = stored.load("scores", self.scores.with_room(), recent=labels)
         self.estimates = stored.load("estimates", self.estimates)
         for name, part in self._stored_parts().items():
             part.restore(stored.nested(name))
@@ -168,6 +169,7 @@ class ModelSet:
                 scored = self.scores.totals[row, 0] + INCUMBENT_LABELS * (record is self.incumbent)
                 guessed = work.confidences[row], work.guesses[row], labels, replaced
                 calibrate(record.calibration, *guessed, scored, learns)
+        self.scores = self.scores.with_room(len(labels))
         if add_scores(self.scores, work.guesses, labels, replaced):
             retracted = ((work.guesses == replaced) & (replaced != NONE)).sum(axis=1).tolist()
             self.retracted.update(dict(zip(self.predictors, retracted, strict=True)))

@@ -9,7 +9,7 @@ import numpy as np
 
 from granulo.models.arithmetic import log
 from granulo.models.arrays import NONE, Floats, Ints, Records
-from granulo.models.kernel import entry, kernel
+from granulo.models.kernel import brief_entry, kernel
 from granulo.models.odds import LEAST_PROBABILITY, odds_bin
 from granulo.models.state import padded
 
@@ -88,7 +88,7 @@ class ProbabilityCounts(NamedTuple):
         return float(total / self.sums[0]) if self.sums[0] else None
 
 
-@entry
+@brief_entry
 def count_forecasts(
     counts: ProbabilityCounts,
     ranks: Records,

@@ -7,7 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from granulo.models.arrays import ABSENT, NONE, Ints
-from granulo.models.kernel import entry, kernel
+from granulo.models.kernel import brief_entry, kernel
+from granulo.models.state import padded
 
 RECENT_EVENTS = 1_000
 
@@ -66,15 +67,21 @@ class Scores(NamedTuple):
 
     @classmethod
     def empty(cls, predictors: int) -> "Scores":
-        recent = np.zeros((predictors, 2, RECENT_EVENTS), np.int16)
-        return cls(np.zeros((predictors, 2), np.int64), recent)
+        return cls(np.zeros((predictors, 2), np.int64), np.zeros((predictors, 2, 0), np.int16))
+
+    def with_room(self, rows: int = RECENT_EVENTS) -> "Scores":
+        """The rings grow as they fill, since many of a fleet's streams have few labels."""
+        length = self.recent.shape[2]
+        if length == RECENT_EVENTS or (needed := max(self.totals[:, 0].tolist()) + rows) <= length:
+            return self
+        return self._replace(recent=padded(self.recent, min(2 * needed, RECENT_EVENTS), axis=2))
 
     def recent_confusion(self, row: int, classes: list[str]) -> Confusion:
         labels, guesses = self.recent[row, :, : self.totals[row, 0]]
         return Confusion().add(labels, guesses, classes)
 
 
-@entry
+@brief_entry
 def add_scores(scores: Scores, guesses: Ints, labels: Ints, replaced: Ints) -> bool:
     """Returns whether any label was a correction."""
     has_corrections = False
