@@ -5,7 +5,6 @@ import random
 import time
 from collections import Counter
 from collections.abc import Callable, Iterable
-from concurrent.futures import ProcessPoolExecutor
 from functools import wraps
 from itertools import islice
 from pathlib import Path
@@ -18,7 +17,7 @@ from msgspec.structs import replace
 
 from benchmarks.business import BATCH, DELAY
 from benchmarks.peers import retrained_lightgbm
-from benchmarks.tables import files_in, print_header, print_row
+from benchmarks.tables import files_in, print_by_stream, print_header, print_row
 from granulo.models.preprocessing import Preprocessor
 from granulo.pipeline.alerts import Alert
 from granulo.pipeline.decoding.events import Category, Event, Label, Value, to_json
@@ -165,14 +164,6 @@ def cost(files: dict[str, Path]) -> None:
         print_row(name, *(f"{figure:.0f}" for figure in figures))
 
 
-def _table(files: dict[str, Path], measure: Callable[[Path], Figures], *headings: str) -> None:
-    print_header("Stream", *headings)
-    with ProcessPoolExecutor() as pool:
-        table = list(pool.map(measure, files.values()))
-    for name, figures in zip([*files, "**all**"], [*table, np.sum(table, axis=0)], strict=True):
-        print_row(name, *(f"{figure:,}" for figure in figures))
-
-
 @click.command()
 @click.argument("what", type=click.Choice(["quiet", "breaks", "collapse", "cost"]))
 @click.argument("paths", nargs=-1, required=True, type=click.Path(exists=True, path_type=Path))
@@ -181,9 +172,11 @@ def main(what: str, paths: tuple[Path, ...]) -> None:
     logging.disable(logging.WARNING)
     files, kinds = files_in(paths), ("input", "error", "quality")
     if what == "quiet":
-        _table(files, quiet, "Events", "Shuffled: outliers", *kinds, "In order: outliers", *kinds)
+        print_by_stream(
+            files, quiet, "Events", "Shuffled: outliers", *kinds, "In order: outliers", *kinds
+        )
     elif what == "breaks":
-        _table(files, breaks, "Tries of each", *(f"{way}: named" for way in WAYS))
+        print_by_stream(files, breaks, "Tries of each", *(f"{way}: named" for way in WAYS))
     elif what == "cost":
         cost(files)
     else:

@@ -1,8 +1,7 @@
 """The default model on tables whose labels are one-sided, don't fit, or have yet to come."""
 
 import logging
-from collections.abc import Callable, Iterator
-from concurrent.futures import ProcessPoolExecutor
+from collections.abc import Iterator
 from copy import copy
 from dataclasses import replace
 from functools import cache
@@ -17,7 +16,7 @@ from sklearn.metrics import log_loss, roc_auc_score
 
 from benchmarks.business import BATCH, DELAY, RARE, UNSCORED
 from benchmarks.peers import retrained_lightgbm
-from benchmarks.tables import files_in, print_header, print_row
+from benchmarks.tables import files_in, print_by_stream, print_header, print_row
 from granulo.models.arrays import Flags, Floats
 from granulo.pipeline.decoding.events import Event
 from granulo.pipeline.metrics.readings import ratios
@@ -128,14 +127,6 @@ def estimates(path: Path) -> Figures:
     return list(100 * np.mean(errors, axis=0))
 
 
-def _table(files: dict[str, Path], measure: Callable[[Path], Figures], *titles: str) -> None:
-    print_header("Stream", *titles)
-    with ProcessPoolExecutor() as pool:
-        table = list(pool.map(measure, files.values()))
-    for name, figures in zip([*files, "**mean**"], [*table, np.mean(table, axis=0)], strict=True):
-        print_row(name, *(f"{figure:.2f}" for figure in figures))
-
-
 @click.command()
 @click.argument("part", type=click.Choice(["positives", "thinned", "incumbent", "estimates"]))
 @click.argument("paths", nargs=-1, required=True, type=click.Path(exists=True, path_type=Path))
@@ -150,12 +141,16 @@ def main(part: str, paths: list[Path]) -> None:
             for wait in WAITS[name]:
                 print_row(name, wait, *(f"{x:.2f}" for x in positives_only(files[name], wait)))
     elif part == "thinned":
-        _table(files, thinned, "AUC", "with a quarter of the room", "with a quarter of the labels")
+        print_by_stream(
+            files, thinned, "AUC", "with a quarter of the room", "with a quarter of the labels"
+        )
     elif part == "incumbent":
         for measure in (beside_incumbent, beside_untuned_incumbent):
-            _table(files, measure, "Its AUC", "cold", "warm", "Its log loss × 100", "cold", "warm")
+            print_by_stream(
+                files, measure, "Its AUC", "cold", "warm", "Its log loss × 100", "cold", "warm"
+            )
     else:
-        _table(files, estimates, "Error of the estimate", "of the last known accuracy")
+        print_by_stream(files, estimates, "Error of the estimate", "of the last known accuracy")
 
 
 if __name__ == "__main__":

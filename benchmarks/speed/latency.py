@@ -19,24 +19,28 @@ EVENTS = round(RATE * (SETTLING_SECONDS + SECONDS))
 
 
 def percentiles(broker: str, folder: Path, values: list[bytes], streams: int) -> list[Floats]:
-    """With the streams in turn, and then at random.
+    """With the streams in turn, then at random, and then at random at half the rate.
 
     In turn, they all grow a tree or move their bins at the same moment.
     """
     contest, warm_up = Contest(broker, folder, min(streams, PARTITIONS)), streams * WARM_UP_EVENTS
     interleave(contest, values, streams, warm_up)
     in_turn = [number % streams for number in range(EVENTS)]
-    orders = [in_turn, Random(0).choices(in_turn, k=EVENTS)] if streams > 1 else [in_turn]
+    loads = [(in_turn, RATE)]
+    if streams > 1:
+        at_random = Random(0).choices(in_turn, k=EVENTS)
+        loads += [(at_random, RATE), (at_random[: EVENTS // 2], RATE // 2)]
     with contest.started(worker(), warm_up) as run:
         route = Route(broker, contest.source, run.sink, contest.partitions)
-        runs = [send_steadily(route, values, order, RATE) for order in orders]
-    delays = ((times.read_at - times.due_at)[RATE * SETTLING_SECONDS :] for times in runs)
+        runs = [(send_steadily(route, values, order, rate), rate) for order, rate in loads]
+    delays = ((times.read_at - times.due_at)[rate * SETTLING_SECONDS :] for times, rate in runs)
     return [np.percentile(one, [50, 99, 99.9]) for one in delays]
 
 
 def measure(broker: str, folder: Path, values: list[bytes], repeats: int) -> None:
     print_header(f"At {RATE:,} events a second", "Median", "99th percentile", "99.9th")
-    many = [f"{STREAMS:,} streams, {order}" for order in ("in turn", "at random")]
+    loads = "in turn", "at random", "at random, at half the rate"
+    many = [f"{STREAMS:,} streams, {load}" for load in loads]
     for names, streams in ((["One stream"], 1), (many, STREAMS)):
         runs = [percentiles(broker, folder, values, streams) for _ in range(repeats)]
         for name, figures in zip(names, np.median(runs, axis=0), strict=True):
