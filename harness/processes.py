@@ -6,12 +6,17 @@ import subprocess
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from itertools import cycle
 from pathlib import Path
+from random import SystemRandom
 from typing import Any, TypeVar
 
 ENVIRONMENT = os.environ | {"PYTHONPATH": str(Path(__file__).parents[1])}
 SCRIPTS = Path(__file__).parents[1] / "scripts"
 START_SECONDS = 400  # the first start downloads it
+# Below the ports that the system gives to clients, which could take a server's while it is down.
+PORTS = range(12_000, 32_000, 2)
+_ports = cycle(SystemRandom().sample(PORTS, len(PORTS)))
 
 Result = TypeVar("Result")
 
@@ -19,9 +24,9 @@ Result = TypeVar("Result")
 def free_port() -> int:
     """One whose successor is free too, as Kafka's controller takes that."""
     while True:
-        with socket.socket() as first, socket.socket() as second, suppress(OSError, OverflowError):
-            first.bind(("127.0.0.1", 0))
-            port: int = first.getsockname()[1]
+        port = next(_ports)
+        with socket.socket() as first, socket.socket() as second, suppress(OSError):
+            first.bind(("127.0.0.1", port))
             second.bind(("127.0.0.1", port + 1))
             return port
 
