@@ -101,6 +101,7 @@ class Traffic(threading.Thread):
             enable_idempotence=True,
             max_batch_size=2**17,
             metadata_max_age_ms=2000,  # leaders move often here
+            request_timeout_ms=600_000,  # the input has to outlast any outage
         )
         await producer.start()
         try:
