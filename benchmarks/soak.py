@@ -1,10 +1,11 @@
 """One worker's resident memory over many events."""
 
+import math
 import statistics
 import tempfile
 import time
 from contextlib import ExitStack
-from itertools import cycle, islice
+from itertools import islice
 from pathlib import Path
 
 import click
@@ -15,7 +16,6 @@ from harness.installation import Installation
 from harness.processes import local_kafka
 
 LOOP_RECORDS = 100_000  # of each partition
-RECORDS_PER_EVENT = 1.25  # at most, with the late labels and the bad records
 SAMPLE_SECONDS = 0.1
 
 
@@ -27,9 +27,10 @@ def main(events: int) -> None:
         broker = stack.enter_context(local_kafka(Path(folder)))
         site = Installation(broker, Path(folder), PARTITIONS, stack)
         for partition in site.partitions:
-            loop = cycle(islice(partition_entries(0, partition, lines=(0, 1)), LOOP_RECORDS))
-            records = islice(loop, int(events * RECORDS_PER_EVENT / PARTITIONS))
-            fill(broker, site.names.events, partition, records)
+            loop = list(islice(partition_entries(0, partition, lines=(0, 1)), LOOP_RECORDS))
+            timed = sum(b'"ts"' in (value or b"") for _, value in loop)  # only events have a time
+            turns = math.ceil(events / PARTITIONS / timed)
+            fill(broker, site.names.events, partition, loop * turns)
         worker = site.worker()
         while (served := site.size(site.names.predictions)) < events:
             samples.append((served, worker.memory("VmRSS")))
