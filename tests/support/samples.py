@@ -8,15 +8,32 @@ import orjson
 
 from tests.support.tools import ROOT
 
-RELEASED_VERSIONS = [1]
+SAMPLES = ["1", "2", "2-waits"]  # each name starts with its format
 STORED = ROOT / "tests/pipeline/storage/stored"
 
 
-def read_sample(version):
-    sample = orjson.loads(gzip.decompress((STORED / f"version-{version}.json.gz").read_bytes()))
+def unzipped(name):
+    return gzip.decompress((STORED / f"version-{name}.gz").read_bytes())
+
+
+def read_sample(name):
+    sample = orjson.loads(unzipped(f"{name}.json"))
+    table, history = (
+        {key: base64.b64decode(value) for key, value in sample.get(topic, {}).items()}
+        for topic in ("table", "history")
+    )
+    facts = orjson.loads((STORED / f"version-{name}.facts.json").read_bytes())
     return SimpleNamespace(
-        table={key: base64.b64decode(value) for key, value in sample["table"].items()},
+        version=int(name[0]),
+        table=table,
+        history=history,
+        settings=facts.pop("settings", {}),
+        streams=facts.pop("streams", {}),
+        versions=facts.pop("versions", {}),
+        journal=facts.pop("journal", []),
+        facts=facts,
         records=[record.encode() for record in sample["records"]],
         expected=sample["expected"],
-        facts=orjson.loads((STORED / f"version-{version}.facts.json").read_bytes()),
+        busy=sample.get("busy"),
+        file=unzipped(f"{name}.granulo"),
     )

@@ -1,19 +1,22 @@
 """State that a release stored must open, whole, in every later one.
 
-Each sample in `stored` was written by its release, and is never rewritten. It has one stream with
-all seven models: a checkpoint with the records that came next and what the release made of them,
-that stream as a saved file, and the facts that the release reported of it.
+Each sample in `stored` was written by its release, and is never rewritten. Its stream `s` has all
+seven models. There is a checkpoint, the records that came next and what the release made of them,
+that stream as a saved file, and the facts that the release reported. From format 2 on, there are
+also streams that are patched, paused, reset or only in the journal, and their earlier versions.
 """
 
-import gzip
+import base64
 import random
 from pathlib import Path
 from unittest import mock
 
 import msgspec
 import numpy as np
+import orjson
 import pytest
 
+import granulo
 from granulo.models.catalogue import KINDS
 from granulo.pipeline.labels.learned import LearnedEvents
 from granulo.pipeline.processor import Processor
@@ -23,17 +26,20 @@ from granulo.pipeline.storage.envelope import UnreadableStateError, seal, unseal
 from granulo.pipeline.storage.model_files import read_model_file
 from granulo.pipeline.storage.snapshots import saved_model
 from tests.support.processing import Driver
-from tests.support.samples import RELEASED_VERSIONS, STORED, read_sample
+from tests.support.samples import SAMPLES, read_sample, unzipped
+
+only_format_1 = pytest.mark.parametrize("sample", ["1"], indirect=True)
+from_format_2 = pytest.mark.parametrize("sample", SAMPLES[1:], indirect=True)
 
 
-@pytest.fixture(params=RELEASED_VERSIONS)
+@pytest.fixture(params=SAMPLES)
 def sample(request):
     return read_sample(request.param)
 
 
 @pytest.fixture
 def driver(sample):
-    checkpoint, driver = load_checkpoint(sample.table), Driver()
+    checkpoint, driver = load_checkpoint(sample.table), Driver(**sample.settings)
     driver.processor = Processor(driver.settings, offset=checkpoint.offset)
     driver.processor.restore(checkpoint.parts)
     driver.stored = dict(checkpoint.parts)
@@ -59,7 +65,7 @@ def test_everything_that_was_learned_arrives(driver, sample):
 
 
 def test_it_goes_on_predicting_about_as_well(driver, sample):
-    with mock.patch.object(LearnedEvents, "get", return_value=None):  # it ignored corrections
+    with mock.patch.object(LearnedEvents, "get", return_value=None):  # format 1 had no corrections
         driver.send(*sample.records)
     expected = np.array(sample.expected["totals"])
     scored, correct = driver.stream.models.scores.totals.T
@@ -69,12 +75,39 @@ def test_it_goes_on_predicting_about_as_well(driver, sample):
     assert np.mean([ours["prediction"] == then["prediction"] for ours, then in pairs]) > 0.85
 
 
+@from_format_2
+def test_every_stream_arrives_from_its_snapshot_its_patches_or_the_journal(driver, sample):
+    assert sample.streams == {
+        name: {
+            "events": stream.events,
+            "waiting": stream.join.waiting.count,
+            "paused": stream.is_paused,
+            "classes": list(stream.classes),
+            "scored": {
+                model.name: stream.models.scores.totals[row, 0]
+                for row, model in enumerate(stream.models)
+            },
+        }
+        for name, stream in driver.restart().processor.streams.items()
+    }
+    assert {"s", "new"} < set(sample.journal)
+
+
+@from_format_2
+def test_a_grown_ensemble_gives_the_probabilities_that_it_gave(driver, sample):
+    driver.restart().send(*map(str.encode, sample.busy["records"]), key=b"busy")
+    then = [prediction["probabilities"]["a"] for prediction in sample.busy["predictions"]]
+    assert np.abs(np.subtract(driver.chances("a"), then)).mean() < 0.02
+
+
 def test_every_waiting_event_meets_its_label(driver, sample):
-    waiting, joined = sample.facts["waiting"], sample.facts["outcomes"]["joined"]
+    waiting, before = sample.facts["waiting"], sum(sample.facts["outcomes"].values())
     driver.restart().send(*({"id": event_id, "label": "a"} for event_id in waiting))
-    assert (driver.waiting, driver.outcomes["joined"]) == (0, joined + len(waiting))
+    assert sum(driver.outcomes.values()) == before + len(waiting)
+    assert driver.waiting == (len(waiting) if sample.settings else 0)
 
 
+@only_format_1
 def test_a_label_for_an_event_that_was_only_remembered_by_its_id_is_a_duplicate(driver, sample):
     before = driver.restart().outcomes["duplicate"]
     driver.send(*({"id": event_id, "label": "a"} for event_id in range(driver.stream.events)))
@@ -82,26 +115,32 @@ def test_a_label_for_an_event_that_was_only_remembered_by_its_id_is_a_duplicate(
     assert "corrected" not in driver.outcomes
 
 
+@only_format_1
 def test_a_category_stays_one_though_its_names_look_like_measurements(driver):
     driver.send(*({"features": {"line": f"250.{code}"}} for code in range(1, 200)))
     assert (driver.stream.schema.types["line"], driver.unreadable) == ("category", {})
 
 
+@only_format_1
 def test_the_next_checkpoint_leaves_nothing_of_the_old_format(driver):
     assert sorted(part for _, part in driver.snapshot()) == ["learned0", "main", "place", "rows1"]
 
 
-@pytest.mark.parametrize("version", RELEASED_VERSIONS)
-def test_a_saved_file_opens_as_the_same_models(driver, version):
-    Path("old").write_bytes(
-        gzip.decompress((STORED / f"version-{version}.granulo.gz").read_bytes())
-    )
+def test_a_saved_file_opens_as_the_same_models(driver, sample):
+    Path("old").write_bytes(sample.file)
     _, stream = read_model_file(Path("old"), "s", ProcessorSettings())
     assert saved_model(stream) == saved_model(driver.stream)
 
 
+@pytest.mark.parametrize("kind", KINDS)
+def test_each_models_own_file_predicts_as_it_did(kind):
+    stored = orjson.loads(unzipped("2.files.json"))[kind]
+    Path("old").write_bytes(base64.b64decode(stored["file"]))
+    assert list(map(granulo.load("old").predict_one, stored["events"])) == stored["predictions"]
+
+
 def test_a_wrong_shape_in_format_1_is_refused():
-    parts = dict(load_checkpoint(read_sample(1).table).parts)
+    parts = dict(load_checkpoint(read_sample("1").table).parts)
     text, arrays = msgspec.msgpack.decode(unseal(parts["s", "main"]))
     arrays["model0/relevance"] = "<f8", [1], bytes(8)
     parts["s", "main"] = seal(msgspec.msgpack.encode([text, arrays]), version=1)
@@ -109,6 +148,7 @@ def test_a_wrong_shape_in_format_1_is_refused():
         Processor(ProcessorSettings()).restore(parts)
 
 
+@only_format_1
 def test_a_stored_ensemble_gains_the_new_members(driver):
     """They learn what granules can't: a category with more values than it has columns."""
     chance = random.Random(0)
@@ -119,6 +159,7 @@ def test_a_stored_ensemble_gains_the_new_members(driver):
     assert driver.stream.models.state()["model0/schedule.trees"] > 0
 
 
+@only_format_1
 def test_a_stored_ensembles_rules_are_its_granules_until_the_window_knows_as_much(driver):
     stream = driver.send(*[{"features": {}, "label": "a"}] * 101).stream
     assert stream.models.published.learner.measured_rules() == []
