@@ -58,13 +58,6 @@ def _blank(shape: AnswerShape) -> bytes:
     return np.array((shape, ABSENT, np.nan, ranks, np.nan, incumbent), shape.dtype).tobytes()
 
 
-def pack_answers(guesses: list[int], probabilities: list[float]) -> bytes:
-    """With no ranks and no derived values."""
-    answers = AnswerShape(len(probabilities), 0, 1, 0).blank(1)
-    answers["guesses"], answers["probabilities"] = guesses, probabilities
-    return answers.tobytes()
-
-
 def converted(
     packed: bytes, shape: AnswerShape, predictors: Sources = (), forecasters: Sources = ()
 ) -> bytes:
