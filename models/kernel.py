@@ -6,6 +6,7 @@ from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
+from numba.core.compiler_lock import global_compiler_lock
 
 from granulo.models.kernel_cache import KernelCache
 
@@ -24,7 +25,7 @@ check_entry_types = False  # the tests turn this on
 
 def _compiled(function: Callable[..., Any], **options: Any) -> Any:
     dispatcher: Any = numba.njit(function, **OPTIONS | options)
-    dispatcher._cache = KernelCache(function)
+    dispatcher._cache = KernelCache(dispatcher)
     return dispatcher
 
 
@@ -58,8 +59,9 @@ def entry(function: Function, releases_gil: bool = True) -> Function:
     def call(*arguments: Any) -> Any:
         nonlocal native
         if native is None:
-            native = dispatcher.compile(tuple(map(numba.typeof, arguments)))
-            dispatcher.disable_compile()
+            with global_compiler_lock:  # another thread may be making its first call too
+                native = native or dispatcher.compile(tuple(map(numba.typeof, arguments)))
+                dispatcher.disable_compile()
         return dispatcher(*arguments) if check_entry_types else native(*arguments)
 
     return cast(Function, call)

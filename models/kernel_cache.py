@@ -5,28 +5,31 @@ aborts. Its entries also hold only for one installation's path.
 """
 
 import hashlib
-import inspect
 import logging
 import os
 import pickle
 import secrets
 import sys
-from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import Any
 
+import llvmlite
 import numba
+import numpy as np
 import platformdirs
 from numba.core.caching import NullCache
 from numba.core.compiler import CompileResult
 from numba.core.runtime.nrt import rtsys
 from numba.core.serialize import dumps
 
+from granulo.models.kernel_sources import describe_kernel
+
 log = logging.getLogger(__name__)
 
 DIGEST_BYTES = 16
+PLUMBING = "kernel.py", "kernel_cache.py", "pinning.py"  # which decide how every kernel is compiled
 
 
 def _digest(content: bytes) -> bytes:
@@ -35,17 +38,19 @@ def _digest(content: bytes) -> bytes:
 
 @cache
 def cache_folder() -> Path:
-    """Named after the whole package's source, since a kernel holds those that it calls."""
-    source = b"".join(map(Path.read_bytes, sorted(Path(__file__).parent.rglob("*.py"))))
+    """Named after all that compiles the kernels."""
+    versions = sys.version, numba.__version__, llvmlite.__version__, np.__version__
+    source = repr(versions).encode()
+    source += b"".join(Path(__file__).with_name(name).read_bytes() for name in PLUMBING)
     root = os.environ.get("NUMBA_CACHE_DIR") or platformdirs.user_cache_dir("granulo")
     return Path(root, f"kernels-{_digest(source).hex()[:16]}")
 
 
 class KernelCache(NullCache):
-    """A file for each signature and CPU, which starts with its checksum."""
+    """A file for each version of a kernel, signature and CPU, which starts with its checksum."""
 
-    def __init__(self, function: Callable[..., Any]) -> None:
-        self._function = function
+    def __init__(self, dispatcher: Any) -> None:
+        self._function, self._options = dispatcher.py_func, sorted(dispatcher.targetoptions.items())
 
     def load_overload(self, sig: Any, target_context: Any) -> Any:
         # numba's own cache loads its whole compiler here, which takes most of a second.
@@ -74,10 +79,10 @@ class KernelCache(NullCache):
                 partial.unlink()
 
     def _file(self, signature: Any, codegen: Any) -> Path:
-        function, versions = self._function, (sys.version, numba.__version__)
-        key = repr((function.__module__, signature, codegen.magic_tuple(), versions)).encode()
-        source = Path(inspect.getfile(function)).read_bytes()  # a few are in other packages
-        return cache_folder() / f"{function.__name__}-{_digest(key + source).hex()}.kernel"
+        switches = [getattr(numba.config, name) for name in ("BOUNDSCHECK", "OPT")]
+        flags = self._options, switches, codegen.magic_tuple()
+        key = f"{flags}{describe_kernel(self._function, signature)}".encode()
+        return cache_folder() / f"{self._function.__name__}-{_digest(key).hex()}.kernel"
 
 
 @cache
