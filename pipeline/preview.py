@@ -13,6 +13,7 @@ from granulo.pipeline.features.rows import Row
 from granulo.pipeline.features.schema import Column
 from granulo.pipeline.predictions import Prediction, as_predictions
 from granulo.pipeline.quota import Quota
+from granulo.pipeline.request_share import RequestShare
 from granulo.pipeline.scoring.incumbent import likeliest
 from granulo.pipeline.scoring.workspace import workspace_for
 from granulo.pipeline.settings import ProcessorSettings
@@ -21,6 +22,7 @@ from granulo.pipeline.storage.snapshots import MAIN, load_stream, saved_model
 from granulo.pipeline.stream import Stream, request_for
 
 MOST_COPIES = 2
+THRESHOLDS = {True: 0.0, False: math.inf}  # that flag every event, and none
 
 
 class Previewer:
@@ -33,10 +35,39 @@ class Previewer:
         self._has_paths = settings.paths is not None
         self._copies: dict[object, Previewer] = {}  # by what they have gained
         self._revision = stream.revision  # of which they are copies
+        self._share: RequestShare | None = None  # since that revision
         self._stepper: Stepper | None = None
 
-    def predict(self, events: Sequence[Event]) -> list[Prediction]:
-        """Each as if it came next. The stream must have no batch under way. Raises RefusedError."""
+    def predict(self, events: Sequence[Event], counts: bool = False) -> list[Prediction]:
+        """Each as if it came next. The stream must have no batch under way. Raises RefusedError.
+
+        With `counts`, they count towards `decision.share`, as no worker will count them.
+        """
+        stream, decision = self.stream, self._settings.decision
+        if stream.revision != self._revision:
+            self._copies, self._share, self._revision = {}, None, stream.revision
+        made = self._as_next(events)
+        can_decide = stream.models.published.forecaster and stream.decision_class != NONE
+        if not (decision and decision.share and can_decide):
+            return made
+        self._share = self._share or RequestShare(stream, decision.label, decision.share)
+        chosen = list(self._share.choose(events, made, counts))
+        try:
+            for is_chosen, threshold in THRESHOLDS.items():
+                self._request.share, self._request.threshold = 0.0, threshold
+                wrong = [
+                    position
+                    for position, one in enumerate(made)
+                    if chosen[position] == is_chosen != (one.prediction == decision.label)
+                ]
+                again = self._as_next([events[position] for position in wrong])
+                for position, one in zip(wrong, again, strict=True):
+                    made[position] = one
+        finally:
+            self._request.share = decision.share
+        return made
+
+    def _as_next(self, events: Sequence[Event]) -> list[Prediction]:
         stream, plain, found = self.stream, dict[int, Row](), dict[int, Prediction]()
         for position, event in enumerate(events):
             features = stream.screen.peek(event) if self._has_paths else event
@@ -93,8 +124,6 @@ class Previewer:
         self, placed: dict[int, Column], has_time: bool, new_classes: int
     ) -> "Previewer":
         stream, settings = self.stream, self._settings
-        if stream.revision != self._revision:
-            self._copies, self._revision = {}, stream.revision
         columns = ((index, c.feature, c.category, c.derived) for index, c in placed.items())
         key = has_time, new_classes, *columns
         if (other := self._copies.pop(key, None)) is None:
@@ -106,6 +135,7 @@ class Previewer:
             if has_time:
                 copy.open_columns(copy.schema.place_time())
             other = Previewer(copy, settings)
+            other._request = self._request
         self._copies = dict([*self._copies.items(), (key, other)][-MOST_COPIES:])
         return other
 

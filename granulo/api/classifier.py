@@ -1,26 +1,27 @@
 """One stream's models, driven from Python."""
 
 import os
-from collections.abc import Collection, Iterator
+import threading
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from itertools import islice
+from functools import wraps
 from operator import is_
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Self, TypeVar, cast
 
 import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from granulo.api.labels import Labels, as_label, labels_of
-from granulo.api.refusals import first_refused
+from granulo.api.labels import Labels, as_array, as_label, labels_of
+from granulo.api.refusals import UnknownFeaturesError, first_refused, given_features, none_known
 from granulo.api.values import Features, Reading, as_event, as_settings
 from granulo.cli.files import replacing
 from granulo.operations.rules import rules_of
 from granulo.operations.sentences import as_sentence
 from granulo.pipeline.decoding.decoder import Decoder
 from granulo.pipeline.decoding.events import Event
-from granulo.pipeline.errors import PipelineError, RefusedError, quoted
+from granulo.pipeline.errors import PipelineError, RefusedError
 from granulo.pipeline.predictions import Prediction
 from granulo.pipeline.preview import Previewer
 from granulo.pipeline.quota import Quota
@@ -36,7 +37,7 @@ from granulo.pipeline.warm_up import compile_models
 NAME = "python"  # of the stream
 NO_RECORD = Record(0, None, None)
 BATCH_EVENTS = 1024
-LISTED_FEATURES = 10
+SETTLED_AFTER = 10  # events that brought no new feature
 MUTABLE = frozenset({list, dict, np.ndarray})
 FOR_RECORDS = "fields", "format", "label_fields", "labels", "schema_file", "warm_start"
 
@@ -44,10 +45,22 @@ FOR_RECORDS = "fields", "format", "label_fields", "labels", "schema_file", "warm
 Checked = tuple[Features, tuple[Any, ...], tuple[Any, ...], Event | None]
 # The settings, the saved stream, the labels as they were given, and how to read a table.
 State = tuple[dict[str, Any], bytes | None, dict[str, Any], Reading]
+Method = TypeVar("Method", bound=Callable[..., Any])
+
+
+def _locked(method: Method) -> Method:
+    """Even predicting works in the model's own arrays, and kernels let other threads run."""
+
+    @wraps(method)
+    def call(self: "Classifier", *arguments: Any, **keywords: Any) -> Any:
+        with self._lock:
+            return method(self, *arguments, **keywords)
+
+    return cast(Method, call)
 
 
 class Classifier:
-    """Learns from one event at a time, exactly as a worker does. It is not safe across threads.
+    """Learns from one event at a time, exactly as a worker does. Threads take turns at it.
 
     The keywords are the models' settings, such as `model="egnn"` or `decision={"class": 1,
     "threshold": 0.3}`.
@@ -62,9 +75,11 @@ class Classifier:
     def __init__(self, **settings: Any) -> None:
         self.__setstate__((settings, None, {}, Reading()))
 
+    @_locked
     def learn_one(self, x: Features, y: Any) -> None:
         """With None for `y`, the event is taken in as one that will get no label."""
         label = y if type(y) in (str, int, bool) else as_label(y)
+        features = len(self._stream.schema.votes)
         try:
             given = self._checked(x)
             name = self._labels.names.get(label) or self._decoder.name("label", label)
@@ -74,20 +89,25 @@ class Classifier:
             raise ValueError(str(refusal)) from None
         if name is not None and name not in self._labels.given:
             self._labels.add(name, y)
+        if len(self._stream.schema.votes) > features:
+            self._settles_at = self._stream.events + SETTLED_AFTER
         self._unfinished += 1
         if self._unfinished == BATCH_EVENTS:
             self._finish()
 
+    @_locked
     def predict_one(self, x: Features) -> Any:
         """The class, or None while there is nothing to go by."""
         return self._label((self._step(x) or self._predict(x)).prediction)
 
+    @_locked
     def predict_proba_one(self, x: Features) -> dict[Any, float]:
         """By class, for the ten likeliest."""
         self._require_probabilities()
-        chances = (self._step(x) or self._predict(x)).probabilities
+        chances = (self._step(x) or self._predict(x, counts=False)).probabilities
         return {self._label(name): chance for name, chance in (chances or {}).items()}
 
+    @_locked
     def explain_one(self, x: Features) -> dict[str, Any]:
         """All that a worker would publish of it, with its reasons and its outlier score."""
         made = self._predict(x)
@@ -96,6 +116,7 @@ class Classifier:
         chances = made.probabilities and {self._label(n): p for n, p in made.probabilities.items()}
         return found | {"prediction": self._label(made.prediction), "probabilities": chances}
 
+    @_locked
     def learn_many(self, rows: Any, labels: Any) -> None:
         """In order. If a row is refused, those before it have been learned."""
         features, given = list(self._rows(rows)), labels_of(labels)
@@ -107,30 +128,35 @@ class Classifier:
             except (ValueError, TypeError) as error:
                 raise _in_row(number, error) from None
 
+    @_locked
     def predict_many(self, rows: Any) -> NDArray[Any]:
         """Each as `predict_one` would."""
-        return _array([self._label(made.prediction) for made in self._predict_many(rows)])
+        return as_array([self._label(made.prediction) for made in self._predict_many(rows)])
 
+    @_locked
     def predict_proba_many(self, rows: Any) -> NDArray[np.float64]:
         """A column for each of `classes`. Those beyond the ten likeliest share what is left."""
         self._require_probabilities()
         names = self._labels.sorted_names()
-        found = [made.probabilities or {} for made in self._predict_many(rows)]
+        found = [made.probabilities or {} for made in self._predict_many(rows, counts=False)]
         table = np.array([[chances.get(name, np.nan) for name in names] for chances in found])
         table = table.reshape(len(found), len(names))
         unranked, left = np.isnan(table), np.maximum(1 - np.nansum(table, axis=1), 0)
         return np.where(unranked, (left / np.maximum(unranked.sum(axis=1), 1))[:, None], table)
 
     @property
+    @_locked
     def classes(self) -> list[Any]:
         """Those seen so far, sorted."""
         return list(map(self._label, self._labels.sorted_names()))
 
+    @_locked
     def rules(self) -> list[str]:
         """The published model as IF-THEN rules, strongest first."""
         stream = self._finish()
         return list(map(as_sentence, rules_of(stream, stream.models.published)))
 
+    @_locked
     def save(self, path: str | os.PathLike[str]) -> None:
         """For `granulo.load`, `granulo serve`, or a worker's `warm_start`."""
         with replacing(os.fspath(path)) as file:
@@ -147,9 +173,11 @@ class Classifier:
         model.__setstate__(state)
         return model
 
+    @_locked
     def __getstate__(self) -> State:
-        return self._given, saved_model(self._finish()), self._labels.given, self._reading
+        return self._given, saved_model(self._finish()), dict(self._labels.given), self._reading
 
+    @_locked
     def __repr__(self) -> str:
         stream = self._stream
         counts = stream.events, len(stream.schema.votes), len(stream.classes)
@@ -174,7 +202,9 @@ class Classifier:
         self._stream, self._previewer = stream, Previewer(stream, settings)
         self._decoder = Decoder(settings.limits)
         self._labels, self._declared = Labels(stream, labels), settings.features
-        self._unfinished = 0  # events
+        self._unfinished: int = 0  # events
+        self._settles_at = 0  # the event from which its features count as settled
+        self._lock = threading.RLock()
         self._last: Checked = {}, (), (), None
 
     def _finish(self) -> Stream:
@@ -201,9 +231,17 @@ class Classifier:
         self._last = x, tuple(x), values, event if is_settled else None
         return event
 
+    def _asked(self, x: Features) -> Event:
+        """While new features keep coming, as words do, an event may well have only new ones."""
+        event, known = self._checked(x), self._stream.schema.votes.keys()
+        is_foreign = known and known.isdisjoint(event.names)
+        if is_foreign and self._stream.events >= self._settles_at and given_features(event):
+            raise UnknownFeaturesError(f"the event has {none_known(known, event.names)}")
+        return event
+
     def _step(self, x: Features) -> Stepper | None:
         try:
-            return self._previewer.step(self._checked(x))
+            return self._previewer.step(self._asked(x))
         except RefusedError as refusal:
             raise ValueError(str(refusal)) from None
 
@@ -212,7 +250,7 @@ class Classifier:
 
         return rows_of(table, self._reading, self._stream.schema.types, self._declared)
 
-    def _predict_many(self, rows: Any) -> Iterator[Prediction]:
+    def _predict_many(self, rows: Any, counts: bool = True) -> Iterator[Prediction]:
         events: list[Event] = []
         for x in self._rows(rows):
             try:
@@ -225,14 +263,14 @@ class Classifier:
             batch = events[start : start + BATCH_EVENTS]
             with _as_value_errors():
                 try:
-                    yield from self._previewer.predict(batch)
+                    yield from self._previewer.predict(batch, counts)
                 except RefusedError as refusal:
                     raise _in_row(start + first_refused(self._previewer, batch), refusal) from None
 
-    def _predict(self, x: Features) -> Prediction:
+    def _predict(self, x: Features, counts: bool = True) -> Prediction:
         self._finish()
         with _as_value_errors():
-            return self._previewer.predict([self._checked(x)])[0]
+            return self._previewer.predict([self._asked(x)], counts)[0]
 
     def _label(self, name: str | None) -> Any:
         return None if name is None else self._labels.given.get(name, name)
@@ -242,10 +280,7 @@ class Classifier:
         known = self._stream.schema.votes.keys()
         given = next((event.names for event in events if event.names), None)
         if known and given and all(known.isdisjoint(event.names) for event in events):
-            raise ValueError(
-                f"the rows have none of the model's features: it expects {_listed(known)}, "
-                f"and was given {_listed(given)}"
-            )
+            raise UnknownFeaturesError(f"the rows have {none_known(known, given)}")
 
     def _require_probabilities(self) -> None:
         if not (model := self._stream.models.published).forecaster:
@@ -270,14 +305,3 @@ def _as_value_errors() -> Iterator[None]:
 
 def _in_row(number: int, error: Exception) -> Exception:
     return (TypeError if isinstance(error, TypeError) else ValueError)(f"row {number}: {error}")
-
-
-def _listed(names: Collection[str]) -> str:
-    more = ", …" if len(names) > LISTED_FEATURES else ""
-    return ", ".join(map(quoted, islice(names, LISTED_FEATURES))) + more
-
-
-def _array(labels: list[Any]) -> NDArray[Any]:
-    """numpy would turn a mix of types into text."""
-    is_uniform = len(set(map(type, labels))) == 1 and type(labels[0]) in (int, float, bool, str)
-    return np.array(labels, None if is_uniform else object)

@@ -1,10 +1,12 @@
 """Labels as Python gives them, and the names that a stream has for them."""
 
 from collections.abc import Iterable, Mapping
+from enum import Enum
 from typing import Any
 
 import narwhals.stable.v2 as nw
 import numpy as np
+from numpy.typing import NDArray
 
 from granulo.api.values import PLAIN, plain
 from granulo.pipeline.stream import Stream
@@ -29,9 +31,23 @@ class Labels:
             self._stream.label_values[name] = value
 
     def sorted_names(self) -> list[str]:
-        """Numbers come before text."""
-        values = {name: plain(label) for name, label in self.given.items()}
-        return sorted(values, key=lambda name: (isinstance(values[name], str), values[name]))
+        return sorted(self.given, key=lambda name: _rank(self.given[name]))
+
+
+def in_order(labels: Iterable[Any]) -> list[Any]:
+    """Each class once."""
+    return sorted({as_label(label): label for label in labels}.values(), key=_rank)
+
+
+def _rank(label: Any) -> tuple[bool, Any]:
+    """Numbers come before text."""
+    return isinstance(value := plain(label), str), value
+
+
+def as_array(labels: list[Any]) -> NDArray[Any]:
+    """numpy would turn a mix of types into text."""
+    is_uniform = len(set(map(type, labels))) == 1 and np.isscalar(labels[0])
+    return np.array(labels, None if is_uniform and not isinstance(labels[0], Enum) else object)
 
 
 def as_label(given: Any) -> Any:

@@ -1,10 +1,35 @@
-"""Which of several events a model has refused."""
+"""Events that a model refuses to predict."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
+from itertools import islice
 
-from granulo.pipeline.decoding.events import Event
-from granulo.pipeline.errors import RefusedError
+from granulo.pipeline.decoding.events import UNREADABLE, Event
+from granulo.pipeline.errors import RefusedError, quoted
 from granulo.pipeline.preview import Previewer
+
+LISTED_NAMES = 10
+
+
+class UnknownFeaturesError(ValueError):
+    """The answer would be only the classes' shares, and would look like a confident one."""
+
+
+def given_features(event: Event) -> list[str]:
+    named = zip(event.names, event.values, strict=True)
+    return [name for name, value in named if value is not None and value is not UNREADABLE]
+
+
+def none_known(known: Collection[str], given: Collection[str]) -> str:
+    """The end of a message."""
+    return (
+        f"none of the model's features: it expects {listed(known)}, "
+        f"and was given {listed(given) or 'no value'}"
+    )
+
+
+def listed(names: Collection[str]) -> str:
+    more = ", …" if len(names) > LISTED_NAMES else ""
+    return ", ".join(map(quoted, islice(names, LISTED_NAMES))) + more
 
 
 def first_refused(model: Previewer, events: Sequence[Event]) -> int:

@@ -16,27 +16,28 @@ Asked = tuple[list[Event], asyncio.Future[list[Prediction]]]
 
 
 class Batcher:
-    def __init__(self) -> None:
+    def __init__(self, counts: bool = False) -> None:
+        self._counts = counts  # whether requests count towards `decision.share`
         self._asked = defaultdict[Previewer, list[Asked]](list)
 
     def predict(self, model: Previewer, events: list[Event]) -> asyncio.Future[list[Prediction]]:
         loop = asyncio.get_running_loop()
         if model not in self._asked:
-            loop.call_soon(lambda: _answer(model, self._asked.pop(model)))
+            loop.call_soon(lambda: self._answer(model, self._asked.pop(model)))
         self._asked[model].append((events, answer := loop.create_future()))
         return answer
 
-
-def _answer(model: Previewer, asked: list[Asked]) -> None:
-    asked = [(events, answer) for events, answer in asked if not answer.cancelled()]
-    try:
-        made = iter(model.predict([event for events, _ in asked for event in events]))
-    except Exception as error:
-        if len(asked) == 1:
-            asked[0][1].set_exception(error)
-        else:  # only the request that caused it may fail
-            for one in asked:
-                _answer(model, [one])
-        return
-    for events, answer in asked:
-        answer.set_result(list(islice(made, len(events))))
+    def _answer(self, model: Previewer, asked: list[Asked]) -> None:
+        asked = [(events, answer) for events, answer in asked if not answer.cancelled()]
+        try:
+            together = [event for events, _ in asked for event in events]
+            made = iter(model.predict(together, self._counts))
+        except Exception as error:
+            if len(asked) == 1:
+                asked[0][1].set_exception(error)
+            else:  # only the request that caused it may fail
+                for one in asked:
+                    self._answer(model, [one])
+            return
+        for events, answer in asked:
+            answer.set_result(list(islice(made, len(events))))

@@ -16,7 +16,7 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metri
 from prometheus_client.registry import Collector
 from pydantic_core import from_json
 
-from granulo.api.refusals import first_refused
+from granulo.api.refusals import first_refused, given_features, none_known
 from granulo.pipeline.decoding.decoder import Decoder
 from granulo.pipeline.decoding.events import Event
 from granulo.pipeline.errors import Cause, PipelineError, RefusedError, quoted
@@ -39,11 +39,11 @@ class RequestError(Exception):
 
 
 class Routes(Collector):
-    def __init__(self, shelf: Shelf, settings: WorkerSettings, token: str) -> None:
+    def __init__(self, shelf: Shelf, settings: WorkerSettings, token: str, is_file: bool) -> None:
         self._shelf, self._settings = shelf, settings
         self._token = token.encode()
         self._decoder = Decoder(settings.limits, settings.paths or settings.fields)
-        self._batcher = Batcher()
+        self._batcher = Batcher(counts=is_file)  # or else the workers' traffic sets the share
         self._registry = registry = CollectorRegistry()
         self._requests = Counter(
             "granulo_serve_requests", "Requests to predict.", ["status"], registry=registry
@@ -107,11 +107,17 @@ class Routes(Collector):
     async def _predictions(
         self, served: Served, events: list[Event], is_list: bool
     ) -> list[Prediction]:
+        def refused(position: int, problem: object) -> RequestError:
+            return RequestError(422, f"event {position + 1}: " * is_list + f"{problem}")
+
+        known = served.previewer.stream.schema.votes.keys()
+        for position, given in enumerate(map(given_features, events)):
+            if known and known.isdisjoint(given):
+                raise refused(position, f"it has {none_known(known, given)}")
         try:
             return await self._batcher.predict(served.previewer, events)
         except RefusedError as refusal:
-            where = f"event {first_refused(served.previewer, events) + 1}: " if is_list else ""
-            raise RequestError(422, f"{where}{refusal}") from None
+            raise refused(first_refused(served.previewer, events), refusal) from None
 
     def _check_caller(self, request: web.Request) -> None:
         if self._token:

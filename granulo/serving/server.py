@@ -13,10 +13,12 @@ from typing import Any
 
 from aiohttp import web
 
+from granulo.api.refusals import listed
 from granulo.pipeline.credentials import is_loopback, read_secret
-from granulo.pipeline.errors import PipelineError
+from granulo.pipeline.errors import PipelineError, quoted
 from granulo.pipeline.start_up import answering_probes, listen
 from granulo.pipeline.storage.model_files import read_model_file
+from granulo.pipeline.stream import Stream
 from granulo.pipeline.warm_up import warm_up
 from granulo.pipeline.worker.settings import WorkerSettings
 from granulo.serving.following import follow_checkpoints, follow_file
@@ -52,6 +54,7 @@ def serve(settings: WorkerSettings, file: Path | None) -> None:
     with answering_probes(listener := listen(own.host, own.port, "--port or --host")):
         if file:
             _, stream = read_model_file(file, file.stem, settings)
+            _check_decision(settings, stream)
             kinds = [stream.models.published.kind]
             warm_up(settings.model_copy(update={"model": kinds, "models": {}}))
             follow = partial(follow_file, shelf, file, stopping)
@@ -62,10 +65,23 @@ def serve(settings: WorkerSettings, file: Path | None) -> None:
     follower = threading.Thread(target=follow, name="follower", daemon=True)
     follower.start()
     try:
-        asyncio.run(_listen(Routes(shelf, settings, token), settings, follower, listener))
+        routes = Routes(shelf, settings, token, is_file=file is not None)
+        asyncio.run(_listen(routes, settings, follower, listener))
     finally:
         stopping.set()
         follower.join(STOP_SECONDS)
+
+
+def _check_decision(settings: WorkerSettings, stream: Stream) -> None:
+    """A file learns nothing, so a decision that can't apply to it would never flag an event."""
+    if problem := settings.why_no_decision(stream.models.published.kind):
+        raise PipelineError(f"The saved model does not fit the settings: {problem}.")
+    decision = settings.decision
+    if decision and decision.changes_predictions and decision.label not in stream.classes:
+        raise PipelineError(
+            f"decision.class is {quoted(decision.label)}, and the saved model has no such class. "
+            f"It has {listed(stream.classes) or 'none'}."
+        )
 
 
 async def _listen(

@@ -8,6 +8,7 @@ from granulo.models.arrays import NONE, Floats, Singles
 from granulo.models.forecasts import Request
 from granulo.models.kernel import inlined, kernel
 from granulo.models.odds import odds_bin
+from granulo.models.state import Arrays
 
 CHANCE_BINS = 256
 LEAST_MEMORY = 2000  # events; past their memory, the counts are halved
@@ -16,12 +17,25 @@ CATCH_UP = 0.05  # the part of a shortfall or an excess that the next few chosen
 
 
 class Ration(NamedTuple):
-    counts: Singles  # of recent events, by the class's probability
+    # Of recent events, by the class's probability. None falls in the first bin, which says whose
+    # counts these are: it has the class's number plus 1.
+    counts: Singles
     credit: Floats  # one value: the events that could have been chosen, less those that were
 
     @classmethod
     def unused(cls) -> "Ration":
         return cls(np.zeros(CHANCE_BINS, np.float32), np.zeros(1))
+
+    @classmethod
+    def of(cls, label: int, counts: Floats) -> "Ration":
+        ration = cls(counts.astype(np.float32), np.zeros(1))
+        ration.counts[0] = label + 1
+        return ration
+
+    @staticmethod
+    def stored_class(state: Arrays) -> int:
+        """The class that the ration in an ensemble's state is for, or NONE."""
+        return int(state["ration.counts"][0]) - 1
 
 
 @inlined
@@ -31,7 +45,7 @@ def decide(request: Request, ration: Ration, probability: Floats, unknown: float
     if not (0 <= label < len(probability) and 0 < probability[label] < 1):
         label = NONE
     elif request.share:
-        if _is_within_share(ration, request.share, probability[label], request.is_preview):
+        if is_within_share(ration, label, request.share, probability[label], request.is_preview):
             return label
     elif probability[label] >= request.threshold:
         return label
@@ -43,9 +57,16 @@ def decide(request: Request, ration: Ration, probability: Floats, unknown: float
 
 
 @kernel
-def _is_within_share(ration: Ration, share: float, chance: float, is_preview: bool) -> bool:
+def is_within_share(
+    ration: Ration, label: int, share: float, chance: float, is_preview: bool
+) -> bool:
     """Of the events in the bin where the share ends, as many are chosen as there is credit for."""
-    counts, own, above, total = ration.counts, odds_bin(chance, CHANCE_BINS), 0.0, 0.0
+    if ration.counts[0] != label + 1:  # another class's probabilities say nothing of this one's
+        if is_preview:
+            return False
+        ration.counts[:], ration.credit[0] = 0, 0
+        ration.counts[0] = label + 1
+    counts, own, above, total = ration.counts[1:], odds_bin(chance, CHANCE_BINS) - 1, 0.0, 0.0
     own_count = counts[own] + np.float32(1)
     for found, count in enumerate(counts):
         total += own_count if found == own else count
@@ -58,6 +79,6 @@ def _is_within_share(ration: Ration, share: float, chance: float, is_preview: bo
     counts[own], most = own_count, 4 / CATCH_UP
     ration.credit[0] = min(max(credit - is_chosen, -most), most)
     if total >= max(LEAST_MEMORY, CHOSEN_IN_MEMORY / share):
-        for found in range(CHANCE_BINS):
+        for found in range(len(counts)):
             counts[found] /= 2
     return bool(is_chosen)

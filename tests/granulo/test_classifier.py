@@ -127,6 +127,23 @@ def test_values_of_other_libraries_are_read():
         assert model.predict_proba_one({"x": x, "y": y}) == expected
 
 
+@pytest.mark.parametrize("call", ["predict_one", "predict_proba_one", "explain_one"])
+def test_an_event_with_none_of_the_models_features_is_refused(call):
+    model = trained(two_classes(100))
+    for one in (model, copy.copy(model)):
+        with pytest.raises(ValueError, match="expects 'x', 'y', and was given 'X'"):
+            getattr(one, call)({"X": 6})
+        assert getattr(one, call)({"X": 6, "y": 0})
+
+
+def test_but_not_while_new_features_keep_coming():
+    model, found = granulo.Classifier(), []
+    for number in range(40):
+        found.append(model.predict_one(words := {f"word{number}": 1}))
+        model.learn_one(words, "a")
+    assert found == [None] + ["a"] * 39
+
+
 def test_before_any_label_there_is_no_answer():
     model = granulo.Classifier()
     assert (model.predict_one({"x": 1}), model.predict_proba_one({"x": 1})) == (None, {})

@@ -89,8 +89,12 @@ def test_each_event_is_answered_as_if_it_came_next(client):
         ([{"features": {"age": v}} for v in (1, 2, "1e99", 3)], "", 422, "event 3: feature 'age'"),
         ({"features": [1], "id": 1.5}, "", 422, "id must be"),
         ({"features": [1]}, "?stream=other", 404, "'other'"),
+        ({"features": {"Amount": 900}}, "", 422, "'merchant', and was given 'Amount'"),
+        ({"features": {}}, "", 422, "none of the model's features"),
+        ({"features": {"amount": None, "sum": 9}}, "", 422, "none of the model's features"),
+        ([{"features": {"age": 30}}, {"features": [900]}], "", 422, "event 2: it has none"),
     ],
-    ids=range(9),
+    ids=range(13),
 )
 def test_bad_input_gets_a_4xx_that_names_it(client, body, path, status, message):
     found, answer = client.post(body, f"/predict{path}")
@@ -132,6 +136,25 @@ def test_a_replaced_file_is_swapped_in_and_a_damaged_one_is_not(tmp_path, monkey
         wait_for(lambda: "still served" in Path("s.log").read_text(), "the complaint")
         assert client.post(event, **login) == (200, new)
     assert TOKEN not in Path("s.log").read_text()
+
+
+def test_a_file_that_was_saved_with_no_share_flags_about_that_share(tmp_path):
+    save(file := tmp_path / "s.granulo", EVENTS[:1000])
+    asked = list(map(question, payments(2000, seed=1)))
+    with serving(file, "--set", "decision.class=fraud", "--set", "decision.share=0.03") as client:
+        made = [one for at in range(0, 2000, 20) for one in client.post(asked[at : at + 20])[1]]
+    assert sum(one["prediction"] == "fraud" for one in made) == pytest.approx(60, rel=0.25)
+
+
+@pytest.mark.parametrize(
+    ("model", "name", "message"),
+    [("ensemble", "Fraud", "no such class. It has 'ok', 'fraud'"), ("egnn", "fraud", "has none")],
+)
+def test_a_decision_that_could_never_flag_stops_the_start(model, name, message):
+    Path("s.granulo").write_bytes(saved_model(Driver(model=[model]).send(*EVENTS[:200]).stream))
+    decision = "--set", f"decision.class={name}", "--set", "decision.share=0.1"
+    stopped = granulo("serve", "s.granulo", "--port", free_port(), *decision, fails=True)
+    assert message in " ".join(stopped.stderr.split())
 
 
 def test_it_listens_elsewhere_only_with_a_token():
