@@ -5,6 +5,7 @@ from typing import Any
 from river import base
 
 from granulo.api.classifier import Classifier
+from granulo.api.refusals import UnknownFeaturesError
 from granulo.api.values import Features
 
 
@@ -21,7 +22,18 @@ class GranuloClassifier(base.Classifier):  # type: ignore[misc]
         self.model.learn_one(x, y)
 
     def predict_one(self, x: Features, **_: Any) -> Any:
-        return self.model.predict_one(x)
+        try:
+            return self.model.predict_one(x)
+        except UnknownFeaturesError:  # River's models take any features, and may have no answer
+            return None
 
     def predict_proba_one(self, x: Features, **_: Any) -> dict[Any, float]:
-        return self.model.predict_proba_one(x)
+        """Of every class. Those beyond the ten likeliest share what is left."""
+        try:
+            chances = self.model.predict_proba_one(x)
+        except UnknownFeaturesError:
+            return {}
+        if chances and (others := [one for one in self.model.classes if one not in chances]):
+            chances |= dict.fromkeys(others, max(1 - sum(chances.values()), 0) / len(others))
+        total = sum(chances.values())  # they were rounded
+        return {label: chance / total for label, chance in chances.items()}

@@ -182,7 +182,8 @@ def test_the_estimator_matches_columns_by_position():
     ]
     for first in tables:
         model = GranuloClassifier().fit(first, Y)
-        assert all(model.predict_proba(table).tolist() == expected for table in tables)
+        for table in tables:
+            assert model.predict_proba(table) == pytest.approx(np.array(expected), abs=2e-6)
         with pytest.raises(ValueError, match="expecting 2 features"):
             model.predict(X[:, 1:])
     assert model.fit(FRAME, Y).feature_names_in_.tolist() == ["a", "b"]
