@@ -1,5 +1,6 @@
 """Weka's ARFF, dense or sparse."""
 
+import csv
 import re
 from collections.abc import Iterator
 from itertools import chain
@@ -60,7 +61,7 @@ def _rows(header: list[str], lines: Iterator[str]) -> Lines:
         try:
             for values in arff.load(chain(header, remaining), return_type=arff.DENSE_GEN)["data"]:
                 yield number, [_cell(value) for value in values]
-        except (arff.ArffException, ValueError, OverflowError) as error:
+        except (arff.ArffException, ValueError, OverflowError, csv.Error) as error:
             yield Damaged(number, _explain(error))
         else:
             return

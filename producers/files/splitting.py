@@ -1,10 +1,11 @@
 """From lines of text to rows of cells. A stray quote costs its own line, and no other."""
 
-import csv
 import re
 from collections import deque
 from collections.abc import Iterable, Iterator
+from importlib.util import find_spec, module_from_spec
 from itertools import islice
+from typing import Any
 
 from granulo.producers.files.text import LINE_CHARACTERS
 from granulo.producers.source import Damaged
@@ -13,7 +14,16 @@ from granulo.producers.tables import Lines
 MOST_LINES = 200  # in one row, where quoted cells have line breaks
 UNDECODED = re.compile("[\udc80-\udcff]")
 
-csv.field_size_limit(MOST_LINES * LINE_CHARACTERS // 2)
+
+def _own_csv() -> Any:
+    """A second instance of the parser behind `csv`, whose limit is the whole program's."""
+    spec: Any = find_spec("_csv")
+    spec.loader.exec_module(module := module_from_spec(spec))
+    module.field_size_limit(MOST_LINES * LINE_CHARACTERS // 2)
+    return module
+
+
+csv = _own_csv()
 
 
 def split(lines: Iterable[str], separator: str) -> Lines:
@@ -59,7 +69,7 @@ def _quoted_row(taken: list[str], following: Iterator[str], separator: str) -> l
             taken.append(line)
             yield line
 
-    cells = next(csv.reader(lines(), delimiter=separator, skipinitialspace=True))
+    cells: list[str] = next(csv.reader(lines(), delimiter=separator, skipinitialspace=True))
     if not runs_on:
         return cells
     try:
