@@ -5,6 +5,7 @@ import threading
 from collections.abc import Callable
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any, Self
+from urllib.parse import parse_qsl
 
 import orjson
 
@@ -54,11 +55,16 @@ class Service:
 
 
 class StandInRegistry(Service):
-    """It serves what it is given, by path. Apicurio would forget its schemas when stopped."""
+    """It serves what it is given, by path. Apicurio would forget its schemas when stopped.
+
+    A path may have parameters, which a request must then have too. The entry with the most wins.
+    It is a schema, or a status and a body.
+    """
 
     def __init__(self, tls: ssl.SSLContext | None = None, authorization: str | None = None) -> None:
         super().__init__(self._look_up, tls)
         self.served: dict[str, Any] = {}
+        self.otherwise: tuple[int, Any] = 404, {"error_code": 40403}
         self._authorization = authorization
 
     def add(self, schema: str, **more: Any) -> bytes:
@@ -70,5 +76,14 @@ class StandInRegistry(Service):
     def _look_up(self, request: BaseHTTPRequestHandler) -> tuple[int, Any]:
         if request.headers["Authorization"] != self._authorization:
             return 401, {"error_code": 40101}
-        found = self.served.get(request.path)
-        return (200, found) if found else (404, {"error_code": 40403})
+        path, wanted = _split(request.path)
+        for entry in sorted(self.served, key=len, reverse=True):
+            if (own := _split(entry))[0] == path and own[1] <= wanted:
+                found = self.served[entry]
+                return found if isinstance(found, tuple) else (200, found)
+        return self.otherwise
+
+
+def _split(address: str) -> tuple[str, set[tuple[str, str]]]:
+    path, _, query = address.partition("?")
+    return path, set(parse_qsl(query))

@@ -87,13 +87,17 @@ class TableOptions:
     # From settings, which hold for any source. So they don't count as options that were given.
     feature_types: Mapping[str, "FeatureType"] = field(default_factory=dict, compare=False)
     expects_labels: bool = field(default=False, compare=False)  # for the rows that have none
+    name_fields: frozenset[str] = field(default=frozenset({"id", "label"}), compare=False)
 
     def under(self, settings: "ProcessorSettings") -> "TableOptions":
         """With what the settings say of the columns."""
+        from granulo.pipeline.formats.schema import name_fields
+
         return replace(
             self,
             incumbent_class=settings.incumbent_class if self.incumbent else None,
             feature_types=settings.features,
+            name_fields=name_fields(settings.fields),
             expects_labels=bool(settings.labels.wait or settings.labels.default),
         )
 

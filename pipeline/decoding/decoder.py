@@ -4,9 +4,7 @@ import math
 from contextlib import suppress
 from typing import Any
 
-from pydantic_core import from_json
-
-from granulo.pipeline.decoding.changes import INSERTS, UPDATE, envelope_of
+from granulo.pipeline.decoding.changes import INSERTS, UPDATE, Unwrapper
 from granulo.pipeline.decoding.events import (
     UNREADABLE,
     Answer,
@@ -31,6 +29,7 @@ from granulo.pipeline.errors import (
     too_long,
     too_many_bytes,
 )
+from granulo.pipeline.formats.schema import json_object, name_fields
 from granulo.pipeline.settings import Fields, Limits
 
 WHOLE_IDS = range(-(2**63), 2**64)
@@ -52,7 +51,7 @@ class Decoder:
         self._incumbent_class = fields.incumbent_class if fields else None
         self._is_debezium = is_debezium
         paths = (fields.id, fields.label, *fields.features) if fields else ()
-        self._top_names = {path.partition(".")[0] for path in paths}
+        self._unwrapper = Unwrapper(set(paths), name_fields(fields), is_debezium)
         self._is_in_range = float(limits.magnitude).__ge__
         self._names: tuple[str, ...] = ()  # the last that were checked
 
@@ -74,13 +73,7 @@ class Decoder:
             raise RefusedError(Cause.MALFORMED, "the record has no value")
         if len(value) > self._limits.record_bytes:
             raise too_many_bytes(len(value), self._limits.record_bytes)
-        try:  # unlike most parsers, it takes the NaN and Infinity that many encoders write
-            document = from_json(value, cache_strings="keys")
-        except ValueError as error:
-            raise RefusedError(Cause.MALFORMED, f"the record is not valid JSON: {error}") from None
-        if type(document) is not dict:
-            raise RefusedError(Cause.MALFORMED, "the record is not a JSON object")
-        return self._from_document(document)
+        return self._from_document(json_object(value))
 
     def are_plain_numbers(self, values: tuple[Any, ...]) -> bool:
         """Those that `decode` would leave as they are."""
@@ -88,12 +81,14 @@ class Decoder:
         return is_numeric and all(map(self._is_in_range, map(abs, values)))
 
     def _from_document(self, document: dict[str, Any]) -> Event | Label | None:
-        is_update = False
-        if self._finder and (envelope := envelope_of(document)):
-            is_update = envelope["op"] == UPDATE
-            if not (is_update or envelope["op"] in INSERTS):
-                return None
-            document = self._row_or_envelope(document, envelope)
+        operation = None
+        if self._finder:
+            operation, document = self._unwrapper.unwrap(document)
+        elif "features" not in document:
+            document = self._unwrapper.payload_of(document) or {}
+        if operation not in (None, UPDATE, *INSERTS):
+            return None
+        is_update = operation == UPDATE
         features, *parts = self._finder.find(document) if self._finder else _own_form(document)
         if is_update and self.name("label", parts[1]) is None:
             return None
@@ -104,16 +99,6 @@ class Decoder:
         if type(features) is not list:
             raise RefusedError(Cause.BAD_FIELD, "features must be an object or a list")
         return self._event(list_names(min(len(features), self._limits.features)), features, *parts)
-
-    def _row_or_envelope(
-        self, document: dict[str, Any], envelope: dict[str, Any]
-    ) -> dict[str, Any]:
-        """Whichever the paths start from."""
-        if "payload" in self._top_names and envelope is not document:
-            return document
-        if "after" in self._top_names or not self._is_debezium:
-            return envelope
-        return row if type(row := envelope.get("after")) is dict else {}
 
     def _event(
         self,

@@ -16,6 +16,7 @@ from granulo.pipeline.settings import Fields, Limits
 MOST_DEPTH = 16
 REMEMBERED_PLACES = 10_000
 BRANCHES = frozenset({dict, list})
+UNAVAILABLE = "__debezium_unavailable_value"  # a column that the database left out of a change
 
 # A path; whether it is a feature or another part of an event; and whether what it holds may be.
 Place = tuple[str, bool, bool]
@@ -34,6 +35,8 @@ class FieldFinder:
         """The features, and then the parts that `special_paths` lists."""
         features: dict[Any, Any] = {}
         self._gather(None, document, MOST_DEPTH, features)
+        if UNAVAILABLE in features.values():
+            features = {path: None if v == UNAVAILABLE else v for path, v in features.items()}
         event_id, label, *others = map(features.pop, self._special, repeat(None))
         # A producer with a fixed schema sends a late label with every feature null.
         is_label = (

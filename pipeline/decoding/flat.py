@@ -10,9 +10,10 @@ from typing import Any, NamedTuple
 import msgspec
 from msgspec.structs import astuple
 
+from granulo.pipeline.decoding.changes import FLATTENED_MARKS
 from granulo.pipeline.decoding.decoder import Decoder
 from granulo.pipeline.decoding.events import Event, Label, RecordValue
-from granulo.pipeline.decoding.fields import BRANCHES, special_paths
+from granulo.pipeline.decoding.fields import BRANCHES, UNAVAILABLE, special_paths
 from granulo.pipeline.decoding.shapes import RECORDS_PER_BUILD, strict_struct, tidy_types
 from granulo.pipeline.decoding.text import tidy_name
 from granulo.pipeline.settings import Fields, Limits
@@ -45,7 +46,8 @@ class FlatDecoder(Decoder):
             return super().decode(value)
         event_id, label, stream, ts, incumbent = parts[:5]
         values = parts[5 : 5 + len(shape.names)]
-        if values[0] is None and values.count(None) == len(values):  # it may be a label
+        may_be_label = values[0] is None and values.count(None) == len(values)
+        if may_be_label or UNAVAILABLE in parts:
             return super().decode(value)
         return Event(
             shape.names,
@@ -64,6 +66,7 @@ class FlatDecoder(Decoder):
             self._pause <= 0
             and type(item) is Event
             and BRANCHES.isdisjoint(map(type, document.values()))
+            and FLATTENED_MARKS.isdisjoint(document)
         ):
             self._shape, self._pause = (
                 _shape(document, item.names, self._fields, self._limits),

@@ -6,8 +6,9 @@ from granulo.pipeline.decoding.decoder import Decoder
 from granulo.pipeline.decoding.events import Event, Label
 from granulo.pipeline.decoding.flat import FlatDecoder
 from granulo.pipeline.decoding.shapes import ShapeDecoder
-from granulo.pipeline.errors import Cause, RefusedError, too_many_bytes
+from granulo.pipeline.errors import Cause, RefusedError, quoted, too_many_bytes
 from granulo.pipeline.formats.readers import Readers
+from granulo.pipeline.formats.schema import CONTENT_ERRORS
 from granulo.pipeline.records import Copy, InputRecord
 from granulo.pipeline.settings import Fields, LabelFields, Limits, ProcessorSettings
 
@@ -34,11 +35,15 @@ class RecordDecoder:
         value: Any = record.value
         is_label = type(record) is Copy and record.is_label
         is_plain = self._may_be_json and not (is_label or record.headers)
-        if isinstance(value, bytes) and value and not (is_plain and value[0] == JSON_START):
-            if len(value) > self._most_bytes:
-                raise too_many_bytes(len(value), self._most_bytes)
-            value = self.readers.read(value, record.headers, is_label)
-        return (self._labels if is_label else self._events).decode(value, key)
+        try:
+            if isinstance(value, bytes) and value and not (is_plain and value[0] == JSON_START):
+                if len(value) > self._most_bytes:
+                    raise too_many_bytes(len(value), self._most_bytes)
+                value = self.readers.read(record, value, is_label)
+            return (self._labels if is_label else self._events).decode(value, key)
+        except CONTENT_ERRORS as error:  # which would come again at every start
+            problem = f"the record can't be read: {quoted(error)}"
+            raise RefusedError(Cause.MALFORMED, problem) from None
 
 
 class _LabelDecoder(Decoder):

@@ -1,42 +1,91 @@
-"""Avro records, through fastavro."""
+"""Avro records, through fastavro.
+
+fastavro's logical types can only be changed for a whole program. It also refuses decimals that
+connectors write, and fails a record for one impossible time. So it is given a schema without them.
+"""
 
 import io
-import json
-from collections.abc import Callable
-from datetime import date, time
-from decimal import Decimal
-from functools import partial
+from collections.abc import Set
 from typing import Any
-from uuid import UUID
 
 import fastavro
-from fastavro.read import LOGICAL_READERS
 
 from granulo.pipeline.formats.avro_check import AvroCheck
-from granulo.pipeline.formats.decimals import scaled
-from granulo.pipeline.formats.schema import Document, Reader, Schema, UnusableSchemaError, malformed
+from granulo.pipeline.formats.schema import (
+    Document,
+    Reader,
+    Schema,
+    UnusableSchemaError,
+    malformed,
+    parse_json,
+)
+from granulo.pipeline.formats.values import Convert, converter, scaled, unless_raw
 
 PLAIN = frozenset({float, int, str, bool, type(None)})
+KEPT = ("type", "name", "namespace", "symbols", "size")  # many defaults in use are invalid
+MARK = "\ud800"  # no name or key that was read as UTF-8 has it
 
 
-def _or_missing(convert: Callable[..., Any], data: Any, *schemas: Any) -> Any:
-    """A placeholder, such as the largest long for "never", must not cost the whole record."""
-    try:
-        return convert(data, *schemas)
-    except (ValueError, OverflowError):
-        return None
+class LogicalTypes:
+    """Takes the logical types out of schemas, and applies them to what is read with those.
 
+    Each becomes a record of one field, which has the same bytes. That field's name says how to
+    convert the value, also where a union has several branches that carry the same type.
+    """
 
-LOGICAL_READERS.update({kind: partial(_or_missing, f) for kind, f in LOGICAL_READERS.items()})
+    def __init__(self, name_fields: Set[str]) -> None:
+        self.are_needed = False
+        self._name_fields = name_fields
+        self._converters: dict[str, Convert] = {}
+
+    def taken_out(self, schema: Any) -> Any:
+        if isinstance(schema, list):
+            return list(map(self.taken_out, schema))
+        if not isinstance(schema, dict):
+            self.are_needed |= schema == "bytes"
+            return schema
+        self.are_needed |= schema["type"] in ("bytes", "fixed")
+        bare = {key: schema[key] for key in KEPT if key in schema}
+        bare |= {key: self.taken_out(schema[key]) for key in ("items", "values") if key in schema}
+        if "fields" in schema:
+            bare["fields"] = [
+                {"name": f"{field['name']}", "type": self.taken_out(field["type"])}
+                for field in schema["fields"]
+            ]
+        scale = schema.get("scale", schema.get("connect.parameters", {}).get("scale", 0))
+        names = schema.get("logicalType"), schema.get("connect.name")
+        convert = next(filter(None, (converter(name, scale) for name in names)), None)
+        return self._marked(bare, convert) if convert and "fields" not in bare else bare
+
+    def applied(self, value: Any, field: str = "") -> Any:
+        if type(value) is dict:
+            if len(value) == 1 and (convert := self._converters.get(mark := next(iter(value)))):
+                return self.applied(convert(value[mark]), field)
+            match value:
+                case {"scale": int(scale), "value": bytes(whole)} if len(value) == 2:
+                    return scaled(whole, scale)  # Debezium's VariableScaleDecimal
+            return {n: v if type(v) in PLAIN else self.applied(v, n) for n, v in value.items()}
+        if type(value) is list:
+            return list(map(self.applied, value))
+        return unless_raw(value, field, self._name_fields)
+
+    def _marked(self, bare: dict[str, Any], convert: Convert) -> dict[str, Any]:
+        """A named type gives its name to the record, so that later uses are converted too."""
+        number = len(self._converters)
+        self.are_needed, self._converters[f"{MARK}{number}"] = True, convert
+        inner = bare | {"name": f"_granulo.Value{number}"} if "name" in bare else bare
+        outer = {"name": f"_granulo.Logical{number}"} | (bare if bare["type"] == "fixed" else {})
+        return outer | {"type": "record", "fields": [{"name": f"{MARK}{number}", "type": inner}]}
 
 
 def avro_reader(schema: Schema) -> Reader:
     named: dict[str, Any] = {}
+    logical = LogicalTypes(schema.name_fields)
     try:
         for text in schema.imports.values():
-            fastavro.parse_schema(_without_defaults(text), named)
+            fastavro.parse_schema(logical.taken_out(parse_json(text)), named)
         # In a record, as fastavro finds no names from a bare union. The bytes are the same.
-        whole = {"name": "whole", "type": _without_defaults(schema.text)}
+        whole = {"name": "whole", "type": logical.taken_out(parse_json(schema.text))}
         parsed = fastavro.parse_schema({"type": "record", "name": "_", "fields": [whole]}, named)
         check = AvroCheck(parsed, named)
     except Exception as error:  # fastavro has no base class for its own
@@ -48,30 +97,9 @@ def avro_reader(schema: Schema) -> Reader:
             outer: Any = fastavro.schemaless_reader(io.BytesIO(payload), parsed, None)
         except (ValueError, ArithmeticError, LookupError, EOFError) as error:
             raise malformed("Avro", error) from None
-        record = plain(outer["whole"]) if check.has_special_values else outer["whole"]
+        record = logical.applied(outer["whole"]) if logical.are_needed else outer["whole"]
         if not isinstance(record, dict):
             raise malformed("Avro", "its schema is not a record's")
         return record
 
     return read
-
-
-def _without_defaults(text: str) -> Any:
-    """Reading needs none, and many schemas in use have one of the wrong type."""
-    return json.loads(text, object_hook=lambda o: {k: v for k, v in o.items() if k != "default"})
-
-
-def plain(value: Any) -> Any:
-    """As JSON would have it. Raw bytes mean nothing to a model, and count as missing."""
-    if isinstance(value, dict):
-        match value:
-            case {"scale": int(scale), "value": bytes(whole)} if len(value) == 2:
-                return scaled(whole, scale)  # Debezium's VariableScaleDecimal
-        return {name: v if type(v) in PLAIN else plain(v) for name, v in value.items()}
-    if isinstance(value, list):
-        return list(map(plain, value))
-    if isinstance(value, date | time):
-        return value.isoformat()
-    if isinstance(value, Decimal):  # a whole one may be an id
-        return int(value) if value.as_tuple().exponent == 0 else float(value)
-    return str(value) if isinstance(value, UUID) else value if type(value) in PLAIN else None

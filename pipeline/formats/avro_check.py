@@ -10,7 +10,6 @@ import numpy as np
 
 from granulo.models.arrays import Ints
 from granulo.models.kernel import brief_entry, kernel
-from granulo.pipeline.formats.decimals import MOST_DECIMAL_BYTES
 from granulo.pipeline.formats.schema import MOST_VALUES, malformed, too_many_values
 
 FIXED, VARINT, SIZED, ENUM, UNION, RECORD, ARRAY, MAP = range(8)
@@ -26,6 +25,7 @@ PRIMITIVES = {
     "string": (SIZED, ANY_SIZE),
     "bytes": (SIZED, ANY_SIZE),
 }
+NAMED = ("record", "error", "enum", "fixed")
 BAD_VARINT = -(2**63)
 CUT_SHORT, BAD_INDEX, TOO_DEEP, TOO_MANY = range(-1, -5, -1)
 PROBLEMS = {
@@ -38,7 +38,6 @@ PROBLEMS = {
 class AvroCheck:
     def __init__(self, parsed: Any, named: dict[str, Any]) -> None:
         """Both are as `fastavro.parse_schema` leaves them."""
-        self.has_special_values = False  # such as times and bytes, which JSON lacks
         self._named, self._numbers = named, dict[str, int]()
         self._nodes, self._children = list[tuple[int, int, int]](), list[int]()
         self._add(parsed)
@@ -65,7 +64,7 @@ class AvroCheck:
             schema = self._named.get(schema) or {"type": schema}
         number = len(self._nodes)
         self._nodes.append((FIXED, 0, 0))
-        if isinstance(schema, dict) and "name" in schema:
+        if isinstance(schema, dict) and schema["type"] in NAMED:
             self._numbers[schema["name"]] = number
         kind, size, parts = self._describe(schema)
         children = list(map(self._add, parts))
@@ -76,7 +75,6 @@ class AvroCheck:
     def _describe(self, schema: Any) -> tuple[int, int, list[Any]]:
         if isinstance(schema, list):
             return UNION, len(schema), schema
-        self.has_special_values |= "logicalType" in schema or schema["type"] in ("bytes", "fixed")
         match schema:
             case {"type": "record" | "error", "fields": fields}:
                 return RECORD, len(fields), [field["type"] for field in fields]
@@ -88,8 +86,6 @@ class AvroCheck:
                 return ENUM, len(symbols), []
             case {"type": "fixed", "size": size}:
                 return FIXED, min(max(int(size), 0), ANY_SIZE), []
-            case {"type": "bytes", "logicalType": "decimal"}:
-                return SIZED, MOST_DECIMAL_BYTES, []
         return *PRIMITIVES[schema["type"]], []
 
 

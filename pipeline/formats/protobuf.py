@@ -1,6 +1,8 @@
 """Protobuf records, through Google's upb."""
 
-from collections.abc import Callable
+import math
+from collections.abc import Set
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -8,9 +10,9 @@ from google.protobuf import json_format
 from google.protobuf.descriptor import FieldDescriptor
 from google.protobuf.message import DecodeError
 from google.protobuf.message_factory import GetMessageClass
+from google.protobuf.unknown_fields import UnknownFieldSet
 
-from granulo.pipeline.formats.decimals import scaled
-from granulo.pipeline.formats.proto_files import compiled
+from granulo.pipeline.formats.proto_files import compiled, spells_out_maps
 from granulo.pipeline.formats.schema import (
     MOST_VALUES,
     Document,
@@ -20,8 +22,8 @@ from granulo.pipeline.formats.schema import (
     malformed,
     too_many_values,
 )
+from granulo.pipeline.formats.values import Convert, bytes_as_name, scaled
 
-Convert = Callable[[Any], Any]
 # Debezium's, which its converter declares anew in each schema.
 VARIABLE_DECIMAL = [("scale", FieldDescriptor.TYPE_INT32), ("value", FieldDescriptor.TYPE_BYTES)]
 
@@ -45,7 +47,8 @@ WELL_KNOWN: dict[str, Convert] = {
 class _Messages:
     """`MessageToDict` is several times slower, quotes large numbers, and drops zeros."""
 
-    def __init__(self) -> None:
+    def __init__(self, name_fields: Set[str]) -> None:
+        self._name_fields = name_fields
         self._converters: dict[str, Convert] = dict(WELL_KNOWN)
         self._classes: dict[str, Any] = {}
         self._values = 0
@@ -109,7 +112,9 @@ class _Messages:
             return lambda number: names.get(number) or f"unknown {number}"
         if field.type == FieldDescriptor.TYPE_STRING:  # proto2 gives bytes where it is not UTF-8
             return lambda text: text if type(text) is str else None
-        return (lambda _: None) if field.type == FieldDescriptor.TYPE_BYTES else None
+        if field.type == FieldDescriptor.TYPE_BYTES:
+            return bytes_as_name if field.name in self._name_fields else lambda _: None
+        return None
 
     def _count(self, values: int) -> None:
         self._values += values
@@ -119,24 +124,52 @@ class _Messages:
 
 def protobuf_reader(schema: Schema) -> Reader:
     """For a registry's records, which start by saying which of the file's messages they are."""
-    outermost, messages = list(compiled(schema).message_types_by_name.values()), _Messages()
+    file, messages = compiled(schema), _Messages(schema.name_fields)
+    while not file.message_types_by_name and file.public_dependencies:  # it only passes one on
+        file = file.public_dependencies[0]
+    outermost = list(file.message_types_by_name.values())
+    counts_entries = spells_out_maps(schema.imports.get(file.name, schema.text))
 
     def read(payload: bytes) -> Document:
         count, at = _index(payload, 0)
-        choices = outermost
-        for _ in range(count or 1):  # a lone 0 means the first
-            index, at = _index(payload, at) if count else (0, at)
-            if index >= len(choices):
-                raise malformed("Protobuf", "it names a message that its schema lacks")
-            descriptor, choices = choices[index], choices[index].nested_types
-        return messages.read(descriptor, payload[at:])
+        indexes = [] if count else [0]  # a lone 0 means the first
+        for _ in range(count):
+            index, at = _index(payload, at)
+            indexes.append(index)
+        # Java counts the messages that the schema's text shows. Other clients always count maps'
+        # entries, and a registry may rewrite the text, so the other count wins if it fits better.
+        found = [_message_at(outermost, indexes, counts_entries)]
+        if count > 1 and (other := _message_at(outermost, indexes, not counts_entries)) != found[0]:
+            found = sorted(filter(None, [*found, other]), key=partial(_misfits, payload[at:]))
+        if found[0] is None:
+            raise malformed("Protobuf", "it names a message that its schema lacks")
+        return messages.read(found[0], payload[at:])
 
     return read
 
 
+def _message_at(choices: list[Any], indexes: list[int], counts_entries: bool) -> Any:
+    """None if there is none, or only a map's entry."""
+    for index in indexes:
+        if index >= len(choices) or (message := choices[index]).GetOptions().map_entry:
+            return None
+        choices = [
+            one for one in message.nested_types if counts_entries or not one.GetOptions().map_entry
+        ]
+    return message
+
+
+def _misfits(payload: bytes, descriptor: Any) -> float:
+    try:
+        return len(UnknownFieldSet(GetMessageClass(descriptor).FromString(payload)))
+    except DecodeError:
+        return math.inf
+
+
 def bare_protobuf_reader(schema: Schema, folder: Path) -> Reader:
     """For records with no prefix: of the file's one message that no other contains."""
-    outermost, messages = compiled(schema, folder).message_types_by_name.values(), _Messages()
+    outermost = compiled(schema, folder).message_types_by_name.values()
+    messages = _Messages(schema.name_fields)
     used = {f.message_type for one in outermost for f in one.fields if f.message_type != one}
     roots = [one for one in outermost if one not in used]
     if len(roots) != 1:

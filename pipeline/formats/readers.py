@@ -2,97 +2,150 @@
 
 import asyncio
 import logging
+import math
 import time
 from collections import ChainMap
 from collections.abc import Iterable
 from pathlib import Path
 
+from granulo.pipeline.copies import HEAD, ORIGIN_HEADER
 from granulo.pipeline.errors import Cause, PipelineError, RefusedError
+from granulo.pipeline.formats.connect import json_reader
 from granulo.pipeline.formats.framing import (
     ID_BYTES,
     PREFIX_BYTES,
     prefix_of,
+    refuse_other_framings,
     schema_name,
     with_prefix,
 )
-from granulo.pipeline.formats.registry import Registry, RegistryAwayError
-from granulo.pipeline.formats.schema import Document, Reader, Schema, UnusableSchemaError
-from granulo.pipeline.records import Headers, InputRecord
+from granulo.pipeline.formats.registry import Registry, RegistryAwayError, SchemaFailedError
+from granulo.pipeline.formats.schema import (
+    CONTENT_ERRORS,
+    Document,
+    Reader,
+    Schema,
+    UnusableSchemaError,
+    name_fields,
+)
+from granulo.pipeline.kafka.cluster import ClusterSettings
+from granulo.pipeline.records import Copy, InputRecord
 from granulo.pipeline.settings import ProcessorSettings
 
 log = logging.getLogger(__name__)
 
 RETRY_SECONDS = 1
 KINDS_BY_SUFFIX = {".avsc": "AVRO", ".proto": "PROTOBUF"}
+MOST_REASON_CHARACTERS = 500
+ANY_TOPIC = ""  # for a record whose topic is not known: it gets the schema that was fetched last
+
+SchemaKey = tuple[str, bytes]  # a topic and a prefix, since each of a registry's contexts has ids
 
 
 class Readers:
-    """Only `fetch` reaches the registry. Call it with any `unknown` prefixes before reading."""
+    """Only `fetch` reaches the registry. Call it with any `unknown` schemas before reading."""
 
     def __init__(self, settings: ProcessorSettings, registry: Registry | None = None) -> None:
         self.lookups = 0  # a sign of life, as a flood of damaged records takes one each
         self._registry = registry
-        self._by_prefix: dict[bytes, Reader] = {}
-        self._unusable: dict[int, dict[bytes, str]] = {}  # with the reason, by who last asked
+        self._known: dict[SchemaKey, Reader] = {}
+        self._unusable: dict[int, dict[SchemaKey, str]] = {}  # with the reason, by who last asked
+        self._failing_since: dict[SchemaKey, float] = {}
         self._is_json = settings.format == "json"
+        self._names = name_fields(settings.fields, settings.label_fields)
+        self._events_topic = (
+            settings.topic_names.events if isinstance(settings, ClusterSettings) else ANY_TOPIC
+        )
         if settings.format in ("avro", "protobuf") and not (settings.schema_file or registry):
             raise PipelineError(f"format {settings.format} needs registry.url or schema_file")
         kind = settings.format.upper() if settings.format in ("avro", "protobuf") else None
         files = settings.schema_file, settings.label_schema_file
-        self._from_files = [_file_reader(file, kind) if file else None for file in files]
+        self._from_files = [self._file_reader(file, kind) if file else None for file in files]
 
-    def unknown(self, records: Iterable[InputRecord]) -> set[bytes]:
+    def unknown(self, records: Iterable[InputRecord]) -> set[SchemaKey]:
         if self._registry is None:
             return set()
-        starts = set()
+        keys = set()
         for record in records:
             if isinstance(value := record.value, bytes):
                 value = with_prefix(value, record.headers)
-                starts.add(value[: PREFIX_BYTES.get(value[:1], 0)])
-        return {
-            start for start in starts if len(start) == PREFIX_BYTES.get(start[:1])
-        } - self._by_prefix.keys()
+                if (size := PREFIX_BYTES.get(value[:1])) and len(value) >= size:
+                    keys.add((self._topic_of(record), value[:size]))
+        return keys - self._known.keys()
 
-    def fetch(self, prefixes: set[bytes], asker: int = 0) -> None:
-        """Raises if the registry is away. A schema that was missing before is asked for again."""
+    def fetch(self, keys: set[SchemaKey], asker: int = 0, patience: float = math.inf) -> None:
+        """Raises if the registry is away. A schema that was missing before is asked for again.
+
+        One that a working registry has failed on for `patience` seconds counts as missing.
+        """
         if self._registry is None:
             return
-        unusable = self._unusable[asker] = {}
-        for prefix in sorted(prefixes - self._by_prefix.keys()):
+        unusable, failure = dict[SchemaKey, str](), None
+        for key in sorted(keys - self._known.keys()):
+            topic, prefix = key
             try:
-                self._by_prefix[prefix] = _reader(self._registry.schema(schema_name(prefix)))
-            except UnusableSchemaError as error:
-                unusable[prefix] = str(error)
+                schema = self._registry.schema(schema_name(prefix), topic)
+                reader = _reader(schema._replace(name_fields=self._names))
+                self._known[key] = self._known[ANY_TOPIC, prefix] = reader
+            except (UnusableSchemaError, SchemaFailedError, *CONTENT_ERRORS) as error:
+                unusable[key] = unusable[ANY_TOPIC, prefix] = str(error)[:MOST_REASON_CHARACTERS]
+                if isinstance(error, SchemaFailedError):
+                    now = time.monotonic()
+                    if now - self._failing_since.setdefault(key, now) < patience:
+                        failure = error
             self.lookups += 1
+        self._unusable[asker] = unusable
+        if failure:
+            raise failure
 
-    def read(self, value: bytes, headers: Headers, is_label: bool) -> Document | bytes:
+    def read(self, record: InputRecord, value: bytes, is_label: bool) -> Document | bytes:
         """Bytes are JSON. Raises RefusedError."""
         if from_file := self._from_files[is_label]:
             return from_file(value)
-        if not headers and (reader := self._by_prefix.get(value[:ID_BYTES])):  # the usual case
+        topic, headers = self._topic_of(record), record.headers
+        if not headers and (reader := self._known.get((topic, value[:ID_BYTES]))):  # as is usual
             return reader(value[ID_BYTES:])
-        if (prefix := prefix_of(value := with_prefix(value, headers))) is None:
-            return value
-        if reader := self._by_prefix.get(prefix):
+        value = with_prefix(value, headers)
+        prefix = value[: PREFIX_BYTES.get(value[:1], 0)]
+        if reader := self._known.get((topic, prefix)):
             return reader(value[len(prefix) :])
-        if self._registry is None and self._is_json:
+        refuse_other_framings(value, headers)
+        if prefix_of(value) is None or (self._registry is None and self._is_json):
             return value[len(prefix) :]
         name = schema_name(prefix)
         if self._registry is None:
             problem = f"the record starts with a schema registry's prefix, for schema {name}"
             raise RefusedError(Cause.MALFORMED, f"{problem}; set registry.url")
-        reason = ChainMap(*self._unusable.values())[prefix]
+        if (reason := ChainMap(*self._unusable.values()).get((topic, prefix))) is None:
+            raise RuntimeError(f"schema {name} was not fetched")  # no fault of the record's
         raise RefusedError(Cause.MALFORMED, f"schema {name} can't be used: {reason}")
+
+    def _topic_of(self, record: InputRecord) -> str:
+        """That its producer sent it to. A copy gives the same before and after it is unwrapped."""
+        if type(record) is Copy:
+            return record.source.topic
+        if record.headers and (header := record.headers[0])[0] == ORIGIN_HEADER and header[1]:
+            return header[1][HEAD.size :].partition(b"/")[0].decode(errors="replace")
+        return getattr(record, "topic", self._events_topic)
+
+    def _file_reader(self, file: Path, kind: str | None) -> Reader:
+        if (kind := KINDS_BY_SUFFIX.get(file.suffix.lower(), kind)) is None:
+            raise PipelineError(f"Name {file} .avsc or .proto, or set format to avro or protobuf")
+        try:
+            schema = Schema(kind, file.read_text("utf-8-sig"), {}, self._names)
+            return _reader(schema, file.parent.absolute())
+        except (UnusableSchemaError, UnicodeError) as error:
+            raise PipelineError(f"The schema in {file} can't be used: {error}") from None
 
 
 async def fetch_schemas(
     readers: Readers, records: Iterable[InputRecord], patience: float, partition: int = 0
 ) -> None:
     """It waits that many seconds for a registry that is away."""
-    prefixes, away_since = readers.unknown(records), None
-    while prefixes:
+    keys, away_since = readers.unknown(records), None
+    while keys:
         try:
-            await asyncio.to_thread(readers.fetch, prefixes, partition)
+            await asyncio.to_thread(readers.fetch, keys, partition, patience / 2)
             return
         except RegistryAwayError as error:
             if away_since is None:
@@ -116,14 +169,5 @@ def _reader(schema: Schema, folder: Path | None = None) -> Reader:
 
         return bare_protobuf_reader(schema, folder) if folder else protobuf_reader(schema)
     if schema.kind == "JSON":
-        return bytes
+        return json_reader(schema)
     raise UnusableSchemaError(f"it is of the type {schema.kind}")
-
-
-def _file_reader(file: Path, kind: str | None) -> Reader:
-    if (kind := KINDS_BY_SUFFIX.get(file.suffix.lower(), kind)) is None:
-        raise PipelineError(f"Name {file} .avsc or .proto, or set format to avro or protobuf")
-    try:
-        return _reader(Schema(kind, file.read_text("utf-8-sig"), {}), file.parent.absolute())
-    except (UnusableSchemaError, UnicodeError) as error:
-        raise PipelineError(f"The schema in {file} can't be used: {error}") from None

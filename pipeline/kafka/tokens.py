@@ -1,4 +1,4 @@
-"""Tokens for SASL OAUTHBEARER. A client asks for one each time that it connects."""
+"""OAuth tokens, for brokers and registries. A client asks for one each time that it connects."""
 
 import asyncio
 import ssl
@@ -6,13 +6,16 @@ import threading
 import time
 from abc import abstractmethod
 from collections.abc import Callable
+from typing import Self
 from urllib.parse import quote_plus, urlencode
 
 import aiokafka.abc
 from kafka.net.sasl.oauth import AbstractTokenProvider
+from pydantic import Field, FilePath, SecretStr, model_validator
 
+from granulo.pipeline.credentials import Credentials, Url, is_exposed
 from granulo.pipeline.errors import PipelineError, quoted
-from granulo.pipeline.web import NoAnswerError, ask
+from granulo.pipeline.services import NoAnswerError, ask, basic_login
 
 RENEWED_AFTER = 0.5  # of a token's life, so that the server may be away for the rest
 ASSUMED_SECONDS = 60  # of one that doesn't say
@@ -56,28 +59,64 @@ class ClientCredentials(Tokens):
         scope: str | None,
         context: ssl.SSLContext,
         extensions: dict[str, str],
+        section: str = "security",
     ) -> None:
         super().__init__(extensions)
+        self._section = section
         self._url, self._login, self._context = url, login, context
         self._form = {"grant_type": "client_credentials"} | ({"scope": scope} if scope else {})
 
     def _obtain(self) -> tuple[str, float]:
-        client, secret = map(quote_plus, self._login())
+        login = basic_login(*map(quote_plus, self._login()))
+        server = f"The token server {self._url}"
         try:
-            status, body = ask(
-                self._url, self._context, (client, secret), urlencode(self._form).encode()
-            )
+            reply = ask(self._url, self._context, login, urlencode(self._form).encode())
         except NoAnswerError as error:
             raise PipelineError(
-                f"The token server {self._url} does not answer ({error}). Check security.token_url."
+                f"{server} does not answer ({error}). Check {self._section}.token_url."
             ) from None
-        if status != 200 or not isinstance(token := body.get("access_token"), str):
+        if reply.status != 200 or not isinstance(token := reply.field("access_token"), str):
             raise PipelineError(
-                f"The token server {self._url} gave no token (status {status}, "
-                f"{quoted(body.get('error'))}). Check security.client_id, client_secret and scope."
+                f"{server} gave no token (status {reply.status}, {quoted(reply.field('error'))}). "
+                f"Check {self._section}.client_id, client_secret and scope."
             )
-        seconds = str(body.get("expires_in"))  # some servers quote it
+        seconds = str(reply.field("expires_in"))  # some servers quote it
         return token, int(seconds) if seconds.isdecimal() else ASSUMED_SECONDS
+
+
+class TokenSettings(Credentials):
+    """Credentials that may be an OAuth client's, in place of a user's."""
+
+    token_url: Url | None = None
+    client_id: str | None = None
+    client_secret: SecretStr | None = None
+    client_secret_file: FilePath | None = None
+    scope: str | None = None
+    extensions: dict[str, str] = Field(default={})
+
+    @model_validator(mode="after")
+    def _check_client(self) -> Self:
+        parts = self.token_url, self.client_id, self.client_secret or self.client_secret_file
+        if any(parts) and not all(parts):
+            raise ValueError("OAuth needs token_url, client_id and client_secret")
+        if self.token_url and is_exposed(self.token_url) and self.tls is not False:
+            raise ValueError("token_url would get the secret without encryption; use https")
+        if self.username and self.token_url:
+            raise ValueError("give a username or the settings for tokens, not both")
+        return self
+
+    def client_credentials(self) -> ClientCredentials | None:
+        if self.token_url is None:
+            return None
+        context = self.verifying_context()
+        context.load_default_certs()  # a public identity provider may serve a private cluster
+
+        def login() -> tuple[str, str]:
+            return str(self.client_id), self.secret("client_secret")
+
+        return ClientCredentials(
+            self.token_url, login, self.scope, context, self.extensions, self.SECTION
+        )
 
 
 class MskIam(Tokens):

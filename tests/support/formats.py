@@ -3,6 +3,7 @@
 import io
 
 import fastavro
+from google.protobuf.descriptor_pb2 import FileDescriptorProto
 from google.protobuf.message_factory import GetMessageClass
 
 from granulo.pipeline.formats.proto_files import compiled
@@ -28,10 +29,14 @@ def message_class(text, name, **imports):
     return GetMessageClass(compiled(Schema("PROTOBUF", text, imports)).message_types_by_name[name])
 
 
-def read(value, registry=None, headers=(), **settings):
-    """As a driver would."""
-    readers = WorkerSettings(
-        **{"registry": registry and {"url": registry.url}} | settings
-    ).readers()
-    readers.fetch(readers.unknown([Record(0, None, value, 0, headers)]))
-    return readers.read(value, headers, is_label=False)
+def read(value, registry=None, headers=(), login=None, **settings):
+    """As a driver would, from the topic `granulo.events`."""
+    given = {"registry": login or (registry and {"url": registry.url})} | settings
+    readers, record = WorkerSettings(**given).readers(), Record(0, None, value, 0, headers)
+    readers.fetch(readers.unknown([record]))
+    return readers.read(record, value, is_label=False)
+
+
+def serialised(text):
+    """A .proto file with no imports, as a registry gives it for `format=serialized`."""
+    return FileDescriptorProto.FromString(compiled(Schema("PROTOBUF", text, {})).serialized_pb)

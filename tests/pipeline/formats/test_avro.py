@@ -1,3 +1,5 @@
+import subprocess
+import sys
 from datetime import UTC, date, datetime
 from decimal import Decimal
 from pathlib import Path
@@ -99,3 +101,29 @@ def test_a_schema_file_reads_records_with_no_prefix():
     Path("row.avsc").write_text('{"type": "recod"}')
     with pytest.raises(PipelineError, match=r"row\.avsc can't be used"):
         read(b"\0", schema_file="row.avsc")
+
+
+def test_each_branch_of_a_union_and_each_use_of_a_name_has_its_own_logical_type():
+    ref = {"type": "fixed", "name": "Ref", "namespace": "a", "size": 16, "logicalType": "uuid"}
+    either = ["long", {"type": "int", "logicalType": "date"}]
+    schema = avro_record(first=ref, again="a.Ref", count=either, day=either)
+    assert reader(schema)(UUID(int=1).bytes + UUID(int=2).bytes + b"\0\2" + b"\2\2") == {
+        "first": str(UUID(int=1)),
+        "again": str(UUID(int=2)),
+        "count": 1,
+        "day": "1970-01-02",
+    }
+
+
+@pytest.mark.slow
+def test_reading_leaves_the_programs_own_fastavro_and_csv_alone():
+    Path("t.csv").write_text("note,x,label\n" + f'"{"a," * 100_000}",1,a\n' + '"b",2,b\n' * 9)
+    program = """
+import csv, fastavro.read
+before = csv.field_size_limit(), dict(fastavro.read.LOGICAL_READERS)
+import granulo, granulo.producers.files.avro
+assert granulo.backtest("t.csv", ignore="note", model="fmm").summary["events"] == 10
+assert before == (csv.field_size_limit(), fastavro.read.LOGICAL_READERS)
+"""
+    done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr

@@ -1,17 +1,21 @@
 """Damaged records of every format are served or refused, in bounded memory."""
 
+import json
 import random
 import tracemalloc
 from decimal import Decimal
 
 import orjson
 import pytest
+from hypothesis import example, given, settings
+from hypothesis import strategies as st
 
 from granulo.pipeline.copies import ORIGIN_HEADER, origin_name, wrap
 from granulo.pipeline.processor import Processor
 from granulo.pipeline.records import Record
 from granulo.pipeline.worker.settings import WorkerSettings
 from tests.support.formats import as_avro, avro_record, message_class
+from tests.support.processing import Driver
 
 RECORDS = 3000
 AVRO = avro_record(
@@ -86,13 +90,13 @@ def test_no_damage_to_a_value_its_prefix_or_its_origin_stops_the_processor(regis
         records.append(
             Record(offset, b"s", value, 0, [(ORIGIN_HEADER, origin)] * (offset % 2 == 0))
         )
-    given = {"format": "debezium"} if make is debezium else {"fields": {}}
-    settings = WorkerSettings(
-        registry={"url": registry.url}, model=["fmm"], limits={"features": 40}, **given
+    chosen = {"format": "debezium"} if make is debezium else {"fields": {}}
+    in_use = WorkerSettings(
+        registry={"url": registry.url}, model=["fmm"], limits={"features": 40}, **chosen
     )
-    readers = settings.readers()
+    readers = in_use.readers()
     readers.fetch(readers.unknown(records))
-    processor = Processor(settings, readers=readers)
+    processor = Processor(in_use, readers=readers)
     processor.process(records[:100])  # so that imports and the compiler are not counted
     tracemalloc.start()
     outputs = processor.process(records)
@@ -101,3 +105,51 @@ def test_no_damage_to_a_value_its_prefix_or_its_origin_stops_the_processor(regis
     assert len(outputs.predictions) > 5
     assert len(outputs.dead_letters) > RECORDS / 2
     assert peak < 20e6
+
+
+ODD = st.recursive(
+    st.sampled_from([None, True, 0, -1, 20_000, 2**63, 10**400, 1e308, float("nan"), -float("inf")])
+    | st.sampled_from(["", "c", "u", "AQ==", "\ud800", "\0", "9" * 5000, '{"$date": 1e999}', "[]"]),
+    lambda inner: (
+        st.lists(inner, max_size=2)
+        | st.dictionaries(st.sampled_from(["scale", "value", "category", "a", ""]), inner)
+    ),
+    max_leaves=4,
+)
+
+
+def either(usual):
+    return usual | usual | ODD
+
+
+def object_of(**parts):
+    return either(st.fixed_dictionaries({name: either(part) for name, part in parts.items()}))
+
+
+NAMES = ("id", "label", "ts", "incumbent", "x", "features")
+ROW = object_of(**{name: st.sampled_from([1, "a", [1]]) for name in NAMES})
+COLUMN = object_of(
+    field=st.sampled_from(NAMES),
+    name=st.sampled_from(["io.debezium.time.Date", "org.apache.kafka.connect.data.Decimal"]),
+    parameters=object_of(scale=st.just("2")),
+)
+CHANGE = object_of(op=st.just("c"), source=st.just({}), after=ROW | ROW.map(json.dumps))
+WRAPPED = object_of(schema=object_of(fields=st.lists(COLUMN, max_size=3)), payload=ROW | CHANGE)
+CLOUD_EVENT = object_of(
+    specversion=st.just("1.0"),
+    type=st.just("io.debezium.mysql.datachangeevent"),
+    iodebeziumop=st.just("c"),
+    data=CHANGE | WRAPPED,
+)
+
+
+@pytest.mark.parametrize("chosen", [{}, {"format": "debezium", "fields": {"incumbent": "x"}}])
+@settings(max_examples=60)
+@given(st.lists((ROW | CHANGE | WRAPPED | CLOUD_EVENT).map(json.dumps), min_size=5, max_size=8))
+@example(['{"features": {"x": ' + "[" * 100_000 + "]" * 100_000 + "}}"])
+def test_no_odd_json_stops_the_processor_or_its_restart(chosen, texts):
+    driver = Driver(keeps_journal=True, model=["fmm"], **chosen)
+    driver.send(*map(str.encode, texts)).restart()
+    before = len(driver.predictions)
+    driver.send({"features": {"fine": 1}})
+    assert len(driver.predictions) == before + 1

@@ -1,9 +1,10 @@
+from base64 import b64encode
 from pathlib import Path
 
 import pytest
 
 from granulo.pipeline.errors import RefusedError
-from tests.support.formats import message_class, read
+from tests.support.formats import message_class, read, serialised
 
 PLACE = 'syntax = "proto3"; package shop; message Place { string city = 1; }'
 TEXT = """syntax = "proto3"; package shop;
@@ -90,3 +91,72 @@ def test_a_schema_file_finds_its_imports_beside_it():
         "message Order { Line line = 1; shop.Place place = 2; }"
     )
     assert read(b"\x0a\0", schema_file="order.proto") == {"line": {"n": 0}, "place": None}
+
+
+WITH_MAP = """syntax = "proto3"; message Order { map<string, int32> tags = 1;
+  message Line { int32 n = 1; } message Note { string text = 2; } }"""
+SPELLED_OUT = """syntax = "proto3"; message Order { repeated .Order.TagsEntry tags = 1;
+  message TagsEntry { option map_entry = true; string key = 1; int32 value = 2; }
+  message Line { int32 n = 1; } message Note { string text = 2; } }"""
+TAGS, LINE, NOTE = b"\x0a\5\x0a\1a\x10\3", b"\x08\5", b"\x12\1x"
+
+
+def in_base64(file):
+    return b64encode(file.SerializeToString()).decode()
+
+
+def test_a_map_as_confluent_spells_it_out_is_a_map(registry):
+    prefix = registry.add(SPELLED_OUT, schemaType="PROTOBUF")
+    assert read(prefix + b"\0" + TAGS, registry) == {"tags": {"a": 3}}
+
+
+def test_the_compiled_schema_is_preferred_though_its_entries_have_confluents_names(registry):
+    file = serialised(WITH_MAP)
+    order = file.message_type[0]
+    order.nested_type[0].name = order.field[0].type_name = "tagsEntry"
+    order.field[0].ClearField("type")
+    prefix = registry.add("what protoc refuses", schemaType="PROTOBUF")
+    registry.served["/schemas/ids/1?format=serialized"] = {
+        "schema": in_base64(file),
+        "schemaType": "PROTOBUF",
+    }
+    assert read(prefix + b"\0" + TAGS, registry) == {"tags": {"a": 3}}
+
+
+@pytest.mark.parametrize("form", ["implied", "spelled out", "compiled"])
+def test_a_message_after_a_map_is_found_whether_or_not_its_entry_was_counted(registry, form):
+    text = {"implied": WITH_MAP, "spelled out": SPELLED_OUT}.get(form)
+    prefix = registry.add(text or in_base64(serialised(WITH_MAP)), schemaType="PROTOBUF")
+    assert read(prefix + b"\4\0\0" + LINE, registry) == {"n": 5}
+    assert read(prefix + b"\4\0\2" + NOTE, registry) == {"text": "x"}
+    if form == "implied":  # where both would fit, it is Java's count
+        assert read(prefix + b"\4\0\2", registry) == {"text": ""}
+    else:
+        assert read(prefix + b"\4\0\2", registry) == {"n": 0}
+    assert read(prefix + b"\4\0\2" + LINE, registry) == {"n": 5}
+
+
+def test_confluents_own_imports_are_known(registry):
+    text = """syntax = "proto3"; import "confluent/meta.proto";
+    import "confluent/type/variant.proto"; import "confluent/types/decimal.proto";
+    message Row { confluent.type.Variant extra = 2; confluent.type.Decimal amount = 3;
+      int32 n = 1 [(confluent.field_meta) = { rules: [{ name: "r", expr: "this > 0" }] }]; }"""
+    value = registry.add(text, schemaType="PROTOBUF") + b"\0" + LINE
+    assert read(value, registry) == {"n": 5, "extra": None, "amount": None}
+
+
+@pytest.mark.parametrize("repeated", ["", 'import "shop.Place";'])
+def test_a_schema_that_only_imports_another_publicly_has_its_messages(registry, repeated):
+    registry.served["/subjects/place/versions/1"] = {"schema": PLACE}
+    prefix = registry.add(
+        f'syntax = "proto3"; {repeated} import public "shop.Place";',
+        schemaType="PROTOBUF",
+        references=[{"name": "shop.Place", "subject": "place", "version": 1}],
+    )
+    assert read(prefix + b"\0\x0a\4Oslo", registry) == {"city": "Oslo"}
+
+
+def test_bytes_are_read_where_they_are_the_id(registry):
+    text = 'syntax = "proto3"; message Row { bytes ref = 1; bytes blob = 2; }'
+    value = registry.add(text, schemaType="PROTOBUF") + b"\0\x0a\2t9\x12\2t9"
+    assert read(value, registry, fields={"id": "ref"}) == {"ref": "t9", "blob": None}

@@ -3,6 +3,7 @@
 import asyncio
 import ssl
 import threading
+import time
 from base64 import b64encode
 from uuid import UUID
 
@@ -20,6 +21,7 @@ from tests.support.processing import Driver
 from tests.support.tools import make_certificate
 
 EVENT = b'{"features": [1], "label": "a"}'
+CLIENT = {"client_id": "me", "client_secret": "right-horse"}
 
 
 def test_the_schema_is_named_by_id_or_guid_in_the_value_or_a_header(registry):
@@ -63,7 +65,7 @@ def test_one_that_is_away_is_waited_for_but_not_for_ever(registry):
         asyncio.run(fetch_schemas(readers, [record], patience=0))
     threading.Timer(0.2, registry.start).start()
     asyncio.run(fetch_schemas(readers, [record], patience=30))
-    assert readers.read(record.value, (), is_label=False) == EVENT
+    assert readers.read(record, record.value, is_label=False) == EVENT
 
 
 @pytest.mark.slow
@@ -81,9 +83,7 @@ def test_tls_and_a_password(tmp_path):
         }
 
         def read_with(**changes):
-            readers = WorkerSettings(registry=given | changes).readers()
-            readers.fetch({value[:5]})
-            return readers.read(value, (), is_label=False)
+            return read(value, login=given | changes)
 
         assert read_with() == EVENT
         for change, message in (
@@ -101,8 +101,142 @@ def test_tls_and_a_password(tmp_path):
         {"url": "https://me:secret@registry.example"},
         {"url": "file:///etc/passwd"},
         {"url": "http://registry.example", "username": "me", "password": "secret"},
+        {"url": "http://registry.example", **CLIENT, "token_url": "https://login.example"},
+        {"url": "https://registry.example", **CLIENT, "token_url": "http://login.example"},
     ],
 )
 def test_settings_that_would_expose_a_password_are_refused(given):
     with pytest.raises(ValidationError):
         RegistrySettings(**given)
+
+
+def test_the_topics_subject_chooses_among_contexts_and_references_stay_in_theirs(registry):
+    def record(name, kind):
+        return f'{{"type":"record","name":"{name}","fields":[{{"name":"n","type":"{kind}"}}]}}'
+
+    prefix = registry.add(record("Other", "int"))
+    registry.served |= {
+        "/schemas/ids/1?subject=granulo.events-value": {
+            "schema": record("Row", "Part"),
+            "subject": ":.shop:granulo.events-value",
+            "references": [{"name": "Part", "subject": "part", "version": 1}],
+        },
+        "/subjects/part/versions/1": {"schema": record("Part", "boolean")},
+        "/subjects/%3A.shop%3Apart/versions/1?deleted=true": {"schema": record("Part", "long")},
+    }
+    assert read(prefix + b"\4", registry) == {"n": {"n": 2}}
+
+
+@pytest.mark.parametrize("status", [403, 404])
+def test_a_schema_under_another_subject_than_the_topics_is_found(registry, status):
+    prefix = registry.add("{}", schemaType="JSON")
+    registry.served["/schemas/ids/1?subject=granulo.events-value"] = status, {}
+    assert read(prefix + EVENT, registry) == EVENT
+
+
+@pytest.mark.parametrize("status", [400, 401, 403, 404, 414, 422])
+def test_a_working_registrys_refusal_of_one_id_is_the_records_fault(registry, status):
+    registry.served["/schemas/ids/9"] = status, {"error_code": status}
+    with pytest.raises(RefusedError, match=f"schema 9 can't be used.*status {status}"):
+        read(b"\0\0\0\0\x09" + EVENT, registry)
+
+
+@pytest.mark.parametrize("subjects", [(200, []), (403, {}), (401, {})])
+def test_a_user_with_no_right_to_any_subject_gets_no_dead_letter(registry, subjects):
+    registry.otherwise, registry.served["/subjects"] = (403, {}), subjects
+    with pytest.raises(PipelineError, match="refused this user"):
+        read(b"\0\0\0\0\x09" + EVENT, registry)
+
+
+@pytest.mark.parametrize("status", [401, 403, 500])
+def test_one_passing_failure_is_no_dead_letter(status):
+    failures = [(status, {})]
+    working = 200, {"schema": "{}", "schemaType": "JSON"}
+    with Service(lambda _: failures.pop() if failures else working) as service:
+        assert read(b"\0\0\0\0\1" + EVENT, service) == EVENT
+
+
+@pytest.mark.parametrize("status", [429, 503])
+def test_a_busy_registry_is_never_given_up_on(registry, status):
+    registry.served["/schemas/ids/9"] = status, {}
+    readers = WorkerSettings(registry={"url": registry.url}).readers()
+    with pytest.raises(PipelineError, match="Nothing is lost"):
+        asyncio.run(fetch_schemas(readers, [Record(0, None, b"\0\0\0\0\x09")], patience=0))
+
+
+def test_one_schema_that_a_working_registry_keeps_failing_on_is_given_up(registry):
+    registry.served["/schemas/ids/9"] = 500, {"error_code": 50001}
+    readers = WorkerSettings(registry={"url": registry.url}).readers()
+    record, start = Record(0, None, b"\0\0\0\0\x09"), time.monotonic()
+    asyncio.run(fetch_schemas(readers, [record], patience=1.5))
+    assert time.monotonic() - start >= 0.75
+    with pytest.raises(RefusedError, match="failed on schemas/ids/9"):
+        readers.read(record, record.value, is_label=False)
+
+
+@pytest.mark.parametrize(
+    "answer",
+    [
+        {"schema": '"int"', "references": [{"name": "a"}]},
+        {"schema": '"int"', "references": 5},
+        {"schema": '"int"', "schemaType": ["AVRO"]},
+        {"schema": "<a/>", "schemaType": "XML"},
+        {"schema": "[" * 5000},
+        {"schema": r'{"type":"record","name":"R","fields":[{"name":"\ud800","type":"int"}]}'},
+        {"schema": '{"title": "io.debezium.", "properties": 5}', "schemaType": "JSON"},
+        {
+            "schema": 'syntax = "proto3"; message A {}',
+            "schemaType": "PROTOBUF",
+            "references": [{"name": "n" * 300, "subject": "s", "version": 1}],
+        },
+    ],
+)
+def test_an_odd_schema_costs_only_its_records(registry, answer):
+    registry.served |= {"/schemas/ids/1": answer, "/subjects/s/versions/1": {"schema": "// none"}}
+    with pytest.raises(RefusedError, match="schema 1 can't be used"):
+        read(b"\0\0\0\0\1\2", registry)
+
+
+def test_a_bearer_token_comes_from_the_token_server():
+    def answer(request):
+        names = "Authorization", "target-sr-cluster", "Confluent-Identity-Pool-Id"
+        if [request.headers[name] for name in names] != ["Bearer t0", "lsrc-1", "pool-1"]:
+            return 401, {}
+        return 200, {"schema": "{}", "schemaType": "JSON"}
+
+    def give_token(request):
+        request.rfile.read(int(request.headers["Content-Length"]))
+        is_known = request.headers["Authorization"].endswith(b64encode(b"me:right-horse").decode())
+        return (200, {"access_token": "t0"}) if is_known else (401, {"error": "invalid_client"})
+
+    with Service(answer) as service, Service(give_token) as server:
+        value, login = b"\0\0\0\0\1" + EVENT, {"url": service.url, "token_url": server.url} | CLIENT
+        with pytest.raises(PipelineError, match=r"refused this user.*registry\.client_id"):
+            read(value, login=login)
+        login["extensions"] = {"logicalCluster": "lsrc-1", "identityPoolId": "pool-1"}
+        assert read(value, login=login) == EVENT
+        with pytest.raises(PipelineError, match=r"invalid_client.*registry\.client_id"):
+            read(value, login=login | {"client_secret": "wrong-horse"})
+        server.stop()
+        with pytest.raises(RegistryAwayError, match=r"registry\.token_url"):
+            read(value, login=login)
+
+
+@pytest.mark.parametrize(
+    ("value", "headers", "named"),
+    [
+        (b"\0" + (7).to_bytes(8) + b"\2", (), "Apicurio's own framing, with an id of 8 bytes"),
+        (b"\2\4", [("apicurio.value.globalId", (7).to_bytes(8))], "id in a header"),
+        (b"\0\2ab\4", [("apicurio.value.contentId", (7).to_bytes(8))], "id in a header"),
+        (b"\3\0" + UUID(int=7).bytes + EVENT, (), "AWS Glue"),
+        (b"\3\5" + UUID(int=7).bytes + b"x\x9c", (), "AWS Glue"),
+    ],
+)
+def test_other_registries_framings_are_named(registry, value, headers, named):
+    for given in (registry, None):
+        with pytest.raises(RefusedError, match=named):
+            read(value, given, headers)
+
+
+def test_json_with_apicurios_header_is_read():
+    assert read(EVENT, headers=[("apicurio.value.globalId", bytes(8))]) == EVENT
