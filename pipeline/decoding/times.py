@@ -7,8 +7,10 @@ from datetime import UTC, datetime
 from typing import NamedTuple
 
 LATEST_EPOCH = 1e11  # a larger number counts in thousandths, or less
-# Near enough to ISO 8601: other separators, no leading zeros, or a time of day alone.
-LOOSE_TIME = re.compile(r"(?:(\d{4})[-/.](\d\d?)[-/.](\d\d?))?[ T]?(?:(\d\d?)(:\d\d.*))?", re.ASCII)
+# Near enough to ISO 8601: other separators, no leading zeros, a date with a Z, or a time alone.
+LOOSE_TIME = re.compile(
+    r"(?:(\d{4})[-/.](\d\d?)[-/.](\d\d?))?[ TZ]?(?:(\d\d?)(:\d\d.*))?", re.ASCII
+)
 SPAN = re.compile(r"(\d[\d_]{0,14})|(\d{1,9}(?:\.\d+)?) ?([smhdw])", re.ASCII)
 UNIT_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 604_800}
 

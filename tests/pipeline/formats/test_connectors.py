@@ -215,3 +215,10 @@ def test_an_id_in_bytes_is_its_text_and_a_feature_in_bytes_is_missing(declared, 
     twins = [{"ref": meant, "x": x} for x in (None, 2)]
     assert found == predictions(twins, fields={"id": "ref"})
     assert [one["id"] for one in found] == [meant, meant]
+
+
+def test_debeziums_iso_date_is_a_time_without_its_schema_too():
+    def dated(zone):
+        return [row | {"ts": f"2026-03-{n // 3 + 1:02}{zone}"} for n, row in enumerate(ROWS)]
+
+    assert predictions(dated("Z")) == predictions(dated(""))
