@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from enum import Enum, EnumType
 from functools import cache
 from numbers import Number
-from types import CodeType, FunctionType, ModuleType
+from types import CodeType, FunctionType, ModuleType, NoneType
 from typing import Any, cast
 
 import numpy as np
@@ -16,6 +16,8 @@ from numba.core import types
 from numba.core.dispatcher import Dispatcher
 
 LIBRARIES = "math", "numba", "numpy"  # whose versions stand for their contents
+ARRAYS = np.ndarray, np.generic
+PLAIN = str, bytes, NoneType, Number, np.dtype, types.Type  # whose `repr` says all
 
 
 def describe_kernel(function: FunctionType, signature: Any) -> str:
@@ -65,9 +67,9 @@ def _describe_code(code: CodeType, docstring: str | None = None) -> tuple[Any, .
 
 def _describe(value: Any, names: list[str], callees: list[FunctionType]) -> str:
     """`names` are the attributes that may be read of a module. It adds to `callees`."""
-    if isinstance(value, np.ndarray | np.generic):
+    if isinstance(value, ARRAYS):
         return f"{value.dtype!r}{value.shape}{value.tobytes().hex()}"
-    if isinstance(value, str | bytes | Number | np.dtype | types.Type) or value is None:
+    if isinstance(value, PLAIN):
         return repr(value)
     if isinstance(value, frozenset):
         return repr(sorted(map(repr, value)))

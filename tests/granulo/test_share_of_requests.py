@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 
 import granulo
-from tests.support.processing import payments
+from tests.support.processing import Driver, payments
+from tests.support.samples import SAMPLES, read_sample
 
 EVENTS = payments(7000)
 ROWS, LABELS = ([event[part] for event in EVENTS] for part in ("features", "label"))
@@ -62,3 +63,18 @@ def test_a_model_that_goes_on_learning_keeps_to_it_too(file):
 def test_it_holds_for_a_table_whose_rows_look_alike(file):
     flagged = loaded(file, 0.1).predict_many([ROWS[0]] * 1000) == "fraud"
     assert flagged.mean() == pytest.approx(0.1, rel=0.25)
+
+
+def test_a_worker_keeps_to_it_after_the_class_has_changed():
+    driver = Driver(decision={"class": "ok", "share": 0.3}).send(*EVENTS[:LEARNED])
+    driver.restart(decision={"class": "fraud", "share": 0.05}).send(*EVENTS[LEARNED:])
+    flagged = [made["prediction"] == "fraud" for made in driver.predictions[LEARNED:]]
+    assert np.mean(flagged) == pytest.approx(0.05, rel=0.25)
+
+
+@pytest.mark.parametrize("sample", SAMPLES)
+def test_it_holds_for_a_file_of_an_earlier_release(sample):
+    decision = {"class": "b", "share": 0.05}
+    model = granulo.Classifier.from_bytes(read_sample(sample).file, decision=decision)
+    rows = [{"x": x, "y": y} for x, y in np.random.default_rng(0).normal(2, 3, (2000, 2))]
+    assert np.mean(model.predict_many(rows) == "b") == pytest.approx(0.05, rel=0.25)
