@@ -7,6 +7,8 @@ from functools import cached_property
 from operator import attrgetter
 from typing import Any, NamedTuple
 
+import msgspec
+
 from granulo.pipeline.alerts import alerts_of, as_alert
 from granulo.pipeline.decoding.events import Event, Label, to_json
 from granulo.pipeline.errors import Cause, RefusedError
@@ -15,6 +17,7 @@ from granulo.pipeline.records import (
     DEAD_LETTER_KEY_BYTES,
     DEAD_LETTER_VALUE_BYTES,
     Copy,
+    Entry,
     Headers,
     InputRecord,
     KeyAndValue,
@@ -24,6 +27,7 @@ from granulo.pipeline.scoring.batch import Notice, ScoredBatch
 from granulo.pipeline.stream import Stream
 
 PREVIEW_BYTES = 200
+LEAST_CUT_BYTES = 256  # of a part of an output. A topic that needs more cut is set wrongly
 KEY, HEADERS = attrgetter("key"), attrgetter("headers")
 
 
@@ -102,6 +106,7 @@ class Outputs:
     def add_dead_letter(self, record: InputRecord, refusal: RefusedError) -> None:
         value = record.value or b""
         value = to_json(value) if isinstance(value, Event | Label) else value
+        kept = value[:DEAD_LETTER_VALUE_BYTES]
         letter = {
             "partition": self._partition,
             "offset": record.offset,
@@ -109,9 +114,29 @@ class Outputs:
             "cause": refusal.cause,
             "preview": value[:PREVIEW_BYTES].decode(errors="replace"),
             "size": len(value),
-            "value_base64": base64.b64encode(value[:DEAD_LETTER_VALUE_BYTES]).decode(),
-            "truncated": len(value) > DEAD_LETTER_VALUE_BYTES,
+            "value_base64": base64.b64encode(kept).decode(),
+            "truncated": len(value) > len(kept),
         }
         key = record.key and record.key[:DEAD_LETTER_KEY_BYTES]
         self.dead_letters.add(record, key, letter)
         self.refusals[refusal.cause] += 1
+
+
+def shortened_output(entry: Entry) -> Entry | None:
+    """With less of its largest part, and marked `truncated`. Half a name would be a wrong name."""
+    key, headers = entry[0], entry[2] if len(entry) == 3 else []
+    fields = msgspec.json.decode(entry[1] or b"")
+    sizes = {name: len(ENCODER.encode(value)) for name, value in fields.items()}
+    sizes["key"] = len(key or b"")
+    sizes["headers"] = sum(len(name) + len(content or b"") + 2 for name, content in headers)
+    if sizes[largest := max(sizes, key=sizes.__getitem__)] < LEAST_CUT_BYTES:
+        return None
+    if largest == "key":
+        key = None
+    elif largest == "headers":
+        headers = []
+    elif largest == "value_base64":
+        fields[largest] = fields[largest][: sizes[largest] // 8 * 4]
+    else:
+        fields[largest] = None
+    return key, ENCODER.encode(fields | {"truncated": True}), headers

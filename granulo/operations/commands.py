@@ -33,7 +33,7 @@ def send_command(
     records = with_model(command, packed, round(1000 * time)) if packed else [(b"{}", command)]
     with (
         plain_kafka_errors(settings),
-        Publisher(settings.client_options(), settings.topic_names.events) as publisher,
+        Publisher(settings.producer_options(), settings.topic_names.events) as publisher,
     ):
         for value, kind in records:
             key = os.fsencode(found.name)

@@ -39,7 +39,7 @@ def send_source(source: Source, streams: list[str], pace: Pace, settings: Worker
     keys = [os.fsencode(stream) for stream in streams]
     linger_ms = 5 if pace.rate or pace.speed else 50  # larger requests cost less, but come later
     with plain_kafka_errors(settings):
-        publisher = Publisher(settings.client_options(), topic, linger_ms)
+        publisher = Publisher(settings.producer_options(), topic, linger_ms)
         with publisher, closing(reader.rows()) as rows, suppress(KeyboardInterrupt):
             for row in _paced(rows, pace, settings.fields.ts if settings.fields else "ts"):
                 _send(publisher, row, keys, settings.paths)

@@ -17,16 +17,16 @@ from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, TopicPartition
 from aiokafka.errors import GroupAuthorizationFailedError, KafkaError, OffsetOutOfRangeError
 from kafka import KafkaAdminClient
 
-from granulo.pipeline.copies import origin_name, wrap
+from granulo.pipeline.copies import origin_name, shortened_copy, wrap
 from granulo.pipeline.errors import PipelineError
 from granulo.pipeline.formats.readers import fetch_schemas
 from granulo.pipeline.forwarding.merge import Queue, take_in_order
 from granulo.pipeline.forwarding.routes import Route
-from granulo.pipeline.kafka.batching import BATCH_BYTES, Entry, as_batches
 from granulo.pipeline.kafka.cluster import RIGHTS, ClusterSettings
 from granulo.pipeline.kafka.group import ask_coordinator
 from granulo.pipeline.kafka.topics import Topic, describe_all, is_same_topic
-from granulo.pipeline.records import InputRecord
+from granulo.pipeline.kafka.writing import TopicWriter
+from granulo.pipeline.records import Entry, InputRecord
 
 log = logging.getLogger(__name__)
 
@@ -35,6 +35,7 @@ FETCH_BYTES = 2**17  # of a partition. Larger rounds fall out of the CPU's cache
 LOOK_SECONDS = 1  # between commits, and between looks at quiet topics
 RENEW_SECONDS = 60  # so that a quiet partition's offset never expires
 COMMIT_SECONDS = 5
+COPY_CODECS = "zstd", "gzip", "none"  # Event Hubs takes only gzip, or on its standard tier none
 
 
 class Job(NamedTuple):
@@ -51,6 +52,8 @@ class Forwarder:
         self._progress = 0  # rises unless a partition that has more to give stays silent
         self._settings, self._job = settings, job
         self._events, self._group = settings.topic_names.events, settings.source_group
+        codecs = settings.topics.codecs(COPY_CODECS)
+        self._writer = TopicWriter(self._events, codecs, shortened_copy)
 
     @property
     def sign_of_life(self) -> int:
@@ -98,7 +101,7 @@ class Forwarder:
             fetch_max_wait_ms=POLL_MS,
             max_partition_fetch_bytes=FETCH_BYTES,
         )
-        producer = AIOKafkaProducer(**options, enable_idempotence=True, max_batch_size=BATCH_BYTES)
+        producer = AIOKafkaProducer(**options, enable_idempotence=True)
         async with consumer, producer:
             queues = {
                 TopicPartition(name, number): Queue(origin_name(name, number, topic.id), is_label)
@@ -194,9 +197,8 @@ class Forwarder:
                 entries[target].append(entry)
 
         async def send(partition: int) -> None:
-            for batch in as_batches(producer, entries[partition]):
-                await (await producer.send_batch(batch, self._events, partition=partition))
-                self._progress += 1
+            await self._writer.write(producer, partition, entries[partition])
+            self._progress += 1
 
         for outcome in await asyncio.gather(*map(send, entries), return_exceptions=True):
             if outcome:

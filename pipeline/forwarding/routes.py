@@ -3,12 +3,13 @@
 from collections.abc import Callable, Sequence
 from typing import Protocol
 
+from granulo.pipeline.copies import KEPT_KEY_BYTES
 from granulo.pipeline.decoding.events import Label
 from granulo.pipeline.decoding.records import RecordDecoder
 from granulo.pipeline.errors import RefusedError
 from granulo.pipeline.formats.readers import Readers
 from granulo.pipeline.kafka.partitioning import HASHES
-from granulo.pipeline.records import DEAD_LETTER_KEY_BYTES, Copy, InputRecord, SourcePlace
+from granulo.pipeline.records import Copy, InputRecord, SourcePlace
 from granulo.pipeline.settings import ProcessorSettings
 
 FIRST = (0,)
@@ -39,7 +40,7 @@ class ByKey:
     ) -> Destination:
         key = self._key or record.key
         partition = (self._hash_of(key) if key else number) % partitions
-        return key and key[:DEAD_LETTER_KEY_BYTES], (partition,)
+        return key and key[:KEPT_KEY_BYTES], (partition,)
 
 
 class ToOneStream:

@@ -4,11 +4,12 @@ import time
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from granulo.pipeline.records import Headers
+from granulo.pipeline.records import Entry
 
 BATCH_BYTES = 512 * 1024  # well within a default broker's 1 MB
-
-Entry = tuple[bytes | None, bytes | None] | tuple[bytes | None, bytes | None, Headers]
+# Of the batches in one request. With its framing that stays under 1,000,000 bytes, which is what
+# Event Hubs asks for: it closes the connection on a little more.
+REQUEST_BYTES = 990_000
 
 
 def as_batches(producer: Any, entries: Iterable[Entry]) -> Iterator[Any]:

@@ -1,19 +1,22 @@
 """Reaching the Kafka cluster."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
-from typing import Annotated, Any, NamedTuple
+from typing import Annotated, Any, Literal, NamedTuple
 
 from kafka import KafkaAdminClient
 from kafka.errors import AuthorizationError, KafkaError, KafkaTimeoutError
 from pydantic import BeforeValidator, Field, PositiveInt, field_validator
 
 from granulo.pipeline.errors import PipelineError
+from granulo.pipeline.kafka.batching import REQUEST_BYTES
 from granulo.pipeline.kafka.handshake import check_handshake
 from granulo.pipeline.kafka.security import Security
 from granulo.pipeline.settings import Names, Section, split_commas
 
 CONNECT_SECONDS = 6
+# Azure's balancers drop a connection that has been idle for 240 s, and tell neither end.
+IDLE_OPTIONS = {"connections_max_idle_ms": 180_000, "metadata_max_age_ms": 180_000}
 RIGHTS = "`granulo check` lists the rights that are missing."
 TopicName = Annotated[str, Field(pattern=r"^[A-Za-z0-9._-]{1,200}$")]
 TopicNames = Annotated[list[TopicName], BeforeValidator(split_commas)]
@@ -31,6 +34,11 @@ class TopicSettings(Section):
     labels: TopicNames = Field(default=[])
     partitions: PositiveInt = 4  # of a new events topic; the others follow it
     replication: PositiveInt | None = None  # of new topics, in place of the cluster's default
+    compression: Literal["none", "gzip", "snappy", "lz4", "zstd"] | None = None
+
+    def codecs(self, usual: Sequence[str]) -> Sequence[str]:
+        """Those to try in turn, for copies or outputs."""
+        return [self.compression] if self.compression else usual
 
 
 class Topics(NamedTuple):
@@ -92,7 +100,10 @@ class ClusterSettings(Section):
     def client_options(self) -> dict[str, Any]:
         """For any of kafka-python's clients."""
         where = {"bootstrap_servers": self.broker, "bootstrap_timeout_ms": CONNECT_SECONDS * 1000}
-        return where | self.security.client_options()
+        return where | IDLE_OPTIONS | self.security.client_options()
+
+    def producer_options(self) -> dict[str, Any]:
+        return self.client_options() | {"max_request_size": REQUEST_BYTES}
 
 
 @contextmanager

@@ -18,7 +18,6 @@ from faust.types.auth import CredentialsT
 from granulo.pipeline.copies import MOST_VALUE_BYTES
 from granulo.pipeline.errors import PipelineError
 from granulo.pipeline.formats.readers import Readers, fetch_schemas
-from granulo.pipeline.kafka.batching import BATCH_BYTES
 from granulo.pipeline.kafka.cluster import RIGHTS
 from granulo.pipeline.kafka.group import client_id, refuse_strangers
 from granulo.pipeline.kafka.security import Security
@@ -198,7 +197,6 @@ def _create_app(settings: WorkerSettings) -> faust.App:
         broker_session_timeout=settings.session_seconds,
         broker_heartbeat_interval=min(1.0, settings.session_seconds / 3),
         broker_request_timeout=max(60.0, settings.session_seconds),
-        producer_max_batch_size=BATCH_BYTES,
         producer_request_timeout=60.0,
         stream_buffer_maxsize=QUEUED_FETCHES,
         stream_recovery_delay=0.0,

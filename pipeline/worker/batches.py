@@ -8,11 +8,14 @@ is too long to be served only the start is kept.
 import io
 import struct
 from collections.abc import Iterator
+from ctypes import c_int64
 from typing import Any, BinaryIO, NamedTuple, cast
 
 from aiokafka.codec import snappy_decode
 from aiokafka.record.default_records import DefaultRecordBatch
 from aiokafka.record.memory_records import MemoryRecords
+
+from granulo.pipeline.records import CutValue
 
 # The layout is in Kafka's documentation, under "Message Format".
 LENGTH = struct.Struct(">8xi")  # of what follows it
@@ -25,15 +28,6 @@ LOG_APPEND_TIME = 1
 WHOLE_BATCH_BYTES = 2**21  # up to this, aiokafka's compiled parser gets a batch in one piece
 HEADERS_BYTES = 2**16  # of one streamed record; the rest are skipped
 SKIP_BYTES = 2**20
-
-
-class CutValue(bytes):
-    """The start of a long value. Its length is that of the whole, so it is refused as that."""
-
-    size: int
-
-    def __len__(self) -> int:
-        return self.size
 
 
 class StreamedRecord(NamedTuple):
@@ -119,56 +113,63 @@ class _Batch:
         return cast(BinaryIO, stream)
 
     def _streamed(self) -> Iterator[StreamedRecord]:
-        stream, batch = io.BufferedReader(cast(io.RawIOBase, self._open())), self._parsed
+        stream, batch = _Reader(self._open()), self._parsed
         for _ in range(RECORD_COUNT.unpack_from(self._content)[0]):
-            size = _varint(stream)
+            size = stream.varint()
+            end = stream.position + size
             self._fetch.inflated += min(size, 2 * self._fetch.kept_bytes + HEADERS_BYTES)
             stream.read(1)  # the attributes, which are unused
-            timestamp = batch.first_timestamp + _varint(stream)
+            timestamp = c_int64(batch.first_timestamp + stream.varint()).value  # it may wrap
             if batch.timestamp_type == LOG_APPEND_TIME:
                 timestamp = batch.max_timestamp
-            offset = batch.base_offset + _varint(stream)
-            key, _ = _field(stream, self._fetch.kept_bytes)
-            value = _value(stream, self._fetch.kept_bytes)
-            headers = _headers(stream)
+            offset = batch.base_offset + stream.varint()
+            key, _ = stream.field(self._fetch.kept_bytes)
+            value, size = stream.field(self._fetch.kept_bytes)
+            if value and len(value) < size:
+                value = CutValue(value, size)
+            headers = stream.headers()
+            stream.skip_to(end)
             yield StreamedRecord(offset, timestamp, batch.timestamp_type, key, value, headers)
 
 
-def _varint(stream: BinaryIO) -> int:
-    zigzag = shift = 0
-    while (byte := stream.read(1)[0]) & 0x80:
-        zigzag |= (byte & 0x7F) << shift
-        shift += 7
-    zigzag |= byte << shift
-    return (zigzag >> 1) ^ -(zigzag & 1)
+class _Reader:
+    """Of a batch's records, as they are inflated."""
 
+    def __init__(self, stream: BinaryIO) -> None:
+        self.position = 0
+        self._stream = io.BufferedReader(cast(io.RawIOBase, stream))
 
-def _field(stream: BinaryIO, kept_bytes: int) -> tuple[bytes | None, int]:
-    """The start of the next field, and its whole size."""
-    size = _varint(stream)
-    if size < 0:
-        return None, 0
-    start = stream.read(min(size, kept_bytes))
-    for skipped in range(len(start), size, SKIP_BYTES):
-        stream.read(min(size - skipped, SKIP_BYTES))
-    return start, size
+    def read(self, size: int) -> bytes:
+        self.position += size
+        return self._stream.read(size)
 
+    def skip_to(self, position: int) -> None:
+        while self.position < position:
+            self.read(min(position - self.position, SKIP_BYTES))
 
-def _value(stream: BinaryIO, kept_bytes: int) -> bytes | None:
-    start, size = _field(stream, kept_bytes)
-    if start is None or len(start) == size:
-        return start
-    value = CutValue(start)
-    value.size = size
-    return value
+    def varint(self) -> int:
+        zigzag = shift = 0
+        while (byte := self.read(1)[0]) & 0x80:
+            zigzag |= (byte & 0x7F) << shift
+            shift += 7
+        zigzag |= byte << shift
+        return (zigzag >> 1) ^ -(zigzag & 1)
 
+    def field(self, kept_bytes: int) -> tuple[bytes | None, int]:
+        """The start of the next field, and its whole size."""
+        if (size := self.varint()) < 0:
+            return None, 0
+        end, start = self.position + size, self.read(min(size, kept_bytes))
+        self.skip_to(end)
+        return start, size
 
-def _headers(stream: BinaryIO) -> list[tuple[str, bytes | None]]:
-    headers, room = [], HEADERS_BYTES
-    for _ in range(_varint(stream)):
-        name, name_size = _field(stream, room)
-        value, value_size = _field(stream, room)
-        if (size := name_size + value_size + 2) <= room:  # with a byte for each length
-            headers.append(((name or b"").decode(errors="replace"), value))
-            room -= size
-    return headers
+    def headers(self) -> list[tuple[str, bytes | None]]:
+        """It may stop short of the last: a megabyte of zstd can hold billions."""
+        headers, room = [], HEADERS_BYTES
+        for _ in range(min(self.varint(), HEADERS_BYTES // 2)):
+            name, name_size = self.field(room)
+            value, value_size = self.field(room)
+            if (size := name_size + value_size + 2) <= room:  # with a byte for each length
+                headers.append(((name or b"").decode(errors="replace"), value))
+                room -= size
+        return headers

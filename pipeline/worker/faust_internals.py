@@ -7,6 +7,7 @@ this transport hands the agent each fetch as one message, numbered so that a los
 import asyncio
 import logging
 import time
+import zlib
 from collections import Counter
 from collections.abc import Container, Mapping
 from contextlib import suppress
@@ -15,15 +16,21 @@ from typing import Any, NamedTuple, cast
 
 import aiokafka
 import faust
-from aiokafka import ConsumerRecord, TopicPartition, client
+from aiokafka import ConsumerRecord, TopicPartition, client, errors
 from aiokafka.consumer import consumer as consumer_module
 from aiokafka.consumer import fetcher
+from aiokafka.producer import producer as producer_module
+from aiokafka.producer.message_accumulator import MessageAccumulator
 from aiokafka.producer.transaction_manager import TransactionManager
 from aiokafka.protocol.metadata import MetadataRequest
+from aiokafka.record._crecords import default_records
 from faust.transport.drivers import aiokafka as driver
 from faust.types import TP, TableT
 from mode.threads import WorkerThread
 
+from granulo.pipeline.kafka.batching import REQUEST_BYTES
+from granulo.pipeline.kafka.cluster import IDLE_OPTIONS
+from granulo.pipeline.kafka.writing import REFUSALS
 from granulo.pipeline.records import InputRecord
 from granulo.pipeline.worker.batches import WHOLE_BATCH_BYTES, Batches
 
@@ -34,6 +41,7 @@ PREFETCH_SECONDS = (
     0.005  # for a fetch to be taken, before the others' next goes without its partition
 )
 FETCH_PERIOD_SECONDS = 0.005  # or light traffic would take a whole core, a few records at a time
+FRAMING_BYTES = 256  # of a batch in a request, with its topic's name
 FAUST_LOG = logging.getLogger("faust")  # its services log under their class's module by default
 
 
@@ -91,10 +99,36 @@ def _advance_sequence(manager: Any, tp: TopicPartition, records: int) -> None:
     manager._sequence_numbers[tp] = (manager._sequence_numbers[tp] + records) % 2**31
 
 
+class _Accumulator(MessageAccumulator):  # type: ignore[misc]
+    def drain_by_nodes(self, ignore_nodes: Any, muted_partitions: Any = frozenset()) -> Any:
+        """aiokafka would put a batch of every partition in one request, however large."""
+        sizes, later = Counter[int](), set(muted_partitions)
+        for tp, (batch, *_) in self._batches.items():
+            if tp not in later:
+                node, size = self._cluster.leader_for_partition(tp), batch._builder.size()
+                if sizes[node] and sizes[node] + size > REQUEST_BYTES and node not in (None, -1):
+                    later.add(tp)
+                else:
+                    sizes[node] += size + FRAMING_BYTES
+        return super().drain_by_nodes(ignore_nodes, later)
+
+    def _append_batch(self, builder: Any, tp: TopicPartition) -> Any:
+        """A refused batch gives its sequence numbers back, or the broker would refuse the next."""
+
+        def give_back(sent: asyncio.Future[Any]) -> None:
+            if not sent.cancelled() and isinstance(sent.exception(), REFUSALS):
+                _advance_sequence(self._txn_manager, tp, -builder.record_count())
+
+        batch = super()._append_batch(builder, tp)
+        batch.future.add_done_callback(give_back)
+        return batch
+
+
 def patch_clients(input_topics: Container[str], kept_bytes: int) -> None:
     """Make this process's clients read in bounded memory, at a pace, and with few copies.
 
-    They also never make a topic by asking after it, and can send without end.
+    They also never make a topic by asking after it, send requests of a bounded size without end,
+    and can go on after a refusal.
     """
 
     class PartitionRecords(fetcher.PartitionRecords):  # type: ignore[misc]
@@ -103,6 +137,11 @@ def patch_clients(input_topics: Container[str], kept_bytes: int) -> None:
 
     client.MetadataRequest = partial(MetadataRequest, allow_auto_topic_creation=False)
     TransactionManager.increment_sequence_number = _advance_sequence
+    producer_module.MessageAccumulator = _Accumulator
+    errors.kafka_errors.update({error.errno: error for error in REFUSALS})
+    default_records.gzip_encode = partial(zlib.compress, level=1, wbits=31)  # its own level is 9
+    new_client = client.AIOKafkaClient.__init__  # Faust gives some of its clients no such options
+    client.AIOKafkaClient.__init__ = lambda self, **given: new_client(self, **given | IDLE_OPTIONS)
     fetcher.MemoryRecords = partial(Batches, kept_bytes=kept_bytes)
     fetcher.PartitionRecords = PartitionRecords
     fetcher.FetchResult = _FetchResult

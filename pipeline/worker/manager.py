@@ -56,7 +56,7 @@ class PartitionManager:
         self._saved_models = read_warm_starts(settings)
         self._readers = readers
         self._source = InputLog(app, self._names.events)
-        self._outbox = Outbox(app, topics)
+        self._outbox = Outbox(app, settings, topics)
         self._table = ModelTable(app, self._names.changelog, self._outbox)
         self._partitions: dict[int, Partition] = {}
         self._opened_in: int | None = None  # the rebalance whose partitions are open

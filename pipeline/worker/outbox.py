@@ -2,50 +2,72 @@
 
 import asyncio
 from collections.abc import Iterable, Mapping
-from typing import Any
 
 import faust
 from aiokafka.errors import KafkaError
 
 from granulo.pipeline.errors import PipelineError
-from granulo.pipeline.kafka.batching import Entry, as_batches
+from granulo.pipeline.kafka.cluster import ClusterSettings
 from granulo.pipeline.kafka.topics import Topic
+from granulo.pipeline.kafka.writing import TopicWriter
+from granulo.pipeline.outputs import shortened_output
+from granulo.pipeline.records import Entry
 from granulo.pipeline.worker.faust_internals import kafka_producer
 
 ACKNOWLEDGE_SECONDS = 60
+OUTPUT_CODECS = "gzip", "none"  # every client can read gzip, with no further library
 
 
 class Outbox:
-    def __init__(self, app: faust.App, topics: Mapping[str, Topic]) -> None:
+    def __init__(
+        self, app: faust.App, settings: ClusterSettings, topics: Mapping[str, Topic]
+    ) -> None:
         self._app = app
         self._topics = topics
-        self._unconfirmed: dict[asyncio.Future[Any], str] = {}
+        names, codecs = settings.topic_names, settings.topics.codecs(OUTPUT_CODECS)
+        self._writers = {
+            name: TopicWriter(name, patience=ACKNOWLEDGE_SECONDS)  # these are compressed already
+            for name in (names.changelog, names.history)
+        } | {
+            name: TopicWriter(name, codecs, shortened_output, ACKNOWLEDGE_SECONDS)
+            for name in (names.predictions, names.alerts, names.dead_letters)
+        }
+        self._last: dict[tuple[str, int], asyncio.Task[None]] = {}  # by topic and partition
+        self._failure: Exception | None = None
 
     async def send(self, topic: str, partition: int, entries: Iterable[Entry]) -> None:
         """Queue records from one input partition. They keep their order."""
-        producer = kafka_producer(self._app)
-        partition %= self._topics[topic].partitions
-        for batch in as_batches(producer, entries):
-            try:
-                sent = await producer.send_batch(batch, topic, partition=partition)
-            except KafkaError as error:
-                raise _undelivered(topic, repr(error)) from error
-            self._unconfirmed[sent] = topic
+        place = topic, partition % self._topics[topic].partitions
+        before = self._last.get(place)
+        self._last[place] = asyncio.create_task(self._write(before, *place, list(entries)))
+        if before and not before.done():
+            await asyncio.wait([before])
+        self.check()
 
     def check(self) -> None:
         """Raise if a send has failed. A failure is never forgotten, so no checkpoint follows it."""
-        for sent in [sent for sent in self._unconfirmed if sent.done()]:
-            if error := sent.exception():
-                raise _undelivered(self._unconfirmed[sent], repr(error)) from error
-            del self._unconfirmed[sent]
+        if self._failure:
+            raise self._failure
 
     async def confirm(self) -> None:
         """Wait until the broker has everything that was queued before this call."""
-        if self._unconfirmed:
-            _, late = await asyncio.wait(list(self._unconfirmed), timeout=ACKNOWLEDGE_SECONDS)
-            for sent in late:
-                raise _undelivered(self._unconfirmed[sent], f"no answer in {ACKNOWLEDGE_SECONDS} s")
+        await asyncio.shield(asyncio.gather(*self._last.values()))
         self.check()
+
+    async def _write(
+        self, before: asyncio.Task[None] | None, topic: str, partition: int, entries: list[Entry]
+    ) -> None:
+        try:
+            if before:
+                await before
+            self.check()
+            await self._writers[topic].write(kafka_producer(self._app), partition, entries)
+        except KafkaError as error:
+            self._failure = _undelivered(topic, repr(error))
+        except TimeoutError:
+            self._failure = _undelivered(topic, f"no answer in {ACKNOWLEDGE_SECONDS} s")
+        except Exception as error:
+            self._failure = error
 
 
 def _undelivered(topic: str, cause: str) -> PipelineError:

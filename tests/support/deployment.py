@@ -111,6 +111,13 @@ class Deployment:
                 records += [record for batch in consumer.poll(200).values() for record in batch]
             return records
 
+    def stored_bytes(self):
+        """By topic, on the broker's disk."""
+        (folder,) = self.admin.describe_log_dirs()[0]["log_dirs"]
+        return {
+            t["name"]: sum(p["partition_size"] for p in t["partitions"]) for t in folder["topics"]
+        }
+
     def outputs(self, kind, count=0):
         """An output topic's distinct records, once it has `count`. A repeat must be identical."""
 

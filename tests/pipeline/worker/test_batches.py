@@ -5,7 +5,9 @@ import tracemalloc
 from contextlib import ExitStack
 
 import pytest
+import zstandard
 from aiokafka.record.default_records import DefaultRecordBatch, DefaultRecordBatchBuilder
+from aiokafka.record.util import encode_varint_py as encode_varint
 
 from granulo.pipeline.worker.batches import Batches
 from harness.bad_input import endure
@@ -21,6 +23,11 @@ def batch(codec, records):
     for offset, (key, value, headers) in enumerate(records):
         builder.append(offset, 10**12 + 77 * offset * (-1) ** offset, key, value, headers)
     return bytes(builder.build())
+
+
+def varint(number):
+    encode_varint(number, (encoded := bytearray()).append)
+    return bytes(encoded)
 
 
 def fields(records):
@@ -52,6 +59,17 @@ def test_of_a_huge_record_only_the_start_is_held(codec):
     assert peak < len(huge) / 2
     assert (len(first.value), first.value[: 2 * KEPT]) == (len(huge), huge[:KEPT])
     assert second.value == b"next"
+
+
+def test_a_hundred_million_headers_are_passed_over():
+    count, content = 10**8, batch("none", [(b"k", b"odd", []), (b"k", b"next", [])])
+    first = content[62 : 62 + content[61] // 2]
+    crowded = first[:-1] + varint(count) + bytes(2 * count)
+    records = varint(len(crowded)) + crowded + content[62 + len(first) :]
+    header, packed = bytearray(content[:61]), zstandard.compress(records)
+    header[8:12], header[22] = (49 + len(packed)).to_bytes(4), CODECS["zstd"]
+    read = Batches(bytes(header) + packed, KEPT).next_batch()
+    assert [record.value for record in read] == [b"odd", b"next"]
 
 
 def test_a_header_name_that_is_not_text_stops_nothing():

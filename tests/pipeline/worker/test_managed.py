@@ -1,7 +1,11 @@
-"""Rules of managed clusters that a local broker doesn't have, imitated at the client."""
+"""Rules of managed clusters that a local broker lacks, imitated at the client or by a proxy."""
 
+import random
 import ssl
+import sys
+import time
 from base64 import urlsafe_b64decode
+from pathlib import Path
 from types import SimpleNamespace
 from unittest import mock
 from uuid import UUID
@@ -14,6 +18,11 @@ from granulo.cli.settings import load_settings
 from granulo.pipeline.kafka.security import Security
 from granulo.pipeline.kafka.topics import Topic, is_same_topic, prepare_topics
 from granulo.pipeline.worker.faust_internals import _advance_sequence
+from harness.processes import running, wait_for
+from tests.support.gateway import event_hubs
+from tests.support.processing import as_bytes, two_classes
+
+NONE, GZIP, ZSTD = 0, 1, 4
 
 
 def confluent_cloud(configs):
@@ -48,6 +57,60 @@ def test_the_changelog_is_made_as_the_cluster_allows(deployment, refuses, segmen
         assert len(prepare_topics(load_settings(flags))) == 6
     assert made[deployment.changelog]["configs"].get("segment.bytes") == segment_bytes
     assert {options["replication_factor"] for options in made.values()} == {1}
+
+
+def behind_event_hubs(deployment, codecs=(NONE, GZIP, ZSTD)):
+    gateway = deployment.stack.enter_context(event_hubs(deployment.broker, codecs))
+    deployment.flags[1] = gateway.address
+    return gateway
+
+
+def test_no_request_is_over_a_million_bytes_however_many_partitions_have_records(deployment):
+    gateway, noise = behind_event_hubs(deployment, codecs=[NONE]), random.Random(0).randbytes
+    own, lines = f"{deployment.prefix}.own", Path("large.jsonl")
+    deployment.create_topic(own, partitions=12)
+    deployment.create_topic(deployment.events, partitions=12)
+    for partition in range(12):
+        deployment.send([noise(200_000) for _ in range(2)], None, partition, topic=own)
+    lines.write_bytes(as_bytes({"features": [1], "note": "x" * 103_000}) + b"\n")
+    deployment.run("produce", lines, "--streams", 36)
+    deployment.start("relay", own)
+    deployment.worker()
+    assert len(deployment.outputs("dead-letters", 24)) == 24
+    assert len(deployment.outputs("predictions", 36)) == 36
+    assert 500_000 < gateway.largest_request <= 1_000_000
+
+
+@pytest.mark.parametrize("codecs", [(NONE, GZIP, ZSTD), (NONE, GZIP)], ids=["Kafka", "premium"])
+def test_copies_and_outputs_are_compressed_as_far_as_the_cluster_allows(deployment, codecs):
+    behind_event_hubs(deployment, codecs)
+    deployment.create_topic(own := f"{deployment.prefix}.own")
+    deployment.send(map(as_bytes, two_classes(2000)), topic=own)
+    deployment.worker("--set", f"topics.sources={own}")
+    deployment.outputs("predictions", 2000)
+    sizes = deployment.stored_bytes()
+    for topic in (deployment.events, f"{deployment.prefix}.predictions"):
+        assert sizes[topic] < sum(len(record.value) for record in deployment.records(topic)) / 2
+
+
+def test_no_client_of_a_worker_keeps_an_idle_connection(deployment):
+    """With the 180 s cut to 1 s."""
+    gateway, log = behind_event_hubs(deployment), Path("worker.log")
+    deployment.create_topic(own := f"{deployment.prefix}.own")
+    program = """
+from granulo.cli.main import main
+from granulo.pipeline.kafka.cluster import IDLE_OPTIONS as options
+assert set(options.values()) == {180_000}
+options.update(dict.fromkeys(options, 1000))
+main()"""
+    arguments = "worker", "--set", f"topics.sources={own}", *deployment.flags
+    with running([sys.executable, "-c", program, *arguments], log):
+        wait_for(lambda: "Copying" in log.read_text(), "the worker")
+        for count in (1, 2):
+            deployment.send([as_bytes(two_classes(1)[0])], topic=own)
+            deployment.outputs("predictions", count)
+            time.sleep(5 * (count == 1))
+            assert gateway.longest_idle() < 3.5
 
 
 @pytest.mark.parametrize("fields", [{}, {"topic_id": None}, {"topic_id": UUID(int=0)}])
