@@ -52,7 +52,7 @@ spec:
             timeoutSeconds: 5
           resources:
             requests: {cpu: "1", memory: 1Gi}
-            limits: {memory: 4Gi}
+            limits: {memory: 8Gi}  # granulo.toml says how much its limits need
           securityContext:
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true

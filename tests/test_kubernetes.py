@@ -45,6 +45,14 @@ def test_the_monitor_the_service_the_pod_and_its_settings_agree(built):
     assert container["ports"] == [{"name": port["targetPort"], "containerPort": port_number}]
 
 
+def test_a_worker_that_holds_every_partition_at_its_limit_fits_in_its_pod():
+    settings = load_settings({"config": ROOT / "kubernetes/granulo.toml"})
+    pod = yaml.safe_load((ROOT / "kubernetes/worker.yaml").read_text())["spec"]["template"]["spec"]
+    gibibytes = int(pod["containers"][0]["resources"]["limits"]["memory"].removesuffix("Gi"))
+    state = settings.topics.partitions * settings.limits.partition_bytes
+    assert 2**29 + 3 * state <= gibibytes * 2**30
+
+
 def test_a_services_variables_are_no_settings(monkeypatch, caplog):
     for name, value in {
         "PORT": "tcp://10.0.0.1:9108",
