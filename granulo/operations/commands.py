@@ -1,5 +1,6 @@
 """Sending a command to a stream, and finding the version that a rollback needs."""
 
+import math
 import os
 import time
 import zlib
@@ -8,7 +9,7 @@ from datetime import UTC, datetime
 from kafka import TopicPartition
 
 from granulo.operations.lookup import key_of, records_in
-from granulo.operations.stored import Found
+from granulo.operations.stored import Found, find_stream
 from granulo.pipeline.commands import MOST_PACKED_BYTES, Command, with_model
 from granulo.pipeline.decoding.times import LATEST_EPOCH, SPAN, parse_span, parse_time
 from granulo.pipeline.errors import PipelineError, quoted
@@ -19,6 +20,12 @@ from granulo.producers.publisher import Publisher
 from granulo.producers.topics import reader
 
 LEAST_EPOCH = 10**9  # a smaller number is a version's
+
+
+def find_to_command(settings: ClusterSettings, name: str, partition: int | None) -> Found:
+    """It refuses before anyone is asked to confirm."""
+    settings.check_events_writable("A command is a record on the events topic")
+    return find_stream(settings, name, partition)
 
 
 def send_command(
@@ -41,7 +48,12 @@ def send_command(
 
 
 def time_of(version: Version) -> str:
-    moment = datetime.fromtimestamp(min(max(version.time, 0), LATEST_EPOCH), UTC)
+    """Rounded up, so that `--to` takes it back as that version."""
+    return as_time(math.ceil(1000 * version.as_of) / 1000)
+
+
+def as_time(seconds: float) -> str:
+    moment = datetime.fromtimestamp(min(max(seconds, 0), LATEST_EPOCH), UTC)
     return moment.isoformat(timespec="milliseconds").replace("+00:00", "Z")
 
 
@@ -60,7 +72,7 @@ def choose_version(found: Found, when: str) -> Version:
                 f"--to {quoted(when)} is no version's number, no time such as 2026-03-01T13:00Z, "
                 "and no age such as 2h."
             )
-        chosen = [version for version in found.versions if version.time <= moment]
+        chosen = [version for version in found.versions if version.as_of <= moment]
         problem = f"has no version that old; its first is from {time_of(found.versions[0])}"
     if not chosen:
         raise PipelineError(

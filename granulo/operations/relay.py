@@ -19,8 +19,8 @@ def run_relay(
     settings: ClusterSettings, sources: list[str], stream: str | None, partitioner: str
 ) -> None:
     """Until SIGTERM or SIGINT."""
-    if (events := settings.topic_names.events) in sources:
-        raise PipelineError(f"{events} is the events topic itself")
+    for name in set(sources).intersection(settings.topic_names):
+        raise PipelineError(f"Topic {name} can't be a source, and have another use too")
     with admin_client(settings) as admin:
         for name in sources:
             source_topic(admin, name)

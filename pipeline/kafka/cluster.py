@@ -24,7 +24,8 @@ GroupName = Annotated[str, Field(min_length=1, max_length=249)]
 
 
 class TopicSettings(Section):
-    events: TopicName | None = None
+    events: TopicName | None = None  # the user's own, which is only read, unless:
+    events_writable: bool = False
     predictions: TopicName | None = None
     alerts: TopicName | None = None
     dead_letters: TopicName | None = None
@@ -86,7 +87,19 @@ class ClusterSettings(Section):
         for name in own:
             if name in names or own.count(name) > 1:
                 raise PipelineError(f"Topic {name} can't be a source, and have another use too")
+        if own:
+            self.check_events_writable(
+                f"The records of {', '.join(own)} would be copied into the events topic"
+            )
         return names
+
+    def check_events_writable(self, why: str) -> None:
+        if (name := self.topics.events) and not self.topics.events_writable:
+            raise PipelineError(
+                f"{why}, but topics.events names {name}, and Granulo only reads your own topics. "
+                "List it in topics.sources instead, or set topics.events_writable = true if "
+                "Granulo may write to it."
+            )
 
     @property
     def worker_group(self) -> str:

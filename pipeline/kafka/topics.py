@@ -64,6 +64,8 @@ def source_topic(admin: KafkaAdminClient, name: str) -> Topic:
 
 
 def prepare_events_topic(settings: ClusterSettings) -> Topic:
+    """For a command that writes to it."""
+    settings.check_events_writable("This command writes to the events topic")
     with admin_client(settings) as admin:
         return _ensure(admin, settings, settings.topic_names.events, settings.topics.partitions)
 
@@ -85,12 +87,17 @@ def prepare_topics(settings: ClusterSettings, has_history: bool = True) -> dict[
     return topics | {names.events: events, names.changelog: changelog}
 
 
+def config_of(admin: KafkaAdminClient, topic: str, name: str) -> str | None:
+    """None if this user may not see it."""
+    resource = ConfigResource("TOPIC", topic, {name: None})
+    found = admin.describe_configs([resource], config_filter="all").get("topic", {}).get(topic, {})
+    return found[name]["value"] if name in found else None
+
+
 def check_compacted(admin: KafkaAdminClient, changelog: str) -> None:
-    resource = ConfigResource("TOPIC", changelog, {"cleanup.policy": None})
-    configs = admin.describe_configs([resource], config_filter="all")
-    if "cleanup.policy" not in (found := configs.get("topic", {}).get(changelog, {})):
+    if (policy := config_of(admin, changelog, "cleanup.policy")) is None:
         raise _no_right("DescribeConfigs", changelog)
-    if (policy := found["cleanup.policy"]["value"]) != "compact":
+    if policy != "compact":
         raise PipelineError(
             f"Topic {changelog} has cleanup.policy={policy}, so Kafka would delete the models in "
             "it. Set cleanup.policy=compact on that topic."

@@ -32,7 +32,7 @@ WRITE_SHARE, ALLOWANCE_BYTES = 1 / 8, 2**20
 
 class Version(msgspec.Struct):
     number: int
-    time: float  # of the last record that it has had, in seconds since 1970
+    time: float  # the timestamp of the last record that it has had, in seconds since 1970
     kept_at: float
     before: str | None  # the command that displaced it
     events: int
@@ -40,10 +40,21 @@ class Version(msgspec.Struct):
     slot: int  # its keys are used again, so that a crash leaves no more of them behind
     size: int
     checksum: int
+    applied_at: float | None = None  # when the worker took that record; 0.2.0 didn't store it
+
+    @property
+    def as_of(self) -> float:
+        """It has had nothing that came later. A record's timestamp, which may be old, can't say."""
+        return self.kept_at if self.applied_at is None else self.applied_at
 
     def keys(self, partition: int, stream: str) -> list[str]:
         pieces = range(math.ceil(self.size / PIECE_BYTES))
         return [f"{partition}/{self.slot}/{piece}/{stream}" for piece in pieces]
+
+
+class LastRecord(NamedTuple):
+    time: float
+    applied_at: float
 
 
 class Plan(NamedTuple):
@@ -67,7 +78,7 @@ class History:
         self._stored = {s: read_versions(parts[s, n]) for s, n in parts if n == VERSIONS}
         self._changed: dict[str, list[Version]] = {}
         self._packed: dict[tuple[str, int], bytes] = {}  # by stream and slot, until it is written
-        self._active: dict[str, float] = {}  # since their snapshots, with their last times
+        self._active: dict[str, LastRecord] = {}  # the streams with records since their snapshots
         self._first_seen: dict[str, float] = {}
         self._credit: defaultdict[str, float] = defaultdict(float)
         self._allowance = ALLOWANCE_BYTES
@@ -82,13 +93,13 @@ class History:
             return
         displaced = set()
         for stream, command, timestamp in (one for outputs in step for one in outputs.displaced):
-            self._keep(stream, timestamp / 1000, now, command)
+            self._keep(stream, LastRecord(timestamp / 1000, now), now, command)
             self._active.pop(stream.name, None)
             displaced.add(stream.name)
         latest = {batch.stream: batch for outputs in step for batch in outputs.batches}
         for name, batch in latest.items():
             if name not in displaced:
-                self._active[name] = batch.records[-1].timestamp / 1000
+                self._active[name] = LastRecord(batch.records[-1].timestamp / 1000, now)
                 if len(streams) <= FEW_STREAMS:  # or many would be due at once
                     self._keep_if_due(streams[name], now, GROWTH)
 
@@ -112,6 +123,9 @@ class History:
             self._expires_at = self._first_expiry()
         self._changed, self._packed = {}, {}
         return plan
+
+    def has_versions(self, name: str) -> bool:
+        return bool(self._versions(name))
 
     def add_credit(self, written: Mapping[str, int]) -> None:
         """With the bytes that a checkpoint wrote, by stream."""
@@ -139,15 +153,17 @@ class History:
         if is_due and not stream.is_paused and max(self._credit[name], self._allowance) > 0:
             self._keep(stream, self._active[name], now)
 
-    def _keep(self, stream: Stream, time: float, now: float, before: str | None = None) -> None:
+    def _keep(
+        self, stream: Stream, last: LastRecord, now: float, before: str | None = None
+    ) -> None:
         name, packed = stream.name, pack(saved_model(stream))
         self._credit[name] -= len(packed)
         self._allowance -= len(packed)
         known = [*self._stored.get(name, []), *self._versions(name)]
         slot = next(slot for slot in count() if all(slot != version.slot for version in known))
         number = max((version.number for version in known), default=0) + 1
-        contents = slot, len(packed), zlib.crc32(packed)
-        new = Version(number, time, now, before, stream.events, standing_of(stream), *contents)
+        contents = slot, len(packed), zlib.crc32(packed), last.applied_at
+        new = Version(number, last.time, now, before, stream.events, standing_of(stream), *contents)
         self._changed[name] = thinned([*self._young(name, now), new], self._most, now)
         self._packed[name, slot] = packed
 

@@ -3,6 +3,7 @@
 import html
 import random
 import re
+import time
 from operator import itemgetter
 from pathlib import Path
 
@@ -56,7 +57,7 @@ def test_a_rollback_undoes_5000_poisoned_labels_and_can_be_undone(deployment):
     worker = deployment.worker().ready()
     send(noisy(5000, seed=0))
     healthy = accuracy()
-    began = max(record.timestamp for record in deployment.records(deployment.events)) / 1000
+    began = time.time()
     send(e | {"label": "ba"[e["label"] == "b"]} for e in noisy(5000, seed=1))
     assert accuracy() < 0.2 < 0.85 < healthy
     stored(deployment, len(sent))
@@ -73,6 +74,24 @@ def test_a_rollback_undoes_5000_poisoned_labels_and_can_be_undone(deployment):
     worker.stop()
     replayed = backtest_predictions(f"kafka:{deployment.events}", *deployment.flags)
     assert replayed == deployment.outputs("predictions")
+
+
+def test_a_rollback_to_a_time_leaves_out_a_later_backfill_with_old_timestamps(deployment):
+    deployment.create_topic(deployment.events)
+    deployment.worker().ready()
+    deployment.send(map(as_bytes, noisy(600, seed=0)))
+    stored(deployment, 600)
+    began, producer = time.time(), deployment.producer()
+    for event in noisy(2000, seed=1):
+        wrong = as_bytes(event | {"label": "ba"[event["label"] == "b"]})
+        producer.send(deployment.events, wrong, b"s", timestamp_ms=1_700_000_000_000)
+    stored(deployment, 2600)
+    good, *_, bad = orjson.loads(deployment.run("snapshots", "s", "--json").stdout)
+    assert bad["last_record"].startswith("2023-11-14")
+    for when in (began, good["time"]):
+        said = deployment.run("rollback", "s", "--to", when, "--yes").stderr
+        assert f"after {good['events']} events" in said
+    assert good["events"] <= 600
 
 
 def test_a_reset_starts_from_a_file_that_the_worker_never_sees(deployment):

@@ -25,12 +25,11 @@ def resume(stream: str, partition: int | None, **flags: Any) -> None:
 
 def _send(command: str, stream: str, partition: int | None, flags: dict[str, Any]) -> None:
     from granulo.cli.settings import load_settings
-    from granulo.operations.commands import send_command
-    from granulo.operations.stored import find_stream
+    from granulo.operations.commands import find_to_command, send_command
     from granulo.pipeline.commands import Command
 
     settings = load_settings(flags)
-    found = find_stream(settings, stream, partition)
+    found = find_to_command(settings, stream, partition)
     found.live()
     send_command(settings, found, Command(command))
     click.echo(f"Sent. A {command} record on the alerts topic will confirm it.", err=True)

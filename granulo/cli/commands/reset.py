@@ -29,8 +29,7 @@ def reset(
     `granulo rollback` can undo it.
     """
     from granulo.cli.settings import load_settings
-    from granulo.operations.commands import send_command
-    from granulo.operations.stored import find_stream
+    from granulo.operations.commands import find_to_command, send_command
     from granulo.pipeline.commands import Command, pack
     from granulo.pipeline.settings import ANY_STREAM
     from granulo.pipeline.storage.model_files import read_model_file
@@ -42,7 +41,7 @@ def reset(
     if not (file or remove):
         file = settings.warm_start.get(stream) or settings.warm_start.get(ANY_STREAM)
     packed = pack(read_model_file(file, stream, settings)[0][MAIN]) if file else None
-    found = find_stream(settings, stream, partition)
+    found = find_to_command(settings, stream, partition)
     if not file:
         found.live()
     if not yes:

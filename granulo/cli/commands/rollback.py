@@ -27,12 +27,17 @@ def rollback(stream: str, partition: int | None, when: str, yes: bool, **flags: 
     The present models become a version too.
     """
     from granulo.cli.settings import load_settings
-    from granulo.operations.commands import choose_version, read_version, send_command, time_of
-    from granulo.operations.stored import find_stream
+    from granulo.operations.commands import (
+        choose_version,
+        find_to_command,
+        read_version,
+        send_command,
+        time_of,
+    )
     from granulo.pipeline.commands import Command
 
     settings = load_settings(flags)
-    found = find_stream(settings, stream, partition)
+    found = find_to_command(settings, stream, partition)
     version = choose_version(found, when)
     packed = read_version(settings, found, version)
     click.echo(

@@ -15,11 +15,12 @@ from granulo.cli.terminal import decimal, percent, print_json, print_table
 def snapshots(stream: str, partition: int | None, as_json: bool, **flags: Any) -> None:
     """List the versions that a stream can be rolled back to, with their scores."""
     from granulo.cli.settings import load_settings
-    from granulo.operations.commands import time_of
+    from granulo.operations.commands import as_time, time_of
     from granulo.operations.stored import find_stream
 
     listing: list[dict[str, Any]] = [
         {"version": version.number, "time": time_of(version), "before": version.before}
+        | {"last_record": as_time(version.time)}
         | {"events": version.events, **version.standing.scores(), "bytes": version.size}
         for version in find_stream(load_settings(flags), stream, partition).versions
     ]
@@ -27,7 +28,7 @@ def snapshots(stream: str, partition: int | None, as_json: bool, **flags: Any) -
         print_json(listing)
     elif listing:
         figures = ["events", "accuracy", "baseline", "balanced", "AUC", "kB"]
-        print_table(["version", "time", "before a"], figures, map(_row, listing))
+        print_table(["version", "time", "its last record", "before a"], figures, map(_row, listing))
     else:
         click.echo("It has no earlier version yet.", err=True)
 
@@ -36,6 +37,7 @@ def _row(version: dict[str, Any]) -> list[str]:
     return [
         str(version["version"]),
         version["time"],
+        version["last_record"],
         version["before"] or "",
         f"{version['events']:,}",
         *(percent(version[f"{kind}accuracy"]) for kind in ("", "baseline_", "balanced_")),
