@@ -11,11 +11,13 @@ from granulo.pipeline.errors import PipelineError
 from granulo.pipeline.formats.registry import Registry
 from granulo.pipeline.kafka.cluster import admin_client
 from granulo.pipeline.kafka.group import describe_group, strangers
-from granulo.pipeline.kafka.topics import check_compacted
+from granulo.pipeline.kafka.topics import Topic, check_compacted, config_of
 from granulo.pipeline.storage.model_files import read_warm_starts
 from granulo.pipeline.worker.settings import WorkerSettings
+from granulo.pipeline.worker.warm_starts import impossible_names
 
 LEAST_SESSION_SECONDS = 6  # by a broker's default
+LEAST_STATE_BYTES = 600_000  # a piece of a model, with its key. Unlike an output, it can't be cut
 
 
 class Finding(NamedTuple):
@@ -63,7 +65,7 @@ def _topics(
     admin: KafkaAdminClient, settings: WorkerSettings
 ) -> Generator[Finding, None, list[str]]:
     """Returns those that exist and can be read."""
-    names, rights, readable, partitions = settings.topic_names, needed_rights(settings), [], {}
+    names, rights, readable, found = settings.topic_names, needed_rights(settings), [], {}
     for topic in admin.describe_topics(list(rights)):
         name, count = topic["name"], len(topic["partitions"])
         granted = topic.get("authorized_operations") or rights[name]  # some services don't say
@@ -74,15 +76,21 @@ def _topics(
         elif missing := rights[name].difference(granted):
             yield _lacks(missing, f"topic {name}")
         else:
-            partitions[name] = count
+            found[name] = Topic.described(topic)
             readable += [name] * ("READ" in rights[name] and name != names.changelog)
             yield Finding(True, f"Topic {name} has {count} partition(s), and the rights are there.")
-    if names.changelog in partitions:
+    for name in sorted(found.keys() & {names.changelog, names.history}):
+        most = config_of(admin, name, "max.message.bytes")
+        if most and int(most) < LEAST_STATE_BYTES:
+            yield Finding(False, f"Raise max.message.bytes of {name} to {LEAST_STATE_BYTES}.")
+    yield from (Finding(False, problem) for problem in impossible_names(settings, found))
+    if names.changelog in found:
         try:
             check_compacted(admin, names.changelog)
         except PipelineError as error:
             yield Finding(False, str(error))
-        if partitions[names.changelog] > partitions.get(names.events, settings.topics.partitions):
+        events = found.get(names.events, Topic("", settings.topics.partitions))
+        if found[names.changelog].partitions > events.partitions:
             yield Finding(
                 False,
                 f"Topic {names.changelog} has more partitions than {names.events}.",

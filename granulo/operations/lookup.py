@@ -6,6 +6,7 @@ from contextlib import suppress
 from kafka import KafkaConsumer, TopicPartition
 from kafka.consumer.fetcher import ConsumerRecord
 
+from granulo.pipeline.storage.activity import ACTIVITY
 from granulo.pipeline.storage.checkpoints import (
     INDEX,
     MANIFEST,
@@ -18,6 +19,7 @@ from granulo.pipeline.storage.checkpoints import (
     Table,
     WriterId,
     newest_writer,
+    patches_of,
     read_index,
     read_manifest,
     read_parts,
@@ -28,6 +30,7 @@ from granulo.pipeline.storage.snapshots import MAIN
 from granulo.producers.topics import in_order_of_time, start_at
 
 FIRST_WINDOW, WINDOW_GROWTH = 1, 4  # in records
+SHARED = ACTIVITY, patches_of(ACTIVITY)
 
 
 def read_stream_parts(consumer: KafkaConsumer, tp: TopicPartition, stream: str) -> Parts:
@@ -57,9 +60,10 @@ def key_of(record: ConsumerRecord) -> str:
 
 def _needed(index: Index, stream: str) -> list[PartName]:
     own = [name for name in index.entries if name[0] == stream]
+    shared = [name for name in SHARED if name in index.entries]
     if journal := list(filter(is_journal, index.entries)):
-        return journal + own
-    return [name for name in own if name[1].removesuffix(PATCHES) in (MAIN, VERSIONS)]
+        return shared + journal + own
+    return shared + [name for name in own if name[1].removesuffix(PATCHES) in (MAIN, VERSIONS)]
 
 
 def _by_offsets(
@@ -97,7 +101,7 @@ def _last_manifest(
 
 
 def _by_scanning(consumer: KafkaConsumer, tp: TopicPartition, log: range, stream: str) -> Table:
-    table, kept = dict[str, bytes](), {INDEX, ("", MANIFEST)}
+    table, kept = dict[str, bytes](), {INDEX, ("", MANIFEST), *SHARED}
     for record in records_in(consumer, tp, log):
         WriterId.of(key := key_of(record))
         part, *rest = key.split("/", 5)[3:]

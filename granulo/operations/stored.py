@@ -1,5 +1,6 @@
 """The workers' stored streams, read from the changelog without disturbing them."""
 
+import logging
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -12,6 +13,7 @@ from granulo.pipeline.errors import PipelineError, quoted
 from granulo.pipeline.kafka.cluster import ClusterSettings, plain_kafka_errors
 from granulo.pipeline.kafka.topics import Topic, find_topic
 from granulo.pipeline.quota import Quota
+from granulo.pipeline.storage.activity import Active, read_activity
 from granulo.pipeline.storage.checkpoints import VERSIONS, Parts, load_checkpoint
 from granulo.pipeline.storage.envelope import UnreadableStateError
 from granulo.pipeline.storage.history import Version, read_versions
@@ -19,6 +21,8 @@ from granulo.pipeline.storage.journal import StoredJournal
 from granulo.pipeline.storage.loading import load_streams
 from granulo.pipeline.stream import Stream
 from granulo.producers.topics import in_order_of_time, partitions_of, reader
+
+log = logging.getLogger(__name__)
 
 # A seek has to wait out the fetch before it, and throws away what that brought.
 SEEKING = {"fetch_max_wait_ms": 1, "max_partition_fetch_bytes": 2**16}
@@ -31,6 +35,7 @@ class Found(NamedTuple):
     partition: int
     stream: Stream | None  # perhaps without its waiting events
     versions: list[Version]
+    active: Active
 
     def live(self) -> Stream:
         """Raises if it has been reset."""
@@ -69,6 +74,7 @@ def stored_stream(settings: ClusterSettings, name: str, partition: int | None) -
 
 
 def find_stream(settings: ClusterSettings, name: str, partition: int | None) -> Found:
+    """Of a key that has moved, the stream that gets its events now."""
     changelog, topic = _changelog(settings)
     found = []
     with plain_kafka_errors(settings), reader(settings.client_options(), **SEEKING) as consumer:
@@ -76,25 +82,33 @@ def find_stream(settings: ClusterSettings, name: str, partition: int | None) -> 
             with _reading(changelog, number):
                 parts = read_stream_parts(consumer, TopicPartition(changelog, number), name)
                 found.append(_found(name, number, parts))
-    found = [one for one in found if one.stream] or [one for one in found if one.versions]
+    found = [one for one in found if one.stream or one.versions]
     if not found:
         where = "" if partition is None else f" on partition {partition}"
         raise PipelineError(
             f"No stream {quoted(name)} has been stored{where}. "
             "`granulo streams` lists those that have."
         )
-    if len(found) > 1:
+    live = max(found, key=lambda one: (one.active, bool(one.stream)))
+    others = [one for one in found if one is not live and (one.stream or not live.stream)]
+    if not all(live.active.has_succeeded(one.active) for one in others):
         partitions = " and ".join(str(one.partition) for one in found)
         raise PipelineError(
             f"Stream {quoted(name)} is on partitions {partitions}: give --partition."
         )
-    return found[0]
+    for one in others:
+        log.info(
+            "Stream %s has moved to partition %d. For the one it left, give --partition %d.",
+            *(quoted(name), live.partition, one.partition),
+        )
+    return live
 
 
 def _found(name: str, partition: int, parts: Parts) -> Found:
     own = StoredJournal.read(parts, only=name)
     versions = read_versions(parts[name, VERSIONS]) if (name, VERSIONS) in parts else []
-    return Found(name, partition, next(_streams(parts, own, partition), None), versions)
+    active = read_activity(parts).get(name, Active())
+    return Found(name, partition, next(_streams(parts, own, partition), None), versions, active)
 
 
 def _streams(parts: Parts, journal: StoredJournal, partition: int) -> Iterator[Stream]:

@@ -3,8 +3,7 @@
 import logging
 import threading
 import time
-from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
@@ -16,6 +15,7 @@ from kafka.errors import KafkaError
 from granulo.pipeline.errors import PipelineError
 from granulo.pipeline.kafka.cluster import ClusterSettings
 from granulo.pipeline.kafka.topics import Topic, find_topic
+from granulo.pipeline.storage.activity import ACTIVITY, Active, read_activity
 from granulo.pipeline.storage.checkpoints import (
     INDEX,
     MANIFEST,
@@ -23,6 +23,7 @@ from granulo.pipeline.storage.checkpoints import (
     Index,
     Table,
     newest_writer,
+    patches_of,
     read_index,
     read_parts,
 )
@@ -34,7 +35,7 @@ from granulo.serving.shelf import Shelf, Version
 log = logging.getLogger(__name__)
 
 LOOK_SECONDS = 1
-TOPIC_SECONDS = 30  # between looks at whether the topic has grown, or has been made again
+TOPIC_SECONDS = 5  # between looks at whether the topic has grown, or has been made again
 PARTS = MAIN, MAIN + PATCHES, PLACE, PLACE + PATCHES  # waiting events are not needed
 
 
@@ -56,7 +57,9 @@ class Checkpoints:
     """One partition of the changelog, without its waiting events."""
 
     def __init__(self) -> None:
-        self.written_at: float | None = None  # of a manifest that has not been read
+        self.versions: dict[str, Version] = {}
+        self.activity: dict[str, Active] = {}  # also of streams that have been reset
+        self._written_at: float | None = None  # of a manifest that has not been read
         self._table: dict[str, bytes] = {}
         self._checksums: dict[str, object] = {}  # by stream
 
@@ -65,27 +68,43 @@ class Checkpoints:
         part = (key.split("/", 4)[3:] or [MANIFEST])[0]
         if record.value is None:
             self._table.pop(key, None)
-        elif part in (*PARTS, INDEX[1], MANIFEST):
+        elif part.removesuffix(PATCHES) in (*PARTS, INDEX[1], ACTIVITY[1], MANIFEST):
             self._table[key] = record.value
             if part == MANIFEST:
-                self.written_at = record.timestamp / 1000
+                self._written_at = record.timestamp / 1000
 
-    def take_changes(self) -> dict[str, Version | None]:
-        table, written_at, self.written_at = self._table, self.written_at, None
+    def refresh(self) -> bool:
+        """Returns whether there was a new checkpoint. An unchanged stream keeps its `Version`."""
+        table, written_at, self._written_at = self._table, self._written_at, None
         if written_at is None or (writer := newest_writer(table)) is None:
-            return {}
+            return False
         index, before = read_index(table, writer), self._checksums
+        shared = index.entries.keys() & {ACTIVITY, patches_of(ACTIVITY)}
+        self.activity = read_activity(read_parts(table, index, shared))
         self._checksums = {
             name: [index.entries.get((name, part)) for part in PARTS]
             for name, part in index.entries
             if part == MAIN
         }
-        changed = [name for name, now in self._checksums.items() if now != before.get(name)]
-        gone: dict[str, Version | None] = dict.fromkeys(before.keys() - self._checksums.keys())
-        return gone | {
-            name: Version(written_at, partial(_parts, *_own(table, index, name)))
-            for name in changed
+        self.versions = {
+            name: self.versions[name]
+            if now == before.get(name)
+            else Version(written_at, partial(_parts, *_own(table, index, name)))
+            for name, now in self._checksums.items()
         }
+        return True
+
+
+def _live_versions(partitions: Iterable[Checkpoints]) -> dict[str, Version | None]:
+    """Of streams with one name, that which had the last event. None if it has no model stored."""
+    ranked: dict[str, tuple[Active, bool]] = {}
+    live: dict[str, Version | None] = {}
+    for one in partitions:
+        for name in one.versions.keys() | one.activity.keys():
+            rank = one.activity.get(name, Active()), name in one.versions
+            if rank >= ranked.get(name, rank):
+                ranked[name], live[name] = rank, one.versions.get(name)
+    return live
 
 
 def _own(table: Table, index: Index, name: str) -> tuple[Table, Index]:
@@ -135,7 +154,7 @@ def _read_on(
     stopping: threading.Event,
     has_changed: Callable[[], bool],
 ) -> None:
-    partitions = defaultdict[TopicPartition, Checkpoints](Checkpoints)
+    partitions = {tp: Checkpoints() for tp in sorted(consumer.assignment())}
     ends, looked_at = consumer.end_offsets(list(consumer.assignment())), time.monotonic()
     while not stopping.is_set():
         for tp, records in consumer.poll(1000 * LOOK_SECONDS).items():
@@ -144,8 +163,9 @@ def _read_on(
         # Compaction leaves old manifests without their chunks, so the past is read to its end.
         ends = {tp: end for tp, end in ends.items() if consumer.position(tp) < end}
         if not ends:
-            changes = [checkpoints.take_changes() for checkpoints in partitions.values()]
-            shelf.update({name: version for one in changes for name, version in one.items()})
+            refreshed = [checkpoints.refresh() for checkpoints in partitions.values()]
+            if any(refreshed) or not shelf.is_ready:
+                shelf.update(_live_versions(partitions.values()))
         if time.monotonic() - looked_at > TOPIC_SECONDS:
             if has_changed():
                 return

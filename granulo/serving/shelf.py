@@ -46,9 +46,11 @@ class Shelf:
         self._settings = settings
         self._loading = threading.Lock()
 
-    def update(self, changes: Mapping[str, Version | None]) -> None:
-        """None is for a stream that is gone. One that can't be read stays as it was."""
-        for name, version in changes.items():
+    def update(self, versions: Mapping[str, Version | None]) -> None:
+        """With all that there are now. One that can't be read stays as it was."""
+        for name in versions.keys() | self.versions.keys():
+            if (version := versions.get(name)) is self.versions.get(name):
+                continue
             with self._loading:
                 if version is None:
                     self.versions.pop(name, None)

@@ -37,6 +37,7 @@ from granulo.pipeline.worker.manager import PartitionManager
 from granulo.pipeline.worker.settings import WorkerSettings
 from granulo.pipeline.worker.sources import Sources
 from granulo.pipeline.worker.topic_watch import TopicWatch
+from granulo.pipeline.worker.warm_starts import impossible_names
 from granulo.pipeline.worker.watchdog import Watchdog
 
 log = logging.getLogger(__name__)
@@ -62,6 +63,8 @@ def run_worker(settings: WorkerSettings) -> None:
             refuse_strangers(settings, patience=settings.session_seconds + CRASHED_MEMBER_SECONDS)
             watchdog.show({NO_ANSWER: None})
             topics = prepare_topics(settings, has_history=settings.history.versions > 0)
+            for problem in impossible_names(settings, topics):
+                log.warning("%s", problem)
             watchdog.show({})
             warm_up(settings)  # compiling after joining would hold the group's partitions idle
         inputs = settings.topic_names.events, *settings.topics.sources, *settings.topics.labels

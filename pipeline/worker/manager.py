@@ -30,6 +30,7 @@ from granulo.pipeline.worker.partition import QUIET_SECONDS, Partition
 from granulo.pipeline.worker.rollout import Rollout
 from granulo.pipeline.worker.settings import WorkerSettings
 from granulo.pipeline.worker.steps import SLICE_SECONDS
+from granulo.pipeline.worker.warm_starts import unmet_names
 from granulo.pipeline.worker.watchdog import Signs
 
 log = logging.getLogger(__name__)
@@ -71,6 +72,7 @@ class PartitionManager:
         self._applied_at = 0.0
         self._unrested = 0.0  # seconds of work since the last breather
         self._reported_splits: set[str] = set()
+        self._watches_warm_starts = bool(settings.warm_start)
         self._is_closed = False
         self.metrics = WorkerMetrics(self._partitions, self._source, settings.metrics_streams)
 
@@ -157,6 +159,7 @@ class PartitionManager:
                 self.metrics.checkpoint_bytes.set(written.size)
                 self.metrics.note_stored(written.offsets)
                 self._report_splits()
+                self._report_warm_starts()
                 await self._commit(written.offsets)
 
     def close(self) -> None:
@@ -191,7 +194,7 @@ class PartitionManager:
                 await self._rest_after(seconds)
             await self._publish(partition.number, outputs)
             step.append(outputs)
-        partition.storage.history.note(step, partition.processor.streams, time.time())
+        partition.storage.note(step)
         self._applied_at = time.monotonic()
 
     async def _take_snapshots(self, partition: Partition) -> None:
@@ -271,6 +274,13 @@ class PartitionManager:
             await asyncio.wait_for(self._source.commit(offsets), COMMIT_SECONDS)
         except (KafkaError, TimeoutError) as error:
             log.info("The group's offsets were not committed: %s", type(error).__name__)
+
+    def _report_warm_starts(self) -> None:
+        if self._watches_warm_starts:
+            streams = {name for p in self._partitions.values() for name in p.processor.streams}
+            if problem := unmet_names(self._settings, streams):
+                self._watches_warm_starts = False
+                log.warning("On this worker, %s", problem)
 
     def _report_splits(self) -> None:
         for name in set(self.metrics.split_streams()) - self._reported_splits:

@@ -10,6 +10,7 @@ from granulo.pipeline.kafka.topics import is_same_topic
 from granulo.pipeline.metrics.readings import counters
 from granulo.pipeline.processor import Processor
 from granulo.pipeline.settings import ProcessorSettings
+from granulo.pipeline.storage.activity import Activity
 from granulo.pipeline.storage.checkpoints import (
     SETTINGS,
     Checkpoint,
@@ -66,6 +67,7 @@ class Partition:
             before = Adopted.read(parts[SETTINGS]) if SETTINGS in parts else None
             processor, adopted = await rollout.open(before, restore)
             history = History(number, parts, settings.history.versions, settings.history.days)
+            activity = Activity(parts)
         except UnreadableStateError as error:
             raise PipelineError(
                 f"The state in partition {number} of {settings.topic_names.changelog} can't be "
@@ -83,7 +85,8 @@ class Partition:
         start = start._replace(topic_id=topic_id or start.topic_id)  # a broker may gain ids
         writer = CheckpointWriter(number, token, stored.table, start, stored.end)
         saved_offset = start.offset if adopted == before else None
-        return cls(processor, Storage(processor, writer, history, adopted, saved_offset), source)
+        storage = Storage(processor, writer, history, activity, adopted, saved_offset)
+        return cls(processor, storage, source)
 
     async def rewind(self) -> None:
         """Fetch again from the first record that has not been applied."""

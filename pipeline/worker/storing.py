@@ -8,7 +8,9 @@ journal to the state.
 import time
 from typing import NamedTuple
 
+from granulo.pipeline.outputs import Outputs
 from granulo.pipeline.processor import Processor
+from granulo.pipeline.storage.activity import ACTIVITY, Activity
 from granulo.pipeline.storage.changes import Changed
 from granulo.pipeline.storage.checkpoints import SETTINGS
 from granulo.pipeline.storage.history import History
@@ -36,11 +38,12 @@ class Storage:
         processor: Processor,
         writer: CheckpointWriter,
         history: History,
+        activity: Activity,
         adopted: Adopted,
         saved_offset: int | None,
     ) -> None:
         self.writer, self.history, self.adopted = writer, history, adopted
-        self.processor = processor
+        self.processor, self._activity = processor, activity
         self._saved_offset = saved_offset
         self._bytes, self._seconds = float(MOST_SAVED_BYTES), 0.0  # of credit
         self._credited = 0, time.monotonic()  # the journal's size, and the time
@@ -55,6 +58,11 @@ class Storage:
     @property
     def _has_credit(self) -> bool:
         return self._bytes > 0 and self._seconds > 0
+
+    def note(self, step: list[Outputs]) -> None:
+        """Call this after each step of the processor, with all its outputs."""
+        self.history.note(step, self.processor.streams, now := time.time())
+        self._activity.note(step, now)
 
     def is_snapshot_due(self, is_idle: bool) -> bool:
         return self.processor.changes.has_many and (is_idle or self._has_credit)
@@ -84,4 +92,8 @@ class Storage:
         offset = self._saved_offset = self.processor.offset
         history = self.history.plan(self.processor.changes.due(), time.time())
         parts = self.processor.take_changes() | history.parts | {SETTINGS: self.adopted.as_part()}
+        parts[ACTIVITY] = self._activity.as_part(self._is_stored)
         return Plan(offset, parts, history)
+
+    def _is_stored(self, name: str) -> bool:
+        return name in self.processor.streams or self.history.has_versions(name)

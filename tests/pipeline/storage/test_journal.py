@@ -8,6 +8,7 @@ import pytest
 from granulo.pipeline.commands import Command
 from granulo.pipeline.records import Record
 from granulo.pipeline.storage import changes
+from granulo.pipeline.storage.activity import Activity
 from granulo.pipeline.storage.checkpoints import Checkpoint, Parts, load_checkpoint
 from granulo.pipeline.storage.history import History
 from granulo.pipeline.storage.journal import is_journal
@@ -128,7 +129,7 @@ def test_a_fleet_writes_in_proportion_to_its_input(monkeypatch, few_are_many):
     driver, table, written, events = Driver(keeps_journal=True), {}, 0, fleet(50, 5000)
     writer = CheckpointWriter(0, "x", table, Checkpoint(0, "topic", Parts({})))
     storage = storing.Storage(
-        driver.processor, writer, History(0, {}, 0, 1), Adopted("", b"", []), 0
+        driver.processor, writer, History(0, {}, 0, 1), Activity({}), Adopted("", b"", []), 0
     )
     for start in range(0, len(events), 250):
         driver.send_keyed(events[start : start + 250])

@@ -31,6 +31,13 @@ def test_a_changelog_that_kafka_could_delete_from(deployment):
     assert_refused(deployment, "Set cleanup.policy=compact")
 
 
+def test_check_names_a_changelog_that_would_refuse_a_large_model(deployment):
+    configs = {"cleanup.policy": "compact", "max.message.bytes": "100000"}
+    deployment.create_topic(deployment.changelog, 4, **configs)
+    said = deployment.run("check", fails=True).stdout
+    assert f"FIX  Raise max.message.bytes of {deployment.changelog}" in said
+
+
 def test_a_conflicting_setting(trained):
     assert_refused(trained, "models.egnn.budget is 128, not 9", "--set", "models.egnn.budget=9")
 
