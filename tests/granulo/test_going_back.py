@@ -87,11 +87,11 @@ def test_a_rollback_to_a_time_leaves_out_a_later_backfill_with_old_timestamps(de
         producer.send(deployment.events, wrong, b"s", timestamp_ms=1_700_000_000_000)
     stored(deployment, 2600)
     good, *_, bad = orjson.loads(deployment.run("snapshots", "s", "--json").stdout)
-    assert bad["last_record"].startswith("2023-11-14")
     for when in (began, good["time"]):
         said = deployment.run("rollback", "s", "--to", when, "--yes").stderr
         assert f"after {good['events']} events" in said
     assert good["events"] <= 600
+    assert bad["last_record"].startswith("2023-11-14")
 
 
 def test_a_reset_starts_from_a_file_that_the_worker_never_sees(deployment):
