@@ -7,6 +7,7 @@ partition has one batch on its way at a time, so sending one again keeps the ord
 import asyncio
 import logging
 from collections.abc import Callable, Sequence
+from typing import cast
 
 from aiokafka import AIOKafkaProducer, errors
 from aiokafka.producer.message_accumulator import BatchBuilder
@@ -19,11 +20,12 @@ log = logging.getLogger(__name__)
 CODECS = {"none": 0, "gzip": 1, "snappy": 2, "lz4": 3, "zstd": 4}  # as a batch names them
 
 
-class UnsupportedCompressionError(errors.BrokerResponseError):
+# aiokafka doesn't know these two.
+class UnsupportedCompressionError(errors.BrokerResponseError):  # type: ignore[misc]
     errno, message = 76, "UNSUPPORTED_COMPRESSION_TYPE"
 
 
-class InvalidRecordError(errors.BrokerResponseError):
+class InvalidRecordError(errors.BrokerResponseError):  # type: ignore[misc]
     errno, message = 87, "INVALID_RECORD"
 
 
@@ -55,7 +57,7 @@ class TopicWriter:
         """Empties `entries` as the broker takes them. Calls for one partition must not overlap."""
         while entries:
             codecs, has_keys = self._codecs, self._needs_keys  # other partitions may change these
-            keyed = ((entry[0] or b"", *entry[1:]) for entry in entries)
+            keyed = (cast(Entry, (entry[0] or b"", *entry[1:])) for entry in entries)
             batch = next(as_batches(self, keyed if has_keys else entries))
             count, size = batch.record_count(), batch.size()
             try:
