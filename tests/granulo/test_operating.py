@@ -29,7 +29,7 @@ def test_a_backtest_of_the_topic_gives_what_the_worker_published(deployment):
     worker = deployment.worker()
     published = deployment.outputs("predictions", 800)
     worker.stop()
-    groups = deployment.admin.list_groups()
+    groups = {group["group_id"] for group in deployment.admin.list_groups()}
 
     def replayed(bounds=""):
         result = backtest_predictions(f"kafka:{deployment.events}{bounds}", *deployment.flags)
@@ -40,7 +40,7 @@ def test_a_backtest_of_the_topic_gives_what_the_worker_published(deployment):
     assert replayed() == published
     assert [p["offset"] for p in replayed(",key=s1,start=10,end=13")] == [10, 11, 12]
     assert len(replayed(",partition=0,start=2001-01-01,end=2999-01-01")) == 400
-    assert deployment.admin.list_groups() == groups
+    assert {group["group_id"] for group in deployment.admin.list_groups()} == groups
 
 
 def test_promoting_a_challenger_loses_no_state_and_a_reset_loses_it_all(deployment):
