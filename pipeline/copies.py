@@ -9,7 +9,7 @@ import struct
 import msgspec
 
 from granulo.pipeline.errors import Cause, RefusedError
-from granulo.pipeline.formats.framing import ID_HEADER
+from granulo.pipeline.formats.framing import SCHEMA_HEADERS
 from granulo.pipeline.records import (
     DEAD_LETTER_VALUE_BYTES,
     Copy,
@@ -49,7 +49,7 @@ def wrap(record: InputRecord, origin: bytes, is_label: bool) -> Wrapped:
     if value and len(value) > MOST_VALUE_BYTES:
         return value[:DEAD_LETTER_VALUE_BYTES], _as_cut(headers[0][1], len(value))
     if record.headers:
-        ids = [header for header in record.headers if header[0] == ID_HEADER]
+        ids = [header for header in record.headers if header[0] in SCHEMA_HEADERS]
         headers += within_room(ids + tracing_headers(record.headers))
     return value, headers
 

@@ -14,6 +14,7 @@ from granulo.pipeline.kafka.cluster import plain_kafka_errors
 from granulo.pipeline.processor import Processor
 from granulo.pipeline.records import Copy, Record
 from granulo.pipeline.worker.settings import WorkerSettings
+from granulo.pipeline.worker.warm_starts import unmet_names
 from granulo.producers.source import Row
 from granulo.producers.topics import in_order_of_time, partitions_of, reader, source_row, start_at
 
@@ -77,6 +78,8 @@ def _read(
             yield True, f"  Stream {quoted(stream.name)} would learn from {listed}{more}."
         if note := stream.screen.note():
             yield True, f"  {note}"
+    if unmet := unmet_names(settings, set(processor.streams)):
+        yield True, f"  {unmet}"
     if len(processor.streams) > max(len(outputs.predictions) / 2, 10) and not settings.stream_path:
         yield (
             False,

@@ -37,7 +37,6 @@ log = logging.getLogger(__name__)
 RETRY_SECONDS = 1
 KINDS_BY_SUFFIX = {".avsc": "AVRO", ".proto": "PROTOBUF"}
 MOST_REASON_CHARACTERS = 500
-ANY_TOPIC = ""  # for a record whose topic is not known: it gets the schema that was fetched last
 
 SchemaKey = tuple[str, bytes]  # a topic and a prefix, since each of a registry's contexts has ids
 
@@ -54,7 +53,7 @@ class Readers:
         self._is_json = settings.format == "json"
         self._names = name_fields(settings.fields, settings.label_fields)
         self._events_topic = (
-            settings.topic_names.events if isinstance(settings, ClusterSettings) else ANY_TOPIC
+            settings.topic_names.events if isinstance(settings, ClusterSettings) else ""
         )
         if settings.format in ("avro", "protobuf") and not (settings.schema_file or registry):
             raise PipelineError(f"format {settings.format} needs registry.url or schema_file")
@@ -70,7 +69,7 @@ class Readers:
             if isinstance(value := record.value, bytes):
                 value = with_prefix(value, record.headers)
                 if (size := PREFIX_BYTES.get(value[:1])) and len(value) >= size:
-                    keys.add((self._topic_of(record), value[:size]))
+                    keys.add((self.topic_of(record), value[:size]))
         return keys - self._known.keys()
 
     def fetch(self, keys: set[SchemaKey], asker: int = 0, patience: float = math.inf) -> None:
@@ -86,9 +85,9 @@ class Readers:
             try:
                 schema = self._registry.schema(schema_name(prefix), topic)
                 reader = _reader(schema._replace(name_fields=self._names))
-                self._known[key] = self._known[ANY_TOPIC, prefix] = reader
+                self._known[key] = reader
             except (UnusableSchemaError, SchemaFailedError, *CONTENT_ERRORS) as error:
-                unusable[key] = unusable[ANY_TOPIC, prefix] = str(error)[:MOST_REASON_CHARACTERS]
+                unusable[key] = str(error)[:MOST_REASON_CHARACTERS]
                 if isinstance(error, SchemaFailedError):
                     now = time.monotonic()
                     if now - self._failing_since.setdefault(key, now) < patience:
@@ -102,7 +101,7 @@ class Readers:
         """Bytes are JSON. Raises RefusedError."""
         if from_file := self._from_files[is_label]:
             return from_file(value)
-        topic, headers = self._topic_of(record), record.headers
+        topic, headers = self.topic_of(record), record.headers
         if not headers and (reader := self._known.get((topic, value[:ID_BYTES]))):  # as is usual
             return reader(value[ID_BYTES:])
         value = with_prefix(value, headers)
@@ -120,7 +119,7 @@ class Readers:
             raise RuntimeError(f"schema {name} was not fetched")  # no fault of the record's
         raise RefusedError(Cause.MALFORMED, f"schema {name} can't be used: {reason}")
 
-    def _topic_of(self, record: InputRecord) -> str:
+    def topic_of(self, record: InputRecord) -> str:
         """That its producer sent it to. A copy gives the same before and after it is unwrapped."""
         if type(record) is Copy:
             return record.source.topic

@@ -13,7 +13,6 @@ from granulo.pipeline.records import Copy, InputRecord, SourcePlace
 from granulo.pipeline.settings import ProcessorSettings
 
 FIRST = (0,)
-NOWHERE = SourcePlace("", 0, 0)
 
 Destination = tuple[bytes | None, Sequence[int]]
 
@@ -67,9 +66,10 @@ class ByField:
     def __call__(
         self, record: InputRecord, is_label: bool, number: int, partitions: int
     ) -> Destination:
+        place = SourcePlace(self._decoder.readers.topic_of(record), 0, 0)  # it chooses the schema
         try:
             item = self._decoder.decode(
-                Copy(0, None, record.value, 0, record.headers, NOWHERE, is_label, None)
+                Copy(0, None, record.value, 0, record.headers, place, is_label, None)
             )
         except RefusedError:
             item = None  # the first partition's worker makes the dead letter

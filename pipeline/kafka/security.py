@@ -3,38 +3,28 @@
 import ssl
 from typing import Any, Literal, Self
 
-from pydantic import Field, FilePath, SecretStr, model_validator
+from pydantic import model_validator
 
-from granulo.pipeline.credentials import Credentials, Url, is_exposed
-from granulo.pipeline.kafka.tokens import AsyncTokens, ClientCredentials, MskIam, Tokens
+from granulo.pipeline.kafka.tokens import AsyncTokens, MskIam, Tokens, TokenSettings
 
 Mechanism = Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512", "OAUTHBEARER", "AWS_MSK_IAM"]
 
 _tokens: dict[str, Tokens] = {}  # so that all of a process's clients share one
 
 
-class Security(Credentials):
+class Security(TokenSettings):
     SECTION = "security"
 
     mechanism: Mechanism = "PLAIN"
-    token_url: Url | None = None
-    client_id: str | None = None
-    client_secret: SecretStr | None = None
-    client_secret_file: FilePath | None = None
-    scope: str | None = None
-    extensions: dict[str, str] = Field(default={})
     aws_region: str | None = None
 
     @model_validator(mode="after")
     def _check_tokens(self) -> Self:
-        parts = self.token_url, self.client_id, self.client_secret or self.client_secret_file
-        if (self.mechanism == "OAUTHBEARER" or any(parts)) and not all(parts):
+        if self.mechanism == "OAUTHBEARER" and not self.token_url:
             raise ValueError("OAUTHBEARER needs token_url, client_id and client_secret")
-        if self.token_url and is_exposed(self.token_url) and self.tls is not False:
-            raise ValueError("token_url would get the secret without encryption; use https")
         if (self.mechanism == "AWS_MSK_IAM") != (self.aws_region is not None):
             raise ValueError("the mechanism AWS_MSK_IAM and aws_region go together")
-        if self.username and (self.token_url or self.aws_region):
+        if self.username and self.aws_region:
             raise ValueError("give a username or the settings for tokens, not both")
         return self
 
@@ -50,7 +40,7 @@ class Security(Credentials):
         if (name := self.token_url or self.aws_region) is None:
             return None
         if (key := f"{name} {self.client_id} {self.scope}") not in _tokens:
-            _tokens[key] = self._client_credentials(name) if self.token_url else MskIam(name)
+            _tokens[key] = self.client_credentials() or MskIam(name)
         return _tokens[key]
 
     def client_options(self) -> dict[str, Any]:
@@ -73,12 +63,3 @@ class Security(Credentials):
         if tokens := self.tokens():
             options["sasl_oauth_token_provider"] = AsyncTokens(tokens)
         return options
-
-    def _client_credentials(self, url: str) -> ClientCredentials:
-        context = self.verifying_context()
-        context.load_default_certs()  # a public identity provider may serve a private cluster
-
-        def login() -> tuple[str, str]:
-            return str(self.client_id), self.secret("client_secret")
-
-        return ClientCredentials(url, login, self.scope, context, self.extensions)

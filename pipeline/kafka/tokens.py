@@ -59,7 +59,7 @@ class ClientCredentials(Tokens):
         scope: str | None,
         context: ssl.SSLContext,
         extensions: dict[str, str],
-        section: str = "security",
+        section: str,
     ) -> None:
         super().__init__(extensions)
         self._section = section

@@ -117,8 +117,8 @@ class LabelJoin:
         before = event.label
         if is_waiting and before == NONE:
             self.outcomes["joined"] += 1
-            if sent_at > event.sent_at:
-                self.delay_ms += sent_at - event.sent_at
+            if sent_at > event.sent_at > 0:  # -1 and 0 stand for no time
+                self.delay_ms = min(self.delay_ms + sent_at - event.sent_at, 2**63 - 1)
             self.sampler.note_label(event.number, now)
         elif before in (label, NONE):  # with NONE, it is too late to correct it
             self.outcomes["duplicate"] += 1

@@ -88,4 +88,6 @@ def test_a_worker_names_a_warm_start_that_its_keys_do_not_match(deployment):
     deployment.send([as_bytes(EVENTS[0])], key=b"payments")
     worker = deployment.worker("--set=warm_start.payment=saved")
     worker.reaches("granulo_events_total", 1).stop()
-    assert "names 'payment', but the records so far are for 'payments'" in worker.log
+    checked = deployment.run("check", "--set=warm_start.payment=saved").stdout
+    for said in (worker.log, checked):
+        assert "names 'payment', but the records so far are for 'payments'" in said

@@ -24,7 +24,7 @@ def test_each_topic_has_its_own_context_and_an_unknown_id_stops_nothing(deployme
         values = [b"\0\0\0\0\1" + as_avro(schema, row) for row in rows]
         deployment.create_topic(topic)
         deployment.send([b"\0\0\0\0\0\2", *values], topic=topic)
-    flags = ["--model=fmm", f"--set=registry.url={registry.url}", "--set=fields.id=id"]
+    flags = ["--model=fmm", f"--set=registry.url={registry.url}", "--set=fields.stream=region"]
     flags.append(f"--set=topics.sources={','.join(topics.values())}")
 
     assert deployment.run("check", *flags).stdout.count("3 are events") == 2

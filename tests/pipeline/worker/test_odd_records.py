@@ -148,6 +148,15 @@ def test_each_record_gets_a_prediction_or_a_dead_letter(deployment, is_source, l
     deployment.run("streams")  # what it stored can be read
 
 
+def test_labels_that_come_ages_after_their_events_can_be_stored(deployment):
+    event, label = b'{"id": %d, "features": [1]}', b'{"id": %d, "label": "a"}'
+    records = [Odd(event % number, timestamp=number - 1) for number in range(8)]
+    records += [Odd(label % number, timestamp=LATEST) for number in range(8)]
+    deployment.create_topic(deployment.events, **ANY_TIME)
+    send(deployment, deployment.events, records)
+    deployment.worker().reaches("granulo_late_labels_total", 8).stop()
+
+
 def test_large_headers_cost_a_record_nothing_but_themselves(deployment):
     noise = random.Random(0).randbytes
     bad = Odd(noise(700_000), headers=[("baggage", noise(150_000)), TRACE])
