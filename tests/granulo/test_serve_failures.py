@@ -13,7 +13,9 @@ TOKEN = "0123456789abcdef"
 
 
 class Broken:
-    def predict(self, events):
+    stream = SimpleNamespace(schema=SimpleNamespace(votes={}))
+
+    def predict(self, events, counts):
         raise IndexError("a private detail")
 
 
@@ -22,7 +24,7 @@ def ask(authorization):
     shelf = SimpleNamespace(is_ready=True, served=served, versions=served, loads=1)
 
     async def run():
-        app = Routes(shelf, WorkerSettings(), TOKEN).application()
+        app = Routes(shelf, WorkerSettings(), TOKEN, is_file=False).application()
         async with TestClient(TestServer(app)) as client:
             headers = {"Authorization": authorization}
             answer = await client.post("/predict", json={"features": [1]}, headers=headers)
