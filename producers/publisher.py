@@ -26,7 +26,7 @@ class Publisher:
             partitioner=ByKey(),
             linger_ms=linger_ms,
             batch_size=256 * 1024,
-            request_timeout_ms=DELIVERY_SECONDS * 1000 // 3,
+            request_timeout_ms=25_000,  # Event Hubs asks for over 20 s
             delivery_timeout_ms=DELIVERY_SECONDS * 1000,
             max_block_ms=DELIVERY_SECONDS * 1000,
             metrics_enabled=False,

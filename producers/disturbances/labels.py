@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections import deque
 from heapq import heappop, heappush
 from itertools import count
 from random import Random
@@ -10,6 +11,7 @@ from granulo.pipeline.decoding.events import Event, EventId, Label
 from granulo.pipeline.decoding.text import as_name
 from granulo.pipeline.decoding.times import Span, parse_span, parse_time
 from granulo.producers.disturbances.events import each
+from granulo.producers.replay_times import with_times
 from granulo.producers.source import Row, Rows, SourceError
 
 REMEMBERED_CLASSES = 1_000
@@ -84,7 +86,7 @@ def parse_delay(text: str) -> tuple[Span, Span]:
 def delay(rows: Rows, least: Span, most: Span, chance: Random) -> Rows:
     """Send each label in a record of its own, after a delay that is even between the two."""
     waiting: list[tuple[float, int, Row]] = []  # a heap, by when each is due
-    numbers, now = count(1), 0.0
+    numbers, latest, times = count(1), 0.0, deque[float]()
 
     def due_before(moment: float) -> list[Row]:
         due = []
@@ -92,21 +94,31 @@ def delay(rows: Rows, least: Span, most: Span, chance: Random) -> Rows:
             due.append(heappop(waiting)[2])
         return due
 
-    def step(row: Row, event: Event) -> list[Row]:
-        nonlocal now
-        number = next(numbers)
-        now = _time_of(row, event, now) if most.is_time else number
-        earlier = due_before(now)  # there are none if it counts events
+    def time_of(row: object) -> float | None:
+        nonlocal latest
+        if not (isinstance(row, Row) and isinstance(row.event, Event)):
+            return None
+        latest = _time_of(row, row.event, latest) if most.is_time else latest + 1
+        times.append(latest)
+        return latest
+
+    # One event from the future would otherwise release every label.
+    for row, now in with_times(rows, time_of, most.length / 8 if most.is_time else math.inf):
+        if now is None or not (isinstance(row, Row) and isinstance(event := row.event, Event)):
+            yield row
+            continue
+        number, own = next(numbers), times.popleft()
+        yield from due_before(now)  # there are none if it counts events
         if event.label:
             late, event.label = Label(_give_id(event, number), event.label, event.stream), None
             length = least.length + chance.random() * (
                 most.length - least.length + (not most.is_time)
             )
-            due = now + (length if most.is_time else int(length))
+            due = max(own, now) + (length if most.is_time else int(length))
             heappush(waiting, (due, number, row._replace(event=late, is_added=True)))
-        return [*earlier, row, *([] if most.is_time else due_before(now + 1))]
-
-    yield from each(rows, (Event,), step)
+        yield row
+        if not most.is_time:
+            yield from due_before(now + 1)
     yield from due_before(math.inf)
 
 
