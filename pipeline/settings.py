@@ -4,6 +4,7 @@ from collections.abc import Set
 from pathlib import Path
 from typing import Annotated, Any, Literal, NamedTuple, Self
 
+import numpy as np
 import orjson
 from pydantic import (
     BaseModel,
@@ -44,7 +45,11 @@ def _as_wait(value: Any) -> Span:
 
 
 def _as_text(wait: Span) -> str:
-    return f"{wait.length:f}s" if wait.is_time else f"{wait.length}"
+    return (
+        f"{np.format_float_positional(wait.length, min_digits=6)}s"
+        if wait.is_time
+        else f"{wait.length}"
+    )
 
 
 ClassName = Annotated[str, BeforeValidator(_as_class), Field(min_length=1)]

@@ -11,7 +11,7 @@ LATEST_EPOCH = 1e11  # a larger number counts in thousandths, or less
 LOOSE_TIME = re.compile(
     r"(?:(\d{4})[-/.](\d\d?)[-/.](\d\d?))?[ TZ]?(?:(\d\d?)(:\d\d.*))?", re.ASCII
 )
-SPAN = re.compile(r"(\d[\d_]{0,14})|(\d{1,9}(?:\.\d+)?) ?([smhdw])", re.ASCII)
+SPAN = re.compile(r"(\d[\d_]{0,14})|(\d{1,24}(?:\.\d+)?) ?([smhdw])", re.ASCII)
 UNIT_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 604_800}
 
 

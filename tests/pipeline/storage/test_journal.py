@@ -145,3 +145,11 @@ def test_a_fleet_writes_in_proportion_to_its_input(monkeypatch, few_are_many):
     assert ("s0", "main") in parts
     (restored := Driver()).processor.restore(parts)
     assert restored.state() == driver.state()
+
+
+@pytest.mark.parametrize("wait", ["99999d", "999999999w", "0.0000001s", "1.5h", 10**15 - 1])
+def test_any_wait_can_be_read_back_for_a_change_of_settings(wait):
+    driver = Driver(keeps_journal=True, labels={"wait": wait}).send_keyed(fleet(20, 200))
+    assert segments(driver)
+    driver.restart(labels={"wait": "1h"}).send(two_classes(1)[0], key=b"s19")
+    assert driver.predictions[-1]["prediction"] is not None
