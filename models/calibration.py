@@ -24,6 +24,10 @@ class Calibration(NamedTuple):
     def untrained(cls) -> "Calibration":
         return cls(np.zeros(STRETCHES + 1), np.full(STRETCHES + 1, PRIOR_LABELS))
 
+    def forget(self, part: float) -> None:
+        self.correction[:] *= 1 - part
+        self.labels[:] += part * (PRIOR_LABELS - self.labels)
+
 
 @brief_entry
 def calibrate(

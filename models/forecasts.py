@@ -40,11 +40,13 @@ class Request:
 
 
 class Forecasts(NamedTuple):
-    """A row for each of a batch's. The first three are given to the learner."""
+    """A row for each of a batch's. The first four are given to the learner."""
 
     # NONE for a new event. For one that comes again with its label, the row whose `ranks` say what
     # was forecast at the time: an earlier one, or its own if the caller has filled that in.
     origin: Ints
+    # Of a repeat, its event's number in the stream. Of a correction, the latest event's.
+    number: Ints
     is_empty: Flags  # none of its features has a value
     incumbent: Records  # ranks of the classes that it named. A class alone has NaN for probability
     ranks: Records  # likeliest first
@@ -53,7 +55,8 @@ class Forecasts(NamedTuple):
     @classmethod
     def blank(cls, origin: Ints, is_empty: Flags, incumbent: Records, classes: int) -> "Forecasts":
         ranks = no_ranks(len(origin), ranks_for(classes))
-        return cls(origin, is_empty, incumbent, ranks, filled(len(origin), MOST_REASONS, NO_REASON))
+        reasons = filled(len(origin), MOST_REASONS, NO_REASON)
+        return cls(origin, np.zeros_like(origin), is_empty, incumbent, ranks, reasons)
 
 
 def ranks_for(classes: int) -> int:

@@ -40,6 +40,11 @@ def as_alert(notice: Notice, partition: int) -> Alert:
     }
 
 
+def about_problem(problem: str, message: str) -> Alert:
+    """The details of one that is not a feature's."""
+    return {"problem": problem, "feature": None, "message": message}
+
+
 def alerts_of(batch: ScoredBatch) -> Iterator[Notice]:
     if found := sorted(_alerts(batch), key=itemgetter(0)):
         events = batch.events_so_far()

@@ -68,7 +68,8 @@ class Outputs:
     def __init__(self, partition: int) -> None:
         self.alerts, self.dead_letters = Published(), Published()
         self.refusals: Counter[Cause] = Counter()
-        self.stray_labels = 0  # that name no stream, and whose event is in none of these
+        self.problems: Counter[str] = Counter()  # of the partition's own alerts
+        self.stray_labels = 0  # that no stream here has taken
         self.batches: list[ScoredBatch] = []
         self.displaced: list[Displaced] = []
         self._partition = partition

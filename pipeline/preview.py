@@ -8,7 +8,7 @@ import numpy as np
 from granulo.models.arrays import NONE, WITHHELD
 from granulo.models.forecasts import MOST_RANKS, ranks_for
 from granulo.pipeline.decoding.events import Event
-from granulo.pipeline.decoding.times import parse_time
+from granulo.pipeline.features.event_times import read_time
 from granulo.pipeline.features.rows import Row
 from granulo.pipeline.features.schema import Column
 from granulo.pipeline.predictions import Prediction, as_predictions
@@ -72,7 +72,7 @@ class Previewer:
         for position, event in enumerate(events):
             features = stream.screen.peek(event) if self._has_paths else event
             row, placed = stream.encoder.peek(features, stream.events + 1)
-            needs_time = not stream.schema.has_time and _time(event) is not None
+            needs_time = not stream.schema.has_time and self._time(event) is not None
             new_classes = sum(name not in stream.classes for name, _ in self._answer(event))
             if placed or needs_time or new_classes:
                 copy = self._copy_with(placed, needs_time, new_classes)
@@ -91,7 +91,7 @@ class Previewer:
 
         The stream may have a batch under way. None means that `predict` is needed.
         """
-        stream, time = self.stream, _time(event)
+        stream, time = self.stream, self._time(event)
         if self._stepper is None or not self._stepper.is_current:
             if not can_step(stream, self._settings):
                 return None
@@ -154,7 +154,7 @@ class Previewer:
             work.incumbent["probability"][0, rank] = chance
         work.batch.labels[:] = WITHHELD
         if shape.derived:  # with no horizon, its table can't grow
-            work.times[:] = np.array(list(map(_time, events)), float)
+            work.times[:] = np.array(list(map(self._time, events)), float)
             stream.derived.fill(work.batch, work.times, work.origin, work.derived, horizon=0)
         if (decision := self._settings.decision) and decision.changes_predictions:
             request.label = classes.index(decision.label) if decision.label in classes else NONE
@@ -165,6 +165,5 @@ class Previewer:
         model, columns = stream.models.published.name, stream.schema.columns
         return as_predictions(work.published, events, stream.name, model, classes, columns)
 
-
-def _time(event: Event) -> float | None:
-    return None if event.ts is None else parse_time(event.ts)
+    def _time(self, event: Event) -> float | None:
+        return None if event.ts is None else read_time(event.ts, self.stream.small_times)[0]

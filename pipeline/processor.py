@@ -7,8 +7,10 @@ batched or where it was stopped and restored. So a backtest predicts exactly wha
 import heapq
 from collections import OrderedDict
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from itertools import count
 
+from granulo.pipeline.alerts import about_problem
 from granulo.pipeline.commands import Command, Uploads, command_in
 from granulo.pipeline.copies import Origins
 from granulo.pipeline.decoding.events import Event, Label
@@ -23,7 +25,7 @@ from granulo.pipeline.rollback import match_models, take_over_waiting
 from granulo.pipeline.scoring.batch import Notice
 from granulo.pipeline.settings import ANY_STREAM, ProcessorSettings
 from granulo.pipeline.storage.changes import Changed, Changes
-from granulo.pipeline.storage.checkpoints import ORIGINS, UPLOADS, PartName
+from granulo.pipeline.storage.checkpoints import ORIGINS, STRAYS, UPLOADS, PartName
 from granulo.pipeline.storage.envelope import reading_contents, seal, unseal
 from granulo.pipeline.storage.journal import StoredJournal
 from granulo.pipeline.storage.loading import in_place_of_journal, load_streams
@@ -34,6 +36,7 @@ from granulo.pipeline.storage.snapshots import (
     Snapshot,
     load_stream,
 )
+from granulo.pipeline.strays import Strays, why_so_many
 from granulo.pipeline.stream import Stream
 
 # When waiting events fill the quota, this share of it is freed at once, so that the search for the
@@ -62,6 +65,7 @@ class Processor:
         self._origins = Origins()
         self._quota = Quota(settings.limits.partition_bytes)
         self._uploads = Uploads()
+        self.strays = Strays()
         self._touched: OrderedDict[bytes, Stream] = OrderedDict()  # with records to finish
         self.changes = Changes(settings, keeps_journal)
 
@@ -91,10 +95,13 @@ class Processor:
                     continue
                 if by_field and not (key := self._key_named_by(item)):
                     outputs.stray_labels += 1
+                    message = self.strays.note_unmatched(self.streams.values())
+                    self._report("", "no_labels", message, record, outputs)
                     continue
                 if (stream := touched.get(key) or self._find(key)) is None:
-                    stream = touched[key] = self._start_stream(key, record, item)
-                elif type(item) is Label:
+                    self._take_first(key, record, item, outputs)
+                    continue
+                if type(item) is Label:
                     stream.accept_label(record, item)
                 else:
                     stream.accept_event(record, item)
@@ -103,6 +110,7 @@ class Processor:
                 outputs.add_dead_letter(record, refusal)
                 if stream is not None:  # screening has seen the event
                     self.changes.note_edit(stream)
+                self._note_refusal(self._by_key.get(key), record, refusal, outputs)
             if quota.waiting_bytes > quota.waiting_limit:
                 self._make_room()
 
@@ -149,8 +157,8 @@ class Processor:
             check_quota(quota, self.partition, settings)
             self._make_room()
 
-    def _own_parts(self) -> dict[PartName, Origins | Uploads]:
-        return {ORIGINS: self._origins, UPLOADS: self._uploads}
+    def _own_parts(self) -> dict[PartName, Origins | Uploads | Strays]:
+        return {ORIGINS: self._origins, UPLOADS: self._uploads, STRAYS: self.strays}
 
     def _open(self, record: InputRecord, outputs: Outputs) -> InputRecord | None:
         """A record with headers may be a command or a copy. Returns what is left to decode."""
@@ -199,7 +207,48 @@ class Processor:
         if key and 4 * len(key) > most and len(stream_name(key, self.partition)) > most:
             raise too_long("the key", most)
 
-    def _start_stream(self, key: bytes, record: InputRecord, item: Event | Label) -> Stream:
+    def _take_first(
+        self, key: bytes, record: InputRecord, item: Event | Label, outputs: Outputs
+    ) -> None:
+        """Of a key that has no stream."""
+        if isinstance(item, Label):
+            outputs.stray_labels += self.strays.hold(key, item)
+            message = self.strays.why_unclaimed(key, item)
+            self._report(stream_name(key, self.partition), "no_labels", message, record, outputs)
+            return
+        stream = self._touched[key] = self._start_stream(key, record, item)
+        self.changes.note_record(stream, record.timestamp, item)
+        for label in self.strays.claim(key):
+            with suppress(RefusedError):  # one class too many; its record is long gone
+                stream.accept_label(record, label)
+                self.changes.note_record(stream, record.timestamp, label)
+        most = self._settings.limits.partition_streams
+        message = why_so_many(self.streams.values(), stream, item.id, most)
+        self._report(stream.name, "keys", message, record, outputs)
+        if self._quota.waiting_bytes > self._quota.waiting_limit:
+            self._make_room()
+
+    def _note_refusal(
+        self, stream: Stream | None, record: InputRecord, refusal: RefusedError, outputs: Outputs
+    ) -> None:
+        name, streams = (stream.name, [stream]) if stream else ("", self.streams.values())
+        message = self.strays.note_refusal(name, streams, str(refusal))
+        self._report(name, "refused", message, record, outputs)
+
+    def _report(
+        self, name: str, problem: str, message: str | None, record: InputRecord, outputs: Outputs
+    ) -> None:
+        """After all that came before it, however the records were batched."""
+        if message is None:
+            return
+        self._finish(outputs)
+        name = name or stream_name(None, self.partition)
+        events = self.streams[name].events if name in self.streams else 0
+        details = about_problem(problem, message)
+        outputs.add_alert(Notice(record, None, name, events, "data_quality", details))
+        outputs.problems[problem] += 1
+
+    def _start_stream(self, key: bytes, record: InputRecord, event: Event) -> Stream:
         """A refused record leaves no stream behind."""
         settings, quota, name = self._settings, self._quota, self._free_name(key)
         self._check_room_for_stream()
@@ -212,10 +261,7 @@ class Processor:
         quota.require(name, stream.charge())
         stream.update_charge()
         try:
-            if type(item) is Label:
-                stream.accept_label(record, item)
-            else:
-                stream.accept_event(record, item)
+            stream.accept_event(record, event)
         except RefusedError:
             quota.release(name, 0)
             raise
@@ -259,9 +305,13 @@ class Processor:
         elif command == Command.RESET:
             self._remove(present)
         else:
-            present.is_paused = command == Command.PAUSE
+            if command == Command.PAUSE:
+                present.join.is_paused = True
+            else:
+                present.resume(record)
             self.changes.note_edit(present)
-            present.revision += 1
+            self._touched[name.encode()] = present
+            self._finish(outputs)
         if present and present is not self.streams.get(name):
             outputs.displaced.append(Displaced(present, kind, record.timestamp))
         outputs.add_confirmation(record, kind, name)
@@ -282,7 +332,7 @@ class Processor:
             self._check_room_for_stream()
         self._quota.require(name, stream.charge())
         if present:
-            stream.key, stream.is_paused = present.key, present.is_paused
+            stream.key, stream.join.is_paused = present.key, present.is_paused
             self._remove(present)
             if command == Command.ROLLBACK:
                 self._quota.waiting_bytes += present.join.waiting.size
@@ -297,6 +347,7 @@ class Processor:
         if stream.key is not None:
             del self._by_key[stream.key]
         self.changes.note_removal(stream)
+        self.strays.forget(stream.name)
         self._quota.release(stream.name, stream.join.waiting.size)
 
     def _make_room(self) -> None:

@@ -34,14 +34,21 @@ def take_over_waiting(version: Stream, timestamp: int, present: Stream, most_cla
             classes.setdefault(names[label], len(classes))
         return classes.get(names[label], NONE)
 
-    def is_trusted(event: Waiting) -> bool:
+    def has_had(event: Waiting) -> bool:
         """By its time too, since a reset starts the numbers again."""
-        return is_alike and event.number <= version.events and event.sent_at <= timestamp
+        return event.number <= version.events and event.sent_at <= timestamp
 
-    join = present.join
-    change = handover(present.schema, version.schema, version.answer_shape, label_of, is_trusted)
+    join, shape, kept = present.join, version.answer_shape, present.join.learned.by_key()
+    learned = LearnedEvents(len(kept))
+    change = handover(
+        present.schema, version.schema, shape, label_of, lambda event: is_alike and has_had(event)
+    )
+    for key, event in kept.items():  # a correction can undo only what it learned
+        is_known = event.label != NONE and names[event.label] in classes
+        if is_known and has_had(event) and 0 < event.taught_at < version.events:
+            learned.add(key, change(event))
     join.waiting.rewrite(change)
-    join.learned = LearnedEvents()  # a correction can't undo what these models never learned
+    join.learned, join.deferred = learned, {}
     join.supply = LabelSupply.after(present.events, len(classes))
     version.join, version.events = join, present.events
     version.screen.watched = present.screen.watched

@@ -11,20 +11,21 @@ from granulo.models.drift.period import has_ended
 from granulo.models.forecasts import MOST_RANKS, Request, ranks_for
 from granulo.models.kernel import as_record
 from granulo.models.state import positions_in
-from granulo.pipeline.alerts import FEATURE_PROBLEMS, problem_of
+from granulo.pipeline.alerts import FEATURE_PROBLEMS, about_problem, problem_of
 from granulo.pipeline.decoding.events import Event, Label
 from granulo.pipeline.decoding.times import parse_time
 from granulo.pipeline.errors import over_limit, quoted
 from granulo.pipeline.features.derived import DerivedFeatures
 from granulo.pipeline.features.encoder import Encoder
+from granulo.pipeline.features.event_times import READ_AS_DATES, SmallTimes, read_time
 from granulo.pipeline.features.rows import CELL_BYTES
 from granulo.pipeline.features.schema import Column, Schema
 from granulo.pipeline.features.screening import Screen
 from granulo.pipeline.labels.answers import AnswerShape, converted
-from granulo.pipeline.labels.join import LabelJoin
+from granulo.pipeline.labels.join import LabelJoin, Lesson
 from granulo.pipeline.labels.late_rows import Recall
 from granulo.pipeline.labels.learned import LEAST_KEPT
-from granulo.pipeline.labels.segments import Waiting
+from granulo.pipeline.labels.segments import Waiting, stamp_of
 from granulo.pipeline.labels.supply import LABEL_PROBLEMS, LEAST_SILENCE
 from granulo.pipeline.labels.waiting import ENTRY_BYTES
 from granulo.pipeline.quota import Charge, Quota
@@ -80,7 +81,7 @@ class Stream:
         self.classes: dict[str, int] = {}
         self.label_values: dict[str, bool | int | float] = {}  # where Python gave no text
         self.events = 0
-        self.is_paused = False  # then it predicts and is scored, but learns nothing
+        self.small_times: SmallTimes = "unknown"
         self.revision = 0  # rises with each change since it was made or loaded
         self.inherited: dict[tuple[str, ...], float] = {}  # its counters when it was loaded
         self.problems = dict.fromkeys(LABEL_PROBLEMS + FEATURE_PROBLEMS, 0)  # alerts, since then
@@ -116,15 +117,17 @@ class Stream:
             self._check_new_class(label)
         features = self.screen.screened(event) if self._has_paths else event
         row = self.encoder.encode(features, self.events + 1, self.open_columns)
-        time = None if event.ts is None else parse_time(event.ts)
+        time = None if event.ts is None else self._read_time(record, event)
         if time is not None and not self.schema.has_time:
             self.open_columns(self.schema.place_time())
         if self.events % FIRST_HORIZON == 0:
             self._keep_up(record.timestamp / 1000 if time is None else time)
+        could_be_again = event_id is not None and (time is not None or label is not None)
+        is_again = could_be_again and join.is_sent_again(f"{event_id}", row, time, bool(label))
+        if is_again:  # it gets a prediction, and any label is for its first self
+            late, label, event_id = label, None, None
         if join.wait:
-            default = NONE if self._default is None else self._class(self._default, record, event)
-            for ended in join.end_waits(event_id, time, record.timestamp, self.events, default):
-                self._add_repeat(ended, NONE, record, event)
+            self._end_waits(event_id, time, record, event)
         if self._has_paths and event_id is not None:
             join.usual_fields.note_event(event)
         answer = () if event.incumbent is None else self._read_answer(record, event)
@@ -134,39 +137,55 @@ class Stream:
             supply.note_label(index, number)
             if event.label is None:
                 join.note_early(f"{event_id}")
-        if self._abstains or supply.only_class >= 0 or number - supply.latest_at >= LEAST_SILENCE:
+        is_doubtful = supply.only_class >= 0 or number - supply.latest_at >= LEAST_SILENCE
+        if self._abstains or is_doubtful or number % FIRST_HORIZON == 0:
             self._check_supply(record, event, number)
 
         # Nothing may run the models from here on, until the row has been added.
         pending, self.events = self.pending, number
         position = len(pending.rows)
-        if event_id is not None or join.holds_labels:
-            kept = Waiting(number, record.timestamp, row, b"", index, event.label is not None)
+        if is_again:
+            index = WITHHELD
+        elif event_id is not None or join.holds_labels:
+            came_labelled, stamp = event.label is not None, stamp_of(time)
+            kept = Waiting(number, record.timestamp, row, b"", index, came_labelled, stamp)
             pending.kept[position] = kept
             if label is None or join.holds_labels:
                 index = WITHHELD
                 join.add(event_id or f"\0{number}", kept)
             else:
-                join.learned.add(f"{event_id}", kept)
+                join.add_learned(f"{event_id}", kept)
         if time is not None:
             pending.times[position] = time
         if answer:
             pending.answers += [(position, rank, *named) for rank, named in enumerate(answer)]
         if pending.add(row, index, record, event) >= self._most_rows:
             self._run_models()
+        if is_again and late is not None and event.id is not None:
+            self.accept_label(record, Label(event.id, late))
 
     def accept_label(self, record: InputRecord, late: Label) -> None:
         if (known := self.classes.get(late.label)) is None:
             self._check_new_class(late.label)
         index = len(self.classes) if known is None else known  # an orphan adds no class
-        if (match := self.join.match(f"{late.id}", index, record.timestamp, self.events)) is None:
+        if (lessons := self.join.match(f"{late.id}", index, record.timestamp, self.events)) is None:
             self.join.keep_early(f"{late.id}", late.label, self.events)
             self._check_supply(record, late, self.events)
             return
         if known is None:
             self._class(late.label, record, late)
-        if match.to_learn is not None:
-            self._add_repeat(match.to_learn, match.replaced, record, late)
+        for lesson in lessons:
+            self._add_lesson(lesson, record, late)
+
+    def resume(self, record: InputRecord) -> None:
+        """End a pause. There must be no batch under way."""
+        names = list(self.classes)
+        for event_id, lesson in self.join.resume():
+            self._add_lesson(lesson, record, Label(event_id, names[lesson.event.label]))
+
+    def _report(self, problem: str, message: str, record: InputRecord, item: Event | Label) -> None:
+        self.problems[problem] += 1
+        self._alert(record, item, "data_quality", about_problem(problem, message))
 
     def finish_batch(self) -> list[ScoredBatch | Notice]:
         """The results of all the records that were accepted since the last call."""
@@ -189,8 +208,11 @@ class Stream:
             predictors=positions_in([*names, *BASELINES], [*(s.name for s in specs), *BASELINES]),
             forecasters=positions_in(forecasters, list(models.forecasters)),
         )
-        for events in (self.join.waiting, self.join.learned):
-            events.rewrite(lambda event: replace(event, answers=convert(event.answers)))
+        self.join.rewrite(lambda event: replace(event, answers=convert(event.answers)))
+
+    @property
+    def is_paused(self) -> bool:
+        return self.join.is_paused
 
     @property
     def answer_shape(self) -> AnswerShape:
@@ -240,15 +262,34 @@ class Stream:
         size = self.waiting_size + self.answer_shape.dtype.itemsize
         return min(horizon, max(self._correctable_bytes // size, LEAST_KEPT)), size
 
-    def _add_repeat(
-        self, event: Waiting, replaced: int, record: InputRecord, item: Event | Label
-    ) -> None:
-        pending = self.pending
-        pending.repeats[len(pending.rows)] = event
-        if replaced != NONE:
-            pending.replaced[len(pending.rows)] = replaced
-        if pending.add(event.row, event.label, record, item) >= self._most_rows:
+    def _add_lesson(self, lesson: Lesson, record: InputRecord, item: Event | Label) -> None:
+        pending, event, label = self.pending, lesson.event, lesson.event.label
+        pending.repeats[row := len(pending.rows)] = event
+        if not lesson.is_taught:
+            pending.taught[row] = WITHHELD, NONE
+        if lesson.replaced != NONE and lesson.is_scored:
+            pending.replaced[row] = lesson.replaced
+        elif lesson.replaced != NONE:
+            pending.taught[row], label = (label, lesson.replaced), WITHHELD
+        if pending.add(event.row, label, record, item) >= self._most_rows:
             self._run_models()
+
+    def _read_time(self, record: InputRecord, event: Event) -> float | None:
+        time, small_times = read_time(event.ts, self.small_times)
+        if small_times == "dates" != self.small_times:
+            self._report("clock", READ_AS_DATES.format(parse_time(event.ts)), record, event)
+        self.small_times = small_times
+        return time
+
+    def _end_waits(
+        self, event_id: str | None, time: float | None, record: InputRecord, event: Event
+    ) -> None:
+        join, sent_at = self.join, record.timestamp
+        default = NONE if self._default is None else self._class(self._default, record, event)
+        if join.wait and join.wait.is_time and (problem := join.review_clock(sent_at, self.events)):
+            self._report(*problem, record, event)
+        for lesson in join.end_waits(event_id, time, sent_at, self.events, default):
+            self._add_lesson(lesson, record, event)
 
     def _check_new_class(self, label: str) -> None:
         if len(self.classes) >= self._most_classes:
@@ -285,9 +326,7 @@ class Stream:
             self._run_models()
             self._request.abstains = self._abstains = abstains
         for problem, message in problems:
-            self.problems[problem] += 1
-            details = {"problem": problem, "feature": None, "message": message}
-            self._alert(record, item, "data_quality", details)
+            self._report(problem, message, record, item)
 
     def _alert(
         self, record: InputRecord, item: Event | Label, kind: str, details: dict[str, Any]

@@ -121,6 +121,15 @@ groups:
             `granulo tail dead-letters` names the field or the limit. Fix the producer or raise the
             limit, and then send the records again from their `value_base64`.
 
+      - alert: GranuloRecordsTeachNothing
+        expr: sum by (problem) (increase(granulo_partition_alerts_total[1h])) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: Many records reach no model, and were reported as {{ $labels.problem }}.
+          description: >-
+            Their keys name no stream, or they are refused. `granulo tail alerts` has a message
+            that says what to check or set.
+
       - alert: GranuloInputLost
         # A worker that starts late counts the loss before its first scrape.
         expr: |

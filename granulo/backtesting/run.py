@@ -48,7 +48,7 @@ class Backtest:
     ) -> None:
         compile_models(settings)
         self.reader = Reader(source)
-        self.events = self.hidden_labels = self.stray_labels = 0
+        self.events = self.hidden_labels = self._stray_labels = 0
         self.drifts: list[Alert] = []
         self.problems: list[Alert] = []  # of data quality
         self.totals, self.traffic = Totals(), Traffic()
@@ -66,6 +66,12 @@ class Backtest:
     @property
     def streams(self) -> list[Stream]:
         return [s for processor in self._processors.values() for s in processor.streams.values()]
+
+    @property
+    def orphans(self) -> int:
+        """Those that no stream has counted, since they never reached one or are waiting still."""
+        held = sum(len(processor.strays) for processor in self._processors.values())
+        return self._stray_labels + held + sum(len(stream.join.early) for stream in self.streams)
 
     @property
     def stream(self) -> Stream:
@@ -130,7 +136,7 @@ class Backtest:
 
         self._readers.fetch(self._readers.unknown(records))
         outputs = processor.process(records)
-        self.stray_labels += outputs.stray_labels
+        self._stray_labels += outputs.stray_labels
         for letter in (orjson.loads(value) for _, value in outputs.dead_letters):
             where = (
                 " (in {topic}, partition {partition})".format(**letter["source"])

@@ -37,11 +37,12 @@ def summarise(run: Backtest) -> Summary:
         for series, value in (counters(stream) | sizes(stream)).items():
             counts[series] += int(value)
     late = {outcome: counts["late_labels", outcome] for outcome in OUTCOMES}
-    late["orphan"] += run.stray_labels + sum(len(stream.join.early) for stream in streams)
+    late["orphan"] += run.orphans
     unreadable = {s[1]: n for s, n in counts.items() if s[0] == "unreadable_values" and n}
     unscored = ProbabilityCounts.empty(bins=1)
     first = next(iter(run.totals.probabilities.values()), unscored)
     own = {model.name for stream in streams for model in stream.models}
+    has_clock = all(alert["problem"] != "clock" for alert in run.problems)
     positive = first.positive(run.decision_class)
     return {
         "events": run.events,
@@ -55,7 +56,9 @@ def summarise(run: Backtest) -> Summary:
         "hidden_labels": run.hidden_labels,
         "late_labels": late | {"waiting": counts["waiting_events",]},
         "thinned_events": counts["thinned_events",],
-        "month_of_waiting": run.traffic.month_of_waiting(run.events, streams),
+        "month_of_waiting": run.traffic.month_of_waiting(run.events, streams)
+        if has_clock
+        else None,
         "data_quality": [{name: alert[name] for name in PROBLEM_KEYS} for alert in run.problems],
         "input_drifts": [drift["event"] for drift in run.drifts if drift["signal"] == "input"],
         "baselines": {name: confusions[name].accuracy() for name in BASELINES},

@@ -20,6 +20,7 @@ CONCEPT_EVENTS = 7_000
 OUTAGE_EVERY = 4_500  # events; then one feature is stuck for a while, and another missing
 WAIT_SECONDS = 600  # of the events' own time; that spans several checkpoints
 START, WILD_TIMES = 1_800_000_000, (0, 4e9)
+BURST_EVERY, BURST = 2_000, 150  # events. In a burst the labels are wrong, or else the times
 SEND_SECONDS = 0.25
 MOST_UNSTORED = 8_000  # records; a busy machine then makes a run slower, and no backlog endless
 BAD_RECORDS = (
@@ -41,6 +42,7 @@ def stream_values(
     """Drifting events a second apart, with outliers, broken features, wild times and bad records.
 
     Labels come at once, late, after the wait or never, and some are repeated or corrected.
+    Some events are sent again.
     """
     late: defaultdict[int, list[bytes]] = defaultdict(list)
     for number in count():
@@ -55,9 +57,17 @@ def stream_values(
         }
         if number % OUTAGE_EVERY > 0.9 * OUTAGE_EVERY:
             event["features"] = {"x": round(x, 3), "y": 0.0}
+        if number % BURST_EVERY >= BURST_EVERY - BURST and event["id"] is not None:
+            if number // BURST_EVERY % 2:
+                event["ts"] = WILD_TIMES[number // BURST_EVERY // 2 % 2]
+            else:
+                event["label"], due = "b", number - number % BURST_EVERY + BURST_EVERY + wait + 50
+                late[due].append(orjson.dumps({"id": number, "label": label}))
         if number > wait and chance.random() < 0.5:
             event["incumbent"] = {"abc"[side]: round(chance.random(), 2)}
-        yield orjson.dumps({name: value for name, value in event.items() if value is not None})
+        yield (whole := orjson.dumps({k: value for k, value in event.items() if value is not None}))
+        if number % 97 == 0:
+            late[number + number % wait].append(whole)
         for sent, share in ((label, 0.7 if luck < 0.3 else 0), (chance.choice("abc"), 0.05)):
             if chance.random() < share:
                 delay = chance.randrange(wait * 4 // 3)

@@ -8,10 +8,12 @@ neighbours, so its effect is a smooth curve.
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
+from granulo.models.arithmetic import softmax
 from granulo.models.arrays import NONE, Bytes, Floats, Ints, Singles
 from granulo.models.ensemble.binning import BINS, MISSING, Binning
-from granulo.models.kernel import inlined
+from granulo.models.kernel import entry, inlined
 
 NUMBER_VARIANCE, CATEGORY_VARIANCE, BIAS_VARIANCE = 0.2, 0.07, 0.3  # before any label
 SHARED_BINS = 16  # how far away a number's bin still learns
@@ -90,6 +92,7 @@ def learn_additive(
     probability: Floats,
     label: int,
     replaced: int,
+    weight: float,
 ) -> None:
     """With a label that is `replaced`, it takes the step that was missing from that one's."""
     for output in range(len(variances)):
@@ -97,9 +100,9 @@ def learn_additive(
         error = (label == output + 1) - (chance if replaced == NONE else replaced == output + 1)
         if abs(error) < LEAST_ERROR and len(variances) > 1:
             continue
-        curvature = chance * (1 - chance)
+        curvature = weight * chance * (1 - chance)
         damping = 1 + curvature * variances[output]
-        step, shrink = np.float32(error / damping), np.float32(curvature / damping)
+        step, shrink = np.float32(weight * error / damping), np.float32(curvature / damping)
         shrink = shrink if replaced == NONE else np.float32(0)
         bias, variance = model.bias[output]
         model.bias[output, 0] = bias + variance * step
@@ -115,6 +118,30 @@ def learn_additive(
                 _learn_bins(
                     weights[start:end], spread[start:end], near, spread[found], step, shrink
                 )
+
+
+@entry
+def fit(
+    model: Additive,
+    binning: Binning,
+    bins: Bytes,
+    labels: NDArray[np.int16],
+    weights: Singles,
+    priors: Floats,
+    work: Floats,
+) -> None:
+    """Learn events in order. `priors` has a logit for each class that it tells apart."""
+    probability, variances = work[0], work[1, 1:]
+    for row, label in enumerate(labels):
+        if label < len(priors):
+            probability[0] = 0.0
+            add_weights(model, binning, bins[row], probability[1:], variances)
+            for other, prior in enumerate(priors):
+                probability[other] += prior
+            softmax(probability, len(priors))
+            learn_additive(
+                model, binning, bins[row], variances, probability, label, NONE, weights[row]
+            )
 
 
 @inlined

@@ -10,6 +10,8 @@ import numpy as np
 
 from granulo.models.arithmetic import exp, log
 from granulo.models.arrays import NONE, Floats, Records
+from granulo.models.ensemble.inflation import Inflation, deflated
+from granulo.models.ensemble.shares import Shares
 from granulo.models.kernel import inlined, kernel
 from granulo.models.odds import LEAST_PROBABILITY
 
@@ -38,7 +40,9 @@ def stated_probability(probability: float) -> float:
 
 
 @inlined
-def spread_answer(answer: Records, own: Floats, theirs: Floats) -> float:
+def spread_answer(
+    answer: Records, inflation: Inflation, shares: Shares, own: Floats, theirs: Floats
+) -> float:
     """Fill in the incumbent's probability for every class. Returns what no known class can take.
 
     The classes that it didn't name share the rest, in the proportions of `own`.
@@ -46,7 +50,9 @@ def spread_answer(answer: Records, own: Floats, theirs: Floats) -> float:
     theirs[:], rest, unnamed = -1.0, 1.0, 0.0
     for rank in answer:
         if rank.label != NONE:
-            theirs[rank.label] = stated_probability(rank.probability)
+            theirs[rank.label] = stated_probability(
+                deflated(inflation, shares, rank.label, rank.probability)
+            )
             rest -= theirs[rank.label]
     for label, chance in enumerate(theirs):
         unnamed += own[label] + LEAST_PROBABILITY if chance < 0 else 0.0

@@ -4,14 +4,16 @@ import numpy as np
 
 from granulo.models.arrays import NONE, Columns, Decisions, Floats, MeasuredRule, Rule
 from granulo.models.ensemble.blend import Blend
+from granulo.models.ensemble.corrections import Corrections
 from granulo.models.ensemble.decision import Ration
 from granulo.models.ensemble.granular.member import Granular
+from granulo.models.ensemble.inflation import Inflation
 from granulo.models.ensemble.mix import TREES, Mix
 from granulo.models.ensemble.reliance import reliance
 from granulo.models.ensemble.resting import Rest
 from granulo.models.ensemble.rules import measured_rules
 from granulo.models.ensemble.settings import EnsembleSettings
-from granulo.models.ensemble.shares import Shares
+from granulo.models.ensemble.shares import Shares, outputs_for
 from granulo.models.ensemble.steps import Parts, Prepared, Work, until_upkeep
 from granulo.models.ensemble.tabular import Tabular
 from granulo.models.ensemble.window import MOST_ROWS
@@ -34,8 +36,10 @@ class Ensemble(Forecaster):
         self._shares = Shares.empty()
         self._mix = Mix.untrained()
         self._blend = as_record(Blend())
+        self._inflation = Inflation.none()
         self._rest = Rest.first()
         self._ration = Ration.unused()
+        self._corrections = Corrections.none(self._mix)
         # Gathering the parts takes as long as several events, so it is done for a few at once.
         self._prepared: Pinned[Prepared] | None = None
         self._room = self._classes = 0
@@ -83,15 +87,27 @@ class Ensemble(Forecaster):
         if work is None or work.granular is not granular_work:
             work = Work.blank(granular_work, len(self._tabular.binning.feature))
             self._shares = self._shares.with_classes(len(granular_work.scores))
+            self._corrections = self._corrections.with_classes(len(granular_work.scores))
+            self._inflation = self._inflation.with_classes(len(granular_work.scores))
         own = self._shares, self._mix, self._blend, self._rest, self._ration
-        return Prepared(Parts(granular, self._tabular.prepare(self._room, classes), *own), work)
+        parts = Parts(
+            granular,
+            self._tabular.prepare(self._room, classes),
+            *own,
+            self._corrections,
+            self._inflation,
+        )
+        return Prepared(parts, work)
 
     def _keep_up(self) -> None:
         labels, rest = self._tabular.schedule.labels, self._rest
         if self._tabular.schedule.has_drifted:
             rest.start_again(labels)
             self._mix.trust_granules()
-        priors = self._shares.logit[: self._granular.classes]
+        priors = self._shares.logit[: outputs_for(self._granular.classes) + 1]
+        if self._tabular.schedule.needs_refit:
+            self._corrections.refit(self._tabular, self._mix, priors)
+            self._tabular.schedule.needs_refit = False
         self._tabular.keep_up(priors, rest.is_awake[TREES], rest.is_catching_up(TREES, labels))
 
     def rules(self) -> list[Rule]:
@@ -114,7 +130,12 @@ class Ensemble(Forecaster):
         members = (
             member.most_bytes(columns, classes) for member in (self._granular, self._tabular)
         )
-        return sum(members) + 16 * classes + self._ration.counts.nbytes
+        return (
+            sum(members)
+            + 40 * classes
+            + self._ration.counts.nbytes
+            + self._corrections.mixes.nbytes
+        )
 
     def history_bytes(self, horizon: int, classes: int) -> int:
         return self._tabular.history_bytes(horizon, classes)
@@ -127,8 +148,10 @@ class Ensemble(Forecaster):
             | flatten("shares", self._shares.with_classes(classes))
             | self._mix.state()
             | flatten("blend", self._blend)
+            | flatten("inflation", self._inflation.with_classes(classes))
             | flatten("rest", self._rest)
             | flatten("ration", self._ration)
+            | self._corrections.state(classes)
         )
 
     def restore(self, stored: StoredState) -> None:
@@ -138,6 +161,10 @@ class Ensemble(Forecaster):
         self._mix = self._mix.restored(stored)
         self._blend = stored.load("blend", self._blend)
         stored.require(0 <= self._blend.weight <= 1, "blend", "is out of range")
+        self._inflation = stored.load(
+            "inflation", self._inflation.with_classes(self._granular.classes)
+        )
         self._rest = stored.load("rest", self._rest)
         stored.require(self._rest.is_awake.any(), "rest", "leaves no member awake")
         self._ration = stored.load("ration", self._ration)
+        self._corrections = self._corrections.restored(stored, self._granular.classes)

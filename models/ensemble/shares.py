@@ -1,12 +1,11 @@
 """How common each class is, which is what the members start from."""
 
-import math
 from typing import NamedTuple
 
 import numpy as np
 
 from granulo.models.arithmetic import log
-from granulo.models.arrays import Floats, Ints
+from granulo.models.arrays import Floats
 from granulo.models.kernel import inlined, kernel
 from granulo.models.state import padded
 
@@ -24,13 +23,6 @@ class Shares(NamedTuple):
     @classmethod
     def empty(cls) -> "Shares":
         return cls(np.empty(0), np.empty(0), np.zeros(1))
-
-    @classmethod
-    def of(cls, labels: Ints) -> "Shares":
-        """From a count of each class's labels."""
-        count = labels * min(MEMORY / 2 / max(labels.sum(), 1), 1)
-        logit = [log(part + 0.5) if part else -np.inf for part in count]
-        return cls(count.astype(float), np.array(logit), np.array([math.fsum(count)]))
 
     def with_classes(self, classes: int) -> "Shares":
         count, logit = padded(self.labels, classes), padded(self.logit, classes, fill=-np.inf)

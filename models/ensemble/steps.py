@@ -17,11 +17,13 @@ from granulo.models.ensemble.blend import (
     own_share,
     spread_answer,
 )
+from granulo.models.ensemble.corrections import Corrections, note_change, note_correction, note_mix
 from granulo.models.ensemble.decision import Ration, decide
 from granulo.models.ensemble.granular import steps as granular
 from granulo.models.ensemble.granular.credit import credit_columns
 from granulo.models.ensemble.granular.neighbours import deciding
 from granulo.models.ensemble.granular.steps import Work as GranularWork
+from granulo.models.ensemble.inflation import Inflation, learn_inflation
 from granulo.models.ensemble.judging import Hearing, judge
 from granulo.models.ensemble.mix import (
     ADDITIVE,
@@ -42,7 +44,7 @@ from granulo.models.ensemble.shares import (
 )
 from granulo.models.ensemble.trees.forest import MOST_TREES, add_trees, credit_splits
 from granulo.models.ensemble.watch import has_drifted
-from granulo.models.ensemble.window import add_row, admission, take_back
+from granulo.models.ensemble.window import WEIGHT_KEPT, add_row, admission, find_row
 from granulo.models.forecasts import MEMBERS, Forecasts, Request
 from granulo.models.kernel import entry, inlined
 from granulo.models.pinning import Pinned
@@ -61,6 +63,8 @@ class Parts(NamedTuple):
     blend: Blend
     rest: Rest
     ration: Ration
+    corrections: Corrections
+    inflation: Inflation
 
 
 class Work(NamedTuple):
@@ -116,11 +120,11 @@ def until_upkeep(
 ) -> int:
     """Returns the row after the one that made upkeep due, or NONE when the batch is done."""
     parts, work = prepared.value
-    is_awake = parts.rest.is_awake
+    is_awake, misled = parts.rest.is_awake, parts.corrections.pending
     for row in range(start, len(batch.labels)):
         sample, origin, known = sample_at(batch, row), forecasts.origin[row], _known(parts)
         label, replaced = sample.label, sample.replaced
-        ranks, answer = forecasts.ranks[row], forecasts.incumbent[row]
+        ranks, answer = forecasts.ranks[row], forecasts.incumbent[row if origin == NONE else origin]
         has_answer = len(answer) > 0 and answer[0].label != NONE
         has_granules = is_awake[GRANULES] or (
             label >= 0 and parts.shares.labels[label] < FEW_LABELS
@@ -146,19 +150,23 @@ def until_upkeep(
             if 0 <= predicted < known and known > 1 and request.explains_others:
                 _explain(parts, work, request, sample, predicted, forecasts.reasons[row])
 
+        is_correction = 0 <= replaced < known
+        is_burst = is_correction and _correct(parts, work, sample, known, forecasts.number[row])
         if has_granules:
-            granular.learn(parts.granular, work.granular, sample, guess)
+            granular.learn(parts.granular, work.granular, sample, guess, is_burst)
         if label >= 0:
+            learn_inflation(parts.inflation, answer, label, replaced, known)
+        if label >= 0 and not is_burst:
             for truth, sign in ((label, 1.0), (replaced, -1.0)):
-                if truth != NONE:
+                if truth != NONE and not 0 < forecasts.number[row] <= misled.misled_to:
                     judge(parts.mix, parts.rest, parts.shares, ranks, truth, sign, work.hearing)
                     learn_blend(parts.blend, ranks, truth, sign)
-            _learn(parts, work, sample, replaced if replaced < known else NONE, known)
+            _learn(parts, work, sample, replaced if is_correction else NONE, known)
             review_members(
                 parts.rest, parts.mix.weight, parts.tabular.schedule.labels, len(sample.middle)
             )
-            if tabular.is_due(parts.tabular.schedule, is_awake[TREES]):
-                return row + 1
+        if label >= 0 and tabular.is_due(parts.tabular.schedule, is_awake[TREES]):
+            return row + 1
     return NONE
 
 
@@ -202,7 +210,7 @@ def _forecast(
         learned = mix_logits(parts.mix, work.weights, work.logits, parts.shares, own[:known])
     if len(answer):
         share = own_share(parts.blend) if learned > 1 else 0.0
-        unknown = spread_answer(answer, own, theirs)
+        unknown = spread_answer(answer, parts.inflation, parts.shares, own, theirs)
         blend_probabilities(share, own, theirs, probability)
         for member in range(MEMBERS):
             work.weights[member] *= share
@@ -258,8 +266,10 @@ def _learn(parts: Parts, work: Work, sample: Sample, replaced: int, known: int) 
         _own_probabilities(shares, work.logits[ADDITIVE], probability[:end])
         variances = work.variances[: end - 1]
         learn_additive(
-            table.additive, table.binning, work.bins, variances, probability, label, replaced
+            table.additive, table.binning, work.bins, variances, probability, label, replaced, 1.0
         )
+    if replaced != NONE:
+        return
     if is_known and is_awake[TREES]:
         _own_probabilities(shares, work.logits[TREES], probability[:end])
     if is_known and (is_awake[ADDITIVE] or is_awake[TREES]):
@@ -269,17 +279,42 @@ def _learn(parts: Parts, work: Work, sample: Sample, replaced: int, known: int) 
         )
         drifted = has_drifted(table.watch, table.elsewhere, logits[:end], shares, label)
         table.schedule.has_drifted = drifted and parts.granular.settings.forget_on_drift
-    if replaced != NONE:
-        uncount_label(shares, replaced)
-        take_back(table.window, table.binning, sample.middle, work.bins, replaced)
     count_label(shares, label)
     weight = admission(table.window, shares.labels[label] / shares.total[0], surprise)
     if weight:
-        row = add_row(
-            table.window, table.binning, sample.middle, work.bins, work.logits[TREES, 1:end]
-        )
+        row = _add_row(parts, work, sample, known)
         table.window.label[row], table.window.weight[row] = label, weight
     table.schedule.labels += 1
+
+
+@inlined
+def _correct(parts: Parts, work: Work, sample: Sample, known: int, event: int) -> bool:
+    """Put the window and the shares right. Returns whether the correction is part of a burst."""
+    table, window, shares = parts.tabular, parts.tabular.window, parts.shares
+    label, replaced, pending = sample.label, sample.replaced, parts.corrections.pending
+    row = find_row(window, table.binning, sample.middle, work.bins, replaced)
+    if row == NONE and window.cursor.offered <= window.cursor.rows:
+        return True  # it has all that was learned, so this model came after the event
+    is_burst = note_correction(pending, window, row, event)
+    if row == NONE:
+        row = _add_row(parts, work, sample, known)
+    # A sampled row stood for others like it, which get their own corrections.
+    window.weight[row] = WEIGHT_KEPT[window.doubts[row]]
+    window.label[row], window.replaced[row] = label, replaced
+    uncount_label(shares, replaced)
+    count_label(shares, label)
+    if is_burst:
+        table.schedule.needs_refit = note_change(
+            parts.corrections, shares, replaced, label, table.schedule.labels, known
+        )
+    return is_burst
+
+
+@inlined
+def _add_row(parts: Parts, work: Work, sample: Sample, known: int) -> int:
+    table, scores = parts.tabular, work.logits[TREES, 1 : outputs_for(known) + 1]
+    note_mix(parts.corrections, parts.mix, table.window.cursor.added)
+    return add_row(table.window, table.binning, sample.middle, work.bins, scores)
 
 
 @inlined

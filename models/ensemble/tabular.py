@@ -1,20 +1,20 @@
 """What the additive model and the trees hold, and the upkeep that they need now and then."""
 
+import math
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
 from granulo.models.arrays import Columns, Floats, Ints
-from granulo.models.ensemble.additive import Additive
+from granulo.models.ensemble.additive import Additive, fit
 from granulo.models.ensemble.binning import BINS, OTHER, Binning
 from granulo.models.ensemble.shares import MOST_OUTPUTS, outputs_for
 from granulo.models.ensemble.trees.forest import LEAVES, MOST_TREES, NODES, Forest
-from granulo.models.ensemble.trees.growing import Scratch, replace_tree, score_again
+from granulo.models.ensemble.trees.growing import DECAY, Scratch, replace_tree, score_again
 from granulo.models.ensemble.watch import Watch
 from granulo.models.ensemble.window import (
     LEAST_ROWS,
-    LEAST_WEIGHT,
     Window,
     bin_again,
     row_bytes,
@@ -30,10 +30,7 @@ CATCH_UP_STRIDE = 32  # after a rest or a drift
 MOST_BINNING_STRIDE, BINNING_AFTER_DRIFT = 10_000, 1000
 MULTIPLIER = np.uint64(0xBF58476D1CE4E5B9)
 INPUT_SHARE, LEAST_INPUTS = 0.3, 3  # that each tree may split on
-# At a drift, what was learned counts for less. A lasting one raises several alarms, and so is
-# forgotten in steps, while a false alarm costs little.
-WEIGHT_KEPT = 0.3
-DOUBT = 0.05  # the part of the additive model's first variances that comes back
+DOUBT = 0.05  # the part of the additive model's first variances that comes back at a drift
 
 
 @dataclass
@@ -47,6 +44,7 @@ class Schedule:
     binning_since: int = 0  # bins are moved often at first, and again after a change
     has_drifted: bool = False
     has_stale_scores: bool = False  # those in the window
+    needs_refit: bool = False
 
 
 class Parts(NamedTuple):
@@ -67,6 +65,7 @@ def is_due(schedule: Schedule, has_trees: bool) -> bool:
         (has_trees and (schedule.labels >= schedule.next_tree or schedule.has_stale_scores))
         or schedule.labels >= schedule.next_binning
         or schedule.has_drifted
+        or schedule.needs_refit
     )
 
 
@@ -114,7 +113,7 @@ class Tabular:
         )
 
     def keep_up(self, priors: Floats, has_trees: bool, is_catching_up: bool) -> None:
-        """Do what is due. `priors` has a logit for each class."""
+        """Do what is due. `priors` has a logit for each class that the members tell apart."""
         if self.schedule.has_drifted:
             self._doubt_the_past()
         schedule, window = self.schedule, self.window
@@ -127,16 +126,41 @@ class Tabular:
             score_again(self.forest, window.bins, window.scores, np.empty(rows, np.uint8))
             schedule.has_stale_scores = False
         if has_trees and labels >= schedule.next_tree:
-            self._grow_tree(priors[: outputs_for(len(priors)) + 1], rows)
+            self._grow_tree(priors, window, window.cursor.added)
             most = CATCH_UP_STRIDE if is_catching_up else MOST_STRIDE
             schedule.next_tree = labels + min(max(rows // ROWS_PER_STRIDE, LEAST_STRIDE), most)
+
+    def fit_additive(self, priors: Floats) -> None:
+        """Afresh, from the window."""
+        window, order = self.window, self.window.oldest_first()
+        events = (
+            np.ascontiguousarray(window.bins.T[order]),
+            window.label[order],
+            window.weight[order],
+        )
+        self._additive = Additive.untrained(len(self._additive.bias), self.binning)
+        fit(self._additive, self.binning, *events, priors, np.empty((2, len(priors))))
+
+    def grow_again(self, priors: Floats, row: int) -> None:
+        """The trees that came after this row, each from the rows that it had then."""
+        forest, window, added = self.forest, self.window, self.window.cursor.added
+        trees = np.flatnonzero(forest.grown_at > row)
+        forest.value[trees] = 0
+        forest.value[:] /= np.float32(math.prod([DECAY] * len(trees)))
+        score_again(forest, window.bins, window.scores, np.empty(window.cursor.rows, np.uint8))
+        self.schedule.trees -= len(trees)
+        order = window.oldest_first()
+        for grown_at in np.sort(forest.grown_at[trees]).tolist():
+            weight = window.weight.copy()
+            weight[order[max(len(order) - (added - grown_at), 0) :]] = 0
+            self._grow_tree(priors, window._replace(weight=weight), grown_at)
 
     def most_bytes(self, columns: int, classes: int) -> int:
         """With the shortest window, and as if each column that is not open yet were a number."""
         outputs, more = outputs_for(max(classes, 2)), max(columns - len(self.binning.input), 0)
         inputs, numbers = len(self.binning.feature) + more, len(self.binning.edges) + more
         weights = 8 * BINS * (numbers + inputs * outputs)
-        forest = MOST_TREES * (10 * LEAVES + 4 * NODES * outputs)
+        forest = MOST_TREES * (8 + 10 * LEAVES + 4 * NODES * outputs)
         window = LEAST_ROWS * (row_bytes(self.binning) + 9 * more + 4 * outputs)
         return int(weights + forest + window)
 
@@ -173,7 +197,7 @@ class Tabular:
         self._watch = stored.load("watch", self._watch)
         self._elsewhere = stored.array("elsewhere", self._elsewhere)
 
-    def _grow_tree(self, priors: Floats, rows: int) -> None:
+    def _grow_tree(self, priors: Floats, window: Window, at: int) -> None:
         number, varying = int(self.schedule.trees), np.flatnonzero(self.binning.varies)
         if len(priors) < 2 or not len(varying):
             return
@@ -181,11 +205,9 @@ class Tabular:
         inputs = varying[_shuffled(len(varying), number)[:count]]
         if len(self.forest.mask) <= number % MOST_TREES:
             self.forest = self.forest.with_trees(min(2 * number + 16, MOST_TREES))
-        scratch = Scratch.blank(rows, len(priors) - 1, len(inputs))
-        replace_tree(
-            self.forest, self.window, priors, inputs, self.binning.is_category, number, scratch
-        )
-        self.schedule.trees = number + 1
+        scratch = Scratch.blank(int(window.cursor.rows), len(priors) - 1, len(inputs))
+        replace_tree(self.forest, window, priors, inputs, self.binning.is_category, number, scratch)
+        self.forest.grown_at[number % MOST_TREES], self.schedule.trees = at, number + 1
 
     def _move_bins(self) -> None:
         binning, window = self.binning, self.window
@@ -215,8 +237,7 @@ class Tabular:
         window.scores[:, rows] = scores
 
     def _doubt_the_past(self) -> None:
-        weight = self.window.weight[: self.window.cursor.rows]
-        np.maximum(weight * np.float32(WEIGHT_KEPT), LEAST_WEIGHT, out=weight)
+        self.window.doubt(1)
         self._additive.doubt(DOUBT, self.binning)
         soon = self.schedule.labels + BINNING_AFTER_DRIFT
         self.schedule.next_binning = min(self.schedule.next_binning, soon)

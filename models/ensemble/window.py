@@ -11,8 +11,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from granulo.models.arithmetic import scattered
-from granulo.models.arrays import Bytes, Flags, Floats, Ints, Singles
-from granulo.models.ensemble.binning import BINS, MISSING, Binning, bin_of
+from granulo.models.arrays import NONE, Bytes, Flags, Floats, Ints, Singles
+from granulo.models.ensemble.binning import BINS, MISSING, OTHER, Binning, bin_of
 from granulo.models.kernel import as_record, entry, inlined
 from granulo.models.state import Arrays, StoredState, flatten, padded
 
@@ -21,7 +21,9 @@ MOST_BYTES = 6_000_000
 LEAST_ROWS = 256
 USUAL_RATIO = 8  # of the commonest class's rows to all others, past which it is sampled
 LEAST_SAMPLED = 1 / 32
-LEAST_WEIGHT = np.float32(1e-4)
+# At a drift, what was learned counts for less. A lasting one raises several alarms, and so is
+# forgotten in steps, while a false alarm costs little.
+WEIGHT_KEPT = np.cumprod([1] + [0.3] * 8 + [1] * 247).astype(np.float32)  # by a row's doubts
 
 
 @dataclass
@@ -30,6 +32,8 @@ class Cursor:
     rows: int = 0
     next: int = 0  # where the next row goes; the oldest, once there are `limit`
     offered: int = 0  # events, whether they were taken or not
+    added: int = 0  # rows, in all
+    corrected: int = 0  # labels, in all
 
 
 class Window(NamedTuple):
@@ -38,14 +42,16 @@ class Window(NamedTuple):
     scores: Singles  # output by row: the trees' sum
     label: NDArray[np.int16]
     weight: Singles
+    replaced: NDArray[np.int16]  # the label that it had before a correction, or NONE
+    corrections: NDArray[np.uint16]  # that had been made before it came, wrapped round
+    doubts: Bytes  # the drifts since it came, each of which has lowered its weight
     cursor: Cursor
 
     @classmethod
     def empty(cls, limit: int) -> "Window":
         planes = np.empty((0, 0)), np.empty((0, 0), np.uint8), np.empty((0, 0), np.float32)
-        return cls(
-            *planes, np.empty(0, np.int16), np.empty(0, np.float32), as_record(Cursor(limit))
-        )
+        rows = (np.empty(0, kind) for kind in (np.int16, np.float32, np.int16, np.uint16, np.uint8))
+        return cls._make((*planes, *rows, as_record(Cursor(limit))))
 
     def with_inputs(self, binning: Binning) -> "Window":
         return self._replace(
@@ -65,8 +71,22 @@ class Window(NamedTuple):
         if limit == self.cursor.limit:
             return self
         kept = self.oldest_first()[-limit:]
-        cursor = as_record(Cursor(limit, len(kept), len(kept) % limit, self.cursor.offered))
+        counts = self.cursor.offered, self.cursor.added, self.cursor.corrected
+        cursor = as_record(Cursor(limit, len(kept), len(kept) % limit, *counts))
         return self._with_rows(kept, len(kept))._replace(cursor=cursor)
+
+    def doubt(self, drifts: int) -> None:
+        """A negative count takes the latest ones back."""
+        before = self.doubts[: self.cursor.rows]
+        after = np.clip(before.astype(np.int64) + drifts, 0, len(WEIGHT_KEPT) - 1)
+        self.weight[: len(before)] *= WEIGHT_KEPT[after] / WEIGHT_KEPT[before]
+        before[:] = after
+
+    def drop_statistics(self, binning: Binning, rows: Ints) -> None:
+        """Those of categories, which are numbers that share their feature."""
+        of_category = np.isin(binning.feature, binning.feature[binning.is_category])
+        self.values[np.ix_(rows, of_category[binning.numbers])] = np.nan
+        self.bins[np.ix_(of_category & ~binning.is_category, rows)] = MISSING
 
     def oldest_first(self) -> Ints:
         return np.roll(np.arange(self.cursor.rows), -self.cursor.next)
@@ -93,13 +113,16 @@ class Window(NamedTuple):
             stored.array("window.scores", like.scores),
             stored.array("window.label", like.label, range(max(stored.classes, 1))),
             stored.array("window.weight", like.weight),
+            stored.array("window.replaced", like.replaced, range(NONE, max(stored.classes, 1))),
+            stored.array("window.corrections", like.corrections),
+            stored.array("window.doubts", like.doubts),
             cursor,
         )
 
     def _with_rows(self, rows: slice | Ints, length: int) -> "Window":
-        values, label, weight = (padded(a[rows], length) for a in (self.values, *self[3:5]))
+        values, *others = (padded(a[rows], length) for a in (self.values, *self[3:8]))
         bins, scores = (np.ascontiguousarray(padded(a[:, rows], length, axis=1)) for a in self[1:3])
-        return Window(values, bins, scores, label, weight, self.cursor)
+        return Window._make((values, bins, scores, *others, self.cursor))
 
 
 def _slots(rows: int, limit: int) -> int:
@@ -131,6 +154,9 @@ def add_row(window: Window, binning: Binning, values: Floats, bins: Bytes, score
     """Returns its position, for the caller to give it a label and a weight."""
     cursor, row = window.cursor, window.cursor.next
     cursor.rows, cursor.next = min(cursor.rows + 1, cursor.limit), (row + 1) % cursor.limit
+    window.replaced[row], window.doubts[row] = NONE, 0
+    window.corrections[row] = cursor.corrected % 2**16
+    cursor.added += 1
     for column, value in enumerate(values):
         if not binning.is_category[binning.input[column]]:
             window.values[row, binning.place[column]] = value
@@ -145,25 +171,27 @@ def add_row(window: Window, binning: Binning, values: Floats, bins: Bytes, score
 
 
 @inlined
-def take_back(window: Window, binning: Binning, values: Floats, bins: Bytes, label: int) -> None:
-    """Take one event's weight off the latest row that has these values and this label, if any."""
+def find_row(window: Window, binning: Binning, values: Floats, bins: Bytes, label: int) -> int:
+    """The latest that has these values and this label, or NONE."""
     cursor = window.cursor
     for age in range(1, cursor.rows + 1):
         row = cursor.next - age + (cursor.rows if age > cursor.next else 0)
-        is_candidate = window.label[row] == label and window.weight[row] > LEAST_WEIGHT
-        if is_candidate and _holds(window, binning, row, values, bins):
-            window.weight[row] = max(window.weight[row] - 1, LEAST_WEIGHT)
-            return
+        if window.label[row] == label and _holds(window, binning, row, values, bins):
+            return int(row)
+    return NONE
 
 
 @inlined
 def _holds(window: Window, binning: Binning, row: int, values: Floats, bins: Bytes) -> bool:
-    for input_id, found in enumerate(bins):
-        if window.bins[input_id, row] != found:
-            return False
+    """The row may have lost a number since, or come before its category had a bin."""
     for column, value in enumerate(values):
-        is_number = not (binning.is_category[binning.input[column]] or np.isnan(value))
-        if is_number and window.values[row, binning.place[column]] != value:
+        input_id = binning.input[column]
+        if binning.is_category[input_id]:
+            differs = window.bins[input_id, row] not in (bins[input_id], np.uint8(OTHER))
+        else:
+            held = window.values[row, binning.place[column]]
+            differs = held != value and not np.isnan(held)
+        if differs:
             return False
     return True
 

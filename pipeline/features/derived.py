@@ -108,20 +108,19 @@ def _until_full(
         if is_new and places.hour != NONE:
             own[places.hour] = times[row] % DAY // HOUR
             own[places.hour + 1] = (times[row] // DAY + FIRST_WEEKDAY) % 7 + 1
-        change = float(label - batch.replaced[row]) if batch.replaced[row] != NONE else 0.0
-        if change:
-            statistics.correct_mean(table.totals, change)
-        excess = statistics.follow_mean(table.totals, label) if label >= 0 and not change else 0.0
+        replaced = batch.replaced[row]
         for position in places.rates:
             code = batch.low[row, places.columns[position]]  # the column has come with it
             if not np.isnan(code):
                 key = statistics.key_of(code, position)
                 if is_new:
                     statistics.describe(table, key, own[position:])
-                if change:
-                    statistics.correct(table, key, change)
+                if replaced != NONE:
+                    statistics.correct(table, key, label, replaced)
                 elif label >= 0:
-                    statistics.learn(table, key, excess)
+                    statistics.learn(table, key, label)
+        if label >= 0:  # only now, or the statistics would give the event's own label away
+            statistics.follow_mean(table.totals, label, replaced)
         for position, column in enumerate(places.columns):
             batch.low[row, column] = batch.high[row, column] = own[position]
     return NONE

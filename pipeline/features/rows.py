@@ -62,6 +62,21 @@ def sparse_row(cells: Sequence[Cell], positions: Iterable[int]) -> Row:
 
 def moved_row(row: Row, targets: Sequence[int | None], width: int) -> Row:
     """With each cell at its target in a row of that width, or else left out."""
+    cells = {to: cell for at, cell in _cells(row).items() if (to := targets[at]) is not None}
+    if is_sparse(len(cells), width):
+        return sparse_row(list(cells.values()), cells)
+    return dense_row([cells.get(position, math.nan) for position in range(width)])
+
+
+def is_same_row(one: Row, other: Row) -> bool:
+    """The stream may have gained features between the two."""
+    if len(one) == len(other):
+        return one == other
+    return _cells(one) == _cells(other)
+
+
+def _cells(row: Row) -> dict[int, Cell]:
+    """Those that are not missing, by position."""
     numbers: list[float] = np.frombuffer(row).tolist()
     mark = numbers.index(EXTRAS_MARK) if EXTRAS_MARK in numbers else len(numbers)
     extras = max(2 * (len(numbers) - mark - 1) // 3, 0)
@@ -71,13 +86,10 @@ def moved_row(row: Row, targets: Sequence[int | None], width: int) -> Row:
         *enumerate(numbers[:mark]),
         *zip(positions, numbers[mark + 1 :], strict=False),
     ):
-        target = targets[max(position, ~position)]
-        if target is not None and not math.isnan(value):
-            low = cells.get(target)
-            cells[target] = Interval(low, value) if isinstance(low, float) else value
-    if is_sparse(len(cells), width):
-        return sparse_row(list(cells.values()), cells)
-    return dense_row([cells.get(position, math.nan) for position in range(width)])
+        if not math.isnan(value):
+            low = cells.get(position := max(position, ~position))
+            cells[position] = Interval(low, value) if isinstance(low, float) else value
+    return cells
 
 
 def _take_high_ends(cells: list[Cell], positions: Sequence[int]) -> tuple[list[Cell], list[int]]:

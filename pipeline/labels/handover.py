@@ -4,6 +4,7 @@ from collections.abc import Callable
 from functools import cache
 
 import numpy as np
+from msgspec.structs import replace
 
 from granulo.models.arrays import NONE
 from granulo.models.state import positions_in
@@ -49,7 +50,7 @@ def handover(
         if not (fits and is_trusted(event)):
             answers = np.frombuffer(blank + answers, np.uint8)[picks].tobytes()
         label = NONE if event.label == NONE else label_of(event.label)
-        return Waiting(event.number, event.sent_at, row, answers, label, event.came_labelled)
+        return replace(event, row=row, answers=answers, label=label)
 
     return change
 

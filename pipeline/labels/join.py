@@ -4,20 +4,23 @@ With a default class, a label that comes is held until its event's wait ends. Le
 labels that are sent would run ahead of the defaults, and make their classes look too common.
 """
 
+import math
 from collections import OrderedDict
 from collections.abc import Iterator
 from typing import cast
 
 import msgspec
+from msgspec.structs import replace
 
 from granulo.models.arrays import NONE
 from granulo.pipeline.decoding.events import Event
 from granulo.pipeline.decoding.times import Span
+from granulo.pipeline.features.rows import Row, is_same_row
 from granulo.pipeline.labels.clock import Clock
 from granulo.pipeline.labels.label_records import UsualFields
 from granulo.pipeline.labels.learned import LearnedEvents
 from granulo.pipeline.labels.sampling import Sampler
-from granulo.pipeline.labels.segments import Key, Waiting
+from granulo.pipeline.labels.segments import Change, Key, Waiting, stamp_of
 from granulo.pipeline.labels.supply import LabelSupply, Review
 from granulo.pipeline.labels.waiting import WaitingEvents
 from granulo.pipeline.quota import Quota
@@ -25,14 +28,17 @@ from granulo.pipeline.settings import ProcessorSettings
 
 OUTCOMES = ("joined", "defaulted", "corrected", "duplicate", "orphan", "expired")
 EARLY_LABEL_PATIENCE = 1_000  # events that a label waits for its own; also the most that wait
+MOST_LATEST_IDS = 2**12
 MOST_ENDED = 256  # waits, by one event, so that no record takes long
 
 
-class Match(msgspec.Struct, gc=False):
-    """What to do about a label that has found its event."""
+class Lesson(msgspec.Struct, gc=False):
+    """An event that has got a label. The scores and the models may have had different ones."""
 
-    to_learn: Waiting | None = None  # None if it is held, or is a duplicate
-    replaced: int = NONE
+    event: Waiting
+    replaced: int = NONE  # the label that it was scored with
+    is_taught: bool = True
+    is_scored: bool = True
 
 
 class JoinState(msgspec.Struct):
@@ -48,6 +54,9 @@ class JoinState(msgspec.Struct):
     clock: Clock = msgspec.field(default_factory=Clock)
     sampler: Sampler = msgspec.field(default_factory=Sampler)
     usual_fields: UsualFields = msgspec.field(default_factory=UsualFields)
+    latest_time: float = -math.inf
+    is_paused: bool = False
+    deferred: dict[str, Lesson] = {}
 
 
 class LabelJoin:
@@ -59,13 +68,17 @@ class LabelJoin:
         self.early: OrderedDict[str, tuple[str, int]] = OrderedDict()
         self.outcomes = dict.fromkeys(OUTCOMES, 0)
         self.delay_ms = 0  # from events to their labels, summed over those joined
+        self.is_paused = False  # then labels are scored, but not learned
+        self.deferred: dict[str, Lesson] = {}  # corrections of what was learned before a pause
         self.longest_id = 0  # since no event was waiting
         self.ended = 0  # every event up to this number has had its whole wait
         self.supply, self.sampler, self.usual_fields = LabelSupply(), Sampler(), UsualFields()
         labels, budgets = settings.labels, settings.budgets
         self.holds_labels = labels.default is not None
         self.wait = labels.wait or (Span(budgets.waiting_events - 1) if self.holds_labels else None)
-        self._clock = Clock()
+        self.clock = Clock()
+        self._latest_time = -math.inf  # of the events that have an id
+        self._latest_ids: set[str] = set()  # that have had it; empty if that isn't known
         self._most_events, self._most_bytes = budgets.waiting_events, budgets.waiting_bytes
 
     def knows(self, event_id: str) -> bool:
@@ -79,6 +92,27 @@ class LabelJoin:
             return False  # without the search, which takes a while
         known = self.waiting.get(event_id := f"{record.id}") or self.learned.get(event_id)
         return usual.is_label(record, known.came_labelled if known else None)
+
+    def is_sent_again(self, event_id: str, row: Row, time: float | None, has_label: bool) -> bool:
+        """Ids may be used again, so it takes the same values, and its time or else its label."""
+        is_new = time is None or self._is_latest(event_id, time)
+        if is_new and not (
+            has_label and (self.waiting.count or self.outcomes["joined"] or self.ended)
+        ):
+            return False  # without the search, which takes a while
+        known = self.waiting.get(event_id) or self.learned.get(event_id)
+        if known is None or not is_same_row(known.row, row):
+            return False
+        brings_label = has_label and not known.came_labelled
+        if known.stamp == stamp_of(time):
+            return time is not None or brings_label
+        return brings_label and known.label == NONE
+
+    def add_learned(self, event_id: str, event: Waiting) -> None:
+        """For one that came with its label. It takes the place of one that waits with its id."""
+        if self.waiting.count and self.waiting.pop(event_id):
+            self.outcomes["expired"] += 1
+        self._remember(event_id, event, event.number)
 
     def early_label(self, event_id: str, now: int) -> str | None:
         label, since = self.early.get(event_id, (None, now))
@@ -108,8 +142,8 @@ class LabelJoin:
         if self.early:
             self._drop_orphans(event.number)
 
-    def match(self, event_id: str, label: int, sent_at: int, now: int) -> Match | None:
-        """Give a label to its event. Returns None if no event has that id."""
+    def match(self, event_id: str, label: int, sent_at: int, now: int) -> list[Lesson] | None:
+        """Give a label to its event, which may hold it. Returns None if no event has that id."""
         event = (self.waiting.get if self.holds_labels else self.waiting.pop)(event_id)
         is_waiting = event is not None
         if event is None and (event := self.learned.get(event_id)) is None:
@@ -123,16 +157,30 @@ class LabelJoin:
         elif before in (label, NONE):  # with NONE, it is too late to correct it
             self.outcomes["duplicate"] += 1
             if not is_waiting:
-                return Match()
+                return []
         else:
             self.outcomes["corrected"] += 1
         self.supply.note_label(label, now)
         if is_waiting and self.holds_labels:
             self.waiting.set_label(event_id, label)
-            return Match()
+            return []
         event.label = label
-        self.learned.add(event_id, event)
-        return Match(event, NONE if is_waiting else before)
+        if is_waiting:
+            return [self._remember(event_id, event, now)]
+        return [self._correct(event_id, event, before, now)]
+
+    def resume(self) -> list[tuple[str, Lesson]]:
+        """The corrections that the models have still to learn, by id."""
+        deferred, self.deferred, self.is_paused = self.deferred, {}, False
+        return [
+            (i, lesson) for i, lesson in deferred.items() if lesson.event.label != lesson.replaced
+        ]
+
+    def rewrite(self, change: Change) -> None:
+        self.waiting.rewrite(change)
+        self.learned.rewrite(change)
+        for lesson in self.deferred.values():
+            lesson.event = change(lesson.event)
 
     def keep_early(self, event_id: str, label: str, now: int) -> None:
         """Take a label for which there is no event."""
@@ -144,22 +192,26 @@ class LabelJoin:
 
     def end_waits(
         self, event_id: str | None, time: float | None, sent_at: int, now: int, default: int
-    ) -> Iterator[Waiting]:
+    ) -> Iterator[Lesson]:
         """The events to learn, since a new one has come. Call this only if there is a `wait`."""
         length, is_time = cast(Span, self.wait)
         if is_time:
-            self._clock.advance(now + 1, time, sent_at, length, self.ended)
-        due = self._clock.due if is_time else now - int(length)
+            self.clock.advance(now + 1, time, sent_at / 1000, length)
+        due = self.clock.due if is_time else now - int(length)
         for _ in range(MOST_ENDED if due > self.ended else 0):
             if (oldest := self.waiting.pop_oldest(due)) is None:
                 self.ended = due
                 break
             self.ended = oldest[1].number
-            if self._settle(*oldest, default):
-                yield oldest[1]
+            yield from self._settle(*oldest, default, now)
         if self.holds_labels and event_id is not None and (older := self.waiting.pop(event_id)):
-            self._settle(event_id, older, default)
-            yield older
+            yield from self._settle(event_id, older, default, now)
+
+    def review_clock(self, sent_at: int, now: int) -> tuple[str, str] | None:
+        """Call this only if the `wait` is a time."""
+        wait, delay = cast(Span, self.wait).length, self.sampler.longest_delay
+        room = self._most_events if self.holds_labels else None
+        return self.clock.review(now + 1, sent_at / 1000, wait, delay, room)
 
     def review_supply(self, now: int) -> Review:
         return self.supply.review(now, self.sampler, self.ended, self.holds_labels)
@@ -183,26 +235,59 @@ class LabelJoin:
         self.learned.tidy(has_time)
 
     def state(self) -> JoinState:
-        early = [(event_id, *held) for event_id, held in self.early.items()]
-        counts = self.outcomes, self.delay_ms, self.longest_id, self.learned.span
-        parts = self._clock, self.sampler, self.usual_fields
-        return JoinState(early, *counts, self.supply, self.ended, *parts)
+        return JoinState(
+            [(event_id, *held) for event_id, held in self.early.items()],
+            *(self.outcomes, self.delay_ms, self.longest_id, self.learned.span, self.supply),
+            ended=self.ended,
+            clock=self.clock,
+            sampler=self.sampler,
+            usual_fields=self.usual_fields,
+            latest_time=self._latest_time,
+            is_paused=self.is_paused,
+            deferred=self.deferred,
+        )
 
     def restore(self, state: JoinState) -> None:
         self.early = OrderedDict((event_id, (label, at)) for event_id, label, at in state.early)
         self.outcomes |= state.outcomes
         self.delay_ms, self.longest_id, self.ended = state.delay_ms, state.longest_id, state.ended
         self.supply, self.sampler = state.supply, state.sampler
-        self.usual_fields, self._clock = state.usual_fields, state.clock
+        self.usual_fields, self.clock = state.usual_fields, state.clock
+        self.is_paused, self.deferred = state.is_paused, state.deferred
+        self._latest_time = state.latest_time
 
-    def _settle(self, key: Key, event: Waiting, default: int) -> bool:
-        """End an event's wait. Returns whether it has a label to be learned with."""
+    def _is_latest(self, event_id: str, time: float) -> bool:
+        """Whether it is sure that no event has had both this id and this time."""
+        if time > self._latest_time:
+            self._latest_time, self._latest_ids = time, {event_id}
+            return True
+        ids = self._latest_ids
+        if time < self._latest_time or event_id in ids or not 0 < len(ids) < MOST_LATEST_IDS:
+            return False
+        ids.add(event_id)
+        return True
+
+    def _settle(self, key: Key, event: Waiting, default: int, now: int) -> list[Lesson]:
+        """End an event's wait."""
         if event.label == NONE:
             self.outcomes["expired" if default == NONE else "defaulted"] += 1
             event.label = default
-        if event.label != NONE:
-            self.learned.add(key, event)
-        return event.label != NONE
+        return [] if event.label == NONE else [self._remember(key, event, now)]
+
+    def _remember(self, key: Key, event: Waiting, now: int) -> Lesson:
+        event.taught_at = 0 if self.is_paused else now
+        self.learned.add(key, event)
+        return Lesson(event, NONE, not self.is_paused)
+
+    def _correct(self, event_id: str, event: Waiting, replaced: int, now: int) -> Lesson:
+        """Models that never had the first label get neither, as corrections are no fair sample."""
+        was_taught = bool(event.taught_at)
+        event.taught_at = now * was_taught
+        self.learned.add(event_id, event)
+        if was_taught and self.is_paused:
+            first = self.deferred[event_id].replaced if event_id in self.deferred else replaced
+            self.deferred[event_id] = Lesson(replace(event), first, is_scored=False)
+        return Lesson(event, replaced, was_taught and not self.is_paused)
 
     def _drop_orphans(self, now: int) -> None:
         while self.early:

@@ -5,6 +5,7 @@ from operator import attrgetter, itemgetter
 
 import numpy as np
 
+from granulo.models.arrays import NONE
 from granulo.pipeline.labels.answers import HEADER, converted
 from granulo.pipeline.labels.segments import NUMBER, Waiting
 from granulo.pipeline.scoring.workspace import Workspace
@@ -25,10 +26,12 @@ class Recall:
             return
         rows = np.fromiter(repeats, np.int64, len(repeats))
         work.origin[rows], work.is_repeat[rows] = rows, True
+        numbers = np.fromiter(map(NUMBER, repeats.values()), np.int64, len(rows))
+        so_far = np.cumsum(~work.is_repeat)[rows] + (events - len(work.origin) + len(rows))
+        work.numbers[rows] = np.where(work.batch.replaced[rows] == NONE, numbers, so_far)
         packed = list(map(ANSWERS, repeats.values()))
         if not all(packed):
             # This batch's own events have no answers yet, so their repeats point to their rows.
-            numbers = np.fromiter(map(NUMBER, repeats.values()), np.int64, len(packed))
             new_rows = np.flatnonzero(~work.is_repeat)
             position = numbers - (events - len(new_rows) + 1)
             work.origin[rows[position >= 0]] = new_rows[position[position >= 0]]
@@ -40,6 +43,8 @@ class Recall:
         answers[rows] = np.frombuffer(joined, answers.dtype)
         for values, stored in work.answers.for_models:
             values[...] = stored
+        theirs, stored = work.incumbent.view(np.uint8), answers.view(work.shape.dtype)["incumbent"]
+        theirs[rows] = stored[rows]  # the new events' own are there already
 
     def exchange(self) -> None:
         """Once the models have answered: give the repeats the rest, and the new events theirs."""

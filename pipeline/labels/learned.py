@@ -21,8 +21,8 @@ def learned_part(segment_id: int) -> str:
 class LearnedEvents:
     """Each has a place, from 0. An event that is added again hides its earlier self."""
 
-    def __init__(self) -> None:
-        self._most = LEAST_KEPT
+    def __init__(self, most: int = LEAST_KEPT) -> None:
+        self._most = most
         self._forgotten = 0  # places, when `_most` last changed
         self._segments: dict[int, Segment] = {}  # by place over SEGMENT_EVENTS
         self._index = HashIndex()  # from an id's hash to its place plus 1

@@ -15,13 +15,15 @@ from xxhash import xxh3_64_intdigest
 from granulo.models.arrays import NONE, Flags, Ints
 from granulo.pipeline.features.rows import CELL_BYTES, Row
 
-# The id's hash, four fields of `Waiting`, and the sizes of the answers and the row that follow.
-HEAD = struct.Struct("<qqqh?HI")
+# The id's hash, six fields of `Waiting`, and the sizes of the answers and the row that follow.
+HEAD = struct.Struct("<qqqh?IqHI")
 HEADS = np.dtype(
     [
         *((name, "<i8") for name in ("key", "number", "sent_at")),
         ("label", "<i2"),
         ("came_labelled", "?"),
+        ("stamp", "<u4"),
+        ("taught_at", "<i8"),
         ("answers", "<u2"),
         ("row", "<u4"),
     ]
@@ -42,6 +44,10 @@ class Waiting(msgspec.Struct, gc=False):
     answers: bytes = b""  # empty until its batch has been through the models
     label: int = NONE  # that it holds until its wait ends, or that it was learned with
     came_labelled: bool = False
+    stamp: int = 0  # tells its time from others; 0 if it has none
+    taught_at: int = (
+        0  # the stream's events when the models were given its label; 0 if they weren't
+    )
 
 
 NUMBER = attrgetter("number")
@@ -54,17 +60,22 @@ def hash_id(event_id: str) -> int:
     return xxh3_64_intdigest(event_id.encode()) >> 1
 
 
+def stamp_of(time: float | None) -> int:
+    return 0 if time is None else int(time % 4_294_967 * 1000) + 1
+
+
 def pack_entry(key: int, event: Waiting) -> bytes:
-    number, sent_at, row, answers, label, came_labelled = astuple(event)
-    head = HEAD.pack(key, number, sent_at, label, came_labelled, len(answers), len(row))
+    number, sent_at, row, answers, label, came_labelled, stamp, taught_at = astuple(event)
+    sizes = len(answers), len(row)
+    head = HEAD.pack(key, number, sent_at, label, came_labelled, stamp, taught_at, *sizes)
     return b"".join((head, answers, row))
 
 
 def unpack_entry(data: bytes, start: int = 0) -> tuple[int, Waiting]:
-    key, number, sent_at, label, came_labelled, answers, row = HEAD.unpack_from(data, start)
+    key, number, sent_at, *rest, answers, row = HEAD.unpack_from(data, start)
     middle = start + HEAD.size + answers
     parts = data[middle : middle + row], data[middle - answers : middle]
-    return key, Waiting(number, sent_at, *parts, label, came_labelled)
+    return key, Waiting(number, sent_at, *parts, *rest)
 
 
 class Segment:

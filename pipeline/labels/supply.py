@@ -5,10 +5,11 @@ import msgspec
 from granulo.models.arrays import NONE
 from granulo.pipeline.labels.sampling import FORGETTING, PATIENCE, Sampler
 
-LABEL_PROBLEMS = "one_class", "no_labels"
+LABEL_PROBLEMS = "one_class", "no_labels", "clock", "long_wait"
 SEVERAL = -2  # in place of the only class
 LEAST_UNLABELLED = 20  # more than there are labelled events, before predictions are withheld
 TELLING_LABELS = 10  # before an alert about them
+LOPSIDED_LEAD, LEAST_LEAD = 0.8, 50  # of one class's labels over all the others
 LEAST_SILENCE = 1_000  # events
 SILENT_GAPS = 4  # times the longest recent gap between two labels
 LEAST_STRAYS = 20  # labels that should have found their event
@@ -18,11 +19,22 @@ ONE_CLASS = (
     "their predictions. If no label means another class, name it in labels.default, and set "
     "labels.wait."
 )
+NEARLY_ONE_CLASS = (
+    "Nine in ten of the {:,} labels have been of one class, and most events get none, so the "
+    "models take that class for the usual one. If no label means another class, name it in "
+    "labels.default, and set labels.wait."
+)
 NEVER_JOIN = (
     "None of the last {:,} labels has found its event. Check that labels have the same key and id "
     "as their events, and that they come within labels.wait."
 )
-STOPPED = "No label has come in the last {:,} events. Check what sends them."
+NO_ROOM = (
+    "None of the last {:,} labels has found its event, since only {:.2%} of the events have room "
+    "to wait. Raise budgets.waiting_events and budgets.waiting_bytes, or set labels.wait."
+)
+STOPPED = (
+    "No new label has come in the last {:,} events. Check what sends them, and the dead letters."
+)
 
 Review = tuple[bool, list[tuple[str, str]]]  # whether to abstain, and new problems with messages
 
@@ -38,6 +50,8 @@ class LabelSupply(msgspec.Struct):
     strays: int = 0  # labels that found no event, since the latest that did
     has_told_of_one_class: bool = False
     has_told_of_silence: bool = False
+    commonest: int = NONE  # these two are Boyer and Moore's running vote
+    lead: int = 0
 
     @classmethod
     def after(cls, events: int, classes: int) -> "LabelSupply":
@@ -50,6 +64,8 @@ class LabelSupply(msgspec.Struct):
         self.longest_gap, self.latest_at = longest if longest > gap else gap, now
         self.labels += 1
         self.strays, self.has_told_of_silence = 0, False
+        self.commonest = self.commonest if self.lead else label
+        self.lead += 1 if label == self.commonest else -1
         if label != self.only_class:
             self.only_class = label if self.only_class == NONE else SEVERAL
 
@@ -57,9 +73,11 @@ class LabelSupply(msgspec.Struct):
         """`waited_out` counts the events whose wait has ended."""
         problems = []
         has_one_class = self.has_one_class(now, sampler, has_default)
-        if has_one_class and self.labels >= TELLING_LABELS and not self.has_told_of_one_class:
+        if not self.has_told_of_one_class and (
+            message := self._why_lopsided(now, sampler, has_default)
+        ):
             self.has_told_of_one_class = True
-            problems.append(("one_class", ONE_CLASS.format(self.labels)))
+            problems.append(("one_class", message))
         silence = now - self.latest_at
         is_long = silence >= LEAST_SILENCE or self.strays >= LEAST_SILENCE
         if is_long and (message := self._why_silent(silence, sampler.rate, waited_out)):
@@ -69,8 +87,18 @@ class LabelSupply(msgspec.Struct):
 
     def has_one_class(self, now: int, sampler: Sampler, has_default: bool) -> bool:
         """While most of the events that have had the time for a label have none."""
-        if self.only_class < 0 or has_default:
-            return False
+        return self.only_class >= 0 and not has_default and self._are_few(now, sampler)
+
+    def _why_lopsided(self, now: int, sampler: Sampler, has_default: bool) -> str | None:
+        if has_default or self.labels < TELLING_LABELS or not self._are_few(now, sampler):
+            return None
+        if self.only_class >= 0:
+            return ONE_CLASS.format(self.labels)
+        is_lopsided = self.lead >= max(LOPSIDED_LEAD * self.labels, LEAST_LEAD)
+        are_steady = now - self.latest_at <= self.longest_gap < LEAST_SILENCE  # so it is no outage
+        return NEARLY_ONE_CLASS.format(self.labels) if is_lopsided and are_steady else None
+
+    def _are_few(self, now: int, sampler: Sampler) -> bool:
         settled = now - self.since - sampler.thinned - PATIENCE * sampler.longest_delay
         return settled >= 2 * self.labels + LEAST_UNLABELLED
 
@@ -79,5 +107,7 @@ class LabelSupply(msgspec.Struct):
             return None
         if self.strays * sampled >= LEAST_STRAYS:
             return NEVER_JOIN.format(self.strays)
+        if self.strays >= LEAST_STRAYS:
+            return NO_ROOM.format(self.strays, sampled)
         is_expected = self.labels >= TELLING_LABELS or waited_out >= LEAST_SILENCE
         return STOPPED.format(silence) if is_expected else None

@@ -17,11 +17,12 @@ class PendingRows:
         self.records: list[InputRecord] = []  # that brought each, or ended its wait
         self.items: list[Event | Label] = []
         self.answers: list[tuple[int, int, int, float]] = []  # row, rank, class and probability
-        # These four are by row.
+        # These five are by row.
         self.times: dict[int, float] = {}
         self.kept: dict[int, Waiting] = {}  # new events that a label may still come for
         self.repeats: dict[int, Waiting] = {}  # earlier events, now with their labels
         self.replaced: dict[int, int] = {}  # the label that a correction replaces
+        self.taught: dict[int, tuple[int, int]] = {}  # both, where the models get other ones
         self.learned_ahead: Callable[[Workspace], None] | None = None  # finishes what is begun
 
     def add(self, row: Row, label: int, record: InputRecord, item: Event | Label) -> int:
@@ -38,8 +39,9 @@ class PendingRows:
         work.batch.labels[:] = work.labels if teaches else WITHHELD
         if self.replaced:
             work.replaced[list(self.replaced)] = list(self.replaced.values())
-            if teaches:
-                work.batch.replaced[:] = work.replaced
+            work.batch.replaced[:] = work.replaced
+        for row, both in self.taught.items():
+            work.batch.labels[row], work.batch.replaced[row] = both
         if self.times:
             work.times[list(self.times)] = list(self.times.values())
         if self.answers:

@@ -77,6 +77,7 @@ class Workspace:
 
         self.labels, self.replaced, self.times = own["labels"], own["replaced"], own["times"]
         self.origin, self.is_repeat = own["origin"], own["is_repeat"]
+        self.numbers = own["numbers"]
         self.values, self.derived = Spread.blank(rows, columns, cells), own["derived"]
         low, high, _, is_empty, *_ = self.values
         taught = own["taught"], classes, own["taught_replaced"]  # the models may get fewer labels
@@ -93,7 +94,7 @@ class Workspace:
         self.incumbent = self.ranks[-1] if shape.incumbent else no_ranks(rows, 0)
         self.decisions = list(map(Decisions, self.guesses, own["granules"], self.confidences))
         self.forecasts = [
-            Forecasts(self.origin, is_empty, self.incumbent, ranks, reasons)
+            Forecasts(self.origin, self.numbers, is_empty, self.incumbent, ranks, reasons)
             for ranks, reasons in zip(self.ranks, own["reasons"], strict=False)
         ]
         self.answers = self._pair_up(own["answers"], forecasters)
@@ -147,6 +148,7 @@ def _blanks(rows: int, ranks: int, shape: AnswerShape, outliers: Outliers) -> di
     guesses[models:predictors] = ABSENT
     return {
         **dict.fromkeys(("labels", "replaced", "taught", "taught_replaced", "origin"), none),
+        "numbers": np.zeros(rows, np.int64),
         "is_repeat": np.zeros(rows, np.bool_),
         "times": np.full(rows, np.nan),
         "derived": np.zeros((rows, shape.derived), np.float32),

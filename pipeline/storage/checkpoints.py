@@ -30,6 +30,7 @@ CHUNK_BYTES = 256 * 1024
 INDEX: PartName = ("", "index")  # no stream has an empty name
 ORIGINS: PartName = ("", "origins")
 UPLOADS: PartName = ("", "uploads")
+STRAYS: PartName = ("", "strays")
 SETTINGS: PartName = ("", "settings")
 VERSIONS = "versions"  # the part that lists a stream's history, and may outlive it
 MANIFEST = "manifest"

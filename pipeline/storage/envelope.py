@@ -7,7 +7,7 @@ from contextlib import contextmanager
 
 from granulo.pipeline.errors import PipelineError
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 MARK = b"GRNL"
 HEADER = struct.Struct("<4sII")
 

@@ -12,12 +12,13 @@ import msgspec
 import numpy as np
 
 from granulo.models.state import Arrays, StoredState, nest
+from granulo.pipeline.features.event_times import SmallTimes
 from granulo.pipeline.features.schema import Column, Schema
 from granulo.pipeline.features.screening import Watched
 from granulo.pipeline.features.values import TypeVote
 from granulo.pipeline.labels.answers import check_stored
 from granulo.pipeline.labels.join import JoinState
-from granulo.pipeline.labels.segments import Segment
+from granulo.pipeline.labels.segments import Segment, pack_entry
 from granulo.pipeline.labels.supply import LabelSupply
 from granulo.pipeline.metrics.readings import totals
 from granulo.pipeline.quota import Quota
@@ -44,6 +45,7 @@ class Main(msgspec.Struct):
     models: Annotated[list[ModelSpec], msgspec.Meta(min_length=1)]
     has_incumbent: bool = False
     label_values: dict[str, bool | int | float] = {}
+    small_times: SmallTimes = "unknown"
 
 
 class Place(msgspec.Struct):
@@ -53,7 +55,6 @@ class Place(msgspec.Struct):
     join: JoinState
     live: dict[Annotated[int, msgspec.Meta(ge=1, le=2**40)], bytes]  # by segment, oldest first
     left_out: dict[str, Watched] = {}
-    is_paused: bool = False
 
 
 def saved_model(stream: Stream) -> bytes:
@@ -68,6 +69,7 @@ def saved_model(stream: Stream) -> bytes:
         *names,
         bool(stream.models.incumbent),
         stream.label_values,
+        stream.small_times,
     )
     return seal(msgspec.msgpack.encode(main))
 
@@ -80,7 +82,7 @@ def packed(arrays: Arrays) -> dict[str, PackedArray]:
 def changed_parts(stream: Stream) -> dict[str, bytes | None]:
     """The parts that may differ since the last call; None for one that no longer exists."""
     live, segments = stream.join.waiting.take_changes()
-    held = stream.join.state(), live, stream.screen.watched, stream.is_paused
+    held = stream.join.state(), live, stream.screen.watched
     place = Place(stream.key, stream.stream_per, stream.text_length, *held)
     parts = {MAIN: saved_model(stream), PLACE: seal(msgspec.msgpack.encode(place))}
     # Segments have no envelope, which would copy them. A checkpoint has their checksums.
@@ -109,6 +111,7 @@ def load_stream(
         stream = Stream(name, partition, settings, quota, models, schema, main.horizon)
         stream.derived.restore(stored.nested("categories"))
         stream.events, stream.label_values = main.events, main.label_values
+        stream.small_times = main.small_times
         stream.classes = {label: index for index, label in enumerate(main.classes)}
         stream.join.supply = LabelSupply.after(main.events, len(main.classes))
         if PLACE in snapshot:
@@ -127,12 +130,14 @@ def _restore_place(stream: Stream, snapshot: Snapshot) -> None:
     place, join = msgspec.msgpack.decode(unseal(snapshot[PLACE]), type=Place), stream.join
     stream.key, stream.stream_per = place.key, place.stream_per
     stream.text_length, stream.screen.watched = place.text_length, place.left_out
-    stream.is_paused = place.is_paused
     join.restore(place.join)
     join.waiting.restore(place.live, snapshot)
     join.learned.restore(place.join.learned, snapshot)
     # Learned events come in small segments, and are checked more quickly together.
-    for segment in (*join.waiting.segments, Segment.joined(join.learned.segments)):
+    (deferred := Segment()).extend([pack_entry(0, one.event) for one in join.deferred.values()])
+    if not all(0 <= one.replaced < len(stream.classes) for one in join.deferred.values()):
+        raise ValueError("a corrected label is out of range")
+    for segment in (*join.waiting.segments, Segment.joined([*join.learned.segments, deferred])):
         segment.check_labels(len(stream.classes))
         for answers in segment.answers():
             check_stored(answers, stream.answer_shape, len(stream.classes))

@@ -222,6 +222,8 @@ class PartitionManager:
         ):
             if published:
                 await self._outbox.send(topic, partition, published.with_headers())
+        for problem, count in outputs.problems.items():
+            self.metrics.partition_alerts.labels(problem).inc(count)
         for cause, count in outputs.refusals.items():
             self.metrics.dead_letters.labels(cause).inc(count)
 

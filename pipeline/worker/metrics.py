@@ -19,6 +19,7 @@ from prometheus_client.registry import Collector
 from granulo.pipeline.errors import Cause
 from granulo.pipeline.metrics.streams import StreamMetrics
 from granulo.pipeline.records import InputRecord
+from granulo.pipeline.strays import STRAY_PROBLEMS
 from granulo.pipeline.stream import Stream
 from granulo.pipeline.worker.faust_internals import Fetch
 from granulo.pipeline.worker.input_log import InputLog
@@ -67,6 +68,14 @@ class WorkerMetrics(Collector):
         )
         for cause in Cause:
             self.dead_letters.labels(cause)
+        self.partition_alerts = Counter(
+            "granulo_partition_alerts",
+            "Alerts about records that teach no model.",
+            ["problem"],
+            registry=registry,
+        )
+        for problem in STRAY_PROBLEMS:
+            self.partition_alerts.labels(problem)
         self.expired_offsets = Counter(
             "granulo_expired_offsets", "Input that Kafka deleted unread.", registry=registry
         )

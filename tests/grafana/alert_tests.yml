@@ -135,6 +135,15 @@ tests:
       - {eval_time: 12m, expr: &dead 'count by (cause) (ALERTS{alertname="GranuloDeadLetters", alertstate="firing"})', exp_samples: [{labels: '{cause="malformed"}', value: 1}]}
       - {eval_time: 30m, expr: *dead}
 
+  - name: records that teach nothing
+    interval: 1m
+    input_series:
+      - {series: 'granulo_partition_alerts_total{problem="keys"}', values: 0x10 1x90}
+      - {series: 'granulo_partition_alerts_total{problem="refused"}', values: 0x100}
+    promql_expr_test:
+      - {eval_time: 12m, expr: &strays 'count by (problem) (ALERTS{alertname="GranuloRecordsTeachNothing", alertstate="firing"})', exp_samples: [{labels: '{problem="keys"}', value: 1}]}
+      - {eval_time: 80m, expr: *strays}
+
   - name: worker down
     interval: 1m
     input_series:

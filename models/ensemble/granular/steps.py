@@ -24,7 +24,7 @@ from granulo.models.ensemble.granular.combiner import (
     learn_weights,
 )
 from granulo.models.ensemble.granular.forgetting import ErrorJump, error_jumped
-from granulo.models.ensemble.granular.granules import COARSE, TIERS, Tiers, drop_idle
+from granulo.models.ensemble.granular.granules import COARSE, RECENT, TIERS, Tiers, drop_idle
 from granulo.models.ensemble.granular.neighbours import Neighbours, measure, search, vote
 from granulo.models.ensemble.granular.relevance import learn_relevance
 from granulo.models.ensemble.granular.self_labels import (
@@ -106,8 +106,8 @@ def predict(parts: Parts, work: Work, sample: Sample) -> int:
 
 
 @inlined
-def learn(parts: Parts, work: Work, sample: Sample, predicted: int) -> None:
-    """Call this after `predict`."""
+def learn(parts: Parts, work: Work, sample: Sample, predicted: int, is_burst: bool) -> None:
+    """Call this after `predict`. `is_burst` marks one of a burst of corrections."""
     tiers, standardizer, point, label = parts.tiers, parts.standardizer, work.point, sample.label
     if label == WITHHELD or (label == UNLABELLED and not parts.settings.self_label):
         return
@@ -122,13 +122,13 @@ def learn(parts: Parts, work: Work, sample: Sample, predicted: int) -> None:
         locate(standardizer, sample.middle, point.middle)
     if label == UNLABELLED:
         label = _self_label(parts, work, predicted)
-    else:
+    elif not is_burst:
         _learn_from_outcome(parts, work, predicted, label, sample.replaced)
     if label != NONE:
         locate(standardizer, sample.low, point.low)
         locate(standardizer, sample.high, point.high)
-        _learn_example(parts, work, label)
-    if sample.label >= 0 and error_jumped(parts.jump, predicted != label):
+        _learn_example(parts, work, label, is_burst and parts.classes.events[label] > 0)
+    if sample.label >= 0 and not is_burst and error_jumped(parts.jump, predicted != label):
         _forget(parts)
 
 
@@ -182,13 +182,16 @@ def _make_certain(probability: Floats, label: int) -> None:
 
 
 @inlined
-def _learn_example(parts: Parts, work: Work, label: int) -> None:
+def _learn_example(parts: Parts, work: Work, label: int, is_burst: bool) -> None:
+    """A burst's corrections are often all of one class, which would mislead the quick learners."""
     progress = parts.progress
     progress.step += 1
     progress.classes = max(progress.classes, label + 1)
     votes = work.votes[GRANULE_VOTES:]
-    learn_class(parts.classes, progress.classes, work.point, votes, label)
-    absorb(parts.tiers, work.found, work.point, parts.relevance, label, progress.step)
+    if not is_burst:
+        learn_class(parts.classes, progress.classes, work.point, votes, label)
+    first = COARSE if is_burst else RECENT
+    absorb(parts.tiers, work.found, work.point, parts.relevance, label, progress.step, first)
 
 
 @inlined

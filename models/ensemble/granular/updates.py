@@ -37,12 +37,18 @@ def weaken_rivals(granules: Granules, found: Neighbours, label: int, classes: in
 
 @inlined
 def absorb(
-    tiers: Tiers, found: Neighbours, point: Point, relevance: Floats, label: int, step: int
+    tiers: Tiers,
+    found: Neighbours,
+    point: Point,
+    relevance: Floats,
+    label: int,
+    step: int,
+    first: int,
 ) -> None:
-    """In each tier, the class's nearest granule takes the event, or a new one is made of it."""
+    """From the `first` tier on, the class's nearest granule takes the event, or a new one does."""
     granules, weight = tiers.granules, _total_relevance(point, relevance)
     # Backwards, because a new granule moves those of later tiers.
-    for tier in range(TIERS - 1, -1, -1):
+    for tier in range(TIERS - 1, first - 1, -1):
         if tiers.budgets[tier] == 0:
             continue
         slot = found.nearest[tier, label]

@@ -28,11 +28,14 @@ class Forest(NamedTuple):
     input: Inputs  # tree by node
     mask: Masks  # tree by node; 0 where it doesn't split
     value: Singles  # tree by node by output; above the leaves, the mean of those below
+    grown_at: Ints  # by tree: the rows that the window had taken by then
 
     @classmethod
     def empty(cls, trees: int = 0, outputs: int = 0) -> "Forest":
         splits = np.zeros((trees, LEAVES), np.uint16), np.zeros((trees, LEAVES), np.uint64)
-        return cls(*splits, np.zeros((trees, NODES, outputs), np.float32))
+        return cls(
+            *splits, np.zeros((trees, NODES, outputs), np.float32), np.zeros(trees, np.int64)
+        )
 
     def with_trees(self, trees: int) -> "Forest":
         return Forest(*(padded(array, trees) for array in self))

@@ -8,8 +8,9 @@ from collections.abc import Mapping
 
 from granulo.pipeline.storage.envelope import FORMAT_VERSION, reading_contents, version_of
 from granulo.pipeline.storage.migrations.from_1 import from_1
+from granulo.pipeline.storage.migrations.from_2 import from_2
 
-MIGRATIONS = {1: from_1}
+MIGRATIONS = {1: from_1, 2: from_2}
 
 
 def migrate(snapshot: Mapping[str, bytes]) -> Mapping[str, bytes]:

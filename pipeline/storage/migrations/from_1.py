@@ -39,10 +39,7 @@ def from_1(snapshot: Mapping[str, bytes]) -> dict[str, bytes]:
     old = msgspec.json.decode(text)
     features = {name: f for name, f in old["space"]["features"].items() if f["type"]}
     placed = sorted(
-        # Events were numbered from 0.
-        (index, [name, category, _code(category), f["used_at"][category] + 1])
-        if category
-        else (index, [name])
+        (index, _column(name, category, f["used_at"]))
         for name, f in features.items()
         for category, index in f["columns"].items()
     )
@@ -53,6 +50,7 @@ def from_1(snapshot: Mapping[str, bytes]) -> dict[str, bytes]:
         (m["name"], m["kind"], m["settings"] | {"derived_features": m["kind"] == "ensemble"})
         for m in old["panel"]["models"]
     ]
+    kinds = [kind for _, kind, _ in models]
     is_category = [f["type"] == "category" for f in in_row_order.values()]
     main = {
         "horizon": 256,
@@ -62,11 +60,16 @@ def from_1(snapshot: Mapping[str, bytes]) -> dict[str, bytes]:
         "features": {n: (f["type"], 20, "", len(f["columns"]) > 1) for n, f in features.items()},
         "columns": columns,
         "models": models,
-        "arrays": _arrays(arrays, [kind for _, kind, _ in models], len(columns), is_category),
+        "arrays": _arrays(arrays, kinds, len(columns), is_category),
     }
     parts = {"main": seal(msgspec.msgpack.encode(main), 2)}
     is_saved_file = old["last_offset"] < 0
     return parts if is_saved_file else parts | _place(snapshot, old, in_row_order)
+
+
+def _column(name: str, category: str, used_at: Document) -> list[Any]:
+    """Events were numbered from 0."""
+    return [name, category, _code(category), used_at[category] + 1] if category else [name]
 
 
 def _arrays(old: Document, kinds: list[str], columns: int, is_category: list[bool]) -> Document:

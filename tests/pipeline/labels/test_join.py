@@ -37,7 +37,7 @@ def test_the_stored_prediction_is_the_one_scored():
     driver = Driver().send(*map(question, events)).restart().send(*map(answer, events))
     assert {prediction["prediction"] for prediction in driver.predictions} == {None}
     assert [(s.scored, s.correct) for s in driver.scores.values()] == [(100, 0)] * 3
-    assert driver.send(events[0]).score.correct == 1
+    assert driver.send(events[0] | {"id": "new"}).score.correct == 1
 
 
 def test_a_label_just_before_its_event_counts():
@@ -48,8 +48,8 @@ def test_a_label_just_before_its_event_counts():
 
 
 def test_a_label_long_before_its_event_is_an_orphan():
-    *events, last = two_classes(EARLY_LABEL_PATIENCE + 2)
-    driver = Driver().send(answer(last), *events, question(last))
+    first, *events, last = two_classes(EARLY_LABEL_PATIENCE + 3)
+    driver = Driver().send(first, answer(last), *events, question(last))
     assert driver.outcomes == {"orphan": 1}
     assert driver.waiting == 1
 

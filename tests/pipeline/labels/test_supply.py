@@ -60,7 +60,8 @@ def test_labels_that_stop_are_reported_once_each_time():
     driver = Driver().send(*EVENTS[:200], *map(question, EVENTS[200:1500])).restart()
     driver.send(*map(question, EVENTS[1500:]))
     assert driver.problems == [("no_labels", 1200)]
-    driver.send(*EVENTS * 16, *map(question, EVENTS[:1500]))
+    driver.send(*({"features": e["features"], "label": e["label"]} for e in EVENTS * 16))
+    driver.send(*map(question, EVENTS[:1500]))
     assert [problem for problem, _ in driver.problems] == ["no_labels"] * 2
 
 
@@ -87,3 +88,19 @@ def test_labels_under_a_key_of_their_own_are_reported():
 def test_defaults_with_no_label_ever_are_reported():
     driver = Driver(labels={"wait": 500, "default": "ok"}).send(*map(question, EVENTS))
     assert driver.problems == [("no_labels", 1501)]
+
+
+def test_a_few_labels_of_the_usual_class_do_not_hide_that_it_is_not_reported():
+    cleared = (e if e["id"] % 400 == 0 else question(e) for e in EVENTS)
+    driver = Driver().send(
+        *(e if e["label"] == "fraud" else sent for e, sent in zip(EVENTS, cleared, strict=True))
+    )
+    (alert,) = [a for a in driver.alerts if a["type"] == "data_quality"]
+    assert (alert["problem"], "labels.default" in alert["message"]) == ("one_class", True)
+
+
+def test_labels_whose_events_had_no_room_to_wait_are_reported_as_that():
+    driver = Driver(budgets={"waiting_events": 2}, labels={"wait": 5000})
+    driver.send(*map(question, EVENTS), *map(answer, EVENTS[:1500]))
+    (alert,) = [a for a in driver.alerts if a["type"] == "data_quality"]
+    assert "Raise budgets.waiting_events" in alert["message"]

@@ -74,7 +74,7 @@ def test_times_that_are_out_of_order_hold_no_wait_up():
     clock, chance, day, ended = Clock(), random.Random(0), 2000, 0
     for number in range(1, 60 * day):
         time = START + 24 * HOUR * number / day - chance.uniform(0, 12 * HOUR)
-        clock.advance(number, time, 0, wait=30 * 24 * HOUR, ended=ended)
+        clock.advance(number, time, 0, wait=30 * 24 * HOUR)
         ended = max(ended, clock.due)
         assert number < 31 * day or (number - ended) / day == pytest.approx(30, abs=0.75)
 
@@ -110,10 +110,9 @@ def test_wild_times_end_no_wait_early_and_hold_none_up(wild, where):
     assert driver.send(*at(minutes(200, 700), first=200)).waiting == pytest.approx(304, abs=4)
 
 
-def test_a_run_of_wild_times_ends_only_as_many_waits_as_it_lasts_for():
+def test_a_run_of_wild_times_ends_no_wait():
     driver = waiting_for("30d").send(*at([START] * 5000), *at([4e9] * 6, first=5000))
-    driver.send(*at([START] * 1000, first=6000))
-    assert 0 < driver.outcomes["defaulted"] <= 6 * MOST_ENDED
+    assert driver.send(*at([START] * 1000, first=6000)).outcomes == {}
     assert driver.send(*at([START + 31 * 24 * HOUR] * 100, first=7000)).waiting == 100
 
 

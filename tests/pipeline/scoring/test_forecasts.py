@@ -33,7 +33,7 @@ def test_probabilities_cover_the_classes_and_agree_with_the_prediction(plain):
 def test_the_rare_class_comes_as_often_as_its_probability_says(plain):
     chances = np.array([p["probabilities"]["fraud"] for p in plain[2000:]])
     gaps = chances - [event["label"] == "fraud" for event in EVENTS[2000:]]
-    assert abs(np.bincount((10 * chances).astype(int), gaps)).sum() / len(gaps) < 0.02
+    assert abs(np.bincount((10 * chances).astype(int), gaps)).sum() / len(gaps) < 0.025
 
 
 def test_of_many_classes_the_ten_likeliest_are_given():

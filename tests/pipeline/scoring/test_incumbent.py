@@ -134,3 +134,16 @@ def test_fields_say_where_its_answer_is_and_it_is_never_a_feature(fields, record
 )
 def test_how_an_answer_is_read(raw, read):
     assert read_answer(raw, None, text_length=10) == read
+
+
+@pytest.mark.parametrize("delay", [0, 500])
+@pytest.mark.parametrize("weight", [4, 15])
+def test_one_that_was_trained_with_class_weights_does_not_bias_the_probabilities(weight, delay):
+    events = payments(8000)
+    for event in events:
+        features = event["features"]
+        risk = 0.8 if features["amount"] > 150 or int(features["merchant"][1:]) % 20 == 0 else 0.005
+        event["incumbent"] = {"fraud": weight * risk / (weight * risk + 1 - risk)}
+    driver = Driver().send(*(labelled_late(events, delay) if delay else events))
+    rate = np.mean([event["label"] == "fraud" for event in events[3000:]])
+    assert np.mean(driver.chances()[3000:]) == pytest.approx(rate, rel=0.1)

@@ -129,7 +129,14 @@ def test_the_next_checkpoint_leaves_nothing_of_the_old_format(driver):
 def test_a_saved_file_opens_as_the_same_models(driver, sample):
     Path("old").write_bytes(sample.file)
     _, stream = read_model_file(Path("old"), "s", ProcessorSettings())
-    assert saved_model(stream) == saved_model(driver.stream)
+    if not sample.journal:  # whose events are learned by today's models
+        assert saved_model(stream) == saved_model(driver.stream)
+    assert {
+        "events": stream.events,
+        "classes": list(stream.classes),
+        "granules": {model.name: model.learner.counts().held for model in stream.models},
+        "totals": stream.models.scores.totals.tolist(),
+    }.items() <= sample.facts.items()
 
 
 @pytest.mark.parametrize("kind", KINDS)
