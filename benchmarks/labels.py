@@ -1,24 +1,25 @@
-"""The default model on tables whose labels are one-sided, don't fit, or have yet to come."""
+"""The default model on tables whose labels are one-sided, wrong, too many, or yet to come."""
 
 import logging
 from collections.abc import Iterator
 from copy import copy
 from dataclasses import replace
 from functools import cache
-from itertools import islice
+from itertools import islice, product
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import click
 import numpy as np
 import orjson
+from msgspec.structs import replace as replace_fields
 from sklearn.metrics import log_loss, roc_auc_score
 
 from benchmarks.business import BATCH, DELAY, RARE, UNSCORED
 from benchmarks.peers import retrained_lightgbm
 from benchmarks.tables import files_in, print_by_stream, print_header, print_row
 from granulo.models.arrays import Flags, Floats
-from granulo.pipeline.decoding.events import Event
+from granulo.pipeline.decoding.events import Event, Label
 from granulo.pipeline.metrics.readings import ratios
 from granulo.pipeline.processor import Processor
 from granulo.pipeline.records import Record
@@ -31,6 +32,7 @@ from granulo.producers.source import Disturbances, Row, Source
 COMMON = "0"
 WAITS = {"handbook_fraud": ("1000", "1d"), "hotel": ("1000", "30d")}
 SAMPLES = 4  # of the hidden labels, and of the waiting events
+BURST, JUDGED = slice(6000, 7000), 1500  # events
 WINDOW = 1000  # events
 
 Figures = list[float]
@@ -63,6 +65,23 @@ def run(events: list[Event], wanted: Disturbances, **settings: Any) -> Run:
         for _, value in processor.process(batch).predictions:
             chances.append((orjson.loads(value)["probabilities"] or {}).get(RARE, np.nan))
     return Run(np.array([event.label == RARE for event in events]), np.array(chances))
+
+
+def corrected(path: Path) -> Figures:
+    """Log losses with the right labels, and then with each mistake: left, and corrected."""
+    events = [replace_fields(e, id=n) for n, e in enumerate(_events(path)[: BURST.stop + JUDGED])]
+    is_rare, losses = [event.label == RARE for event in events[-JUDGED:]], []
+    for wrong, corrects in [(None, False), *product((RARE, COMMON), (False, True))]:
+        burst = [replace_fields(e, label=wrong or e.label) for e in events[BURST]]
+        fixes = [
+            Label(f"{e.id}", f"{e.label}") for e in events[BURST] if corrects and e.label != wrong
+        ]
+        items: list[Event | Label] = [*events[: BURST.start], *burst, *fixes, *events[BURST.stop :]]
+        records = (Record(offset, b"s", item) for offset, item in enumerate(items))
+        made = Processor(ProcessorSettings()).process(records).predictions[-JUDGED:]
+        chances = [orjson.loads(value)["probabilities"][RARE] for _, value in made]
+        losses.append(100 * log_loss(is_rare, chances))
+    return losses
 
 
 def positives_only(path: Path, wait: str) -> Figures:
@@ -128,7 +147,9 @@ def estimates(path: Path) -> Figures:
 
 
 @click.command()
-@click.argument("part", type=click.Choice(["positives", "thinned", "incumbent", "estimates"]))
+@click.argument(
+    "part", type=click.Choice(["positives", "thinned", "corrected", "incumbent", "estimates"])
+)
 @click.argument("paths", nargs=-1, required=True, type=click.Path(exists=True, path_type=Path))
 def main(part: str, paths: list[Path]) -> None:
     """PATHS are as for benchmarks.business."""
@@ -143,6 +164,10 @@ def main(part: str, paths: list[Path]) -> None:
     elif part == "thinned":
         print_by_stream(
             files, thinned, "AUC", "with a quarter of the room", "with a quarter of the labels"
+        )
+    elif part == "corrected":
+        print_by_stream(
+            files, corrected, "Log loss × 100", "all rare", "corrected", "all common", "corrected"
         )
     elif part == "incumbent":
         for measure in (beside_incumbent, beside_untuned_incumbent):
