@@ -7,7 +7,6 @@ batched or where it was stopped and restored. So a backtest predicts exactly wha
 import heapq
 from collections import OrderedDict
 from collections.abc import Iterable, Mapping
-from contextlib import suppress
 from itertools import count
 
 from granulo.pipeline.alerts import about_problem
@@ -214,14 +213,16 @@ class Processor:
         if isinstance(item, Label):
             outputs.stray_labels += self.strays.hold(key, item)
             message = self.strays.why_unclaimed(key, item)
-            self._report(stream_name(key, self.partition), "no_labels", message, record, outputs)
+            self._report("", "no_labels", message, record, outputs)
             return
         stream = self._touched[key] = self._start_stream(key, record, item)
         self.changes.note_record(stream, record.timestamp, item)
         for label in self.strays.claim(key):
-            with suppress(RefusedError):  # one class too many; its record is long gone
+            try:
                 stream.accept_label(record, label)
                 self.changes.note_record(stream, record.timestamp, label)
+            except RefusedError:  # one class too many, and its own record is long gone
+                outputs.stray_labels += 1
         most = self._settings.limits.partition_streams
         message = why_so_many(self.streams.values(), stream, item.id, most)
         self._report(stream.name, "keys", message, record, outputs)

@@ -28,7 +28,7 @@ class _Starting(BaseHTTPRequestHandler):
     def do_GET(self) -> None:
         self.send_response(200 if self.path == "/healthz" else 503)
         self.end_headers()
-        self.wfile.write(b"starting\n")
+        self.wfile.write(b'{"error": "starting"}\n' if self.command == "POST" else b"starting\n")
 
     do_POST = do_GET  # noqa: N815
 

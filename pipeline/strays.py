@@ -11,7 +11,7 @@ from granulo.pipeline.stream import Stream
 STRAY_PROBLEMS = "no_labels", "keys", "refused"
 MOST_LABELS = 10_000  # that wait for their stream's first event
 TELLING_LABELS, TELLING_STREAMS = 1_000, 2_000
-TELLING_IDS = 100  # in place of those, where a key is its record's id
+TELLING_LABEL_IDS, TELLING_IDS = 10, 100  # in place of those, where a key is its record's id
 TELLING_REFUSALS, LEAST_REFUSED_SHARE = 100, 0.1  # the second is of the events that were taken
 LONE_SHARE = 0.9  # of the streams
 
@@ -81,7 +81,7 @@ class Strays:
 
     def why_unclaimed(self, key: bytes, label: Label) -> str | None:
         is_id = _is_id(key, label.id)
-        if self._unclaimed != (TELLING_IDS if is_id else TELLING_LABELS):
+        if self._unclaimed != (TELLING_LABEL_IDS if is_id else TELLING_LABELS):
             return None
         return UNCLAIMED.format(self._unclaimed, KEYED_BY_ID * is_id)
 
@@ -104,8 +104,8 @@ class Strays:
         has_stopped = labels == own.labels
         is_cause = has_stopped and LEAST_REFUSED_SHARE * (events - own.events) <= TELLING_REFUSALS
         is_news = is_cause and not own.has_told
+        own.has_told = is_cause or (own.has_told and (has_stopped or events == own.events))
         own.labels, own.events = labels, events
-        own.has_told = is_cause or (has_stopped and own.has_told)
         return REFUSED.format(TELLING_REFUSALS, reason) if is_news else None
 
     def forget(self, name: str) -> None:

@@ -26,7 +26,7 @@ from granulo.pipeline.labels.join import LabelJoin, Lesson
 from granulo.pipeline.labels.late_rows import Recall
 from granulo.pipeline.labels.learned import LEAST_KEPT
 from granulo.pipeline.labels.segments import Waiting, stamp_of
-from granulo.pipeline.labels.supply import LABEL_PROBLEMS, LEAST_SILENCE
+from granulo.pipeline.labels.supply import LABEL_PROBLEMS, LEAST_SILENCE, NO_IDS
 from granulo.pipeline.labels.waiting import ENTRY_BYTES
 from granulo.pipeline.quota import Charge, Quota
 from granulo.pipeline.records import InputRecord
@@ -122,11 +122,14 @@ class Stream:
             self.open_columns(self.schema.place_time())
         if self.events % FIRST_HORIZON == 0:
             self._keep_up(record.timestamp / 1000 if time is None else time)
-        could_be_again = event_id is not None and (time is not None or label is not None)
-        is_again = could_be_again and join.is_sent_again(f"{event_id}", row, time, bool(label))
-        if is_again:  # it gets a prediction, and any label is for its first self
-            late, label, event_id = label, None, None
-        if join.wait:
+        first = None
+        if event_id is not None and (time is not None or label is not None):
+            first = join.first_self(event_id, row, time, label is not None)
+        if first:  # it gets a prediction, and any new label is for its first self
+            is_old = label is None or self.classes.get(label) == first.came_with
+            late, label, event_id = None if is_old else label, None, None
+            join.supply.latest_at += 1  # no label is due for it
+        elif join.wait:
             self._end_waits(event_id, time, record, event)
         if self._has_paths and event_id is not None:
             join.usual_fields.note_event(event)
@@ -137,6 +140,10 @@ class Stream:
             supply.note_label(index, number)
             if event.label is None:
                 join.note_early(f"{event_id}")
+        if event.id is not None or label is not None:
+            supply.nameless = 0
+        elif supply.note_nameless():
+            self._report("no_ids", NO_IDS.format(supply.nameless), record, event)
         is_doubtful = supply.only_class >= 0 or number - supply.latest_at >= LEAST_SILENCE
         if self._abstains or is_doubtful or number % FIRST_HORIZON == 0:
             self._check_supply(record, event, number)
@@ -144,11 +151,14 @@ class Stream:
         # Nothing may run the models from here on, until the row has been added.
         pending, self.events = self.pending, number
         position = len(pending.rows)
-        if is_again:
+        if first:
             index = WITHHELD
+        elif event_id is None and label is None and join.holds_labels and supply.needs_ids:
+            index = WITHHELD  # no label can reach it, so its silence means nothing
+            join.outcomes["expired"] += 1
         elif event_id is not None or join.holds_labels:
-            came_labelled, stamp = event.label is not None, stamp_of(time)
-            kept = Waiting(number, record.timestamp, row, b"", index, came_labelled, stamp)
+            came_with, stamp = NONE if event.label is None else index, stamp_of(time)
+            kept = Waiting(number, record.timestamp, row, b"", index, came_with, stamp)
             pending.kept[position] = kept
             if label is None or join.holds_labels:
                 index = WITHHELD
@@ -161,7 +171,7 @@ class Stream:
             pending.answers += [(position, rank, *named) for rank, named in enumerate(answer)]
         if pending.add(row, index, record, event) >= self._most_rows:
             self._run_models()
-        if is_again and late is not None and event.id is not None:
+        if first and late is not None and event.id is not None:
             self.accept_label(record, Label(event.id, late))
 
     def accept_label(self, record: InputRecord, late: Label) -> None:

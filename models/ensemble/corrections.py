@@ -61,7 +61,8 @@ class Corrections(NamedTuple):
     def with_classes(self, classes: int) -> "Corrections":
         return self._replace(changed=padded(self.changed, classes)[:classes])
 
-    def refit(self, tabular: Tabular, mix: Mix, priors: Floats) -> None:
+    def refit(self, tabular: Tabular, mix: Mix, shares: Shares, priors: Floats) -> None:
+        """`priors` is a view of the shares' logits."""
         window, pending, changed = tabular.window, self.pending, self.changed
         added, start, end = int(window.cursor.added), int(pending.start), int(pending.end)
         since = window.oldest_first()[::-1][: max(added - start, 0)]
@@ -77,6 +78,8 @@ class Corrections(NamedTuple):
             window.drop_statistics(tabular.binning, since)  # they were taken from wrong labels
         if part > MISLED:
             window.doubt(-int(pending.drifts))
+            label, weight = (own[: window.cursor.rows] for own in (window.label, window.weight))
+            shares.recount(np.bincount(label, weight, len(changed)).astype(float))
             tabular.grow_again(priors, start)
             pending.misled_to = pending.latest_event
         tabular.fit_additive(priors)

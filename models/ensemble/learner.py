@@ -106,7 +106,7 @@ class Ensemble(Forecaster):
             self._mix.trust_granules()
         priors = self._shares.logit[: outputs_for(self._granular.classes) + 1]
         if self._tabular.schedule.needs_refit:
-            self._corrections.refit(self._tabular, self._mix, priors)
+            self._corrections.refit(self._tabular, self._mix, self._shares, priors)
             self._tabular.schedule.needs_refit = False
         self._tabular.keep_up(priors, rest.is_awake[TREES], rest.is_catching_up(TREES, labels))
 

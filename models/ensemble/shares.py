@@ -24,6 +24,12 @@ class Shares(NamedTuple):
     def empty(cls) -> "Shares":
         return cls(np.empty(0), np.empty(0), np.zeros(1))
 
+    def recount(self, weights: Floats) -> None:
+        """In these proportions. Taking labels back goes too far where they have been halved."""
+        self.labels[:] = weights * (self.total[0] / sum(weights.tolist()))
+        for label in np.flatnonzero(self.logit > -np.inf).tolist():
+            self.logit[label] = log(self.labels[label] + 0.5)
+
     def with_classes(self, classes: int) -> "Shares":
         count, logit = padded(self.labels, classes), padded(self.logit, classes, fill=-np.inf)
         return Shares(count[:classes], logit[:classes], self.total)

@@ -7,6 +7,7 @@ from there for a while, and never goes back. While it stands still, events are c
 Events are not stamped one by one: a mark says how far the stream had come at some time.
 """
 
+from copy import copy
 from datetime import UTC, datetime
 from itertools import dropwhile
 
@@ -19,11 +20,12 @@ UNTIMED_EVENTS = 1_000  # in a row, before their records' timestamps count
 MARKS_PER_WAIT = 256  # so a wait is at most this part too long
 LEAP = 1 / 8  # of a wait. It is believed after this share of the events that are waiting
 LEAST_STANDSTILL, STANDSTILLS = 1_000, 4  # in events, and times the longest of late
+BULK_WAITS = 2  # a busy day or a bulk upload may have one time for this many waits' events
 KEPT = 0.9  # of the highest pace and of the longest standstill, as each is measured again
 DAY, REAL_TIMES = 86_400, (1e8, 1e10)  # from 1973 to 2286
 
 STANDSTILL = (
-    "The events' times have not moved on for {:,} events, and the latest is {}. Until they do, a "
+    "The events' times have {} for {:,} events, and the latest is {}. Until that is put right, a "
     "wait ends after {:,} events. Check what fills in ts."
 )
 NONE_ENDED = (
@@ -77,7 +79,9 @@ class Clock(msgspec.Struct):
             del self.times[0], self.numbers[0]
             if self.believed is None:
                 self.believed = median
-                self.moved = self.paced = self.ended = Moment(number, median, sent)
+                self.moved, self.paced, self.ended = (
+                    Moment(number, median, sent) for _ in range(3)
+                )
             elif abs(leap := median - self.believed) > LEAP * wait and self._doubts(
                 median, leap, number, sent, wait
             ):
@@ -102,7 +106,8 @@ class Clock(msgspec.Struct):
             is_news, self.counts_events, self.has_told = not self.counts_events, True, True
             self.due = max(self.due, number - events)
             if is_news:
-                return "clock", STANDSTILL.format(still, _as_date(self.times[-1]), events)
+                what = "been out of line" if 2 * self.doubted >= still else "not moved on"
+                return "clock", STANDSTILL.format(what, still, _as_date(self.times[-1]), events)
         elif room and (silent >= room or is_overdue) and not self.has_told:
             self.has_told = True
             return "long_wait", NONE_ENDED.format(silent, self.moved.time - self.ended.time)
@@ -111,6 +116,8 @@ class Clock(msgspec.Struct):
     def _doubts(self, median: float, leap: float, number: int, sent: float, wait: float) -> bool:
         if sent and median - leap <= sent + DAY < median:
             return True  # it is in the future, and the times before it were not
+        if leap < 0 and self._is_live(wait):
+            return True  # a backfill, which says nothing of how long the others have waited
         if not self.pace and 0 < leap <= 2 * wait:
             return False  # nothing is usual yet
         is_stuck = median == self.leapt_to and self.doubted > STANDSTILLS * self.longest_standstill
@@ -118,17 +125,20 @@ class Clock(msgspec.Struct):
 
     def _believe(self, median: float, leap: float, now: Moment, last: int, wait: float) -> None:
         """The events up to `last` came before this time."""
-        if leap < -LEAP * wait or leap > self.lost / 2:  # the second is the way back from the first
+        # Times that are less than a wait behind will catch up. Others have started again.
+        if leap < -wait or leap > self.lost / 2:  # the second is the way back from the first
             self.lost = max(self.lost - leap, 0.0)
         self.believed, self.doubted, now.time = median, 0, median + self.lost
         before, step = self.moved, wait / MARKS_PER_WAIT
         if now.time <= before.time:
+            if leap > 0 and not self.counts_events:
+                before.number = now.number  # they have not stopped
             return
         if self.counts_events:  # nothing is known of the events since it stopped
             last, self.paced, self.counts_events, self.has_told = before.number, now, False, False
         elif (still := now.number - before.number) > KEPT * self.longest_standstill:
             self.longest_standstill = max(still, KEPT * self.longest_standstill)
-        self.moved = now
+        self.moved = copy(now)
         if now.time // step == before.time // step:
             return
         self.marks = [*dropwhile(lambda mark: mark[0] <= self.due, self.marks), (last, before.time)]
@@ -141,16 +151,22 @@ class Clock(msgspec.Struct):
             self.pace, self.paced = max(pace, KEPT * self.pace), now
             self.longest_standstill *= KEPT
 
+    def _is_live(self, wait: float) -> bool:
+        """Whether its times were about those of their records, when it last moved."""
+        time = self.moved.time - self.lost
+        return _is_real(time) and abs((self.moved.sent or 0) - time) < wait + DAY
+
     def _events_in_wait(self, still: int, sent: float, wait: float, longest_delay: float) -> int:
         """By the best evidence that there is; or 0 if it need not have stopped."""
         if still < max(LEAST_STANDSTILL, STANDSTILLS * self.longest_standstill):
             return 0
         passed, time = self.moved.age(sent), self.moved.time - self.lost
-        is_live = abs(sent - passed - time) < wait + DAY and _is_real(time)
-        if is_live or (not self.pace and passed > wait / 2):
+        if self._is_live(wait) or (not self.pace and passed > wait / 2):
             events = still * wait / passed if passed > 0 else 0.0
         elif self.pace:
             events = self.pace * wait
+            if 2 * self.doubted < still < BULK_WAITS * events:
+                return 0
         else:  # a replay may stay at one real date for a long time
             events = 0.0 if _is_real(time) else PATIENCE * longest_delay
         return round(max(events, longest_delay, 1)) if 0 < events < 2 * still else 0

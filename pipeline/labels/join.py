@@ -91,22 +91,25 @@ class LabelJoin:
         if not has_had_late and usual.is_like_labelled(record):
             return False  # without the search, which takes a while
         known = self.waiting.get(event_id := f"{record.id}") or self.learned.get(event_id)
-        return usual.is_label(record, known.came_labelled if known else None)
+        return usual.is_label(record, known.came_with != NONE if known else None)
 
-    def is_sent_again(self, event_id: str, row: Row, time: float | None, has_label: bool) -> bool:
-        """Ids may be used again, so it takes the same values, and its time or else its label."""
-        is_new = time is None or self._is_latest(event_id, time)
-        if is_new and not (
-            has_label and (self.waiting.count or self.outcomes["joined"] or self.ended)
-        ):
-            return False  # without the search, which takes a while
+    def first_self(
+        self, event_id: str, row: Row, time: float | None, has_label: bool
+    ) -> Waiting | None:
+        """Of an event that is sent again.
+
+        Ids may be reused, so it takes the same values, and its time or the label that it lacked.
+        """
+        has_had_late = self.waiting.count or self.outcomes["joined"] or self.ended
+        if (time is None or self._is_latest(event_id, time)) and not (has_label and has_had_late):
+            return None  # without the search, which takes a while
         known = self.waiting.get(event_id) or self.learned.get(event_id)
         if known is None or not is_same_row(known.row, row):
-            return False
-        brings_label = has_label and not known.came_labelled
+            return None
+        brings_label = has_label and known.came_with == NONE
         if known.stamp == stamp_of(time):
-            return time is not None or brings_label
-        return brings_label and known.label == NONE
+            return known if time is not None or brings_label else None
+        return known if brings_label and known.label == NONE else None
 
     def add_learned(self, event_id: str, event: Waiting) -> None:
         """For one that came with its label. It takes the place of one that waits with its id."""
@@ -161,6 +164,7 @@ class LabelJoin:
         else:
             self.outcomes["corrected"] += 1
         self.supply.note_label(label, now)
+        self.supply.late += 1
         if is_waiting and self.holds_labels:
             self.waiting.set_label(event_id, label)
             return []

@@ -16,12 +16,12 @@ from granulo.models.arrays import NONE, Flags, Ints
 from granulo.pipeline.features.rows import CELL_BYTES, Row
 
 # The id's hash, six fields of `Waiting`, and the sizes of the answers and the row that follow.
-HEAD = struct.Struct("<qqqh?IqHI")
+HEAD = struct.Struct("<qqqhhIqHI")
 HEADS = np.dtype(
     [
         *((name, "<i8") for name in ("key", "number", "sent_at")),
         ("label", "<i2"),
-        ("came_labelled", "?"),
+        ("came_with", "<i2"),
         ("stamp", "<u4"),
         ("taught_at", "<i8"),
         ("answers", "<u2"),
@@ -43,7 +43,7 @@ class Waiting(msgspec.Struct, gc=False):
     row: Row
     answers: bytes = b""  # empty until its batch has been through the models
     label: int = NONE  # that it holds until its wait ends, or that it was learned with
-    came_labelled: bool = False
+    came_with: int = NONE  # the label in its own record
     stamp: int = 0  # tells its time from others; 0 if it has none
     taught_at: int = (
         0  # the stream's events when the models were given its label; 0 if they weren't
@@ -65,9 +65,9 @@ def stamp_of(time: float | None) -> int:
 
 
 def pack_entry(key: int, event: Waiting) -> bytes:
-    number, sent_at, row, answers, label, came_labelled, stamp, taught_at = astuple(event)
+    number, sent_at, row, answers, label, came_with, stamp, taught_at = astuple(event)
     sizes = len(answers), len(row)
-    head = HEAD.pack(key, number, sent_at, label, came_labelled, stamp, taught_at, *sizes)
+    head = HEAD.pack(key, number, sent_at, label, came_with, stamp, taught_at, *sizes)
     return b"".join((head, answers, row))
 
 

@@ -5,11 +5,12 @@ import msgspec
 from granulo.models.arrays import NONE
 from granulo.pipeline.labels.sampling import FORGETTING, PATIENCE, Sampler
 
-LABEL_PROBLEMS = "one_class", "no_labels", "clock", "long_wait"
+LABEL_PROBLEMS = "one_class", "no_labels", "no_ids", "clock", "long_wait"
 SEVERAL = -2  # in place of the only class
 LEAST_UNLABELLED = 20  # more than there are labelled events, before predictions are withheld
 TELLING_LABELS = 10  # before an alert about them
 LOPSIDED_LEAD, LEAST_LEAD = 0.8, 50  # of one class's labels over all the others
+TELLING_NAMELESS = 200
 LEAST_SILENCE = 1_000  # events
 SILENT_GAPS = 4  # times the longest recent gap between two labels
 LEAST_STRAYS = 20  # labels that should have found their event
@@ -28,12 +29,17 @@ NEVER_JOIN = (
     "None of the last {:,} labels has found its event. Check that labels have the same key and id "
     "as their events, and that they come within labels.wait."
 )
+NO_IDS = (
+    "The last {:,} events have had no id, so their labels can't find them, and they are not "
+    "learned. Check what sends them, and fields.id."
+)
 NO_ROOM = (
     "None of the last {:,} labels has found its event, since only {:.2%} of the events have room "
     "to wait. Raise budgets.waiting_events and budgets.waiting_bytes, or set labels.wait."
 )
 STOPPED = (
-    "No new label has come in the last {:,} events. Check what sends them, and the dead letters."
+    "No new label has come in the last {:,} events. Check what sends them, their keys, and the "
+    "dead letters."
 )
 
 Review = tuple[bool, list[tuple[str, str]]]  # whether to abstain, and new problems with messages
@@ -52,6 +58,8 @@ class LabelSupply(msgspec.Struct):
     has_told_of_silence: bool = False
     commonest: int = NONE  # these two are Boyer and Moore's running vote
     lead: int = 0
+    late: int = 0  # of the labels, those that found their event by its id
+    nameless: int = 0  # events in a row that had neither an id nor a label
 
     @classmethod
     def after(cls, events: int, classes: int) -> "LabelSupply":
@@ -68,6 +76,15 @@ class LabelSupply(msgspec.Struct):
         self.lead += 1 if label == self.commonest else -1
         if label != self.only_class:
             self.only_class = label if self.only_class == NONE else SEVERAL
+
+    @property
+    def needs_ids(self) -> bool:
+        return self.late >= TELLING_LABELS and 2 * self.late > self.labels
+
+    def note_nameless(self) -> bool:
+        """Returns whether an alert is due."""
+        self.nameless += 1
+        return self.nameless == TELLING_NAMELESS and self.needs_ids
 
     def review(self, now: int, sampler: Sampler, waited_out: int, has_default: bool) -> Review:
         """`waited_out` counts the events whose wait has ended."""

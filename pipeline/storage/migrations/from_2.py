@@ -13,7 +13,7 @@ from granulo.pipeline.storage.envelope import seal, unseal
 
 Document = dict[str, Any]
 
-OLD_HEAD, HEAD = struct.Struct("<qqqh?HI"), struct.Struct("<qqqh?IqHI")
+OLD_HEAD, HEAD = struct.Struct("<qqqh?HI"), struct.Struct("<qqqhhIqHI")
 
 
 def from_2(snapshot: Mapping[str, bytes]) -> dict[str, bytes]:
@@ -92,10 +92,10 @@ def _clock(old: Document, events: int, ended: int) -> Document:
 def _entries(data: bytes, taught_at: int) -> bytes:
     entries, start = list[bytes](), 0
     while start < len(data):
-        *fields, answers, row = OLD_HEAD.unpack_from(data, start)
+        *fields, came_labelled, answers, row = OLD_HEAD.unpack_from(data, start)
         start += OLD_HEAD.size + answers + row
         entries += (
-            HEAD.pack(*fields, 0, taught_at, answers, row),
+            HEAD.pack(*fields, fields[-1] if came_labelled else -1, 0, taught_at, answers, row),
             data[start - answers - row : start],
         )
     return b"".join(entries)

@@ -162,3 +162,11 @@ def test_a_challenger_does_not_unlearn_what_came_before_it():
         for more in (corrections, [])
     )
     assert sum(ours.chances()[-500:]) == pytest.approx(sum(twins.chances()[-500:]), rel=0.05)
+
+
+def test_a_burst_that_is_a_large_part_of_the_recent_labels():
+    events = payments(19_000, merchants=20)
+    sent = [e | {"label": "fraud"} if 13_000 <= e["id"] < 17_000 else e for e in events]
+    twin = Driver().send(*events)
+    driver = Driver().send(*sent[:17_500], *map(answer, events[13_000:17_000]), *sent[17_500:])
+    assert log_loss(driver, events) < 1.1 * log_loss(twin, events)

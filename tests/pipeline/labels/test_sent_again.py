@@ -85,3 +85,16 @@ def test_a_backtest_scores_it_once():
     Path("again.jsonl").write_bytes(b"\n".join(map(as_bytes, records)))
     summary = orjson.loads(granulo("backtest", "again.jsonl", "--json").stdout)
     assert summary["models"]["ensemble"]["scored"] == summary["late_labels"]["joined"] == 400
+
+
+def test_a_long_stretch_that_comes_again_ends_no_wait():
+    driver = Driver(labels={"wait": "200s", "default": "ok"}).send(*map(asked, EVENTS))
+    before = driver.waiting
+    assert driver.send(*map(asked, EVENTS)).waiting == before
+
+
+def test_it_does_not_undo_a_correction():
+    driver = Driver().send(*map(wrong, EVENTS), *map(answer, EVENTS)).restart()
+    before = driver.outcomes
+    assert driver.send(*map(wrong, EVENTS)).outcomes == before
+    assert before["corrected"] > 10

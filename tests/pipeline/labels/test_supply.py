@@ -104,3 +104,13 @@ def test_labels_whose_events_had_no_room_to_wait_are_reported_as_that():
     driver.send(*map(question, EVENTS), *map(answer, EVENTS[:1500]))
     (alert,) = [a for a in driver.alerts if a["type"] == "data_quality"]
     assert "Raise budgets.waiting_events" in alert["message"]
+
+
+def test_events_that_have_lost_their_ids_are_reported_and_not_learned_as_the_default():
+    sent = [
+        {"features": r["features"]} if "features" in r and r["id"] >= 2000 else r
+        for r in positives_late(EVENTS, lambda: 50)
+    ]
+    driver = Driver(labels={"wait": 100, "default": "ok"}).send(*sent)
+    assert driver.problems[0] == ("no_ids", 2200)
+    assert sum(driver.chances()[3000:]) > 0.7 * sum(e["label"] == "fraud" for e in EVENTS[3000:])

@@ -66,7 +66,6 @@ def test_a_run_of_wrong_times_changes_nothing(length, days):
         (lambda n: true_time(n) * (n < 4000), False),
         (lambda n: true_time(n) * (n < 4000), True),
         (lambda n: true_time(n) * (not 4000 <= n < 8000), False),
-        (lambda n: true_time(min(n, 4000)), False),
         (lambda n: true_time(min(n, 4000)), True),
         (lambda n: true_time(n) if n < 4000 else 20260301, False),
         (lambda n: true_time(n) + 365 * DAY * (n >= 4000), True),
@@ -76,10 +75,37 @@ def test_a_run_of_wrong_times_changes_nothing(length, days):
 )
 def test_it_goes_on_learning_while_the_times_stand_still_and_says_so(time_of, is_live):
     driver = run(time_of, is_live)
-    assert sum("have not moved on" in message for message in messages(driver)) == 1
+    assert sum("a wait ends after" in message for message in messages(driver)) == 1
     assert driver.score.scored > COUNT - 2 * WAIT
     assert "corrected" not in driver.outcomes  # so no wait ended before its label had come
     assert flagged(driver) == pytest.approx(twin(), abs=0.03)
+
+
+def test_a_replay_whose_times_stop_goes_on_learning_after_two_waits():
+    driver = run(lambda n: true_time(min(n, 4000)))
+    assert ["not moved on" in message for message in messages(driver)] == [True]
+    assert driver.score.scored == pytest.approx(COUNT - WAIT, abs=DAILY)
+
+
+@pytest.mark.parametrize(
+    "time_of",
+    [
+        lambda n: true_time(min(n, 5000) + max(n - 10_000, 0)),  # a bulk upload
+        lambda n: true_time(min(n, 5000) + max(n - 10_000, 0)) // DAY * DAY,  # a sale day
+        lambda n: true_time(n - 2500 * (n >= 6000)),  # a backfill of 25 days
+    ],
+)
+def test_more_events_in_the_same_time_end_no_wait_early(time_of):
+    driver = run(time_of)
+    waiting = sum(time_of(n) + 30 * DAY > time_of(COUNT - 1) for n in range(COUNT))
+    assert (messages(driver), driver.waiting >= waiting) == ([], True)
+    assert "corrected" not in driver.outcomes
+
+
+def test_a_busy_day_is_no_standstill_where_each_date_is_a_leap():
+    days = [day for day in range(20) for _ in range(3500 if day == 12 else 500)]
+    events = ({"id": n, "features": [1], "ts": START + DAY * day} for n, day in enumerate(days))
+    assert messages(Driver(labels={"wait": "5d", "default": "ok"}).send(*events)) == []
 
 
 def test_dates_as_numbers_are_read_as_dates_and_it_says_so():

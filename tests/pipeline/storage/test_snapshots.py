@@ -126,7 +126,7 @@ def overwritten(rows, position, kind, value):
         lambda rows: overwritten(rows, 16, "<d", 9),  # its probability
         lambda rows: overwritten(rows, 24, "<h", 2),  # the likeliest class
         lambda rows: overwritten(rows, 36, "<f", math.nan),  # its probability
-        lambda rows: overwritten(rows, -21, "<h", 2),  # the label that it holds
+        lambda rows: overwritten(rows, -22, "<h", 2),  # the label that it holds
     ],
 )
 @pytest.mark.parametrize("part", ["rows1", "learned0"])
