@@ -7,6 +7,7 @@ also streams that are patched, paused, reset or only in the journal, and their e
 """
 
 import base64
+import pickle
 import random
 from pathlib import Path
 from unittest import mock
@@ -144,6 +145,12 @@ def test_each_models_own_file_predicts_as_it_did(kind):
     stored = orjson.loads(unzipped("2.files.json"))[kind]
     Path("old").write_bytes(base64.b64decode(stored["file"]))
     assert list(map(granulo.load("old").predict_one, stored["events"])) == stored["predictions"]
+
+
+def test_a_pickled_classifier_opens_with_its_tables_way_of_reading_dates():
+    model = pickle.loads(unzipped("2.pickle"))
+    events = [{"when": "25/01/2026 10:00", "amount": amount} for amount in ("$1.50", "$6.50")]
+    assert list(map(model.predict_one, events)) == ["small", "large"]
 
 
 def test_a_wrong_shape_in_format_1_is_refused():
