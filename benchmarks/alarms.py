@@ -19,11 +19,11 @@ from benchmarks.business import BATCH, DELAY
 from benchmarks.peers import retrained_lightgbm
 from benchmarks.tables import files_in, print_by_stream, print_header, print_row
 from granulo.models.preprocessing import Preprocessor
-from granulo.pipeline.alerts import Alert
-from granulo.pipeline.decoding.events import Category, Event, Label, Value, to_json
-from granulo.pipeline.outputs import Outputs, Published
+from granulo.pipeline.inputs.events import Category, Event, Label, Value, to_json
+from granulo.pipeline.inputs.records import Record
+from granulo.pipeline.outputs.alerts import Alert
+from granulo.pipeline.outputs.collected import Outputs, Published
 from granulo.pipeline.processor import Processor
-from granulo.pipeline.records import Record
 from granulo.pipeline.scoring.alarms import Alarms
 from granulo.pipeline.scoring.model_set import ModelSet
 from granulo.pipeline.settings import ProcessorSettings

@@ -8,9 +8,9 @@ from random import Random
 
 from aiokafka import AIOKafkaProducer
 
-from granulo.pipeline.decoding.times import Span
+from granulo.pipeline.inputs.records import Entry
+from granulo.pipeline.inputs.spans import Span
 from granulo.pipeline.kafka.batching import as_batches
-from granulo.pipeline.records import Entry
 from granulo.producers.disturbances.labels import delay
 from granulo.producers.opening import SourceOptions, open_source
 from granulo.producers.source import Row

@@ -15,11 +15,11 @@ from benchmarks.peers import retrained_lightgbm
 from benchmarks.speed import late_labels
 from benchmarks.tables import files_in, print_header, print_row
 from granulo.models.arrays import Flags, Floats
-from granulo.pipeline.decoding.events import Event
-from granulo.pipeline.decoding.times import Span
-from granulo.pipeline.outputs import Published
+from granulo.pipeline.inputs.events import Event
+from granulo.pipeline.inputs.records import Record
+from granulo.pipeline.inputs.spans import Span
+from granulo.pipeline.outputs.collected import Published
 from granulo.pipeline.processor import Processor
-from granulo.pipeline.records import Record
 from granulo.pipeline.settings import ProcessorSettings
 from granulo.pipeline.warm_up import warm_up
 from granulo.producers.disturbances.labels import delay

@@ -3,8 +3,8 @@
 import numpy as np
 import orjson
 
+from granulo.pipeline.inputs.records import Record
 from granulo.pipeline.processor import Processor
-from granulo.pipeline.records import Record
 from granulo.pipeline.settings import ProcessorSettings
 from harness.simulations import error_alarms
 

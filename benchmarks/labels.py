@@ -19,10 +19,10 @@ from benchmarks.business import BATCH, DELAY, RARE, UNSCORED
 from benchmarks.peers import retrained_lightgbm
 from benchmarks.tables import files_in, print_by_stream, print_header, print_row
 from granulo.models.arrays import Flags, Floats
-from granulo.pipeline.decoding.events import Event, Label
-from granulo.pipeline.metrics.readings import ratios
+from granulo.pipeline.inputs.events import Event, Label
+from granulo.pipeline.inputs.records import Record
+from granulo.pipeline.outputs.metrics.readings import ratios
 from granulo.pipeline.processor import Processor
-from granulo.pipeline.records import Record
 from granulo.pipeline.settings import ProcessorSettings
 from granulo.pipeline.warm_up import warm_up
 from granulo.producers.disturbances.apply import disturb

@@ -6,8 +6,8 @@ from typing import Any
 
 import orjson
 
+from granulo.pipeline.inputs.records import Record
 from granulo.pipeline.processor import Processor
-from granulo.pipeline.records import Record
 
 BATCH = 2000  # records
 

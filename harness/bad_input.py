@@ -13,9 +13,9 @@ import click
 import orjson
 from aiokafka import AIOKafkaProducer
 
+from granulo.pipeline.inputs.records import Record
 from granulo.pipeline.kafka.batching import as_batches
 from granulo.pipeline.processor import Processor
-from granulo.pipeline.records import Record
 from granulo.pipeline.warm_up import warm_up
 from harness.installation import Installation
 from harness.processes import local_kafka, wait_for

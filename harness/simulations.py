@@ -8,9 +8,9 @@ from granulo.models.arrays import UNLABELLED, Flags, Floats, Ints
 from granulo.models.drift.monitor import DriftMonitor, Rows
 from granulo.models.forecasts import no_ranks
 from granulo.models.outliers.ranks import FLAG_SCORE
-from granulo.pipeline.decoding.events import Event, list_names
+from granulo.pipeline.inputs.events import Event, list_names
+from granulo.pipeline.inputs.records import Record
 from granulo.pipeline.processor import Processor
-from granulo.pipeline.records import Record
 from granulo.pipeline.settings import ProcessorSettings
 
 EVENTS = 20_000

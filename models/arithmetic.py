@@ -8,7 +8,7 @@ import numpy as np
 
 from granulo.models.arrays import Floats, Ints
 from granulo.models.extremes import bits_of, float_of
-from granulo.models.kernel import inlined, kernel
+from granulo.models.runtime.kernel import inlined, kernel
 
 HALVINGS = 10
 FRACTION_BITS = 52  # of a float64

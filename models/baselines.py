@@ -7,8 +7,8 @@ import numpy as np
 
 from granulo.models.arithmetic import first_most
 from granulo.models.arrays import NONE, Ints
-from granulo.models.kernel import as_record, brief_entry
-from granulo.models.pinning import Pinned
+from granulo.models.runtime.kernel import as_record, brief_entry
+from granulo.models.runtime.pinning import Pinned
 from granulo.models.state import Arrays, StoredState, flatten, padded
 
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from granulo.models.arrays import ABSENT, NONE, Floats, Ints
-from granulo.models.kernel import brief_entry, kernel
+from granulo.models.runtime.kernel import brief_entry, kernel
 
 STRETCHES = 10
 PRIOR_LABELS = 20.0  # the worth of the belief that no correction is needed

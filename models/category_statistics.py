@@ -12,7 +12,7 @@ import numpy as np
 
 from granulo.models.arithmetic import exp, log
 from granulo.models.arrays import NONE, Records, Singles
-from granulo.models.kernel import as_record, inlined
+from granulo.models.runtime.kernel import as_record, inlined
 from granulo.models.state import Arrays, StoredState, flatten
 
 # A value's slot is in one bucket, which the low bits of its key choose. A key of 0 is a free slot.

@@ -1,7 +1,7 @@
 """Page's CUSUM test (1954): the evidence for a change adds up, and never falls below 0."""
 
 from granulo.models.arithmetic import log
-from granulo.models.kernel import inlined
+from granulo.models.runtime.kernel import inlined
 
 
 @inlined

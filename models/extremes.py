@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from granulo.models.kernel import inlined, kernel
+from granulo.models.runtime.kernel import inlined, kernel
 
 INFINITE_BITS = int(np.float64(np.inf).view(np.int64))
 

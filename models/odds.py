@@ -4,7 +4,7 @@ import numpy as np
 
 from granulo.models.arithmetic import log
 from granulo.models.arrays import Floats
-from granulo.models.kernel import kernel
+from granulo.models.runtime.kernel import kernel
 
 LEAST_PROBABILITY = 1e-6
 REACH = 14.0  # the bins' logits run from minus this to this, which is a little past the least

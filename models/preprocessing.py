@@ -14,7 +14,6 @@ from granulo.models.arrays import (
     Floats,
     Ints,
 )
-from granulo.models.kernel import as_record, brief_entry, kernel
 from granulo.models.outliers import classes
 from granulo.models.outliers.classes import Profiles, UsualDistance
 from granulo.models.outliers.normality import (
@@ -25,7 +24,8 @@ from granulo.models.outliers.normality import (
     observe_shapes,
 )
 from granulo.models.outliers.ranks import FLAG_SCORE
-from granulo.models.pinning import Pinned
+from granulo.models.runtime.kernel import as_record, brief_entry, kernel
+from granulo.models.runtime.pinning import Pinned
 from granulo.models.scale import Scale, observe
 from granulo.models.state import Arrays, StoredState, flatten
 

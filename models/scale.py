@@ -13,7 +13,7 @@ import numpy as np
 from granulo.models.arithmetic import scattered
 from granulo.models.arrays import Columns, Floats, Ints
 from granulo.models.extremes import bits_of, float_of
-from granulo.models.kernel import inlined
+from granulo.models.runtime.kernel import inlined
 from granulo.models.state import padded
 
 SAMPLE_SIZE = 64

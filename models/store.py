@@ -11,7 +11,7 @@ from typing import Any, Generic, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from granulo.models.kernel import as_record, kernel
+from granulo.models.runtime.kernel import as_record, kernel
 from granulo.models.state import Arrays, StoredState, flatten, padded
 
 Granules = TypeVar("Granules", bound=tuple[NDArray[Any], ...])

@@ -9,19 +9,19 @@ from collections import OrderedDict
 from collections.abc import Iterable, Mapping
 from itertools import count
 
-from granulo.pipeline.alerts import about_problem
-from granulo.pipeline.commands import Command, Uploads, command_in
-from granulo.pipeline.copies import Origins
-from granulo.pipeline.decoding.events import Event, Label
+from granulo.pipeline.commands.messages import Command, Uploads, command_in
+from granulo.pipeline.commands.rollback import match_models, take_over_waiting
 from granulo.pipeline.decoding.records import RecordDecoder
 from granulo.pipeline.errors import Cause, PipelineError, RefusedError, over_limit, too_long
+from granulo.pipeline.formats.copies import Origins
 from granulo.pipeline.formats.readers import Readers
-from granulo.pipeline.metrics.readings import totals
-from granulo.pipeline.outputs import Displaced, Outputs
+from granulo.pipeline.inputs.events import Event, Label
+from granulo.pipeline.inputs.records import Copy, InputRecord, stream_name
+from granulo.pipeline.outputs.collected import Displaced, Outputs
+from granulo.pipeline.outputs.metrics.readings import totals
 from granulo.pipeline.quota import Quota
-from granulo.pipeline.records import Copy, InputRecord, stream_name
-from granulo.pipeline.rollback import match_models, take_over_waiting
 from granulo.pipeline.scoring.batch import Notice
+from granulo.pipeline.scoring.problems import about_problem
 from granulo.pipeline.settings import ANY_STREAM, ProcessorSettings
 from granulo.pipeline.storage.changes import Changed, Changes
 from granulo.pipeline.storage.checkpoints import ORIGINS, STRAYS, UPLOADS, PartName
@@ -44,6 +44,12 @@ FREED_SHARE = 1 / 256
 
 
 class Processor:
+    """The streams of one partition, and the offset that they have all reached.
+
+    Between two calls of `process`, each record before that offset has been applied once, and no
+    stream has a batch under way. Only then may the changes be stored.
+    """
+
     def __init__(
         self,
         settings: ProcessorSettings,

@@ -5,7 +5,7 @@ from collections.abc import Collection
 
 import msgspec
 
-from granulo.pipeline.decoding.events import EventId, Label
+from granulo.pipeline.inputs.events import EventId, Label
 from granulo.pipeline.stream import Stream
 
 STRAY_PROBLEMS = "no_labels", "keys", "refused"

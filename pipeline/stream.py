@@ -9,10 +9,8 @@ from msgspec.structs import replace
 from granulo.models.arrays import NONE, UNLABELLED, WITHHELD
 from granulo.models.drift.period import has_ended
 from granulo.models.forecasts import MOST_RANKS, Request, ranks_for
-from granulo.models.kernel import as_record
+from granulo.models.runtime.kernel import as_record
 from granulo.models.state import positions_in
-from granulo.pipeline.alerts import FEATURE_PROBLEMS, about_problem, problem_of
-from granulo.pipeline.decoding.events import Event, Label
 from granulo.pipeline.decoding.times import parse_time
 from granulo.pipeline.errors import over_limit, quoted
 from granulo.pipeline.features.derived import DerivedFeatures
@@ -21,19 +19,21 @@ from granulo.pipeline.features.event_times import READ_AS_DATES, SmallTimes, rea
 from granulo.pipeline.features.rows import CELL_BYTES
 from granulo.pipeline.features.schema import Column, Schema
 from granulo.pipeline.features.screening import Screen
+from granulo.pipeline.inputs.events import Event, Label
+from granulo.pipeline.inputs.records import InputRecord
 from granulo.pipeline.labels.answers import AnswerShape, converted
 from granulo.pipeline.labels.join import LabelJoin, Lesson
-from granulo.pipeline.labels.late_rows import Recall
 from granulo.pipeline.labels.learned import LEAST_KEPT
 from granulo.pipeline.labels.segments import Waiting, stamp_of
 from granulo.pipeline.labels.supply import LABEL_PROBLEMS, LEAST_SILENCE, NO_IDS
 from granulo.pipeline.labels.waiting import ENTRY_BYTES
 from granulo.pipeline.quota import Charge, Quota
-from granulo.pipeline.records import InputRecord
 from granulo.pipeline.scoring.batch import Notice, ScoredBatch
 from granulo.pipeline.scoring.incumbent import likeliest
+from granulo.pipeline.scoring.late_rows import LateRows
 from granulo.pipeline.scoring.model_set import ModelSet
 from granulo.pipeline.scoring.pending import PendingRows
+from granulo.pipeline.scoring.problems import FEATURE_PROBLEMS, about_problem, problem_of
 from granulo.pipeline.scoring.workspace import Size, workspace_for
 from granulo.pipeline.settings import BASELINES, INCUMBENT, ModelSpec, ProcessorSettings
 
@@ -384,7 +384,7 @@ class Stream:
         work.load(pending.rows, self.schema.map)
         pending.fill(work, teaches)
         if pending.kept or pending.repeats:
-            late = Recall(work, pending.kept, pending.repeats, self.events)
+            late = LateRows(work, pending.kept, pending.repeats, self.events)
         if pending.learned_ahead:
             pending.learned_ahead(work)
         else:

@@ -4,10 +4,10 @@ import logging
 
 from numba.core import event
 
-from granulo.pipeline.decoding.events import Event, Label
 from granulo.pipeline.garbage import collect_rarely
+from granulo.pipeline.inputs.events import Event, Label
+from granulo.pipeline.inputs.records import Record
 from granulo.pipeline.processor import Processor
-from granulo.pipeline.records import Record
 from granulo.pipeline.settings import ProcessorSettings
 
 log = logging.getLogger(__name__)

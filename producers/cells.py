@@ -6,7 +6,7 @@ import unicodedata
 from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
-from granulo.pipeline.decoding.text import MISSING_CELL
+from granulo.pipeline.inputs.text import MISSING_CELL
 
 # Letters count only before a symbol (R$) or apart from the digits, since CAD001 is a code.
 CURRENCY = r"[A-Z]{0,2}[$¢£¤¥฿\u20a0-\u20c0]|(?:USD|EUR|GBP|CHF|JPY|CNY|INR|CAD|AUD|kr\.?)(?= |$)"

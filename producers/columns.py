@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from enum import Enum, auto
 from functools import cached_property
 
-from granulo.pipeline.decoding.text import NEVER_NAMES
+from granulo.pipeline.inputs.text import NEVER_NAMES
 from granulo.producers.cells import Amount, as_amount, is_missing
 from granulo.producers.dates import DATE_OR_TIME, TimeReader, time_reader
 from granulo.producers.source import SourceError

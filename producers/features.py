@@ -4,8 +4,8 @@ import math
 from collections.abc import Callable
 from functools import lru_cache
 
-from granulo.pipeline.decoding.events import UNREADABLE, Category, Value
-from granulo.pipeline.decoding.text import MISSING_NUMBER, is_fraction
+from granulo.pipeline.inputs.events import UNREADABLE, Category, Value
+from granulo.pipeline.inputs.text import MISSING_NUMBER, is_fraction
 from granulo.producers.cells import NUMBER_READERS, as_amount
 from granulo.producers.columns import Column, Role
 

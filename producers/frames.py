@@ -8,7 +8,7 @@ from typing import Any
 import pyarrow
 from pyarrow import compute, types
 
-from granulo.pipeline.decoding.events import UNREADABLE, Event, Interval, Value
+from granulo.pipeline.inputs.events import UNREADABLE, Event, Interval, Value
 from granulo.producers.columns import Column, Role
 from granulo.producers.roles import assign_roles
 from granulo.producers.source import Row, Rows, Source, SourceError, TableOptions

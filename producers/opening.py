@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from itertools import islice
 from typing import Any
 
-from granulo.pipeline.decoding.events import Event
+from granulo.pipeline.inputs.events import Event
 from granulo.producers.files.formats import read_file
 from granulo.producers.source import Row, Rows, Source, SourceError, TableOptions
 from granulo.producers.synthetic.catalogue import generate

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from msgspec import structs
 
-from granulo.pipeline.decoding.events import Event, Label, to_json
-from granulo.pipeline.records import Copy, Headers, Record
+from granulo.pipeline.inputs.events import Event, Label, to_json
+from granulo.pipeline.inputs.records import Copy, Headers, Record
 
 if TYPE_CHECKING:  # importing it would double the time that `granulo --help` takes
     from granulo.pipeline.settings import FeatureType, ProcessorSettings

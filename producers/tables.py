@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from itertools import chain, count, islice
 
-from granulo.pipeline.decoding.events import UNREADABLE, Event, Unreadable
+from granulo.pipeline.inputs.events import UNREADABLE, Event, Unreadable
 from granulo.producers.answers import AnswerColumn
 from granulo.producers.cells import is_missing
 from granulo.producers.columns import FEATURE_ROLES, Column, Role

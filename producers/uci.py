@@ -15,7 +15,7 @@ from urllib.parse import quote, urlsplit
 import orjson
 import platformdirs
 
-from granulo.pipeline.decoding.events import Event
+from granulo.pipeline.inputs.events import Event
 from granulo.producers.files.formats import read_file
 from granulo.producers.source import Row, Rows, Source, SourceError, TableOptions
 from granulo.producers.tables import Table, read_table

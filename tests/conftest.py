@@ -5,7 +5,7 @@ from contextlib import ExitStack
 import pytest
 from hypothesis import settings
 
-from granulo.models import kernel
+from granulo.models.runtime import kernel
 from harness.processes import local_kafka
 from tests.support.deployment import Deployment
 from tests.support.tools import require

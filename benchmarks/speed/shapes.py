@@ -11,8 +11,8 @@ from typing import Any, NamedTuple
 import orjson
 
 from benchmarks.tables import print_header, print_row
+from granulo.pipeline.inputs.records import Record
 from granulo.pipeline.processor import Processor
-from granulo.pipeline.records import Record
 from granulo.pipeline.settings import Fields, ProcessorSettings
 from granulo.pipeline.warm_up import warm_up
 

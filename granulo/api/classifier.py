@@ -20,13 +20,13 @@ from granulo.cli.files import replacing
 from granulo.operations.rules import rules_of
 from granulo.operations.sentences import as_sentence
 from granulo.pipeline.decoding.decoder import Decoder
-from granulo.pipeline.decoding.events import Event
 from granulo.pipeline.errors import PipelineError, RefusedError
-from granulo.pipeline.predictions import Prediction
-from granulo.pipeline.preview import Previewer
+from granulo.pipeline.inputs.events import Event
+from granulo.pipeline.inputs.records import Record
+from granulo.pipeline.outputs.predictions import Prediction
+from granulo.pipeline.previewing.previewer import Previewer
+from granulo.pipeline.previewing.stepping import Stepper
 from granulo.pipeline.quota import Quota
-from granulo.pipeline.records import Record
-from granulo.pipeline.stepping import Stepper
 from granulo.pipeline.storage.envelope import UnreadableStateError
 from granulo.pipeline.storage.migrations import migrate
 from granulo.pipeline.storage.reconcile import reconcile

@@ -3,9 +3,9 @@
 from collections.abc import Collection, Sequence
 from itertools import islice
 
-from granulo.pipeline.decoding.events import UNREADABLE, Event
 from granulo.pipeline.errors import RefusedError, quoted
-from granulo.pipeline.preview import Previewer
+from granulo.pipeline.inputs.events import UNREADABLE, Event
+from granulo.pipeline.previewing.previewer import Previewer
 
 LISTED_NAMES = 10
 

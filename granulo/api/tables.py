@@ -9,7 +9,7 @@ import numpy as np
 
 from granulo.api.arrow import as_array
 from granulo.api.values import Features, Moment, Reading, plain
-from granulo.pipeline.decoding.events import UNREADABLE, list_names
+from granulo.pipeline.inputs.events import UNREADABLE, list_names
 from granulo.pipeline.settings import FeatureType
 from granulo.producers.columns import Column, Role
 from granulo.producers.features import cell_reader

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 from granulo.backtesting.run import Backtest
 from granulo.cli.terminal import percent
-from granulo.pipeline.alerts import Alert
 from granulo.pipeline.errors import quoted
+from granulo.pipeline.outputs.alerts import Alert
 
 
 def changes_in_words(run: Backtest) -> Iterator[str]:

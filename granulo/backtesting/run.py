@@ -13,13 +13,13 @@ from granulo.backtesting.totals import Totals
 from granulo.backtesting.traffic import Traffic
 from granulo.cli.progress import Reader
 from granulo.models.arrays import NONE
-from granulo.pipeline.alerts import Alert, alerts_of, as_alert
-from granulo.pipeline.decoding.events import Event
 from granulo.pipeline.errors import PipelineError
 from granulo.pipeline.formats.readers import Readers
-from granulo.pipeline.outputs import Outputs
+from granulo.pipeline.inputs.events import Event
+from granulo.pipeline.inputs.records import InputRecord
+from granulo.pipeline.outputs.alerts import Alert, alerts_of, as_alert
+from granulo.pipeline.outputs.collected import Outputs
 from granulo.pipeline.processor import Processor
-from granulo.pipeline.records import InputRecord
 from granulo.pipeline.scoring.batch import ScoredBatch
 from granulo.pipeline.settings import ProcessorSettings
 from granulo.pipeline.storage.model_files import read_warm_starts

@@ -14,7 +14,7 @@ from granulo.models.arrays import NONE
 from granulo.models.forecasts import MOST_RANKS
 from granulo.pipeline.errors import quoted
 from granulo.pipeline.labels.join import OUTCOMES
-from granulo.pipeline.metrics.readings import Series, counters, sizes
+from granulo.pipeline.outputs.metrics.readings import Series, counters, sizes
 from granulo.pipeline.scoring.probability_scores import ProbabilityCounts
 from granulo.pipeline.scoring.scores import Confusion
 from granulo.pipeline.settings import BASELINES

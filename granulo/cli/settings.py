@@ -12,8 +12,8 @@ from typing import Any
 from pydantic import ValidationError
 
 from granulo.cli.options import Flags
-from granulo.pipeline.credentials import SECRETS
 from granulo.pipeline.errors import PipelineError
+from granulo.pipeline.kafka.credentials import SECRETS
 from granulo.pipeline.settings import explain
 from granulo.pipeline.worker.settings import WorkerSettings
 

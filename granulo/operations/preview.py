@@ -6,13 +6,13 @@ from contextlib import suppress
 
 import orjson
 
-from granulo.pipeline.decoding.events import Event, Label, to_json
 from granulo.pipeline.decoding.records import RecordDecoder
 from granulo.pipeline.errors import RefusedError, quoted
 from granulo.pipeline.formats.readers import Readers
+from granulo.pipeline.inputs.events import Event, Label, to_json
+from granulo.pipeline.inputs.records import Copy, Record
 from granulo.pipeline.kafka.cluster import plain_kafka_errors
 from granulo.pipeline.processor import Processor
-from granulo.pipeline.records import Copy, Record
 from granulo.pipeline.worker.settings import WorkerSettings
 from granulo.pipeline.worker.warm_starts import unmet_names
 from granulo.producers.source import Row

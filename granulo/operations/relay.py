@@ -5,8 +5,8 @@ import os
 import signal
 from contextlib import suppress
 
-from granulo.pipeline.copies import MOST_VALUE_BYTES
 from granulo.pipeline.errors import PipelineError
+from granulo.pipeline.formats.copies import MOST_VALUE_BYTES
 from granulo.pipeline.forwarding.forwarder import Forwarder, Job
 from granulo.pipeline.forwarding.routes import ByKey
 from granulo.pipeline.kafka.cluster import ClusterSettings, admin_client

@@ -9,6 +9,7 @@ from typing import NamedTuple
 from kafka import TopicPartition
 
 from granulo.operations.lookup import key_of, read_stream_parts
+from granulo.pipeline.commands.history import Version, read_versions
 from granulo.pipeline.errors import PipelineError, quoted
 from granulo.pipeline.kafka.cluster import ClusterSettings, plain_kafka_errors
 from granulo.pipeline.kafka.topics import Topic, find_topic
@@ -16,7 +17,6 @@ from granulo.pipeline.quota import Quota
 from granulo.pipeline.storage.activity import Active, read_activity
 from granulo.pipeline.storage.checkpoints import VERSIONS, Parts, load_checkpoint
 from granulo.pipeline.storage.envelope import UnreadableStateError
-from granulo.pipeline.storage.history import Version, read_versions
 from granulo.pipeline.storage.journal import StoredJournal
 from granulo.pipeline.storage.loading import load_streams
 from granulo.pipeline.stream import Stream

@@ -7,9 +7,9 @@ import orjson
 from kafka.consumer.fetcher import ConsumerRecord
 
 from granulo.pipeline.errors import PipelineError
+from granulo.pipeline.inputs.records import stream_name
 from granulo.pipeline.kafka.cluster import plain_kafka_errors
 from granulo.pipeline.kafka.topics import find_topic
-from granulo.pipeline.records import stream_name
 from granulo.pipeline.worker.settings import WorkerSettings
 from granulo.producers.topics import Offsets, in_order_of_time, partitions_of, reader, start_at
 

@@ -15,8 +15,8 @@ from sklearn.preprocessing import MinMaxScaler
 
 from granulo.cli.progress import Reader
 from granulo.models.arrays import Floats, Ints
-from granulo.pipeline.decoding.events import UNREADABLE, Category, Event, Value
 from granulo.pipeline.errors import PipelineError
+from granulo.pipeline.inputs.events import UNREADABLE, Category, Event, Value
 from granulo.producers.opening import SourceOptions, open_source
 from granulo.producers.source import SourceError
 

@@ -8,9 +8,9 @@ import asyncio
 from collections import defaultdict
 from itertools import islice
 
-from granulo.pipeline.decoding.events import Event
-from granulo.pipeline.predictions import Prediction
-from granulo.pipeline.preview import Previewer
+from granulo.pipeline.inputs.events import Event
+from granulo.pipeline.outputs.predictions import Prediction
+from granulo.pipeline.previewing.previewer import Previewer
 
 Asked = tuple[list[Event], asyncio.Future[list[Prediction]]]
 

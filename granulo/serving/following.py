@@ -1,4 +1,4 @@
-"""Keeping the shelf up to date, from a saved file or from the workers' checkpoints."""
+"""Keeping the models up to date, from a saved file or from the workers' checkpoints."""
 
 import logging
 import threading
@@ -30,7 +30,7 @@ from granulo.pipeline.storage.checkpoints import (
 from granulo.pipeline.storage.envelope import UnreadableStateError
 from granulo.pipeline.storage.snapshots import MAIN, PLACE, Snapshot
 from granulo.producers.topics import reader
-from granulo.serving.shelf import Shelf, Version
+from granulo.serving.served_models import ServedModels, Version
 
 log = logging.getLogger(__name__)
 
@@ -39,14 +39,14 @@ TOPIC_SECONDS = 5  # between looks at whether the topic has grown, or has been m
 PARTS = MAIN, MAIN + PATCHES, PLACE, PLACE + PATCHES  # waiting events are not needed
 
 
-def follow_file(shelf: Shelf, path: Path, stopping: threading.Event) -> None:
+def follow_file(models: ServedModels, path: Path, stopping: threading.Event) -> None:
     seen = None
     while True:
         with suppress(FileNotFoundError):  # some programs replace a file by deleting it first
             status = path.stat()
             if (now := (status.st_ino, status.st_mtime_ns, status.st_size)) != seen:
                 seen = now
-                shelf.update(
+                models.update(
                     {path.stem: Version(status.st_mtime, lambda: {MAIN: path.read_bytes()})}
                 )
         if stopping.wait(LOOK_SECONDS):
@@ -122,8 +122,10 @@ def _parts(table: Table, index: Index) -> Snapshot:
     return {part: content for (_, part), content in read_parts(table, index, index.entries).items()}
 
 
-def follow_checkpoints(shelf: Shelf, settings: ClusterSettings, stopping: threading.Event) -> None:
-    """While Kafka is away, the shelf stays as it is."""
+def follow_checkpoints(
+    models: ServedModels, settings: ClusterSettings, stopping: threading.Event
+) -> None:
+    """While Kafka is away, the models stay as they are."""
     changelog, told = settings.topic_names.changelog, None
     while not stopping.is_set():
         try:
@@ -131,7 +133,7 @@ def follow_checkpoints(shelf: Shelf, settings: ClusterSettings, stopping: thread
                 with reader(settings.client_options()) as consumer:
                     consumer.assign([TopicPartition(changelog, n) for n in range(topic.partitions)])
                     told = None
-                    _read_on(shelf, consumer, stopping, partial(_has_changed, settings, topic))
+                    _read_on(models, consumer, stopping, partial(_has_changed, settings, topic))
                 continue
             problem = f"There is no topic {changelog} yet. Start a worker, or check --prefix."
         except (PipelineError, KafkaError, UnreadableStateError) as error:
@@ -149,7 +151,7 @@ def _has_changed(settings: ClusterSettings, topic: Topic) -> bool:
 
 
 def _read_on(
-    shelf: Shelf,
+    models: ServedModels,
     consumer: KafkaConsumer,
     stopping: threading.Event,
     has_changed: Callable[[], bool],
@@ -164,8 +166,8 @@ def _read_on(
         ends = {tp: end for tp, end in ends.items() if consumer.position(tp) < end}
         if not ends:
             refreshed = [checkpoints.refresh() for checkpoints in partitions.values()]
-            if any(refreshed) or not shelf.is_ready:
-                shelf.update(_live_versions(partitions.values()))
+            if any(refreshed) or not models.is_ready:
+                models.update(_live_versions(partitions.values()))
         if time.monotonic() - looked_at > TOPIC_SECONDS:
             if has_changed():
                 return

@@ -18,12 +18,12 @@ from pydantic_core import from_json
 
 from granulo.api.refusals import first_refused, given_features, none_known
 from granulo.pipeline.decoding.decoder import Decoder
-from granulo.pipeline.decoding.events import Event
 from granulo.pipeline.errors import Cause, PipelineError, RefusedError, quoted
-from granulo.pipeline.predictions import ENCODER, Prediction
+from granulo.pipeline.inputs.events import Event
+from granulo.pipeline.outputs.predictions import ENCODER, Prediction
 from granulo.pipeline.worker.settings import WorkerSettings
 from granulo.serving.batching import Batcher
-from granulo.serving.shelf import Served, Shelf
+from granulo.serving.served_models import Served, ServedModels
 
 log = logging.getLogger(__name__)
 
@@ -39,8 +39,10 @@ class RequestError(Exception):
 
 
 class Routes(Collector):
-    def __init__(self, shelf: Shelf, settings: WorkerSettings, token: str, is_file: bool) -> None:
-        self._shelf, self._settings = shelf, settings
+    def __init__(
+        self, models: ServedModels, settings: WorkerSettings, token: str, is_file: bool
+    ) -> None:
+        self._models, self._settings = models, settings
         self._token = token.encode()
         self._decoder = Decoder(settings.limits, settings.paths or settings.fields)
         self._batcher = Batcher(counts=is_file)  # or else the workers' traffic sets the share
@@ -64,9 +66,9 @@ class Routes(Collector):
 
     def collect(self) -> Iterator[Metric]:
         """No stream is named, since this path needs no token."""
-        shelf, served = self._shelf, list(self._shelf.served.values())
+        models, served = self._models, list(self._models.served.values())
         yield GaugeMetricFamily("granulo_serve_streams", "Streams in memory.", len(served))
-        yield CounterMetricFamily("granulo_serve_loads", "Versions of models loaded.", shelf.loads)
+        yield CounterMetricFamily("granulo_serve_loads", "Versions of models loaded.", models.loads)
         if served:
             age = time.time() - min(one.stored_at for one in served)
             yield GaugeMetricFamily("granulo_serve_model_age_seconds", "Of the oldest.", age)
@@ -75,7 +77,7 @@ class Routes(Collector):
         return web.Response(text="ok\n")
 
     async def _readiness(self, _: web.Request) -> web.Response:
-        if self._shelf.is_ready:
+        if self._models.is_ready:
             return web.Response(text="ready\n")
         return web.Response(status=503, text="reading the models\n")
 
@@ -167,19 +169,19 @@ class Routes(Collector):
         return event
 
     async def _served(self, name: str | None, events: list[Event]) -> Served:
-        shelf = self._shelf
-        if not shelf.is_ready:
+        models = self._models
+        if not models.is_ready:
             raise RequestError(503, "the models are still being read")
         if name is None:
             named = (
                 {event.stream for event in events} - {None} if self._settings.stream_path else ()
             )
-            names = list(named) or list(islice(shelf.versions, 2))
+            names = list(named) or list(islice(models.versions, 2))
             if len(names) > 1:
                 raise RequestError(400, "there are several streams; choose one with ?stream=NAME")
             name = f"{names[0]}" if names else ""
         try:
-            served = shelf.served.get(name) or await asyncio.to_thread(shelf.load, name)
+            served = models.served.get(name) or await asyncio.to_thread(models.load, name)
         except PipelineError as error:
             raise RequestError(500, str(error)) from None
         if served is None:

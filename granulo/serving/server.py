@@ -14,16 +14,16 @@ from typing import Any
 from aiohttp import web
 
 from granulo.api.refusals import listed
-from granulo.pipeline.credentials import is_loopback, read_secret
 from granulo.pipeline.errors import PipelineError, quoted
-from granulo.pipeline.start_up import answering_probes, listen
+from granulo.pipeline.kafka.credentials import is_loopback, read_secret
 from granulo.pipeline.storage.model_files import read_model_file
 from granulo.pipeline.stream import Stream
 from granulo.pipeline.warm_up import warm_up
 from granulo.pipeline.worker.settings import WorkerSettings
+from granulo.pipeline.worker.start_up import answering_probes, listen
 from granulo.serving.following import follow_checkpoints, follow_file
 from granulo.serving.routes import Routes
-from granulo.serving.shelf import Shelf
+from granulo.serving.served_models import ServedModels
 
 log = logging.getLogger(__name__)
 
@@ -50,22 +50,22 @@ def serve(settings: WorkerSettings, file: Path | None) -> None:
         )
     if (token or own.token_file) and len(token) < LEAST_TOKEN_LENGTH:
         raise PipelineError(f"The token must have at least {LEAST_TOKEN_LENGTH} characters.")
-    shelf, stopping = Shelf(settings), threading.Event()
+    models, stopping = ServedModels(settings), threading.Event()
     with answering_probes(listener := listen(own.host, own.port, "--port or --host")):
         if file:
             _, stream = read_model_file(file, file.stem, settings)
             _check_decision(settings, stream)
             kinds = [stream.models.published.kind]
             warm_up(settings.model_copy(update={"model": kinds, "models": {}}))
-            follow = partial(follow_file, shelf, file, stopping)
+            follow = partial(follow_file, models, file, stopping)
         else:
             warm_up(settings)
-            follow = partial(follow_checkpoints, shelf, settings, stopping)
+            follow = partial(follow_checkpoints, models, settings, stopping)
     sys.setswitchinterval(SWITCH_SECONDS)
     follower = threading.Thread(target=follow, name="follower", daemon=True)
     follower.start()
     try:
-        routes = Routes(shelf, settings, token, is_file=file is not None)
+        routes = Routes(models, settings, token, is_file=file is not None)
         asyncio.run(_listen(routes, settings, follower, listener))
     finally:
         stopping.set()

@@ -9,8 +9,8 @@ import orjson
 from kafka import KafkaConsumer
 
 from granulo.operations.stored import stored_streams
+from granulo.pipeline.inputs.records import KeyAndValue
 from granulo.pipeline.processor import Processor
-from granulo.pipeline.records import KeyAndValue
 from granulo.pipeline.stream import Stream
 from granulo.pipeline.worker.settings import WorkerSettings
 from granulo.producers.topics import partitions_of

@@ -7,7 +7,7 @@ from collections.abc import Callable
 
 from granulo.operations.commands import read_version, send_command
 from granulo.operations.stored import find_stream
-from granulo.pipeline.commands import Command
+from granulo.pipeline.commands.messages import Command
 from granulo.pipeline.errors import PipelineError
 from granulo.pipeline.kafka.cluster import ClusterSettings
 from granulo.producers.source import SourceError

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from granulo.models.arrays import Floats, Ints
-from granulo.models.kernel import inlined
+from granulo.models.runtime.kernel import inlined
 
 USUAL_RATE = 0.005
 RECENT_RATE = 0.15

@@ -25,7 +25,7 @@ from granulo.models.drift.levels import (
     start,
     width,
 )
-from granulo.models.kernel import inlined, kernel, layout_of
+from granulo.models.runtime.kernel import inlined, kernel, layout_of
 
 STATISTICS = ("mean", "spread")
 BLOCK_EVENTS = 64

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from granulo.models.arrays import Records
 from granulo.models.cusum import add_evidence
-from granulo.models.kernel import inlined, kernel
+from granulo.models.runtime.kernel import inlined, kernel
 
 WARM_UP_BLOCKS = 8
 BLOCK_RATE = 0.02

@@ -26,8 +26,8 @@ from granulo.models.drift.quality import (
     observe_cells,
 )
 from granulo.models.drift.ranking import COMPARED, Dominant, follow_dominant, judge_rank
-from granulo.models.kernel import as_record, brief_entry
-from granulo.models.pinning import Pinned
+from granulo.models.runtime.kernel import as_record, brief_entry
+from granulo.models.runtime.pinning import Pinned
 from granulo.models.state import Arrays, StoredState, flatten, padded, rearranged
 
 REPORTED_MOVES = 3

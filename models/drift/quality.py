@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from granulo.models.arithmetic import log
 from granulo.models.arrays import NONE, Flags, Floats, Ints, Records
 from granulo.models.cells import CellMap
-from granulo.models.kernel import inlined, kernel, layout_of
+from granulo.models.runtime.kernel import inlined, kernel, layout_of
 
 PROBLEMS = "missing", "stuck", "new_category"
 MISSING, STUCK, NEW_CATEGORY = range(len(PROBLEMS))

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from granulo.models.arrays import NONE, Records, Singles
-from granulo.models.kernel import inlined
+from granulo.models.runtime.kernel import inlined
 
 COMPARED = 64  # recent events of the dominant class
 MISSED_SHARE = 0.25  # of those, that may be ranked at least as high. By chance, 75% are missed

@@ -9,13 +9,13 @@ from granulo.models.arrays import NONE, Decisions, Floats, Ints
 from granulo.models.ecfmm.descriptors import DESCRIPTORS, NEIGHBOURS, commonest, describe
 from granulo.models.ecfmm.forest import Forest, probabilities
 from granulo.models.ecfmm.settings import MEMBERS
-from granulo.models.kernel import entry, kernel
 from granulo.models.minmax.boxes import Network, has_room
 from granulo.models.minmax.cutting import Trial
 from granulo.models.minmax.learner import MinMax
 from granulo.models.minmax.learning import learn, retract
 from granulo.models.minmax.matching import Match, best_of_class
 from granulo.models.preprocessing import ScaledBatch, sample_at
+from granulo.models.runtime.kernel import entry, kernel
 
 
 class Workspace(NamedTuple):

@@ -5,10 +5,10 @@ from enum import IntEnum
 import numpy as np
 
 from granulo.models.arrays import NONE, Floats, Ints
-from granulo.models.kernel import kernel
 from granulo.models.minmax.boxes import Network
 from granulo.models.minmax.matching import Match, measure, winner
 from granulo.models.preprocessing import Sample
+from granulo.models.runtime.kernel import kernel
 
 NEIGHBOURS = 5
 

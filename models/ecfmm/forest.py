@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from granulo.models.arrays import NONE, Floats, Ints
 from granulo.models.ecfmm.descriptors import DESCRIPTORS
 from granulo.models.ecfmm.settings import MEMBERS
-from granulo.models.kernel import kernel
+from granulo.models.runtime.kernel import kernel
 from granulo.models.state import StoredState
 
 Indices = NDArray[np.int32]

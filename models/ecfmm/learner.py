@@ -12,10 +12,10 @@ from granulo.models.ecfmm.forest import BYTES_PER_ROW, Forest
 from granulo.models.ecfmm.settings import BOX_SIZES, MEMBERS, EcfmmSettings
 from granulo.models.ecfmm.training import events_at, fit
 from granulo.models.ecfmm.window import Window
-from granulo.models.kernel import as_record
 from granulo.models.minmax.learner import MinMax
 from granulo.models.model import Learner
 from granulo.models.preprocessing import ScaledBatch
+from granulo.models.runtime.kernel import as_record
 from granulo.models.state import Arrays, StoredState, flatten, nest
 from granulo.models.store import GranuleCounts
 

@@ -8,8 +8,8 @@ from granulo.models.arrays import NONE, Floats, Ints
 from granulo.models.egnn.granules import Granules, Network, add_squared_gaps, centre
 from granulo.models.egnn.settings import Norms
 from granulo.models.extremes import first_least
-from granulo.models.kernel import inlined, kernel
 from granulo.models.preprocessing import Sample, per_span
+from granulo.models.runtime.kernel import inlined, kernel
 from granulo.models.scale import squared_gap
 
 

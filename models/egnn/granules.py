@@ -7,8 +7,8 @@ import numpy as np
 
 from granulo.models.arrays import Floats, Ints
 from granulo.models.egnn.settings import EgnnSettings
-from granulo.models.kernel import inlined, kernel
 from granulo.models.preprocessing import Sample, per_span
+from granulo.models.runtime.kernel import inlined, kernel
 from granulo.models.scale import squared_gap
 from granulo.models.store import GranuleCounts, claim_slot, close_gap, close_gaps
 

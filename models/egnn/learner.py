@@ -8,9 +8,9 @@ from granulo.models.egnn.granules import Granules, Network, Progress
 from granulo.models.egnn.learning import learn, retract
 from granulo.models.egnn.settings import EgnnSettings
 from granulo.models.egnn.upkeep import tidy
-from granulo.models.kernel import as_record, entry
 from granulo.models.model import Learner
 from granulo.models.preprocessing import ScaledBatch, sample_at
+from granulo.models.runtime.kernel import as_record, entry
 from granulo.models.state import Arrays, StoredState, flatten, padded
 from granulo.models.store import GranuleCounts, Store, no_planes, no_rows
 

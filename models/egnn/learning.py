@@ -6,8 +6,8 @@ from granulo.models.arrays import NONE, UNLABELLED, Flags
 from granulo.models.egnn.activation import Response, membership, nearest, strongest
 from granulo.models.egnn.granules import Network, add, remove, shape
 from granulo.models.egnn.settings import PreLabel
-from granulo.models.kernel import inlined
 from granulo.models.preprocessing import Sample
+from granulo.models.runtime.kernel import inlined
 
 LEAST_WEIGHT = 1e-12  # a weight that reached 0 would hide its granule from learning for good
 

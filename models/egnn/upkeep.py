@@ -8,8 +8,8 @@ import numpy as np
 from granulo.models.arrays import NONE, Flags, Floats
 from granulo.models.egnn.granules import Network, add, remove, shape, squared_distances_from
 from granulo.models.extremes import break_tie, first_least, least_of
-from granulo.models.kernel import inlined, kernel
 from granulo.models.preprocessing import Sample
+from granulo.models.runtime.kernel import inlined, kernel
 from granulo.models.store import close_gap
 
 

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from granulo.models.arithmetic import softmax
 from granulo.models.arrays import NONE, Bytes, Floats, Ints, Singles
 from granulo.models.ensemble.binning import BINS, MISSING, Binning
-from granulo.models.kernel import entry, inlined
+from granulo.models.runtime.kernel import entry, inlined
 
 NUMBER_VARIANCE, CATEGORY_VARIANCE, BIAS_VARIANCE = 0.2, 0.07, 0.3  # before any label
 SHARED_BINS = 16  # how far away a number's bin still learns

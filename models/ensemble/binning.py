@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from granulo.models.arrays import Bytes, Columns, Flags, Floats, Ints
-from granulo.models.kernel import inlined, kernel
+from granulo.models.runtime.kernel import inlined, kernel
 from granulo.models.state import padded
 
 BINS = 64  # so that a set of them is the bits of one integer

@@ -12,8 +12,8 @@ from granulo.models.arithmetic import exp, log
 from granulo.models.arrays import NONE, Floats, Records
 from granulo.models.ensemble.inflation import Inflation, deflated
 from granulo.models.ensemble.shares import Shares
-from granulo.models.kernel import inlined, kernel
 from granulo.models.odds import LEAST_PROBABILITY
+from granulo.models.runtime.kernel import inlined, kernel
 
 FIRST_WEIGHT, FIRST_VARIANCE = 0.3, 0.02
 FORGETTING = 1 / 20_000  # of the variance's way back, with each label

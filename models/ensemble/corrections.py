@@ -20,7 +20,7 @@ from granulo.models.ensemble.shares import Shares
 from granulo.models.ensemble.tabular import Tabular
 from granulo.models.ensemble.window import Window
 from granulo.models.forecasts import MEMBERS
-from granulo.models.kernel import as_record, inlined
+from granulo.models.runtime.kernel import as_record, inlined
 from granulo.models.state import Arrays, StoredState, flatten, padded
 
 # A refit is due when this share of a class's labels has changed. Later labels pay for it, and a

@@ -6,8 +6,8 @@ import numpy as np
 
 from granulo.models.arrays import NONE, Floats, Singles
 from granulo.models.forecasts import Request
-from granulo.models.kernel import inlined, kernel
 from granulo.models.odds import odds_bin
+from granulo.models.runtime.kernel import inlined, kernel
 from granulo.models.state import Arrays
 
 CHANCE_BINS = 256
@@ -16,36 +16,36 @@ CHOSEN_IN_MEMORY = 100
 CATCH_UP = 0.05  # the part of a shortfall or an excess that the next few chosen events make good
 
 
-class Ration(NamedTuple):
+class RecentChances(NamedTuple):
     # Of recent events, by the class's probability. None falls in the first bin, which says whose
     # counts these are: it has the class's number plus 1.
     counts: Singles
     credit: Floats  # one value: the events that could have been chosen, less those that were
 
     @classmethod
-    def unused(cls) -> "Ration":
+    def unused(cls) -> "RecentChances":
         return cls(np.zeros(CHANCE_BINS, np.float32), np.zeros(1))
 
     @classmethod
-    def of(cls, label: int, counts: Floats) -> "Ration":
-        ration = cls(counts.astype(np.float32), np.zeros(1))
-        ration.counts[0] = label + 1
-        return ration
+    def of(cls, label: int, counts: Floats) -> "RecentChances":
+        chances = cls(counts.astype(np.float32), np.zeros(1))
+        chances.counts[0] = label + 1
+        return chances
 
     @staticmethod
     def stored_class(state: Arrays) -> int:
-        """The class that the ration in an ensemble's state is for, or NONE."""
+        """The class that these counts in an ensemble's state are for, or NONE."""
         return int(state["ration.counts"][0]) - 1
 
 
 @inlined
-def decide(request: Request, ration: Ration, probability: Floats, unknown: float) -> int:
+def decide(request: Request, chances: RecentChances, probability: Floats, unknown: float) -> int:
     """`unknown` is the probability of classes with no name yet, for which it gives NONE."""
     label = request.label
     if not (0 <= label < len(probability) and 0 < probability[label] < 1):
         label = NONE
     elif request.share:
-        if is_within_share(ration, label, request.share, probability[label], request.is_preview):
+        if is_within_share(chances, label, request.share, probability[label], request.is_preview):
             return label
     elif probability[label] >= request.threshold:
         return label
@@ -58,26 +58,26 @@ def decide(request: Request, ration: Ration, probability: Floats, unknown: float
 
 @kernel
 def is_within_share(
-    ration: Ration, label: int, share: float, chance: float, is_preview: bool
+    chances: RecentChances, label: int, share: float, chance: float, is_preview: bool
 ) -> bool:
     """Of the events in the bin where the share ends, as many are chosen as there is credit for."""
-    if ration.counts[0] != label + 1:  # another class's probabilities say nothing of this one's
+    if chances.counts[0] != label + 1:  # another class's probabilities say nothing of this one's
         if is_preview:
             return False
-        ration.counts[:], ration.credit[0] = 0, 0
-        ration.counts[0] = label + 1
-    counts, own, above, total = ration.counts[1:], odds_bin(chance, CHANCE_BINS) - 1, 0.0, 0.0
+        chances.counts[:], chances.credit[0] = 0, 0
+        chances.counts[0] = label + 1
+    counts, own, above, total = chances.counts[1:], odds_bin(chance, CHANCE_BINS) - 1, 0.0, 0.0
     own_count = counts[own] + np.float32(1)
     for found, count in enumerate(counts):
         total += own_count if found == own else count
         above += count if found > own else 0.0
-    credit = ration.credit[0] + share
+    credit = chances.credit[0] + share
     wanted = total * share * min(max(1 + CATCH_UP * credit, 0.25), 4.0)
     is_chosen = above + own_count <= wanted or (above < wanted and credit >= 1)
     if is_preview:
         return bool(is_chosen)
     counts[own], most = own_count, 4 / CATCH_UP
-    ration.credit[0] = min(max(credit - is_chosen, -most), most)
+    chances.credit[0] = min(max(credit - is_chosen, -most), most)
     if total >= max(LEAST_MEMORY, CHOSEN_IN_MEMORY / share):
         for found in range(len(counts)):
             counts[found] /= 2

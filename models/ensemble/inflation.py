@@ -12,7 +12,7 @@ import numpy as np
 from granulo.models.arithmetic import clip, exp
 from granulo.models.arrays import NONE, Floats, Records
 from granulo.models.ensemble.shares import Shares
-from granulo.models.kernel import inlined
+from granulo.models.runtime.kernel import inlined
 from granulo.models.state import padded
 
 FIRST_VARIANCE, FORGETTING = 0.5, 1 / 20_000  # the second with each label

@@ -14,7 +14,7 @@ from granulo.models.ensemble.mix import LOGIT_STEPS, SILENT, Mix, member_weights
 from granulo.models.ensemble.resting import Rest, note_losses
 from granulo.models.ensemble.shares import Shares
 from granulo.models.forecasts import MEMBERS, MOST_RANKS
-from granulo.models.kernel import inlined, kernel
+from granulo.models.runtime.kernel import inlined, kernel
 
 WEIGHT_RATE, SHARPNESS_RATE = 0.01, 0.001
 # The first weights suit weak signals. A stream with few labels can't wait long to overrule them.
@@ -24,7 +24,7 @@ LEAST_SHARPNESS, MOST_SHARPNESS = 0.1, 4.0
 LEAST_CHANCE = 0.002  # in a loss, so that no single label decides who rests
 
 
-class Hearing(NamedTuple):
+class JudgingWork(NamedTuple):
     """Working space."""
 
     was_heard: Flags  # these three by member
@@ -33,14 +33,14 @@ class Hearing(NamedTuple):
     probability: Floats  # by rank
 
     @classmethod
-    def blank(cls) -> "Hearing":
+    def blank(cls) -> "JudgingWork":
         weights, losses = np.empty((2, MEMBERS))
         return cls(np.empty(MEMBERS, np.bool_), weights, losses, np.empty(MOST_RANKS))
 
 
 @inlined
 def judge(
-    mix: Mix, rest: Rest, shares: Shares, ranks: Records, label: int, sign: float, work: Hearing
+    mix: Mix, rest: Rest, shares: Shares, ranks: Records, label: int, sign: float, work: JudgingWork
 ) -> None:
     """On the log loss among the ranked classes. A `sign` of -1 takes the label back."""
     count, truth, voices = 0, NONE, 0
@@ -77,7 +77,7 @@ def _loss(chance: float) -> float:
 
 
 @inlined
-def _mix_again(mix: Mix, shares: Shares, ranks: Records, work: Hearing) -> None:
+def _mix_again(mix: Mix, shares: Shares, ranks: Records, work: JudgingWork) -> None:
     member_weights(mix, work.was_heard, work.weights)
     for rank in range(len(ranks)):
         logit = shares.logit[ranks[rank].label]
@@ -89,7 +89,7 @@ def _mix_again(mix: Mix, shares: Shares, ranks: Records, work: Hearing) -> None:
 
 @inlined
 def _learn_weights(
-    mix: Mix, ranks: Records, truth: int, rate: float, sign: float, work: Hearing
+    mix: Mix, ranks: Records, truth: int, rate: float, sign: float, work: JudgingWork
 ) -> None:
     """The members that were heard trade weight among themselves."""
     whole = before = after = 0.0

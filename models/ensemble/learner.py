@@ -5,7 +5,7 @@ import numpy as np
 from granulo.models.arrays import NONE, Columns, Decisions, Floats, MeasuredRule, Rule
 from granulo.models.ensemble.blend import Blend
 from granulo.models.ensemble.corrections import Corrections
-from granulo.models.ensemble.decision import Ration
+from granulo.models.ensemble.decision import RecentChances
 from granulo.models.ensemble.granular.member import Granular
 from granulo.models.ensemble.inflation import Inflation
 from granulo.models.ensemble.mix import TREES, Mix
@@ -18,10 +18,10 @@ from granulo.models.ensemble.steps import Parts, Prepared, Work, until_upkeep
 from granulo.models.ensemble.tabular import Tabular
 from granulo.models.ensemble.window import MOST_ROWS
 from granulo.models.forecasts import Forecasts, Request, no_ranks
-from granulo.models.kernel import as_record
 from granulo.models.model import Forecaster
-from granulo.models.pinning import Pinned
 from granulo.models.preprocessing import ScaledBatch
+from granulo.models.runtime.kernel import as_record
+from granulo.models.runtime.pinning import Pinned
 from granulo.models.state import Arrays, StoredState, flatten
 from granulo.models.store import GranuleCounts
 
@@ -38,7 +38,7 @@ class Ensemble(Forecaster):
         self._blend = as_record(Blend())
         self._inflation = Inflation.none()
         self._rest = Rest.first()
-        self._ration = Ration.unused()
+        self._chances = RecentChances.unused()
         self._corrections = Corrections.none(self._mix)
         # Gathering the parts takes as long as several events, so it is done for a few at once.
         self._prepared: Pinned[Prepared] | None = None
@@ -89,7 +89,7 @@ class Ensemble(Forecaster):
             self._shares = self._shares.with_classes(len(granular_work.scores))
             self._corrections = self._corrections.with_classes(len(granular_work.scores))
             self._inflation = self._inflation.with_classes(len(granular_work.scores))
-        own = self._shares, self._mix, self._blend, self._rest, self._ration
+        own = self._shares, self._mix, self._blend, self._rest, self._chances
         parts = Parts(
             granular,
             self._tabular.prepare(self._room, classes),
@@ -133,7 +133,7 @@ class Ensemble(Forecaster):
         return (
             sum(members)
             + 40 * classes
-            + self._ration.counts.nbytes
+            + self._chances.counts.nbytes
             + self._corrections.mixes.nbytes
         )
 
@@ -150,7 +150,7 @@ class Ensemble(Forecaster):
             | flatten("blend", self._blend)
             | flatten("inflation", self._inflation.with_classes(classes))
             | flatten("rest", self._rest)
-            | flatten("ration", self._ration)
+            | flatten("ration", self._chances)
             | self._corrections.state(classes)
         )
 
@@ -166,5 +166,5 @@ class Ensemble(Forecaster):
         )
         self._rest = stored.load("rest", self._rest)
         stored.require(self._rest.is_awake.any(), "rest", "leaves no member awake")
-        self._ration = stored.load("ration", self._ration)
+        self._chances = stored.load("ration", self._chances)
         self._corrections = self._corrections.restored(stored, self._granular.classes)

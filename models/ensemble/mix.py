@@ -10,7 +10,7 @@ from granulo.models.arrays import Flags, Floats, Records
 from granulo.models.calibration import Calibration, corrected
 from granulo.models.ensemble.shares import Shares
 from granulo.models.forecasts import MEMBERS
-from granulo.models.kernel import inlined
+from granulo.models.runtime.kernel import inlined
 from granulo.models.state import Arrays, StoredState, flatten
 
 ADDITIVE, TREES, GRANULES = range(MEMBERS)

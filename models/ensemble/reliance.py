@@ -8,7 +8,7 @@ from granulo.models.ensemble.mix import ADDITIVE, TREES
 from granulo.models.ensemble.shares import outputs_for
 from granulo.models.ensemble.tabular import Parts
 from granulo.models.ensemble.trees.forest import MOST_TREES, add_trees, credit_splits
-from granulo.models.kernel import entry
+from granulo.models.runtime.kernel import entry
 
 ROWS = 64  # of the commonest class, and as many of the others, so that a rare one counts
 

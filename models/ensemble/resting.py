@@ -10,7 +10,7 @@ import numpy as np
 from granulo.models.arrays import Flags, Floats, Ints
 from granulo.models.ensemble.mix import GRANULES
 from granulo.models.forecasts import MEMBERS
-from granulo.models.kernel import inlined
+from granulo.models.runtime.kernel import inlined
 
 # By member: how much higher the log loss must be without it. Granules cost the most.
 LEAST_GAINS = (0.003, 0.003, 0.015)

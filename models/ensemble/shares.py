@@ -6,7 +6,7 @@ import numpy as np
 
 from granulo.models.arithmetic import log
 from granulo.models.arrays import Floats
-from granulo.models.kernel import inlined, kernel
+from granulo.models.runtime.kernel import inlined, kernel
 from granulo.models.state import padded
 
 MEMORY = 2**14  # labels, after which the counts are halved

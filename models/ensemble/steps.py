@@ -18,13 +18,13 @@ from granulo.models.ensemble.blend import (
     spread_answer,
 )
 from granulo.models.ensemble.corrections import Corrections, note_change, note_correction, note_mix
-from granulo.models.ensemble.decision import Ration, decide
+from granulo.models.ensemble.decision import RecentChances, decide
 from granulo.models.ensemble.granular import steps as granular
 from granulo.models.ensemble.granular.credit import credit_columns
 from granulo.models.ensemble.granular.neighbours import deciding
 from granulo.models.ensemble.granular.steps import Work as GranularWork
 from granulo.models.ensemble.inflation import Inflation, learn_inflation
-from granulo.models.ensemble.judging import Hearing, judge
+from granulo.models.ensemble.judging import JudgingWork, judge
 from granulo.models.ensemble.mix import (
     ADDITIVE,
     GRANULES,
@@ -46,9 +46,9 @@ from granulo.models.ensemble.trees.forest import MOST_TREES, add_trees, credit_s
 from granulo.models.ensemble.watch import has_drifted
 from granulo.models.ensemble.window import WEIGHT_KEPT, add_row, admission, find_row
 from granulo.models.forecasts import MEMBERS, Forecasts, Request
-from granulo.models.kernel import entry, inlined
-from granulo.models.pinning import Pinned
 from granulo.models.preprocessing import Sample, ScaledBatch, sample_at
+from granulo.models.runtime.kernel import entry, inlined
+from granulo.models.runtime.pinning import Pinned
 
 LEAST_EFFECT = 1e-3
 LEAST_EFFECT_SHARE = 0.2  # of the first reason's, below which one is mostly noise
@@ -62,7 +62,7 @@ class Parts(NamedTuple):
     mix: Mix
     blend: Blend
     rest: Rest
-    ration: Ration
+    chances: RecentChances
     corrections: Corrections
     inflation: Inflation
 
@@ -79,7 +79,7 @@ class Work(NamedTuple):
     own: Floats
     incumbent: Floats
     weights: Floats  # by member
-    hearing: Hearing
+    judging: JudgingWork
     by_input: Floats  # these three are effects
     by_column: Floats
     by_feature: Floats
@@ -97,7 +97,7 @@ class Work(NamedTuple):
             np.empty(classes),
             np.empty(classes),
             np.empty(MEMBERS),
-            Hearing.blank(),
+            JudgingWork.blank(),
             np.empty(inputs),
             np.empty(columns),
             np.empty(columns),
@@ -138,7 +138,7 @@ def until_upkeep(
             classes, is_empty = batch.classes if has_answer else known, forecasts.is_empty[row]
             answer = answer[: has_answer * len(answer)]
             unknown = _forecast(parts, work, answer, classes, is_empty, ranks)
-            predicted = decide(request, parts.ration, work.probability[:classes], unknown)
+            predicted = decide(request, parts.chances, work.probability[:classes], unknown)
             if predicted != NONE:
                 # Even the only class so far is not certain.
                 most = 1.0 if has_answer else 1 - 1 / (parts.shares.total[0] + 2)
@@ -159,7 +159,7 @@ def until_upkeep(
         if label >= 0 and not is_burst:
             for truth, sign in ((label, 1.0), (replaced, -1.0)):
                 if truth != NONE and not 0 < forecasts.number[row] <= misled.misled_to:
-                    judge(parts.mix, parts.rest, parts.shares, ranks, truth, sign, work.hearing)
+                    judge(parts.mix, parts.rest, parts.shares, ranks, truth, sign, work.judging)
                     learn_blend(parts.blend, ranks, truth, sign)
             _learn(parts, work, sample, replaced if is_correction else NONE, known)
             review_members(

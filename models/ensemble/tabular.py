@@ -20,7 +20,7 @@ from granulo.models.ensemble.window import (
     row_bytes,
     row_limit,
 )
-from granulo.models.kernel import as_record, kernel
+from granulo.models.runtime.kernel import as_record, kernel
 from granulo.models.state import Arrays, StoredState, flatten
 
 FIRST_UPKEEP = 16  # labels

@@ -11,7 +11,7 @@ from granulo.models.arithmetic import first_most
 from granulo.models.arrays import Floats
 from granulo.models.cusum import add_evidence
 from granulo.models.ensemble.shares import Shares
-from granulo.models.kernel import inlined
+from granulo.models.runtime.kernel import inlined
 
 LOGIT_RATE = 1 / 300
 WARM_UP, LEAD_MEMORY = 50, 2000  # leads

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from granulo.models.arithmetic import scattered
 from granulo.models.arrays import NONE, Bytes, Flags, Floats, Ints, Singles
 from granulo.models.ensemble.binning import BINS, MISSING, OTHER, Binning, bin_of
-from granulo.models.kernel import as_record, entry, inlined
+from granulo.models.runtime.kernel import as_record, entry, inlined
 from granulo.models.state import Arrays, StoredState, flatten, padded
 
 MOST_ROWS = 2**15

@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 from granulo.models.arrays import NONE, Floats, Ints
 from granulo.models.extremes import first_least
-from granulo.models.kernel import kernel
 from granulo.models.minmax.settings import Method
 from granulo.models.preprocessing import Sample
+from granulo.models.runtime.kernel import kernel
 from granulo.models.store import GranuleCounts, claim_slot, close_gap, close_gaps
 
 TOP_GRADE = 10

@@ -3,9 +3,9 @@
 import numpy as np
 
 from granulo.models.arrays import NONE, Flags
-from granulo.models.kernel import inlined, kernel
 from granulo.models.minmax.boxes import Boxes, Network, add, keep_budget, remove
 from granulo.models.preprocessing import Sample
+from granulo.models.runtime.kernel import inlined, kernel
 from granulo.models.store import close_gap
 
 ROUNDING = 1e-12  # spans by which a centroid can be outside its box without having left it

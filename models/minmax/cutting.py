@@ -5,10 +5,10 @@ from typing import NamedTuple
 import numpy as np
 
 from granulo.models.arrays import NONE, Flags, Floats, Ints
-from granulo.models.kernel import inlined, kernel
 from granulo.models.minmax.boxes import Network
 from granulo.models.minmax.expansion import grown_side
 from granulo.models.preprocessing import Sample, per_span
+from granulo.models.runtime.kernel import inlined, kernel
 
 
 class Side(NamedTuple):

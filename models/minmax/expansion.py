@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from granulo.models.kernel import kernel
 from granulo.models.minmax.boxes import Boxes, Network
 from granulo.models.preprocessing import Sample, per_span
+from granulo.models.runtime.kernel import kernel
 
 
 @kernel

@@ -3,7 +3,6 @@
 import numpy as np
 
 from granulo.models.arrays import NONE, Columns, Decisions, Rule
-from granulo.models.kernel import as_record, entry
 from granulo.models.minmax.boxes import Boxes, Network, Progress, has_room
 from granulo.models.minmax.cutting import Trial
 from granulo.models.minmax.learning import learn, retract
@@ -11,6 +10,7 @@ from granulo.models.minmax.matching import Match, measure, winner
 from granulo.models.minmax.settings import BoxSettings
 from granulo.models.model import Learner
 from granulo.models.preprocessing import ScaledBatch, sample_at
+from granulo.models.runtime.kernel import as_record, entry
 from granulo.models.state import Arrays, StoredState, flatten
 from granulo.models.store import GranuleCounts, Store, no_planes, no_rows
 

@@ -3,7 +3,6 @@
 import numpy as np
 
 from granulo.models.arrays import NONE
-from granulo.models.kernel import inlined, kernel
 from granulo.models.minmax.boxes import Network, add_sample, remove
 from granulo.models.minmax.centroids import absorb_enclosed, blend, spin_off_strays
 from granulo.models.minmax.cutting import Trial, cut_rivals
@@ -11,6 +10,7 @@ from granulo.models.minmax.expansion import can_expand, expand, grown_side
 from granulo.models.minmax.matching import Match, best_of_class, measure
 from granulo.models.minmax.overlap import separate
 from granulo.models.preprocessing import Sample
+from granulo.models.runtime.kernel import inlined, kernel
 
 
 @kernel

@@ -5,9 +5,9 @@ from typing import NamedTuple
 import numpy as np
 
 from granulo.models.arrays import NONE, Floats
-from granulo.models.kernel import inlined, kernel
 from granulo.models.minmax.boxes import Network
 from granulo.models.preprocessing import Sample, per_span
+from granulo.models.runtime.kernel import inlined, kernel
 from granulo.models.scale import UNKNOWN_GAP, squared_gap
 from granulo.models.store import whole_lines
 

@@ -6,10 +6,10 @@ In one column, `[a, b]` is the box that has just grown and `[c, d]` the other.
 import numpy as np
 
 from granulo.models.arrays import NONE, Floats
-from granulo.models.kernel import inlined, kernel
 from granulo.models.minmax.boxes import Network
 from granulo.models.minmax.settings import Overlap
 from granulo.models.preprocessing import Sample, per_span
+from granulo.models.runtime.kernel import inlined, kernel
 
 CLEARANCE = 1e-6  # of a side that is cut back from a flat one, which it would else still hold
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from granulo.models.arithmetic import clip
 from granulo.models.arrays import Columns, Floats, Ints
-from granulo.models.kernel import inlined, kernel
+from granulo.models.runtime.kernel import inlined, kernel
 from granulo.models.scale import Scale
 from granulo.models.state import padded
 

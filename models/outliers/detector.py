@@ -7,12 +7,12 @@ import numpy as np
 
 from granulo.models.arithmetic import first_most
 from granulo.models.arrays import NONE, Flags, Floats, Records, Singles
-from granulo.models.kernel import as_record, brief_entry, inlined
 from granulo.models.outliers import neighbours, ranks
 from granulo.models.outliers.neighbours import GROUPS, POINTS, Sample
 from granulo.models.outliers.normality import ClassScores
 from granulo.models.outliers.ranks import BINS, FLAG_SCORE, Distances
-from granulo.models.pinning import Pinned
+from granulo.models.runtime.kernel import as_record, brief_entry, inlined
+from granulo.models.runtime.pinning import Pinned
 from granulo.models.state import Arrays, StoredState, flatten
 
 CAUSE = np.dtype([("cell", "<i4"), ("median", "<f4")])

@@ -12,7 +12,7 @@ import numpy as np
 
 from granulo.models.arithmetic import scattered
 from granulo.models.arrays import Flags, Floats, Singles
-from granulo.models.kernel import inlined, kernel
+from granulo.models.runtime.kernel import inlined, kernel
 from granulo.models.state import padded
 
 POINTS, GROUPS = 256, 8  # a point's group is its slot, modulo the second

@@ -8,8 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 from granulo.models.arrays import Flags, Floats
-from granulo.models.kernel import inlined
 from granulo.models.outliers.classes import GAUSSIAN_TAIL, Profiles, UsualDistance
+from granulo.models.runtime.kernel import inlined
 from granulo.models.state import padded
 
 MEMORY = 1000  # events that are looked at

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from granulo.models.arithmetic import FRACTION_BITS
 from granulo.models.arrays import Singles
 from granulo.models.extremes import bits_of, float_of
-from granulo.models.kernel import inlined
+from granulo.models.runtime.kernel import inlined
 
 FLAG_SCORE = 0.5  # an event that scores above this is an outlier
 FLAGGED_SHARE = 0.002

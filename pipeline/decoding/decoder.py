@@ -5,7 +5,19 @@ from contextlib import suppress
 from typing import Any
 
 from granulo.pipeline.decoding.changes import INSERTS, UPDATE, Unwrapper
-from granulo.pipeline.decoding.events import (
+from granulo.pipeline.decoding.fields import FieldFinder
+from granulo.pipeline.decoding.incumbent import read_answer
+from granulo.pipeline.errors import (
+    Cause,
+    RefusedError,
+    over_limit,
+    quoted,
+    too_large,
+    too_long,
+    too_many_bytes,
+)
+from granulo.pipeline.formats.schema import json_object, name_fields
+from granulo.pipeline.inputs.events import (
     UNREADABLE,
     Answer,
     Category,
@@ -17,19 +29,7 @@ from granulo.pipeline.decoding.events import (
     Value,
     list_names,
 )
-from granulo.pipeline.decoding.fields import FieldFinder
-from granulo.pipeline.decoding.incumbent import read_answer
-from granulo.pipeline.decoding.text import as_name, as_number
-from granulo.pipeline.errors import (
-    Cause,
-    RefusedError,
-    over_limit,
-    quoted,
-    too_large,
-    too_long,
-    too_many_bytes,
-)
-from granulo.pipeline.formats.schema import json_object, name_fields
+from granulo.pipeline.inputs.text import as_name, as_number
 from granulo.pipeline.settings import Fields, Limits
 
 WHOLE_IDS = range(-(2**63), 2**64)

@@ -9,8 +9,8 @@ from typing import Any
 
 import msgspec
 
-from granulo.pipeline.decoding.events import Event, Label
 from granulo.pipeline.errors import Cause, RefusedError, over_limit, quoted, too_long
+from granulo.pipeline.inputs.events import Event, Label
 from granulo.pipeline.settings import Fields, Limits
 
 MOST_DEPTH = 16

@@ -12,10 +12,10 @@ from msgspec.structs import astuple
 
 from granulo.pipeline.decoding.changes import FLATTENED_MARKS
 from granulo.pipeline.decoding.decoder import Decoder
-from granulo.pipeline.decoding.events import Event, Label, RecordValue
 from granulo.pipeline.decoding.fields import BRANCHES, UNAVAILABLE, special_paths
 from granulo.pipeline.decoding.shapes import RECORDS_PER_BUILD, strict_struct, tidy_types
-from granulo.pipeline.decoding.text import tidy_name
+from granulo.pipeline.inputs.events import Event, Label, RecordValue
+from granulo.pipeline.inputs.text import tidy_name
 from granulo.pipeline.settings import Fields, Limits
 
 

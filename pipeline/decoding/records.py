@@ -3,13 +3,13 @@
 from typing import Any
 
 from granulo.pipeline.decoding.decoder import Decoder
-from granulo.pipeline.decoding.events import Event, Label
 from granulo.pipeline.decoding.flat import FlatDecoder
 from granulo.pipeline.decoding.shapes import ShapeDecoder
 from granulo.pipeline.errors import Cause, RefusedError, quoted, too_many_bytes
 from granulo.pipeline.formats.readers import Readers
 from granulo.pipeline.formats.schema import CONTENT_ERRORS
-from granulo.pipeline.records import Copy, InputRecord
+from granulo.pipeline.inputs.events import Event, Label
+from granulo.pipeline.inputs.records import Copy, InputRecord
 from granulo.pipeline.settings import Fields, LabelFields, Limits, ProcessorSettings
 
 JSON_START = ord("{")

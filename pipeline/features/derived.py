@@ -11,7 +11,7 @@ import numpy as np
 from granulo.models import category_statistics as statistics
 from granulo.models.arrays import NONE, Batch, Floats, Ints, Singles
 from granulo.models.category_statistics import LEAST_SLOTS, MOST_LOAD, SLOT, CategoryTable
-from granulo.models.kernel import brief_entry
+from granulo.models.runtime.kernel import brief_entry
 from granulo.models.state import Arrays, StoredState
 from granulo.pipeline.features.schema import STATISTICS, TIME_PARTS, Column, Derivation
 

@@ -6,7 +6,6 @@ from collections.abc import Callable
 from math import nan
 from typing import Any
 
-from granulo.pipeline.decoding.events import UNREADABLE, Event, Interval, Value
 from granulo.pipeline.errors import over_limit, quoted, too_large
 from granulo.pipeline.features.layout import Layout
 from granulo.pipeline.features.rows import Cell, Row, code_of, dense_row
@@ -20,6 +19,7 @@ from granulo.pipeline.features.values import (
     read_number,
     suggested_type,
 )
+from granulo.pipeline.inputs.events import UNREADABLE, Event, Interval, Value
 from granulo.pipeline.settings import FeatureType, ProcessorSettings
 
 NAMED_UNREADABLE = 20  # features that are counted by name

@@ -7,9 +7,9 @@ from math import nan
 from operator import itemgetter
 from typing import Any
 
-from granulo.pipeline.decoding.events import Interval
 from granulo.pipeline.features.rows import NARROW, Row, dense_row, is_sparse, sparse_row
 from granulo.pipeline.features.schema import Column, Schema
+from granulo.pipeline.inputs.events import Interval
 
 
 class Layout:

@@ -18,8 +18,8 @@ from numpy.typing import NDArray
 from xxhash import xxh3_64_intdigest
 
 from granulo.models.arrays import NONE, Flags, Floats, Ints
-from granulo.models.kernel import brief_entry
-from granulo.pipeline.decoding.events import Interval
+from granulo.models.runtime.kernel import brief_entry
+from granulo.pipeline.inputs.events import Interval
 
 Row = bytes
 Cell = float | Interval

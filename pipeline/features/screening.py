@@ -11,10 +11,10 @@ import msgspec
 from msgspec.structs import replace
 from xxhash import xxh32_intdigest
 
-from granulo.pipeline.decoding.events import Event, Value
-from granulo.pipeline.decoding.text import MISSING_NUMBER
 from granulo.pipeline.errors import quoted
 from granulo.pipeline.features.encoder import Encoder
+from granulo.pipeline.inputs.events import Event, Value
+from granulo.pipeline.inputs.text import MISSING_NUMBER
 from granulo.pipeline.settings import ProcessorSettings
 
 ID_NAME = re.compile(r"(?i:(.*[ _.-])?(id|uuid|guid))|.*[a-z]I[Dd]")

@@ -5,15 +5,15 @@ from functools import lru_cache
 
 import msgspec
 
-from granulo.pipeline.decoding.events import UNREADABLE, Category, Interval, Unreadable, Value
-from granulo.pipeline.decoding.text import (
+from granulo.pipeline.features.rows import code_of
+from granulo.pipeline.inputs.events import UNREADABLE, Category, Interval, Unreadable, Value
+from granulo.pipeline.inputs.text import (
     MISSING_CATEGORY,
     MISSING_NUMBER,
     as_name,
     as_number,
     is_fraction,
 )
-from granulo.pipeline.features.rows import code_of
 from granulo.pipeline.settings import FeatureType
 
 SETTLED_LEAD = 20

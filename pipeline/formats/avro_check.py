@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from granulo.models.arrays import Ints
-from granulo.models.kernel import brief_entry, kernel
+from granulo.models.runtime.kernel import brief_entry, kernel
 from granulo.pipeline.formats.schema import MOST_VALUES, malformed, too_many_values
 
 FIXED, VARINT, SIZED, ENUM, UNION, RECORD, ARRAY, MAP = range(8)

@@ -3,7 +3,7 @@
 from uuid import UUID
 
 from granulo.pipeline.errors import Cause, RefusedError
-from granulo.pipeline.records import Headers
+from granulo.pipeline.inputs.records import Headers
 
 ID_HEADER = "__value_schema_id"
 APICURIO_HEADERS = ("apicurio.value.globalId", "apicurio.value.contentId")

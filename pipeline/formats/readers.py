@@ -8,9 +8,9 @@ from collections import ChainMap
 from collections.abc import Iterable
 from pathlib import Path
 
-from granulo.pipeline.copies import HEAD, ORIGIN_HEADER
 from granulo.pipeline.errors import Cause, PipelineError, RefusedError
 from granulo.pipeline.formats.connect import json_reader
+from granulo.pipeline.formats.copies import HEAD, ORIGIN_HEADER
 from granulo.pipeline.formats.framing import (
     ID_BYTES,
     PREFIX_BYTES,
@@ -28,8 +28,8 @@ from granulo.pipeline.formats.schema import (
     UnusableSchemaError,
     name_fields,
 )
+from granulo.pipeline.inputs.records import Copy, InputRecord
 from granulo.pipeline.kafka.cluster import ClusterSettings
-from granulo.pipeline.records import Copy, InputRecord
 from granulo.pipeline.settings import ProcessorSettings
 
 log = logging.getLogger(__name__)

@@ -8,11 +8,11 @@ from uuid import UUID
 
 from pydantic import model_validator
 
-from granulo.pipeline.credentials import Url, is_exposed
 from granulo.pipeline.errors import PipelineError
 from granulo.pipeline.formats.schema import Schema, UnusableSchemaError
+from granulo.pipeline.kafka.credentials import Url, is_exposed
+from granulo.pipeline.kafka.services import NoAnswerError, Reply, ask, basic_login
 from granulo.pipeline.kafka.tokens import TokenSettings
-from granulo.pipeline.services import NoAnswerError, Reply, ask, basic_login
 
 NOT_FOUND_CODES = 40401, 40402, 40403  # of a subject, a version and a schema
 REFUSED = HTTPStatus.UNAUTHORIZED, HTTPStatus.FORBIDDEN

@@ -17,16 +17,16 @@ from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, TopicPartition
 from aiokafka.errors import GroupAuthorizationFailedError, KafkaError, OffsetOutOfRangeError
 from kafka import KafkaAdminClient
 
-from granulo.pipeline.copies import origin_name, shortened_copy, wrap
 from granulo.pipeline.errors import PipelineError
+from granulo.pipeline.formats.copies import origin_name, shortened_copy, wrap
 from granulo.pipeline.formats.readers import fetch_schemas
 from granulo.pipeline.forwarding.merge import Queue, take_in_order
 from granulo.pipeline.forwarding.routes import Route
+from granulo.pipeline.inputs.records import Entry, InputRecord
 from granulo.pipeline.kafka.cluster import RIGHTS, ClusterSettings
 from granulo.pipeline.kafka.group import ask_coordinator
 from granulo.pipeline.kafka.topics import Topic, describe_all, is_same_topic
 from granulo.pipeline.kafka.writing import TopicWriter
-from granulo.pipeline.records import Entry, InputRecord
 
 log = logging.getLogger(__name__)
 

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from itertools import accumulate, repeat
 from operator import attrgetter, itemgetter
 
-from granulo.pipeline.records import InputRecord
+from granulo.pipeline.inputs.records import InputRecord
 
 CLOCK_SLACK_MS = 60_000
 TIMESTAMP = attrgetter("timestamp")

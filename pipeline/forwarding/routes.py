@@ -3,13 +3,13 @@
 from collections.abc import Callable, Sequence
 from typing import Protocol
 
-from granulo.pipeline.copies import KEPT_KEY_BYTES
-from granulo.pipeline.decoding.events import Label
 from granulo.pipeline.decoding.records import RecordDecoder
 from granulo.pipeline.errors import RefusedError
+from granulo.pipeline.formats.copies import KEPT_KEY_BYTES
 from granulo.pipeline.formats.readers import Readers
+from granulo.pipeline.inputs.events import Label
+from granulo.pipeline.inputs.records import Copy, InputRecord, SourcePlace
 from granulo.pipeline.kafka.partitioning import HASHES
-from granulo.pipeline.records import Copy, InputRecord, SourcePlace
 from granulo.pipeline.settings import ProcessorSettings
 
 FIRST = (0,)

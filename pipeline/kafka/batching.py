@@ -4,7 +4,7 @@ import time
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from granulo.pipeline.records import Entry
+from granulo.pipeline.inputs.records import Entry
 
 BATCH_BYTES = 512 * 1024  # well within a default broker's 1 MB
 # Of the batches in one request. With its framing that stays under 1,000,000 bytes, which is what

@@ -13,9 +13,9 @@ import aiokafka.abc
 from kafka.net.sasl.oauth import AbstractTokenProvider
 from pydantic import Field, FilePath, SecretStr, model_validator
 
-from granulo.pipeline.credentials import Credentials, Url, is_exposed
 from granulo.pipeline.errors import PipelineError, quoted
-from granulo.pipeline.services import NoAnswerError, ask, basic_login
+from granulo.pipeline.kafka.credentials import Credentials, Url, is_exposed
+from granulo.pipeline.kafka.services import NoAnswerError, ask, basic_login
 
 RENEWED_AFTER = 0.5  # of a token's life, so that the server may be away for the rest
 ASSUMED_SECONDS = 60  # of one that doesn't say

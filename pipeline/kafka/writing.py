@@ -12,8 +12,8 @@ from typing import cast
 from aiokafka import AIOKafkaProducer, errors
 from aiokafka.producer.message_accumulator import BatchBuilder
 
+from granulo.pipeline.inputs.records import Entry
 from granulo.pipeline.kafka.batching import BATCH_BYTES, REQUEST_BYTES, as_batches
-from granulo.pipeline.records import Entry
 
 log = logging.getLogger(__name__)
 

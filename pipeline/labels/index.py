@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from granulo.models.arrays import Ints
-from granulo.models.kernel import brief_entry, entry, kernel
+from granulo.models.runtime.kernel import brief_entry, entry, kernel
 
 KEY, VALUE = range(2)
 EMPTY = 0  # in place of a value

@@ -13,9 +13,9 @@ import msgspec
 from msgspec.structs import replace
 
 from granulo.models.arrays import NONE
-from granulo.pipeline.decoding.events import Event
-from granulo.pipeline.decoding.times import Span
 from granulo.pipeline.features.rows import Row, is_same_row
+from granulo.pipeline.inputs.events import Event
+from granulo.pipeline.inputs.spans import Span
 from granulo.pipeline.labels.clock import Clock
 from granulo.pipeline.labels.label_records import UsualFields
 from granulo.pipeline.labels.learned import LearnedEvents

@@ -9,7 +9,7 @@ from operator import is_not
 
 import msgspec
 
-from granulo.pipeline.decoding.events import Event
+from granulo.pipeline.inputs.events import Event
 
 MOST_LEAD = 20
 

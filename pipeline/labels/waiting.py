@@ -45,6 +45,12 @@ def labels_part(segment_id: int) -> str:
 
 
 class WaitingEvents:
+    """The events of one stream that have no label yet, or that hold one until their wait ends.
+
+    No two have the same id, and every packed event is older than every unpacked one. `size` is
+    always counted in the partition's quota too.
+    """
+
     def __init__(self, quota: Quota) -> None:
         self.count = 0
         self.size = 0  # in bytes, as the budgets count it

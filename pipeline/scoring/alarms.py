@@ -4,8 +4,8 @@ from granulo.models.arrays import Columns, Floats
 from granulo.models.cells import CellMap
 from granulo.models.drift.monitor import Breakage, Drift, DriftMonitor
 from granulo.models.drift.period import Period
-from granulo.models.kernel import as_record
 from granulo.models.outliers.detector import OutlierDetector
+from granulo.models.runtime.kernel import as_record
 from granulo.models.state import Arrays, StoredState, flatten, nest
 from granulo.pipeline.scoring.workspace import Workspace
 

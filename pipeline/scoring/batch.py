@@ -6,10 +6,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from granulo.models.arrays import Ints
-from granulo.pipeline.decoding.events import Event, EventId, Label
 from granulo.pipeline.features.schema import Column
+from granulo.pipeline.inputs.events import Event, EventId, Label
+from granulo.pipeline.inputs.records import InputRecord
 from granulo.pipeline.labels.segments import Waiting
-from granulo.pipeline.records import InputRecord
 from granulo.pipeline.scoring.result import BatchResult
 
 

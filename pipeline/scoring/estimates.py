@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from granulo.models.arrays import ABSENT, NONE, Flags, Floats, Ints
-from granulo.models.kernel import brief_entry
+from granulo.models.runtime.kernel import brief_entry
 
 BLOCKS, BLOCK_EVENTS = 20, 50
 

@@ -7,7 +7,7 @@ import numpy as np
 from granulo.models.arrays import ABSENT, NONE, Floats, Ints, Records
 from granulo.models.ensemble.blend import stated_probability
 from granulo.models.forecasts import MOST_RANKS
-from granulo.models.kernel import brief_entry, kernel
+from granulo.models.runtime.kernel import brief_entry, kernel
 
 
 @brief_entry

@@ -23,10 +23,10 @@ from granulo.models.state import (
     positions_in,
     rearranged,
 )
-from granulo.pipeline.labels.late_rows import Recall
 from granulo.pipeline.scoring.alarms import Alarms
 from granulo.pipeline.scoring.estimates import Estimates, add_estimates
 from granulo.pipeline.scoring.incumbent import complete_answers
+from granulo.pipeline.scoring.late_rows import LateRows
 from granulo.pipeline.scoring.named_model import NamedModel
 from granulo.pipeline.scoring.published import publish
 from granulo.pipeline.scoring.result import BatchResult
@@ -39,6 +39,12 @@ INCUMBENT_LABELS = 10_000  # that it is taken to have learned from, so it may be
 
 
 class ModelSet:
+    """The models of one stream, with their shared scale, their scores and the stream's alarms.
+
+    Scores have a row for each of `predictors`: the published model, the other models, any
+    incumbent, and then the baselines. Every model has all the stream's columns.
+    """
+
     def __init__(self, specs: list[ModelSpec]) -> None:
         """The first model is the one that is published."""
         self.scores = Scores.empty(len(specs) + len(BASELINES))
@@ -107,7 +113,7 @@ class ModelSet:
         for row, model in enumerate(self._models):
             model.answer(work, row, batch, self.preprocessor.derived, request)
 
-    def assess(self, work: Workspace, late: Recall | None, learns: bool) -> BatchResult:
+    def assess(self, work: Workspace, late: LateRows | None, learns: bool) -> BatchResult:
         """Score the rows that the models have had, and raise any alarms."""
         self._baselines.process(work.labels, work.replaced, work.classes, work.baselines)
         if self.incumbent:  # a model that answers before any label must not seem to beat them

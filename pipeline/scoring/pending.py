@@ -3,10 +3,10 @@
 from collections.abc import Callable
 
 from granulo.models.arrays import WITHHELD
-from granulo.pipeline.decoding.events import Event, Label
 from granulo.pipeline.features.rows import Row
+from granulo.pipeline.inputs.events import Event, Label
+from granulo.pipeline.inputs.records import InputRecord
 from granulo.pipeline.labels.segments import Waiting
-from granulo.pipeline.records import InputRecord
 from granulo.pipeline.scoring.workspace import Workspace
 
 

@@ -9,8 +9,8 @@ import numpy as np
 
 from granulo.models.arithmetic import log
 from granulo.models.arrays import NONE, Floats, Ints, Records
-from granulo.models.kernel import brief_entry, kernel
 from granulo.models.odds import LEAST_PROBABILITY, odds_bin
+from granulo.models.runtime.kernel import brief_entry, kernel
 from granulo.models.state import padded
 
 PROBABILITY_METRICS = "auc", "average_precision", "log_loss"

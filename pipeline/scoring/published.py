@@ -9,8 +9,8 @@ import numpy as np
 
 from granulo.models.arrays import Decisions, Flags, Floats
 from granulo.models.forecasts import MOST_REASONS, Forecasts
-from granulo.models.kernel import brief_entry, kernel
 from granulo.models.outliers.ranks import FLAG_SCORE
+from granulo.models.runtime.kernel import brief_entry, kernel
 
 DECIMALS = 4
 PROBABILITY_DECIMALS = 6  # a rare class's are small

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from granulo.models.arrays import ABSENT, NONE, Ints
-from granulo.models.kernel import brief_entry, kernel
+from granulo.models.runtime.kernel import brief_entry, kernel
 from granulo.models.state import padded
 
 RECENT_EVENTS = 1_000

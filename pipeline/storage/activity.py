@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import msgspec
 
-from granulo.pipeline.outputs import Outputs
+from granulo.pipeline.outputs.collected import Outputs
 from granulo.pipeline.storage.checkpoints import PartName
 from granulo.pipeline.storage.envelope import reading_contents, seal, unseal
 

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Mapping
 
-from granulo.pipeline.decoding.events import Event, Label
+from granulo.pipeline.inputs.events import Event, Label
 from granulo.pipeline.settings import ProcessorSettings
 from granulo.pipeline.storage.checkpoints import PartName
 from granulo.pipeline.storage.journal import Journal, StoredJournal

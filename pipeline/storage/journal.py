@@ -10,7 +10,8 @@ from typing import NamedTuple
 
 import msgspec
 
-from granulo.pipeline.decoding.events import (
+from granulo.pipeline.errors import RefusedError
+from granulo.pipeline.inputs.events import (
     UNREADABLE,
     Category,
     Event,
@@ -19,9 +20,8 @@ from granulo.pipeline.decoding.events import (
     Label,
     Value,
 )
-from granulo.pipeline.errors import RefusedError
+from granulo.pipeline.inputs.records import Record
 from granulo.pipeline.quota import Charge, Quota
-from granulo.pipeline.records import Record
 from granulo.pipeline.settings import ProcessorSettings
 from granulo.pipeline.storage.checkpoints import PartName
 from granulo.pipeline.storage.envelope import UnreadableStateError, reading_contents, seal, unseal

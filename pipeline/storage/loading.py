@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 
-from granulo.pipeline.metrics.readings import totals
+from granulo.pipeline.outputs.metrics.readings import totals
 from granulo.pipeline.quota import Quota
 from granulo.pipeline.settings import ProcessorSettings
 from granulo.pipeline.storage.changes import Changed

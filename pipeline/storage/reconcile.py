@@ -6,8 +6,8 @@ from pydantic import ValidationError
 
 from granulo.pipeline.errors import PipelineError, quoted
 from granulo.pipeline.features.values import TypeVote
+from granulo.pipeline.inputs.records import stream_name
 from granulo.pipeline.quota import Quota
-from granulo.pipeline.records import stream_name
 from granulo.pipeline.scoring.named_model import NamedModel
 from granulo.pipeline.settings import INCUMBENT, ModelSpec, ProcessorSettings, explain
 from granulo.pipeline.stream import Stream

@@ -20,7 +20,7 @@ from granulo.pipeline.labels.answers import check_stored
 from granulo.pipeline.labels.join import JoinState
 from granulo.pipeline.labels.segments import Segment, pack_entry
 from granulo.pipeline.labels.supply import LabelSupply
-from granulo.pipeline.metrics.readings import totals
+from granulo.pipeline.outputs.metrics.readings import totals
 from granulo.pipeline.quota import Quota
 from granulo.pipeline.scoring.model_set import ModelSet
 from granulo.pipeline.settings import ModelSpec, ProcessorSettings

@@ -15,15 +15,14 @@ from aiokafka.errors import GroupAuthorizationFailedError, InvalidSessionTimeout
 from faust.auth import OAuthCredentials
 from faust.types.auth import CredentialsT
 
-from granulo.pipeline.copies import MOST_VALUE_BYTES
 from granulo.pipeline.errors import PipelineError
+from granulo.pipeline.formats.copies import MOST_VALUE_BYTES
 from granulo.pipeline.formats.readers import Readers, fetch_schemas
 from granulo.pipeline.kafka.cluster import RIGHTS
 from granulo.pipeline.kafka.group import client_id, refuse_strangers
 from granulo.pipeline.kafka.security import Security
 from granulo.pipeline.kafka.tokens import AsyncTokens
 from granulo.pipeline.kafka.topics import Topic, prepare_topics
-from granulo.pipeline.start_up import answering_probes, listen
 from granulo.pipeline.warm_up import warm_up
 from granulo.pipeline.worker.faust_internals import (
     BatchingApp,
@@ -36,6 +35,7 @@ from granulo.pipeline.worker.inbox import Inbox
 from granulo.pipeline.worker.manager import PartitionManager
 from granulo.pipeline.worker.settings import WorkerSettings
 from granulo.pipeline.worker.sources import Sources
+from granulo.pipeline.worker.start_up import answering_probes, listen
 from granulo.pipeline.worker.topic_watch import TopicWatch
 from granulo.pipeline.worker.warm_starts import impossible_names
 from granulo.pipeline.worker.watchdog import Watchdog

@@ -15,7 +15,7 @@ from aiokafka.codec import snappy_decode
 from aiokafka.record.default_records import DefaultRecordBatch
 from aiokafka.record.memory_records import MemoryRecords
 
-from granulo.pipeline.records import CutValue
+from granulo.pipeline.inputs.records import CutValue
 
 # The layout is in Kafka's documentation, under "Message Format".
 LENGTH = struct.Struct(">8xi")  # of what follows it

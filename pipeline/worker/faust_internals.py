@@ -28,10 +28,10 @@ from faust.transport.drivers import aiokafka as driver
 from faust.types import TP, TableT
 from mode.threads import WorkerThread
 
+from granulo.pipeline.inputs.records import InputRecord
 from granulo.pipeline.kafka.batching import REQUEST_BYTES
 from granulo.pipeline.kafka.cluster import IDLE_OPTIONS
 from granulo.pipeline.kafka.writing import REFUSALS
-from granulo.pipeline.records import InputRecord
 from granulo.pipeline.worker.batches import WHOLE_BATCH_BYTES, Batches
 
 FETCH_RECORDS = 10_000  # as a dead letter, even an empty record takes memory

@@ -13,10 +13,10 @@ from aiokafka.errors import KafkaError
 
 from granulo.pipeline.errors import PipelineError, quoted
 from granulo.pipeline.formats.readers import Readers
+from granulo.pipeline.inputs.records import InputRecord
 from granulo.pipeline.kafka.topics import Topic
-from granulo.pipeline.outputs import Outputs
+from granulo.pipeline.outputs.collected import Outputs
 from granulo.pipeline.processor import Processor
-from granulo.pipeline.records import InputRecord
 from granulo.pipeline.settings import ProcessorSettings
 from granulo.pipeline.storage.checkpoints import newest_writer
 from granulo.pipeline.storage.model_files import read_warm_starts, that_fit

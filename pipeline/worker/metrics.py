@@ -17,8 +17,8 @@ from prometheus_client.core import GaugeMetricFamily, HistogramMetricFamily, Met
 from prometheus_client.registry import Collector
 
 from granulo.pipeline.errors import Cause
-from granulo.pipeline.metrics.streams import StreamMetrics
-from granulo.pipeline.records import InputRecord
+from granulo.pipeline.inputs.records import InputRecord
+from granulo.pipeline.outputs.metrics.streams import StreamMetrics
 from granulo.pipeline.strays import STRAY_PROBLEMS
 from granulo.pipeline.stream import Stream
 from granulo.pipeline.worker.faust_internals import Fetch

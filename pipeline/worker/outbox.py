@@ -7,11 +7,11 @@ import faust
 from aiokafka.errors import KafkaError
 
 from granulo.pipeline.errors import PipelineError
+from granulo.pipeline.inputs.records import Entry
 from granulo.pipeline.kafka.cluster import ClusterSettings
 from granulo.pipeline.kafka.topics import Topic
 from granulo.pipeline.kafka.writing import TopicWriter
-from granulo.pipeline.outputs import shortened_output
-from granulo.pipeline.records import Entry
+from granulo.pipeline.outputs.collected import shortened_output
 from granulo.pipeline.worker.faust_internals import kafka_producer
 
 ACKNOWLEDGE_SECONDS = 60

@@ -5,9 +5,10 @@ import secrets
 import time
 from collections.abc import Callable
 
+from granulo.pipeline.commands.history import History
 from granulo.pipeline.errors import PipelineError
 from granulo.pipeline.kafka.topics import is_same_topic
-from granulo.pipeline.metrics.readings import counters
+from granulo.pipeline.outputs.metrics.readings import counters
 from granulo.pipeline.processor import Processor
 from granulo.pipeline.settings import ProcessorSettings
 from granulo.pipeline.storage.activity import Activity
@@ -18,7 +19,6 @@ from granulo.pipeline.storage.checkpoints import (
     load_checkpoint,
 )
 from granulo.pipeline.storage.envelope import UnreadableStateError
-from granulo.pipeline.storage.history import History
 from granulo.pipeline.storage.writer import CheckpointWriter
 from granulo.pipeline.worker.faust_internals import Fetch
 from granulo.pipeline.worker.input_log import InputLog

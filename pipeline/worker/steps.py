@@ -9,9 +9,9 @@ from collections.abc import Iterator
 from itertools import islice
 from typing import NamedTuple
 
-from granulo.pipeline.outputs import Outputs
+from granulo.pipeline.inputs.records import InputRecord
+from granulo.pipeline.outputs.collected import Outputs
 from granulo.pipeline.processor import Processor
-from granulo.pipeline.records import InputRecord
 
 SLICE_SECONDS = 0.02
 STREAM_SECONDS, MOST_STEP_SECONDS = 0.01, 0.5  # a step has the first for each of its streams

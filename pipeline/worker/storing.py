@@ -8,13 +8,13 @@ journal to the state.
 import time
 from typing import NamedTuple
 
-from granulo.pipeline.outputs import Outputs
+from granulo.pipeline.commands.history import History
+from granulo.pipeline.commands.history import Plan as HistoryPlan
+from granulo.pipeline.outputs.collected import Outputs
 from granulo.pipeline.processor import Processor
 from granulo.pipeline.storage.activity import ACTIVITY, Activity
 from granulo.pipeline.storage.changes import Changed
 from granulo.pipeline.storage.checkpoints import SETTINGS
-from granulo.pipeline.storage.history import History
-from granulo.pipeline.storage.history import Plan as HistoryPlan
 from granulo.pipeline.storage.writer import CheckpointWriter
 from granulo.pipeline.worker.rollout import Adopted
 

@@ -3,8 +3,8 @@
 from collections.abc import Iterator, Mapping
 
 from granulo.pipeline.errors import quoted
+from granulo.pipeline.inputs.records import stream_name
 from granulo.pipeline.kafka.topics import Topic
-from granulo.pipeline.records import stream_name
 from granulo.pipeline.settings import ANY_STREAM
 from granulo.pipeline.worker.settings import WorkerSettings
 

@@ -5,10 +5,10 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import TypeVar
 
-from granulo.pipeline.decoding.events import Event, Label
 from granulo.pipeline.decoding.records import RecordDecoder
 from granulo.pipeline.errors import RefusedError
 from granulo.pipeline.formats.readers import Readers
+from granulo.pipeline.inputs.events import Event, Label
 from granulo.pipeline.labels.label_records import UsualFields
 from granulo.pipeline.settings import Limits, ProcessorSettings
 from granulo.producers.source import Row, Rows

@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable
 from typing import NamedTuple
 
-from granulo.pipeline.decoding.events import Event, Interval, Label
+from granulo.pipeline.inputs.events import Event, Interval, Label
 from granulo.producers.disturbances.events import each
 from granulo.producers.disturbances.labels import hidden
 from granulo.producers.source import Row, Rows, SourceError

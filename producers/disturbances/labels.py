@@ -7,9 +7,10 @@ from heapq import heappop, heappush
 from itertools import count
 from random import Random
 
-from granulo.pipeline.decoding.events import Event, EventId, Label
-from granulo.pipeline.decoding.text import as_name
-from granulo.pipeline.decoding.times import Span, parse_span, parse_time
+from granulo.pipeline.decoding.times import parse_time
+from granulo.pipeline.inputs.events import Event, EventId, Label
+from granulo.pipeline.inputs.spans import Span, parse_span
+from granulo.pipeline.inputs.text import as_name
 from granulo.producers.disturbances.events import each
 from granulo.producers.replay_times import with_times
 from granulo.producers.source import Row, Rows, SourceError

@@ -6,7 +6,7 @@ from itertools import count
 from random import Random
 from typing import Any
 
-from granulo.pipeline.decoding.events import Event
+from granulo.pipeline.inputs.events import Event
 from granulo.producers.disturbances.events import each
 from granulo.producers.source import Row, Rows
 

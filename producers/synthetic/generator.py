@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt
 
-from granulo.pipeline.decoding.events import Event, list_names
+from granulo.pipeline.inputs.events import Event, list_names
 from granulo.producers.source import Row
 
 BLOCK_EVENTS = 200  # always drawn whole, so that a longer run starts with a shorter one

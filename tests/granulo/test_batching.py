@@ -2,9 +2,9 @@
 
 import asyncio
 
-from granulo.pipeline.decoding.events import Event
 from granulo.pipeline.errors import RefusedError
-from granulo.pipeline.preview import Previewer
+from granulo.pipeline.inputs.events import Event
+from granulo.pipeline.previewing.previewer import Previewer
 from granulo.serving.batching import Batcher
 from tests.support.processing import Driver, two_classes
 

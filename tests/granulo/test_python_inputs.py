@@ -15,7 +15,7 @@ from sklearn.preprocessing import OneHotEncoder
 
 import granulo
 from granulo.api.values import Reading, as_event
-from granulo.pipeline.decoding.events import Category
+from granulo.pipeline.inputs.events import Category
 from granulo.sklearn import GranuloClassifier
 
 A, B = np.random.default_rng(0).normal(size=(2, 200))

@@ -21,10 +21,10 @@ class Broken:
 
 def ask(authorization):
     served = {"s": SimpleNamespace(previewer=Broken(), stored_at=0)}
-    shelf = SimpleNamespace(is_ready=True, served=served, versions=served, loads=1)
+    models = SimpleNamespace(is_ready=True, served=served, versions=served, loads=1)
 
     async def run():
-        app = Routes(shelf, WorkerSettings(), TOKEN, is_file=False).application()
+        app = Routes(models, WorkerSettings(), TOKEN, is_file=False).application()
         async with TestClient(TestServer(app)) as client:
             headers = {"Authorization": authorization}
             answer = await client.post("/predict", json={"features": [1]}, headers=headers)

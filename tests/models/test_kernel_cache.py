@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from granulo.models import kernel_cache
+from granulo.models.runtime import kernel_cache
 
 SOURCES = {
     "limits": """
@@ -22,7 +22,7 @@ class Pair(NamedTuple):
     "callee": """
 import limits
 from limits import FACTOR, OFFSETS
-from granulo.models.kernel import inlined
+from granulo.models.runtime.kernel import inlined
 
 @inlined
 def scaled(x, extra=0):
@@ -34,7 +34,7 @@ def plain():
 """,
     "cached": """
 import callee
-from granulo.models.kernel import kernel
+from granulo.models.runtime.kernel import kernel
 
 @kernel
 def twice(pair):

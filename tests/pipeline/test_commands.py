@@ -7,12 +7,12 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from granulo.pipeline import commands
-from granulo.pipeline.commands import Command, pack, with_model
-from granulo.pipeline.decoding.events import Interval
+from granulo.pipeline.commands import messages as commands
+from granulo.pipeline.commands.messages import Command, pack, with_model
 from granulo.pipeline.features.rows import dense_row, is_sparse, moved_row, sparse_row
+from granulo.pipeline.inputs.events import Interval
+from granulo.pipeline.inputs.records import Record
 from granulo.pipeline.processor import Processor
-from granulo.pipeline.records import Record
 from granulo.pipeline.storage.snapshots import saved_model
 from harness.faults.traffic import stream_values
 from tests.support.processing import (

@@ -3,9 +3,9 @@
 import orjson
 import pytest
 
-from granulo.pipeline.commands import Command
-from granulo.pipeline.copies import origin_name, wrap
-from granulo.pipeline.records import Record
+from granulo.pipeline.commands.messages import Command
+from granulo.pipeline.formats.copies import origin_name, wrap
+from granulo.pipeline.inputs.records import Record
 from tests.support.processing import Driver, as_bytes
 
 TRACE = ("traceparent", b"00-ab-cd-01")

@@ -2,9 +2,9 @@
 
 import pytest
 
-from granulo.pipeline.commands import Command
+from granulo.pipeline.commands.messages import Command
+from granulo.pipeline.inputs.records import Record
 from granulo.pipeline.processor import Processor
-from granulo.pipeline.records import Record
 from granulo.pipeline.storage.snapshots import saved_model
 from tests.support.processing import Driver, answer, question, two_classes
 

@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from granulo.pipeline.records import Record
+from granulo.pipeline.inputs.records import Record
 from harness.faults.traffic import stream_values
 from tests.support.processing import Driver, as_bytes, two_classes
 

@@ -1,5 +1,5 @@
-from granulo.pipeline.metrics import streams as module
-from granulo.pipeline.metrics.streams import OVERFLOW, TENURE_SECONDS, StreamMetrics
+from granulo.pipeline.outputs.metrics import streams as module
+from granulo.pipeline.outputs.metrics.streams import OVERFLOW, TENURE_SECONDS, StreamMetrics
 from granulo.pipeline.processor import Processor
 from granulo.pipeline.storage.snapshots import MAIN, saved_model
 from tests.support.processing import Driver, two_classes

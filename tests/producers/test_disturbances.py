@@ -5,8 +5,8 @@ import orjson
 import pytest
 
 from granulo.pipeline.decoding.decoder import Decoder
-from granulo.pipeline.decoding.events import Event, Label
 from granulo.pipeline.decoding.fields import to_flat_json
+from granulo.pipeline.inputs.events import Event, Label
 from granulo.pipeline.settings import Fields, Limits, ProcessorSettings
 from granulo.producers import pacing
 from granulo.producers.disturbances.apply import disturb

@@ -15,7 +15,7 @@ from uuid import uuid4
 import pyarrow.parquet
 import pytest
 
-from granulo.pipeline.decoding.events import UNREADABLE, Category
+from granulo.pipeline.inputs.events import UNREADABLE, Category
 from granulo.producers.opening import SourceOptions, open_source
 from granulo.producers.source import Damaged, SourceError, TableOptions
 from tests.support.processing import Driver

@@ -8,7 +8,7 @@ from google.protobuf.message_factory import GetMessageClass
 
 from granulo.pipeline.formats.proto_files import compiled
 from granulo.pipeline.formats.schema import Schema
-from granulo.pipeline.records import Record
+from granulo.pipeline.inputs.records import Record
 from granulo.pipeline.worker.settings import WorkerSettings
 
 

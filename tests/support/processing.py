@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 import orjson
 
-from granulo.pipeline.commands import Command, pack, with_model
+from granulo.pipeline.commands.messages import Command, pack, with_model
+from granulo.pipeline.inputs.records import Record
 from granulo.pipeline.processor import Processor
-from granulo.pipeline.records import Record
 from granulo.pipeline.settings import ProcessorSettings
 from harness.contents import contents
 

@@ -17,7 +17,7 @@ from granulo.backtesting.summary import BASELINE_TITLES, Summary, verdicts
 from granulo.cli.terminal import decimal, percent, printable
 from granulo.operations.rules import rules_of
 from granulo.operations.sentences import as_sentence
-from granulo.pipeline.metrics.standing import LEAST_RANKED, standing_of, worst_first
+from granulo.pipeline.outputs.metrics.standing import LEAST_RANKED, standing_of, worst_first
 
 # Okabe and Ito's palette, which is told apart with the common kinds of colour blindness.
 COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000")

@@ -26,7 +26,7 @@ def resume(stream: str, partition: int | None, **flags: Any) -> None:
 def _send(command: str, stream: str, partition: int | None, flags: dict[str, Any]) -> None:
     from granulo.cli.settings import load_settings
     from granulo.operations.commands import find_to_command, send_command
-    from granulo.pipeline.commands import Command
+    from granulo.pipeline.commands.messages import Command
 
     settings = load_settings(flags)
     found = find_to_command(settings, stream, partition)

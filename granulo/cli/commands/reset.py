@@ -30,7 +30,7 @@ def reset(
     """
     from granulo.cli.settings import load_settings
     from granulo.operations.commands import find_to_command, send_command
-    from granulo.pipeline.commands import Command, pack
+    from granulo.pipeline.commands.messages import Command, pack
     from granulo.pipeline.settings import ANY_STREAM
     from granulo.pipeline.storage.model_files import read_model_file
     from granulo.pipeline.storage.snapshots import MAIN

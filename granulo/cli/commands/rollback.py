@@ -34,7 +34,7 @@ def rollback(stream: str, partition: int | None, when: str, yes: bool, **flags: 
         send_command,
         time_of,
     )
-    from granulo.pipeline.commands import Command
+    from granulo.pipeline.commands.messages import Command
 
     settings = load_settings(flags)
     found = find_to_command(settings, stream, partition)

@@ -21,7 +21,7 @@ def streams(as_json: bool, **flags: Any) -> None:
     """
     from granulo.cli.settings import load_settings
     from granulo.operations.stored import stored_streams
-    from granulo.pipeline.metrics.standing import standing_of, worst_first
+    from granulo.pipeline.outputs.metrics.standing import standing_of, worst_first
 
     found = [(standing_of(s), _describe(s)) for s in stored_streams(load_settings(flags))]
     found.sort(key=lambda pair: (pair[1]["stream"], pair[1]["partition"]))

@@ -12,7 +12,7 @@ from granulo.models.arithmetic import softmax
 from granulo.models.arrays import Columns, Floats, Ints
 from granulo.models.ensemble.granular.neighbours import LEAST_DISTANCE, MOST_GAP
 from granulo.models.ensemble.granular.standardizer import Point
-from granulo.models.kernel import inlined
+from granulo.models.runtime.kernel import inlined
 from granulo.models.state import padded
 
 SLOW, FAST, CENTRE = range(3)  # rows of votes

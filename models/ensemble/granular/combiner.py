@@ -12,7 +12,7 @@ from granulo.models.arrays import Floats, Ints
 from granulo.models.ensemble.granular.classes import CLASS_VOTES
 from granulo.models.ensemble.granular.granules import TIERS
 from granulo.models.ensemble.granular.neighbours import VOTES_PER_TIER
-from granulo.models.kernel import inlined
+from granulo.models.runtime.kernel import inlined
 
 GRANULE_VOTES = TIERS * VOTES_PER_TIER  # they come first
 VOTES = GRANULE_VOTES + CLASS_VOTES

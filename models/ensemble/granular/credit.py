@@ -10,7 +10,7 @@ from granulo.models.arrays import NONE, Floats
 from granulo.models.ensemble.granular.granules import COARSE, TIERS
 from granulo.models.ensemble.granular.neighbours import MOST_GAP
 from granulo.models.ensemble.granular.steps import Parts, Work
-from granulo.models.kernel import inlined
+from granulo.models.runtime.kernel import inlined
 
 
 @inlined

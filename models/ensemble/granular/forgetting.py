@@ -6,7 +6,7 @@ It sees only large jumps. Granules follow anything gentler by themselves.
 from dataclasses import dataclass
 
 from granulo.models.cusum import add_evidence, evidence_of_rise
-from granulo.models.kernel import kernel
+from granulo.models.runtime.kernel import kernel
 
 THRESHOLD = 15.0  # of the log likelihood ratio
 ERROR_RATE_MEMORY = 500  # labels

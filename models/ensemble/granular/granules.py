@@ -9,7 +9,7 @@ import numpy as np
 
 from granulo.models.arrays import Ints, Singles
 from granulo.models.ensemble.granular.ranking import NO_KEY, key_of, slot_of
-from granulo.models.kernel import inlined
+from granulo.models.runtime.kernel import inlined
 from granulo.models.store import GranuleCounts, no_planes, no_rows
 
 RECENT, COARSE, FINE = range(3)

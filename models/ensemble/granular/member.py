@@ -12,7 +12,7 @@ from granulo.models.ensemble.granular.standardizer import Standardizer
 from granulo.models.ensemble.granular.steps import Parts, Progress, Work
 from granulo.models.ensemble.granular.updates import MOST_SUPPORT
 from granulo.models.ensemble.settings import EnsembleSettings
-from granulo.models.kernel import as_record
+from granulo.models.runtime.kernel import as_record
 from granulo.models.state import Arrays, StoredState, flatten, padded
 from granulo.models.store import GranuleCounts, Store
 

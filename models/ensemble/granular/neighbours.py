@@ -19,7 +19,7 @@ from granulo.models.ensemble.granular.ranking import (
     least_slots,
 )
 from granulo.models.ensemble.granular.standardizer import Point
-from granulo.models.kernel import inlined, kernel
+from granulo.models.runtime.kernel import inlined, kernel
 
 MOST_GAP = 3.0  # deviations that one column can add, so that a heavy tail can't drown the rest
 UNKNOWN_GAP = 1.0  # deviations between a value and a granule that has none in that column

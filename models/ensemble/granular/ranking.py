@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from granulo.models.arrays import NONE, Ints, Singles
-from granulo.models.kernel import inlined, kernel
+from granulo.models.runtime.kernel import inlined, kernel
 
 ShortKeys = NDArray[np.uint32]
 

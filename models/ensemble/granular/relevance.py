@@ -10,7 +10,7 @@ from granulo.models.arithmetic import clip
 from granulo.models.arrays import NONE, Floats, Singles
 from granulo.models.ensemble.granular.neighbours import MOST_GAP, Neighbours
 from granulo.models.ensemble.granular.standardizer import Point
-from granulo.models.kernel import inlined
+from granulo.models.runtime.kernel import inlined
 
 RATE = 0.025
 EARLY_BOOST = 2.0  # added to the rate's factor of 1 at the start

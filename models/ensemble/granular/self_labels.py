@@ -15,7 +15,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from granulo.models.arrays import Floats, Ints
-from granulo.models.kernel import kernel
+from granulo.models.runtime.kernel import kernel
 
 GAP_MEMORY = 20  # labels
 STOPPED_AFTER = 10  # usual gaps between labels

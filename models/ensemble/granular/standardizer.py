@@ -13,8 +13,8 @@ from numpy.typing import NDArray
 from granulo.models.arithmetic import clip
 from granulo.models.arrays import Columns, Floats, Ints, Singles
 from granulo.models.ensemble.granular.granules import Granules
-from granulo.models.kernel import inlined, kernel
 from granulo.models.preprocessing import Sample
+from granulo.models.runtime.kernel import inlined, kernel
 from granulo.models.state import padded
 
 RATE = 0.002

@@ -44,8 +44,8 @@ from granulo.models.ensemble.granular.standardizer import (
 )
 from granulo.models.ensemble.granular.updates import absorb, nudge, retract, weaken_rivals
 from granulo.models.ensemble.settings import EnsembleSettings
-from granulo.models.kernel import inlined
 from granulo.models.preprocessing import Sample
+from granulo.models.runtime.kernel import inlined
 from granulo.models.store import whole_lines
 
 SURE_ENOUGH = 0.7  # the probability at which an unlabelled event may nudge granules

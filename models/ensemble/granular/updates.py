@@ -14,7 +14,7 @@ from granulo.models.ensemble.granular.granules import (
 )
 from granulo.models.ensemble.granular.neighbours import MOST_GAP, Neighbours
 from granulo.models.ensemble.granular.standardizer import Point
-from granulo.models.kernel import inlined
+from granulo.models.runtime.kernel import inlined
 
 REACH = (0.0, 0.45, 0.15)  # by tier: the mean gap, in deviations, within which a granule takes
 MOST_SUPPORT = 12.0  # so that a centroid never stops following its events

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from granulo.models.arrays import Bytes, Floats, Ints, Singles
 from granulo.models.ensemble.binning import BINS
-from granulo.models.kernel import inlined, kernel
+from granulo.models.runtime.kernel import inlined, kernel
 from granulo.models.state import padded
 
 MOST_TREES = 128  # room is made for an even number at a time

@@ -19,7 +19,7 @@ from granulo.models.ensemble.trees.splitting import (
     split_number,
 )
 from granulo.models.ensemble.window import Window
-from granulo.models.kernel import entry, inlined
+from granulo.models.runtime.kernel import entry, inlined
 
 RATE = 0.05
 DECAY = 0.991  # of all the trees, with each new one

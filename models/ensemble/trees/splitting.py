@@ -4,7 +4,7 @@ import numpy as np
 
 from granulo.models.arrays import Floats, Ints
 from granulo.models.ensemble.binning import BINS, MISSING
-from granulo.models.kernel import kernel
+from granulo.models.runtime.kernel import kernel
 
 GRADIENT, CURVATURE = range(2)
 PENALTY = 0.5  # on a leaf's squared value

@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from granulo.pipeline.decoding.events import Event, Interval, Label
+from granulo.pipeline.inputs.events import Event, Interval, Label
 from tests.support.processing import Driver, two_classes
 
 GOOD = {"features": {"x": 1.0, "y": 2.0}, "label": "a"}

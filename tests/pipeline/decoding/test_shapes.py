@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 
 from granulo.pipeline.decoding import shapes
 from granulo.pipeline.decoding.decoder import Decoder
-from granulo.pipeline.decoding.events import Event
 from granulo.pipeline.decoding.flat import FlatDecoder
+from granulo.pipeline.inputs.events import Event
 from granulo.pipeline.settings import Fields, Limits
 from tests.support.processing import Driver, as_bytes
 

@@ -10,9 +10,9 @@ import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
-from granulo.pipeline.copies import ORIGIN_HEADER, origin_name, wrap
+from granulo.pipeline.formats.copies import ORIGIN_HEADER, origin_name, wrap
+from granulo.pipeline.inputs.records import Record
 from granulo.pipeline.processor import Processor
-from granulo.pipeline.records import Record
 from granulo.pipeline.worker.settings import WorkerSettings
 from tests.support.formats import as_avro, avro_record, message_class
 from tests.support.processing import Driver

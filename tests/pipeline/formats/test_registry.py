@@ -13,7 +13,7 @@ from pydantic import ValidationError
 from granulo.pipeline.errors import PipelineError, RefusedError
 from granulo.pipeline.formats.readers import fetch_schemas
 from granulo.pipeline.formats.registry import RegistryAwayError, RegistrySettings
-from granulo.pipeline.records import Record
+from granulo.pipeline.inputs.records import Record
 from granulo.pipeline.worker.settings import WorkerSettings
 from harness.stand_ins import Service, StandInRegistry
 from tests.support.formats import read

@@ -1,5 +1,5 @@
 from granulo.pipeline.forwarding.merge import Queue, take_in_order
-from granulo.pipeline.records import Record
+from granulo.pipeline.inputs.records import Record
 
 
 def queue(name, times, has_more=False):

@@ -8,7 +8,7 @@ import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
-from granulo.pipeline.commands import Command
+from granulo.pipeline.commands.messages import Command
 from granulo.pipeline.storage.snapshots import saved_model
 from tests.support.processing import Driver, answer, labelled_late, payments, question
 

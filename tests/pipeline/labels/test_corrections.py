@@ -7,7 +7,7 @@ import pytest
 from granulo.models.catalogue import KINDS
 from granulo.pipeline.labels.learned import LEAST_KEPT, LearnedEvents
 from granulo.pipeline.labels.segments import Waiting, hash_id
-from granulo.pipeline.metrics.readings import counters
+from granulo.pipeline.outputs.metrics.readings import counters
 from tests.support.processing import Driver, answer, labelled_late, payments, question, two_classes
 
 

@@ -8,7 +8,7 @@ import pytest
 
 from granulo.pipeline.labels.join import LabelJoin
 from granulo.pipeline.labels.segments import Waiting
-from granulo.pipeline.metrics.readings import counters, ratios
+from granulo.pipeline.outputs.metrics.readings import counters, ratios
 from granulo.pipeline.quota import Quota
 from granulo.pipeline.settings import ProcessorSettings
 from tests.support.processing import Driver, labelled_late, payments, positives_late, two_classes

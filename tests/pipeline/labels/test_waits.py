@@ -7,10 +7,10 @@ import pytest
 from pydantic import ValidationError
 
 from granulo.pipeline.errors import PipelineError
+from granulo.pipeline.inputs.records import Record
 from granulo.pipeline.labels.clock import Clock
 from granulo.pipeline.labels.join import MOST_ENDED
-from granulo.pipeline.metrics.readings import ratios
-from granulo.pipeline.records import Record
+from granulo.pipeline.outputs.metrics.readings import ratios
 from granulo.pipeline.settings import Labels
 from tests.support.processing import (
     Driver,

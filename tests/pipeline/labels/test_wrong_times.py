@@ -9,7 +9,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from granulo.pipeline.records import Record
+from granulo.pipeline.inputs.records import Record
 from tests.support.processing import Driver, as_bytes, positives_late
 
 START, DAY, DAILY, COUNT = 1_767_225_600, 86_400, 100, 12_000

@@ -3,7 +3,7 @@ import random
 import numpy as np
 import pytest
 
-from granulo.pipeline.metrics.readings import ratios
+from granulo.pipeline.outputs.metrics.readings import ratios
 from tests.support.processing import Driver, question
 
 

@@ -4,7 +4,7 @@ from sklearn.metrics import average_precision_score, log_loss, roc_auc_score
 
 from granulo.models.arrays import NONE
 from granulo.models.forecasts import RANK
-from granulo.pipeline.metrics.readings import ratios
+from granulo.pipeline.outputs.metrics.readings import ratios
 from granulo.pipeline.scoring.probability_scores import ProbabilityCounts, count_forecasts
 from tests.support.processing import Driver, labelled_late, payments
 

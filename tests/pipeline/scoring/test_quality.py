@@ -4,7 +4,7 @@ import random
 
 import pytest
 
-from granulo.pipeline.metrics.readings import counters, sizes
+from granulo.pipeline.outputs.metrics.readings import counters, sizes
 from tests.support.processing import Driver, payments
 
 BREAK_AT = 1500

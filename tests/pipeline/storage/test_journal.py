@@ -5,12 +5,12 @@ from itertools import islice
 
 import pytest
 
-from granulo.pipeline.commands import Command
-from granulo.pipeline.records import Record
+from granulo.pipeline.commands.history import History
+from granulo.pipeline.commands.messages import Command
+from granulo.pipeline.inputs.records import Record
 from granulo.pipeline.storage import changes
 from granulo.pipeline.storage.activity import Activity
 from granulo.pipeline.storage.checkpoints import Checkpoint, Parts, load_checkpoint
-from granulo.pipeline.storage.history import History
 from granulo.pipeline.storage.journal import is_journal
 from granulo.pipeline.storage.writer import CheckpointWriter
 from granulo.pipeline.worker import storing

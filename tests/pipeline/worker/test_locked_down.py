@@ -9,7 +9,7 @@ from pathlib import Path
 import psutil
 import pytest
 
-from granulo.models.kernel_cache import cache_folder
+from granulo.models.runtime.kernel_cache import cache_folder
 from harness.processes import free_port, running, wait_for
 from tests.support.deployment import QUICK, Worker, http_get
 from tests.support.processing import as_bytes, two_classes

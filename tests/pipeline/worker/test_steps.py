@@ -4,7 +4,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from granulo.pipeline.records import Record
+from granulo.pipeline.inputs.records import Record
 from granulo.pipeline.worker import steps
 
 

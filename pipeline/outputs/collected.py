@@ -9,11 +9,9 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from granulo.pipeline.alerts import alerts_of, as_alert
-from granulo.pipeline.decoding.events import Event, Label, to_json
 from granulo.pipeline.errors import Cause, RefusedError
-from granulo.pipeline.predictions import ENCODER, Prediction, predictions
-from granulo.pipeline.records import (
+from granulo.pipeline.inputs.events import Event, Label, to_json
+from granulo.pipeline.inputs.records import (
     DEAD_LETTER_KEY_BYTES,
     DEAD_LETTER_VALUE_BYTES,
     Copy,
@@ -23,6 +21,8 @@ from granulo.pipeline.records import (
     KeyAndValue,
     tracing_headers,
 )
+from granulo.pipeline.outputs.alerts import alerts_of, as_alert
+from granulo.pipeline.outputs.predictions import ENCODER, Prediction, predictions
 from granulo.pipeline.scoring.batch import Notice, ScoredBatch
 from granulo.pipeline.stream import Stream
 

@@ -11,9 +11,9 @@ from enum import StrEnum
 import msgspec
 import zstandard
 
-from granulo.pipeline.decoding.events import RecordValue
 from granulo.pipeline.errors import Cause, RefusedError
-from granulo.pipeline.records import Headers
+from granulo.pipeline.inputs.events import RecordValue
+from granulo.pipeline.inputs.records import Headers
 
 COMMAND_HEADER = "granulo-command"
 PIECE_BYTES = 2**19

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 
-from granulo.pipeline.metrics.readings import (
+from granulo.pipeline.outputs.metrics.readings import (
     COUNTERS,
     GAUGES,
     Family,

@@ -12,7 +12,7 @@ import numpy as np
 from granulo.models.arrays import WITHHELD
 from granulo.models.outliers.normality import ClassScores
 from granulo.pipeline.features.rows import Row
-from granulo.pipeline.predictions import probabilities_of
+from granulo.pipeline.outputs.predictions import probabilities_of
 from granulo.pipeline.scoring.published import PROBABILITY_DECIMALS
 from granulo.pipeline.scoring.workspace import Workspace
 from granulo.pipeline.settings import ProcessorSettings

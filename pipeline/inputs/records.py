@@ -7,7 +7,7 @@ from typing import Protocol, Self, final
 
 import msgspec
 
-from granulo.pipeline.decoding.events import RecordValue
+from granulo.pipeline.inputs.events import RecordValue
 
 # What a dead letter keeps, so that in base64 it still fits a default broker's 1 MB.
 DEAD_LETTER_VALUE_BYTES = 700_000

@@ -7,9 +7,9 @@ threshold from its past can flag none of them, or three times the share. They ar
 from collections import Counter, OrderedDict
 from collections.abc import Iterator, Sequence
 
-from granulo.models.ensemble.decision import Ration, is_within_share
-from granulo.pipeline.decoding.events import Event
-from granulo.pipeline.predictions import Prediction
+from granulo.models.ensemble.decision import RecentChances, is_within_share
+from granulo.pipeline.inputs.events import Event
+from granulo.pipeline.outputs.predictions import Prediction
 from granulo.pipeline.stream import Stream
 
 LEAST_EVENTS, LEAST_CHOSEN = 100, 4  # among the requests, before they set the threshold
@@ -21,15 +21,17 @@ class RequestShare:
 
     def __init__(self, stream: Stream, name: str, share: float) -> None:
         self._name, self._label, self._share = name, stream.classes[name], share
-        self._requests = Ration.unused()
+        self._requests = RecentChances.unused()
         self._chosen = OrderedDict[int, bool]()
         self._early = max(LEAST_EVENTS, LEAST_CHOSEN / share)  # requests that are left to the past
-        self._scored: Ration | None = None  # stands in, if the stream had no share for the class
+        self._scored: RecentChances | None = (
+            None  # stands in, if the stream had no share for the class
+        )
         model = stream.models.published
-        if not stream.revision and Ration.stored_class(model.learner.state()) != self._label:
+        if not stream.revision and RecentChances.stored_class(model.learner.state()) != self._label:
             recent = model.record.recent.with_classes(len(stream.classes))
             counts = recent.binned[self._label].sum(axis=0)
-            self._scored = Ration.of(self._label, counts)
+            self._scored = RecentChances.of(self._label, counts)
             self._early = min(self._early, counts.sum())
 
     def choose(
@@ -66,6 +68,6 @@ class RequestShare:
             return self._is_within(self._scored, made, is_preview=True)
         return made.prediction == self._name
 
-    def _is_within(self, ration: Ration, made: Prediction, is_preview: bool) -> bool:
+    def _is_within(self, chances: RecentChances, made: Prediction, is_preview: bool) -> bool:
         chance = (made.probabilities or {}).get(self._name, 0.0)
-        return is_within_share(ration, self._label, self._share, chance, is_preview)
+        return is_within_share(chances, self._label, self._share, chance, is_preview)

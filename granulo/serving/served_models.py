@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
 from granulo.pipeline.errors import PipelineError, quoted
-from granulo.pipeline.preview import Previewer
+from granulo.pipeline.previewing.previewer import Previewer
 from granulo.pipeline.quota import Quota
 from granulo.pipeline.settings import ProcessorSettings
 from granulo.pipeline.storage.envelope import FORMAT_VERSION, UnreadableStateError, version_of
@@ -32,7 +32,7 @@ class Served(NamedTuple):
     stored_at: float
 
 
-class Shelf:
+class ServedModels:
     """A stream is loaded when it is first asked for, and from then on whenever it changes.
 
     One thread puts versions on it. A request sees either the whole old model or the whole new one.

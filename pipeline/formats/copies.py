@@ -10,7 +10,7 @@ import msgspec
 
 from granulo.pipeline.errors import Cause, RefusedError
 from granulo.pipeline.formats.framing import SCHEMA_HEADERS
-from granulo.pipeline.records import (
+from granulo.pipeline.inputs.records import (
     DEAD_LETTER_VALUE_BYTES,
     Copy,
     CutValue,

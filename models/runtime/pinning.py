@@ -25,7 +25,7 @@ from numba.extending import (
     unbox,
 )
 
-from granulo.models.kernel import brief_entry
+from granulo.models.runtime.kernel import brief_entry
 
 Value = TypeVar("Value", bound=tuple[Any, ...], covariant=True)
 

@@ -7,17 +7,17 @@ import numpy as np
 
 from granulo.models.arrays import NONE, WITHHELD
 from granulo.models.forecasts import MOST_RANKS, ranks_for
-from granulo.pipeline.decoding.events import Event
 from granulo.pipeline.features.event_times import read_time
 from granulo.pipeline.features.rows import Row
 from granulo.pipeline.features.schema import Column
-from granulo.pipeline.predictions import Prediction, as_predictions
+from granulo.pipeline.inputs.events import Event
+from granulo.pipeline.outputs.predictions import Prediction, as_predictions
+from granulo.pipeline.previewing.request_share import RequestShare
+from granulo.pipeline.previewing.stepping import Stepper, can_step
 from granulo.pipeline.quota import Quota
-from granulo.pipeline.request_share import RequestShare
 from granulo.pipeline.scoring.incumbent import likeliest
 from granulo.pipeline.scoring.workspace import workspace_for
 from granulo.pipeline.settings import ProcessorSettings
-from granulo.pipeline.stepping import Stepper, can_step
 from granulo.pipeline.storage.snapshots import MAIN, load_stream, saved_model
 from granulo.pipeline.stream import Stream, request_for
 

@@ -13,9 +13,9 @@ from typing import NamedTuple
 
 import msgspec
 
-from granulo.pipeline.commands import PIECE_BYTES, pack
-from granulo.pipeline.metrics.standing import Standing, standing_of
-from granulo.pipeline.outputs import Outputs
+from granulo.pipeline.commands.messages import PIECE_BYTES, pack
+from granulo.pipeline.outputs.collected import Outputs
+from granulo.pipeline.outputs.metrics.standing import Standing, standing_of
 from granulo.pipeline.storage.changes import FEW_STREAMS
 from granulo.pipeline.storage.checkpoints import VERSIONS, PartName, Writes
 from granulo.pipeline.storage.envelope import reading_contents, seal, unseal

@@ -13,7 +13,7 @@ from granulo.pipeline.scoring.workspace import Workspace
 ANSWERS, SHAPE = attrgetter("answers"), itemgetter(slice(HEADER.size))
 
 
-class Recall:
+class LateRows:
     """A batch's answers: those that repeats bring back, and those that new events take away."""
 
     def __init__(

@@ -8,18 +8,17 @@ import numpy as np
 
 from granulo.models.arrays import NONE
 from granulo.models.drift.monitor import Breakage, Drift, Move
-from granulo.models.drift.quality import PROBLEMS
 from granulo.models.outliers.ranks import FLAG_SCORE
-from granulo.pipeline.decoding.events import Event, Interval, Label, Value
 from granulo.pipeline.errors import quoted
 from granulo.pipeline.features.schema import Column
-from granulo.pipeline.features.values import is_missing, read_category, read_number
+from granulo.pipeline.features.values import read_category, read_number
+from granulo.pipeline.inputs.events import Event, Interval, Label
 from granulo.pipeline.scoring.batch import Notice, ScoredBatch
+from granulo.pipeline.scoring.problems import problem_of, sent_value
 from granulo.pipeline.scoring.published import DECIMALS
 
 Alert = dict[str, Any]
 
-FEATURE_PROBLEMS = (*PROBLEMS, "wrong_type")
 MESSAGES = {
     "missing": "Feature {feature} has gone missing from far more events than usual.",
     "stuck": "Feature {feature} is stuck at {value}.",
@@ -40,24 +39,12 @@ def as_alert(notice: Notice, partition: int) -> Alert:
     }
 
 
-def about_problem(problem: str, message: str) -> Alert:
-    """The details of one that is not a feature's."""
-    return {"problem": problem, "feature": None, "message": message}
-
-
 def alerts_of(batch: ScoredBatch) -> Iterator[Notice]:
     if found := sorted(_alerts(batch), key=itemgetter(0)):
         events = batch.events_so_far()
         for row, kind, details in found:
             about = batch.records[row], batch.items[row].id, batch.stream, int(events[row])
             yield Notice(*about, kind, details)
-
-
-def problem_of(batch: ScoredBatch, breakage: Breakage) -> str:
-    """To the models, a value of another type is a missing one."""
-    column = batch.columns[breakage.column]
-    is_there = not is_missing(_sent(batch.items[breakage.row], column), column.type)
-    return "wrong_type" if breakage.problem == "missing" and is_there else breakage.problem
 
 
 def _alerts(batch: ScoredBatch) -> Iterator[tuple[int, str, Alert]]:
@@ -121,14 +108,8 @@ def _move(batch: ScoredBatch, move: Move) -> Alert:
     }
 
 
-def _sent(event: Event | Label, column: Column) -> Value:
-    if isinstance(event, Event) and column.feature in event.names:
-        return event.values[event.names.index(column.feature)]
-    return None
-
-
 def _value(event: Event | Label, column: Column) -> float | str | None:
-    sent = _sent(event, column)
+    sent = sent_value(event, column)
     value = read_number(sent) if column.type == "number" else read_category(sent, is_declared=True)
     if isinstance(value, Interval):
         return (value.low + value.high) / 2

@@ -24,7 +24,7 @@ from numba.core.compiler import CompileResult
 from numba.core.runtime.nrt import rtsys
 from numba.core.serialize import dumps
 
-from granulo.models.kernel_sources import describe_kernel
+from granulo.models.runtime.kernel_sources import describe_kernel
 
 log = logging.getLogger(__name__)
 

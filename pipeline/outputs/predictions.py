@@ -8,10 +8,10 @@ import msgspec
 from msgspec import UNSET, UnsetType
 
 from granulo.models.arrays import NONE, Floats
-from granulo.pipeline.decoding.events import Event, EventId, Label
 from granulo.pipeline.features.schema import Column
 from granulo.pipeline.features.values import plain_category
-from granulo.pipeline.records import Copy, InputRecord, SourcePlace
+from granulo.pipeline.inputs.events import Event, EventId, Label
+from granulo.pipeline.inputs.records import Copy, InputRecord, SourcePlace
 from granulo.pipeline.scoring.batch import ScoredBatch
 from granulo.pipeline.scoring.published import (
     CONFIDENCE,

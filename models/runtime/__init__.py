@@ -1,0 +1,1 @@
+"""How kernels are compiled, cached and called. It is all that knows numba's insides."""

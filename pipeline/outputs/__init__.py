@@ -1,0 +1,1 @@
+"""What goes out: predictions, alerts, dead letters and metrics."""

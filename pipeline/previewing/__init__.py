@@ -1,0 +1,1 @@
+"""Predicting an event without taking it in, for `serve` and the Python API."""
