@@ -2,9 +2,9 @@
 
 from itertools import pairwise
 
+from granulo.pipeline.commands import history as module
 from granulo.pipeline.commands.history import History, Version, read_versions, thinned
 from granulo.pipeline.commands.messages import pack
-from granulo.pipeline.storage import history as module
 from granulo.pipeline.storage.snapshots import saved_model
 from tests.support.processing import Driver, two_classes
 
