@@ -9,7 +9,6 @@ from msgspec.structs import replace
 from granulo.models.arrays import NONE, UNLABELLED, WITHHELD
 from granulo.models.drift.period import has_ended
 from granulo.models.forecasts import MOST_RANKS, Request, ranks_for
-from granulo.models.runtime.kernel import as_record
 from granulo.models.state import positions_in
 from granulo.pipeline.decoding.times import parse_time
 from granulo.pipeline.errors import over_limit, quoted
@@ -34,6 +33,7 @@ from granulo.pipeline.scoring.late_rows import LateRows
 from granulo.pipeline.scoring.model_set import ModelSet
 from granulo.pipeline.scoring.pending import PendingRows
 from granulo.pipeline.scoring.problems import FEATURE_PROBLEMS, about_problem, problem_of
+from granulo.pipeline.scoring.request import request_for
 from granulo.pipeline.scoring.workspace import Size, workspace_for
 from granulo.pipeline.settings import BASELINES, INCUMBENT, ModelSpec, ProcessorSettings
 
@@ -273,15 +273,7 @@ class Stream:
         return min(horizon, max(self._correctable_bytes // size, LEAST_KEPT)), size
 
     def _add_lesson(self, lesson: Lesson, record: InputRecord, item: Event | Label) -> None:
-        pending, event, label = self.pending, lesson.event, lesson.event.label
-        pending.repeats[row := len(pending.rows)] = event
-        if not lesson.is_taught:
-            pending.taught[row] = WITHHELD, NONE
-        if lesson.replaced != NONE and lesson.is_scored:
-            pending.replaced[row] = lesson.replaced
-        elif lesson.replaced != NONE:
-            pending.taught[row], label = (label, lesson.replaced), WITHHELD
-        if pending.add(event.row, label, record, item) >= self._most_rows:
+        if self.pending.add_lesson(lesson, record, item) >= self._most_rows:
             self._run_models()
 
     def _read_time(self, record: InputRecord, event: Event) -> float | None:
@@ -404,11 +396,3 @@ class Stream:
         if self._untidy >= TIDY_EVERY:
             self._untidy = 0
             self.join.tidy(has_time=len(pending.rows) < BACKLOG_ROWS)
-
-
-def request_for(settings: ProcessorSettings) -> Request:
-    decision, reasons = settings.decision, settings.reasons
-    threshold, share = (decision.threshold, decision.share) if decision else (None, None)
-    return as_record(
-        Request(NONE, threshold or 0.0, share or 0.0, reasons == "always", reasons != "never")
-    )

@@ -5,7 +5,6 @@ import os
 import signal
 from contextlib import suppress
 
-from granulo.pipeline.errors import PipelineError
 from granulo.pipeline.formats.copies import MOST_VALUE_BYTES
 from granulo.pipeline.forwarding.forwarder import Forwarder, Job
 from granulo.pipeline.forwarding.routes import ByKey
@@ -19,8 +18,7 @@ def run_relay(
     settings: ClusterSettings, sources: list[str], stream: str | None, partitioner: str
 ) -> None:
     """Until SIGTERM or SIGINT."""
-    for name in set(sources).intersection(settings.topic_names):
-        raise PipelineError(f"Topic {name} can't be a source, and have another use too")
+    settings.topic_names.check_sources(sorted(set(sources)))
     with admin_client(settings) as admin:
         for name in sources:
             source_topic(admin, name)

@@ -50,6 +50,11 @@ class Topics(NamedTuple):
     changelog: str
     history: str
 
+    def check_sources(self, sources: list[str]) -> None:
+        for name in sources:
+            if name in self or sources.count(name) > 1:
+                raise PipelineError(f"Topic {name} can't be a source, and have another use too")
+
 
 class ClusterSettings(Section):
     broker: Names = Field(default=["localhost:9092"], min_length=1)
@@ -84,9 +89,7 @@ class ClusterSettings(Section):
                 "topics.events, topics.changelog and topics.history each need a topic of their own"
             )
         own = [*chosen.sources, *chosen.labels]
-        for name in own:
-            if name in names or own.count(name) > 1:
-                raise PipelineError(f"Topic {name} can't be a source, and have another use too")
+        names.check_sources(own)
         if own:
             self.check_events_writable(
                 f"The records of {', '.join(own)} would be copied into the events topic"

@@ -16,10 +16,11 @@ from granulo.pipeline.previewing.request_share import RequestShare
 from granulo.pipeline.previewing.stepping import Stepper, can_step
 from granulo.pipeline.quota import Quota
 from granulo.pipeline.scoring.incumbent import likeliest
+from granulo.pipeline.scoring.request import request_for
 from granulo.pipeline.scoring.workspace import workspace_for
 from granulo.pipeline.settings import ProcessorSettings
 from granulo.pipeline.storage.snapshots import MAIN, load_stream, saved_model
-from granulo.pipeline.stream import Stream, request_for
+from granulo.pipeline.stream import Stream
 
 MOST_COPIES = 2
 THRESHOLDS = {True: 0.0, False: math.inf}  # that flag every event, and none

@@ -14,9 +14,10 @@ from granulo.models.outliers.normality import ClassScores
 from granulo.pipeline.features.rows import Row
 from granulo.pipeline.outputs.predictions import probabilities_of
 from granulo.pipeline.scoring.published import PROBABILITY_DECIMALS
+from granulo.pipeline.scoring.request import request_for
 from granulo.pipeline.scoring.workspace import Workspace
 from granulo.pipeline.settings import ProcessorSettings
-from granulo.pipeline.stream import Stream, request_for
+from granulo.pipeline.stream import Stream
 
 # What the models leave in a workspace, with the axis of its rows.
 LEARNED = dict.fromkeys(ClassScores._fields, 0) | dict.fromkeys(

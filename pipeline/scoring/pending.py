@@ -2,10 +2,11 @@
 
 from collections.abc import Callable
 
-from granulo.models.arrays import WITHHELD
+from granulo.models.arrays import NONE, WITHHELD
 from granulo.pipeline.features.rows import Row
 from granulo.pipeline.inputs.events import Event, Label
 from granulo.pipeline.inputs.records import InputRecord
+from granulo.pipeline.labels.join import Lesson
 from granulo.pipeline.labels.segments import Waiting
 from granulo.pipeline.scoring.workspace import Workspace
 
@@ -32,6 +33,18 @@ class PendingRows:
         self.records.append(record)
         self.items.append(item)
         return len(self.rows)
+
+    def add_lesson(self, lesson: Lesson, record: InputRecord, item: Event | Label) -> int:
+        """An earlier event with its label. Returns how many rows there are."""
+        row, event, label = len(self.rows), lesson.event, lesson.event.label
+        self.repeats[row] = event
+        if not lesson.is_taught:
+            self.taught[row] = WITHHELD, NONE
+        if not lesson.is_scored:
+            self.taught[row], label = (label, lesson.replaced), WITHHELD
+        elif lesson.replaced != NONE:
+            self.replaced[row] = lesson.replaced
+        return self.add(event.row, label, record, item)
 
     def fill(self, work: Workspace, teaches: bool) -> None:
         """All but the rows themselves."""

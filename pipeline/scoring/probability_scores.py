@@ -13,8 +13,6 @@ from granulo.models.odds import LEAST_PROBABILITY, odds_bin
 from granulo.models.runtime.kernel import brief_entry, kernel
 from granulo.models.state import padded
 
-PROBABILITY_METRICS = "auc", "average_precision", "log_loss"
-
 
 class ProbabilityCounts(NamedTuple):
     # By class: the other classes' events, and then its own, by the bin of its probability.

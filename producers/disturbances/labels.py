@@ -2,10 +2,12 @@
 
 import math
 import re
-from collections import deque
+from collections.abc import Iterator
 from heapq import heappop, heappush
 from itertools import count
+from operator import itemgetter
 from random import Random
+from typing import Any
 
 from granulo.pipeline.decoding.times import parse_time
 from granulo.pipeline.inputs.events import Event, EventId, Label
@@ -87,7 +89,7 @@ def parse_delay(text: str) -> tuple[Span, Span]:
 def delay(rows: Rows, least: Span, most: Span, chance: Random) -> Rows:
     """Send each label in a record of its own, after a delay that is even between the two."""
     waiting: list[tuple[float, int, Row]] = []  # a heap, by when each is due
-    numbers, latest, times = count(1), 0.0, deque[float]()
+    numbers = count(1)
 
     def due_before(moment: float) -> list[Row]:
         due = []
@@ -95,20 +97,22 @@ def delay(rows: Rows, least: Span, most: Span, chance: Random) -> Rows:
             due.append(heappop(waiting)[2])
         return due
 
-    def time_of(row: object) -> float | None:
-        nonlocal latest
-        if not (isinstance(row, Row) and isinstance(row.event, Event)):
-            return None
-        latest = _time_of(row, row.event, latest) if most.is_time else latest + 1
-        times.append(latest)
-        return latest
+    def with_own_times() -> Iterator[tuple[Any, float | None]]:
+        latest = 0.0
+        for row in rows:
+            if isinstance(row, Row) and isinstance(row.event, Event):
+                latest = _time_of(row, row.event, latest) if most.is_time else latest + 1
+                yield row, latest
+            else:
+                yield row, None
 
     # One event from the future would otherwise release every label.
-    for row, now in with_times(rows, time_of, most.length / 8 if most.is_time else math.inf):
-        if now is None or not (isinstance(row, Row) and isinstance(event := row.event, Event)):
+    leap = most.length / 8 if most.is_time else math.inf
+    for (row, own), now in with_times(with_own_times(), itemgetter(1), leap):
+        if own is None or now is None:
             yield row
             continue
-        number, own = next(numbers), times.popleft()
+        event, number = row.event, next(numbers)
         yield from due_before(now)  # there are none if it counts events
         if event.label:
             late, event.label = Label(_give_id(event, number), event.label, event.stream), None
