@@ -28,6 +28,11 @@ STANDSTILL = (
     "The events' times have {} for {:,} events, and the latest is {}. Until that is put right, a "
     "wait ends after {:,} events. Check what fills in ts."
 )
+WENT_BACK = (
+    "The events' times have gone back by {:,.1f} days. If those before were dated into the future, "
+    "they have ended waits early, and the default has been learned for events whose labels were "
+    "still to come. Check what fills in ts."
+)
 NONE_ENDED = (
     "No wait has ended in the last {:,} events, in which their times have moved on by {:,.0f} "
     "seconds. Check that ts is a date, or seconds or milliseconds since 1970, and that labels.wait "
@@ -62,6 +67,7 @@ class Clock(msgspec.Struct):
     paced: Moment = msgspec.field(default_factory=Moment)  # when it was measured
     ended: Moment = msgspec.field(default_factory=Moment)  # when `due` last rose
     counts_events: bool = False
+    went_back: float = 0.0  # by this much, until that has been reported
     has_told: bool = False  # that no wait ends
 
     def advance(self, number: int, time: float | None, sent: float, wait: float) -> None:
@@ -97,6 +103,9 @@ class Clock(msgspec.Struct):
 
         With no `room`, the stream learns whether waits end or not.
         """
+        if self.went_back:
+            days, self.went_back = self.went_back / DAY, 0.0
+            return ("clock", WENT_BACK.format(days)) if room else None
         silent = number - self.ended.number
         if silent < LEAST_STANDSTILL or self.believed is None:
             return None
@@ -128,6 +137,8 @@ class Clock(msgspec.Struct):
         # Times that are less than a wait behind will catch up. Others have started again.
         if leap < -wait or leap > self.lost / 2:  # the second is the way back from the first
             self.lost = max(self.lost - leap, 0.0)
+        if leap < -wait:
+            self.went_back = -leap
         self.believed, self.doubted, now.time = median, 0, median + self.lost
         before, step = self.moved, wait / MARKS_PER_WAIT
         if now.time <= before.time:

@@ -81,6 +81,11 @@ def test_it_goes_on_learning_while_the_times_stand_still_and_says_so(time_of, is
     assert flagged(driver) == pytest.approx(twin(), abs=0.03)
 
 
+def test_a_replay_that_comes_back_from_a_future_that_was_believed_says_so():
+    (message,) = messages(run(lambda n: true_time(n) + 365 * DAY * (7000 <= n < 7600)))
+    assert "have gone back by 36" in message
+
+
 def test_a_replay_whose_times_stop_goes_on_learning_after_two_waits():
     driver = run(lambda n: true_time(min(n, 4000)))
     assert ["not moved on" in message for message in messages(driver)] == [True]
