@@ -47,6 +47,12 @@ def inlined(function: Function) -> Function:
     return cast(Function, _compiled(function, forceinline=True, no_cpython_wrapper=True))
 
 
+def checked(function: Function) -> Function:
+    """An inlined kernel that reads a user's bytes. An index out of bounds raises IndexError."""
+    options = {"forceinline": True, "no_cpython_wrapper": True, "boundscheck": True}
+    return cast(Function, _compiled(function, **options))
+
+
 def entry(function: Function, releases_gil: bool = True) -> Function:
     """A kernel that only Python calls, and always with the same types: C-ordered, writable arrays.
 

@@ -29,7 +29,7 @@ from granulo.models.runtime.kernel_sources import describe_kernel
 log = logging.getLogger(__name__)
 
 DIGEST_BYTES = 16
-PLUMBING = "kernel.py", "kernel_cache.py", "pinning.py"  # which decide how every kernel is compiled
+PLUMBING = "kernel.py", "kernel_cache.py", "pinning.py", "buffers.py"  # they shape every kernel
 
 
 def _digest(content: bytes) -> bytes:

@@ -33,7 +33,7 @@ Value = TypeVar("Value", bound=tuple[Any, ...], covariant=True)
 class Pinned(Generic[Value]):
     """A named tuple that is unpacked once. A kernel that takes this reads `value`, as Python does.
 
-    Its arrays and records are shared, and may change in place. To replace one, pin a new tuple.
+    Its arrays and records are shared, and may change in place. To replace one, replace the tuple.
     All tuples of one class must have the same types, as for an `entry`.
     """
 
@@ -45,6 +45,12 @@ class Pinned(Generic[Value]):
         layout = _layout_of(self.value)
         self._memory = np.empty(layout.words, np.int64)
         return int(layout.unpack(self._memory, self.value))
+
+    def replace(self, value: Any) -> None:
+        """With a tuple of the same class, at the same address."""
+        self.value = value
+        if "address" in vars(self):
+            _layout_of(value).unpack(self._memory, value)
 
 
 class PinnedType(types.Type):
@@ -88,6 +94,16 @@ def _unpack(memory: Any, value: Any) -> Any:
     return memory.ctypes.data
 
 
+def _pinned_at(_: Any, address: Any, like: Any) -> Any:
+    """`pinned_at(address, like)` lets a kernel go from one pinned tuple to others of its class."""
+
+    def generate(context: Any, builder: Any, _: Any, given: Any) -> Any:
+        return builder.inttoptr(given[0], context.get_value_type(like))
+
+    return like(types.int64, like), generate
+
+
+pinned_at: Any = intrinsic(_pinned_at)
 register_model(PinnedType)(models.OpaqueModel)
 
 
