@@ -19,8 +19,8 @@ from pydantic import (
 )
 
 from granulo.models.catalogue import DEFAULT_MODEL, KINDS
+from granulo.pipeline.inputs.meanings import as_name
 from granulo.pipeline.inputs.spans import Span, parse_span
-from granulo.pipeline.inputs.text import as_name
 
 FeatureType = Literal["number", "category"]
 BASELINES = ("majority", "no_change")

@@ -10,15 +10,14 @@ from granulo.models.arrays import NONE, UNLABELLED, WITHHELD
 from granulo.models.drift.period import has_ended
 from granulo.models.forecasts import MOST_RANKS, Request, ranks_for
 from granulo.models.state import positions_in
-from granulo.pipeline.decoding.times import parse_time
 from granulo.pipeline.errors import over_limit, quoted
 from granulo.pipeline.features.derived import DerivedFeatures
 from granulo.pipeline.features.encoder import Encoder
-from granulo.pipeline.features.event_times import READ_AS_DATES, SmallTimes, read_time
 from granulo.pipeline.features.rows import CELL_BYTES
 from granulo.pipeline.features.schema import Column, Schema
 from granulo.pipeline.features.screening import Screen
 from granulo.pipeline.inputs.events import Event, Label
+from granulo.pipeline.inputs.meanings import READ_AS_DATES, TimeForm, parse_time, read_time
 from granulo.pipeline.inputs.records import InputRecord
 from granulo.pipeline.labels.answers import AnswerShape, converted
 from granulo.pipeline.labels.join import LabelJoin, Lesson
@@ -81,7 +80,7 @@ class Stream:
         self.classes: dict[str, int] = {}
         self.label_values: dict[str, bool | int | float] = {}  # where Python gave no text
         self.events = 0
-        self.small_times: SmallTimes = "unknown"
+        self.small_times: TimeForm = "unknown"
         self.revision = 0  # rises with each change since it was made or loaded
         self.inherited: dict[tuple[str, ...], float] = {}  # its counters when it was loaded
         self.problems = dict.fromkeys(LABEL_PROBLEMS + FEATURE_PROBLEMS, 0)  # alerts, since then

@@ -1,7 +1,7 @@
 """A table's column of what the user's own model said."""
 
 from granulo.pipeline.inputs.events import UNREADABLE, Answer
-from granulo.pipeline.inputs.text import as_name
+from granulo.pipeline.inputs.meanings import as_name
 from granulo.producers.cells import NUMBER_READERS, decimal_mark
 from granulo.producers.columns import Column
 from granulo.producers.source import SourceError

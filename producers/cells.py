@@ -6,7 +6,7 @@ import unicodedata
 from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
-from granulo.pipeline.inputs.text import MISSING_CELL
+from granulo.pipeline.inputs.meanings import MISSING_CELL
 
 # Letters count only before a symbol (R$) or apart from the digits, since CAD001 is a code.
 CURRENCY = r"[A-Z]{0,2}[$¢£¤¥฿\u20a0-\u20c0]|(?:USD|EUR|GBP|CHF|JPY|CNY|INR|CAD|AUD|kr\.?)(?= |$)"
@@ -17,6 +17,13 @@ FORMATTED = re.compile(
     rf" ?({SYMBOL.pattern}|[^\W\d_]{{1,10}}(?:/[a-z]{{1,3}})?[23]?)?([-)]?)"
 )
 ACCOUNTING_ZERO = re.compile(rf"({CURRENCY}) *-|- ({CURRENCY})")
+DATE_OR_TIME = re.compile(
+    r"(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.](\d\d?|[a-z]{3})[-/.](\d{4}|\d\d))(,?[ T]\d\d?:\d\d.*)?"
+    r"|(19|20)\d\d(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])"
+    r"|(\d\d? [a-z]{3,9}\.?|[a-z]{3,9}\.? \d\d?),? (19|20)\d\d(,? .*)?"
+    r"|\d\d?:\d\d(:\d\d(\.\d+)?)?( ?[ap]m)?",
+    re.IGNORECASE,
+)
 SIGNS = {"": "", "+": "", "-": "-", "()": "-"}
 PLAIN_MARKS = str.maketrans("\u2212\u2013\u2019", "--'")  # minus, dash and Swiss apostrophe
 

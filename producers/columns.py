@@ -4,12 +4,13 @@ from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
 from enum import Enum, auto
-from functools import cached_property
+from functools import cached_property, partial
 
-from granulo.pipeline.inputs.text import NEVER_NAMES
-from granulo.producers.cells import Amount, as_amount, is_missing
-from granulo.producers.dates import DATE_OR_TIME, TimeReader, time_reader
+from granulo.pipeline.inputs.meanings import NEVER_NAMES, parse_time, time_form
+from granulo.producers.cells import DATE_OR_TIME, Amount, as_amount, is_missing
 from granulo.producers.source import SourceError
+
+TimeReader = Callable[[str], float | None]
 
 FEW_VALUES = 20  # as classes and most categories have
 STRAY_SHARE = 0.05  # of a numeric column's cells, that can be text and count as damage
@@ -75,7 +76,8 @@ class Column:
 
     @cached_property
     def read_time(self) -> TimeReader | None:
-        return time_reader(self.sample)
+        form = time_form(self.sample)
+        return parse_time if form == "unknown" else form and partial(parse_time, form=form)
 
     @property
     def is_numeric(self) -> bool:

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from functools import lru_cache
 
 from granulo.pipeline.inputs.events import UNREADABLE, Category, Value
-from granulo.pipeline.inputs.text import MISSING_NUMBER, is_fraction
+from granulo.pipeline.inputs.meanings import MISSING_NUMBER, is_fraction
 from granulo.producers.cells import NUMBER_READERS, as_amount
 from granulo.producers.columns import Column, Role
 

@@ -3,7 +3,7 @@
 import logging
 import re
 
-from granulo.pipeline.inputs.text import NEVER_NAMES
+from granulo.pipeline.inputs.meanings import NEVER_NAMES
 from granulo.producers.columns import FEATURE_ROLES, Column, Role
 from granulo.producers.features import cell_reader
 from granulo.producers.leaks import gives_label

@@ -4,7 +4,7 @@ import logging
 import re
 from itertools import pairwise
 
-from granulo.pipeline.decoding.times import parse_time
+from granulo.pipeline.inputs.meanings import parse_time
 from granulo.producers.cells import NUMBER_READERS, decimal_mark
 from granulo.producers.columns import (
     FEATURE_ROLES,

@@ -11,8 +11,8 @@ from kafka import KafkaConsumer, TopicPartition
 from kafka.consumer.fetcher import ConsumerRecord
 from pydantic import BaseModel, ConfigDict, NonNegativeInt
 
-from granulo.pipeline.decoding.times import seconds_of
 from granulo.pipeline.formats.copies import Origins
+from granulo.pipeline.inputs.meanings import seconds_of
 from granulo.pipeline.inputs.records import Copy, SourcePlace
 from granulo.producers.parameters import parse_reference
 from granulo.producers.source import Damaged, Origin, Row, Rows, Source, SourceError

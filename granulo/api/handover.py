@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import pyarrow
 
 from granulo.api.values import Reading
-from granulo.pipeline.inputs.text import as_name
+from granulo.pipeline.inputs.meanings import as_name
 from granulo.producers.columns import FEATURE_ROLES, Column, Role, find_column
 from granulo.producers.frames import as_text, decoded, judged_columns
 from granulo.producers.source import TableOptions

@@ -20,7 +20,7 @@ from granulo.backtesting.run import Backtest
 from granulo.backtesting.summary import Summary, summarise
 from granulo.cli.terminal import percent
 from granulo.pipeline.errors import PipelineError
-from granulo.pipeline.inputs.text import as_name
+from granulo.pipeline.inputs.meanings import as_name
 from granulo.pipeline.storage.snapshots import saved_model
 from granulo.producers.disturbances.apply import disturb
 from granulo.producers.opening import SourceOptions, open_frame, open_source

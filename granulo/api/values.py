@@ -13,13 +13,12 @@ from typing import Any
 import numpy as np
 from pydantic import ValidationError
 
-from granulo.pipeline.decoding.times import parse_time
+from granulo.api import old_pickles  # noqa: F401
 from granulo.pipeline.errors import quoted
 from granulo.pipeline.inputs.events import Category, Event, Interval
-from granulo.pipeline.inputs.text import as_name, as_number
+from granulo.pipeline.inputs.meanings import as_name, as_number, parse_time
 from granulo.pipeline.settings import ProcessorSettings, explain
-from granulo.producers.columns import Column
-from granulo.producers.dates import TimeReader
+from granulo.producers.columns import Column, TimeReader
 
 Features = Mapping[Any, Any]
 

@@ -4,8 +4,8 @@ import math
 
 import numpy as np
 
-from granulo.pipeline.decoding.times import parse_time
 from granulo.pipeline.inputs.events import Event, Label
+from granulo.pipeline.inputs.meanings import parse_time
 from granulo.pipeline.inputs.records import InputRecord
 from granulo.pipeline.inputs.spans import UNIT_SECONDS
 from granulo.pipeline.scoring.batch import ScoredBatch

@@ -8,7 +8,7 @@ from itertools import islice
 from granulo.backtesting.run import Backtest
 from granulo.backtesting.traffic import with_margin
 from granulo.pipeline.errors import quoted
-from granulo.pipeline.inputs.text import NUMBER
+from granulo.pipeline.inputs.meanings import NUMBER
 from granulo.pipeline.settings import INCUMBENT, ProcessorSettings
 from granulo.pipeline.stream import Stream
 

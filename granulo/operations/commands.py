@@ -12,8 +12,8 @@ from granulo.operations.lookup import key_of, records_in
 from granulo.operations.stored import Found, find_stream
 from granulo.pipeline.commands.history import Version
 from granulo.pipeline.commands.messages import MOST_PACKED_BYTES, Command, with_model
-from granulo.pipeline.decoding.times import LATEST_EPOCH, parse_time
 from granulo.pipeline.errors import PipelineError, quoted
+from granulo.pipeline.inputs.meanings import LATEST_EPOCH, parse_time
 from granulo.pipeline.inputs.spans import SPAN, parse_span
 from granulo.pipeline.kafka.cluster import ClusterSettings, plain_kafka_errors
 from granulo.pipeline.kafka.topics import find_topic

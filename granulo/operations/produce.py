@@ -13,9 +13,9 @@ import orjson
 
 from granulo.cli.progress import Reader
 from granulo.pipeline.decoding.fields import to_flat_json
-from granulo.pipeline.decoding.times import parse_time
 from granulo.pipeline.garbage import collect_rarely
 from granulo.pipeline.inputs.events import Event
+from granulo.pipeline.inputs.meanings import parse_time
 from granulo.pipeline.kafka.cluster import plain_kafka_errors
 from granulo.pipeline.settings import Fields
 from granulo.pipeline.worker.settings import WorkerSettings

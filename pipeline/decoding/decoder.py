@@ -29,7 +29,7 @@ from granulo.pipeline.inputs.events import (
     Value,
     list_names,
 )
-from granulo.pipeline.inputs.text import as_name, as_number
+from granulo.pipeline.inputs.meanings import as_name, as_number
 from granulo.pipeline.settings import Fields, Limits
 
 WHOLE_IDS = range(-(2**63), 2**64)

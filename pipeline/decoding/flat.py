@@ -15,7 +15,7 @@ from granulo.pipeline.decoding.decoder import Decoder
 from granulo.pipeline.decoding.fields import BRANCHES, UNAVAILABLE, special_paths
 from granulo.pipeline.decoding.shapes import RECORDS_PER_BUILD, strict_struct, tidy_types
 from granulo.pipeline.inputs.events import Event, Label, RecordValue
-from granulo.pipeline.inputs.text import tidy_name
+from granulo.pipeline.inputs.meanings import tidy_name
 from granulo.pipeline.settings import Fields, Limits
 
 

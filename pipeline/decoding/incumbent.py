@@ -3,7 +3,7 @@
 from typing import Any
 
 from granulo.pipeline.inputs.events import UNREADABLE, Answer
-from granulo.pipeline.inputs.text import MISSING_CATEGORY, as_name, as_number
+from granulo.pipeline.inputs.meanings import MISSING_CATEGORY, as_name, as_number
 
 MOST_TOTAL = 1.05  # of probabilities, which may have been rounded
 

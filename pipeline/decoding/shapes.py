@@ -13,7 +13,7 @@ from msgspec.structs import astuple
 
 from granulo.pipeline.decoding.decoder import Decoder
 from granulo.pipeline.inputs.events import Event, Interval, Label, RecordValue, list_names
-from granulo.pipeline.inputs.text import tidy_name
+from granulo.pipeline.inputs.meanings import tidy_name
 from granulo.pipeline.settings import Fields, Limits
 
 RECORDS_PER_BUILD = 100  # a decoder takes about as long to build as this many take without one

@@ -5,8 +5,6 @@ values are seen to repeat. A feature that the stream already has, or that is nam
 is never left out.
 """
 
-import re
-
 import msgspec
 from msgspec.structs import replace
 from xxhash import xxh32_intdigest
@@ -14,16 +12,15 @@ from xxhash import xxh32_intdigest
 from granulo.pipeline.errors import quoted
 from granulo.pipeline.features.encoder import Encoder
 from granulo.pipeline.inputs.events import Event, Value
-from granulo.pipeline.inputs.text import MISSING_NUMBER
+from granulo.pipeline.inputs.meanings import (
+    is_id_name,
+    is_placeholder,
+    is_raw_time,
+    is_time_name,
+    may_be_id,
+)
 from granulo.pipeline.settings import ProcessorSettings
 
-ID_NAME = re.compile(r"(?i:(.*[ _.-])?(id|uuid|guid))|.*[a-z]I[Dd]")
-TIME_NAME = re.compile(
-    r"(?i:(.*[ _.])?(ts|time|timestamp|date|datetime|epoch|at)(_[mun]?s)?)"
-    r"|.*[a-z](At|Time|Date|Timestamp)"
-)
-ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d([T ].*)?", re.ASCII)
-LEAST_EPOCH = 1e9  # 2001; a smaller number under such a name is a duration
 REMEMBERED_VALUES = 256
 TELLING_REPEATS = 3
 MOST_WATCHED = 20  # fields, in a stream
@@ -85,16 +82,14 @@ class Screen:
         return f"These fields are not learned: {listed}. List them in fields.ignore.{advice}"
 
     def _is_suspect(self, name: str, value: Value) -> bool:
-        if _is_placeholder(value):
-            return bool(
-                name in self.watched or ID_NAME.fullmatch(name) or TIME_NAME.fullmatch(name)
-            )
-        return _is_time(name, value) or bool(type(value) in (str, int) and ID_NAME.fullmatch(name))
+        if is_placeholder(value):
+            return name in self.watched or is_id_name(name) or is_time_name(name)
+        return is_raw_time(name, value) or may_be_id(name, value)
 
     def _is_left_out(self, name: str, value: Value, event: Event) -> bool:
-        if not (is_suspect := self._is_suspect(name, value)) or _is_placeholder(value):
+        if not (is_suspect := self._is_suspect(name, value)) or is_placeholder(value):
             return is_suspect
-        watched, is_time = self.watched.get(name), _is_time(name, value)
+        watched, is_time = self.watched.get(name), is_raw_time(name, value)
         if watched is None:
             if len(self.watched) == MOST_WATCHED:
                 return is_time
@@ -111,16 +106,3 @@ class Screen:
         del self.watched[name]
         self._encoder.fix_type(name, "category")  # though it may be a number
         return False
-
-
-def _is_placeholder(value: Value) -> bool:
-    """Such as proto3 has for a field that is not set."""
-    return value.lower() in MISSING_NUMBER if type(value) is str else value in (0, -1)
-
-
-def _is_time(name: str, value: Value) -> bool:
-    if type(value) is str:
-        return bool(ISO_DATE.fullmatch(value))
-    return (
-        isinstance(value, int | float) and value >= LEAST_EPOCH and bool(TIME_NAME.fullmatch(name))
-    )

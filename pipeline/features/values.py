@@ -7,7 +7,7 @@ import msgspec
 
 from granulo.pipeline.features.rows import code_of
 from granulo.pipeline.inputs.events import UNREADABLE, Category, Interval, Unreadable, Value
-from granulo.pipeline.inputs.text import (
+from granulo.pipeline.inputs.meanings import (
     MISSING_CATEGORY,
     MISSING_NUMBER,
     as_name,

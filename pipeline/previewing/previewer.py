@@ -7,10 +7,10 @@ import numpy as np
 
 from granulo.models.arrays import NONE, WITHHELD
 from granulo.models.forecasts import MOST_RANKS, ranks_for
-from granulo.pipeline.features.event_times import read_time
 from granulo.pipeline.features.rows import Row
 from granulo.pipeline.features.schema import Column
 from granulo.pipeline.inputs.events import Event
+from granulo.pipeline.inputs.meanings import read_time
 from granulo.pipeline.outputs.predictions import Prediction, as_predictions
 from granulo.pipeline.previewing.request_share import RequestShare
 from granulo.pipeline.previewing.stepping import Stepper, can_step

@@ -12,10 +12,10 @@ import msgspec
 import numpy as np
 
 from granulo.models.state import Arrays, StoredState, nest
-from granulo.pipeline.features.event_times import SmallTimes
 from granulo.pipeline.features.schema import Column, Schema
 from granulo.pipeline.features.screening import Watched
 from granulo.pipeline.features.values import TypeVote
+from granulo.pipeline.inputs.meanings import TimeForm
 from granulo.pipeline.labels.answers import check_stored
 from granulo.pipeline.labels.join import JoinState
 from granulo.pipeline.labels.segments import Segment, pack_entry
@@ -45,7 +45,7 @@ class Main(msgspec.Struct):
     models: Annotated[list[ModelSpec], msgspec.Meta(min_length=1)]
     has_incumbent: bool = False
     label_values: dict[str, bool | int | float] = {}
-    small_times: SmallTimes = "unknown"
+    small_times: TimeForm = "unknown"
 
 
 class Place(msgspec.Struct):

@@ -9,10 +9,9 @@ from operator import itemgetter
 from random import Random
 from typing import Any
 
-from granulo.pipeline.decoding.times import parse_time
 from granulo.pipeline.inputs.events import Event, EventId, Label
+from granulo.pipeline.inputs.meanings import as_name, parse_time
 from granulo.pipeline.inputs.spans import Span, parse_span
-from granulo.pipeline.inputs.text import as_name
 from granulo.producers.disturbances.events import each
 from granulo.producers.replay_times import with_times
 from granulo.producers.source import Row, Rows, SourceError

@@ -4,8 +4,8 @@ from datetime import datetime, timedelta
 
 import pytest
 
-from granulo.pipeline.decoding.times import seconds_of
 from granulo.pipeline.inputs.events import UNREADABLE
+from granulo.pipeline.inputs.meanings import seconds_of
 from granulo.producers.source import SourceError
 from tests.support.processing import Driver
 from tests.support.tables import events, many, read

@@ -40,7 +40,7 @@ def rules(
     from granulo.operations.rules import granules_of, rules_of
     from granulo.operations.sentences import as_sentence
     from granulo.operations.stored import stored_stream
-    from granulo.pipeline.inputs.text import as_name
+    from granulo.pipeline.inputs.meanings import as_name
     from granulo.pipeline.settings import ProcessorSettings
     from granulo.pipeline.storage.model_files import read_model_file
 

@@ -7,7 +7,7 @@ import pytest
 from sklearn.metrics import roc_auc_score
 
 from granulo.models.catalogue import KINDS
-from granulo.pipeline.decoding.times import parse_time
+from granulo.pipeline.inputs.meanings import parse_time
 from tests.support.processing import Driver, labelled_late, payments
 
 MONDAY = 1_772_409_600  # 2026-03-02
