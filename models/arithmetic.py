@@ -8,7 +8,7 @@ import numpy as np
 
 from granulo.models.arrays import Floats, Ints
 from granulo.models.extremes import bits_of, float_of
-from granulo.models.runtime.kernel import inlined, kernel
+from granulo.models.runtime.kernel import inlined, kernel, shared
 
 HALVINGS = 10
 FRACTION_BITS = 52  # of a float64
@@ -27,7 +27,7 @@ def exp(power: float) -> float:
     return result
 
 
-@kernel
+@shared
 def log(value: float) -> float:
     """Of a positive number, to seven decimals."""
     exponent = (bits_of(value) - ROOT_OF_HALF_BITS) >> FRACTION_BITS

@@ -9,17 +9,17 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from granulo.models.runtime.kernel import inlined, kernel
+from granulo.models.runtime.kernel import kernel, shared
 
 INFINITE_BITS = int(np.float64(np.inf).view(np.int64))
 
 
-@inlined
+@shared
 def bits_of(value: float) -> int:
     return int(np.float64(value).view(np.int64))
 
 
-@inlined
+@shared
 def float_of(bits: int) -> float:
     return float(np.int64(bits).view(np.float64))
 

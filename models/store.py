@@ -11,7 +11,7 @@ from typing import Any, Generic, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from granulo.models.runtime.kernel import as_record, kernel
+from granulo.models.runtime.kernel import as_record, kernel, shared
 from granulo.models.state import Arrays, StoredState, flatten, padded
 
 Granules = TypeVar("Granules", bound=tuple[NDArray[Any], ...])
@@ -86,7 +86,7 @@ def _aligned(array: NDArray[Any]) -> NDArray[Any]:
     return result
 
 
-@kernel
+@shared
 def whole_lines(slots: int) -> int:
     """Rounded up, so that a row of this length fills whole cache lines and whole vectors."""
     return slots + -slots % SLOTS_PER_LINE

@@ -10,7 +10,7 @@ import numpy as np
 
 from granulo.models.arrays import Floats
 from granulo.models.cusum import add_evidence, evidence_of_rise
-from granulo.models.runtime.kernel import inlined, kernel
+from granulo.models.runtime.kernel import inlined, shared
 
 RISES = (0.15, 0.5)  # the share of right answers that each test supposes to have turned wrong
 ALARM_EVIDENCE = 12.0  # a log-likelihood ratio; false alarms are about e^12 events apart, or more
@@ -59,7 +59,7 @@ class ErrorDetector(NamedTuple):
             array[model] = 0
 
 
-@kernel
+@shared
 def has_alarm(detector: ErrorDetector, model: int) -> bool:
     return bool(max(detector.evidence[model, 0], detector.evidence[model, 1]) > ALARM_EVIDENCE)
 

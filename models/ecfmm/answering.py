@@ -15,7 +15,7 @@ from granulo.models.minmax.learner import MinMax
 from granulo.models.minmax.learning import learn, retract
 from granulo.models.minmax.matching import Match, best_of_class
 from granulo.models.preprocessing import ScaledBatch, sample_at
-from granulo.models.runtime.kernel import entry, kernel
+from granulo.models.runtime.kernel import entry, kernel, shared
 
 
 class Workspace(NamedTuple):
@@ -45,7 +45,7 @@ def answer(
     return decisions, descriptors
 
 
-@kernel
+@shared
 def shared_id(member: int, own_id: int) -> int:
     """A box's id among those of all members."""
     return own_id * MEMBERS + member

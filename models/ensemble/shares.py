@@ -6,7 +6,7 @@ import numpy as np
 
 from granulo.models.arithmetic import log
 from granulo.models.arrays import Floats
-from granulo.models.runtime.kernel import inlined, kernel
+from granulo.models.runtime.kernel import inlined, shared
 from granulo.models.state import padded
 
 MEMORY = 2**14  # labels, after which the counts are halved
@@ -35,7 +35,7 @@ class Shares(NamedTuple):
         return Shares(count[:classes], logit[:classes], self.total)
 
 
-@kernel
+@shared
 def outputs_for(classes: int) -> int:
     return min(max(classes - 1, 0), MOST_OUTPUTS)
 

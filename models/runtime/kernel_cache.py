@@ -19,17 +19,15 @@ import llvmlite
 import numba
 import numpy as np
 import platformdirs
-from numba.core.caching import NullCache
-from numba.core.compiler import CompileResult
-from numba.core.runtime.nrt import rtsys
-from numba.core.serialize import dumps
 
+from granulo.models.runtime.compiler import MachineCode
 from granulo.models.runtime.kernel_sources import describe_kernel
 
 log = logging.getLogger(__name__)
 
 DIGEST_BYTES = 16
-PLUMBING = "kernel.py", "kernel_cache.py", "pinning.py", "buffers.py"  # they shape every kernel
+# These shape every kernel.
+PLUMBING = "buffers.py", "compiler.py", "kernel.py", "kernel_cache.py", "pinning.py"
 
 
 def _digest(content: bytes) -> bytes:
@@ -46,43 +44,36 @@ def cache_folder() -> Path:
     return Path(root, f"kernels-{_digest(source).hex()[:16]}")
 
 
-class KernelCache(NullCache):
-    """A file for each version of a kernel, signature and CPU, which starts with its checksum."""
+def name_of(kernel: Any, signature: Any) -> str:
+    """There is one for each version of a kernel, signature and CPU."""
+    switches = [getattr(numba.config, name) for name in ("BOUNDSCHECK", "OPT")]
+    flags = kernel.traits, switches, kernel.targetctx.codegen().magic_tuple()
+    key = f"{flags}{describe_kernel(kernel.py_func, signature)}".encode()
+    return f"{kernel.__name__}-{_digest(key).hex()}"
 
-    def __init__(self, dispatcher: Any) -> None:
-        self._function, self._options = dispatcher.py_func, sorted(dispatcher.targetoptions.items())
 
-    def load_overload(self, sig: Any, target_context: Any) -> Any:
-        # numba's own cache loads its whole compiler here, which takes most of a second.
-        rtsys.initialize(target_context)
-        try:
-            content = self._file(sig, target_context.codegen()).read_bytes()
-        except OSError:
-            return None
-        if content[:DIGEST_BYTES] != _digest(pickled := content[DIGEST_BYTES:]):
-            return None
-        parts = pickle.loads(pickled)
-        return CompileResult._rebuild(target_context, *parts)  # type: ignore[no-untyped-call]
+def read(name: str) -> MachineCode | None:
+    """A file starts with its checksum."""
+    try:
+        content = (cache_folder() / f"{name}.kernel").read_bytes()
+    except OSError:
+        return None
+    pickled = content[DIGEST_BYTES:]
+    is_whole = content[:DIGEST_BYTES] == _digest(pickled)
+    return MachineCode(*pickle.loads(pickled)) if is_whole else None
 
-    def save_overload(self, sig: Any, cres: Any) -> None:
-        assert not cres.library.has_dynamic_globals, "it would hold this process's addresses"
-        file = self._file(sig, cres.codegen)
-        pickled = dumps(cres._reduce())  # type: ignore[no-untyped-call]
-        partial = file.with_suffix(f".{secrets.token_hex(4)}")
-        try:
-            file.parent.mkdir(parents=True, exist_ok=True)
-            partial.write_bytes(_digest(pickled) + pickled)
-            partial.replace(file)
-        except OSError as error:
-            _say_once(error.strerror)
-            with suppress(OSError):
-                partial.unlink()
 
-    def _file(self, signature: Any, codegen: Any) -> Path:
-        switches = [getattr(numba.config, name) for name in ("BOUNDSCHECK", "OPT")]
-        flags = self._options, switches, codegen.magic_tuple()
-        key = f"{flags}{describe_kernel(self._function, signature)}".encode()
-        return cache_folder() / f"{self._function.__name__}-{_digest(key).hex()}.kernel"
+def write(code: MachineCode) -> None:
+    file, pickled = cache_folder() / f"{code.name}.kernel", pickle.dumps(tuple(code))
+    partial = file.with_suffix(f".{secrets.token_hex(4)}")
+    try:
+        file.parent.mkdir(parents=True, exist_ok=True)
+        partial.write_bytes(_digest(pickled) + pickled)
+        partial.replace(file)
+    except OSError as error:
+        _say_once(error.strerror)
+        with suppress(OSError):
+            partial.unlink()
 
 
 @cache

@@ -13,7 +13,6 @@ from typing import Any, cast
 
 import numpy as np
 from numba.core import types
-from numba.core.dispatcher import Dispatcher
 
 LIBRARIES = "math", "numba", "numpy"  # whose versions stand for their contents
 ARRAYS = np.ndarray, np.generic
@@ -90,7 +89,7 @@ def _describe(value: Any, names: list[str], callees: list[FunctionType]) -> str:
         parts = *getattr(value, "_fields", ()), *getattr(value, "_field_defaults", {}).values()
     elif isinstance(function := getattr(value, "__wrapped__", value), FunctionType):
         callees += [] if _is_library(function.__module__) else [function]
-        parts = tuple(sorted(value.targetoptions.items())) if isinstance(value, Dispatcher) else ()
+        parts = getattr(value, "traits", ())
     own = value if hasattr(value, "__name__") else type(value)
     name = f"{getattr(own, '__module__', '')}.{own.__name__}"
     return f"{name}({', '.join(_describe(part, names, callees) for part in parts)})"

@@ -2,10 +2,13 @@
 
 import importlib
 import sys
+from types import SimpleNamespace
 
+import numpy as np
 import pytest
 
 from granulo.models.runtime import kernel_cache
+from granulo.models.runtime.kernel import as_record, checked, kernel
 
 SOURCES = {
     "limits": """
@@ -122,3 +125,23 @@ def test_a_folder_that_takes_nothing_costs_a_compile_and_one_warning(run, tmp_pa
     (tmp_path / "cache").touch()
     assert [run(), run()] == [True, True]
     assert caplog.text.count("NUMBA_CACHE_DIR") == 1
+
+
+@checked
+def _at(values, place):
+    return values[place.index]
+
+
+@kernel
+def _twice_at(values, place):
+    place.reads += 1
+    return 2 * _at(values, place)
+
+
+def test_a_callee_keeps_its_checks_and_python_can_call_it_too():
+    values, place = np.arange(3), as_record(SimpleNamespace(index=2, reads=0))
+    assert (_twice_at(values, place), _at(values, place), place.reads) == (4, 2, 1)
+    assert _twice_at(values / 4, place) == 1
+    place.index = 3
+    with pytest.raises(IndexError):
+        _twice_at(values, place)
