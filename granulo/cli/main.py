@@ -26,6 +26,7 @@ from granulo.cli.commands.tail import tail
 from granulo.cli.commands.worker import worker
 from granulo.cli.terminal import configure_output, printable
 from granulo.pipeline.errors import PipelineError
+from granulo.pipeline.garbage import collect_rarely
 from granulo.producers.source import SourceError
 
 
@@ -69,6 +70,7 @@ def _stop_at_once(number: int, _: object) -> None:
 
 def main() -> None:
     signal.signal(signal.SIGTERM, _stop_at_once)
+    collect_rarely()  # or collections would take a tenth of the start
     try:
         granulo()
     except (PipelineError, SourceError, OSError) as error:  # the last for a full disk, say

@@ -2,17 +2,17 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
-from typing import Annotated, Any, Literal, NamedTuple
+from typing import TYPE_CHECKING, Annotated, Any, Literal, NamedTuple
 
-from kafka import KafkaAdminClient
-from kafka.errors import AuthorizationError, KafkaError, KafkaTimeoutError
 from pydantic import BeforeValidator, Field, PositiveInt, field_validator
 
 from granulo.pipeline.errors import PipelineError
 from granulo.pipeline.kafka.batching import REQUEST_BYTES
-from granulo.pipeline.kafka.handshake import check_handshake
 from granulo.pipeline.kafka.security import Security
 from granulo.pipeline.settings import Names, Section, split_commas
+
+if TYPE_CHECKING:  # the clients are slow to import, and a backtest of a file needs none
+    from kafka import KafkaAdminClient
 
 CONNECT_SECONDS = 6
 # Azure's balancers drop a connection that has been idle for 240 s, and tell neither end.
@@ -124,23 +124,32 @@ class ClusterSettings(Section):
 
 @contextmanager
 def plain_kafka_errors(settings: ClusterSettings) -> Iterator[None]:
-    brokers = ", ".join(settings.broker)
     try:
         yield
-    except KafkaTimeoutError as error:
-        check_handshake(settings.broker[0], settings.security)
-        raise PipelineError(
-            f"Kafka at {brokers} does not answer. Check that it is running and whether it needs "
-            "the security settings, or give its address with --broker HOST:PORT."
-        ) from error
-    except AuthorizationError as error:
-        raise PipelineError(f"Kafka at {brokers} refused a request: {error}. {RIGHTS}") from error
-    except KafkaError as error:
-        raise PipelineError(f"Kafka at {brokers} refused a request: {error}") from error
+    except Exception as error:
+        from kafka.errors import AuthorizationError, KafkaError, KafkaTimeoutError
+
+        from granulo.pipeline.kafka.handshake import check_handshake
+
+        if not isinstance(error, KafkaError):
+            raise
+        cluster = f"Kafka at {', '.join(settings.broker)}"
+        if isinstance(error, KafkaTimeoutError):
+            check_handshake(settings.broker[0], settings.security)
+            raise PipelineError(
+                f"{cluster} does not answer. Check that it is running and whether it needs "
+                "the security settings, or give its address with --broker HOST:PORT."
+            ) from error
+        advice = f". {RIGHTS}" if isinstance(error, AuthorizationError) else ""
+        raise PipelineError(f"{cluster} refused a request: {error}{advice}") from error
 
 
 @contextmanager
-def admin_client(settings: ClusterSettings) -> Iterator[KafkaAdminClient]:
+def admin_client(settings: ClusterSettings) -> Iterator["KafkaAdminClient"]:
+    from kafka import KafkaAdminClient
+
+    from granulo.pipeline.kafka.handshake import check_handshake
+
     check_handshake(settings.broker[0], settings.security)
     with (
         plain_kafka_errors(settings),

@@ -4,13 +4,11 @@ import asyncio
 import ssl
 import threading
 import time
-from abc import abstractmethod
+from abc import ABC, abstractmethod
 from collections.abc import Callable
 from typing import Self
 from urllib.parse import quote_plus, urlencode
 
-import aiokafka.abc
-from kafka.net.sasl.oauth import AbstractTokenProvider
 from pydantic import Field, FilePath, SecretStr, model_validator
 
 from granulo.pipeline.errors import PipelineError, quoted
@@ -22,8 +20,12 @@ ASSUMED_SECONDS = 60  # of one that doesn't say
 RETRY_SECONDS = 5
 
 
-class Tokens(AbstractTokenProvider):  # type: ignore[misc]
+class Tokens(ABC):
     def __init__(self, extensions: dict[str, str]) -> None:
+        # Not a base class, as the clients are slow to import and a backtest reads these settings.
+        from kafka.net.sasl.oauth import AbstractTokenProvider
+
+        AbstractTokenProvider.register(Tokens)
         self.failure: PipelineError | None = None  # of the latest renewal
         self._extensions = extensions
         self._token = ""
@@ -139,8 +141,11 @@ class MskIam(Tokens):
         return token, expires_ms / 1000 - time.time()
 
 
-class AsyncTokens(aiokafka.abc.AbstractTokenProvider):  # type: ignore[misc]
+class AsyncTokens:
     def __init__(self, tokens: Tokens) -> None:
+        from aiokafka.abc import AbstractTokenProvider
+
+        AbstractTokenProvider.register(AsyncTokens)
         self._tokens = tokens
 
     async def token(self) -> str:
