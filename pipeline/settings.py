@@ -38,7 +38,8 @@ def _as_class(value: Any) -> Any:
 
 
 def _as_wait(value: Any) -> Span:
-    wait = value if isinstance(value, Span) else parse_span(str(value))
+    # Stored settings give a number of events as "200.0".
+    wait = value if isinstance(value, Span) else parse_span(str(value).removesuffix(".0"))
     if not wait.length:
         raise ValueError("it must be more than 0")
     return wait
