@@ -16,7 +16,7 @@ import numpy as np
 from benchmarks.backlog import event_values, fill, looped
 from benchmarks.steady import Route, key_of, send_steadily
 from benchmarks.tables import print_header, print_row
-from granulo.operations.stored import stored_stream
+from granulo.pipeline.storage.changelog import stored_stream
 from granulo.pipeline.storage.snapshots import saved_model
 from harness.installation import Installation, RunningWorker
 from harness.processes import ENVIRONMENT, local_kafka, wait_for

@@ -15,7 +15,7 @@ from granulo.pipeline.storage.writer import CheckpointWriter
 from granulo.pipeline.warm_up import warm_up
 
 VALUES = 1_000_000
-CHECKPOINTS, EVENTS_BETWEEN = 20, 100
+CHECKPOINTS, EVENTS_BETWEEN = 200, 100
 # The numbers, the categories of 10 values, those of a million, and the events.
 SHAPES = (8, 0, 0, 100), (40, 0, 0, 50_000), (25, 10, 5, 150_000), (0, 0, 40, 40_000)
 
@@ -46,7 +46,7 @@ def main() -> None:
     features = "Numbers", "Categories of 10 values", "Of a million"
     print_header(*features, "Events", "Memory, MB", "Stored, MB", "A checkpoint writes, MB")
     for *shape, count in SHAPES:
-        processor, events = Processor(ProcessorSettings()), _events(*shape)
+        processor, events = Processor(ProcessorSettings(), keeps_journal=True), _events(*shape)
         deque(predictions(processor, islice(events, count)), maxlen=0)
         parts = {name: part for name, part in processor.take_changes().items() if part}
         writer, written = CheckpointWriter(0, "owner", {}, Checkpoint(0, "topic", Parts({}))), 0
@@ -54,6 +54,8 @@ def main() -> None:
         stored = writer.size
         for _ in range(CHECKPOINTS):
             deque(predictions(processor, islice(events, EVENTS_BETWEEN)), maxlen=0)
+            if processor.changes.is_outweighed:
+                writer.stage(processor.changes.take_snapshot(*processor.streams.values()))
             rounds = writer.plan(processor.take_changes(), processor.offset)
             written += sum(len(value or b"") for writes in rounds for value in writes.values())
         sizes = _memory(parts), stored, written / CHECKPOINTS

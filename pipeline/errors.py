@@ -1,6 +1,10 @@
 """The two ways in which the pipeline says no."""
 
+from collections.abc import Collection
 from enum import StrEnum
+from itertools import islice
+
+LISTED_NAMES = 10
 
 
 class PipelineError(Exception):
@@ -43,3 +47,9 @@ def quoted(value: object) -> str:
     """A user's value for a message: escaped, and cut short."""
     text = repr(value[:80] if isinstance(value, str) else value)
     return text if len(text) <= 60 else f"{text[:59]}…"
+
+
+def listed(names: Collection[str]) -> str:
+    """Returns a user's names for a message: the first few, and how many more there are."""
+    more = f" and {len(names) - LISTED_NAMES:,} more" if len(names) > LISTED_NAMES else ""
+    return ", ".join(map(quoted, islice(names, LISTED_NAMES))) + more

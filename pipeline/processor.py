@@ -23,8 +23,9 @@ from granulo.pipeline.quota import Quota
 from granulo.pipeline.scoring.batch import Notice
 from granulo.pipeline.scoring.problems import about_problem
 from granulo.pipeline.settings import ANY_STREAM, ProcessorSettings
-from granulo.pipeline.storage.changes import Changed, Changes
-from granulo.pipeline.storage.checkpoints import ORIGINS, STRAYS, UPLOADS, PartName
+from granulo.pipeline.storage.changes import Changes
+from granulo.pipeline.storage.checkpoints import ORIGINS, STRAYS, UPLOADS, Changed, PartName
+from granulo.pipeline.storage.entries import entry
 from granulo.pipeline.storage.envelope import reading_contents, seal, unseal
 from granulo.pipeline.storage.journal import StoredJournal
 from granulo.pipeline.storage.loading import in_place_of_journal, load_streams
@@ -84,7 +85,7 @@ class Processor:
         """The first half of `process`. Finish every stream before taking the changes."""
         decode, quota, touched = self._decoder.decode, self._quota, self._touched
         by_key, by_field = self._settings.stream_per == "key", self._settings.stream_path
-        note = self.changes.note_record
+        note = self._note
         for given in records:
             if (offset := given.offset) < self.offset:
                 continue
@@ -143,7 +144,7 @@ class Processor:
         """Raises rather than lose anything to the settings, unless they allow it."""
         settings, quota, changes = self._settings, self._quota, self.changes
         journal = StoredJournal.read(parts)
-        if journal.tails and journal.settings != settings.stream_json():
+        if not journal.can_go_on_with(settings):
             changes.replace(snapshots := in_place_of_journal(parts, journal, self.partition))
             parts = {name: part for name, part in {**parts, **snapshots}.items() if part}
             journal = StoredJournal.read(parts)
@@ -151,16 +152,25 @@ class Processor:
             if own_name in parts:
                 with reading_contents():
                     own.restore(unseal(parts[own_name]))
+        edited = []
         for stream, migrated in load_streams(parts, journal, self.partition, settings, quota):
             changes.replace(migrated)
             if reconcile_keys(stream, settings) | reconcile(stream, settings):
-                changes.note_edit(stream)
+                edited.append(stream)
             stream.update_charge()
             self._add(stream)
-        changes.follow(journal, self.streams)
+        changes.follow(parts, journal, self.streams)
+        for stream in edited:
+            changes.note_edit(stream)
         if quota.waiting_bytes > quota.waiting_limit:
             check_quota(quota, self.partition, settings)
             self._make_room()
+
+    def _note(self, stream: Stream, timestamp: int, item: Event | Label | None) -> None:
+        if self.changes.wants_entries(stream):
+            self.changes.note_entries(stream, entry(stream, timestamp, item))
+        else:
+            self.changes.note_edit(stream)
 
     def _own_parts(self) -> dict[PartName, Origins | Uploads | Strays]:
         return {ORIGINS: self._origins, UPLOADS: self._uploads, STRAYS: self.strays}
@@ -222,11 +232,11 @@ class Processor:
             self._report("", "no_labels", message, record, outputs)
             return
         stream = self._touched[key] = self._start_stream(key, record, item)
-        self.changes.note_record(stream, record.timestamp, item)
+        self._note(stream, record.timestamp, item)
         for label in self.strays.claim(key):
             try:
                 stream.accept_label(record, label)
-                self.changes.note_record(stream, record.timestamp, label)
+                self._note(stream, record.timestamp, label)
             except RefusedError:  # one class too many, and its own record is long gone
                 outputs.stray_labels += 1
         most = self._settings.limits.partition_streams
@@ -364,6 +374,6 @@ class Processor:
         while self._quota.waiting_bytes > (1 - FREED_SHARE) * self._quota.waiting_limit:
             stream = self.streams[largest[0][1]]
             stream.join.shed(stream.events)
-            self.changes.note_record(stream, 0, None)
+            self._note(stream, 0, None)
             stream.revision += 1
             heapq.heapreplace(largest, (-stream.join.waiting.size, stream.name))

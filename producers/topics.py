@@ -1,9 +1,7 @@
-"""Reading Kafka topics: a range of one as a source, and several in order of time."""
+"""Reading a range of a Kafka topic as a source."""
 
-import atexit
-from collections import defaultdict, deque
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
 from datetime import datetime
 from typing import Any, NamedTuple
 
@@ -14,14 +12,17 @@ from pydantic import BaseModel, ConfigDict, NonNegativeInt
 from granulo.pipeline.formats.copies import Origins
 from granulo.pipeline.inputs.meanings import seconds_of
 from granulo.pipeline.inputs.records import Copy, SourcePlace
+from granulo.pipeline.kafka.consuming import (
+    Offsets,
+    in_order_of_time,
+    partitions_of,
+    reader,
+    start_at,
+)
 from granulo.producers.parameters import parse_reference
 from granulo.producers.source import Damaged, Origin, Row, Rows, Source, SourceError
 
-POLL_MS = 200
-PATIENT_POLLS = 150  # in a row with nothing, where the broker said that there is more
-
 Bound = NonNegativeInt | datetime | None
-Offsets = Mapping[TopicPartition, int]
 
 
 class Range(BaseModel):
@@ -33,45 +34,6 @@ class Range(BaseModel):
     end: Bound = None
     partition: NonNegativeInt | None = None
     key: str | None = None
-
-
-@contextmanager
-def reader(client_options: Mapping[str, Any], **more: Any) -> Iterator[KafkaConsumer]:
-    """A consumer that commits nothing by itself and creates no topic."""
-    consumer = KafkaConsumer(
-        **client_options,
-        enable_auto_commit=False,
-        allow_auto_create_topics=False,
-        auto_offset_reset="earliest",
-        isolation_level="read_committed",
-        max_poll_records=5000,
-        metrics_enabled=False,
-        **more,
-    )
-    # A generator that an error has left unfinished is closed as Python shuts down. By then the
-    # client's thread has gone, and `close` would wait for it for ever.
-    atexit.register(consumer.close)
-    try:
-        yield consumer
-    finally:
-        consumer.close()
-        atexit.unregister(consumer.close)
-
-
-def partitions_of(consumer: KafkaConsumer, topic: str) -> list[TopicPartition]:
-    if topic not in consumer.topics():
-        raise SourceError(
-            f"there is no topic {topic!r}; check its name, --broker, and this user's rights"
-        )
-    return [
-        TopicPartition(topic, number) for number in sorted(consumer.partitions_for_topic(topic))
-    ]
-
-
-def start_at(consumer: KafkaConsumer, offsets: Offsets) -> None:
-    consumer.assign(list(offsets))
-    for partition, offset in offsets.items():
-        consumer.seek(partition, offset)
 
 
 class OwnTopics(NamedTuple):
@@ -170,35 +132,3 @@ def _offsets(
         found = consumer.offsets_for_times(dict.fromkeys(lasts, milliseconds))
         return {p: min(found[p].offset, last) if found[p] else last for p, last in lasts.items()}
     return None if bound is None else {p: min(max(bound, firsts[p]), lasts[p]) for p in lasts}
-
-
-def in_order_of_time(
-    consumer: KafkaConsumer, ends: Offsets | None
-) -> Iterator[ConsumerRecord | None]:
-    """The assigned partitions' records, merged by timestamp, with None after each poll.
-
-    With `ends` it stops there. Without, it waits for a partition only while that one lags.
-    """
-    queues: dict[TopicPartition, deque[ConsumerRecord]] = {
-        partition: deque() for partition in sorted(consumer.assignment())
-    }
-
-    def is_drained(partition: TopicPartition) -> bool:
-        end = ends[partition] if ends else consumer.highwater(partition)
-        return end is not None and consumer.position(partition) >= end
-
-    idle_polls = 0
-    while ends is None or not all(is_drained(p) and not queue for p, queue in queues.items()):
-        wanted = [p for p, queue in queues.items() if not queue and not (ends and is_drained(p))]
-        consumer.pause(*queues)
-        consumer.resume(*wanted)
-        polled = consumer.poll(POLL_MS) if wanted else {}
-        for partition, records in polled.items():
-            queues[partition] += (r for r in records if not ends or r.offset < ends[partition])
-        lagging = {p for p in queues if not is_drained(p)}
-        idle_polls = 0 if polled or not ends else idle_polls + 1
-        while any(queues.values()) and all(queues[p] for p in lagging):
-            yield min(filter(None, queues.values()), key=lambda queue: queue[0].timestamp).popleft()
-        if idle_polls > PATIENT_POLLS and lagging:
-            raise SourceError("Kafka stopped answering before the end of the topic")
-        yield None

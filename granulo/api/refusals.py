@@ -1,13 +1,10 @@
 """Events that a model refuses to predict."""
 
 from collections.abc import Collection, Sequence
-from itertools import islice
 
-from granulo.pipeline.errors import RefusedError, quoted
+from granulo.pipeline.errors import RefusedError, listed
 from granulo.pipeline.inputs.events import UNREADABLE, Event
 from granulo.pipeline.previewing.previewer import Previewer
-
-LISTED_NAMES = 10
 
 
 class UnknownFeaturesError(ValueError):
@@ -25,11 +22,6 @@ def none_known(known: Collection[str], given: Collection[str]) -> str:
         f"none of the model's features: it expects {listed(known)}, "
         f"and was given {listed(given) or 'no value'}"
     )
-
-
-def listed(names: Collection[str]) -> str:
-    more = ", …" if len(names) > LISTED_NAMES else ""
-    return ", ".join(map(quoted, islice(names, LISTED_NAMES))) + more
 
 
 def first_refused(model: Previewer, events: Sequence[Event]) -> int:

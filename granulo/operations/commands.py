@@ -8,17 +8,16 @@ from datetime import UTC, datetime
 
 from kafka import TopicPartition
 
-from granulo.operations.lookup import key_of, records_in
-from granulo.operations.stored import Found, find_stream
-from granulo.pipeline.commands.history import Version
 from granulo.pipeline.commands.messages import MOST_PACKED_BYTES, Command, with_model
 from granulo.pipeline.errors import PipelineError, quoted
 from granulo.pipeline.inputs.meanings import LATEST_EPOCH, parse_time
 from granulo.pipeline.inputs.spans import SPAN, parse_span
 from granulo.pipeline.kafka.cluster import ClusterSettings, plain_kafka_errors
+from granulo.pipeline.kafka.consuming import key_of, offsets_of, reader, records_in
 from granulo.pipeline.kafka.topics import find_topic
+from granulo.pipeline.storage.changelog import Found, find_stream
+from granulo.pipeline.storage.versions import Version
 from granulo.producers.publisher import Publisher
-from granulo.producers.topics import reader
 
 LEAST_EPOCH = 10**9  # a smaller number is a version's
 
@@ -91,8 +90,7 @@ def read_version(settings: ClusterSettings, found: Found, version: Version) -> b
     if topic := find_topic(settings, name):
         tp = TopicPartition(name, found.partition % topic.partitions)
         with plain_kafka_errors(settings), reader(settings.client_options()) as consumer:
-            log = range(consumer.beginning_offsets([tp])[tp], consumer.end_offsets([tp])[tp])
-            for record in records_in(consumer, tp, log):
+            for record in records_in(consumer, tp, offsets_of(consumer, tp)):
                 if key_of(record) in pieces:
                     pieces[key_of(record)] = record.value or b""
                     if zlib.crc32(packed := b"".join(pieces.values())) == version.checksum:

@@ -12,11 +12,12 @@ from granulo.pipeline.formats.readers import Readers
 from granulo.pipeline.inputs.events import Event, Label, to_json
 from granulo.pipeline.inputs.records import Copy, Record
 from granulo.pipeline.kafka.cluster import plain_kafka_errors
+from granulo.pipeline.kafka.consuming import in_order_of_time, partitions_of, reader, start_at
 from granulo.pipeline.processor import Processor
 from granulo.pipeline.worker.settings import WorkerSettings
 from granulo.pipeline.worker.warm_starts import unmet_names
 from granulo.producers.source import Row
-from granulo.producers.topics import in_order_of_time, partitions_of, reader, source_row, start_at
+from granulo.producers.topics import source_row
 
 LATEST_RECORDS = 200  # of each topic
 SHOWN_CHARACTERS, SHOWN_FEATURES = 400, 30

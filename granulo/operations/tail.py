@@ -9,9 +9,15 @@ from kafka.consumer.fetcher import ConsumerRecord
 from granulo.pipeline.errors import PipelineError
 from granulo.pipeline.inputs.records import stream_name
 from granulo.pipeline.kafka.cluster import plain_kafka_errors
+from granulo.pipeline.kafka.consuming import (
+    Offsets,
+    in_order_of_time,
+    partitions_of,
+    reader,
+    start_at,
+)
 from granulo.pipeline.kafka.topics import find_topic
 from granulo.pipeline.worker.settings import WorkerSettings
-from granulo.producers.topics import Offsets, in_order_of_time, partitions_of, reader, start_at
 
 RECENT_RECORDS = 10
 SEARCHED_RECORDS = 20_000  # of each partition, for one stream's recent ones

@@ -13,15 +13,14 @@ from typing import Any
 
 from aiohttp import web
 
-from granulo.api.refusals import listed
-from granulo.pipeline.errors import PipelineError, quoted
+from granulo.pipeline.errors import PipelineError, listed, quoted
 from granulo.pipeline.kafka.credentials import is_loopback, read_secret
+from granulo.pipeline.storage import changelog
 from granulo.pipeline.storage.model_files import read_model_file
 from granulo.pipeline.stream import Stream
 from granulo.pipeline.warm_up import warm_up
 from granulo.pipeline.worker.settings import WorkerSettings
 from granulo.pipeline.worker.start_up import answering_probes, listen
-from granulo.serving.following import follow_checkpoints, follow_file
 from granulo.serving.routes import Routes
 from granulo.serving.served_models import ServedModels
 
@@ -57,10 +56,10 @@ def serve(settings: WorkerSettings, file: Path | None) -> None:
             _check_decision(settings, stream)
             kinds = [stream.models.published.kind]
             warm_up(settings.model_copy(update={"model": kinds, "models": {}}))
-            follow = partial(follow_file, models, file, stopping)
+            follow = partial(models.follow_file, file, stopping)
         else:
             warm_up(settings)
-            follow = partial(follow_checkpoints, models, settings, stopping)
+            follow = partial(changelog.follow, settings, models.update, stopping)
     sys.setswitchinterval(SWITCH_SECONDS)
     follower = threading.Thread(target=follow, name="follower", daemon=True)
     follower.start()

@@ -8,12 +8,12 @@ from dataclasses import dataclass, field
 import orjson
 from kafka import KafkaConsumer
 
-from granulo.operations.stored import stored_streams
 from granulo.pipeline.inputs.records import KeyAndValue
+from granulo.pipeline.kafka.consuming import partitions_of
 from granulo.pipeline.processor import Processor
+from granulo.pipeline.storage.changelog import stored_streams
 from granulo.pipeline.stream import Stream
 from granulo.pipeline.worker.settings import WorkerSettings
-from granulo.producers.topics import partitions_of
 from harness.contents import contents
 from harness.reading import read_all
 

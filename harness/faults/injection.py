@@ -15,10 +15,8 @@ from faust.tables.recovery import Recovery
 
 from granulo.cli import main as cli
 from granulo.pipeline.processor import Processor
-from granulo.pipeline.storage import changes
 from granulo.pipeline.storage.checkpoints import MANIFEST, WriterId, Writes
 from granulo.pipeline.storage.writer import CheckpointWriter
-from granulo.pipeline.worker import storing
 from granulo.pipeline.worker.faust_internals import Fetch
 from granulo.pipeline.worker.input_log import InputLog
 from granulo.pipeline.worker.manager import PartitionManager
@@ -66,8 +64,6 @@ def run_with_faults(
     with log.open("ab") as output:
         os.dup2(output.fileno(), sys.stderr.fileno())
     sys.argv = ["granulo", "worker", *arguments]
-    _patch(changes, "FEW_STREAMS", 1)  # so that these few keep a journal, as a fleet does
-    _patch(storing, "MOST_SAVED_BYTES", 0)
     _patch_checkpoints(controls)
     _patch_recovery(controls)
     _patch_fetches(controls)

@@ -6,10 +6,10 @@ from collections import Counter
 from collections.abc import Callable
 
 from granulo.operations.commands import read_version, send_command
-from granulo.operations.stored import find_stream
 from granulo.pipeline.commands.messages import Command
 from granulo.pipeline.errors import PipelineError
 from granulo.pipeline.kafka.cluster import ClusterSettings
+from granulo.pipeline.storage.changelog import find_stream
 from granulo.producers.source import SourceError
 
 PAUSE_SECONDS = 3

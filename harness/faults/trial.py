@@ -12,8 +12,8 @@ from kafka import KafkaConsumer
 
 from granulo.cli.settings import load_settings
 from granulo.pipeline.errors import PipelineError
+from granulo.pipeline.kafka.consuming import partitions_of
 from granulo.pipeline.kafka.topics import prepare_topics
-from granulo.producers.topics import partitions_of
 from harness.faults.brokers import Brokers
 from harness.faults.catalogue import Faults
 from harness.faults.comparison import Comparison, compare

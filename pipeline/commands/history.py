@@ -13,43 +13,23 @@ from typing import NamedTuple
 
 import msgspec
 
-from granulo.pipeline.commands.messages import PIECE_BYTES, pack
+from granulo.pipeline.commands.messages import pack
 from granulo.pipeline.outputs.collected import Outputs
-from granulo.pipeline.outputs.metrics.standing import Standing, standing_of
-from granulo.pipeline.storage.changes import FEW_STREAMS
+from granulo.pipeline.outputs.metrics.standing import standing_of
 from granulo.pipeline.storage.checkpoints import VERSIONS, PartName, Writes
-from granulo.pipeline.storage.envelope import reading_contents, seal, unseal
+from granulo.pipeline.storage.envelope import seal
 from granulo.pipeline.storage.snapshots import saved_model
+from granulo.pipeline.storage.versions import PIECE_BYTES, Version, read_versions
 from granulo.pipeline.stream import Stream
 
 # A version is due after this long, or after this many labels. Between two checkpoints, which can
 # be far apart in a backlog, the labels must also have grown by this factor.
 INTERVAL_SECONDS, LEAST_LABELS, GROWTH = 600, 500, 1.25
-# It is paid for by this share of the stream's writes to the changelog. A partition's first
-# versions, up to the allowance, need not wait for that.
-WRITE_SHARE, ALLOWANCE_BYTES = 1 / 8, 2**20
-
-
-class Version(msgspec.Struct):
-    number: int
-    time: float  # the timestamp of the last record that it has had, in seconds since 1970
-    kept_at: float
-    before: str | None  # the command that displaced it
-    events: int
-    standing: Standing
-    slot: int  # its keys are used again, so that a crash leaves no more of them behind
-    size: int
-    checksum: int
-    applied_at: float | None = None  # when the worker took that record; 0.2.0 didn't store it
-
-    @property
-    def as_of(self) -> float:
-        """It has had nothing that came later. A record's timestamp, which may be old, can't say."""
-        return self.kept_at if self.applied_at is None else self.applied_at
-
-    def keys(self, partition: int, stream: str) -> list[str]:
-        pieces = range(math.ceil(self.size / PIECE_BYTES))
-        return [f"{partition}/{self.slot}/{piece}/{stream}" for piece in pieces]
+# It is paid for by this share of the snapshots that the stream writes. Light traffic writes few, so
+# the partition also has an allowance, which fills up again by that many bytes a second.
+WRITE_SHARE, ALLOWANCE_BYTES, ALLOWANCE_RATE = 1 / 8, 2**20, 2**14
+# Each takes milliseconds, and a whole fleet can be due at once. A step keeps only one.
+MOST_IN_A_CHECKPOINT = 16
 
 
 class LastRecord(NamedTuple):
@@ -63,12 +43,6 @@ class Plan(NamedTuple):
     deletions: Writes  # for after it
 
 
-def read_versions(part: bytes) -> list[Version]:
-    """Oldest first."""
-    with reading_contents():
-        return msgspec.msgpack.decode(unseal(part), type=list[Version])
-
-
 class History:
     def __init__(
         self, partition: int, parts: Mapping[PartName, bytes], most: int, days: float
@@ -78,10 +52,10 @@ class History:
         self._stored = {s: read_versions(parts[s, n]) for s, n in parts if n == VERSIONS}
         self._changed: dict[str, list[Version]] = {}
         self._packed: dict[tuple[str, int], bytes] = {}  # by stream and slot, until it is written
-        self._active: dict[str, LastRecord] = {}  # the streams with records since their snapshots
+        self._active: dict[str, LastRecord] = {}  # the streams with records since their last check
         self._first_seen: dict[str, float] = {}
         self._credit: defaultdict[str, float] = defaultdict(float)
-        self._allowance = ALLOWANCE_BYTES
+        self._allowance, self._allowed_at = float(ALLOWANCE_BYTES), math.inf
         self._expires_at = self._first_expiry()
 
     def has_expired(self, now: float) -> bool:
@@ -91,7 +65,9 @@ class History:
         """Call this after each step of the processor, with all its outputs."""
         if not self._most:
             return
-        displaced = set()
+        refill, self._allowed_at = ALLOWANCE_RATE * max(now - self._allowed_at, 0), now
+        self._allowance = min(self._allowance + refill, ALLOWANCE_BYTES)
+        displaced, has_kept = set(), False
         for stream, command, timestamp in (one for outputs in step for one in outputs.displaced):
             self._keep(stream, LastRecord(timestamp / 1000, now), now, command)
             self._active.pop(stream.name, None)
@@ -100,18 +76,14 @@ class History:
         for name, batch in latest.items():
             if name not in displaced:
                 self._active[name] = LastRecord(batch.records[-1].timestamp / 1000, now)
-                if len(streams) <= FEW_STREAMS:  # or many would be due at once
-                    self._keep_if_due(streams[name], now, GROWTH)
+                has_kept = has_kept or self._keep_if_due(streams[name], now, GROWTH)
 
-    def note_snapshot(self, stream: Stream, now: float) -> None:
-        if stream.name in self._active:
-            self._keep_if_due(stream, now, growth=1)
-            del self._active[stream.name]
-
-    def plan(self, due: Mapping[str, Stream], now: float) -> Plan:
-        """`due` has the streams whose snapshots this checkpoint takes."""
-        for stream in due.values():
-            self.note_snapshot(stream, now)
+    def plan(self, streams: Mapping[str, Stream], now: float) -> Plan:
+        kept = 0
+        for name in list(self._active):
+            if kept < MOST_IN_A_CHECKPOINT:
+                kept += self._keep_if_due(streams[name], now, growth=1)
+                del self._active[name]
         if self.has_expired(now):
             for name in self._stored:
                 if len(young := self._young(name, now)) < len(self._versions(name)):
@@ -142,7 +114,7 @@ class History:
         oldest = min((v.kept_at for kept in self._stored.values() for v in kept), default=math.inf)
         return oldest + self._lifetime if self._most else math.inf
 
-    def _keep_if_due(self, stream: Stream, now: float, growth: float) -> None:
+    def _keep_if_due(self, stream: Stream, now: float, growth: float) -> bool:
         name, labels = stream.name, int(stream.models.scores.totals[0, 0])
         if versions := self._versions(name):
             since, had = versions[-1].kept_at, versions[-1].standing.scored
@@ -150,15 +122,19 @@ class History:
             since, had = self._first_seen.setdefault(name, now), 0
         has_grown = labels >= max(had + LEAST_LABELS, growth * had)
         is_due = has_grown or (labels and now - since >= INTERVAL_SECONDS)
-        if is_due and not stream.is_paused and max(self._credit[name], self._allowance) > 0:
-            self._keep(stream, self._active[name], now)
+        if not is_due or stream.is_paused or max(self._credit[name], self._allowance) <= 0:
+            return False
+        self._keep(stream, self._active[name], now)
+        return True
 
     def _keep(
         self, stream: Stream, last: LastRecord, now: float, before: str | None = None
     ) -> None:
         name, packed = stream.name, pack(saved_model(stream))
-        self._credit[name] -= len(packed)
-        self._allowance -= len(packed)
+        if self._credit[name] <= 0 < self._allowance:
+            self._allowance -= len(packed)
+        else:
+            self._credit[name] -= len(packed)
         known = [*self._stored.get(name, []), *self._versions(name)]
         slot = next(slot for slot in count() if all(slot != version.slot for version in known))
         number = max((version.number for version in known), default=0) + 1

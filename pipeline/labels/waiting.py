@@ -36,10 +36,6 @@ def rows_part(segment_id: int) -> str:
     return f"rows{segment_id}"
 
 
-def is_rows_part(part: str) -> bool:
-    return part.startswith("rows")
-
-
 def labels_part(segment_id: int) -> str:
     return f"labels{segment_id}"
 

@@ -31,13 +31,9 @@ class Blob(NamedTuple):
     def content(self) -> bytes:
         if not self.inflated:
             return self.data
+        # Format 2 appended frames to its patches.
         frames = zstandard.ZstdDecompressor().stream_reader(self.data, read_across_frames=True)
         try:
             return frames.read(self.inflated)
         except zstandard.ZstdError as error:
             raise UnreadableStateError(f"a part can't be decompressed ({error})") from error
-
-    def extended(self, content: bytes) -> "Blob":
-        """Of one that is compressed, or empty. Its own bytes stay as they are."""
-        more = Blob.compressed(content) if content else Blob()
-        return Blob(self.data + more.data, self.inflated + more.inflated)

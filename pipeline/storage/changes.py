@@ -1,81 +1,133 @@
-"""What a partition has that its last checkpoint lacks, and whether that goes in a snapshot."""
+"""What a partition has that its last checkpoint lacks, and whether that goes in a snapshot.
 
-import math
+One rule decides, for one stream as for thousands: entries stand in for snapshots until they
+outweigh them. So the writes stay in proportion to the input, and the journal to the state.
+"""
+
+from collections import defaultdict
 from collections.abc import Mapping
+from dataclasses import dataclass
 
-from granulo.pipeline.inputs.events import Event, Label
 from granulo.pipeline.settings import ProcessorSettings
-from granulo.pipeline.storage.checkpoints import PartName
+from granulo.pipeline.storage.checkpoints import Changed, PartName
 from granulo.pipeline.storage.journal import Journal, StoredJournal
-from granulo.pipeline.storage.snapshots import changed_parts, part_names
+from granulo.pipeline.storage.snapshots import MAIN, changed_parts, part_names
 from granulo.pipeline.stream import Stream
 
-FEW_STREAMS = 16
-MOST_TAIL_BYTES = 2**20  # of one stream in one segment; a snapshot is cheaper than more
+# A snapshot weighs this share of its part `main`, since entries are far slower to load.
+SNAPSHOT_SHARE = 1 / 4
+FIRST_WEIGHT = 2**14  # of a stream that has no snapshot yet: about that of a young one
 
-Changed = dict[PartName, bytes | None]  # None for a part that is gone
+
+@dataclass(slots=True)
+class Account:
+    """What one stream's snapshot and entries weigh, in bytes of entries."""
+
+    weight: int = FIRST_WEIGHT
+    events: int = 0  # that it had taken when the account was opened
+    entry_bytes: int = 0  # since then
+    behind_since: int = 0  # the journal's size before the first of those
+    bytes_per_event: float = 0.0  # when it last made entries
+    is_busy: bool = False  # it would outweigh its snapshot again before the next checkpoint
 
 
 class Changes:
+    """Holds the streams that have changed since their snapshots.
+
+    Each is either `behind`, with all its changes in the journal, or edited, and then the next
+    checkpoint takes its snapshot.
+    """
+
     def __init__(self, settings: ProcessorSettings, keeps_journal: bool) -> None:
-        self.journal = Journal(settings)
-        self.behind: dict[str, Stream] = {}  # those with a snapshot out of date, the oldest first
-        self._most_snapshots = FEW_STREAMS if keeps_journal else math.inf
-        self._edited: dict[str, Stream] = {}  # of those, the ones that the journal falls short of
+        self.behind: dict[str, Stream] = {}  # the one that has waited longest comes first
+        self._behind_weight = 0  # of all their snapshots
+        self._edited: dict[str, Stream] = {}
+        self._accounts = defaultdict[str, Account](Account)
+        self._journal, self._keeps_journal = Journal(settings), keeps_journal
         self._replaced: Changed = {}
 
     def __bool__(self) -> bool:
-        return bool(self.due() or self._replaced or self.journal.has_changes)
+        return bool(self._edited or self._replaced or self._journal.has_changes)
 
-    @property
-    def has_many(self) -> bool:
-        """Whether too many are behind for a checkpoint to take all their snapshots."""
-        return len(self.behind) > self._most_snapshots
+    def follow(
+        self, parts: Mapping[PartName, bytes], journal: StoredJournal, streams: Mapping[str, Stream]
+    ) -> None:
+        """Go on from a checkpoint, whose streams have been loaded. None may be noted before."""
+        for name, stream in streams.items():
+            weight = _weight(parts.get((name, MAIN)))
+            self._accounts[name] = Account(weight, stream.events)
+        for name in journal.first_segments:
+            self._fall_behind(streams[name])
+        self._journal.follow(journal)
 
-    def follow(self, stored: StoredJournal, streams: Mapping[str, Stream]) -> None:
-        """Go on from a checkpoint, whose streams have been loaded."""
-        self.journal.follow(stored)
-        self.behind = {name: streams[name] for name in stored.first_segments} | self.behind
+    def wants_entries(self, stream: Stream) -> bool:
+        """Whether to pass what the stream has just taken to `note_entries`, or call `note_edit`."""
+        name = stream.name
+        return self._keeps_journal and not (name in self._edited or self._accounts[name].is_busy)
 
-    def note_record(self, stream: Stream, timestamp: int, item: Event | Label | None) -> None:
-        """As in the journal's entries."""
-        if stream.name not in self._edited:
-            self.behind[stream.name] = stream
-            if not self.has_many or self.journal.add(stream, timestamp, item) > MOST_TAIL_BYTES:
-                self.note_edit(stream)
+    def note_entries(self, stream: Stream, entries: bytes) -> None:
+        if stream.name not in self.behind:
+            self._fall_behind(stream)
+        account = self._accounts[stream.name]
+        account.entry_bytes += len(entries)
+        account.bytes_per_event = account.entry_bytes / max(stream.events - account.events, 1)
+        if self._journal.add(stream.name, stream.key, entries) > account.weight:
+            self.note_edit(stream)
 
     def note_edit(self, stream: Stream) -> None:
-        """Any other change."""
-        self.behind[stream.name] = self._edited[stream.name] = stream
+        """Note a change that no entry describes."""
+        if stream.name not in self._edited:
+            self._forget(stream.name)
+            self._edited[stream.name] = stream
 
     def note_removal(self, stream: Stream) -> None:
         self._forget(stream.name)
+        self._accounts.pop(stream.name, None)
         self._replaced |= {(stream.name, part): None for part in part_names(stream)}
 
     def replace(self, parts: Mapping[PartName, bytes | None]) -> None:
         self._replaced |= parts
 
-    def due(self) -> dict[str, Stream]:
-        """The streams whose snapshots `take` would give."""
-        return self._edited if self.has_many else self.behind
+    @property
+    def is_outweighed(self) -> bool:
+        """Whether the journal has outgrown the snapshots, so the first that is `behind` is due."""
+        if (oldest := next(iter(self.behind), None)) is None:
+            return False
+        return self._journal.size - self._accounts[oldest].behind_since > self._behind_weight
 
     def take_snapshot(self, stream: Stream) -> Changed:
-        """With any replaced parts, which must not overwrite it later."""
-        self._forget(stream.name)
-        own = {(stream.name, part): content for part, content in changed_parts(stream).items()}
-        return self.take_replaced() | own
+        """Returns it with any replaced parts, which must not overwrite it later."""
+        name, parts, old = stream.name, changed_parts(stream), self._accounts[stream.name]
+        weight, per_event = _weight(parts[MAIN]), old.bytes_per_event
+        is_busy = name in self._edited and per_event * (stream.events - old.events) > weight
+        self._forget(name)
+        self._accounts[name] = Account(
+            weight, stream.events, bytes_per_event=per_event, is_busy=is_busy
+        )
+        return self.take_replaced() | {(name, part): content for part, content in parts.items()}
 
     def take_replaced(self) -> Changed:
         replaced, self._replaced = self._replaced, {}
         return replaced
 
     def take(self) -> Changed:
+        """Returns all that the next checkpoint needs."""
         changed = self.take_replaced()
-        for stream in list(self.due().values()):
+        for stream in list(self._edited.values()):
             changed |= self.take_snapshot(stream)
-        return changed | self.journal.take_changes()
+        return changed | self._journal.take_changes()
+
+    def _fall_behind(self, stream: Stream) -> None:
+        self.behind[stream.name], account = stream, self._accounts[stream.name]
+        account.behind_since = self._journal.size
+        self._behind_weight += account.weight
 
     def _forget(self, name: str) -> None:
-        self.behind.pop(name, None)
+        if self.behind.pop(name, None):
+            self._behind_weight -= self._accounts[name].weight
         self._edited.pop(name, None)
-        self.journal.clear(name)
+        self._journal.clear(name)
+
+
+def _weight(main: bytes | None) -> int:
+    return int(SNAPSHOT_SHARE * len(main)) if main else FIRST_WEIGHT

@@ -3,7 +3,6 @@
 A checkpoint covers all the streams of a partition at one input offset. Its parts are cut into
 chunks, and each chunk has two slots. A checkpoint writes changed chunks to the slots that are not
 in use, and then one manifest that points to them: until that lands, the last one stands whole.
-A large part that has changed in only a few places stays as it is, and gets a part of patches.
 
 Every owner of the partition writes under keys of its own, with an epoch above all that it found.
 The manifest of the highest epoch counts, and an owner deletes only keys of lower epochs, after its
@@ -22,7 +21,7 @@ import orjson
 
 from granulo.pipeline.storage.blobs import Blob
 from granulo.pipeline.storage.envelope import UnreadableStateError, reading_contents, unseal
-from granulo.pipeline.storage.patches import apply_patches
+from granulo.pipeline.storage.migrations import patches_of_2
 
 PartName = tuple[str, str]  # a stream, and a part of its snapshot
 
@@ -34,10 +33,10 @@ STRAYS: PartName = ("", "strays")
 SETTINGS: PartName = ("", "settings")
 VERSIONS = "versions"  # the part that lists a stream's history, and may outlive it
 MANIFEST = "manifest"
-PATCHES = ".patches"  # after a part's name
 
 Table = Mapping[str, bytes]
 Writes = dict[str, bytes | None]  # None deletes
+Changed = dict[PartName, bytes | None]  # None for a part that is gone
 
 
 class WriterId(NamedTuple):
@@ -60,6 +59,9 @@ class WriterId(NamedTuple):
         stream, part = name
         return self.key(f"{part}/{position}{slot}/{stream}")
 
+    def chunk_keys(self, name: PartName, entry: "Entry") -> list[str]:
+        return [self.chunk_key(name, position, slot) for position, slot in enumerate(entry.slots)]
+
 
 class Entry(NamedTuple):
     slots: str  # "a" or "b" for each chunk
@@ -72,24 +74,22 @@ NO_ENTRY = Entry("", 0)
 
 
 class Parts(Mapping[PartName, bytes]):
-    """Each is decompressed and patched when it is asked for, so that few are in memory at once."""
+    """Each is decompressed when it is asked for, so that few are in memory at once."""
 
     def __init__(self, blobs: dict[PartName, Blob]) -> None:
-        self.blobs = blobs  # with the patches
+        self.blobs = blobs
 
     def __getitem__(self, name: PartName) -> bytes:
-        content, patches = self.blobs[name].content, self.blobs.get(patches_of(name))
-        with reading_contents():
-            return apply_patches(content, patches.content) if patches else content
+        return self.blobs[name].content
 
     def __contains__(self, name: object) -> bool:
         return name in self.blobs
 
     def __iter__(self) -> Iterator[PartName]:
-        return (name for name in self.blobs if not name[1].endswith(PATCHES))
+        return iter(self.blobs)
 
     def __len__(self) -> int:
-        return sum(1 for _ in self)
+        return len(self.blobs)
 
 
 class Checkpoint(NamedTuple):
@@ -113,13 +113,25 @@ class Index(NamedTuple):
     topic_id: str
     entries: dict[PartName, Entry]
 
+    @property
+    def parts(self) -> list[PartName]:
+        return [name for name in self.entries if not name[1].endswith(patches_of_2.SUFFIX)]
 
-def patches_of(name: PartName) -> PartName:
-    return name[0], name[1] + PATCHES
+    def stored_as(self, name: PartName) -> dict[PartName, Entry]:
+        """Returns the part's entry, and then that of any patches that format 2 gave it."""
+        patches = name[0], name[1] + patches_of_2.SUFFIX
+        return {n: self.entries[n] for n in (name, patches) if n in self.entries}
 
 
-def snapshot_parts(parts: Mapping[PartName, bytes]) -> dict[str, list[str]]:
-    """The names of each stream's."""
+def part_of(key: str) -> PartName:
+    """Returns the part that a chunk's key is for, or for a manifest's, `("", MANIFEST)`."""
+    WriterId.of(key)
+    part, *rest = key.split("/", 5)[3:]
+    return rest[-1] if rest else "", part
+
+
+def snapshot_parts(parts: Iterable[PartName]) -> dict[str, list[str]]:
+    """Returns the names of each stream's."""
     names: dict[str, list[str]] = {}
     for stream, part in parts:
         if stream and part != VERSIONS:
@@ -132,16 +144,20 @@ def newest_writer(table: Table) -> WriterId | None:
     return max((writer for writer in writers if writer.key(MANIFEST) in table), default=None)
 
 
+def newest_index(table: Table) -> Index | None:
+    if writer := newest_writer(table):
+        return read_index(table, writer)
+    # An index alone holds nothing that was learned.
+    if chunks := [key for key in table if part_of(key) != INDEX]:
+        raise UnreadableStateError(f"it has chunks, such as {chunks[0]!r}, but no manifest")
+    return None
+
+
 def load_checkpoint(table: Table) -> Checkpoint | None:
-    """The newest checkpoint among one partition's keys."""
-    writer = newest_writer(table)
-    if writer is None:
-        # An index alone holds nothing that was learned.
-        if chunks := [key for key in table if key.split("/", 5)[3] != INDEX[1]]:
-            raise UnreadableStateError(f"it has chunks, such as {chunks[0]!r}, but no manifest")
+    """Returns the newest checkpoint among one partition's keys."""
+    if (index := newest_index(table)) is None:
         return None
-    index = read_index(table, writer)
-    return Checkpoint(index.offset, index.topic_id, read_parts(table, index, index.entries))
+    return Checkpoint(index.offset, index.topic_id, read_parts(table, index, index.parts))
 
 
 def read_manifest(content: bytes) -> Manifest:
@@ -156,19 +172,25 @@ def read_index(table: Table, writer: WriterId) -> Index:
     with reading_contents():
         listed = orjson.loads(_joined(table, writer, INDEX, manifest.of_index).content or b"[]")
         entries = {(stream, part): Entry(*entry) for stream, part, *entry in listed}
-        if any((stream, part.removesuffix(PATCHES)) not in entries for stream, part in entries):
+        if any((s, part.removesuffix(patches_of_2.SUFFIX)) not in entries for s, part in entries):
             raise ValueError("it has patches for a part that is missing")
         return Index(writer, manifest.offset, manifest.topic_id, entries)
 
 
 def read_parts(table: Table, index: Index, names: Iterable[PartName]) -> Parts:
-    """`names` must include any patches."""
+    return Parts({name: read_blob(table, index, name) for name in names})
+
+
+def read_blob(table: Table, index: Index, name: PartName) -> Blob:
     with reading_contents():
-        return Parts({n: _joined(table, index.writer, n, index.entries[n]) for n in names})
+        blob, *patches = (_joined(table, index.writer, *n) for n in index.stored_as(name).items())
+        if patches:
+            return Blob.smallest(patches_of_2.patched(blob.content, patches[0].content))
+        return blob
 
 
 def _joined(table: Table, writer: WriterId, name: PartName, entry: Entry) -> Blob:
-    keys = [writer.chunk_key(name, position, slot) for position, slot in enumerate(entry.slots)]
+    keys = writer.chunk_keys(name, entry)
     data = b"".join([table.get(key, b"") for key in keys])
     if zlib.crc32(data) != entry.checksum:
         raise UnreadableStateError(f"the chunks under {keys[0]!r} are missing or damaged")

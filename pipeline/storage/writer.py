@@ -3,17 +3,16 @@
 import zlib
 from collections import Counter
 from collections.abc import Mapping
+from typing import NamedTuple
 
 import orjson
 
-from granulo.pipeline.labels.waiting import is_rows_part
 from granulo.pipeline.storage.blobs import Blob
 from granulo.pipeline.storage.checkpoints import (
     CHUNK_BYTES,
     INDEX,
     MANIFEST,
     NO_ENTRY,
-    PATCHES,
     Checkpoint,
     Entry,
     PartName,
@@ -21,13 +20,17 @@ from granulo.pipeline.storage.checkpoints import (
     WriterId,
     Writes,
     newest_writer,
-    patches_of,
 )
 from granulo.pipeline.storage.envelope import seal
-from granulo.pipeline.storage.patches import apply_patches, make_patch
 
-LEAST_PATCHED_BYTES = 2**14  # compressed
-MOST_PATCH_SHARE = 0.5  # of a part's size; then it is written afresh
+
+class Rounds(NamedTuple):
+    """One checkpoint's writes. Each round must be acknowledged before the next is sent."""
+
+    opening: Writes  # a manifest of nothing, if the partition has never had one
+    chunks: Writes
+    manifest: Writes
+    deletions: Writes
 
 
 class CheckpointWriter:
@@ -46,15 +49,19 @@ class CheckpointWriter:
         self._garbage = list(table)
         self._entries: dict[PartName, Entry] = {}
         self._chunks: dict[PartName, list[bytes]] = {}
-        self._opening = [] if newest_writer(table) else [self._manifest(start.offset, NO_ENTRY)]
-        self.size = sum(map(_state_bytes, self._staged, self._staged.values()))  # uncompressed
+        self._opening = {} if newest_writer(table) else self._manifest(start.offset, NO_ENTRY)
+        self._sizes = {name: blob.size for name, blob in self._staged.items()}
+        self.size = sum(self._sizes.values())  # of the state, before compression
 
-    def stage(self, changes: Mapping[PartName, bytes | None]) -> int:
-        """For the next checkpoint. Returns about how many bytes that adds to it."""
-        return sum(self._stage(name, content or b"") for name, content in changes.items())
+    def stage(self, changes: Mapping[PartName, bytes | None]) -> None:
+        """Compress these parts, and hold them for the next checkpoint."""
+        for name, content in changes.items():
+            blob = self._staged[name] = Blob.smallest(content or b"")
+            self.size += blob.size - self._sizes.pop(name, 0)
+            if content:
+                self._sizes[name] = blob.size
 
-    def plan(self, changes: Mapping[PartName, bytes | None], offset: int) -> list[Writes]:
-        """Rounds of writes. Each must be acknowledged before the next is sent."""
+    def plan(self, changes: Mapping[PartName, bytes | None], offset: int) -> Rounds:
         self.stage(changes)
         chunks: Writes = {}
         self.written = Counter()
@@ -63,12 +70,14 @@ class CheckpointWriter:
         index = [(*name, *entry) for name, entry in self._entries.items() if name != INDEX]
         chunks |= self._replace(INDEX, Blob.smallest(orjson.dumps(index)))
 
-        rounds = [*self._opening, chunks, self._manifest(offset, self._entries[INDEX])]
-        if deletions := dict.fromkeys(self._garbage):
+        manifest = self._manifest(offset, self._entries[INDEX])
+        deletions: Writes = dict.fromkeys(self._garbage)
+        if deletions:
             self._log_end += len(deletions)
             # Faust's recovery waits for the log's last offset, and compaction removes a deletion.
-            rounds.append(deletions | self._manifest(offset, self._entries[INDEX]))
-        self._staged, self._opening, self._garbage = {}, [], []
+            deletions |= self._manifest(offset, self._entries[INDEX])
+        rounds = Rounds(self._opening, chunks, manifest, deletions)
+        self._staged, self._opening, self._garbage = {}, {}, []
         return rounds
 
     def _manifest(self, offset: int, index: Entry) -> Writes:
@@ -79,28 +88,6 @@ class CheckpointWriter:
     def _next_offset(self) -> int:
         self._log_end += 1
         return self._log_end - 1
-
-    def _latest(self, name: PartName) -> Blob:
-        if name in self._staged:
-            return self._staged[name]
-        return Blob(
-            b"".join(self._chunks.get(name, ())), self._entries.get(name, NO_ENTRY).inflated
-        )
-
-    def _stage(self, name: PartName, content: bytes) -> int:
-        whole, patches = self._latest(name), self._latest(patches_of(name))
-        # Memory shares the bytes of waiting events with the table, so they stay as they are.
-        is_shared = is_rows_part(name[1])
-        if content and not is_shared and len(whole.data) >= LEAST_PATCHED_BYTES:
-            before = apply_patches(whole.content, patches.content)
-            patches = patches.extended(make_patch(before, content))
-            if len(patches.data) <= MOST_PATCH_SHARE * len(whole.data):
-                self._staged[patches_of(name)] = patches
-                return min(len(patches.data), CHUNK_BYTES)
-        blob = self._staged[name] = Blob(content) if is_shared else Blob.smallest(content)
-        self._staged[patches_of(name)] = Blob()
-        self.size += _state_bytes(name, blob) - _state_bytes(name, whole)
-        return len(blob.data)
 
     def _replace(self, name: PartName, blob: Blob) -> Writes:
         old_chunks, data = self._chunks.pop(name, []), blob.data
@@ -128,7 +115,3 @@ class CheckpointWriter:
             self._chunks[name] = chunks
             self._entries[name] = Entry(slots, zlib.crc32(data), offsets, blob.inflated)
         return writes
-
-
-def _state_bytes(name: PartName, blob: Blob) -> int:
-    return 0 if name[1].endswith(PATCHES) else blob.size

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 
-from granulo.pipeline.errors import quoted
+from granulo.pipeline.errors import listed, quoted
 from granulo.pipeline.inputs.records import stream_name
 from granulo.pipeline.kafka.topics import Topic
 from granulo.pipeline.settings import ANY_STREAM
@@ -36,8 +36,3 @@ def unmet_names(settings: WorkerSettings, streams: set[str]) -> str | None:
         f"warm_start names {listed(sorted(unused))}, but the records so far are for "
         f"{listed(sorted(streams))}. A file is used only by the stream with exactly its name."
     )
-
-
-def listed(names: list[str], most: int = 5) -> str:
-    more = f" and {len(names) - most:,} more" if len(names) > most else ""
-    return ", ".join(map(quoted, names[:most])) + more

@@ -10,8 +10,8 @@ from pathlib import Path
 import orjson
 
 from granulo.cli.settings import load_settings
-from granulo.operations import lookup
-from granulo.operations.stored import find_stream, stored_streams
+from granulo.pipeline.storage import changelog
+from granulo.pipeline.storage.changelog import find_stream, stored_streams
 from granulo.pipeline.storage.snapshots import saved_model
 from harness.processes import wait_for
 from tests.support.processing import Driver, answer, as_bytes, question, two_classes
@@ -140,8 +140,13 @@ def test_a_fleet_is_ranked_worst_first(deployment):
 
 def test_one_stream_is_read_alone_unless_another_writer_has_come_between(deployment, monkeypatch):
     deployment.create_topic(deployment.events)
-    scans, scan = [], lookup._by_scanning  # noqa: SLF001
-    monkeypatch.setattr(lookup, "_by_scanning", lambda *given: scans.append(1) or scan(*given))
+    scans, scan = [], changelog._by_scanning  # noqa: SLF001
+
+    def counted(consumer, tp, *only):
+        scans.extend(only)
+        return scan(consumer, tp, *only)
+
+    monkeypatch.setattr(changelog, "_by_scanning", counted)
 
     def check(events):
         deployment.send(map(as_bytes, two_classes(100, seed=events)), key=b"a/b")

@@ -179,10 +179,7 @@ def test_it_follows_the_checkpoints(deployment):
     assert "?stream=NAME" in client.post(event)[1]["error"]
 
     worker.stop()
-    loads = lambda: [n for n in client.get("/metrics").splitlines() if "loads_total " in n]  # noqa: E731
-    before = loads()
     deployment.worker().ready()
     deployment.run("reset", "t", "--yes")
     wait_for(lambda: client.post(event, "/predict?stream=t")[0] == 404, "the reset")
-    assert loads() == before  # a new owner writes all again, but nothing of `s` has changed
     answers(as_a_worker_would(EVENTS[:1000], event))

@@ -3,9 +3,10 @@
 from itertools import pairwise
 
 from granulo.pipeline.commands import history as module
-from granulo.pipeline.commands.history import History, Version, read_versions, thinned
+from granulo.pipeline.commands.history import History, thinned
 from granulo.pipeline.commands.messages import pack
 from granulo.pipeline.storage.snapshots import saved_model
+from granulo.pipeline.storage.versions import Version, read_versions
 from tests.support.processing import Driver, two_classes
 
 EVENTS, DAY = two_classes(600), 86_400
@@ -59,6 +60,24 @@ def test_versions_are_paid_for_by_the_changelogs_writes(monkeypatch):
     for hour in range(1, 61):
         kept = keeper.step(3600 * hour, EVENTS[:1], written).checkpoint(3600 * hour)
     assert 0.1 < sum(version.size for version in kept) / (60 * written) < 0.15
+
+
+def test_a_stream_that_writes_no_snapshot_still_gets_its_versions(monkeypatch):
+    monkeypatch.setattr(module, "ALLOWANCE_BYTES", 1)
+    keeper = Keeper(most=100).step(0, EVENTS)
+    for hour in range(1, 6):
+        kept = keeper.step(3600 * hour, EVENTS[:1]).checkpoint(3600 * hour)
+    assert len(kept) == 6
+
+
+def test_a_fleet_that_is_due_at_once_takes_turns():
+    driver, history, names = Driver(model=["egnn"]), History(0, {}, 3, days=30), range(40)
+    for now in (0, 3600):
+        driver.send_keyed([(b"%d" % name, event) for name in names for event in EVENTS[:3]])
+        history.note([driver.outputs], driver.processor.streams, now)
+    turns = [history.plan(driver.processor.streams, 3600).parts for _ in range(3)]
+    assert max(map(len, turns)) < 20
+    assert sorted(int(name) for parts in turns for name, _ in parts) == list(names)
 
 
 def test_none_are_kept_where_it_is_turned_off():

@@ -15,7 +15,7 @@ from granulo.cli.options import cluster_options, stream_argument
 def export(stream: str, partition: int | None, file: str, **flags: Any) -> None:
     """Save a stream's models to FILE, as of their last checkpoint."""
     from granulo.cli.settings import load_settings
-    from granulo.operations.stored import stored_stream
+    from granulo.pipeline.storage.changelog import stored_stream
     from granulo.pipeline.storage.snapshots import saved_model
 
     found = stored_stream(load_settings(flags), stream, partition)

@@ -39,9 +39,9 @@ def rules(
     from granulo.cli.settings import load_settings
     from granulo.operations.rules import granules_of, rules_of
     from granulo.operations.sentences import as_sentence
-    from granulo.operations.stored import stored_stream
     from granulo.pipeline.inputs.meanings import as_name
     from granulo.pipeline.settings import ProcessorSettings
+    from granulo.pipeline.storage.changelog import stored_stream
     from granulo.pipeline.storage.model_files import read_model_file
 
     if partition is None and os.path.isfile(stream):  # noqa: PTH113, as a name may be too long

@@ -16,7 +16,7 @@ def snapshots(stream: str, partition: int | None, as_json: bool, **flags: Any) -
     """List the versions that a stream can be rolled back to, with their scores."""
     from granulo.cli.settings import load_settings
     from granulo.operations.commands import as_time, time_of
-    from granulo.operations.stored import find_stream
+    from granulo.pipeline.storage.changelog import find_stream
 
     listing: list[dict[str, Any]] = [
         {"version": version.number, "time": time_of(version), "before": version.before}

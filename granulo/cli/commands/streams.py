@@ -20,8 +20,8 @@ def streams(as_json: bool, **flags: Any) -> None:
     They are ranked by the published model's recent AUC, or else by its balanced accuracy.
     """
     from granulo.cli.settings import load_settings
-    from granulo.operations.stored import stored_streams
     from granulo.pipeline.outputs.metrics.standing import standing_of, worst_first
+    from granulo.pipeline.storage.changelog import stored_streams
 
     found = [(standing_of(s), _describe(s)) for s in stored_streams(load_settings(flags))]
     found.sort(key=lambda pair: (pair[1]["stream"], pair[1]["partition"]))

@@ -14,7 +14,6 @@ from granulo.pipeline.storage.checkpoints import (
 )
 from granulo.pipeline.storage.envelope import UnreadableStateError
 from granulo.pipeline.storage.writer import CheckpointWriter
-from tests.support.processing import Driver, payments
 
 A, B = ("a", "main"), ("b/with/slashes", "main")
 
@@ -110,25 +109,12 @@ def test_crashes_and_stalled_owners_always_leave_a_whole_checkpoint(steps):
             assert checkpoint.parts == state_at(checkpoint.offset)
 
 
-def test_scattered_changes_to_a_large_part_are_written_as_patches():
-    chance, table = random.Random(0), {}
-    content, writer = bytearray(chance.randbytes(16 * CHUNK_BYTES)), take_over(table, "x")
-    apply(table, writes(writer, {A: bytes(content)}, 0))
-    for offset in range(1, 6):
-        for position in chance.sample(range(len(content)), 200):
-            content[position] ^= 1
-        planned = writes(writer, {A: bytes(content)}, offset)
-        assert sum(len(value) for _, value in planned) < 5000 * offset
-        apply(table, planned)
-        assert load_checkpoint(table).parts == {A: content}
-
-
 EDITS = st.tuples(st.integers(0, 90_000), st.integers(0, 50_000), st.integers(-40, 40))
 
 
 @settings(max_examples=40)
 @given(st.lists(st.tuples(EDITS, st.integers(0, 8)), max_size=10))
-def test_a_patched_part_survives_any_edits_and_crashes(steps):
+def test_a_part_survives_any_edits_and_crashes(steps):
     chance, table = random.Random(0), {}
     stored, writer = chance.randbytes(80_000), take_over(table, "first")
     apply(table, writes(writer, {A: stored}, 0))
@@ -145,11 +131,3 @@ def test_a_patched_part_survives_any_edits_and_crashes(steps):
             writer = take_over(table, str(offset))
     apply(table, writes(writer, {A: None}, 99))
     assert load_checkpoint(table).parts == {}
-
-
-def test_a_grown_stream_writes_little_more_than_it_has_learned():
-    events, table = payments(9100, merchants=20_000), {}
-    driver, writer = Driver().send(*events[:9000]), take_over(table, "x")
-    apply(table, writes(writer, driver.snapshot(), 1))
-    planned = writes(writer, driver.send(*events[9000:]).processor.take_changes(), 2)
-    assert sum(len(value or b"") for _, value in planned) < writer.size / 5

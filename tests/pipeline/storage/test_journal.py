@@ -8,7 +8,6 @@ import pytest
 from granulo.pipeline.commands.history import History
 from granulo.pipeline.commands.messages import Command
 from granulo.pipeline.inputs.records import Record
-from granulo.pipeline.storage import changes
 from granulo.pipeline.storage.activity import Activity
 from granulo.pipeline.storage.checkpoints import Checkpoint, Parts, load_checkpoint
 from granulo.pipeline.storage.journal import is_journal
@@ -16,15 +15,10 @@ from granulo.pipeline.storage.writer import CheckpointWriter
 from granulo.pipeline.worker import storing
 from granulo.pipeline.worker.rollout import Adopted
 from harness.faults.traffic import stream_values
-from tests.support.processing import Driver, as_bytes, question, two_classes
+from tests.support.processing import Driver, as_bytes, payments, question, two_classes
 
 LABELS = {"labels": {"wait": "200s", "default": "a"}}
 ODD_VALUES = [[0.5, 1], {"category": "7"}, {"a": 1}, True, None, 2**63, "é\n", 1, 1.0]
-
-
-@pytest.fixture
-def few_are_many(monkeypatch):
-    monkeypatch.setattr(changes, "FEW_STREAMS", 0)
 
 
 def fleet(streams, events):
@@ -53,14 +47,14 @@ def mixed_records(chance, count):
         {"fields": {"id": "id", "label": "label", "features": ["features"]}, "model": ["egnn"]},
     ],
 )
-def test_checkpoints_snapshots_and_restarts_at_any_point_change_nothing(settings, few_are_many):
+def test_checkpoints_snapshots_and_restarts_at_any_point_change_nothing(settings):
     chance = random.Random(0)
     records = list(mixed_records(chance, 5000))
     unbroken, driver = Driver(**settings).apply(records), Driver(keeps_journal=True, **settings)
     remaining, restarts = iter(records), 0
     while batch := list(islice(remaining, chance.choice([1, 30, 300]))):
         own = driver.apply(batch).processor.changes
-        if chance.random() < 0.4:
+        if own.behind and chance.random() < 0.4:
             driver.stored |= own.take_snapshot(chance.choice(list(own.behind.values())))
         if chance.random() < 0.6 and segments(driver) and chance.random() < 0.4:
             driver.restart()
@@ -80,7 +74,7 @@ def test_checkpoints_snapshots_and_restarts_at_any_point_change_nothing(settings
     ],
     ids=lambda field: field[:24].decode(),
 )
-def test_any_answer_or_time_comes_back(field, few_are_many):
+def test_any_answer_or_time_comes_back(field):
     event = b'{"id": 18446744073709551615, "features": {"x": 1%s}, %s}' % (b"0" * 25, field)
     driver = Driver(keeps_journal=True, limits={"magnitude": 1e30})
     driver.send_keyed([(b"s", event), (b"t", event)])
@@ -89,19 +83,56 @@ def test_any_answer_or_time_comes_back(field, few_are_many):
     assert driver.restart().state() == before
 
 
-def test_waiting_events_that_gave_way_to_another_streams_stay_gone(few_are_many):
+def test_waiting_events_that_gave_way_to_another_streams_stay_gone():
     driver = Driver(keeps_journal=True, model=["egnn"], limits={"partition_bytes": 300_000})
-    before = driver.send_keyed([(key, question(event)) for key, event in fleet(2, 4000)]).state()
+    questions = [(key, question(event)) for key, event in fleet(2, 4000)]
+    for start in range(0, len(questions), 50):
+        driver.send_keyed(questions[start : start + 50]).snapshot()
+    before = driver.state()
+    assert driver.processor.changes.behind.keys() == before.keys()
     assert all(stream.join.outcomes["expired"] for stream in driver.processor.streams.values())
     assert segments(driver)
     assert driver.restart().state() == before
 
 
-def test_a_few_streams_keep_no_journal():
-    assert not segments(Driver(keeps_journal=True).send_keyed(fleet(changes.FEW_STREAMS, 100)))
+def test_a_grown_stream_writes_little_more_than_its_events_until_they_outweigh_it():
+    events = payments(9000, merchants=20_000)
+    driver, sizes = Driver(keeps_journal=True).send(*events[:5000]), []
+    whole = len(driver.snapshot()["s", "main"])
+    for start in range(5000, 9000, 100):
+        if (own := driver.send(*events[start : start + 100]).processor.changes).is_outweighed:
+            driver.stored |= own.take_snapshot(driver.stream)
+            sizes.append(None)
+        driver.stored |= (changed := driver.processor.take_changes())
+        sizes.append(sum(len(part or b"") for part in changed.values()))
+    assert 1 <= sizes.count(None) <= 5
+    assert max(filter(None, sizes[1:])) < whole / 20
+    before = driver.state()
+    driver.stored = {name: part for name, part in driver.stored.items() if part}
+    assert driver.restart().state() == before
 
 
-def test_a_segment_goes_when_all_its_streams_have_snapshots(few_are_many):
+def test_a_busy_stream_makes_no_entries_until_it_calms_down():
+    driver, events = Driver(keeps_journal=True, model=["egnn"]), two_classes(2000)
+    for _ in range(3):
+        assert not segments(driver.send(*events))
+        assert not driver.processor.changes.wants_entries(driver.stream)
+    assert not segments(driver.send(events[0]))
+    assert segments(driver.send(events[1]))
+
+
+def test_a_quiet_stream_does_not_keep_anothers_segments_for_ever():
+    driver = Driver(keeps_journal=True).send(*two_classes(1), key=b"quiet")
+    own, most = driver.processor.changes, 0
+    for event in two_classes(200):
+        while own.is_outweighed:
+            driver.stored |= own.take_snapshot(next(iter(own.behind.values())))
+        most = max(most, len(segments(driver.send(event))))
+    assert ("quiet", "main") in driver.stored
+    assert 1 < most < 20
+
+
+def test_a_segment_goes_when_all_its_streams_have_snapshots():
     driver = Driver(keeps_journal=True).send_keyed(fleet(20, 100))
     (first,) = segments(driver)
     own = driver.processor.changes
@@ -121,12 +152,10 @@ def test_new_settings_apply_only_to_what_comes_after_the_journal():
     assert journaled.restart().state() == whole.state()
 
 
-def test_a_fleet_writes_in_proportion_to_its_input(monkeypatch, few_are_many):
-    monkeypatch.setattr(storing, "TRICKLE_BYTES", 0)
-    monkeypatch.setattr(storing, "MOST_SAVED_BYTES", 0)
+def test_a_fleet_writes_in_proportion_to_its_input(monkeypatch):
     for name in ("TIME_SHARE", "MOST_SAVED_SECONDS"):
         monkeypatch.setattr(storing, name, 1e9)
-    driver, table, written, events = Driver(keeps_journal=True), {}, 0, fleet(50, 5000)
+    driver, table, written, events = Driver(keeps_journal=True), {}, 0, fleet(25, 5000)
     writer = CheckpointWriter(0, "x", table, Checkpoint(0, "topic", Parts({})))
     storage = storing.Storage(
         driver.processor, writer, History(0, {}, 0, 1), Activity({}), Adopted("", b"", []), 0
@@ -147,7 +176,7 @@ def test_a_fleet_writes_in_proportion_to_its_input(monkeypatch, few_are_many):
     assert restored.state() == driver.state()
 
 
-@pytest.mark.parametrize("wait", ["99999d", "999999999w", "0.0000001s", "1.5h", 10**15 - 1])
+@pytest.mark.parametrize("wait", ["99999d", "999999999w", "0.0000001s", "1.5h", 200, 10**15 - 1])
 def test_any_wait_can_be_read_back_for_a_change_of_settings(wait):
     driver = Driver(keeps_journal=True, labels={"wait": wait}).send_keyed(fleet(20, 200))
     assert segments(driver)

@@ -8,9 +8,9 @@ from itertools import count
 import pytest
 
 from granulo.cli.settings import load_settings
-from granulo.operations.stored import stored_streams
 from granulo.pipeline.errors import PipelineError
 from granulo.pipeline.processor import Processor
+from granulo.pipeline.storage.changelog import stored_streams
 from granulo.pipeline.storage.model_files import that_fit
 from granulo.pipeline.storage.snapshots import saved_model
 from granulo.pipeline.worker import rollout
