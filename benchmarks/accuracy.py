@@ -51,7 +51,7 @@ def _river_accuracy(name: str, source: Source) -> float:
 
 def _own_figures(models: list[str], source: Source, truths: list[str]) -> dict[str, float]:
     run = Backtest(source, ProcessorSettings(model=models), stream=None)
-    answers = [orjson.loads(value) for step in run.steps() for _, value in step.outputs.predictions]
+    answers = [orjson.loads(one.value) for step in run.steps() for one in step.outputs.predictions]
     summary = summarise(run)
     accuracies = {name: model["accuracy"] for name, model in summary["models"].items()}
     return {**accuracies, **summary["baselines"], CALIBRATION: _calibration_error(answers, truths)}

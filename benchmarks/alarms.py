@@ -22,7 +22,7 @@ from granulo.models.preprocessing import Preprocessor
 from granulo.pipeline.inputs.events import Category, Event, Label, Value, to_json
 from granulo.pipeline.inputs.records import Record
 from granulo.pipeline.outputs.alerts import Alert
-from granulo.pipeline.outputs.collected import Outputs, Published
+from granulo.pipeline.outputs.collected import Outputs
 from granulo.pipeline.processor import Processor
 from granulo.pipeline.scoring.alarms import Alarms
 from granulo.pipeline.scoring.model_set import ModelSet
@@ -54,10 +54,10 @@ def _late(events: list[Event], delay: int = DELAY) -> Iterable[Event | Label]:
 
 def _send(processor: Processor, values: Iterable[Any]) -> list[Alert]:
     records = (Record(offset, b"s", v) for offset, v in enumerate(values, processor.offset))
-    alerts = Published()
+    alerts = list[Record]()
     while batch := list(islice(records, BATCH)):
         alerts += processor.process(batch).alerts
-    return [orjson.loads(value) for _, value in alerts]
+    return [orjson.loads(one.value) for one in alerts]
 
 
 def _run(events: list[Event], delay: int = DELAY) -> list[Alert]:

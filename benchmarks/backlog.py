@@ -8,12 +8,11 @@ from random import Random
 
 from aiokafka import AIOKafkaProducer
 
-from granulo.pipeline.inputs.records import Entry
 from granulo.pipeline.inputs.spans import Span
-from granulo.pipeline.kafka.batching import as_batches
 from granulo.producers.disturbances.labels import delay
 from granulo.producers.opening import SourceOptions, open_source
 from granulo.producers.source import Row
+from harness.batching import Entry, as_batches
 
 
 def event_values(source: str) -> list[bytes]:

@@ -18,7 +18,6 @@ from granulo.models.arrays import Flags, Floats
 from granulo.pipeline.inputs.events import Event
 from granulo.pipeline.inputs.records import Record
 from granulo.pipeline.inputs.spans import Span
-from granulo.pipeline.outputs.collected import Published
 from granulo.pipeline.processor import Processor
 from granulo.pipeline.settings import ProcessorSettings
 from granulo.pipeline.warm_up import warm_up
@@ -50,12 +49,16 @@ def run(path: Path, late_by: int, shuffles_labels: bool = False) -> Run:
     sent = delay(iter(rows), Span(late_by), Span(late_by), random.Random(0)) if late_by else rows
     records = [Record(i, b"s", row.value) for i, row in enumerate(sent) if isinstance(row, Row)]
 
-    processor, published, start = Processor(ProcessorSettings()), Published(), time.process_time()
+    processor, published, start = (
+        Processor(ProcessorSettings()),
+        list[Record](),
+        time.process_time(),
+    )
     for first in range(0, len(records), BATCH):
         published += processor.process(records[first : first + BATCH]).predictions
     rate = len(events) / (time.process_time() - start)
     chances = [
-        orjson.loads(value)["probabilities"].get(RARE, 0) for _, value in published[UNSCORED:]
+        orjson.loads(one.value)["probabilities"].get(RARE, 0) for one in published[UNSCORED:]
     ]
     return Run(np.array(labels[UNSCORED:]) == RARE, np.array(chances), rate)
 

@@ -31,9 +31,7 @@ def pipeline_alarms(
         for offset, (row, label) in enumerate(zip(values.tolist(), shown, strict=True))
     )
     alerts = Processor(ProcessorSettings(model=model)).process(records).alerts
-    return [
-        a["offset"] for _, value in alerts if (a := orjson.loads(value)).get("signal") == signal
-    ]
+    return [a["offset"] for one in alerts if (a := orjson.loads(one.value)).get("signal") == signal]
 
 
 def _detection(name: str, runs: list[list[int]], within: int) -> None:

@@ -62,8 +62,8 @@ def run(events: list[Event], wanted: Disturbances, **settings: Any) -> Run:
     processor, records = Processor(ProcessorSettings(**settings)), _records(events, wanted)
     chances = []
     while batch := list(islice(records, BATCH)):
-        for _, value in processor.process(batch).predictions:
-            chances.append((orjson.loads(value)["probabilities"] or {}).get(RARE, np.nan))
+        made = (orjson.loads(one.value) for one in processor.process(batch).predictions)
+        chances += ((one["probabilities"] or {}).get(RARE, np.nan) for one in made)
     return Run(np.array([event.label == RARE for event in events]), np.array(chances))
 
 
@@ -79,7 +79,7 @@ def corrected(path: Path) -> Figures:
         items: list[Event | Label] = [*events[: BURST.start], *burst, *fixes, *events[BURST.stop :]]
         records = (Record(offset, b"s", item) for offset, item in enumerate(items))
         made = Processor(ProcessorSettings()).process(records).predictions[-JUDGED:]
-        chances = [orjson.loads(value)["probabilities"][RARE] for _, value in made]
+        chances = [orjson.loads(one.value)["probabilities"][RARE] for one in made]
         losses.append(100 * log_loss(is_rare, chances))
     return losses
 
@@ -132,7 +132,8 @@ def estimates(path: Path) -> Figures:
         batch.append(record)
         if isinstance(record.value, Event) and int(str(record.value.id)) % WINDOW == 0:
             guesses = (
-                orjson.loads(v)["prediction"] for _, v in processor.process(batch).predictions
+                orjson.loads(one.value)["prediction"]
+                for one in processor.process(batch).predictions
             )
             right += [
                 guess == e.label for guess, e in zip(guesses, events[len(right) :], strict=False)

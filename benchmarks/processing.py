@@ -18,4 +18,4 @@ def predictions(processor: Processor, events: Iterable[Json], key: bytes = b"s")
     numbered = enumerate(events, start=processor.offset)
     records = (Record(offset, key, orjson.dumps(event)) for offset, event in numbered)
     while batch := list(islice(records, BATCH)):
-        yield from (orjson.loads(value) for _, value in processor.process(batch).predictions)
+        yield from (orjson.loads(one.value) for one in processor.process(batch).predictions)

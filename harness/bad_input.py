@@ -14,9 +14,9 @@ import orjson
 from aiokafka import AIOKafkaProducer
 
 from granulo.pipeline.inputs.records import Record
-from granulo.pipeline.kafka.batching import as_batches
 from granulo.pipeline.processor import Processor
 from granulo.pipeline.warm_up import warm_up
+from harness.batching import as_batches
 from harness.installation import Installation
 from harness.processes import local_kafka, wait_for
 from harness.reading import read_all
@@ -92,7 +92,7 @@ def endure(site: Installation, bad: int, cap_bytes: int, shrink: int = 1) -> Out
     wait_for(is_done, "every record's output", 900)
     letters = map(orjson.loads, published(site.names.dead_letters))
     unlettered = refused ^ {(letter["offset"], letter["size"]) for letter in letters}
-    undisturbed = {value for _, value in Processor(site.settings).process(good).predictions}
+    undisturbed = {one.value for one in Processor(site.settings).process(good).predictions}
     changed = undisturbed ^ set(published(site.names.predictions))
     return Outcome(len(refused), len(good), len(unlettered), len(changed), worker.memory("VmHWM"))
 

@@ -6,17 +6,18 @@ batched or where it was stopped and restored. So a backtest predicts exactly wha
 
 import heapq
 from collections import OrderedDict
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from itertools import count
+from typing import Any
 
-from granulo.pipeline.commands.messages import Command, Uploads, command_in
+from granulo.pipeline.commands.messages import Command, Uploads, commands_in
 from granulo.pipeline.commands.rollback import match_models, take_over_waiting
-from granulo.pipeline.decoding.records import RecordDecoder
+from granulo.pipeline.decoding.records import RecordDecoder, without_typed
 from granulo.pipeline.errors import Cause, PipelineError, RefusedError, over_limit, too_long
 from granulo.pipeline.formats.copies import Origins
 from granulo.pipeline.formats.readers import Readers
 from granulo.pipeline.inputs.events import Event, Label
-from granulo.pipeline.inputs.records import Copy, InputRecord, stream_name
+from granulo.pipeline.inputs.records import Record, Records, stream_name
 from granulo.pipeline.outputs.collected import Displaced, Outputs
 from granulo.pipeline.outputs.metrics.readings import totals
 from granulo.pipeline.quota import Quota
@@ -75,50 +76,71 @@ class Processor:
         self._touched: OrderedDict[bytes, Stream] = OrderedDict()  # with records to finish
         self.changes = Changes(settings, keeps_journal)
 
-    def process(self, records: Iterable[InputRecord]) -> Outputs:
-        outputs = Outputs(self.partition)
-        self.accept(records, outputs)
+    def process(self, records: Records | Iterable[Record]) -> Outputs:
+        outputs, typed = Outputs(self.partition), dict[int, Any]()
+        if not isinstance(records, Records):
+            records, typed = without_typed(r for r in records if r.offset >= self.offset)
+        self._accept(records.from_offset(self.offset), outputs, lambda: False, typed)
         self._finish(outputs)
         return outputs
 
-    def accept(self, records: Iterable[InputRecord], outputs: Outputs) -> None:
+    def accept(self, records: Records, outputs: Outputs, until: Callable[[], bool]) -> None:
         """The first half of `process`. Finish every stream before taking the changes."""
-        decode, quota, touched = self._decoder.decode, self._quota, self._touched
-        by_key, by_field = self._settings.stream_per == "key", self._settings.stream_path
-        note = self._note
-        for given in records:
-            if (offset := given.offset) < self.offset:
-                continue
-            self.offset = offset + 1
-            if (record := self._open(given, outputs) if given.headers else given) is None:
-                continue
-            key = (by_key and (record.stream_key if type(record) is Copy else record.key)) or b""
-            stream = None
-            try:
-                if key is not record.key or key not in self._by_key:  # or it was checked then
-                    self._check_key(record.key)
-                if (item := decode(record, key)) is None:
-                    continue
-                if by_field and not (key := self._key_named_by(item)):
-                    outputs.stray_labels += 1
-                    message = self.strays.note_unmatched(self.streams.values())
-                    self._report("", "no_labels", message, record, outputs)
-                    continue
-                if (stream := touched.get(key) or self._find(key)) is None:
-                    self._take_first(key, record, item, outputs)
-                    continue
-                if type(item) is Label:
-                    stream.accept_label(record, item)
-                else:
-                    stream.accept_event(record, item)
-                note(stream, record.timestamp, item)
-            except RefusedError as refusal:
-                outputs.add_dead_letter(record, refusal)
-                if stream is not None:  # screening has seen the event
-                    self.changes.note_edit(stream)
-                self._note_refusal(self._by_key.get(key), record, refusal, outputs)
-            if quota.waiting_bytes > quota.waiting_limit:
+        self._accept(records.from_offset(self.offset), outputs, until, {})
+
+    def _accept(
+        self, records: Records, outputs: Outputs, until: Callable[[], bool], typed: dict[int, Any]
+    ) -> None:
+        commands, opened, taken = commands_in(records), self._origins.unwrap(records), 0
+        items = self._decoder.decode_all(opened.records, opened.is_dropped, typed)
+        for at, (record, item) in enumerate(zip(opened.records, items, strict=True)):
+            record.value = typed.get(at, record.value)
+            self.offset, taken = record.offset + 1, at + 1
+            if at in commands:
+                self._finish(outputs)
+                try:
+                    self._obey(commands[at], record, outputs)
+                except RefusedError as refused:
+                    outputs.add_dead_letter(record, refused)
+            elif at in opened.refusals:
+                outputs.add_dead_letter(record, opened.refusals[at])
+            elif not opened.is_dropped[at]:
+                self._take(record, item, outputs)
+            if self._quota.waiting_bytes > self._quota.waiting_limit:
                 self._make_room()
+            if until():
+                break
+        self._origins.note_applied(opened, taken)
+
+    def _take(
+        self, record: Record, item: Event | Label | RefusedError | None, outputs: Outputs
+    ) -> None:
+        by_key, stream = self._settings.stream_per == "key", None
+        key = (by_key and (record.stream_key if record.source else record.key)) or b""
+        try:
+            self._check_key(record.key)
+            if isinstance(item, RefusedError):
+                raise item
+            if item is None:
+                return
+            if self._settings.stream_path and not (key := self._key_named_by(item)):
+                outputs.stray_labels += 1
+                message = self.strays.note_unmatched(self.streams.values())
+                self._report("", "no_labels", message, record, outputs)
+                return
+            if (stream := self._touched.get(key) or self._find(key)) is None:
+                self._take_first(key, record, item, outputs)
+                return
+            if type(item) is Label:
+                stream.accept_label(record, item)
+            else:
+                stream.accept_event(record, item)
+            self._note(stream, record.timestamp, item)
+        except RefusedError as refusal:
+            outputs.add_dead_letter(record, refusal)
+            if stream is not None:  # screening has seen the event
+                self.changes.note_edit(stream)
+            self._note_refusal(self._by_key.get(key), record, refusal, outputs)
 
     def finish_stream(self, outputs: Outputs) -> bool:
         """Add the outputs of a stream that has accepted records. Returns whether there was one."""
@@ -175,22 +197,6 @@ class Processor:
     def _own_parts(self) -> dict[PartName, Origins | Uploads | Strays]:
         return {ORIGINS: self._origins, UPLOADS: self._uploads, STRAYS: self.strays}
 
-    def _open(self, record: InputRecord, outputs: Outputs) -> InputRecord | None:
-        """A record with headers may be a command or a copy. Returns what is left to decode."""
-        if command := command_in(record.headers):
-            self._finish(outputs)
-            try:
-                self._obey(command, record, outputs)
-            except RefusedError as refused:
-                outputs.add_dead_letter(record, refused)
-            if self._quota.waiting_bytes > self._quota.waiting_limit:
-                self._make_room()
-            return None
-        opened, refusal = self._origins.unwrap(record)
-        if opened and refusal:
-            outputs.add_dead_letter(opened, refusal)
-        return None if refusal else opened
-
     def _key_named_by(self, item: Event | Label) -> bytes:
         """A label that names no stream goes to the one that has its event, if that is here."""
         if item.stream is not None:
@@ -223,7 +229,7 @@ class Processor:
             raise too_long("the key", most)
 
     def _take_first(
-        self, key: bytes, record: InputRecord, item: Event | Label, outputs: Outputs
+        self, key: bytes, record: Record, item: Event | Label, outputs: Outputs
     ) -> None:
         """Of a key that has no stream."""
         if isinstance(item, Label):
@@ -246,14 +252,14 @@ class Processor:
             self._make_room()
 
     def _note_refusal(
-        self, stream: Stream | None, record: InputRecord, refusal: RefusedError, outputs: Outputs
+        self, stream: Stream | None, record: Record, refusal: RefusedError, outputs: Outputs
     ) -> None:
         name, streams = (stream.name, [stream]) if stream else ("", self.streams.values())
         message = self.strays.note_refusal(name, streams, str(refusal))
         self._report(name, "refused", message, record, outputs)
 
     def _report(
-        self, name: str, problem: str, message: str | None, record: InputRecord, outputs: Outputs
+        self, name: str, problem: str, message: str | None, record: Record, outputs: Outputs
     ) -> None:
         """After all that came before it, however the records were batched."""
         if message is None:
@@ -265,7 +271,7 @@ class Processor:
         outputs.add_alert(Notice(record, None, name, events, "data_quality", details))
         outputs.problems[problem] += 1
 
-    def _start_stream(self, key: bytes, record: InputRecord, event: Event) -> Stream:
+    def _start_stream(self, key: bytes, record: Record, event: Event) -> Stream:
         """A refused record leaves no stream behind."""
         settings, quota, name = self._settings, self._quota, self._free_name(key)
         self._check_room_for_stream()
@@ -306,7 +312,7 @@ class Processor:
         if stream.key is not None:
             self._by_key[stream.key] = stream
 
-    def _obey(self, command: Command, record: InputRecord, outputs: Outputs) -> None:
+    def _obey(self, command: Command, record: Record, outputs: Outputs) -> None:
         self._check_key(record.key)
         name = stream_name(record.key, self.partition)
         present, kind = self.streams.get(name), "reset" if command == Command.START else command

@@ -18,7 +18,7 @@ from granulo.pipeline.features.schema import Column, Schema
 from granulo.pipeline.features.screening import Screen
 from granulo.pipeline.inputs.events import Event, Label
 from granulo.pipeline.inputs.meanings import READ_AS_DATES, TimeForm, parse_time, read_time
-from granulo.pipeline.inputs.records import InputRecord
+from granulo.pipeline.inputs.records import Record
 from granulo.pipeline.labels.answers import AnswerShape, converted
 from granulo.pipeline.labels.join import LabelJoin, Lesson
 from granulo.pipeline.labels.learned import LEAST_KEPT
@@ -104,7 +104,7 @@ class Stream:
     ) -> "Stream":
         return cls(name, partition, settings, quota, ModelSet(settings.specs()), Schema({}, []))
 
-    def accept_event(self, record: InputRecord, event: Event) -> None:
+    def accept_event(self, record: Record, event: Event) -> None:
         event_id, label, join = None if event.id is None else f"{event.id}", event.label, self.join
         if event.id is not None:
             if label is None:
@@ -173,7 +173,7 @@ class Stream:
         if first and late is not None and event.id is not None:
             self.accept_label(record, Label(event.id, late))
 
-    def accept_label(self, record: InputRecord, late: Label) -> None:
+    def accept_label(self, record: Record, late: Label) -> None:
         if (known := self.classes.get(late.label)) is None:
             self._check_new_class(late.label)
         index = len(self.classes) if known is None else known  # an orphan adds no class
@@ -186,13 +186,13 @@ class Stream:
         for lesson in lessons:
             self._add_lesson(lesson, record, late)
 
-    def resume(self, record: InputRecord) -> None:
+    def resume(self, record: Record) -> None:
         """End a pause. There must be no batch under way."""
         names = list(self.classes)
         for event_id, lesson in self.join.resume():
             self._add_lesson(lesson, record, Label(event_id, names[lesson.event.label]))
 
-    def _report(self, problem: str, message: str, record: InputRecord, item: Event | Label) -> None:
+    def _report(self, problem: str, message: str, record: Record, item: Event | Label) -> None:
         self.problems[problem] += 1
         self._alert(record, item, "data_quality", about_problem(problem, message))
 
@@ -271,11 +271,11 @@ class Stream:
         size = self.waiting_size + self.answer_shape.dtype.itemsize
         return min(horizon, max(self._correctable_bytes // size, LEAST_KEPT)), size
 
-    def _add_lesson(self, lesson: Lesson, record: InputRecord, item: Event | Label) -> None:
+    def _add_lesson(self, lesson: Lesson, record: Record, item: Event | Label) -> None:
         if self.pending.add_lesson(lesson, record, item) >= self._most_rows:
             self._run_models()
 
-    def _read_time(self, record: InputRecord, event: Event) -> float | None:
+    def _read_time(self, record: Record, event: Event) -> float | None:
         time, small_times = read_time(event.ts, self.small_times)
         if small_times == "dates" != self.small_times:
             self._report("clock", READ_AS_DATES.format(parse_time(event.ts)), record, event)
@@ -283,7 +283,7 @@ class Stream:
         return time
 
     def _end_waits(
-        self, event_id: str | None, time: float | None, record: InputRecord, event: Event
+        self, event_id: str | None, time: float | None, record: Record, event: Event
     ) -> None:
         join, sent_at = self.join, record.timestamp
         default = NONE if self._default is None else self._class(self._default, record, event)
@@ -297,7 +297,7 @@ class Stream:
             problem = f"label {quoted(label)} is one class too many for this stream"
             raise over_limit(problem, "classes", self._most_classes)
 
-    def _class(self, label: str, record: InputRecord, item: Event | Label) -> int:
+    def _class(self, label: str, record: Record, item: Event | Label) -> int:
         """Its number. A new one is never refused for room."""
         if (index := self.classes.get(label)) is None:
             self._alert(record, item, "new_class", {"class": label})
@@ -305,7 +305,7 @@ class Stream:
             self.update_charge()
         return index
 
-    def _read_answer(self, record: InputRecord, event: Event) -> list[tuple[int, float]]:
+    def _read_answer(self, record: Record, event: Event) -> list[tuple[int, float]]:
         """The incumbent's, as classes and probabilities, likeliest first."""
         if isinstance(answer := event.incumbent, str):
             answer = {answer: math.nan}
@@ -321,7 +321,7 @@ class Stream:
         ranked = likeliest(answer, self.classes, self._most_classes)
         return [(self._class(name, record, event), chance) for name, chance in ranked][:MOST_RANKS]
 
-    def _check_supply(self, record: InputRecord, item: Event | Label, now: int) -> None:
+    def _check_supply(self, record: Record, item: Event | Label, now: int) -> None:
         abstains, problems = self.join.review_supply(now)
         if abstains != self._abstains:
             self._run_models()
@@ -330,7 +330,7 @@ class Stream:
             self._report(problem, message, record, item)
 
     def _alert(
-        self, record: InputRecord, item: Event | Label, kind: str, details: dict[str, Any]
+        self, record: Record, item: Event | Label, kind: str, details: dict[str, Any]
     ) -> None:
         self._run_models()
         events = self.events + (type(item) is Event)

@@ -7,9 +7,10 @@ from typing import TYPE_CHECKING, Literal, NamedTuple
 from msgspec import structs
 
 from granulo.pipeline.inputs.events import Event, Label, to_json
-from granulo.pipeline.inputs.records import Copy, Headers, Record
 
-if TYPE_CHECKING:  # importing it would double the time that `granulo --help` takes
+if TYPE_CHECKING:  # importing these would double the time that `granulo --help` takes
+    from granulo.pipeline.inputs.records import Record
+    from granulo.pipeline.inputs.wire import Headers
     from granulo.pipeline.settings import FeatureType, ProcessorSettings
 
 
@@ -23,8 +24,8 @@ class Origin(NamedTuple):
     partition: int
     key: bytes | None
     timestamp: int  # in milliseconds
-    headers: Headers
-    copied: Copy | None = (
+    headers: "Headers"
+    copied: "Record | None" = (
         None  # as the worker would get it, if it is from a source or a labels topic
     )
 
@@ -36,7 +37,9 @@ class Row(NamedTuple):
     hidden_label: str | None = None
     is_added: bool = False  # a delayed label, which the source had no row for
 
-    def record(self, offset: int, plain_key: bytes) -> Record | Copy:
+    def record(self, offset: int, plain_key: bytes) -> "Record":
+        from granulo.pipeline.inputs.records import Record
+
         if self.origin is None:
             return Record(offset, plain_key, self.event)
         _, key, timestamp, headers, copied = self.origin

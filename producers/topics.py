@@ -11,7 +11,7 @@ from pydantic import BaseModel, ConfigDict, NonNegativeInt
 
 from granulo.pipeline.formats.copies import Origins
 from granulo.pipeline.inputs.meanings import seconds_of
-from granulo.pipeline.inputs.records import Copy, SourcePlace
+from granulo.pipeline.inputs.records import Record, Records, SourcePlace
 from granulo.pipeline.kafka.consuming import (
     Offsets,
     in_order_of_time,
@@ -96,7 +96,7 @@ def source_row(record: ConsumerRecord, stream: str, is_label: bool) -> Row:
         (record.key, None, record.timestamp, record.headers),
         (record.partition, record.offset),
     )
-    copied = Copy(0, *own, SourcePlace(record.topic, *place), is_label, stream.encode())
+    copied = Record(0, *own, SourcePlace(record.topic, *place), is_label, stream.encode())
     return Row(
         record.offset,
         record.value or b"",
@@ -106,11 +106,13 @@ def source_row(record: ConsumerRecord, stream: str, is_label: bool) -> Row:
 
 def _events_rows(record: ConsumerRecord, origins: Origins) -> Rows:
     """Repeated copies are dropped here, since rows may yet be shuffled or looped."""
-    opened, refusal = origins.unwrap(record) if record.headers else (record, None)
-    if refusal:
-        yield Damaged(record.offset, str(refusal))
-    elif opened:
-        copied = opened if isinstance(opened, Copy) else None
+    batch = origins.unwrap(Records.of([record]))
+    origins.note_applied(batch, 1)
+    if batch.refusals:
+        yield Damaged(record.offset, str(batch.refusals[0]))
+    elif not batch.is_dropped[0]:
+        opened = batch.records.record(0)
+        copied = opened if opened.source else None
         origin = Origin(record.partition, record.key, opened.timestamp, opened.headers, copied)
         yield Row(record.offset, record.value or b"", origin)
 

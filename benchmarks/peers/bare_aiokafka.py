@@ -8,7 +8,8 @@ import msgspec
 from aiokafka import AIOKafkaConsumer, AIOKafkaProducer
 
 from granulo.pipeline.garbage import collect_rarely
-from granulo.pipeline.kafka.batching import BATCH_BYTES, as_batches
+from granulo.pipeline.kafka.batching import BATCH_BYTES
+from harness.batching import as_batches
 
 
 async def forward(broker: str, source: str, sink: str) -> None:

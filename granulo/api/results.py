@@ -41,9 +41,9 @@ class BacktestResult:
         self._predictions: list[bytes] | None = [] if keeps_predictions else None
         self.alerts: list[dict[str, Any]] = []
         for step in self._history.recorded_steps():
-            self.alerts += (orjson.loads(value) for _, value in step.outputs.alerts)
+            self.alerts += (orjson.loads(one.value) for one in step.outputs.alerts)
             if self._predictions is not None:
-                self._predictions += (value for _, value in step.outputs.predictions)
+                self._predictions += (one.value for one in step.outputs.predictions)
         self.summary: Summary = summarise(run)
 
     @cached_property

@@ -13,10 +13,11 @@ from granulo.backtesting.totals import Totals
 from granulo.backtesting.traffic import Traffic
 from granulo.cli.progress import Reader
 from granulo.models.arrays import NONE
+from granulo.pipeline.decoding.records import without_typed
 from granulo.pipeline.errors import PipelineError
 from granulo.pipeline.formats.readers import Readers
 from granulo.pipeline.inputs.events import Event
-from granulo.pipeline.inputs.records import InputRecord
+from granulo.pipeline.inputs.records import Record
 from granulo.pipeline.outputs.alerts import Alert, alerts_of, as_alert
 from granulo.pipeline.outputs.collected import Outputs
 from granulo.pipeline.processor import Processor
@@ -126,7 +127,7 @@ class Backtest:
                 self.settings, partition, saved=self._saved, readers=self._readers
             )
         processor = self._processors[partition]
-        records, offset, by_offset = list[InputRecord](), processor.offset, {}
+        records, offset, by_offset = list[Record](), processor.offset, {}
         for row in rows:
             # A topic's records keep their offsets, unless some have been added or reordered.
             offset = max(offset, row.line) if row.origin else offset
@@ -134,7 +135,7 @@ class Backtest:
             by_offset[offset] = row
             offset += 1
 
-        self._readers.fetch(self._readers.unknown(records))
+        self._readers.fetch(self._readers.unknown(without_typed(records)[0]))
         outputs = processor.process(records)
         self._stray_labels += outputs.stray_labels
         for letter in (orjson.loads(value) for _, value in outputs.dead_letters):
@@ -144,7 +145,7 @@ class Backtest:
                 else ""
             )
             self.reader.reject(by_offset[letter["offset"]].line, letter["reason"] + where)
-        alerts = (orjson.loads(value) for _, value in outputs.alerts)
+        alerts = (orjson.loads(one.value) for one in outputs.alerts)
         self.problems += [alert for alert in alerts if alert["type"] == "data_quality"]
         hidden = {offset: row.hidden_label for offset, row in by_offset.items() if row.hidden_label}
         return Step(outputs, [self._score(batch, partition, hidden) for batch in outputs.batches])

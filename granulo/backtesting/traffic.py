@@ -6,7 +6,7 @@ import numpy as np
 
 from granulo.pipeline.inputs.events import Event, Label
 from granulo.pipeline.inputs.meanings import parse_time
-from granulo.pipeline.inputs.records import InputRecord
+from granulo.pipeline.inputs.records import Record
 from granulo.pipeline.inputs.spans import UNIT_SECONDS
 from granulo.pipeline.scoring.batch import ScoredBatch
 from granulo.pipeline.stream import Stream
@@ -48,7 +48,7 @@ def with_margin(events: float) -> int:
     return int(math.ceil(MARGIN * events / unit) * unit)
 
 
-def _time_of(item: Event | Label, record: InputRecord) -> float | None:
+def _time_of(item: Event | Label, record: Record) -> float | None:
     if isinstance(item, Event) and item.ts is not None:
         return parse_time(item.ts)
     return record.timestamp / 1000 if record.timestamp > 0 else None

@@ -38,8 +38,8 @@ class View:
 
     def feed(self, rows: list[Row]) -> None:
         (step,) = self._run.feed(rows)
-        for row, (_, prediction) in zip(rows, step.outputs.predictions, strict=False):
-            event, answer = map(orjson.loads, (row.value, prediction))
+        for row, prediction in zip(rows, step.outputs.predictions, strict=False):
+            event, answer = map(orjson.loads, (row.value, prediction.value))
             x, y = event["features"].values()
             self._points.append(Point(x, y, event["label"], answer["outlier"], answer["granule"]))
 

@@ -10,7 +10,7 @@ from granulo.pipeline.decoding.records import RecordDecoder
 from granulo.pipeline.errors import RefusedError, quoted
 from granulo.pipeline.formats.readers import Readers
 from granulo.pipeline.inputs.events import Event, Label, to_json
-from granulo.pipeline.inputs.records import Copy, Record
+from granulo.pipeline.inputs.records import Record, Records
 from granulo.pipeline.kafka.cluster import plain_kafka_errors
 from granulo.pipeline.kafka.consuming import in_order_of_time, partitions_of, reader, start_at
 from granulo.pipeline.processor import Processor
@@ -30,11 +30,11 @@ def preview(settings: WorkerSettings, readers: Readers, topics: list[str]) -> It
     for topic in (*(own.sources or [settings.topic_names.events]), *own.labels):
         if topic in topics:
             records = _latest(settings, topic)
-            readers.fetch(readers.unknown(records))
+            readers.fetch(readers.unknown(Records.of(records)))
             yield from _read(settings, readers, topic, records)
 
 
-def _latest(settings: WorkerSettings, topic: str) -> list[Record | Copy]:
+def _latest(settings: WorkerSettings, topic: str) -> list[Record]:
     with plain_kafka_errors(settings), reader(settings.client_options()) as consumer:
         partitions = partitions_of(consumer, topic)
         firsts, ends = consumer.beginning_offsets(partitions), consumer.end_offsets(partitions)
@@ -49,14 +49,14 @@ def _latest(settings: WorkerSettings, topic: str) -> list[Record | Copy]:
 
 
 def _read(
-    settings: WorkerSettings, readers: Readers, topic: str, records: list[Record | Copy]
+    settings: WorkerSettings, readers: Readers, topic: str, records: list[Record]
 ) -> Iterator[Found]:
     if not records:
         yield True, f"Topic {topic} is empty."
         return
     processor = Processor(settings, readers=readers)
     outputs = processor.process(records)
-    reasons = Counter(orjson.loads(value)["reason"] for _, value in outputs.dead_letters)
+    reasons = Counter(orjson.loads(one.value)["reason"] for one in outputs.dead_letters)
     yield (
         reasons.total() <= len(records) / 2,
         f"Of the latest {len(records)} records of {topic}, {len(outputs.predictions)} are events, "
@@ -88,7 +88,7 @@ def _read(
         )
 
 
-def _decoded(decoder: RecordDecoder, records: list[Record | Copy]) -> Iterator[Event | Label]:
+def _decoded(decoder: RecordDecoder, records: list[Record]) -> Iterator[Event | Label]:
     for record in records:
         with suppress(RefusedError):
             if item := decoder.decode(record):

@@ -4,11 +4,12 @@ from collections import Counter
 from collections.abc import Iterable
 from contextlib import closing
 from dataclasses import dataclass, field
+from typing import Any
 
 import orjson
 from kafka import KafkaConsumer
 
-from granulo.pipeline.inputs.records import KeyAndValue
+from granulo.pipeline.inputs.records import Records
 from granulo.pipeline.kafka.consuming import partitions_of
 from granulo.pipeline.processor import Processor
 from granulo.pipeline.storage.changelog import stored_streams
@@ -33,13 +34,13 @@ def compare(settings: WorkerSettings, partitions: int) -> Comparison:
     unbroken, readers, served = list[Stream](), settings.readers(), Counter[tuple[int, int]]()
     for partition in range(partitions):
         processor = Processor(settings, partition, readers=readers)
-        expected: dict[str, set[KeyAndValue]] = {kind: set() for kind in OUTPUTS}
-        for records in read_all(settings.broker, names.events, partition):
+        expected: dict[str, set[tuple[bytes | None, Any]]] = {kind: set() for kind in OUTPUTS}
+        for records in map(Records.of, read_all(settings.broker, names.events, partition)):
             readers.fetch(readers.unknown(records))
             outputs = processor.process(records)
             result.records += len(records)
             for kind in OUTPUTS:
-                expected[kind].update(getattr(outputs, kind))
+                expected[kind].update((r.key, r.value) for r in getattr(outputs, kind))
         unbroken += processor.streams.values()
 
         for kind, wanted in expected.items():

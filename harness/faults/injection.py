@@ -183,7 +183,7 @@ def _remove_gap_check() -> None:
     """Whatever Faust hands over is taken to follow on. The processor skips what it has had."""
 
     async def follows_on(partition: Partition, fetch: Fetch) -> bool:
-        return bool(fetch.records[0].offset >= partition.processor.offset)
+        return bool(fetch.records.offsets[0] >= partition.processor.offset)
 
     async def never_catch_up(*_: Any) -> int:
         return 0

@@ -10,9 +10,8 @@ import fastavro
 import orjson
 from aiokafka import AIOKafkaProducer
 
-from granulo.pipeline.inputs.records import Entry
-from granulo.pipeline.kafka.batching import as_batches
 from granulo.pipeline.kafka.partitioning import HASHES
+from harness.batching import Entry, as_batches
 from harness.faults.traffic import PARTITIONS, Traffic
 from harness.stand_ins import StandInRegistry
 

@@ -11,7 +11,7 @@ from itertools import count, islice
 import orjson
 from aiokafka import AIOKafkaProducer
 
-from granulo.pipeline.kafka.batching import as_batches
+from harness.batching import as_batches
 
 PARTITIONS = 6
 STREAMS = 4  # on each partition

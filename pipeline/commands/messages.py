@@ -12,8 +12,8 @@ import msgspec
 import zstandard
 
 from granulo.pipeline.errors import Cause, RefusedError
-from granulo.pipeline.inputs.events import RecordValue
-from granulo.pipeline.inputs.records import Headers
+from granulo.pipeline.inputs.records import Records
+from granulo.pipeline.inputs.wire import HeaderNames
 
 COMMAND_HEADER = "granulo-command"
 PIECE_BYTES = 2**19
@@ -44,13 +44,13 @@ class Upload(msgspec.Struct):
 
 
 COMMANDS = {command.headers[0]: command for command in Command}
+COMMAND_HEADERS = HeaderNames(COMMAND_HEADER)
 
 
-def command_in(headers: Headers) -> Command | None:
-    for header in headers:
-        if header[0] == COMMAND_HEADER:
-            return COMMANDS.get(header)
-    return None
+def commands_in(records: Records) -> dict[int, Command]:
+    """Find the commands, by position."""
+    marked = records.headers_named(COMMAND_HEADERS).items()
+    return {at: COMMANDS[headers[0]] for at, headers in marked if headers[0] in COMMANDS}
 
 
 def pack(model: bytes) -> bytes:
@@ -73,7 +73,7 @@ class Uploads:
         self.has_changed = False
         self._packed: dict[str, bytearray] = {}  # by stream
 
-    def add(self, stream: str, piece: RecordValue) -> None:
+    def add(self, stream: str, piece: bytes | None) -> None:
         if not isinstance(piece, bytes) or piece[:1] not in (FIRST, LATER):
             raise RefusedError(Cause.MALFORMED, "the command has no piece of a model")
         packed, uploads = self._packed.pop(stream, bytearray()), self._packed
@@ -82,7 +82,7 @@ class Uploads:
         while len(uploads) > MOST_UPLOADS or sum(map(len, uploads.values())) > MOST_PACKED_BYTES:
             del uploads[next(iter(uploads))]
 
-    def take(self, stream: str, value: RecordValue) -> tuple[bytes, int]:
+    def take(self, stream: str, value: bytes | None) -> tuple[bytes, int]:
         """The model for the command that has this value, and its timestamp."""
         packed, self.has_changed = self._packed.pop(stream, b""), True
         try:

@@ -4,7 +4,6 @@ import math
 from contextlib import suppress
 from typing import Any
 
-from granulo.pipeline.decoding.changes import INSERTS, UPDATE, Unwrapper
 from granulo.pipeline.decoding.fields import FieldFinder
 from granulo.pipeline.decoding.incumbent import read_answer
 from granulo.pipeline.errors import (
@@ -16,6 +15,7 @@ from granulo.pipeline.errors import (
     too_long,
     too_many_bytes,
 )
+from granulo.pipeline.formats.changes import INSERTS, UPDATE, Unwrapper
 from granulo.pipeline.formats.schema import json_object, name_fields
 from granulo.pipeline.inputs.events import (
     UNREADABLE,
@@ -88,7 +88,9 @@ class Decoder:
             document = self._unwrapper.payload_of(document) or {}
         if operation not in (None, UPDATE, *INSERTS):
             return None
-        is_update = operation == UPDATE
+        return self.from_row(document, operation == UPDATE)
+
+    def from_row(self, document: dict[str, Any], is_update: bool) -> Event | Label | None:
         features, *parts = self._finder.find(document) if self._finder else _own_form(document)
         if is_update and self.name("label", parts[1]) is None:
             return None

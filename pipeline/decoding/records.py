@@ -1,63 +1,78 @@
-"""From a whole record, in any format and from any topic, to an event or a label."""
+"""From whole records, in any format and from any topic, to events and labels."""
 
+from collections.abc import Iterable, Iterator
 from typing import Any
 
-from granulo.pipeline.decoding.decoder import Decoder
-from granulo.pipeline.decoding.flat import FlatDecoder
-from granulo.pipeline.decoding.shapes import ShapeDecoder
-from granulo.pipeline.errors import Cause, RefusedError, quoted, too_many_bytes
-from granulo.pipeline.formats.readers import Readers
-from granulo.pipeline.formats.schema import CONTENT_ERRORS
-from granulo.pipeline.inputs.events import Event, Label
-from granulo.pipeline.inputs.records import Copy, InputRecord
-from granulo.pipeline.settings import Fields, LabelFields, Limits, ProcessorSettings
+from msgspec.structs import replace
 
-JSON_START = ord("{")
+from granulo.models.arrays import Flags
+from granulo.pipeline.decoding.decoder import Decoder
+from granulo.pipeline.errors import Cause, RefusedError, quoted
+from granulo.pipeline.formats.documents import DocumentReader, label_paths
+from granulo.pipeline.formats.readers import Readers
+from granulo.pipeline.formats.schema import CONTENT_ERRORS, unpack
+from granulo.pipeline.inputs.events import Event, Label
+from granulo.pipeline.inputs.records import Record, Records
+from granulo.pipeline.settings import ProcessorSettings
+
+Decoded = Event | Label | RefusedError | None
+
+
+def without_typed(given: Iterable[Record]) -> tuple[Records, dict[int, Event | Label]]:
+    """Take the values that are typed already out of the records, by position."""
+    records: list[Any] = list(given)
+    typed = {at: r.value for at, r in enumerate(records) if isinstance(r.value, Event | Label)}
+    plain = (replace(r, value=None) if at in typed else r for at, r in enumerate(records))
+    return Records.of(plain), typed
 
 
 class RecordDecoder:
     def __init__(self, settings: ProcessorSettings, readers: Readers | None = None) -> None:
-        self.readers = readers or Readers(settings)
-        limits, self._most_bytes = settings.limits, settings.limits.record_bytes
-        paths, is_debezium = settings.paths, settings.format == "debezium"
-        self._events: Decoder
-        if paths:
-            self._events = (
-                Decoder(limits, paths, is_debezium) if is_debezium else FlatDecoder(limits, paths)
-            )
-        else:
-            self._events = ShapeDecoder(limits, settings.fields)
-        self._labels = _LabelDecoder(limits, paths or Fields(), settings.label_fields, is_debezium)
-        self._may_be_json = settings.schema_file is None
+        self._documents = DocumentReader(settings, readers)
+        self.readers = self._documents.readers
+        paths = settings.paths or settings.fields
+        self._events = Decoder(settings.limits, paths, settings.format == "debezium")
+        self._labels = _LabelDecoder(settings)
 
-    def decode(self, record: InputRecord, key: bytes = b"") -> Event | Label | None:
+    def decode(self, record: Record) -> Event | Label | None:
         """As `Decoder.decode`."""
-        value: Any = record.value
-        is_label = type(record) is Copy and record.is_label
-        is_plain = self._may_be_json and not (is_label or record.headers)
-        try:
-            if isinstance(value, bytes) and value and not (is_plain and value[0] == JSON_START):
-                if len(value) > self._most_bytes:
-                    raise too_many_bytes(len(value), self._most_bytes)
-                value = self.readers.read(record, value, is_label)
-            return (self._labels if is_label else self._events).decode(value, key)
-        except CONTENT_ERRORS as error:  # which would come again at every start
-            problem = f"the record can't be read: {quoted(error)}"
-            raise RefusedError(Cause.MALFORMED, problem) from None
+        records, typed = without_typed([record])
+        self.readers.fetch(self.readers.unknown(records))
+        if isinstance(item := next(self.decode_all(records, None, typed)), RefusedError):
+            raise item
+        return item
+
+    def decode_all(
+        self, records: Records, is_dropped: Flags | None, typed: dict[int, Event | Label]
+    ) -> Iterator[Decoded]:
+        first, are_labels = 0, records.table["is_label"].tolist()
+        while first < len(records):
+            rest = None if is_dropped is None else is_dropped[first:]
+            found = self._documents.read(records[first:], rest)
+            for at, (start, end) in enumerate(zip(found.starts, found.ends, strict=True)):
+                decoder = self._labels if are_labels[first + at] else self._events
+                try:
+                    if first + at in typed:
+                        yield decoder.decode(typed[first + at])
+                    elif start == end:
+                        yield found.refusals.get(at)
+                    else:
+                        document = unpack(found.data.data[start:end])
+                        yield decoder.from_row(document, bool(found.is_update[at]))
+                except RefusedError as refusal:
+                    yield refusal
+                except CONTENT_ERRORS as error:  # which would come again at every start
+                    problem = f"the record can't be read: {quoted(error)}"
+                    yield RefusedError(Cause.MALFORMED, problem)
+            first += len(found.starts)
 
 
 class _LabelDecoder(Decoder):
     """For a topic of labels, where no record is an event."""
 
-    def __init__(self, limits: Limits, fields: Fields, own: LabelFields, is_debezium: bool) -> None:
-        self._paths = Fields(
-            features=[],
-            id=own.id or fields.id,
-            label=own.label or fields.label,
-            stream=own.stream or fields.stream,
-        )
-        self._always = own.always
-        super().__init__(limits, self._paths, is_debezium)
+    def __init__(self, settings: ProcessorSettings) -> None:
+        self._paths, self._always = label_paths(settings), settings.label_fields.always
+        super().__init__(settings.limits, self._paths)
 
     def _label(self, event_id: Any, label: Any, stream: Any) -> Label:
         label = self._always or label

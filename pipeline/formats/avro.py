@@ -1,105 +1,205 @@
-"""Avro records, through fastavro.
+"""Avro records. fastavro checks a schema and resolves its names, and a kernel reads the records."""
 
-fastavro's logical types can only be changed for a whole program. It also refuses decimals that
-connectors write, and fails a record for one impossible time. So it is given a schema without them.
-"""
-
-import io
-from collections.abc import Set
+from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any
 
 import fastavro
+import numpy as np
 
-from granulo.pipeline.formats.avro_check import AvroCheck
+from granulo.pipeline.formats import avro_kernel as kinds
+from granulo.pipeline.formats.avro_kernel import MOST_DEPTH, PLAN_COLUMNS, STACK_ROWS, transcode
+from granulo.pipeline.formats.changes import MARKS
 from granulo.pipeline.formats.schema import (
     Document,
-    Reader,
     Schema,
     UnusableSchemaError,
     malformed,
+    pack,
     parse_json,
+    too_many_values,
+    unpack,
 )
 from granulo.pipeline.formats.values import Convert, converter, scaled, unless_raw
 
-PLAIN = frozenset({float, int, str, bool, type(None)})
 KEPT = ("type", "name", "namespace", "symbols", "size")  # many defaults in use are invalid
-MARK = "\ud800"  # no name or key that was read as UTF-8 has it
+CONVERTER = "granulo.converter"
+PRIMITIVES = {
+    "null": kinds.NULL,
+    "boolean": kinds.BOOLEAN,
+    "float": kinds.FLOAT,
+    "double": kinds.DOUBLE,
+    "int": kinds.LONG,
+    "long": kinds.LONG,
+    "string": kinds.STRING,
+    "bytes": kinds.BYTES,
+}
+PROBLEMS = {
+    kinds.BAD_INDEX: "it chooses a branch or a symbol that its schema lacks",
+    kinds.TOO_DEEP: f"it is nested over {MOST_DEPTH} deep",
+}
+MOST_FIXED_BYTES = 2**31
+MOST_GROWTH_BYTES = 2**24  # of a record's MessagePack, over what its own size explains
+CONVERTED_BYTES = 1024  # more than any converted value takes
+MAP_MARKS = frozenset({*range(0x80, 0x90), 0xDE, 0xDF})
+
+Child = tuple[Any, str | None, bytes]  # a schema, its field's name, and what is written before it
 
 
-class LogicalTypes:
-    """Takes the logical types out of schemas, and applies them to what is read with those.
-
-    Each becomes a record of one field, which has the same bytes. That field's name says how to
-    convert the value, also where a union has several branches that carry the same type.
-    """
-
-    def __init__(self, name_fields: Set[str]) -> None:
-        self.are_needed = False
-        self._name_fields = name_fields
-        self._converters: dict[str, Convert] = {}
-
-    def taken_out(self, schema: Any) -> Any:
-        if isinstance(schema, list):
-            return list(map(self.taken_out, schema))
-        if not isinstance(schema, dict):
-            self.are_needed |= schema == "bytes"
-            return schema
-        self.are_needed |= schema["type"] in ("bytes", "fixed")
-        bare = {key: schema[key] for key in KEPT if key in schema}
-        bare |= {key: self.taken_out(schema[key]) for key in ("items", "values") if key in schema}
-        if "fields" in schema:
-            bare["fields"] = [
-                {"name": f"{field['name']}", "type": self.taken_out(field["type"])}
-                for field in schema["fields"]
-            ]
-        scale = schema.get("scale", schema.get("connect.parameters", {}).get("scale", 0))
-        names = schema.get("logicalType"), schema.get("connect.name")
-        convert = next(filter(None, (converter(name, scale) for name in names)), None)
-        return self._marked(bare, convert) if convert and "fields" not in bare else bare
-
-    def applied(self, value: Any, field: str = "") -> Any:
-        if type(value) is dict:
-            if len(value) == 1 and (convert := self._converters.get(mark := next(iter(value)))):
-                return self.applied(convert(value[mark]), field)
-            match value:
-                case {"scale": int(scale), "value": bytes(whole)} if len(value) == 2:
-                    return scaled(whole, scale)  # Debezium's VariableScaleDecimal
-            return {n: v if type(v) in PLAIN else self.applied(v, n) for n, v in value.items()}
-        if type(value) is list:
-            return list(map(self.applied, value))
-        return unless_raw(value, field, self._name_fields)
-
-    def _marked(self, bare: dict[str, Any], convert: Convert) -> dict[str, Any]:
-        """A named type gives its name to the record, so that later uses are converted too."""
-        number = len(self._converters)
-        self.are_needed, self._converters[f"{MARK}{number}"] = True, convert
-        inner = bare | {"name": f"_granulo.Value{number}"} if "name" in bare else bare
-        outer = {"name": f"_granulo.Logical{number}"} | (bare if bare["type"] == "fixed" else {})
-        return outer | {"type": "record", "fields": [{"name": f"{MARK}{number}", "type": inner}]}
+def _check_text(text: bytes) -> bytes:
+    text.decode()
+    return b""
 
 
-def avro_reader(schema: Schema) -> Reader:
-    named: dict[str, Any] = {}
-    logical = LogicalTypes(schema.name_fields)
-    try:
-        for text in schema.imports.values():
-            fastavro.parse_schema(logical.taken_out(parse_json(text)), named)
-        # In a record, as fastavro finds no names from a bare union. The bytes are the same.
-        whole = {"name": "whole", "type": logical.taken_out(parse_json(schema.text))}
-        parsed = fastavro.parse_schema({"type": "record", "name": "_", "fields": [whole]}, named)
-        check = AvroCheck(parsed, named)
-    except Exception as error:  # fastavro has no base class for its own
-        raise UnusableSchemaError(f"it is not an Avro schema: {error!r}") from None
+class AvroReader:
+    """The plan that the kernel follows for one schema, and the buffer that it writes to."""
 
-    def read(payload: bytes) -> Document:
-        check(payload)
+    def __init__(self, schema: Schema) -> None:
+        self._name_fields, self._named = schema.name_fields, dict[str, Any]()
+        self._nodes, self._children = list[tuple[int, ...]](), list[tuple[int, ...]]()
+        self._numbers: dict[str, int] = {}  # of the nodes of named types
+        self._names = bytearray()  # of fields and symbols, as MessagePack
+        self._functions: list[Callable[[bytes], bytes]] = []  # alive for the kernel to ask
+        self._raw_leaves = 0  # that leave it to their parent whether their bytes are a name
         try:
-            outer: Any = fastavro.schemaless_reader(io.BytesIO(payload), parsed, None)
-        except (ValueError, ArithmeticError, LookupError, EOFError) as error:
-            raise malformed("Avro", error) from None
-        record = logical.applied(outer["whole"]) if logical.are_needed else outer["whole"]
-        if not isinstance(record, dict):
-            raise malformed("Avro", "its schema is not a record's")
-        return record
+            for text in schema.imports.values():
+                fastavro.parse_schema(_bare(parse_json(text)), self._named)
+            # In a record, as fastavro finds no names from a bare union.
+            whole = {"name": "whole", "type": _bare(parse_json(schema.text))}
+            outer = {"type": "record", "name": "_", "fields": [whole]}
+            parsed: Any = fastavro.parse_schema(outer, self._named)
+            self._add(root := parsed["fields"][0]["type"], "")
+        except Exception as error:  # fastavro has no base class for its own
+            raise UnusableSchemaError(f"it is not an Avro schema: {error!r}") from None
+        self._is_bare_row = self._has_no_wrapper(root)
+        children_at = STACK_ROWS + len(self._nodes)
+        nodes = [(kind, size, children_at + first, to) for kind, size, first, to in self._nodes]
+        self._plan = np.array([(0,) * PLAN_COLUMNS] * STACK_ROWS + nodes + self._children)
+        self._start, self._out = len(self._names), np.frombuffer(self._names, np.uint8)
 
-    return read
+    def __call__(self, payload: bytes) -> Document | bytes:
+        packed, end = self._read(payload, 0)
+        if end != len(payload):
+            raise malformed("Avro", f"{len(payload) - end} bytes are left over")
+        return packed if self._is_bare_row else unpack(packed)
+
+    def each_packed(self, block: bytes, count: int) -> Iterator[bytes]:
+        """Read the records in a block of a container file."""
+        at = 0
+        for _ in range(count):
+            packed, at = self._read(block, at)
+            yield packed
+
+    def _read(self, data: bytes, at: int) -> tuple[bytes, int]:
+        start, out = self._start, self._out
+        step = start + 2 * len(data) + CONVERTED_BYTES  # the most that one value can add
+        try:
+            after, end = transcode(
+                self._plan, data, at, out, start, len(out) - step, id(_check_text)
+            )
+        except IndexError:
+            raise malformed("Avro", "a value runs past its end") from None
+        except UnicodeError as error:
+            raise malformed("Avro", error) from None
+        is_too_large = end > MOST_GROWTH_BYTES + step
+        if after == kinds.FULL and not is_too_large:
+            size = min(2 * (len(out) + step), MOST_GROWTH_BYTES + 2 * step)
+            self._out = np.concatenate([out[:start], np.empty(size - start, np.uint8)])
+            return self._read(data, at)
+        if after < 0 or is_too_large:
+            is_broken = after in PROBLEMS and not is_too_large
+            raise malformed("Avro", PROBLEMS[after]) if is_broken else too_many_values()
+        if (packed := out.data[start:end].tobytes())[0] not in MAP_MARKS:
+            raise malformed("Avro", "its schema is not a record's")
+        return packed, after
+
+    def _has_no_wrapper(self, schema: Any) -> bool:
+        if isinstance(schema, list):
+            return all(map(self._has_no_wrapper, schema))
+        schema = self._defined(schema)
+        names = (field["name"] for field in schema.get("fields", ()))
+        return schema["type"] != "map" and MARKS.isdisjoint(names)
+
+    def _defined(self, schema: Any) -> Any:
+        return (self._named.get(schema) or {"type": schema}) if isinstance(schema, str) else schema
+
+    def _add(self, schema: Any, field: str | None) -> int:
+        """Return its node's row. With no `field`, raw bytes are left for the parent to convert."""
+        schema = self._defined(schema)
+        is_shared = isinstance(schema, dict) and schema["type"] in ("record", "error", "enum")
+        number = STACK_ROWS + len(self._nodes)
+        if is_shared and self._numbers.setdefault(schema["name"], number) != number:
+            return self._numbers[schema["name"]]
+        self._nodes.append(())
+        kind, size, parts = _describe(schema, field)
+        children, raw_before = [], self._raw_leaves
+        for part, name, before in parts:
+            self._names += before
+            span = len(self._names) - len(before), len(self._names)
+            children.append((0 if part is None else self._add(part, name), *span, 0))
+        steps: list[Convert] = [] if kind == kinds.UNION else list(schema.get(CONVERTER, ()))
+        if kind in (kinds.BYTES, kinds.FIXED) and field is not None:
+            steps.append(partial(unless_raw, field=field, name_fields=self._name_fields))
+        self._raw_leaves += kind in (kinds.BYTES, kinds.FIXED) and field is None
+        if kind in (kinds.RECORD, kinds.MAP) and self._raw_leaves > raw_before:
+            self._raw_leaves = raw_before
+            steps.append(self._without_raw)
+        if steps:
+            self._functions.append(partial(_converted, steps))
+        function = id(self._functions[-1]) if steps else 0
+        self._nodes[number - STACK_ROWS] = kind, size, len(self._children), function
+        self._children += children
+        return number
+
+    def _without_raw(self, parts: Document) -> Any:
+        match parts:
+            case {"scale": int(scale), "value": bytes(whole)} if len(parts) == 2:
+                return scaled(whole, scale)  # Debezium's VariableScaleDecimal
+        return {name: unless_raw(part, name, self._name_fields) for name, part in parts.items()}
+
+
+def _converted(steps: list[Convert], packed: bytes) -> bytes:
+    value = unpack(packed)
+    for step in steps:
+        value = step(value)
+    return pack(value)
+
+
+def _describe(schema: Any, field: str | None) -> tuple[int, int, list[Child]]:
+    """Return a type's kind, its size or count, and its children."""
+    if isinstance(schema, list):
+        return kinds.UNION, len(schema), [(branch, field, b"") for branch in schema]
+    match schema:
+        case {"type": "record" | "error", "fields": fields}:
+            is_decimal = {one["name"] for one in fields} == {"scale", "value"}
+            parts = [
+                (f["type"], None if is_decimal else f["name"], pack(f["name"])) for f in fields
+            ]
+            return kinds.RECORD, len(fields), parts
+        case {"type": "array", "items": items}:
+            return kinds.ARRAY, 0, [(items, "", b"")]
+        case {"type": "map", "values": values}:
+            return kinds.MAP, 0, [(values, None, b"")]
+        case {"type": "enum", "symbols": symbols}:
+            return kinds.ENUM, len(symbols), [(None, None, pack(symbol)) for symbol in symbols]
+        case {"type": "fixed", "size": size}:
+            return kinds.FIXED, min(max(int(size), 0), MOST_FIXED_BYTES), []
+    return PRIMITIVES[schema["type"]], 0, []
+
+
+def _bare(schema: Any) -> Any:
+    """Put converters in place of logical types. fastavro refuses decimals that connectors write."""
+    if isinstance(schema, list):
+        return list(map(_bare, schema))
+    if not isinstance(schema, dict):
+        return schema
+    bare = {key: schema[key] for key in KEPT if key in schema}
+    bare |= {key: _bare(schema[key]) for key in ("items", "values") if key in schema}
+    if "fields" in schema:
+        fields = [
+            {"name": f"{one['name']}", "type": _bare(one["type"])} for one in schema["fields"]
+        ]
+        return bare | {"fields": fields}
+    scale = schema.get("scale", schema.get("connect.parameters", {}).get("scale", 0))
+    names = schema.get("logicalType"), schema.get("connect.name")
+    return bare | {CONVERTER: list(filter(None, (converter(name, scale) for name in names)))[:1]}

@@ -36,7 +36,7 @@ def typed(value: Any, schema: Any, name_fields: Set[str], field: str = "") -> An
 def json_reader(schema: Schema) -> Reader:
     """A registry's JSON Schema matters only where Connect has put its types in it."""
     if CONNECT not in schema.text and "io.debezium." not in schema.text:
-        return bytes
+        return json_object
     own = _in_connects_form(parse_json(schema.text))
     return lambda payload: typed(json_object(payload), own, schema.name_fields) or {}
 

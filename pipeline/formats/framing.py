@@ -1,13 +1,14 @@
 """The prefix with which a registry's serialisers name a record's schema."""
 
+import re
 from uuid import UUID
 
 from granulo.pipeline.errors import Cause, RefusedError
-from granulo.pipeline.inputs.records import Headers
+from granulo.pipeline.inputs.wire import HeaderNames, Headers
 
 ID_HEADER = "__value_schema_id"
 APICURIO_HEADERS = ("apicurio.value.globalId", "apicurio.value.contentId")
-SCHEMA_HEADERS = frozenset({ID_HEADER, *APICURIO_HEADERS})
+SCHEMA_HEADERS = HeaderNames("|".join(map(re.escape, (ID_HEADER, *APICURIO_HEADERS))))
 ID_BYTES, GUID_BYTES = 5, 17
 PREFIX_BYTES = {b"\0": ID_BYTES, b"\1": GUID_BYTES}  # by the first: an id follows, or a GUID
 APICURIO_START, APICURIO_BYTES = bytes(ID_BYTES), 9  # its id has eight bytes, and starts with zeros

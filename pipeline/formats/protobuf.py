@@ -2,12 +2,14 @@
 
 import math
 from collections.abc import Set
-from functools import partial
+from functools import lru_cache, partial
+from operator import attrgetter
 from pathlib import Path
 from typing import Any
 
 from google.protobuf import json_format
 from google.protobuf.descriptor import FieldDescriptor
+from google.protobuf.descriptor_pb2 import FileDescriptorProto
 from google.protobuf.message import DecodeError
 from google.protobuf.message_factory import GetMessageClass
 from google.protobuf.unknown_fields import UnknownFieldSet
@@ -44,6 +46,12 @@ WELL_KNOWN: dict[str, Convert] = {
 }
 
 
+@lru_cache(maxsize=16)
+def _is_proto3(file: Any) -> bool:
+    """Its text is sure to be UTF-8. Other versions give bytes where it is not."""
+    return bool(FileDescriptorProto.FromString(file.serialized_pb).syntax == "proto3")
+
+
 class _Messages:
     """`MessageToDict` is several times slower, quotes large numbers, and drops zeros."""
 
@@ -70,23 +78,25 @@ class _Messages:
             return known
         if [(field.name, field.type) for field in descriptor.fields] == VARIABLE_DECIMAL:
             return _decimal
-        plan: list[tuple[str, bool, Convert | None]] = []
+        fields = descriptor.fields
+        plan: list[tuple[str, bool, Convert | None]] = []  # of the fields that are not as they are
+        # A plain field that is absent on the wire is 0, false or empty, and no gap.
+        names = [field.name for field in fields]
+        values_of = attrgetter(*names, "DESCRIPTOR", "DESCRIPTOR")  # a tuple, however few they are
 
         def convert(message: Any) -> Document:
-            self._count(len(plan))
-            document = {}
+            self._count(len(names))
+            document = dict(zip(names, values_of(message), strict=False))
             for name, has_presence, change in plan:
-                # A plain field that is absent on the wire is 0, false or empty, and no gap.
-                value = (
-                    None if has_presence and not message.HasField(name) else getattr(message, name)
-                )
-                document[name] = change(value) if change and value is not None else value
+                if has_presence and not message.HasField(name):
+                    document[name] = None
+                elif change:
+                    document[name] = change(document[name])
             return document
 
         self._converters[descriptor.full_name] = convert  # before its fields, which may lead back
-        plan += [
-            (field.name, field.has_presence, self._field(field)) for field in descriptor.fields
-        ]
+        changes = [(field.name, field.has_presence, self._field(field)) for field in fields]
+        plan += [step for step in changes if any(step[1:])]
         return convert
 
     def _field(self, field: Any) -> Convert | None:
@@ -94,13 +104,12 @@ class _Messages:
             return self._single(field)
         is_map = bool(field.message_type and field.message_type.GetOptions().map_entry)
         change = self._single(field.message_type.fields_by_name["value"] if is_map else field)
-        change = change or (lambda value: value)
 
         def convert(items: Any) -> Any:
             self._count(len(items))
             if is_map:  # upb's own order differs from one process to the next
-                return {str(key): change(items[key]) for key in sorted(items)}
-            return list(map(change, items))
+                return {str(k): change(items[k]) if change else items[k] for k in sorted(items)}
+            return list(map(change, items) if change else items)
 
         return convert
 
@@ -110,7 +119,7 @@ class _Messages:
         if field.enum_type:
             names = {value.number: value.name for value in reversed(field.enum_type.values)}
             return lambda number: names.get(number) or f"unknown {number}"
-        if field.type == FieldDescriptor.TYPE_STRING:  # proto2 gives bytes where it is not UTF-8
+        if field.type == FieldDescriptor.TYPE_STRING and not _is_proto3(field.file):
             return lambda text: text if type(text) is str else None
         if field.type == FieldDescriptor.TYPE_BYTES:
             return bytes_as_name if field.name in self._name_fields else lambda _: None

@@ -5,15 +5,17 @@ import logging
 import math
 import time
 from collections import ChainMap
-from collections.abc import Iterable
 from pathlib import Path
+
+import numpy as np
 
 from granulo.pipeline.errors import Cause, PipelineError, RefusedError
 from granulo.pipeline.formats.connect import json_reader
-from granulo.pipeline.formats.copies import HEAD, ORIGIN_HEADER
+from granulo.pipeline.formats.copies import Origins
 from granulo.pipeline.formats.framing import (
     ID_BYTES,
     PREFIX_BYTES,
+    SCHEMA_HEADERS,
     prefix_of,
     refuse_other_framings,
     schema_name,
@@ -26,9 +28,11 @@ from granulo.pipeline.formats.schema import (
     Reader,
     Schema,
     UnusableSchemaError,
+    json_object,
     name_fields,
 )
-from granulo.pipeline.inputs.records import Copy, InputRecord
+from granulo.pipeline.inputs.records import Records
+from granulo.pipeline.inputs.wire import Headers
 from granulo.pipeline.kafka.cluster import ClusterSettings
 from granulo.pipeline.settings import ProcessorSettings
 
@@ -37,6 +41,8 @@ log = logging.getLogger(__name__)
 RETRY_SECONDS = 1
 KINDS_BY_SUFFIX = {".avsc": "AVRO", ".proto": "PROTOBUF"}
 MOST_REASON_CHARACTERS = 500
+JSON_START = b"{"
+PREFIX_SIZES = np.array([PREFIX_BYTES.get(bytes([first]), 0) for first in range(256)])
 
 SchemaKey = tuple[str, bytes]  # a topic and a prefix, since each of a registry's contexts has ids
 
@@ -61,16 +67,23 @@ class Readers:
         files = settings.schema_file, settings.label_schema_file
         self._from_files = [self._file_reader(file, kind) if file else None for file in files]
 
-    def unknown(self, records: Iterable[InputRecord]) -> set[SchemaKey]:
+    def unknown(self, records: Records) -> set[SchemaKey]:
+        """Return the schemas that these records name, whether or not copies have been unwrapped."""
         if self._registry is None:
             return set()
-        keys = set()
-        for record in records:
-            if isinstance(value := record.value, bytes):
-                value = with_prefix(value, record.headers)
-                if (size := PREFIX_BYTES.get(value[:1])) and len(value) >= size:
-                    keys.add((self.topic_of(record), value[:size]))
-        return keys - self._known.keys()
+        records = Origins().unwrap(records).records
+        table, topics = records.table.copy(), self.topics_of(records)
+        sizes = table["value_size"]  # which become those of the prefixes
+        firsts = records.data[table["value"][sizes > 0]]
+        sizes[sizes > 0] = np.minimum(sizes[sizes > 0], PREFIX_SIZES[firsts])
+        prefixes = Records(records.data, table).spans("value")
+        if named := records.headers_named(SCHEMA_HEADERS):
+            values = records.spans("value")
+            for at, headers in named.items():
+                value = with_prefix(values[at] or b"", headers)
+                prefixes[at] = value[: PREFIX_BYTES.get(value[:1], 0)]
+        keys = set(zip(topics, prefixes, strict=True)) - self._known.keys()
+        return {(topic, p) for topic, p in keys if p and len(p) == PREFIX_BYTES[p[:1]]}
 
     def fetch(self, keys: set[SchemaKey], asker: int = 0, patience: float = math.inf) -> None:
         """Raises if the registry is away. A schema that was missing before is asked for again.
@@ -97,11 +110,12 @@ class Readers:
         if failure:
             raise failure
 
-    def read(self, record: InputRecord, value: bytes, is_label: bool) -> Document | bytes:
-        """Bytes are JSON. Raises RefusedError."""
-        if from_file := self._from_files[is_label]:
+    def read(self, value: bytes, topic: str, is_label: bool, headers: Headers) -> Document | bytes:
+        """Read a value, as a `Reader` does. Raises RefusedError."""
+        if value and (from_file := self._from_files[is_label]):
             return from_file(value)
-        topic, headers = self.topic_of(record), record.headers
+        if not value or (not headers and value[:1] == JSON_START):
+            return json_object(value)
         if not headers and (reader := self._known.get((topic, value[:ID_BYTES]))):  # as is usual
             return reader(value[ID_BYTES:])
         value = with_prefix(value, headers)
@@ -110,7 +124,7 @@ class Readers:
             return reader(value[len(prefix) :])
         refuse_other_framings(value, headers)
         if prefix_of(value) is None or (self._registry is None and self._is_json):
-            return value[len(prefix) :]
+            return json_object(value[len(prefix) :])
         name = schema_name(prefix)
         if self._registry is None:
             problem = f"the record starts with a schema registry's prefix, for schema {name}"
@@ -119,13 +133,10 @@ class Readers:
             raise RuntimeError(f"schema {name} was not fetched")  # no fault of the record's
         raise RefusedError(Cause.MALFORMED, f"schema {name} can't be used: {reason}")
 
-    def topic_of(self, record: InputRecord) -> str:
-        """That its producer sent it to. A copy gives the same before and after it is unwrapped."""
-        if type(record) is Copy:
-            return record.source.topic
-        if record.headers and (header := record.headers[0])[0] == ORIGIN_HEADER and header[1]:
-            return header[1][HEAD.size :].partition(b"/")[0].decode(errors="replace")
-        return getattr(record, "topic", self._events_topic)
+    def topics_of(self, records: Records) -> list[str]:
+        """Return the topic that each record's producer sent it to."""
+        topics = [*(topic for topic, _ in records.sources), self._events_topic]  # the last is -1's
+        return list(map(topics.__getitem__, records.table["source"].tolist()))
 
     def _file_reader(self, file: Path, kind: str | None) -> Reader:
         if (kind := KINDS_BY_SUFFIX.get(file.suffix.lower(), kind)) is None:
@@ -138,7 +149,7 @@ class Readers:
 
 
 async def fetch_schemas(
-    readers: Readers, records: Iterable[InputRecord], patience: float, partition: int = 0
+    readers: Readers, records: Records, patience: float, partition: int = 0
 ) -> None:
     """It waits that many seconds for a registry that is away."""
     keys, away_since = readers.unknown(records), None
@@ -160,9 +171,9 @@ async def fetch_schemas(
 def _reader(schema: Schema, folder: Path | None = None) -> Reader:
     """The libraries are imported only where they are needed, as they take a while."""
     if schema.kind == "AVRO":
-        from granulo.pipeline.formats.avro import avro_reader
+        from granulo.pipeline.formats.avro import AvroReader
 
-        return avro_reader(schema)
+        return AvroReader(schema)
     if schema.kind == "PROTOBUF":
         from granulo.pipeline.formats.protobuf import bare_protobuf_reader, protobuf_reader
 

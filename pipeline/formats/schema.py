@@ -3,6 +3,7 @@
 from collections.abc import Callable, Set
 from typing import Any, NamedTuple
 
+import msgspec
 from pydantic_core import from_json
 
 from granulo.pipeline.errors import Cause, RefusedError
@@ -11,8 +12,12 @@ MOST_VALUES = 200_000  # in one record, so that a few bytes can't ask for much t
 # What odd content raises where other content is expected. The machine's faults are not among them.
 CONTENT_ERRORS = ArithmeticError, AttributeError, LookupError, RecursionError, TypeError, ValueError
 
+WHOLE_NUMBERS = range(-(2**63), 2**64)  # that MessagePack has
+LONG_NUMBER = 1  # the extension that holds the decimal digits of any other
+QUICK_DEPTH = 6
+
 Document = dict[str, Any]
-Reader = Callable[[bytes], Document | bytes]  # bytes are JSON
+Reader = Callable[[bytes], Document | bytes]  # bytes are a bare row, already packed
 
 
 class Schema(NamedTuple):
@@ -37,7 +42,42 @@ def parse_json(text: str | bytes) -> Any:
     return from_json(text, cache_strings="keys")
 
 
+def _nested(depth: int) -> Any:
+    """Return the type of JSON up to a depth."""
+    plain: Any = str | int | float | bool | None
+    if not depth:
+        return plain
+    inner = _nested(depth - 1)
+    return plain | list[inner] | dict[str, inner]  # type: ignore[valid-type]
+
+
+# Its own limit on depth would depend on how deep Python's stack happens to be.
+_parse_quickly = msgspec.json.Decoder(dict[str, _nested(QUICK_DEPTH)]).decode  # type: ignore[misc]
+_encode = msgspec.msgpack.Encoder().encode
+unpack = msgspec.msgpack.Decoder(ext_hook=lambda _, digits: int(bytes(digits))).decode
+
+
+def pack(value: Any) -> bytes:
+    try:
+        return _encode(value)
+    except OverflowError:
+        return _encode(_with_extensions(value))
+
+
+def _with_extensions(value: Any) -> Any:
+    if type(value) is dict:
+        return {name: _with_extensions(part) for name, part in value.items()}
+    if type(value) in (list, tuple):
+        return list(map(_with_extensions, value))
+    is_long = type(value) is int and value not in WHOLE_NUMBERS
+    return msgspec.msgpack.Ext(LONG_NUMBER, b"%d" % value) if is_long else value
+
+
 def json_object(value: bytes) -> Document:
+    try:
+        return _parse_quickly(value)  # type: ignore[no-any-return]
+    except ValueError:
+        pass  # the slower library takes more, and says what is wrong
     try:
         document = parse_json(value)
     except ValueError as error:

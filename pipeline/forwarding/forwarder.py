@@ -7,22 +7,21 @@ batch on its way at a time. So no failure leaves a hole, which the dropping of r
 import asyncio
 import logging
 import time
-from collections import defaultdict
 from collections.abc import Callable, Mapping
 from contextlib import closing, suppress
 from typing import Any, NamedTuple
 
 import kafka.errors
+import numpy as np
 from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, TopicPartition
 from aiokafka.errors import GroupAuthorizationFailedError, KafkaError, OffsetOutOfRangeError
 from kafka import KafkaAdminClient
 
 from granulo.pipeline.errors import PipelineError
-from granulo.pipeline.formats.copies import origin_name, shortened_copy, wrap
+from granulo.pipeline.formats.copies import shortened_copy, wrap
 from granulo.pipeline.formats.readers import fetch_schemas
 from granulo.pipeline.forwarding.merge import Queue, take_in_order
-from granulo.pipeline.forwarding.routes import Route
-from granulo.pipeline.inputs.records import Entry, InputRecord
+from granulo.pipeline.forwarding.routes import EVERYWHERE, Route
 from granulo.pipeline.kafka.cluster import RIGHTS, ClusterSettings
 from granulo.pipeline.kafka.group import ask_coordinator
 from granulo.pipeline.kafka.topics import Topic, describe_all, is_same_topic
@@ -31,7 +30,7 @@ from granulo.pipeline.kafka.writing import TopicWriter
 log = logging.getLogger(__name__)
 
 POLL_MS = 200
-FETCH_BYTES = 2**17  # of a partition. Larger rounds fall out of the CPU's caches
+FETCH_BYTES = 2**19  # of a partition. Each round also costs a look at the topics
 LOOK_SECONDS = 1  # between commits, and between looks at quiet topics
 RENEW_SECONDS = 60  # so that a quiet partition's offset never expires
 COMMIT_SECONDS = 5
@@ -104,7 +103,7 @@ class Forwarder:
         producer = AIOKafkaProducer(**options, enable_idempotence=True)
         async with consumer, producer:
             queues = {
-                TopicPartition(name, number): Queue(origin_name(name, number, topic.id), is_label)
+                TopicPartition(name, number): Queue(name, number, is_label)
                 for name, is_label in self._job.topics.items()
                 if (topic := topics.get(name))
                 for number in range(topic.partitions)
@@ -128,7 +127,7 @@ class Forwarder:
                     # A fetch goes by name, so only a look after it shows which topic it was from.
                     if (has_fetched or is_due) and await self._look(admin) != topics:
                         return
-                    await self._send(producer, queues, topics[self._events].partitions)
+                    await self._send(producer, queues, topics)
                     copied = await self._positions(consumer, queues)
                     if is_due and (copied != committed or due_at - committed_at > RENEW_SECONDS):
                         await self._commit(consumer, copied, topics)
@@ -182,25 +181,26 @@ class Forwarder:
         return bool(fetched)
 
     async def _send(
-        self, producer: AIOKafkaProducer, queues: dict[TopicPartition, Queue], partitions: int
+        self,
+        producer: AIOKafkaProducer,
+        queues: dict[TopicPartition, Queue],
+        topics: dict[str, Topic],
     ) -> None:
-        taken, route = take_in_order(list(queues.values())), self._job.route
+        if not (records := take_in_order(queues.values())):
+            return
+        route, partitions = self._job.route, topics[self._events].partitions
         if route.readers:
-            records: list[InputRecord] = [record for record, _ in taken]
             await fetch_schemas(route.readers, records, self._job.patience)
-        numbers = {queue: tp.partition for tp, queue in queues.items()}
-        entries: defaultdict[int, list[Entry]] = defaultdict(list)
-        for record, queue in taken:
-            key, targets = route(record, queue.is_label, numbers[queue], partitions)
-            entry = key, *wrap(record, queue.origin, queue.is_label)
-            for target in targets:
-                entries[target].append(entry)
+        keys, targets = route(records, partitions)
+        copies = wrap(records, {name: topic.id for name, topic in topics.items()}, keys)
 
         async def send(partition: int) -> None:
-            await self._writer.write(producer, partition, entries[partition])
+            is_own = (targets == partition) | (targets == EVERYWHERE)
+            await self._writer.write(producer, partition, copies[is_own])
             self._progress += 1
 
-        for outcome in await asyncio.gather(*map(send, entries), return_exceptions=True):
+        reached = range(partitions) if EVERYWHERE in targets else np.unique(targets).tolist()
+        for outcome in await asyncio.gather(*map(send, reached), return_exceptions=True):
             if outcome:
                 raise outcome
 
@@ -209,7 +209,7 @@ class Forwarder:
     ) -> dict[TopicPartition, int]:
         """Of the first record in each partition that has not been copied."""
         positions = {
-            tp: queue.records[0].offset if queue.records else await consumer.position(tp)
+            tp: int(queue.records.offsets[0]) if queue.records else await consumer.position(tp)
             for tp, queue in queues.items()
         }
         self.lags = {tp: max((consumer.highwater(tp) or 0) - at, 0) for tp, at in positions.items()}

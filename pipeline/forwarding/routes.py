@@ -1,29 +1,29 @@
 """Which key a copy gets, and which partitions of the events topic it goes to."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Protocol
 
+import numpy as np
+
+from granulo.models.arrays import Ints
 from granulo.pipeline.decoding.records import RecordDecoder
-from granulo.pipeline.errors import RefusedError
 from granulo.pipeline.formats.copies import KEPT_KEY_BYTES
 from granulo.pipeline.formats.readers import Readers
-from granulo.pipeline.inputs.events import Label
-from granulo.pipeline.inputs.records import Copy, InputRecord, SourcePlace
+from granulo.pipeline.inputs.events import Event, Label
+from granulo.pipeline.inputs.records import Records
 from granulo.pipeline.kafka.partitioning import HASHES
 from granulo.pipeline.settings import ProcessorSettings
 
-FIRST = (0,)
+FIRST, EVERYWHERE = 0, -1
 
-Destination = tuple[bytes | None, Sequence[int]]
+Destinations = tuple[Sequence[bytes | None], Ints]  # each record's key, and its partition
 
 
 class Route(Protocol):
     readers: Readers | None  # if it decodes records, and so needs their schemas
 
-    def __call__(
-        self, record: InputRecord, is_label: bool, number: int, partitions: int
-    ) -> Destination:
-        """`number` is of the record's own partition. It must answer the same for a repeat."""
+    def __call__(self, records: Records, partitions: int) -> Destinations:
+        """The records have their sources. It must answer the same for a repeat."""
 
 
 class ByKey:
@@ -34,12 +34,11 @@ class ByKey:
     def __init__(self, key: bytes | None, hash_of: Callable[[bytes], int]) -> None:
         self._key, self._hash_of = key, hash_of
 
-    def __call__(
-        self, record: InputRecord, is_label: bool, number: int, partitions: int
-    ) -> Destination:
-        key = self._key or record.key
-        partition = (self._hash_of(key) if key else number) % partitions
-        return key and key[:KEPT_KEY_BYTES], (partition,)
+    def __call__(self, records: Records, partitions: int) -> Destinations:
+        keys = [self._key] * len(records) if self._key else records.spans("key")
+        own = zip(keys, records.table["source"].tolist(), strict=True)
+        numbers = [self._hash_of(key) if key else records.sources[source][1] for key, source in own]
+        return [key and key[:KEPT_KEY_BYTES] for key in keys], np.array(numbers) % partitions
 
 
 class ToOneStream:
@@ -48,32 +47,30 @@ class ToOneStream:
     readers: Readers | None = None
 
     def __init__(self, name: str) -> None:
-        self._destination = name.encode(), FIRST
+        self._key = name.encode()
 
-    def __call__(
-        self, record: InputRecord, is_label: bool, number: int, partitions: int
-    ) -> Destination:
-        return self._destination
+    def __call__(self, records: Records, partitions: int) -> Destinations:
+        return [self._key] * len(records), np.full(len(records), FIRST)
 
 
 class ByField:
-    """By `fields.stream`. A label that names no stream goes everywhere, to look for its event."""
+    """By `fields.stream`. A label that names no stream goes everywhere, to look for its event.
+
+    A record that is refused goes to the first partition, whose worker makes the dead letter.
+    """
 
     def __init__(self, settings: ProcessorSettings, readers: Readers) -> None:
         self.readers: Readers | None = readers
         self._decoder = RecordDecoder(settings, readers)
 
-    def __call__(
-        self, record: InputRecord, is_label: bool, number: int, partitions: int
-    ) -> Destination:
-        place = SourcePlace(self._decoder.readers.topic_of(record), 0, 0)  # it chooses the schema
-        try:
-            item = self._decoder.decode(
-                Copy(0, None, record.value, 0, record.headers, place, is_label, None)
-            )
-        except RefusedError:
-            item = None  # the first partition's worker makes the dead letter
-        if item is None or item.stream is None:
-            return None, range(partitions) if type(item) is Label else FIRST
-        key = item.stream.encode()
-        return key, (HASHES["murmur2"](key) % partitions,)
+    def __call__(self, records: Records, partitions: int) -> Destinations:
+        keys, numbers, hash_of = list[bytes | None](), [], HASHES["murmur2"]
+        for name, is_label in self._streams(records):
+            keys.append(key := name.encode() if name else None)
+            numbers.append(hash_of(key) % partitions if key else EVERYWHERE if is_label else FIRST)
+        return keys, np.array(numbers)
+
+    def _streams(self, records: Records) -> Iterator[tuple[str | None, bool]]:
+        """Give the name of each record's stream, and whether it is a label."""
+        for item in self._decoder.decode_all(records, None, {}):
+            yield item.stream if isinstance(item, Event | Label) else None, type(item) is Label

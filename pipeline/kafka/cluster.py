@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal, NamedTuple
 from pydantic import BeforeValidator, Field, PositiveInt, field_validator
 
 from granulo.pipeline.errors import PipelineError
-from granulo.pipeline.kafka.batching import REQUEST_BYTES
 from granulo.pipeline.kafka.security import Security
 from granulo.pipeline.settings import Names, Section, split_commas
 
@@ -17,6 +16,9 @@ if TYPE_CHECKING:  # the clients are slow to import, and a backtest of a file ne
 CONNECT_SECONDS = 6
 # Azure's balancers drop a connection that has been idle for 240 s, and tell neither end.
 IDLE_OPTIONS = {"connections_max_idle_ms": 180_000, "metadata_max_age_ms": 180_000}
+# Of the batches in one request. With its framing that stays under 1,000,000 bytes, which is what
+# Event Hubs asks for: it closes the connection on a little more.
+REQUEST_BYTES = 990_000
 RIGHTS = "`granulo check` lists the rights that are missing."
 TopicName = Annotated[str, Field(pattern=r"^[A-Za-z0-9._-]{1,200}$")]
 TopicNames = Annotated[list[TopicName], BeforeValidator(split_commas)]

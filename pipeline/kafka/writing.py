@@ -7,17 +7,13 @@ partition has one batch on its way at a time, so sending one again keeps the ord
 import asyncio
 import logging
 from collections.abc import Callable, Sequence
-from typing import cast
 
 from aiokafka import AIOKafkaProducer, errors
-from aiokafka.producer.message_accumulator import BatchBuilder
 
-from granulo.pipeline.inputs.records import Entry
-from granulo.pipeline.kafka.batching import BATCH_BYTES, REQUEST_BYTES, as_batches
+from granulo.pipeline.inputs.records import Record, Records
+from granulo.pipeline.kafka.batching import BATCH_BYTES, RecordBatch
 
 log = logging.getLogger(__name__)
-
-CODECS = {"none": 0, "gzip": 1, "snappy": 2, "lz4": 3, "zstd": 4}  # as a batch names them
 
 
 # aiokafka doesn't know these two.
@@ -39,7 +35,7 @@ class TopicWriter:
         self,
         topic: str,
         codecs: Sequence[str] = ("none",),
-        shorten: Callable[[Entry], Entry | None] = lambda _: None,
+        shorten: Callable[[Record], Record | None] = lambda _: None,
         patience: float | None = None,
     ) -> None:
         """It uses the first of `codecs` that Kafka takes, and waits `patience` seconds for a batch.
@@ -50,28 +46,24 @@ class TopicWriter:
         self._batch_bytes = BATCH_BYTES
         self._needs_keys = self._has_shortened = False
 
-    def create_batch(self) -> BatchBuilder:
-        return BatchBuilder(self._batch_bytes, CODECS[self._codecs[0]])
-
-    async def write(self, producer: AIOKafkaProducer, partition: int, entries: list[Entry]) -> None:
-        """Empties `entries` as the broker takes them. Calls for one partition must not overlap."""
-        while entries:
+    async def write(self, producer: AIOKafkaProducer, partition: int, records: Records) -> None:
+        """Return once the broker has them all. Calls for one partition must not overlap."""
+        while records:
             codecs, has_keys = self._codecs, self._needs_keys  # other partitions may change these
-            keyed = (cast(Entry, (entry[0] or b"", *entry[1:])) for entry in entries)
-            batch = next(as_batches(self, keyed if has_keys else entries))
-            count, size = batch.record_count(), batch.size()
+            batch = RecordBatch(records, codecs[0], self._batch_bytes, has_keys)
             try:
-                if size > REQUEST_BYTES:
+                if not (count := batch.record_count()):
                     raise errors.MessageSizeTooLargeError
                 async with asyncio.timeout(self._patience):
                     await (await producer.send_batch(batch, self._topic, partition=partition))
-                del entries[:count]
+                records = records[count:]
             except TOO_LARGE:
                 if count > 1:
-                    self._batch_bytes = min(self._batch_bytes, size // 2)
-                elif shorter := self._shorten(entries[0]):
-                    entries[0] = shorter
+                    self._batch_bytes = min(self._batch_bytes, batch.size() // 2)
+                elif shorter := self._shorten(records.record(0)):
                     self._report_shortening()
+                    await self.write(producer, partition, Records.of([shorter]))
+                    records = records[1:]
                 else:
                     raise
             except BAD_CODEC:

@@ -2,56 +2,35 @@
 
 import base64
 from collections import Counter
-from collections.abc import Iterable
 from functools import cached_property
-from operator import attrgetter
 from typing import Any, NamedTuple
 
 import msgspec
+from msgspec.structs import replace
 
 from granulo.pipeline.errors import Cause, RefusedError
 from granulo.pipeline.inputs.events import Event, Label, to_json
 from granulo.pipeline.inputs.records import (
     DEAD_LETTER_KEY_BYTES,
     DEAD_LETTER_VALUE_BYTES,
-    Copy,
-    Entry,
-    Headers,
-    InputRecord,
-    KeyAndValue,
-    tracing_headers,
+    Record,
+    Records,
 )
+from granulo.pipeline.inputs.wire import tracing_headers
 from granulo.pipeline.outputs.alerts import alerts_of, as_alert
-from granulo.pipeline.outputs.predictions import ENCODER, Prediction, predictions
+from granulo.pipeline.outputs.predictions import ENCODER, predictions
 from granulo.pipeline.scoring.batch import Notice, ScoredBatch
 from granulo.pipeline.stream import Stream
 
 PREVIEW_BYTES = 200
 LEAST_CUT_BYTES = 256  # of a part of an output. A topic that needs more cut is set wrongly
-KEY, HEADERS = attrgetter("key"), attrgetter("headers")
 
 
-class Published(list[KeyAndValue]):
-    def __init__(self) -> None:
-        self.headers: dict[int, Headers] = {}  # by position, of those that have any
-
-    def add(self, record: InputRecord, key: bytes | None, fields: dict[str, Any]) -> None:
-        """An output about that record."""
-        if type(record) is Copy:
-            fields["source"] = record.source
-        self.trace([record])
-        self.append((key, ENCODER.encode(fields)))
-
-    def with_headers(self) -> Iterable[KeyAndValue | tuple[bytes | None, bytes, Headers]]:
-        if not self.headers:
-            return self
-        return ((*entry, self.headers.get(position, [])) for position, entry in enumerate(self))
-
-    def trace(self, records: Iterable[InputRecord]) -> None:
-        """Give their tracing headers to the next outputs."""
-        for position, record in enumerate(records, len(self)):
-            if record.headers and (headers := tracing_headers(record.headers)):
-                self.headers[position] = headers
+def _about(record: Record, key: bytes | None, fields: dict[str, Any]) -> Record:
+    """Make an output about that record."""
+    if record.source:
+        fields["source"] = record.source
+    return Record(record.offset, key, ENCODER.encode(fields), 0, tracing_headers(record.headers))
 
 
 class Displaced(NamedTuple):
@@ -66,7 +45,7 @@ class Outputs:
     """What to publish, by topic. Each stream's records are in the order of its input."""
 
     def __init__(self, partition: int) -> None:
-        self.alerts, self.dead_letters = Published(), Published()
+        self.alerts, self.dead_letters = list[Record](), list[Record]()
         self.refusals: Counter[Cause] = Counter()
         self.problems: Counter[str] = Counter()  # of the partition's own alerts
         self.stray_labels = 0  # that no stream here has taken
@@ -75,17 +54,13 @@ class Outputs:
         self._partition = partition
 
     @cached_property
-    def predictions(self) -> Published:
+    def predictions(self) -> Records:
         """Ask for these once all the batches are in. A backtest may never."""
-        published, records, made = Published(), list[InputRecord](), list[Prediction]()
-        for batch in self.batches:
-            own_records, own = predictions(batch, self._partition)
-            records += own_records
-            made += own
-        if any(map(HEADERS, records)):
-            published.trace(records)
-        published += zip(map(KEY, records), ENCODER.encode_lines(made).splitlines(), strict=True)
-        return published
+        return Records.of(
+            Record(r.offset, r.key, ENCODER.encode(made), 0, tracing_headers(r.headers))
+            for batch in self.batches
+            for r, made in zip(*predictions(batch, self._partition), strict=True)
+        )
 
     def add_batch(self, batch: ScoredBatch) -> None:
         self.batches.append(batch)
@@ -97,15 +72,16 @@ class Outputs:
             self.add_alert(notice)
 
     def add_alert(self, notice: Notice) -> None:
-        self.alerts.add(notice.record, notice.record.key, as_alert(notice, self._partition))
+        alert = as_alert(notice, self._partition)
+        self.alerts.append(_about(notice.record, notice.record.key, alert))
 
-    def add_confirmation(self, record: InputRecord, kind: str, stream: str) -> None:
+    def add_confirmation(self, record: Record, kind: str, stream: str) -> None:
         """Of a command."""
         place = {"stream": stream, "partition": self._partition, "offset": record.offset}
-        self.alerts.add(record, record.key, {"type": kind, **place})
+        self.alerts.append(_about(record, record.key, {"type": kind, **place}))
 
-    def add_dead_letter(self, record: InputRecord, refusal: RefusedError) -> None:
-        value = record.value or b""
+    def add_dead_letter(self, record: Record, refusal: RefusedError) -> None:
+        value: Any = record.value or b""
         value = to_json(value) if isinstance(value, Event | Label) else value
         kept = value[:DEAD_LETTER_VALUE_BYTES]
         letter = {
@@ -119,14 +95,14 @@ class Outputs:
             "truncated": len(value) > len(kept),
         }
         key = record.key and record.key[:DEAD_LETTER_KEY_BYTES]
-        self.dead_letters.add(record, key, letter)
+        self.dead_letters.append(_about(record, key, letter))
         self.refusals[refusal.cause] += 1
 
 
-def shortened_output(entry: Entry) -> Entry | None:
+def shortened_output(output: Record) -> Record | None:
     """With less of its largest part, and marked `truncated`. Half a name would be a wrong name."""
-    key, headers = entry[0], entry[2] if len(entry) == 3 else []
-    fields = msgspec.json.decode(entry[1] or b"")
+    key, headers = output.key, output.headers
+    fields = msgspec.json.decode(output.value or b"")
     sizes = {name: len(ENCODER.encode(value)) for name, value in fields.items()}
     sizes["key"] = len(key or b"")
     sizes["headers"] = sum(len(name) + len(content or b"") + 2 for name, content in headers)
@@ -140,4 +116,5 @@ def shortened_output(entry: Entry) -> Entry | None:
         fields[largest] = fields[largest][: sizes[largest] // 8 * 4]
     else:
         fields[largest] = None
-    return key, ENCODER.encode(fields | {"truncated": True}), headers
+    value = ENCODER.encode(fields | {"truncated": True})
+    return replace(output, key=key, value=value, headers=headers)

@@ -11,7 +11,7 @@ from granulo.models.arrays import NONE, Floats
 from granulo.pipeline.features.schema import Column
 from granulo.pipeline.features.values import plain_category
 from granulo.pipeline.inputs.events import Event, EventId, Label
-from granulo.pipeline.inputs.records import Copy, InputRecord, SourcePlace
+from granulo.pipeline.inputs.records import Record, SourcePlace
 from granulo.pipeline.scoring.batch import ScoredBatch
 from granulo.pipeline.scoring.published import (
     CONFIDENCE,
@@ -80,9 +80,7 @@ def as_predictions(
     ]
 
 
-def predictions(
-    batch: ScoredBatch, partition: int
-) -> tuple[Sequence[InputRecord], list[Prediction]]:
+def predictions(batch: ScoredBatch, partition: int) -> tuple[Sequence[Record], list[Prediction]]:
     """With the records that they are for."""
     records, events, result = batch.records, batch.items, batch.result
     if batch.repeats:
@@ -92,7 +90,7 @@ def predictions(
     made = as_predictions(result.published, events, *names)
     for record, prediction in zip(records, made, strict=True):
         prediction.partition, prediction.offset = partition, record.offset
-        if type(record) is Copy:
+        if record.source:
             prediction.source = record.source
     return records, made
 

@@ -8,7 +8,7 @@ import numpy as np
 from granulo.models.arrays import Ints
 from granulo.pipeline.features.schema import Column
 from granulo.pipeline.inputs.events import Event, EventId, Label
-from granulo.pipeline.inputs.records import InputRecord
+from granulo.pipeline.inputs.records import Record
 from granulo.pipeline.labels.segments import Waiting
 from granulo.pipeline.scoring.result import BatchResult
 
@@ -16,7 +16,7 @@ from granulo.pipeline.scoring.result import BatchResult
 class Notice(NamedTuple):
     """An alert that comes from the stream itself, between two batches."""
 
-    record: InputRecord
+    record: Record
     id: EventId | None
     stream: str
     events: int
@@ -25,7 +25,7 @@ class Notice(NamedTuple):
 
 
 class ScoredBatch(NamedTuple):
-    records: Sequence[InputRecord]
+    records: Sequence[Record]
     items: Sequence[Event | Label]
     result: BatchResult
     repeats: dict[int, Waiting]  # the rows that bring an earlier event its label

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from granulo.models.arrays import NONE, WITHHELD
 from granulo.pipeline.features.rows import Row
 from granulo.pipeline.inputs.events import Event, Label
-from granulo.pipeline.inputs.records import InputRecord
+from granulo.pipeline.inputs.records import Record
 from granulo.pipeline.labels.join import Lesson
 from granulo.pipeline.labels.segments import Waiting
 from granulo.pipeline.scoring.workspace import Workspace
@@ -15,7 +15,7 @@ class PendingRows:
     def __init__(self) -> None:
         self.rows: list[Row] = []
         self.labels: list[int] = []
-        self.records: list[InputRecord] = []  # that brought each, or ended its wait
+        self.records: list[Record] = []  # that brought each, or ended its wait
         self.items: list[Event | Label] = []
         self.answers: list[tuple[int, int, int, float]] = []  # row, rank, class and probability
         # These five are by row.
@@ -26,7 +26,7 @@ class PendingRows:
         self.taught: dict[int, tuple[int, int]] = {}  # both, where the models get other ones
         self.learned_ahead: Callable[[Workspace], None] | None = None  # finishes what is begun
 
-    def add(self, row: Row, label: int, record: InputRecord, item: Event | Label) -> int:
+    def add(self, row: Row, label: int, record: Record, item: Event | Label) -> int:
         """Returns how many there are."""
         self.rows.append(row)
         self.labels.append(label)
@@ -34,7 +34,7 @@ class PendingRows:
         self.items.append(item)
         return len(self.rows)
 
-    def add_lesson(self, lesson: Lesson, record: InputRecord, item: Event | Label) -> int:
+    def add_lesson(self, lesson: Lesson, record: Record, item: Event | Label) -> int:
         """An earlier event with its label. Returns how many rows there are."""
         row, event, label = len(self.rows), lesson.event, lesson.event.label
         self.repeats[row] = event

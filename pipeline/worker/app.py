@@ -24,6 +24,7 @@ from granulo.pipeline.kafka.security import Security
 from granulo.pipeline.kafka.tokens import AsyncTokens
 from granulo.pipeline.kafka.topics import Topic, prepare_topics
 from granulo.pipeline.warm_up import warm_up
+from granulo.pipeline.worker.batches import compile_transport
 from granulo.pipeline.worker.faust_internals import (
     BatchingApp,
     Fetch,
@@ -67,6 +68,7 @@ def run_worker(settings: WorkerSettings) -> None:
                 log.warning("%s", problem)
             watchdog.show({})
             warm_up(settings)  # compiling after joining would hold the group's partitions idle
+            compile_transport()
         inputs = settings.topic_names.events, *settings.topics.sources, *settings.topics.labels
         patch_clients(inputs, kept_bytes=max(settings.limits.record_bytes, MOST_VALUE_BYTES))
         sys.setswitchinterval(SWITCH_SECONDS)

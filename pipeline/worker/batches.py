@@ -1,4 +1,4 @@
-"""Reading Kafka's record batches in bounded memory.
+"""Reading Kafka's record batches whole, and in bounded memory.
 
 A broker limits a batch's compressed size, and a megabyte of zstd can hold gigabytes. aiokafka would
 inflate it whole. Here a batch that inflates far is read a record at a time, and of a record that
@@ -7,37 +7,95 @@ is too long to be served only the start is kept.
 
 import io
 import struct
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from ctypes import c_int64
+from itertools import groupby
 from typing import Any, BinaryIO, NamedTuple, cast
 
+import numpy as np
 from aiokafka.codec import snappy_decode
-from aiokafka.record.default_records import DefaultRecordBatch
 from aiokafka.record.memory_records import MemoryRecords
 
-from granulo.pipeline.inputs.records import CutValue
+from granulo.models.arrays import Bytes
+from granulo.models.runtime.kernel import brief_entry
+from granulo.pipeline.formats.copies import Origins, wrap
+from granulo.pipeline.inputs.records import (
+    NO_SOURCE,
+    ROW,
+    CutValue,
+    Record,
+    Records,
+    SourcePlace,
+    Table,
+)
+from granulo.pipeline.inputs.wire import TRACING, next_varint, read_field, read_number, read_varint
+from granulo.pipeline.kafka.batching import BATCH_BYTES, CODECS, HEADER_BYTES, RecordBatch
 
 # The layout is in Kafka's documentation, under "Message Format".
 LENGTH = struct.Struct(">8xi")  # of what follows it
-MAGIC_AT, CODEC_AT, HEADER_BYTES = 16, 22, 61
-CODEC_MASK, SNAPPY = 0x07, 2
-STREAMED_CODECS = {1: "gzip", 3: "lz4", 4: "zstd"}
-RECORD_COUNT = struct.Struct(">57xi")
-LOG_APPEND_TIME = 1
+MAGIC_AT, ATTRIBUTES_AT, FIRST_TIME_AT, LAST_TIME_AT, COUNT_AT = 16, 22, 27, 35, 57
+CODEC_MASK, HAS_APPEND_TIME = 0x07, 0x08
+STREAMED_CODECS = {CODECS[name]: name for name in ("gzip", "lz4", "zstd")}
 
-WHOLE_BATCH_BYTES = 2**21  # up to this, aiokafka's compiled parser gets a batch in one piece
+WHOLE_BATCH_BYTES, WHOLE_BATCH_RECORDS = 2**21, 50_000  # up to these, a batch is read in one piece
 HEADERS_BYTES = 2**16  # of one streamed record; the rest are skipped
 SKIP_BYTES = 2**20
 
 
-class StreamedRecord(NamedTuple):
+class WholeBatch(NamedTuple):
+    """An inflated batch, which aiokafka takes for its last record."""
+
     offset: int
-    timestamp: int
-    timestamp_type: int
-    key: bytes | None
-    value: bytes | None
-    headers: list[tuple[str, bytes | None]]
-    checksum: None = None
+    size: int  # in records
+    content: bytes
+
+
+def as_records(pieces: Iterable[Any]) -> Records:
+    """Join what batches have given: themselves, or single records."""
+    runs = groupby(pieces, lambda piece: type(piece) is WholeBatch)
+    return Records.joined([(_from_whole if is_whole else Records.of)(r) for is_whole, r in runs])
+
+
+def compile_transport() -> None:
+    """Take a record through every kernel between two topics, so that no fetch waits for one."""
+    record = Record(0, None, b"", source=SourcePlace("topic", 0, 0))
+    copies = wrap(Records.of([record]), {"topic": ""}, [None])
+    written = RecordBatch(copies, "none", BATCH_BYTES, needs_keys=False).content()
+    fetched = as_records(Batches(written, BATCH_BYTES).next_batch())
+    Origins().unwrap(fetched)
+    fetched.headers_named(TRACING)
+
+
+def _from_whole(batches: Iterable[WholeBatch]) -> Records:
+    _, counts, contents = zip(*batches, strict=True)
+    data = np.frombuffer(bytearray().join(contents), np.uint8)
+    _split(data, table := np.empty(sum(counts), ROW))
+    return Records(data, table)
+
+
+@brief_entry
+def _split(data: Bytes, table: Table) -> None:
+    """The broker has checked that each batch is its header and then just its records."""
+    at = done = 0
+    while done < len(table):
+        first_offset, count = read_number(data, at, 8, 1), read_number(data, at + COUNT_AT, 4, 1)
+        is_appended = read_number(data, at + ATTRIBUTES_AT, 1, 1) & HAS_APPEND_TIME
+        time = read_number(data, at + (LAST_TIME_AT if is_appended else FIRST_TIME_AT), 8, 1)
+        at += HEADER_BYTES
+        for row in table[done : done + count]:
+            start, _, end = read_field(data, at)
+            delay, at = read_varint(data, start + 1)  # after the attributes, which are unused
+            number, at = read_varint(data, at)
+            row.offset, row.timestamp = first_offset + number, time + (0 if is_appended else delay)
+            row.key, row.key_size, at = read_field(data, at)
+            row.value, row.value_size, at = read_field(data, at)
+            row.header_count, row.headers = read_varint(data, at)
+            if row.headers > end:
+                raise IndexError("a record runs past its end")
+            row.stream_key, row.stream_key_size = row.key, row.key_size
+            row.headers_size, row.whole_size = end - row.headers, max(row.value_size, 0)
+            row.is_label, row.source, row.source_offset, at = 0, NO_SOURCE, 0, end
+        done += count
 
 
 class Batches:
@@ -46,21 +104,21 @@ class Batches:
     def __init__(self, content: bytes, kept_bytes: int) -> None:
         self.kept_bytes = kept_bytes  # of a key or a value
         self.inflated = 0  # the bytes that have been turned into records so far
-        self._content = content
+        self.content = content
         self._position = 0
 
     def size_in_bytes(self) -> int:
-        return len(self._content)
+        return len(self.content)
 
     def has_next(self) -> bool:
         """A fetch may end in the middle of a batch."""
-        left = len(self._content) - self._position
+        left = len(self.content) - self._position
         return left >= LENGTH.size and left >= self._next_size()
 
     def next_batch(self) -> Any:
         start = self._position
         self._position += self._next_size()
-        content = self._content[start : self._position]
+        content = self.content[start : self._position]
         parsed = MemoryRecords(content).next_batch()
         assert parsed is not None
         if content[MAGIC_AT] < 2 or parsed.is_control_batch:
@@ -68,7 +126,7 @@ class Batches:
         return _Batch(parsed, content, self)
 
     def _next_size(self) -> int:
-        return LENGTH.size + int(LENGTH.unpack_from(self._content, self._position)[0])
+        return LENGTH.size + int(LENGTH.unpack_from(self.content, self._position)[0])
 
 
 class _Batch:
@@ -79,32 +137,21 @@ class _Batch:
         self.producer_id, self.is_transactional = parsed.producer_id, parsed.is_transactional
         self.is_control_batch = False
 
-    def __iter__(self) -> Iterator[Any]:
-        """Records may come twice, and aiokafka skips those that it has had."""
-        whole = self._parsed
-        if self._content[CODEC_AT] & CODEC_MASK:
-            whole = self._inflated_if_small()
-        if whole is not None:
-            try:
-                yield from whole
-                return
-            except UnicodeDecodeError:
-                pass  # a header's name, which would otherwise stop the partition for good
-        yield from self._streamed()
-
-    def _inflated_if_small(self) -> Any:
-        records = self._open().read(WHOLE_BATCH_BYTES)
-        if len(records) == WHOLE_BATCH_BYTES:
-            return None
-        self._fetch.inflated += len(records)
-        header = bytearray(self._content[:HEADER_BYTES])
-        header[CODEC_AT] &= ~CODEC_MASK
-        return DefaultRecordBatch(bytes(header) + records)
+    def __iter__(self) -> Iterator[WholeBatch | Record]:
+        content = self._content
+        if content[ATTRIBUTES_AT] & CODEC_MASK:
+            content = content[:HEADER_BYTES] + self._open().read(WHOLE_BATCH_BYTES)
+        count = int.from_bytes(content[COUNT_AT:HEADER_BYTES])
+        if len(content) >= WHOLE_BATCH_BYTES or count > WHOLE_BATCH_RECORDS:
+            yield from self._streamed(count)
+        elif count:
+            self._fetch.inflated += len(content)
+            yield WholeBatch(self.next_offset - 1, count, content)
 
     def _open(self) -> BinaryIO:
-        codec, payload = self._content[CODEC_AT] & CODEC_MASK, self._content[HEADER_BYTES:]
+        codec, payload = self._content[ATTRIBUTES_AT] & CODEC_MASK, self._content[HEADER_BYTES:]
         if codec not in STREAMED_CODECS:  # snappy inflates about twentyfold at most
-            return io.BytesIO(snappy_decode(payload) if codec == SNAPPY else payload)
+            return io.BytesIO(snappy_decode(payload) if codec == CODECS["snappy"] else payload)
         import pyarrow  # heavy, but aiokafka's own codecs can't stop partway
 
         stream = pyarrow.CompressedInputStream(
@@ -112,24 +159,24 @@ class _Batch:
         )
         return cast(BinaryIO, stream)
 
-    def _streamed(self) -> Iterator[StreamedRecord]:
+    def _streamed(self, count: int) -> Iterator[Record]:
         stream, batch = _Reader(self._open()), self._parsed
-        for _ in range(RECORD_COUNT.unpack_from(self._content)[0]):
-            size = stream.varint()
+        for _ in range(count):
+            size = next_varint(stream.read)
             end = stream.position + size
             self._fetch.inflated += min(size, 2 * self._fetch.kept_bytes + HEADERS_BYTES)
             stream.read(1)  # the attributes, which are unused
-            timestamp = c_int64(batch.first_timestamp + stream.varint()).value  # it may wrap
-            if batch.timestamp_type == LOG_APPEND_TIME:
+            timestamp = c_int64(batch.first_timestamp + next_varint(stream.read)).value  # it wraps
+            if self._content[ATTRIBUTES_AT] & HAS_APPEND_TIME:
                 timestamp = batch.max_timestamp
-            offset = batch.base_offset + stream.varint()
+            offset = batch.base_offset + next_varint(stream.read)
             key, _ = stream.field(self._fetch.kept_bytes)
             value, size = stream.field(self._fetch.kept_bytes)
             if value and len(value) < size:
                 value = CutValue(value, size)
             headers = stream.headers()
             stream.skip_to(end)
-            yield StreamedRecord(offset, timestamp, batch.timestamp_type, key, value, headers)
+            yield Record(offset, key, value, timestamp, headers)
 
 
 class _Reader:
@@ -147,26 +194,18 @@ class _Reader:
         while self.position < position:
             self.read(min(position - self.position, SKIP_BYTES))
 
-    def varint(self) -> int:
-        zigzag = shift = 0
-        while (byte := self.read(1)[0]) & 0x80:
-            zigzag |= (byte & 0x7F) << shift
-            shift += 7
-        zigzag |= byte << shift
-        return (zigzag >> 1) ^ -(zigzag & 1)
-
     def field(self, kept_bytes: int) -> tuple[bytes | None, int]:
         """The start of the next field, and its whole size."""
-        if (size := self.varint()) < 0:
+        if (size := next_varint(self.read)) < 0:
             return None, 0
         end, start = self.position + size, self.read(min(size, kept_bytes))
         self.skip_to(end)
         return start, size
 
-    def headers(self) -> list[tuple[str, bytes | None]]:
+    def headers(self) -> list[tuple[str, Any]]:
         """It may stop short of the last: a megabyte of zstd can hold billions."""
         headers, room = [], HEADERS_BYTES
-        for _ in range(min(self.varint(), HEADERS_BYTES // 2)):
+        for _ in range(min(next_varint(self.read), HEADERS_BYTES // 2)):
             name, name_size = self.field(room)
             value, value_size = self.field(room)
             if (size := name_size + value_size + 2) <= room:  # with a byte for each length

@@ -7,6 +7,7 @@ from functools import partial
 from itertools import chain
 from typing import NamedTuple, TypeVar
 
+from granulo.pipeline.inputs.records import Record
 from granulo.pipeline.storage.checkpoints import Writes
 from granulo.pipeline.storage.writer import Rounds
 from granulo.pipeline.worker.model_table import ModelTable
@@ -103,7 +104,7 @@ class Checkpointer:
     async def _send_history(self, by_partition: dict[int, Writes]) -> None:
         for number, writes in by_partition.items():
             if writes:
-                entries = ((key.encode(), value) for key, value in writes.items())
+                entries = [Record(0, key.encode(), value) for key, value in writes.items()]
                 await self._outbox.send(self._settings.topic_names.history, number, entries)
 
 

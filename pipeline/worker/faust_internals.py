@@ -7,7 +7,6 @@ this transport hands the agent each fetch as one message, numbered so that a los
 import asyncio
 import logging
 import time
-import zlib
 from collections import Counter
 from collections.abc import Container, Mapping
 from contextlib import suppress
@@ -23,16 +22,15 @@ from aiokafka.producer import producer as producer_module
 from aiokafka.producer.message_accumulator import MessageAccumulator
 from aiokafka.producer.transaction_manager import TransactionManager
 from aiokafka.protocol.metadata import MetadataRequest
-from aiokafka.record._crecords import default_records
+from aiokafka.record.memory_records import MemoryRecords
 from faust.transport.drivers import aiokafka as driver
 from faust.types import TP, TableT
 from mode.threads import WorkerThread
 
-from granulo.pipeline.inputs.records import InputRecord
-from granulo.pipeline.kafka.batching import REQUEST_BYTES
-from granulo.pipeline.kafka.cluster import IDLE_OPTIONS
+from granulo.pipeline.inputs.records import Records
+from granulo.pipeline.kafka.cluster import IDLE_OPTIONS, REQUEST_BYTES
 from granulo.pipeline.kafka.writing import REFUSALS
-from granulo.pipeline.worker.batches import WHOLE_BATCH_BYTES, Batches
+from granulo.pipeline.worker.batches import WHOLE_BATCH_BYTES, Batches, WholeBatch, as_records
 
 FETCH_RECORDS = 10_000  # as a dead letter, even an empty record takes memory
 FETCH_WAIT_MS = 250  # a seek has to wait out the fetch before it
@@ -50,25 +48,28 @@ class Fetch(NamedTuple):
 
     partition: int
     serial: int  # one more than that of the fetch before, unless there was a seek in between
-    records: list[InputRecord]
+    records: Records
 
 
 class _FetchResult(fetcher.FetchResult):  # type: ignore[misc]
-    def getall(self, max_records: int | None = None) -> list[Any]:
-        """Stop early if the records inflate far. The rest come with the next calls."""
-        if not self.check_assignment(self._topic_partition) or not self.has_more():
-            return []
+    def getall(self, max_records: int | None = None) -> Any:
+        """Give an input's `Records`. If they inflate far, the rest come with the next calls."""
         unread: Any = self._partition_records  # type: ignore[has-type]
-        records, batches = [], unread._records
-        limit = batches.inflated + WHOLE_BATCH_BYTES
-        for record in unread._records_iterator:
-            records.append(record)
-            if batches.inflated > limit or len(records) == FETCH_RECORDS:
-                self._update_position()
-                return records
+        if unread is None or type(batches := unread._records) is not Batches:
+            return super().getall(max_records)
+        if not self.check_assignment(self._topic_partition):
+            return []
+        pieces, count, first = [], 0, unread.next_fetch_offset
+        limit, is_done = batches.inflated + WHOLE_BATCH_BYTES, True
+        for piece in unread._records_iterator:
+            pieces.append(piece)
+            count += piece.size if type(piece) is WholeBatch else 1
+            if batches.inflated > limit or count >= FETCH_RECORDS:
+                is_done = False
+                break
         self._update_position()
-        self._partition_records = None
-        return records
+        self._partition_records = None if is_done else unread
+        return as_records(pieces).from_offset(first)  # a seek may have led into a batch
 
 
 class _PacedFetcher(fetcher.Fetcher):  # type: ignore[misc]
@@ -125,13 +126,17 @@ class _Accumulator(MessageAccumulator):  # type: ignore[misc]
 
 
 def patch_clients(input_topics: Container[str], kept_bytes: int) -> None:
-    """Make this process's clients read in bounded memory, at a pace, and with few copies.
+    """Make this process's clients read in bounded memory, at a pace, and in whole batches.
 
     They also never make a topic by asking after it, send requests of a bounded size without end,
     and can go on after a refusal.
     """
 
     class PartitionRecords(fetcher.PartitionRecords):  # type: ignore[misc]
+        def __init__(self, tp: TopicPartition, batches: Batches, *more: Any) -> None:
+            is_input = tp.topic in input_topics
+            super().__init__(tp, batches if is_input else MemoryRecords(batches.content), *more)
+
         def _consumer_record(self, tp: TopicPartition, record: Any) -> Any:
             return record if tp.topic in input_topics else super()._consumer_record(tp, record)
 
@@ -139,7 +144,6 @@ def patch_clients(input_topics: Container[str], kept_bytes: int) -> None:
     TransactionManager.increment_sequence_number = _advance_sequence
     producer_module.MessageAccumulator = _Accumulator
     errors.kafka_errors.update({error.errno: error for error in REFUSALS})
-    default_records.gzip_encode = partial(zlib.compress, level=1, wbits=31)  # its own level is 9
     new_client = client.AIOKafkaClient.__init__  # Faust gives some of its clients no such options
     client.AIOKafkaClient.__init__ = lambda self, **given: new_client(self, **given | IDLE_OPTIONS)
     fetcher.MemoryRecords = partial(Batches, kept_bytes=kept_bytes)
@@ -246,7 +250,7 @@ class ConsumerThread(driver.AIOKafkaConsumerThread):
             for tp, records in fetched.items()
         }
 
-    def _bundle(self, tp: TP, records: list[InputRecord]) -> ConsumerRecord:
+    def _bundle(self, tp: TP, records: Records) -> ConsumerRecord:
         self.serials[tp.partition] += 1
         fetch = Fetch(tp.partition, self.serials[tp.partition], records)
         # The serial stands in for the offset, since Faust drops a message whose offset falls.

@@ -13,7 +13,7 @@ from aiokafka.errors import KafkaError
 
 from granulo.pipeline.errors import PipelineError, quoted
 from granulo.pipeline.formats.readers import Readers
-from granulo.pipeline.inputs.records import InputRecord
+from granulo.pipeline.inputs.records import Records
 from granulo.pipeline.kafka.topics import Topic
 from granulo.pipeline.outputs.collected import Outputs
 from granulo.pipeline.processor import Processor
@@ -114,14 +114,14 @@ class PartitionManager:
             self._applying.remove(fetch.partition)
 
     async def _apply(self, fetch: Fetch) -> None:
-        number, last = fetch.partition, fetch.records[-1].offset
+        number, offsets = fetch.partition, fetch.records.offsets
         async with self._states[number]:
             partition = self._partitions.get(number)
             if partition is None or not self.is_ready or not await partition.follows_on(fetch):
                 return
-            self.metrics.expired_offsets.inc(await partition.advance_to(fetch.records[0].offset))
-        records, opened_in = iter(fetch.records), self._opened_in
-        while partition.processor.offset <= last:
+            self.metrics.expired_offsets.inc(await partition.advance_to(int(offsets[0])))
+        opened_in = self._opened_in
+        while partition.processor.offset <= offsets[-1]:
             async with self._states[number]:
                 if self._opened_in != opened_in:  # it has been rewound, or has another processor
                     return
@@ -129,7 +129,7 @@ class PartitionManager:
                     partition.leave_fetch_unfinished()
                     return
                 with self._all_or_abandon():
-                    await self._step(partition, records)
+                    await self._step(partition, fetch.records)
                     await self._take_snapshots(partition)
         self.metrics.note_applied(fetch)
 
@@ -186,7 +186,7 @@ class PartitionManager:
             self.abandon()
             raise
 
-    async def _step(self, partition: Partition, records: Iterator[InputRecord]) -> None:
+    async def _step(self, partition: Partition, records: Records) -> None:
         slices, step, is_last = partition.stepper.slices(records), list[Outputs](), False
         while not is_last:
             async with self._turn:
@@ -221,7 +221,7 @@ class PartitionManager:
             (self._names.dead_letters, outputs.dead_letters),
         ):
             if published:
-                await self._outbox.send(topic, partition, published.with_headers())
+                await self._outbox.send(topic, partition, published)
         for problem, count in outputs.problems.items():
             self.metrics.partition_alerts.labels(problem).inc(count)
         for cause, count in outputs.refusals.items():

@@ -3,7 +3,7 @@
 import asyncio
 import time
 from collections import Counter as Tally
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 
 import numpy as np
 from prometheus_client import (
@@ -17,7 +17,7 @@ from prometheus_client.core import GaugeMetricFamily, HistogramMetricFamily, Met
 from prometheus_client.registry import Collector
 
 from granulo.pipeline.errors import Cause
-from granulo.pipeline.inputs.records import InputRecord
+from granulo.pipeline.inputs.records import Records
 from granulo.pipeline.outputs.metrics.streams import StreamMetrics
 from granulo.pipeline.strays import STRAY_PROBLEMS
 from granulo.pipeline.stream import Stream
@@ -35,8 +35,8 @@ class Latency:
         self._counts = np.zeros(len(LATENCY_BUCKETS) + 1, np.int64)
         self._sum = 0.0
 
-    def observe(self, records: Sequence[InputRecord]) -> None:
-        sent_at = np.array([record.timestamp for record in records], np.float64) / 1000
+    def observe(self, records: Records) -> None:
+        sent_at = records.table["timestamp"] / 1000
         seconds = np.maximum(time.time() - sent_at[sent_at > 0], 0)
         buckets = np.searchsorted(LATENCY_BUCKETS, seconds)
         self._counts += np.bincount(buckets, minlength=len(self._counts))

@@ -6,6 +6,7 @@ import faust
 from faust.types import TP
 
 from granulo.pipeline.errors import PipelineError
+from granulo.pipeline.inputs.records import Record
 from granulo.pipeline.storage.checkpoints import Table, Writes
 from granulo.pipeline.worker.faust_internals import put_in_table, recovered_end, table_partition
 from granulo.pipeline.worker.outbox import Outbox
@@ -51,7 +52,7 @@ class ModelTable:
             for partition, writes in by_partition.items()
         }
         for partition, entries in encoded.items():
-            await self._outbox.send(self.changelog, partition, entries)
+            await self._outbox.send(self.changelog, partition, [Record(0, *e) for e in entries])
         await self._outbox.confirm()
         for partition, entries in encoded.items():
             for key, value in entries:

@@ -1,13 +1,13 @@
 """Publishing in batches, with every acknowledgement checked."""
 
 import asyncio
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 
 import faust
 from aiokafka.errors import KafkaError
 
 from granulo.pipeline.errors import PipelineError
-from granulo.pipeline.inputs.records import Entry
+from granulo.pipeline.inputs.records import Record, Records
 from granulo.pipeline.kafka.cluster import ClusterSettings
 from granulo.pipeline.kafka.topics import Topic
 from granulo.pipeline.kafka.writing import TopicWriter
@@ -15,6 +15,7 @@ from granulo.pipeline.outputs.collected import shortened_output
 from granulo.pipeline.worker.faust_internals import kafka_producer
 
 ACKNOWLEDGE_SECONDS = 60
+GATHERED_BYTES = 2**22  # at a time, so that a checkpoint is not held in memory twice
 OUTPUT_CODECS = "gzip", "none"  # every client can read gzip, with no further library
 
 
@@ -35,11 +36,12 @@ class Outbox:
         self._last: dict[tuple[str, int], asyncio.Task[None]] = {}  # by topic and partition
         self._failure: Exception | None = None
 
-    async def send(self, topic: str, partition: int, entries: Iterable[Entry]) -> None:
+    async def send(self, topic: str, partition: int, records: Records | list[Record]) -> None:
         """Queue records from one input partition. They keep their order."""
         place = topic, partition % self._topics[topic].partitions
         before = self._last.get(place)
-        self._last[place] = asyncio.create_task(self._write(before, *place, list(entries)))
+        parts = [records] if isinstance(records, Records) else _gathered(records)
+        self._last[place] = asyncio.create_task(self._write(before, *place, parts))
         if before and not before.done():
             await asyncio.wait([before])
         self.check()
@@ -55,19 +57,33 @@ class Outbox:
         self.check()
 
     async def _write(
-        self, before: asyncio.Task[None] | None, topic: str, partition: int, entries: list[Entry]
+        self,
+        before: asyncio.Task[None] | None,
+        topic: str,
+        partition: int,
+        parts: Iterable[Records],
     ) -> None:
         try:
             if before:
                 await before
             self.check()
-            await self._writers[topic].write(kafka_producer(self._app), partition, entries)
+            for records in parts:
+                await self._writers[topic].write(kafka_producer(self._app), partition, records)
         except KafkaError as error:
             self._failure = _undelivered(topic, repr(error))
         except TimeoutError:
             self._failure = _undelivered(topic, f"no answer in {ACKNOWLEDGE_SECONDS} s")
         except Exception as error:
             self._failure = error
+
+
+def _gathered(records: list[Record]) -> Iterator[Records]:
+    first = size = 0
+    for end, record in enumerate(records, 1):
+        size += len(record.value or b"")
+        if size > GATHERED_BYTES or end == len(records):
+            yield Records.of(records[first:end])
+            first, size = end, 0
 
 
 def _undelivered(topic: str, cause: str) -> PipelineError:

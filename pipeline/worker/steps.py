@@ -6,10 +6,10 @@ many of them is longer.
 
 import time
 from collections.abc import Iterator
-from itertools import islice
+from functools import partial
 from typing import NamedTuple
 
-from granulo.pipeline.inputs.records import InputRecord
+from granulo.pipeline.inputs.records import Records
 from granulo.pipeline.outputs.collected import Outputs
 from granulo.pipeline.processor import Processor
 
@@ -35,9 +35,10 @@ class Stepper:
         self._processor = processor
         self._size, self._aim = LEAST_RECORDS, SLICE_SECONDS
 
-    def slices(self, records: Iterator[InputRecord]) -> Iterator[Slice]:
-        """One step."""
-        processor, some = self._processor, islice(records, self._size)
+    def slices(self, records: Records) -> Iterator[Slice]:
+        """Take one step, from the first of the records that has not been applied."""
+        processor = self._processor
+        some = records.from_offset(processor.offset)[: self._size]
         first, spent, streams, is_reading, is_done = processor.offset, 0.0, 0, True, False
         most_reading = min(self._aim, MOST_READING_SECONDS)
         while not is_done:
@@ -45,9 +46,9 @@ class Stepper:
             deadline = (started := time.perf_counter()) + SLICE_SECONDS
             if is_reading:
                 before = processor.offset
-                processor.accept(_until(deadline, some), outputs)
+                processor.accept(some.from_offset(before), outputs, partial(_is_past, deadline))
                 is_reading = (
-                    time.perf_counter() >= deadline
+                    processor.offset <= some.offsets.item(-1)
                     and processor.offset - before >= QUICK_RECORDS
                     and spent + SLICE_SECONDS < most_reading
                 )
@@ -65,8 +66,5 @@ class Stepper:
         self._size = max(min(fitting, MOST_GROWTH * self._size), LEAST_RECORDS)
 
 
-def _until(deadline: float, records: Iterator[InputRecord]) -> Iterator[InputRecord]:
-    for record in records:
-        yield record
-        if time.perf_counter() >= deadline:
-            return
+def _is_past(deadline: float) -> bool:
+    return time.perf_counter() >= deadline

@@ -29,7 +29,6 @@ def decoded(rows: Rows, settings: ProcessorSettings, readers: Readers | None) ->
     for row in rows:
         if isinstance(row, Row):
             record = row.record(0, b"")
-            decoder.readers.fetch(decoder.readers.unknown([record]))
             with suppress(RefusedError):
                 if (item := decoder.decode(record)) is None:
                     continue

@@ -1,8 +1,7 @@
 """Avro's container files: as records if the settings or their form say so, or as a table."""
 
 import io
-import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Set
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -11,15 +10,15 @@ import fastavro
 import msgspec
 from fastavro.read import HEADER_SCHEMA, MAGIC
 
-from granulo.pipeline.formats.avro import LogicalTypes
-from granulo.pipeline.formats.schema import Document, parse_json
+from granulo.pipeline.formats.avro import AvroReader
+from granulo.pipeline.formats.schema import Document, Schema, unpack
 from granulo.producers.files.typed import as_cell, text_columns
 from granulo.producers.source import Row, Source, SourceError, TableOptions
 from granulo.producers.tables import SAMPLE_ROWS, Table, read_table
 
 
 def read_avro(name: str, path: str, options: TableOptions, has_fields: bool) -> Source:
-    records = _records(Path(path), LogicalTypes(options.name_fields))
+    records = _records(Path(path), options.name_fields)
     head = list(islice(records, SAMPLE_ROWS))
     numbered = enumerate(chain(head, records), start=1)
     if options == TableOptions() and (has_fields or any("features" in record for record in head)):
@@ -33,15 +32,15 @@ def read_avro(name: str, path: str, options: TableOptions, has_fields: bool) -> 
 
 
 class _Container(io.BytesIO):
-    """The file, with the logical types taken out of the schema in its header."""
+    """The file, without the schema in its header, as fastavro refuses some that are in use."""
 
-    def __init__(self, file: BinaryIO, logical: LogicalTypes) -> None:
+    def __init__(self, file: BinaryIO) -> None:
         if file.read(len(MAGIC)) != MAGIC:
             raise ValueError("it does not start as a container file does")
         file.seek(0)
         header: Any = fastavro.schemaless_reader(file, HEADER_SCHEMA, None)
-        schema = logical.taken_out(parse_json(header["meta"]["avro.schema"]))
-        header["meta"]["avro.schema"] = json.dumps(schema).encode()
+        self.schema: str = header["meta"]["avro.schema"].decode()
+        header["meta"]["avro.schema"] = b'"null"'
         fastavro.schemaless_writer(self, HEADER_SCHEMA, header)
         self.seek(0)
         self._rest = file
@@ -51,15 +50,16 @@ class _Container(io.BytesIO):
         return super().read(size) or self._rest.read(-1 if size is None else size)
 
 
-def _records(path: Path, logical: LogicalTypes) -> Iterator[Document]:
+def _records(path: Path, name_fields: Set[str]) -> Iterator[Document]:
     number = 0
     try:
         with path.open("rb") as file:
-            for record in fastavro.reader(_Container(file, logical)):
-                if not isinstance(record, dict):
-                    raise ValueError("its schema is not a record's")
-                number += 1
-                yield logical.applied(record)
+            container = _Container(file)
+            reader = AvroReader(Schema("AVRO", container.schema, {}, name_fields))
+            for block in fastavro.block_reader(container):
+                for packed in reader.each_packed(block.bytes_.getvalue(), block.num_records):
+                    number += 1
+                    yield unpack(packed)
     except Exception as error:  # fastavro has no base class for its own
         place = f" after record {number}" if number else ""
         cause = getattr(error, "strerror", None) or error

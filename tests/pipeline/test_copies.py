@@ -2,10 +2,12 @@
 
 import orjson
 import pytest
+from msgspec.structs import replace
 
 from granulo.pipeline.commands.messages import Command
-from granulo.pipeline.formats.copies import origin_name, wrap
-from granulo.pipeline.inputs.records import Record
+from granulo.pipeline.formats.copies import MOST_VALUE_BYTES, shortened_copy
+from granulo.pipeline.inputs.records import Record, Records
+from tests.support.formats import copied
 from tests.support.processing import Driver, as_bytes
 
 TRACE = ("traceparent", b"00-ab-cd-01")
@@ -16,9 +18,11 @@ def copies(driver, values, first=0, topic="payments", topic_id="one", time=1000,
     records = []
     for number, value in enumerate(values):
         source = Record(first + number, b"card", as_bytes(value), time, headers)
-        value, wrapped = wrap(source, origin_name(topic, 2, topic_id), is_label=topic == "outcomes")
-        records.append(Record(driver.processor.offset + number, b"s", value, 9999, wrapped))
-    return driver.processor.process(records)
+        copy = copied(source, topic, 2, topic_id, is_label=topic == "outcomes")
+        if len(copy.value) > MOST_VALUE_BYTES:
+            copy = shortened_copy(copy)
+        records.append(replace(copy, offset=driver.processor.offset + number, timestamp=9999))
+    return driver.processor.process(Records.of(records))
 
 
 @pytest.fixture
@@ -34,9 +38,9 @@ def test_outputs_keep_the_key_and_the_tracing_headers_and_say_where_they_came_fr
         (outputs.alerts, 40),
         (outputs.dead_letters, 41),
     ):
-        ((key, value, kept),) = published.with_headers()
-        assert (key, kept) == (b"card", [TRACE])
-        assert orjson.loads(value)["source"] == {
+        (output,) = published
+        assert (output.key, output.headers) == (b"card", [TRACE])
+        assert orjson.loads(output.value)["source"] == {
             "topic": "payments",
             "partition": 2,
             "offset": offset,
@@ -67,7 +71,7 @@ def test_no_record_of_a_labels_topic_is_an_event(driver):
         1,
         3000,
     )
-    assert b"nothing at 'result'; check label_fields.label" in letter[1]
+    assert b"nothing at 'result'; check label_fields.label" in letter.value
 
 
 def test_a_labels_topic_may_mean_one_class():
@@ -80,7 +84,7 @@ def test_a_labels_topic_may_mean_one_class():
 def test_a_field_names_the_stream_and_a_label_without_it_finds_its_event():
     driver = Driver(fields={"id": "ref", "stream": "shop"})
     outputs = copies(driver, [PAYMENT, PAYMENT | {"ref": 8, "shop": 12}, {"ref": 9, "amount": 1}])
-    assert b"nothing at 'shop'" in outputs.dead_letters[0][1]
+    assert b"nothing at 'shop'" in outputs.dead_letters[0].value
     labels = [
         {"ref": 7, "label": "a", "shop": "north"},
         {"ref": 8, "label": "b"},
@@ -98,5 +102,5 @@ def test_a_field_names_the_stream_and_a_label_without_it_finds_its_event():
 def test_a_record_too_large_to_copy_is_a_dead_letter_with_its_origin():
     driver = Driver(limits={"record_bytes": 10**7})
     (letter,) = copies(driver, [{"features": [1], "note": "x" * 2_000_000}]).dead_letters
-    assert orjson.loads(letter[1])["source"]["offset"] == 0
-    assert b"too many to copy" in letter[1]
+    assert orjson.loads(letter.value)["source"]["offset"] == 0
+    assert b"too many to copy" in letter.value

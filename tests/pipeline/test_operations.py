@@ -61,7 +61,7 @@ def test_a_reset_applies_between_the_records_around_it():
     ]
     outputs = driver.processor.process(records)
     assert len(outputs.predictions) == 2
-    assert any(b'"type":"reset"' in value for _, value in outputs.alerts)
+    assert any(b'"type":"reset"' in one.value for one in outputs.alerts)
     assert {part for name, part in driver.snapshot() if name == "s"} == {"main", "place"}
     assert (driver.restart().stream.events, list(driver.stream.schema.types)) == (1, ["x1"])
 

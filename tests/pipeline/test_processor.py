@@ -100,7 +100,7 @@ def test_each_key_has_its_own_models_and_outputs_keep_it():
     records = [Record(i, key, b'{"features": [1], "label": "a"}') for i, key in enumerate(keys)]
     outputs = driver.processor.process(records)
     assert list(driver.processor.streams) == ["s", "partition-0", "\\xff"]
-    assert [key for key, value in outputs.predictions if b'"prediction":null' in value] == keys[:3]
+    assert [r.key for r in outputs.predictions if b'"prediction":null' in r.value] == keys[:3]
 
 
 @pytest.mark.parametrize("keys", [(b"\xff\xfe", rb"\xff\xfe"), (b"partition-0", None)])

@@ -5,10 +5,12 @@ import io
 import fastavro
 from google.protobuf.descriptor_pb2 import FileDescriptorProto
 from google.protobuf.message_factory import GetMessageClass
+from msgspec.structs import replace
 
+from granulo.pipeline.formats.copies import wrap
 from granulo.pipeline.formats.proto_files import compiled
-from granulo.pipeline.formats.schema import Schema
-from granulo.pipeline.inputs.records import Record
+from granulo.pipeline.formats.schema import Schema, unpack
+from granulo.pipeline.inputs.records import Record, Records, SourcePlace
 from granulo.pipeline.worker.settings import WorkerSettings
 
 
@@ -32,9 +34,17 @@ def message_class(text, name, **imports):
 def read(value, registry=None, headers=(), login=None, **settings):
     """As a driver would, from the topic `granulo.events`."""
     given = {"registry": login or (registry and {"url": registry.url})} | settings
-    readers, record = WorkerSettings(**given).readers(), Record(0, None, value, 0, headers)
-    readers.fetch(readers.unknown([record]))
-    return readers.read(record, value, is_label=False)
+    readers = WorkerSettings(**given).readers()
+    readers.fetch(readers.unknown(Records.of([Record(0, None, value, 0, headers)])))
+    found = readers.read(value, "granulo.events", False, headers)
+    return unpack(found) if isinstance(found, bytes) else found
+
+
+def copied(record, topic, partition=0, topic_id="", is_label=False, key=b"s"):
+    """As the forwarder would write it."""
+    place = SourcePlace(topic, partition, record.offset)
+    records = Records.of([replace(record, source=place, is_label=is_label)])
+    return wrap(records, {topic: topic_id}, [key]).record(0)
 
 
 def serialised(text):

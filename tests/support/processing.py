@@ -47,7 +47,7 @@ class Driver:
     def apply(self, records):
         outputs = self.outputs = self.processor.process(records)
         for topic in ("predictions", "alerts", "dead_letters"):
-            getattr(self, topic).extend(orjson.loads(value) for _, value in getattr(outputs, topic))
+            getattr(self, topic).extend(orjson.loads(one.value) for one in getattr(outputs, topic))
         return self
 
     def reset(self, key=b"s"):

@@ -73,7 +73,7 @@ def backtest(
         files = {name: stack.enter_context(replacing(path)) for name, path in paths.items()}
         for step in history.recorded_steps() if "report" in files else run.steps():
             for topic in files.keys() & {"predictions", "alerts"}:
-                files[topic].writelines(value + b"\n" for _, value in getattr(step.outputs, topic))
+                files[topic].writelines(one.value + b"\n" for one in getattr(step.outputs, topic))
         summary = summarise(run)
         if "save" in files:
             files["save"].write(saved_model(run.stream))

@@ -9,13 +9,14 @@ import orjson
 import pytest
 
 from granulo.pipeline.errors import PipelineError, RefusedError
-from granulo.pipeline.formats.avro import avro_reader
-from granulo.pipeline.formats.schema import Schema
+from granulo.pipeline.formats.avro import AvroReader
+from granulo.pipeline.formats.schema import Schema, unpack
 from tests.support.formats import as_avro, avro_record, read
 
 
 def reader(schema):
-    return avro_reader(Schema("AVRO", orjson.dumps(schema).decode(), {}))
+    read = AvroReader(Schema("AVRO", orjson.dumps(schema).decode(), {}, {"id"}))
+    return lambda payload: unpack(read(payload))
 
 
 def test_every_type_becomes_what_json_would_have():

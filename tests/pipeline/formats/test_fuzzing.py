@@ -10,11 +10,11 @@ import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
-from granulo.pipeline.formats.copies import ORIGIN_HEADER, origin_name, wrap
-from granulo.pipeline.inputs.records import Record
+from granulo.pipeline.formats.copies import ORIGIN_HEADER
+from granulo.pipeline.inputs.records import Record, Records
 from granulo.pipeline.processor import Processor
 from granulo.pipeline.worker.settings import WorkerSettings
-from tests.support.formats import as_avro, avro_record, message_class
+from tests.support.formats import as_avro, avro_record, copied, message_class
 from tests.support.processing import Driver
 
 RECORDS = 3000
@@ -83,13 +83,12 @@ def test_no_damage_to_a_value_its_prefix_or_its_origin_stops_the_processor(regis
     chance, whole, records = random.Random(0), make(registry), []
     for offset in range(RECORDS):
         value = damaged(whole, chance, start=5 * (offset % 20 > 0))
-        value, ((_, origin),) = wrap(
-            Record(offset, b"k", value, offset), origin_name("t", 0, ""), False
-        )
+        ((_, origin),) = copied(Record(offset, b"k", value, offset), "t").headers
         origin = origin if offset % 10 else damaged(origin, chance)
         records.append(
             Record(offset, b"s", value, 0, [(ORIGIN_HEADER, origin)] * (offset % 2 == 0))
         )
+    records = Records.of(records)
     chosen = {"format": "debezium"} if make is debezium else {"fields": {}}
     in_use = WorkerSettings(
         registry={"url": registry.url}, model=["fmm"], limits={"features": 40}, **chosen

@@ -7,13 +7,14 @@ import time
 from base64 import b64encode
 from uuid import UUID
 
+import orjson
 import pytest
 from pydantic import ValidationError
 
 from granulo.pipeline.errors import PipelineError, RefusedError
 from granulo.pipeline.formats.readers import fetch_schemas
 from granulo.pipeline.formats.registry import RegistryAwayError, RegistrySettings
-from granulo.pipeline.inputs.records import Record
+from granulo.pipeline.inputs.records import Record, Records
 from granulo.pipeline.worker.settings import WorkerSettings
 from harness.stand_ins import Service, StandInRegistry
 from tests.support.formats import read
@@ -21,6 +22,7 @@ from tests.support.processing import Driver
 from tests.support.tools import make_certificate
 
 EVENT = b'{"features": [1], "label": "a"}'
+DOCUMENT = orjson.loads(EVENT)
 CLIENT = {"client_id": "me", "client_secret": "right-horse"}
 
 
@@ -28,8 +30,8 @@ def test_the_schema_is_named_by_id_or_guid_in_the_value_or_a_header(registry):
     by_id, guid = registry.add("{}", schemaType="JSON"), UUID(int=7)
     registry.served[f"/schemas/guids/{guid}"] = {"schema": "{}", "schemaType": "JSON"}
     for prefix in (by_id, b"\1" + guid.bytes):
-        assert read(prefix + EVENT, registry) == EVENT
-        assert read(EVENT, registry, [("__value_schema_id", prefix)]) == EVENT
+        assert read(prefix + EVENT, registry) == DOCUMENT
+        assert read(EVENT, registry, [("__value_schema_id", prefix)]) == DOCUMENT
 
 
 def test_with_no_registry_the_reason_names_the_setting():
@@ -62,10 +64,10 @@ def test_one_that_is_away_is_waited_for_but_not_for_ever(registry):
     readers = WorkerSettings(registry={"url": registry.url}).readers()
     registry.stop()
     with pytest.raises(PipelineError, match=r"does not answer.*Nothing is lost"):
-        asyncio.run(fetch_schemas(readers, [record], patience=0))
+        asyncio.run(fetch_schemas(readers, Records.of([record]), patience=0))
     threading.Timer(0.2, registry.start).start()
-    asyncio.run(fetch_schemas(readers, [record], patience=30))
-    assert readers.read(record, record.value, is_label=False) == EVENT
+    asyncio.run(fetch_schemas(readers, Records.of([record]), patience=30))
+    assert readers.read(record.value, "granulo.events", False, ()) == DOCUMENT
 
 
 @pytest.mark.slow
@@ -85,7 +87,7 @@ def test_tls_and_a_password(tmp_path):
         def read_with(**changes):
             return read(value, login=given | changes)
 
-        assert read_with() == EVENT
+        assert read_with() == DOCUMENT
         for change, message in (
             ({"password": "wrong-horse"}, "refused this user"),
             ({"ca_file": None}, "verify"),
@@ -131,7 +133,7 @@ def test_the_topics_subject_chooses_among_contexts_and_references_stay_in_theirs
 def test_a_schema_under_another_subject_than_the_topics_is_found(registry, status):
     prefix = registry.add("{}", schemaType="JSON")
     registry.served["/schemas/ids/1?subject=granulo.events-value"] = status, {}
-    assert read(prefix + EVENT, registry) == EVENT
+    assert read(prefix + EVENT, registry) == DOCUMENT
 
 
 @pytest.mark.parametrize("status", [400, 401, 403, 404, 414, 422])
@@ -153,7 +155,7 @@ def test_one_passing_failure_is_no_dead_letter(status):
     failures = [(status, {})]
     working = 200, {"schema": "{}", "schemaType": "JSON"}
     with Service(lambda _: failures.pop() if failures else working) as service:
-        assert read(b"\0\0\0\0\1" + EVENT, service) == EVENT
+        assert read(b"\0\0\0\0\1" + EVENT, service) == DOCUMENT
 
 
 @pytest.mark.parametrize("status", [429, 503])
@@ -161,17 +163,19 @@ def test_a_busy_registry_is_never_given_up_on(registry, status):
     registry.served["/schemas/ids/9"] = status, {}
     readers = WorkerSettings(registry={"url": registry.url}).readers()
     with pytest.raises(PipelineError, match="Nothing is lost"):
-        asyncio.run(fetch_schemas(readers, [Record(0, None, b"\0\0\0\0\x09")], patience=0))
+        asyncio.run(
+            fetch_schemas(readers, Records.of([Record(0, None, b"\0\0\0\0\x09")]), patience=0)
+        )
 
 
 def test_one_schema_that_a_working_registry_keeps_failing_on_is_given_up(registry):
     registry.served["/schemas/ids/9"] = 500, {"error_code": 50001}
     readers = WorkerSettings(registry={"url": registry.url}).readers()
     record, start = Record(0, None, b"\0\0\0\0\x09"), time.monotonic()
-    asyncio.run(fetch_schemas(readers, [record], patience=1.5))
+    asyncio.run(fetch_schemas(readers, Records.of([record]), patience=1.5))
     assert time.monotonic() - start >= 0.75
     with pytest.raises(RefusedError, match="failed on schemas/ids/9"):
-        readers.read(record, record.value, is_label=False)
+        readers.read(record.value, "granulo.events", False, ())
 
 
 @pytest.mark.parametrize(
@@ -214,7 +218,7 @@ def test_a_bearer_token_comes_from_the_token_server():
         with pytest.raises(PipelineError, match=r"refused this user.*registry\.client_id"):
             read(value, login=login)
         login["extensions"] = {"logicalCluster": "lsrc-1", "identityPoolId": "pool-1"}
-        assert read(value, login=login) == EVENT
+        assert read(value, login=login) == DOCUMENT
         with pytest.raises(PipelineError, match=r"invalid_client.*registry\.client_id"):
             read(value, login=login | {"client_secret": "wrong-horse"})
         server.stop()
@@ -239,4 +243,4 @@ def test_other_registries_framings_are_named(registry, value, headers, named):
 
 
 def test_json_with_apicurios_header_is_read():
-    assert read(EVENT, headers=[("apicurio.value.globalId", bytes(8))]) == EVENT
+    assert read(EVENT, headers=[("apicurio.value.globalId", bytes(8))]) == DOCUMENT

@@ -9,7 +9,9 @@ import zstandard
 from aiokafka.record.default_records import DefaultRecordBatch, DefaultRecordBatchBuilder
 from aiokafka.record.util import encode_varint_py as encode_varint
 
-from granulo.pipeline.worker.batches import Batches
+from granulo.pipeline.inputs.records import Record, Records
+from granulo.pipeline.kafka.batching import RecordBatch
+from granulo.pipeline.worker.batches import Batches, as_records
 from harness.bad_input import endure
 from harness.installation import Installation
 from tests.support.tools import require
@@ -43,17 +45,36 @@ def test_records_are_those_that_aiokafka_reads(codec, count):
     content = batch(codec, [(pick(keys), pick(values), pick(headers)) for _ in range(count)])
 
     batches = Batches(content + content[:-1], KEPT)
-    assert fields(batches.next_batch()) == fields(DefaultRecordBatch(content))
+    assert fields(as_records(batches.next_batch())) == fields(DefaultRecordBatch(content))
     assert not batches.has_next()
+
+
+@pytest.mark.parametrize("codec", CODECS)
+def test_aiokafka_reads_the_records_that_were_written_in_batches_within_the_limit(codec):
+    pick = random.Random(0).choice
+    fields_of = [None, b"", *(b"v" * size for size in (1, 63, 64, 8191, 8192))]
+    headers = [[], [("traceparent", b"t" * 70)], [("é", None), ("", b"")]]
+    sent = [(pick(fields_of), pick(fields_of), pick(headers)) for _ in range(400)]
+    left, found = Records.of(Record(0, key, value, 0, h) for key, value, h in sent), []
+    while left:
+        written = RecordBatch(left, codec, 500_000, needs_keys=False)
+        parsed = DefaultRecordBatch(written.content())
+        assert parsed.validate_crc()
+        own = list(parsed)
+        assert [record.offset for record in own] == list(range(written.record_count()))
+        assert written.size() <= 500_000
+        found += [(record.key, record.value, list(record.headers)) for record in own]
+        left = left[written.record_count() :]
+    assert found == sent
 
 
 @pytest.mark.parametrize("codec", ["gzip", "lz4", "zstd"])
 def test_of_a_huge_record_only_the_start_is_held(codec):
     huge = bytes(20_000_000)
     content = batch(codec, [(huge, huge, [("huge", huge)]), (b"k", b"next", [])])
-    list(Batches(content, KEPT).next_batch())  # so that imports are not counted
+    as_records(Batches(content, KEPT).next_batch())  # so that imports are not counted
     tracemalloc.start()
-    first, second = Batches(content, KEPT).next_batch()
+    first, second = as_records(Batches(content, KEPT).next_batch())
     _, peak = tracemalloc.get_traced_memory()
     tracemalloc.stop()
     assert peak < len(huge) / 2
@@ -68,13 +89,13 @@ def test_a_hundred_million_headers_are_passed_over():
     records = varint(len(crowded)) + crowded + content[62 + len(first) :]
     header, packed = bytearray(content[:61]), zstandard.compress(records)
     header[8:12], header[22] = (49 + len(packed)).to_bytes(4), CODECS["zstd"]
-    read = Batches(bytes(header) + packed, KEPT).next_batch()
+    read = as_records(Batches(bytes(header) + packed, KEPT).next_batch())
     assert [record.value for record in read] == [b"odd", b"next"]
 
 
 def test_a_header_name_that_is_not_text_stops_nothing():
     content = batch("none", [(b"k", b"odd", [("NAME", b"")]), (b"k", b"next", [])])
-    records = Batches(content.replace(b"NAME", b"\xff" * 4), KEPT).next_batch()
+    records = as_records(Batches(content.replace(b"NAME", b"\xff" * 4), KEPT).next_batch())
     assert [record.value for record in records] == [b"odd", b"next"]
 
 

@@ -4,7 +4,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from granulo.pipeline.inputs.records import Record
+from granulo.pipeline.inputs.records import Records
 from granulo.pipeline.worker import steps
 
 
@@ -17,12 +17,14 @@ class Work:
         self.offset, self.now, self.streams, self.touched = 0, 0.0, 1, {}
         self.reading, self.running, self.per_stream = 1e-6, 1e-6, 1e-4
 
-    def accept(self, records, _):
-        for record in records:
-            assert record.offset == self.offset
+    def accept(self, records, _, until):
+        for offset in records.offsets.tolist():
+            assert offset == self.offset
             self.offset, self.now = self.offset + 1, self.now + self.reading
             stream = self.offset % self.streams
             self.touched[stream] = self.touched.get(stream, 0) + 1
+            if until():
+                return
 
     def finish_stream(self, outputs):
         if has_one := bool(self.touched):
@@ -38,10 +40,14 @@ def work(monkeypatch):
     return work
 
 
+def empty_records(first, count):
+    return Records.packed(b"", [0] * count, None, first)
+
+
 def durations(stepper, work, count=10_000):
     """Of each step's slices."""
     end, seconds = work.offset + count, []
-    records = (Record(offset, None, None) for offset in range(work.offset, end))
+    records = empty_records(work.offset, count)
     while work.offset < end:
         seconds.append([one.seconds for one in stepper.slices(records)])
         assert not work.touched
@@ -72,7 +78,7 @@ def test_many_streams_share_their_fixed_cost_in_long_steps_of_short_slices(work)
 def test_a_long_step_gives_each_streams_outputs_with_its_slice(work):
     work.streams, work.per_stream, stepper = 500, 1e-3, steps.Stepper(work)
     durations(stepper, work)
-    records = (Record(offset, None, None) for offset in range(work.offset, work.offset + 400))
+    records = empty_records(work.offset, 400)
     waits = [work.now - at for one in stepper.slices(records) for at in one.outputs.batches]
     assert len(waits) == 400
     assert max(waits) < 0.025

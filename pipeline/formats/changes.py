@@ -7,14 +7,16 @@ filled in since, and would leak it.
 from collections.abc import Set
 from typing import cast
 
-from granulo.pipeline.decoding.mongodb import mongodb_row
 from granulo.pipeline.errors import Cause, RefusedError
 from granulo.pipeline.formats.connect import typed
+from granulo.pipeline.formats.mongodb import mongodb_row
 from granulo.pipeline.formats.schema import Document
 
 OPERATIONS = ("c", "r", "u", "d", "t", "m")
 INSERTS, UPDATE, DELETE = ("c", "r"), "u", "d"
 FLATTENED_MARKS = frozenset({"__op", "__deleted"})  # which Debezium's unwrap transform can add
+# A document with none of these names is a bare row.
+MARKS = FLATTENED_MARKS | {"payload", "specversion", "op"}
 
 
 class Unwrapper:

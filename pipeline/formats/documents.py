@@ -1,0 +1,99 @@
+"""From a batch of records, in any format, to one MessagePack map for each."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from granulo.models.arrays import Bytes, Flags, Ints
+from granulo.pipeline.errors import Cause, RefusedError, quoted, too_many_bytes
+from granulo.pipeline.formats.changes import INSERTS, MARKS, UPDATE, Unwrapper
+from granulo.pipeline.formats.framing import SCHEMA_HEADERS
+from granulo.pipeline.formats.readers import Readers
+from granulo.pipeline.formats.schema import CONTENT_ERRORS, Document, name_fields, pack
+from granulo.pipeline.inputs.records import Records
+from granulo.pipeline.settings import Fields, ProcessorSettings
+
+MOST_BYTES = 2**23  # at a time, since ten bytes of Avro or Protobuf can stand for 200 kB
+
+
+class Documents(NamedTuple):
+    """What records say, without the wrappers that connectors put around it.
+
+    A span is empty where a record has nothing to say: it is dropped, refused or a deletion.
+    """
+
+    data: Bytes
+    starts: Ints
+    ends: Ints
+    is_update: Flags  # of a row, which can only bring its label
+    refusals: dict[int, RefusedError]  # by position
+
+
+def label_paths(settings: ProcessorSettings) -> Fields:
+    """Say where the parts are in a record of a labels topic."""
+    fields, own = settings.paths or Fields(), settings.label_fields
+    paths = {
+        part: getattr(own, part) or getattr(fields, part) for part in ("id", "label", "stream")
+    }
+    return Fields(features=[], **paths)
+
+
+class DocumentReader:
+    def __init__(self, settings: ProcessorSettings, readers: Readers | None = None) -> None:
+        self.readers = readers or Readers(settings)
+        self._most_bytes = settings.limits.record_bytes
+        self._is_debezium, self._has_paths = settings.format == "debezium", bool(settings.paths)
+        self._unwrappers = [  # for events, and for labels
+            Unwrapper({f.id, f.label, *f.features}, name_fields(f), self._is_debezium)
+            for f in (settings.paths or settings.fields or Fields(), label_paths(settings))
+        ]
+
+    def read(self, records: Records, is_dropped: Flags | None = None) -> Documents:
+        """Read the first records, at least one, and as many more as there is room for."""
+        table, is_update = records.table, np.zeros(len(records), np.bool_)
+        if records.is_packed:
+            starts, sizes = table["value"].copy(), table["whole_size"]
+            ends = starts + (sizes if is_dropped is None else sizes * ~is_dropped)
+            return Documents(records.data, starts, ends, is_update, {})
+        data, bounds, refusals = bytearray(), [0], {}
+        read, headers = self.readers.read, records.headers_named(SCHEMA_HEADERS).get
+        view, topics, most = records.data.data, self.readers.topics_of(records), self._most_bytes
+        columns = table["value"], table["value_size"], table["whole_size"], table["is_label"]
+        skips = bytes(len(table)) if is_dropped is None else is_dropped.tobytes()
+        rows = zip(*map(np.ndarray.tolist, columns), topics, skips, strict=True)
+        for at, (start, size, whole_size, is_label, topic, is_skipped) in enumerate(rows):
+            try:
+                if is_skipped or (size <= 0 and self._is_debezium):  # a tombstone
+                    bounds.append(len(data))
+                    continue
+                if size < 0:
+                    raise RefusedError(Cause.MALFORMED, "the record has no value")
+                if whole_size > most:
+                    raise too_many_bytes(whole_size, most)
+                found: Any = read(
+                    view[start : start + size].tobytes(), topic, is_label, headers(at, ())
+                )
+                if type(found) is bytes:
+                    data += found
+                elif found.keys().isdisjoint(MARKS):
+                    data += pack(found)
+                else:
+                    operation, row = self._unwrap(found, is_label)
+                    data += pack(row) if operation in (None, UPDATE, *INSERTS) else b""
+                    is_update[at] = operation == UPDATE
+            except RefusedError as refusal:
+                refusals[at] = RefusedError(refusal.cause, str(refusal))  # without its frames
+            except CONTENT_ERRORS as error:  # which would come again at every start
+                problem = f"the record can't be read: {quoted(error)}"
+                refusals[at] = RefusedError(Cause.MALFORMED, problem)
+            bounds.append(size := len(data))
+            if size > MOST_BYTES:
+                break
+        edges, is_update = np.array(bounds), is_update[: len(bounds) - 1]
+        return Documents(np.frombuffer(data, np.uint8), edges[:-1], edges[1:], is_update, refusals)
+
+    def _unwrap(self, document: Document, is_label: bool) -> tuple[str | None, Document]:
+        unwrapper = self._unwrappers[is_label]
+        if is_label or self._has_paths:
+            return unwrapper.unwrap(document)
+        return None, document if "features" in document else unwrapper.payload_of(document) or {}
