@@ -138,7 +138,7 @@ class Backtest:
         self._readers.fetch(self._readers.unknown(without_typed(records)[0]))
         outputs = processor.process(records)
         self._stray_labels += outputs.stray_labels
-        for letter in (orjson.loads(value) for _, value in outputs.dead_letters):
+        for letter in (orjson.loads(one.value) for one in outputs.dead_letters):
             where = (
                 " (in {topic}, partition {partition})".format(**letter["source"])
                 if "source" in letter
