@@ -9,6 +9,7 @@ import click
 import numpy as np
 import orjson
 
+from benchmarks.events import Event
 from benchmarks.peers.river_models import LEARNERS
 from benchmarks.tables import files_in, print_header, print_row
 from granulo.backtesting.run import Backtest
@@ -17,14 +18,16 @@ from granulo.models.catalogue import KINDS
 from granulo.pipeline.settings import BASELINES, ProcessorSettings
 from granulo.producers.disturbances.apply import disturb
 from granulo.producers.opening import SourceOptions, open_source
-from granulo.producers.source import Disturbances, Row, Source
+from granulo.producers.source import Disturbances, Source
 
 CALIBRATION_BINS = 15
 CALIBRATION = "first model's ECE"
 
 
-def _events(source: Source) -> Iterator[tuple[Row, dict[str, Any]]]:
-    return ((row, orjson.loads(row.value)) for row in source.rows if isinstance(row, Row))
+def _events(source: Source) -> Iterator[tuple[str | None, Event]]:
+    """Give each with its hidden label."""
+    for block in (block[block.is_packed] for block in source.blocks):
+        yield from zip(block.hidden_label.tolist(), map(orjson.loads, block.values()), strict=True)
 
 
 def _river_accuracy(name: str, source: Source) -> float:
@@ -33,7 +36,7 @@ def _river_accuracy(name: str, source: Source) -> float:
     texts = {k for _, e in events for k, v in e.get("features", {}).items() if isinstance(v, str)}
     model = LEARNERS[name](nominal_attributes=sorted(texts) or None)
     waiting: dict[str, tuple[dict[str, Any], str]] = {}
-    for row, event in events:
+    for hidden_label, event in events:
         if "features" in event:
             features = {key: value for key, value in event["features"].items() if value is not None}
             guess = model.predict_one(features)
@@ -42,8 +45,8 @@ def _river_accuracy(name: str, source: Source) -> float:
         if "label" in event:
             right.append(guess == event["label"])
             model.learn_one(features, event["label"])
-        elif row.hidden_label:
-            right.append(guess == row.hidden_label)
+        elif hidden_label:
+            right.append(guess == hidden_label)
         else:
             waiting[event["id"]] = features, guess
     return float(np.mean(right))
@@ -51,7 +54,9 @@ def _river_accuracy(name: str, source: Source) -> float:
 
 def _own_figures(models: list[str], source: Source, truths: list[str]) -> dict[str, float]:
     run = Backtest(source, ProcessorSettings(model=models), stream=None)
-    answers = [orjson.loads(one.value) for step in run.steps() for one in step.outputs.predictions]
+    answers = [
+        orjson.loads(r.value or b"") for step in run.steps() for r in step.outputs.predictions
+    ]
     summary = summarise(run)
     accuracies = {name: model["accuracy"] for name, model in summary["models"].items()}
     return {**accuracies, **summary["baselines"], CALIBRATION: _calibration_error(answers, truths)}

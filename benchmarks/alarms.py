@@ -6,21 +6,18 @@ import time
 from collections import Counter
 from collections.abc import Callable, Iterable
 from functools import wraps
-from itertools import islice
 from pathlib import Path
 from typing import Any
 
 import click
 import numpy as np
 import orjson
-from msgspec.structs import replace
 
-from benchmarks.business import BATCH, DELAY
+from benchmarks.business import DELAY
+from benchmarks.events import Event, as_batches, events_of, send
 from benchmarks.peers import retrained_lightgbm
 from benchmarks.tables import files_in, print_by_stream, print_header, print_row
 from granulo.models.preprocessing import Preprocessor
-from granulo.pipeline.inputs.events import Category, Event, Label, Value, to_json
-from granulo.pipeline.inputs.records import Record
 from granulo.pipeline.outputs.alerts import Alert
 from granulo.pipeline.outputs.collected import Outputs
 from granulo.pipeline.processor import Processor
@@ -28,8 +25,6 @@ from granulo.pipeline.scoring.alarms import Alarms
 from granulo.pipeline.scoring.model_set import ModelSet
 from granulo.pipeline.settings import ProcessorSettings
 from granulo.pipeline.warm_up import warm_up
-from granulo.producers.opening import SourceOptions, open_source
-from granulo.producers.source import Row
 
 WITHIN = 500  # events, for a break to be named
 BREAK_AT = 0.3, 0.5, 0.7  # of the stream
@@ -40,24 +35,16 @@ COLLAPSE_AT, COLLAPSE_SEEDS = 25_000, 5
 Figures = list[Any]
 
 
-def _events(path: Path) -> list[Event]:
-    rows = open_source(str(path), SourceOptions()).rows
-    return [row.event for row in rows if isinstance(row, Row) and isinstance(row.event, Event)]
-
-
-def _late(events: list[Event], delay: int = DELAY) -> Iterable[Event | Label]:
+def _late(events: list[Event], delay: int = DELAY) -> Iterable[Event]:
     for number, event in enumerate(events):
-        yield replace(event, id=number, label=None)
+        yield event | {"id": number, "label": None}
         if number >= delay:
-            yield Label(number - delay, f"{events[number - delay].label}")
+            yield {"id": number - delay, "label": events[number - delay]["label"]}
 
 
-def _send(processor: Processor, values: Iterable[Any]) -> list[Alert]:
-    records = (Record(offset, b"s", v) for offset, v in enumerate(values, processor.offset))
-    alerts = list[Record]()
-    while batch := list(islice(records, BATCH)):
-        alerts += processor.process(batch).alerts
-    return [orjson.loads(one.value) for one in alerts]
+def _send(processor: Processor, events: Iterable[Event]) -> list[Alert]:
+    made = send(processor, map(orjson.dumps, events))
+    return [orjson.loads(record.value or b"") for outputs in made for record in outputs.alerts]
 
 
 def _run(events: list[Event], delay: int = DELAY) -> list[Alert]:
@@ -65,7 +52,7 @@ def _run(events: list[Event], delay: int = DELAY) -> list[Alert]:
 
 
 def quiet(path: Path) -> Figures:
-    events = _events(path)
+    events = events_of(path)
     figures: Figures = [len(events)]
     for order in (random.Random(0).sample(events, len(events)), events):
         kinds = Counter(alert.get("signal", alert["type"]) for alert in _run(order))
@@ -73,13 +60,13 @@ def quiet(path: Path) -> Figures:
     return figures
 
 
-def _break(way: str, earlier: list[Value]) -> Callable[[Value], Value]:
+def _break(way: str, earlier: list[Any]) -> Callable[[Any], Any]:
     """A shift is of one standard deviation, or sends half of the events to one known category."""
     present, chance = [value for value in earlier if value is not None], random.Random(0)
     if way in ("null", "stuck"):
         return lambda _: present[-1] if way == "stuck" else None
-    if isinstance(present[-1], str | Category | bool):
-        second = Counter(present).most_common(2)[-1][0]
+    if isinstance(present[-1], str | dict | bool):
+        second = orjson.loads(Counter(map(orjson.dumps, present)).most_common(2)[-1][0])
         return lambda value: "NEW" if way != "shift" else chance.choice([value, second])
     factor, step = (1, float(np.std(np.array(present)))) if way == "shift" else (100, 0)
     return lambda value: value * factor + step if isinstance(value, int | float) else value
@@ -92,37 +79,35 @@ def _names(alert: Alert) -> list[str]:
 
 
 def breaks(path: Path) -> Figures:
-    events, named = _events(path), Counter[str]()
+    events, named = events_of(path), Counter[str]()
     important = retrained_lightgbm.most_important(path)[:BROKEN_FEATURES]
     for start in (int(share * len(events)) for share in BREAK_AT):
         whole = Processor(ProcessorSettings())
         _send(whole, _late(events[:start]))
         stored = {name: part for name, part in whole.take_changes().items() if part}
         for at, way in ((at, way) for at in important for way in WAYS):
-            change = _break(way, [event.values[at] for event in events[:start]])
+            feature = list(events[0]["features"])[at]
+            change = _break(way, [event["features"][feature] for event in events[:start]])
             broken = (
-                replace(
-                    e,
-                    label=None,
-                    values=[*e.values[:at], change(e.values[at]), *e.values[at + 1 :]],
-                )
+                e | {"label": None, "features": x | {feature: change(x[feature])}}
                 for e in events[start : start + WITHIN]
+                for x in [e["features"]]
             )
             processor = Processor(ProcessorSettings())
             processor.restore(stored)
-            named[way] += any(events[0].names[at] in _names(a) for a in _send(processor, broken))
+            named[way] += any(feature in _names(a) for a in _send(processor, broken))
     return [len(BREAK_AT) * len(important), *(named[way] for way in WAYS)]
 
 
 def collapse(path: Path) -> None:
     print_header("Labels late by", "Alarms before", "Events until it is reported, for each shuffle")
-    events = _events(path)
+    events = events_of(path)
     for delay in (0, DELAY):
         delays = []
         for seed in range(COLLAPSE_SEEDS):
             later = events[COLLAPSE_AT:]
-            labels = random.Random(seed).sample([event.label for event in later], len(later))
-            shuffled = [replace(e, label=label) for e, label in zip(later, labels, strict=True)]
+            labels = random.Random(seed).sample([event["label"] for event in later], len(later))
+            shuffled = [e | {"label": label} for e, label in zip(later, labels, strict=True)]
             alerts = _run(events[:COLLAPSE_AT] + shuffled, delay)
             gaps = [a["event"] - COLLAPSE_AT for a in alerts if a.get("signal") == "error"]
             delays.append(min((gap for gap in gaps if gap > 0), default=None))
@@ -155,10 +140,12 @@ def cost(files: dict[str, Path]) -> None:
         "Stream", "µs an event, labels late", "% in alarms", "labels at once", "% in alarms"
     )
     for name, path in files.items():
-        events, figures = _events(path), list[float]()
-        for sent in (list(map(to_json, _late(events))), list(map(to_json, events))):
+        events, figures = events_of(path), list[float]()
+        for sent in (_late(events), events):
+            batches, processor = as_batches(map(orjson.dumps, sent)), Processor(ProcessorSettings())
             spent[0], start = 0.0, time.process_time()
-            _send(Processor(ProcessorSettings()), sent)
+            for batch in batches:
+                processor.process(batch)
             total = time.process_time() - start
             figures += [1e6 * total / len(events), 100 * spent[0] / total]
         print_row(name, *(f"{figure:.0f}" for figure in figures))

@@ -4,24 +4,23 @@ import asyncio
 from collections.abc import Iterable, Iterator
 from itertools import cycle, islice
 from pathlib import Path
-from random import Random
 
 from aiokafka import AIOKafkaProducer
 
-from granulo.pipeline.inputs.spans import Span
-from granulo.producers.disturbances.labels import delay
+from benchmarks.events import values_of
+from granulo.producers.disturbances.apply import disturb
 from granulo.producers.opening import SourceOptions, open_source
-from granulo.producers.source import Row
+from granulo.producers.source import Disturbances
 from harness.batching import Entry, as_batches
 
 
 def event_values(source: str) -> list[bytes]:
-    return [row.value for row in open_source(source, SourceOptions()).rows if isinstance(row, Row)]
+    return values_of(open_source(source, SourceOptions()))
 
 
 def with_late_labels(path: Path, events: int) -> list[bytes]:
-    rows, late_by = open_source(str(path), SourceOptions()).rows, Span(events)
-    return [row.value for row in delay(rows, late_by, late_by, Random(0)) if isinstance(row, Row)]
+    source = open_source(str(path), SourceOptions())
+    return values_of(disturb(source, Disturbances(delay_labels=events)))
 
 
 def looped(values: list[bytes], keys: Iterable[bytes], count: int) -> Iterator[tuple[bytes, bytes]]:

@@ -11,23 +11,18 @@ import numpy as np
 import orjson
 from sklearn.metrics import average_precision_score, log_loss, roc_auc_score
 
+from benchmarks.events import as_batches, disturbed, events_of
 from benchmarks.peers import retrained_lightgbm
 from benchmarks.speed import late_labels
 from benchmarks.tables import files_in, print_header, print_row
 from granulo.models.arrays import Flags, Floats
-from granulo.pipeline.inputs.events import Event
-from granulo.pipeline.inputs.records import Record
-from granulo.pipeline.inputs.spans import Span
 from granulo.pipeline.processor import Processor
 from granulo.pipeline.settings import ProcessorSettings
 from granulo.pipeline.warm_up import warm_up
-from granulo.producers.disturbances.labels import delay
-from granulo.producers.opening import SourceOptions, open_source
-from granulo.producers.source import Row
+from granulo.producers.source import Disturbances
 
 DELAY, UNSCORED = 1000, 3000  # events
 RARE = "1"
-BATCH = 2000  # records
 CALIBRATION_BINS = 10
 REPEATS = 3  # for the rate
 
@@ -39,27 +34,18 @@ class Run(NamedTuple):
 
 
 def run(path: Path, late_by: int, shuffles_labels: bool = False) -> Run:
-    rows = [row for row in open_source(str(path), SourceOptions()).rows if isinstance(row, Row)]
-    events = [row.event for row in rows if isinstance(row.event, Event)]
-    labels = [event.label for event in events]
+    events = events_of(path)
+    labels = [event["label"] for event in events]
     if shuffles_labels:
         random.Random(0).shuffle(labels)
-        for event, label in zip(events, labels, strict=True):
-            event.label = label
-    sent = delay(iter(rows), Span(late_by), Span(late_by), random.Random(0)) if late_by else rows
-    records = [Record(i, b"s", row.value) for i, row in enumerate(sent) if isinstance(row, Row)]
+        events = [event | {"label": label} for event, label in zip(events, labels, strict=True)]
+    batches = as_batches(disturbed(events, Disturbances(delay_labels=late_by or None)))
 
-    processor, published, start = (
-        Processor(ProcessorSettings()),
-        list[Record](),
-        time.process_time(),
-    )
-    for first in range(0, len(records), BATCH):
-        published += processor.process(records[first : first + BATCH]).predictions
+    processor, start = Processor(ProcessorSettings()), time.process_time()
+    published = [processor.process(batch).predictions for batch in batches]
     rate = len(events) / (time.process_time() - start)
-    chances = [
-        orjson.loads(one.value)["probabilities"].get(RARE, 0) for one in published[UNSCORED:]
-    ]
+    values = [record.value or b"" for records in published for record in records][UNSCORED:]
+    chances = [orjson.loads(value)["probabilities"].get(RARE, 0) for value in values]
     return Run(np.array(labels[UNSCORED:]) == RARE, np.array(chances), rate)
 
 

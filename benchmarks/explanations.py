@@ -9,16 +9,14 @@ from typing import Any
 
 import click
 import numpy as np
-import orjson
 
+from benchmarks.events import events_of
 from benchmarks.processing import Json, predictions
 from benchmarks.tables import files_in, print_header, print_row
 from granulo.operations.rules import rules_of
 from granulo.pipeline.processor import Processor
 from granulo.pipeline.settings import ProcessorSettings
 from granulo.pipeline.stream import Stream
-from granulo.producers.opening import SourceOptions, open_source
-from granulo.producers.source import Row
 
 PLANTED_EVENTS, SEEDS = 20_000, 3
 LEARNED, CHECKED = 7000, 2000  # events, for rules
@@ -118,8 +116,7 @@ def _errors(events: list[Json]) -> Iterator[tuple[float, int]]:
 def check_rules(files: dict[str, Path]) -> None:
     streams = {"planted": [event for event, _ in _planted(0)]}
     for name, path in files.items():
-        rows = open_source(str(path), SourceOptions(shuffle=1, limit=LEARNED + CHECKED)).rows
-        streams[name] = [orjson.loads(row.value) for row in rows if isinstance(row, Row)]
+        streams[name] = events_of(path, shuffle=1, limit=LEARNED + CHECKED)
     errors, covered = np.transpose(
         [pair for events in streams.values() for pair in _errors(events)]
     )

@@ -1,33 +1,28 @@
 """The default model on tables whose labels are one-sided, wrong, too many, or yet to come."""
 
 import logging
-from collections.abc import Iterator
 from copy import copy
 from dataclasses import replace
 from functools import cache
-from itertools import islice, product
+from itertools import product
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import click
 import numpy as np
 import orjson
-from msgspec.structs import replace as replace_fields
 from sklearn.metrics import log_loss, roc_auc_score
 
-from benchmarks.business import BATCH, DELAY, RARE, UNSCORED
+from benchmarks.business import DELAY, RARE, UNSCORED
+from benchmarks.events import Event, answers, disturbed, events_of
 from benchmarks.peers import retrained_lightgbm
 from benchmarks.tables import files_in, print_by_stream, print_header, print_row
 from granulo.models.arrays import Flags, Floats
-from granulo.pipeline.inputs.events import Event, Label
-from granulo.pipeline.inputs.records import Record
 from granulo.pipeline.outputs.metrics.readings import ratios
 from granulo.pipeline.processor import Processor
 from granulo.pipeline.settings import ProcessorSettings
 from granulo.pipeline.warm_up import warm_up
-from granulo.producers.disturbances.apply import disturb
-from granulo.producers.opening import SourceOptions, open_source
-from granulo.producers.source import Disturbances, Row, Source
+from granulo.producers.source import Disturbances
 
 COMMON = "0"
 WAITS = {"handbook_fraud": ("1000", "1d"), "hotel": ("1000", "30d")}
@@ -46,40 +41,30 @@ class Run(NamedTuple):
         return float(100 * roc_auc_score(self.is_rare[start:], self.chances[start:]))
 
 
-@cache
-def _events(path: Path) -> list[Event]:
-    rows = open_source(str(path), SourceOptions()).rows
-    return [row.event for row in rows if isinstance(row, Row) and isinstance(row.event, Event)]
+_events = cache(events_of)
 
 
-def _records(events: list[Event], wanted: Disturbances) -> Iterator[Record]:
-    source = Source("", (Row(line, copy(event)) for line, event in enumerate(events)), "")
-    rows = disturb(source, replace(wanted, delay_labels=wanted.delay_labels or DELAY)).rows
-    return (Record(i, b"s", row.event) for i, row in enumerate(rows) if isinstance(row, Row))
+def _late(events: list[Event], wanted: Disturbances) -> list[bytes]:
+    return disturbed(events, replace(wanted, delay_labels=wanted.delay_labels or DELAY))
 
 
 def run(events: list[Event], wanted: Disturbances, **settings: Any) -> Run:
-    processor, records = Processor(ProcessorSettings(**settings)), _records(events, wanted)
-    chances = []
-    while batch := list(islice(records, BATCH)):
-        made = (orjson.loads(one.value) for one in processor.process(batch).predictions)
-        chances += ((one["probabilities"] or {}).get(RARE, np.nan) for one in made)
-    return Run(np.array([event.label == RARE for event in events]), np.array(chances))
+    made = answers(Processor(ProcessorSettings(**settings)), _late(events, wanted))
+    chances = [(answer["probabilities"] or {}).get(RARE, np.nan) for answer in made]
+    return Run(np.array([event["label"] == RARE for event in events]), np.array(chances))
 
 
 def corrected(path: Path) -> Figures:
     """Log losses with the right labels, and then with each mistake: left, and corrected."""
-    events = [replace_fields(e, id=n) for n, e in enumerate(_events(path)[: BURST.stop + JUDGED])]
-    is_rare, losses = [event.label == RARE for event in events[-JUDGED:]], []
+    events = [e | {"id": n} for n, e in enumerate(_events(path)[: BURST.stop + JUDGED])]
+    is_rare, losses = [event["label"] == RARE for event in events[-JUDGED:]], []
     for wrong, corrects in [(None, False), *product((RARE, COMMON), (False, True))]:
-        burst = [replace_fields(e, label=wrong or e.label) for e in events[BURST]]
-        fixes = [
-            Label(f"{e.id}", f"{e.label}") for e in events[BURST] if corrects and e.label != wrong
-        ]
-        items: list[Event | Label] = [*events[: BURST.start], *burst, *fixes, *events[BURST.stop :]]
-        records = (Record(offset, b"s", item) for offset, item in enumerate(items))
-        made = Processor(ProcessorSettings()).process(records).predictions[-JUDGED:]
-        chances = [orjson.loads(one.value)["probabilities"][RARE] for one in made]
+        burst = [e | {"label": wrong or e["label"]} for e in events[BURST]]
+        fixed = [e for e in events[BURST] if corrects and e["label"] != wrong]
+        fixes = [{"id": e["id"], "label": e["label"]} for e in fixed]
+        items = [*events[: BURST.start], *burst, *fixes, *events[BURST.stop :]]
+        made = answers(Processor(ProcessorSettings()), map(orjson.dumps, items))[-JUDGED:]
+        chances = [answer["probabilities"][RARE] for answer in made]
         losses.append(100 * log_loss(is_rare, chances))
     return losses
 
@@ -113,7 +98,7 @@ def beside_incumbent(path: Path, is_tuned: bool = True) -> Figures:
     fifth = len(events) // 5
     theirs = retrained_lightgbm.trained_once(path, fifth, is_tuned)
     for event, chance in zip(events[fifth:], theirs.tolist(), strict=True):
-        event.incumbent = {RARE: chance}
+        event["incumbent"] = {RARE: chance}
     cold, warm = run(events[fifth:], Disturbances()), run(events, Disturbances())
     chances = theirs, cold.chances, warm.chances[fifth:]
     aucs = [Run(cold.is_rare, each).auc(0) for each in chances]
@@ -128,16 +113,11 @@ def estimates(path: Path) -> Figures:
     """The two gauges at the end of each window, against the accuracy that it turns out to have."""
     events, processor = _events(path), Processor(ProcessorSettings())
     batch, right, errors = [], list[bool](), []
-    for record in _records(events, Disturbances()):
-        batch.append(record)
-        if isinstance(record.value, Event) and int(str(record.value.id)) % WINDOW == 0:
-            guesses = (
-                orjson.loads(one.value)["prediction"]
-                for one in processor.process(batch).predictions
-            )
-            right += [
-                guess == e.label for guess, e in zip(guesses, events[len(right) :], strict=False)
-            ]
+    for value in _late(events, Disturbances()):
+        batch.append(value)
+        if "features" in (sent := orjson.loads(value)) and int(sent["id"]) % WINDOW == 0:
+            made = zip(answers(processor, batch), events[len(right) :], strict=False)
+            right += [answer["prediction"] == event["label"] for answer, event in made]
             gauges, batch = ratios(processor.streams["s"]), []
             if len(right) > UNSCORED:
                 read = [

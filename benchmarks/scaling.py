@@ -58,7 +58,7 @@ def waiting_events(count: int, _: Path) -> Work:
 def rows(count: int, folder: Path) -> Work:
     with (path := folder / "sea.csv").open("w") as file:
         file.write("a,b,c,label\n")
-        for features, labels in islice(Sea().blocks(), count // BLOCK_EVENTS):
+        for features, labels in islice(Sea().draws(), count // BLOCK_EVENTS):
             np.savetxt(file, np.column_stack([features, labels]), "%.4f,%.4f,%.4f,%d")
     return lambda: CliRunner().invoke(backtest, [str(path)], catch_exceptions=False)
 

@@ -6,14 +6,12 @@ from pathlib import Path
 
 import click
 import numpy as np
-import orjson
 
+from benchmarks.events import events_of
 from benchmarks.processing import predictions
 from benchmarks.tables import files_in, print_header, print_row
 from granulo.pipeline.processor import Processor
 from granulo.pipeline.settings import ProcessorSettings
-from granulo.producers.opening import SourceOptions, open_source
-from granulo.producers.source import Row
 
 LABELLED = 3000
 GAUSSIANS, GAUSSIANS_LABELLED, GAUSSIAN_EVENTS, SEEDS = (
@@ -26,8 +24,7 @@ GAUSSIANS, GAUSSIANS_LABELLED, GAUSSIAN_EVENTS, SEEDS = (
 
 def accuracies(source: str, labelled: int, limit: int | None = None) -> list[float]:
     """After the labels stop, with `self_label` and without it."""
-    rows = open_source(source, SourceOptions(limit=limit)).rows
-    events = [orjson.loads(row.value) for row in rows if isinstance(row, Row)]
+    events = events_of(source, limit=limit)
     truths = [event.pop("label") for event in events[labelled:]]
     for event in events:
         event.pop("id", None)  # or it would wait for its label

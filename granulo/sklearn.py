@@ -13,7 +13,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from granulo.api.classifier import Classifier
 from granulo.api.labels import as_array, as_label, in_order, labels_of
-from granulo.api.tables import positional_rows
+from granulo.api.tables import NamedArray
 from granulo.pipeline.errors import quoted
 from granulo.pipeline.inputs.events import list_names
 
@@ -85,7 +85,7 @@ class GranuloClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             self._names = list(map(str, frame.columns)) if is_frame else list_names(width)
         if is_frame:
             return frame.rename(dict(zip(frame.columns, self._names, strict=True))).to_native()
-        return positional_rows(table, self._names)
+        return NamedArray(table, self._names)
 
 
 def _checked_labels(y: Any) -> list[Any]:

@@ -2,22 +2,34 @@
 
 import logging
 import random
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import islice
-from typing import Any
+from itertools import groupby
+from typing import Any, NamedTuple
 
-from granulo.pipeline.inputs.events import Event
+import numpy as np
+
+from granulo.producers.blocks import BLOCK_ROWS, Block, Blocks
 from granulo.producers.files.formats import read_file
-from granulo.producers.source import Row, Rows, Source, SourceError, TableOptions
+from granulo.producers.source import Source, SourceError, TableOptions
 from granulo.producers.synthetic.catalogue import generate
-from granulo.producers.topics import OwnTopics, read_range
-from granulo.producers.uci import read_uci
 
 log = logging.getLogger(__name__)
 
 GENERATED_EVENTS = 10_000  # where nothing else ends a synthetic stream
 LEAST_SORTED_RUN = 10  # rows per class, for the order to be no accident
+
+
+class OwnTopics(NamedTuple):
+    """How a worker would read the user's topics."""
+
+    events: str
+    sources: Sequence[str]
+    labels: Sequence[str]
+    stream: str  # that sources feed
+
+    def is_source(self, topic: str) -> bool:
+        return topic in self.sources or (bool(self.labels) and topic != self.events)
 
 
 @dataclass(frozen=True)
@@ -39,13 +51,13 @@ def open_source(reference: str, options: SourceOptions) -> Source:
     else:
         source = _open_once(reference, options)
         if options.loop:
-            source = replace(source, rows=_looped(source, reference, options), length=None)
+            source = replace(source, blocks=_looped(source, reference, options), length=None)
     return _limited(source, options)
 
 
 def open_frame(frame: Any, options: SourceOptions) -> Source:
     """An Arrow table."""
-    from granulo.producers.frames import read_frame  # pyarrow takes a while to import
+    from granulo.producers.tables.frames import read_frame  # pyarrow takes a while to import
 
     source = read_frame(frame, options.table)
     return _limited(
@@ -56,9 +68,9 @@ def open_frame(frame: Any, options: SourceOptions) -> Source:
 def _limited(source: Source, options: SourceOptions) -> Source:
     if options.limit is not None:
         length = min(source.length or options.limit, options.limit)
-        source = replace(source, rows=islice(source.rows, options.limit), length=length)
+        source = replace(source, blocks=_first(source.blocks, options.limit), length=length)
     is_table_in_order = source.features and options.shuffle is None
-    return replace(source, rows=_noting_sorted_classes(source)) if is_table_in_order else source
+    return replace(source, blocks=_noting_sorted_classes(source)) if is_table_in_order else source
 
 
 def _open_generator(reference: str, options: SourceOptions) -> Source:
@@ -66,14 +78,18 @@ def _open_generator(reference: str, options: SourceOptions) -> Source:
     if options.loop and options.shuffle is None:
         return source
     length = options.limit or GENERATED_EVENTS
-    source = replace(source, rows=islice(source.rows, length), length=length)
+    source = replace(source, blocks=_first(source.blocks, length), length=length)
     return source if options.shuffle is None else _shuffled(source, options.shuffle)
 
 
 def _open_once(reference: str, options: SourceOptions) -> Source:
     if reference.startswith("uci:"):
+        from granulo.producers.uci import read_uci
+
         source = read_uci(reference.removeprefix("uci:"), options.table)
     elif reference.startswith("kafka:"):
+        from granulo.producers.topics import read_range  # the client takes a while to import
+
         source = read_range(reference.removeprefix("kafka:"), options.kafka, options.own_topics)
     elif reference == "-" and options.loop:
         raise SourceError("standard input can be read only once, so it can't loop")
@@ -82,28 +98,37 @@ def _open_once(reference: str, options: SourceOptions) -> Source:
     return source if options.shuffle is None else _shuffled(source, options.shuffle)
 
 
+def _first(blocks: Blocks, count: int) -> Blocks:
+    while count > 0 and (block := next(blocks, None)):
+        yield block[:count]
+        count -= len(block)
+
+
 def _shuffled(source: Source, seed: int) -> Source:
-    rows = list(source.rows)
-    random.Random(seed).shuffle(rows)
-    return replace(source, rows=iter(rows), length=len(rows), changes=tuple)
+    whole = Block.joined([Block.of([]), *source.blocks])
+    order = list(range(len(whole)))
+    random.Random(seed).shuffle(order)
+    starts = range(0, len(order), BLOCK_ROWS)
+    blocks = (whole[np.array(order[start : start + BLOCK_ROWS])] for start in starts)
+    return replace(source, blocks=blocks, length=len(order), changes=tuple)
 
 
-def _looped(first: Source, reference: str, options: SourceOptions) -> Rows:
-    yield from first.rows
-    while (head := next(rows := _open_once(reference, options).rows, None)) is not None:
+def _looped(first: Source, reference: str, options: SourceOptions) -> Blocks:
+    yield from first.blocks
+    while head := next(blocks := _open_once(reference, options).blocks, None):
         yield head
-        yield from rows
+        yield from blocks
 
 
-def _noting_sorted_classes(source: Source) -> Rows:
+def _noting_sorted_classes(source: Source) -> Blocks:
     runs: list[object] = []  # stops growing once a class comes back
     is_sorted, labelled = True, 0
-    for row in source.rows:
-        yield row
-        if is_sorted and isinstance(row, Row) and isinstance(row.event, Event):
-            label = row.event.label
-            labelled += label is not None
-            if label is not None and [label] != runs[-1:]:
+    for block in source.blocks:
+        yield block
+        labels = block.label[block.label.is_given].tolist() if is_sorted else []
+        labelled += len(labels)
+        for label, _ in groupby(labels):
+            if is_sorted and [label] != runs[-1:]:
                 is_sorted = label not in runs and len(runs) < 1_000
                 runs.append(label)
     if is_sorted and 1 < len(runs) <= labelled / LEAST_SORTED_RUN:

@@ -4,53 +4,15 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
-from msgspec import structs
+from granulo.pipeline.inputs.meanings import TimeForm
 
-from granulo.pipeline.inputs.events import Event, Label, to_json
-
-if TYPE_CHECKING:  # importing these would double the time that `granulo --help` takes
-    from granulo.pipeline.inputs.records import Record
-    from granulo.pipeline.inputs.wire import Headers
+if TYPE_CHECKING:  # importing them would double the time that `granulo --help` takes
     from granulo.pipeline.settings import FeatureType, ProcessorSettings
+    from granulo.producers.blocks import Block
 
 
 class SourceError(Exception):
     """A source can't be read or sent. The message gives the cause and the fix."""
-
-
-class Origin(NamedTuple):
-    """Of a row that was read from a topic."""
-
-    partition: int
-    key: bytes | None
-    timestamp: int  # in milliseconds
-    headers: "Headers"
-    copied: "Record | None" = (
-        None  # as the worker would get it, if it is from a source or a labels topic
-    )
-
-
-class Row(NamedTuple):
-    line: int  # in a file; a topic's offset; otherwise the event's number
-    event: Event | Label | bytes  # bytes are JSON, for the processor to decode
-    origin: Origin | None = None
-    hidden_label: str | None = None
-    is_added: bool = False  # a delayed label, which the source had no row for
-
-    def record(self, offset: int, plain_key: bytes) -> "Record":
-        from granulo.pipeline.inputs.records import Record
-
-        if self.origin is None:
-            return Record(offset, plain_key, self.event)
-        _, key, timestamp, headers, copied = self.origin
-        if copied:
-            return structs.replace(copied, offset=offset, value=self.event)
-        return Record(offset, key, self.event, timestamp, headers)
-
-    @property
-    def value(self) -> bytes:
-        """As on a topic."""
-        return self.event if isinstance(self.event, bytes) else to_json(self.event)
 
 
 class Damaged(NamedTuple):
@@ -60,19 +22,35 @@ class Damaged(NamedTuple):
     reason: str
 
 
-Rows = Iterator[Row | Damaged]
+class TableReading(NamedTuple):
+    """What was made of a table's columns, so that its model can read later tables alike."""
+
+    time: str | None = None
+    time_form: TimeForm = "unknown"
+    skipped: tuple[str, ...] = ()  # all that are no features, the time among them
+    numbers: Mapping[str, tuple[str, str]] = {}  # the decimal mark and the unit of each
+
+
+class StoredColumns(NamedTuple):
+    """What a model has stored of its features, which wins over any guess."""
+
+    types: Mapping[str, "FeatureType"] = {}
+    time: str | None = None
 
 
 @dataclass(frozen=True)
 class Source:
     name: str
-    rows: Rows  # can be read once
+    blocks: Iterator["Block"]  # can be read once, and none is empty
     reading: str  # one line on how it is read
     length: int | None = None
     features: tuple[str, ...] = ()  # in the source's own order, where it has one
     is_verbatim: bool = False  # its records pass as they are, in whatever shape
     numbered_by: str = "Line"  # what a row's number is, in a message
     changes: Callable[[], Iterable[int]] = tuple  # events at which it is known to drift, in order
+    table: TableReading = field(default_factory=TableReading)
+    categories: tuple[str, ...] = ()  # the columns that the user named as such
+    label_column: int | None = None  # its position
 
 
 @dataclass(frozen=True)
@@ -91,6 +69,8 @@ class TableOptions:
     feature_types: Mapping[str, "FeatureType"] = field(default_factory=dict, compare=False)
     expects_labels: bool = field(default=False, compare=False)  # for the rows that have none
     name_fields: frozenset[str] = field(default=frozenset({"id", "label"}), compare=False)
+    # By the source's name, of the model that its stream starts from.
+    stored: Callable[[str], StoredColumns] = field(default=lambda _: StoredColumns(), compare=False)
 
     def under(self, settings: "ProcessorSettings") -> "TableOptions":
         """With what the settings say of the columns."""

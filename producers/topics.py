@@ -1,9 +1,9 @@
 """Reading a range of a Kafka topic as a source."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from datetime import datetime
-from typing import Any, NamedTuple
+from typing import Any
 
 from kafka import KafkaConsumer, TopicPartition
 from kafka.consumer.fetcher import ConsumerRecord
@@ -19,8 +19,14 @@ from granulo.pipeline.kafka.consuming import (
     reader,
     start_at,
 )
+from granulo.producers.blocks import Block, Blocks, Origin, batched
+from granulo.producers.opening import OwnTopics
 from granulo.producers.parameters import parse_reference
-from granulo.producers.source import Damaged, Origin, Row, Rows, Source, SourceError
+from granulo.producers.source import Damaged, Source, SourceError
+
+Row = tuple[int, bytes, Origin]
+
+BLOCK_RECORDS = 2000
 
 Bound = NonNegativeInt | datetime | None
 
@@ -34,18 +40,6 @@ class Range(BaseModel):
     end: Bound = None
     partition: NonNegativeInt | None = None
     key: str | None = None
-
-
-class OwnTopics(NamedTuple):
-    """How a worker would read the user's topics."""
-
-    events: str
-    sources: Sequence[str]
-    labels: Sequence[str]
-    stream: str  # that sources feed
-
-    def is_source(self, topic: str) -> bool:
-        return topic in self.sources or (bool(self.labels) and topic != self.events)
 
 
 def read_range(
@@ -74,47 +68,59 @@ def read_range(
             label_starts, label_ends = _bounds(consumer, labels, *times)
             starts, ends = {**starts, **label_starts}, {**ends, **label_ends}
 
-    def rows() -> Rows:
+    def is_wanted(record: ConsumerRecord) -> bool:
+        return wanted.key is None or record.key == wanted.key.encode() or record.topic != topic
+
+    def blocks() -> Blocks:
         origins: defaultdict[int, Origins] = defaultdict(Origins)
         with reader(client_options) as consumer:
             start_at(consumer, starts)
-            for record in filter(None, in_order_of_time(consumer, ends)):
-                if wanted.key is None or record.key == wanted.key.encode() or record.topic != topic:
-                    if own:
-                        yield source_row(record, own.stream, is_label=record.topic != topic)
-                    else:
-                        yield from _events_rows(record, origins[record.partition])
+            found = filter(is_wanted, filter(None, in_order_of_time(consumer, ends)))
+            for batch in batched(found, BLOCK_RECORDS):
+                rows = _source_rows(batch, topic, own) if own else _events_rows(batch, origins)
+                if block := Block.of_rows(rows):
+                    yield block
 
     offsets = sum(max(ends[p] - starts[p], 0) for p in ends)
     reading = f"{offsets:,} offsets of {len(partitions)} partition(s)"
     reading += f", with the labels of {', '.join(own.labels)}" if own and own.labels else ""
-    return Source(topic, rows(), reading, offsets, is_verbatim=True, numbered_by="Offset")
+    return Source(topic, blocks(), reading, offsets, is_verbatim=True, numbered_by="Offset")
 
 
-def source_row(record: ConsumerRecord, stream: str, is_label: bool) -> Row:
-    own, place = (
-        (record.key, None, record.timestamp, record.headers),
-        (record.partition, record.offset),
-    )
-    copied = Record(0, *own, SourcePlace(record.topic, *place), is_label, stream.encode())
-    return Row(
-        record.offset,
-        record.value or b"",
-        Origin(0, None, record.timestamp, record.headers, copied),
-    )
+def as_copy(record: ConsumerRecord, stream: str, is_label: bool, offset: int = 0) -> Record:
+    """Give a record of the user's own topic as a worker would get its copy."""
+    own = record.key, record.value or b"", record.timestamp, record.headers
+    place = SourcePlace(record.topic, record.partition, record.offset)
+    return Record(offset, *own, place, is_label, stream.encode())
 
 
-def _events_rows(record: ConsumerRecord, origins: Origins) -> Rows:
+def _source_rows(batch: list[ConsumerRecord], topic: str, own: OwnTopics) -> list[Row | Damaged]:
+    return [
+        (
+            one.offset,
+            one.value or b"",
+            Origin(0, None, as_copy(one, own.stream, one.topic != topic)),
+        )
+        for one in batch
+    ]
+
+
+def _events_rows(
+    batch: list[ConsumerRecord], origins: Mapping[int, Origins]
+) -> list[Row | Damaged]:
     """Repeated copies are dropped here, since rows may yet be shuffled or looped."""
-    batch = origins.unwrap(Records.of([record]))
-    origins.note_applied(batch, 1)
-    if batch.refusals:
-        yield Damaged(record.offset, str(batch.refusals[0]))
-    elif not batch.is_dropped[0]:
-        opened = batch.records.record(0)
-        copied = opened if opened.source else None
-        origin = Origin(record.partition, record.key, opened.timestamp, opened.headers, copied)
-        yield Row(record.offset, record.value or b"", origin)
+    rows: dict[int, Row | Damaged] = {}  # by position
+    for partition in {one.partition for one in batch}:
+        positions = [at for at, one in enumerate(batch) if one.partition == partition]
+        opened = origins[partition].unwrap(Records.of(batch[at] for at in positions))
+        origins[partition].note_applied(opened, len(positions))
+        for number, (at, record) in enumerate(zip(positions, opened.records, strict=True)):
+            if number in opened.refusals:
+                rows[at] = Damaged(record.offset, str(opened.refusals[number]))
+            elif not opened.is_dropped[number]:
+                origin = Origin(partition, batch[at].key, record)
+                rows[at] = record.offset, record.value or b"", origin
+    return [rows[at] for at in sorted(rows)]
 
 
 def _bounds(

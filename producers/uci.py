@@ -12,13 +12,14 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import quote, urlsplit
 
+import numpy as np
 import orjson
 import platformdirs
 
-from granulo.pipeline.inputs.events import Event
+from granulo.producers.blocks import Block
 from granulo.producers.files.formats import read_file
-from granulo.producers.source import Row, Rows, Source, SourceError, TableOptions
-from granulo.producers.tables import Table, read_table
+from granulo.producers.packed import Packed
+from granulo.producers.source import Source, SourceError, TableOptions
 
 log = logging.getLogger(__name__)
 
@@ -41,15 +42,17 @@ def read_uci(name: str, options: TableOptions) -> Source:
 
 
 def _read_bundled(name: str, options: TableOptions) -> Source:
+    import pyarrow
     from sklearn import datasets  # takes a second
 
+    from granulo.producers.tables.table import Chunk, Table, read_table
+
     data = getattr(datasets, BUNDLED[name])()
-    lines = (
-        (number, [*map(repr, values.tolist()), str(data.target_names[label])])
-        for number, (values, label) in enumerate(zip(data.data, data.target, strict=True), start=1)
-    )
+    columns = list(map(pyarrow.array, [*data.data.T, data.target_names[data.target].astype(str)]))
+    chunk = Chunk(np.arange(len(data.data)) + 1, columns, [])
     names = [*map(str, data.feature_names), "class"]
-    return read_table(name, Table(names, lines, "bundled UCI set", length=len(data.data)), options)
+    table = Table(names, iter([chunk]), "bundled UCI set", length=len(data.data))
+    return read_table(name, table, options)
 
 
 def _read_downloaded(name: str, options: TableOptions) -> Source:
@@ -65,7 +68,7 @@ def _read_downloaded(name: str, options: TableOptions) -> Source:
     if not name.isdecimal() and _slug(about.get("name", name)) != _slug(name):
         raise SourceError(f"the copy of uci:{name} is of {about['name']!r}; delete {folder}")
     source = read_file(str(folder / "data.csv"), _with_roles(name, about["variables"], options))
-    return replace(source, name=f"uci-{name}", rows=_without_final_dots(source.rows))
+    return replace(source, name=f"uci-{name}", blocks=map(_without_final_dots, source.blocks))
 
 
 def _fetch_set(name: str, folder: Path) -> None:
@@ -147,9 +150,7 @@ def _with_roles(name: str, variables: list[dict[str, Any]], options: TableOption
     )
 
 
-def _without_final_dots(rows: Rows) -> Rows:
+def _without_final_dots(block: Block) -> Block:
     """Sets such as Adult spell each class with a dot in their test part, and without elsewhere."""
-    for row in rows:
-        if isinstance(row, Row) and isinstance(row.event, Event) and row.event.label:
-            row.event.label = row.event.label.removesuffix(".")
-        yield row
+    labels = (label and label.removesuffix(".") for label in block.label.tolist())
+    return replace(block, label=Packed.of(labels))

@@ -1,6 +1,7 @@
 """From any library's data frame to Arrow, from which a backtest reads."""
 
 from collections.abc import Collection
+from decimal import Decimal
 from typing import Any
 
 import narwhals.stable.v2 as nw
@@ -8,6 +9,8 @@ import pyarrow
 from narwhals.dependencies import get_pandas, is_pandas_dataframe, is_pandas_series
 
 from granulo.pipeline.errors import quoted
+from granulo.pipeline.inputs.meanings import as_name
+from granulo.producers.tables.values import as_cells, decoded
 
 
 def as_arrow(data: Any, ignored: Collection[str]) -> pyarrow.Table:
@@ -42,3 +45,10 @@ def as_array(column: nw.Series[Any]) -> Any:
             f"column {quoted(column.name)} can't be read: {error}. "
             "Give its values one type, or name it in ignore"
         ) from None
+
+
+def labels_in(column: pyarrow.ChunkedArray) -> dict[str, Any]:
+    """Give its values by the names of their classes. The first of a name wins."""
+    values = decoded(column.combine_chunks()).unique()
+    named = zip(map(as_name, as_cells(values)), values.to_pylist(), strict=True)
+    return {n: v for n, v in reversed(list(named)) if isinstance(v, str | int | float | Decimal)}

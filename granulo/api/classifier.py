@@ -4,6 +4,7 @@ import os
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from datetime import UTC, datetime
 from functools import wraps
 from operator import is_
 from pathlib import Path
@@ -14,8 +15,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from granulo.api.labels import Labels, as_array, as_label, labels_of
+from granulo.api.old_pickles import as_plain_reading
 from granulo.api.refusals import UnknownFeaturesError, first_refused, given_features, none_known
-from granulo.api.values import Features, Reading, as_event, as_settings
+from granulo.api.values import Features, as_event, as_settings
 from granulo.cli.files import replacing
 from granulo.operations.rules import rules_of
 from granulo.operations.sentences import as_sentence
@@ -33,6 +35,7 @@ from granulo.pipeline.storage.reconcile import reconcile
 from granulo.pipeline.storage.snapshots import MAIN, load_stream, saved_model
 from granulo.pipeline.stream import Stream
 from granulo.pipeline.warm_up import compile_models
+from granulo.producers.source import TableReading
 
 NAME = "python"  # of the stream
 NO_RECORD = Record(0, None, None)
@@ -44,7 +47,7 @@ FOR_RECORDS = "fields", "format", "label_fields", "labels", "schema_file", "warm
 # A dict, its names and values as they were then, and its event.
 Checked = tuple[Features, tuple[Any, ...], tuple[Any, ...], Event | None]
 # The settings, the saved stream, the labels as they were given, and how to read a table.
-State = tuple[dict[str, Any], bytes | None, dict[str, Any], Reading]
+State = tuple[dict[str, Any], bytes | None, dict[str, Any], dict[str, Any]]
 Method = TypeVar("Method", bound=Callable[..., Any])
 
 
@@ -73,7 +76,7 @@ class Classifier:
     """
 
     def __init__(self, **settings: Any) -> None:
-        self.__setstate__((settings, None, {}, Reading()))
+        self.__setstate__((settings, None, {}, {}))
 
     @_locked
     def learn_one(self, x: Features, y: Any) -> None:
@@ -119,7 +122,7 @@ class Classifier:
     @_locked
     def learn_many(self, rows: Any, labels: Any) -> None:
         """In order. If a row is refused, those before it have been learned."""
-        features, given = list(self._rows(rows)), labels_of(labels)
+        features, given = list(self._rows(rows, learns=True)), labels_of(labels)
         if len(features) != len(given):
             raise ValueError(f"there are {len(features)} rows, but {len(given)} labels")
         for number, (x, y) in enumerate(zip(features, given, strict=True)):
@@ -165,7 +168,7 @@ class Classifier:
     @classmethod
     def from_bytes(cls, saved: bytes, **settings: Any) -> Self:
         """From the contents of a saved file."""
-        return cls.from_state((settings, saved, {}, Reading()))
+        return cls.from_state((settings, saved, {}, {}))
 
     @classmethod
     def from_state(cls, state: State) -> Self:
@@ -175,7 +178,8 @@ class Classifier:
 
     @_locked
     def __getstate__(self) -> State:
-        return self._given, saved_model(self._finish()), dict(self._labels.given), self._reading
+        saved = saved_model(self._finish())
+        return self._given, saved, dict(self._labels.given), self._reading._asdict()
 
     @_locked
     def __repr__(self) -> str:
@@ -186,7 +190,9 @@ class Classifier:
         )
 
     def __setstate__(self, state: State) -> None:
-        given, saved, labels, self._reading = state
+        given, saved, labels, reading = state
+        reading = reading if isinstance(reading, dict) else as_plain_reading(reading)
+        self._reading = TableReading(**reading)
         for name in sorted(given.keys() & FOR_RECORDS):
             raise ValueError(f"Bad setting: {name} is for records, and a Classifier is given dicts")
         self._given, settings = given, as_settings(given)
@@ -245,10 +251,21 @@ class Classifier:
         except RefusedError as refusal:
             raise ValueError(str(refusal)) from None
 
-    def _rows(self, table: Any) -> Iterator[Features]:
-        from granulo.api.tables import rows_of  # pyarrow takes a while to import
+    def _rows(self, table: Any, learns: bool = False) -> Iterator[Features]:
+        from granulo.api.tables import packed_table, positional_rows  # pyarrow is slow to import
 
-        return rows_of(table, self._reading, self._stream.schema.types, self._declared)
+        packed = packed_table(table, self._reading, self._stream.schema.types, self._declared)
+        if packed is None:
+            yield from positional_rows(table)
+            return
+        if learns:
+            self._reading = packed.reading
+        for records in packed.records():
+            for event in map(msgspec.msgpack.decode, filter(None, records.spans("value"))):
+                x = {name: None if v == {} else v for name, v in event["features"].items()}
+                if (ts := event.get("ts")) is not None:
+                    x[packed.reading.time] = datetime.fromtimestamp(ts, UTC)
+                yield x
 
     def _predict_many(self, rows: Any, counts: bool = True) -> Iterator[Prediction]:
         events: list[Event] = []

@@ -3,6 +3,7 @@
 import html
 import os
 from collections.abc import Iterable
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -10,13 +11,11 @@ from typing import Any
 import numpy as np
 import orjson
 
-from granulo.api.arrow import as_arrow
 from granulo.api.classifier import Classifier
-from granulo.api.handover import Handover, from_frame, from_options
 from granulo.api.values import as_settings, plain
 from granulo.backtesting.report.history import History
 from granulo.backtesting.report.page import render
-from granulo.backtesting.run import Backtest
+from granulo.backtesting.run import Backtest, stored_columns
 from granulo.backtesting.summary import Summary, summarise
 from granulo.cli.terminal import percent
 from granulo.pipeline.errors import PipelineError
@@ -34,9 +33,9 @@ class BacktestResult:
     """In a notebook, it shows as its report."""
 
     def __init__(
-        self, run: Backtest, given: dict[str, Any], handover: Handover, keeps_predictions: bool
+        self, run: Backtest, given: dict[str, Any], labels: dict[str, Any], keeps_predictions: bool
     ) -> None:
-        self._handover = handover
+        self._labels = labels  # as the table has them, by name
         self._run, self._given, self._history = run, given, History(run)
         self._predictions: list[bytes] | None = [] if keeps_predictions else None
         self.alerts: list[dict[str, Any]] = []
@@ -57,9 +56,10 @@ class BacktestResult:
     def model(self) -> Classifier:
         """As it was at the end. It reads the table's columns as the backtest did."""
         settings = {name: self._given[name] for name in MODEL_SETTINGS if name in self._given}
-        reading, labels, categories = self._handover
-        settings["features"] = self._run.settings.features | dict.fromkeys(categories, "category")
-        return Classifier.from_state((settings, saved_model(self._run.stream), labels, reading))
+        source, saved = self._run.reader.source, saved_model(self._run.stream)
+        categories = dict.fromkeys(source.categories, "category")
+        settings["features"] = self._run.settings.features | categories
+        return Classifier.from_state((settings, saved, self._labels, source.table._asdict()))
 
     def report(self, path: str | os.PathLike[str] | None = None) -> str:
         """A page of charts, as HTML. It is also written to `path`, if there is one."""
@@ -113,7 +113,7 @@ def backtest(
         raise ValueError(f"{name} must be a share, from 0 to 1")
     label, time, incumbent = (None if n is None else str(n) for n in (label, time, incumbent))
     table = TableOptions(label, time, incumbent, ignore=_names(ignore), category=_names(category))
-    table = table.under(chosen)
+    table = replace(table.under(chosen), stored=stored_columns(chosen))
     options = SourceOptions(table, limit, shuffle, has_fields=bool(chosen.paths))
     wanted = Disturbances(
         _names(inject),
@@ -128,12 +128,14 @@ def backtest(
         if isinstance(data, str | os.PathLike):
             if (reference := os.fspath(data)).startswith("kafka:"):
                 raise ValueError("to read a topic, use the command `granulo backtest`")
-            source, handover = open_source(reference, options), from_options(table)
+            source, labels = open_source(reference, options), {}
         else:
-            frame = as_arrow(data, table.ignore)
-            source, handover = open_frame(frame, options), from_frame(frame, table)
+            from granulo.api.arrow import as_arrow, labels_in  # pyarrow takes a while to import
+
+            source = open_frame(frame := as_arrow(data, table.ignore), options)
+            labels = labels_in(frame.column(source.label_column))
         run = Backtest(disturb(source, wanted, chosen), chosen, stream=None)
-        return BacktestResult(run, settings, handover, predictions)
+        return BacktestResult(run, settings, labels, predictions)
     except (PipelineError, SourceError) as error:
         raise ValueError(str(error)) from None
 

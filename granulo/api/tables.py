@@ -1,89 +1,183 @@
-"""From tables to dicts. Where a column's type tells more than a value, a backtest is followed."""
+"""From Python's tables to packed records, read as a backtest reads them."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from datetime import date, time
-from typing import Any
+from typing import Any, NamedTuple
 
 import narwhals.stable.v2 as nw
 import numpy as np
+import pyarrow
 
 from granulo.api.arrow import as_array
-from granulo.api.values import Features, Moment, Reading, plain
-from granulo.pipeline.inputs.events import UNREADABLE, list_names
+from granulo.api.values import Features, as_value, plain
+from granulo.pipeline.inputs.events import list_names
+from granulo.pipeline.inputs.records import Records
 from granulo.pipeline.settings import FeatureType
-from granulo.producers.columns import Column, Role
-from granulo.producers.features import cell_reader
-from granulo.producers.frames import as_text, is_readable
-from granulo.producers.tables import SAMPLE_ROWS
+from granulo.producers.blocks import rows_in_block
+from granulo.producers.packed import Packed, maps, stacked
+from granulo.producers.source import TableReading
+from granulo.producers.tables import values
+from granulo.producers.tables.columns import Column, Role
+from granulo.producers.tables.table import SAMPLE_ROWS
 
 Types = Mapping[str, FeatureType]
+Parts = Iterator[dict[str, Packed]]  # of each block of events: the features, and any time
 
 
-def rows_of(table: Any, reading: Reading, known: Types, declared: Types) -> Iterator[Features]:
-    """Of a data frame, an Arrow table, a 2-D array, or any number of dicts."""
+class PackedTable(NamedTuple):
+    length: int
+    names: Sequence[str]  # of its features
+    reading: TableReading  # with its time, for a model that learns it to keep
+    parts: Parts
+
+    def records(self, labels: Sequence[str | None] | None = None) -> Iterator[Records]:
+        """Give its rows once, a block at a time. Their offsets are their numbers, from 0."""
+        classes = {name: code for code, name in enumerate(dict.fromkeys(labels or ()))}
+        codes, start = np.fromiter(map(classes.__getitem__, labels or ()), np.int64), 0
+        packed = Packed.of(classes)[codes]
+        for parts in self.parts:
+            rows = slice(start, start := start + len(parts["features"]))
+            named = parts | ({"label": packed[rows]} if labels else {})
+            documents = maps(list(named), stacked(list(named.values())))
+            yield Records.packed(documents.data, documents.ends, None, rows.start)
+
+
+class NamedArray(NamedTuple):
+    """A 2-D array or a sparse matrix, with names for its columns."""
+
+    array: Any
+    names: Sequence[str]
+
+
+def packed_table(
+    table: Any, reading: TableReading, known: Types, declared: Types
+) -> PackedTable | None:
+    """Pack a data frame, an Arrow table, a 2-D array of numbers or a sparse matrix.
+
+    `known` are the model's types, and `declared` those of its settings. Any other table gives None,
+    and has its rows read by `positional_rows`.
+    """
+    array, names = table if isinstance(table, NamedArray) else (table, None)
+    if isinstance(array, np.ndarray) or hasattr(array, "tocsr"):
+        if array.ndim != 2 or array.dtype.kind not in "iuf" or not array.shape[1]:
+            return None
+        names = names or list_names(array.shape[1])
+        if set(names).isdisjoint(reading.skipped):
+            return PackedTable(array.shape[0], names, reading, _matrix_parts(array, names))
     frame = nw.from_native(table, eager_only=True, pass_through=True)
     if not isinstance(frame, nw.DataFrame):
-        return positional_rows(table)
+        return None
     if (index := nw.maybe_get_index(frame)) is not None:  # a backtest reads an index with a name
         used = {*known, reading.time} - {None, *frame.columns}
         if levels := [name for name in index.names if name in used]:
             frame = nw.from_native(table.reset_index(levels), eager_only=True)
-    columns = {c.name: _values(c, reading, known, declared) for c in frame.iter_columns()}
-    times = [
-        n for n, values in columns.items() if str(n) not in reading.skipped and _are_times(values)
-    ]
-    for name in times[1:]:  # or it would stand in for the first, where that is missing
-        del columns[name]
-    return (dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True))
+    return _packed_frame(frame, reading, known, declared)
 
 
-def positional_rows(table: Any, names: Sequence[Any] | None = None) -> Iterator[Features]:
+def positional_rows(table: Any) -> Iterator[Features]:
     """Rows that are dicts already stay as they are."""
-    if hasattr(table, "tocsr"):  # what a sparse matrix leaves out is 0, and not missing
-        matrix = table.tocsr()
-        starts = range(0, matrix.shape[0], SAMPLE_ROWS)
-        table = (row for n in starts for row in matrix[n : n + SAMPLE_ROWS].toarray())
+    table, names = table if isinstance(table, NamedArray) else (table, None)
+    if hasattr(table, "tocsr"):
+        table = (row for part in _dense_parts(table) for row in part)
     elif isinstance(table, np.matrix):
         table = np.asarray(table)
     elif isinstance(table, Mapping | str) or not isinstance(table, Iterable):
         raise TypeError(f"give a table or a list of dicts, and not a {type(table).__name__}")
     for row in table:
-        if isinstance(row, list | tuple | np.ndarray):
-            values = (
-                row.tolist() if isinstance(row, np.ndarray) and row.dtype.kind in "biuf" else row
-            )
-            yield dict(zip(names or list_names(len(row)), values, strict=True))
-        else:
-            yield row
+        is_listed = isinstance(row, list | tuple | np.ndarray)
+        yield dict(zip(names or list_names(len(row)), row, strict=True)) if is_listed else row
 
 
-def _values(series: nw.Series[Any], reading: Reading, known: Types, declared: Types) -> list[Any]:
-    name, is_text = str(series.name), series.dtype == nw.String
-    is_category = series.dtype in (nw.Categorical, nw.Enum) or declared.get(name) == "category"
-    if name in reading.skipped or not (is_text or is_category) or not (cells := _cells(series)):
-        return series.to_list()
-    column = Column(0, name, name, cells[:SAMPLE_ROWS])
-    wanted = declared.get(name) or (None if is_category else known.get(name))
-    if wanted == "number":
+def _dense_parts(array: Any) -> Iterator[Any]:
+    """What a sparse matrix leaves out is 0, and not missing."""
+    is_sparse, size = hasattr(array, "tocsr"), rows_in_block(array.shape[1])
+    matrix = array.tocsr() if is_sparse else array
+    for start in range(0, array.shape[0], size):
+        part = matrix[start : start + size]
+        yield part.toarray() if is_sparse else part
+
+
+def _matrix_parts(array: Any, names: Sequence[str]) -> Parts:
+    for part in _dense_parts(array):
+        numbers = np.asarray(np.ma.filled(part.astype(float, copy=False), np.nan))
+        yield {"features": maps(names, Packed.numbers(numbers.T))}
+
+
+def _packed_frame(
+    frame: nw.DataFrame[Any], reading: TableReading, known: Types, declared: Types
+) -> PackedTable:
+    columns: list[tuple[Column, Any]] = []
+    for series in frame.iter_columns():
+        name = str(series.name)
+        if name == reading.time or name not in reading.skipped:
+            cells = _as_arrow(series, is_time=name == reading.time)
+            columns.append((_column(name, cells, reading, known, declared), cells))
+    times = [(column, cells) for column, cells in columns if column.role == Role.TIME]
+    # The model's own time, or else the first that can be read.
+    times = [pair for pair in times if pair[0].name == reading.time] or [
+        pair for pair in times if pair[0].time_form
+    ][:1]
+    skipped = (c.name for c, _ in columns if c.role == Role.TIME and c.name not in reading.skipped)
+    reading = reading._replace(skipped=(*reading.skipped, *skipped))
+    for column, _ in times:
+        if column.name != reading.time or reading.time_form == "unknown":
+            reading = reading._replace(time=column.name, time_form=column.time_form or "unknown")
+    features = [(column, cells) for column, cells in columns if column.role != Role.TIME]
+    names = [column.name for column, _ in features]
+
+    def parts() -> Parts:
+        for start in range(0, len(frame), size := rows_in_block(len(columns))):
+            rows = slice(start, start + size)
+            read = [_as_feature(column, cells[rows], start) for column, cells in features]
+            stack = stacked(read or [Packed.missing(len(frame[rows]))])
+            ts = {"ts": values.as_times(times[0][1][rows], reading.time_form)} if times else {}
+            yield {"features": maps(names or [""], stack), **ts}
+
+    return PackedTable(len(frame), names, reading, parts())
+
+
+def _as_arrow(series: Any, is_time: bool) -> Any:
+    """Give a list in its place if its values must be judged one by one."""
+    with suppress(ValueError):
+        cells = as_array(series)
+        cells = cells.combine_chunks() if isinstance(cells, pyarrow.ChunkedArray) else cells
+        if values.is_readable(cells.type):
+            return cells
+    found = list(map(plain, series.to_list()))
+    if is_time or isinstance(next((one for one in found if one is not None), None), date | time):
+        return pyarrow.array([None if one is None else str(one) for one in found], pyarrow.string())
+    return found
+
+
+def _column(name: str, cells: Any, reading: TableReading, known: Types, declared: Types) -> Column:
+    """Only its type and the model decide, so that a few rows are read as many are."""
+    column = Column(0, name, name, [], Role.UNSEEN)
+    if isinstance(cells, list):
+        return column
+    kind, wanted = cells.type, declared.get(name) or known.get(name)
+    is_text, is_listed = values.is_text(kind), pyarrow.types.is_dictionary(kind)
+    is_temporal = pyarrow.types.is_temporal(kind) and not pyarrow.types.is_duration(kind)
+    if is_temporal or name == reading.time or (is_text and wanted != "category"):
+        column.cells = values.as_cells(cells[:SAMPLE_ROWS])
+    if (declared.get(name) or (None if is_listed else wanted)) == "number":
         column.role = Role.NUMBER
-        column = reading.numbers.get(name, column)
-    else:
+        if name in reading.numbers:
+            column.decimal, column.unit = reading.numbers[name]
+    elif is_text or is_listed or declared.get(name) or pyarrow.types.is_boolean(kind):
         column.keep_as_text(Role.CATEGORY)
-    if not (wanted or is_category) and column.has_dates:
-        times = map(column.read_time or (lambda _: None), cells)
-        return [None if seconds is None else Moment(seconds) for seconds in times]
-    return [None if value is UNREADABLE else value for value in map(cell_reader(column), cells)]
+    if is_temporal or name == reading.time or (is_text and not wanted and column.has_dates):
+        column.role = Role.TIME
+    return column
 
 
-def _cells(series: nw.Series[Any]) -> list[str] | None:
-    """None if its values must be judged one by one."""
-    try:
-        array = as_array(series)
-    except ValueError:
-        return None
-    return as_text(array) if is_readable(array.type) else None
-
-
-def _are_times(values: list[Any]) -> bool:
-    first = next((value for value in map(plain, values) if value is not None), None)
-    return isinstance(first, date | time | Moment)
+def _as_feature(column: Column, cells: Any, first_row: int) -> Packed:
+    if not isinstance(cells, list):
+        return values.as_feature(column, cells)[0]
+    found = []
+    for number, value in enumerate(cells, first_row):
+        try:
+            found.append(as_value(column.name, value))
+        except ValueError as error:
+            raise ValueError(f"row {number}: {error}") from None
+    return Packed.of(found)

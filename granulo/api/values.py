@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Mapping, Sized
-from dataclasses import dataclass, field
 from datetime import date, time, timedelta
 from decimal import Decimal
 from enum import Enum
@@ -13,34 +12,17 @@ from typing import Any
 import numpy as np
 from pydantic import ValidationError
 
-from granulo.api import old_pickles  # noqa: F401
+from granulo.api.old_pickles import Reading  # noqa: F401  (they look for it here)
 from granulo.pipeline.errors import quoted
-from granulo.pipeline.inputs.events import Category, Event, Interval
-from granulo.pipeline.inputs.meanings import as_name, as_number, parse_time
+from granulo.pipeline.inputs.events import Event
+from granulo.pipeline.inputs.meanings import TimeForm, as_name, as_number, parse_time
 from granulo.pipeline.settings import ProcessorSettings, explain
-from granulo.producers.columns import Column, TimeReader
+from granulo.producers.source import TableReading
 
 Features = Mapping[Any, Any]
 
 PLAIN = frozenset({float, int, str, bool, type(None)})
 SECOND = timedelta(seconds=1)
-
-
-@dataclass(frozen=True)
-class Reading:
-    """What a backtest made of a table's columns, for its model to do the same."""
-
-    time: str | None = None
-    read_time: TimeReader = parse_time
-    skipped: frozenset[str] = frozenset()  # all that are no features, the time among them
-    numbers: Mapping[str, Column] = field(default_factory=dict)  # with their unit and decimal mark
-
-
-@dataclass(frozen=True)
-class Moment:
-    """A time that has been read from text."""
-
-    seconds: float
 
 
 def as_settings(given: Mapping[str, Any]) -> ProcessorSettings:
@@ -50,7 +32,7 @@ def as_settings(given: Mapping[str, Any]) -> ProcessorSettings:
         raise ValueError(f"Bad setting: {explain(error)}") from None
 
 
-def as_event(features: Features, reading: Reading) -> Event:
+def as_event(features: Features, reading: TableReading) -> Event:
     """Unless `reading` names it, the first date or time is the event's. No other is learned."""
     if not isinstance(features, (dict, Mapping)):  # the first is much quicker
         raise TypeError(f"an event is a dict of features, and not a {type(features).__name__}")
@@ -58,18 +40,18 @@ def as_event(features: Features, reading: Reading) -> Event:
     if reading.skipped:
         named = {str(key): value for key, value in features.items()}
         if reading.time in named:
-            ts = _as_time(plain(named[reading.time]), reading.read_time)
+            ts = _as_time(plain(named[reading.time]), reading.time_form)
         features = {name: value for name, value in named.items() if name not in reading.skipped}
     values = list(features.values())
     event = Event(_as_names(*features), values, ts=ts)
     for position, value in enumerate(values):
         if type(value) not in PLAIN or value != value:
             values[position] = value = plain(value)
-            if isinstance(value, (date, time, Moment)):
+            if isinstance(value, (date, time)):
                 values[position] = None
-                event.ts = _as_time(value, parse_time) if event.ts is None else event.ts
-            elif type(value) not in PLAIN:
-                values[position] = _as_compound(event.names[position], value)
+                event.ts = value.isoformat() if event.ts is None else event.ts
+            else:
+                values[position] = as_value(event.names[position], value)
     return event
 
 
@@ -104,17 +86,16 @@ def plain(value: Any) -> Any:
     return value if isinstance(value, Sized) or (value == value) is True else None
 
 
-def _as_time(value: Any, read: TimeReader) -> float | str | None:
-    if isinstance(value, Moment):
-        return value.seconds
+def _as_time(value: Any, form: TimeForm) -> float | str | None:
     if isinstance(value, (date, time)):
         return value.isoformat()
-    return read(as_name(value)) if isinstance(value, (str, int, float)) and value != "" else None
+    return parse_time(as_name(value), form) if isinstance(value, (str, int, float)) else None
 
 
-def _as_compound(name: str, value: Any) -> Any:
+def as_value(name: str, value: Any) -> Any:
+    """Check what `plain` has given, and put an interval or a category in Granulo's own form."""
     match value:
-        case Category() | Interval() | {"category": str()}:
+        case None | str() | int() | float() | {"category": str()}:
             return value
         case [low, high]:
             ends = [plain(low), plain(high)]
@@ -126,7 +107,7 @@ def _as_compound(name: str, value: Any) -> Any:
             ] < math.inf:
                 return ends
         case object(left=_, right=_, closed=_):  # a bin of pandas's `cut`
-            return Category(str(value))
+            return {"category": str(value)}
     raise ValueError(
         f"feature {quoted(name)} is {quoted(value)}, which is not a number, text, a boolean, "
         "a time, a duration or a pair of numbers from low to high"

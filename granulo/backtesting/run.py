@@ -1,45 +1,60 @@
 """Driving the processor from a source, in process."""
 
 import os
-from collections import defaultdict
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import numpy as np
 import orjson
-from msgspec.structs import replace
 
+from granulo.backtesting.scored import Scored, positions_of
 from granulo.backtesting.totals import Totals
 from granulo.backtesting.traffic import Traffic
 from granulo.cli.progress import Reader
-from granulo.models.arrays import NONE
-from granulo.pipeline.decoding.records import without_typed
+from granulo.models.arrays import NONE, Ints
 from granulo.pipeline.errors import PipelineError
 from granulo.pipeline.formats.readers import Readers
-from granulo.pipeline.inputs.events import Event
-from granulo.pipeline.inputs.records import Record
+from granulo.pipeline.inputs.records import Records
 from granulo.pipeline.outputs.alerts import Alert, alerts_of, as_alert
 from granulo.pipeline.outputs.collected import Outputs
 from granulo.pipeline.processor import Processor
 from granulo.pipeline.scoring.batch import ScoredBatch
-from granulo.pipeline.settings import ProcessorSettings
-from granulo.pipeline.storage.model_files import read_warm_starts
+from granulo.pipeline.settings import ANY_STREAM, ProcessorSettings
+from granulo.pipeline.storage.model_files import read_model_file, read_warm_starts
 from granulo.pipeline.stream import Stream
 from granulo.pipeline.warm_up import compile_models
-from granulo.producers.source import Row, Source
+from granulo.producers.blocks import BLOCK_ROWS, Block
+from granulo.producers.packed import Packed
+from granulo.producers.source import Source, StoredColumns
 
-BATCH_BYTES = 2**20  # as a worker's fetch
-VALUE_BYTES = 20  # about what a feature would take in it
+MOST_PENDING = 256  # batches. They are counted together, as counting has a high fixed cost
 
 
 class Step(NamedTuple):
     """A batch of one partition."""
 
+    records: Records
     outputs: Outputs
-    batches: list[ScoredBatch]  # with hidden labels put back, and events numbered within the run
+
+
+def stored_columns(
+    settings: ProcessorSettings, stream: str | None = None
+) -> Callable[[str], StoredColumns]:
+    """For a table to follow the model that its stream starts from."""
+
+    def stored(source_name: str) -> StoredColumns:
+        name = stream or source_name
+        if not (path := settings.warm_start.get(name) or settings.warm_start.get(ANY_STREAM)):
+            return StoredColumns()
+        schema = read_model_file(path, name, settings)[1].schema
+        return StoredColumns(schema.types, getattr(schema, "time_name", None))
+
+    return stored
 
 
 class Backtest:
+    """A run over one source: a processor for each partition, and their streams' totals."""
+
     def __init__(
         self,
         source: Source,
@@ -52,7 +67,9 @@ class Backtest:
         self.events = self.hidden_labels = self._stray_labels = 0
         self.drifts: list[Alert] = []
         self.problems: list[Alert] = []  # of data quality
-        self.totals, self.traffic = Totals(), Traffic()
+        self.totals, self.traffic = Totals(), Traffic()  # whole only after `count_pending`
+        self.counters: list[Callable[[Scored], None]] = [self.totals.add, self.traffic.add]
+        self._pending: list[Scored] = []
         # A table or a generator gives events in Granulo's own form.
         self.settings = (
             settings
@@ -90,18 +107,9 @@ class Backtest:
         decision = self.settings.decision
         return self.totals.classes.get(decision.label, NONE) if decision else NONE
 
-    def steps(self, most_rows: Callable[[], float] = lambda: np.inf) -> Iterator[Step]:
-        batch: list[Row] = []
-        size, limit = 0, most_rows()
-        for row in self.reader.rows():
-            batch.append(row)
-            event = row.event
-            size += VALUE_BYTES * (len(event.values) if isinstance(event, Event) else 0)
-            size += len(event) if isinstance(event, bytes) else VALUE_BYTES
-            if size >= BATCH_BYTES or len(batch) >= limit:
-                yield from self.feed(batch)
-                batch, size, limit = [], 0, most_rows()
-        yield from self.feed(batch)
+    def steps(self, most_rows: Callable[[], float] = lambda: BLOCK_ROWS) -> Iterator[Step]:
+        for block in self.reader.blocks():
+            yield from self.feed(block, most_rows)
         if not self.events:
             raise PipelineError(f"{self.reader.source.name} has no usable event{self._why_none()}")
 
@@ -115,62 +123,56 @@ class Backtest:
             )
         return "; the warnings above say why" if self.reader.rejected else "; check `fields`"
 
-    def feed(self, rows: list[Row]) -> list[Step]:
-        by_partition: defaultdict[int, list[Row]] = defaultdict(list)
-        for row in rows:
-            by_partition[row.origin.partition if row.origin else 0].append(row)
-        return [self._process(partition, rows) for partition, rows in by_partition.items()]
+    def feed(self, block: Block, most_rows: Callable[[], float]) -> Iterator[Step]:
+        for partition, run in block.runs():
+            if partition not in self._processors:
+                self._processors[partition] = Processor(
+                    self.settings, partition, saved=self._saved, readers=self._readers
+                )
+            processor, start = self._processors[partition], 0
+            records = run.records(self._key, processor.offset)
+            self._readers.fetch(self._readers.unknown(records))
+            hides_labels = run.hidden_label.is_given.any()
+            while start < len(run):
+                rows = slice(start, start := start + int(most_rows()))
+                step = Step(own := records[rows], processor.process(own))
+                self._note(step, run.lines[rows])
+                for batch in step.outputs.batches:
+                    hidden = None
+                    if hides_labels:
+                        hidden = run.hidden_label[rows][positions_of(batch, own.offsets)]
+                    self._score(batch, partition, hidden)
+                yield step
+        self.count_pending()
 
-    def _process(self, partition: int, rows: list[Row]) -> Step:
-        if partition not in self._processors:
-            self._processors[partition] = Processor(
-                self.settings, partition, saved=self._saved, readers=self._readers
-            )
-        processor = self._processors[partition]
-        records, offset, by_offset = list[Record](), processor.offset, {}
-        for row in rows:
-            # A topic's records keep their offsets, unless some have been added or reordered.
-            offset = max(offset, row.line) if row.origin else offset
-            records.append(row.record(offset, self._key))
-            by_offset[offset] = row
-            offset += 1
+    def count_pending(self) -> None:
+        if self._pending:
+            scored, self._pending = Scored.joined(self._pending), []
+            for count in self.counters:
+                count(scored)
 
-        self._readers.fetch(self._readers.unknown(without_typed(records)[0]))
-        outputs = processor.process(records)
-        self._stray_labels += outputs.stray_labels
-        for letter in (orjson.loads(one.value) for one in outputs.dead_letters):
-            where = (
-                " (in {topic}, partition {partition})".format(**letter["source"])
-                if "source" in letter
-                else ""
-            )
-            self.reader.reject(by_offset[letter["offset"]].line, letter["reason"] + where)
-        alerts = (orjson.loads(one.value) for one in outputs.alerts)
+    def _note(self, step: Step, lines: Ints) -> None:
+        self._stray_labels += step.outputs.stray_labels
+        for letter in (orjson.loads(record.value or b"") for record in step.outputs.dead_letters):
+            source = letter.get("source")
+            where = " (in {topic}, partition {partition})".format(**source) if source else ""
+            line = lines[step.records.offsets.searchsorted(letter["offset"])]
+            self.reader.reject(int(line), letter["reason"] + where)
+        alerts = (orjson.loads(record.value or b"") for record in step.outputs.alerts)
         self.problems += [alert for alert in alerts if alert["type"] == "data_quality"]
-        hidden = {offset: row.hidden_label for offset, row in by_offset.items() if row.hidden_label}
-        return Step(outputs, [self._score(batch, partition, hidden) for batch in outputs.batches])
 
-    def _score(self, batch: ScoredBatch, partition: int, hidden: dict[int, str]) -> ScoredBatch:
-        """A stream's own numbers go on from a saved model's, and start again at a reset."""
-        self.events += batch.count_events()
-        shift = self.events - batch.events
-        repeats = {row: replace(e, number=e.number + shift) for row, e in batch.repeats.items()}
-        batch = batch._replace(events=self.events, repeats=repeats)
+    def _score(self, batch: ScoredBatch, partition: int, hidden: Packed | None) -> None:
+        scored = Scored.of(batch, self.events)
+        self.events = scored.events
         if batch.result.drifts:
-            self.drifts += [as_alert(n, partition) for n in alerts_of(batch) if n.type == "drift"]
+            drifts = [as_alert(n, partition) for n in alerts_of(batch) if n.type == "drift"]
+            self.drifts += [d | {"event": d["event"] + self.events - batch.events} for d in drifts]
         if hidden:
-            offsets = ((row, r.offset) for row, r in enumerate(batch.records) if row not in repeats)
-            truths = {row: hidden[offset] for row, offset in offsets if offset in hidden}
-            self.hidden_labels += len(truths)
+            rows = np.flatnonzero(hidden.is_given & ~scored.is_repeat)
+            self.hidden_labels += len(rows)
             if self.settings.labels.default is None:  # or they are scored as that, when it is due
-                batch = _with_labels(batch, truths)
-        self.totals.add(batch)
-        self.traffic.add(batch)
-        return batch
-
-
-def _with_labels(batch: ScoredBatch, by_row: dict[int, str]) -> ScoredBatch:
-    classes, labels = {name: index for index, name in enumerate(batch.classes)}, batch.result.labels
-    for row, name in by_row.items():
-        labels[row] = classes.setdefault(name, len(classes))
-    return batch._replace(classes=list(classes))
+                scored = scored.with_labels(rows, hidden[rows].tolist())
+        pending = self._pending
+        if len(pending) == MOST_PENDING or (pending and scored.shape != pending[-1].shape):
+            self.count_pending()
+        self._pending.append(scored)

@@ -30,6 +30,7 @@ PROBLEM_KEYS = "stream", "event", "problem", "feature", "message"
 
 def summarise(run: Backtest) -> Summary:
     """Over all the run's streams."""
+    run.count_pending()  # a demo may have been cut short
     streams, confusions = run.streams, run.totals.confusions
     warn_of_likely_mistakes(run)
     counts: defaultdict[Series, int] = defaultdict(int)

@@ -4,8 +4,8 @@ from collections import Counter, defaultdict
 
 import numpy as np
 
+from granulo.backtesting.scored import Scored
 from granulo.models.arrays import ABSENT, NONE
-from granulo.pipeline.scoring.batch import ScoredBatch
 from granulo.pipeline.scoring.probability_scores import ProbabilityCounts, count_forecasts
 from granulo.pipeline.scoring.scores import Confusion
 
@@ -23,14 +23,13 @@ class Totals:
         self._predictions: Counter[str] = Counter()
         self._confidence: defaultdict[str, float] = defaultdict(float)
 
-    def add(self, batch: ScoredBatch) -> None:
-        result = batch.result
-        for name, guesses in zip(batch.predictors, result.guesses, strict=True):
-            confusion = self.confusions[name].add(batch.result.labels, guesses, batch.classes)
-            if (result.replaced != NONE).any():
-                confusion -= Confusion().add(result.replaced, guesses, batch.classes)
-        for row, confidences in enumerate(result.confidences):
-            given = confidences[~result.is_repeat & (result.guesses[row] != ABSENT)]
+    def add(self, batch: Scored) -> None:
+        for name, guesses in zip(batch.predictors, batch.guesses, strict=True):
+            confusion = self.confusions[name].add(batch.labels, guesses, batch.classes)
+            if (batch.replaced != NONE).any():
+                confusion -= Confusion().add(batch.replaced, guesses, batch.classes)
+        for row, confidences in enumerate(batch.confidences):
+            given = confidences[~batch.is_repeat & (batch.guesses[row] != ABSENT)]
             self._predictions[batch.predictors[row]] += len(given)
             self._confidence[batch.predictors[row]] += float(given.sum())
         self._count_probabilities(batch)
@@ -39,11 +38,11 @@ class Totals:
         total, events = self._confidence[name], self._predictions[name]
         return round(total / events, 9) if events and not np.isnan(total) else None
 
-    def _count_probabilities(self, batch: ScoredBatch) -> None:
+    def _count_probabilities(self, batch: Scored) -> None:
         places = [self.classes.setdefault(name, len(self.classes)) for name in batch.classes]
         room = 1 << len(self.classes).bit_length()  # so that the counts are seldom copied
-        labels = batch.result.labels, batch.result.replaced, np.array(places, np.int64)
-        for name, ranks in batch.result.ranks.items():
+        labels = batch.labels, batch.replaced, np.array(places, np.int64)
+        for name, ranks in batch.ranks.items():
             counts = self.probabilities.get(name) or ProbabilityCounts.empty(PROBABILITY_BINS)
             self.probabilities[name] = counts.coarser(MOST_COUNTS // room).with_classes(room)
             count_forecasts(self.probabilities[name], ranks, *labels, np.inf)

@@ -34,7 +34,7 @@ def warn_of_likely_mistakes(run: Backtest) -> None:
 
 def _warn_of_labels(run: Backtest, stream: Stream) -> None:
     wait, join = stream.join.wait, stream.join
-    if wait and wait.is_time and not run.traffic.times:
+    if wait and wait.is_time and not len(run.traffic.times):
         log.warning("labels.wait is a time, but no event has one. Give them a ts, or count events.")
     elif join.holds_labels and not join.ended:
         log.warning(

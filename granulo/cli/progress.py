@@ -1,13 +1,12 @@
 """Following a source's rows on standard error: how it is read, how far, and what was damaged."""
 
 import logging
-from collections.abc import Generator
-
-from rich.console import Console
-from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
+import sys
+from collections.abc import Generator, Iterator
 
 from granulo.cli.terminal import printable
-from granulo.producers.source import Row, Source
+from granulo.producers.blocks import DAMAGED, Block
+from granulo.producers.source import Source
 
 log = logging.getLogger(__name__)
 
@@ -19,26 +18,36 @@ class Reader:
         self.source = source
         self.rejected = 0
 
-    def rows(self) -> Generator[Row, None, None]:
-        """The rows that could be read. The others are reported and counted."""
+    def blocks(self) -> Generator[Block, None, None]:
+        """Give the rows that could be read. The others are reported and counted."""
         log.info("Reading %s: %s", self.source.name, self.source.reading)
-        console = Console(stderr=True)
-        with Progress(
-            TextColumn("{task.description}", markup=False),
-            BarColumn(),
-            MofNCompleteColumn(),
-            TimeElapsedColumn(),
-            console=console,
+        for block in self._with_progress() if sys.stderr.isatty() else self.source.blocks:
+            if not (is_damaged := block.kinds == DAMAGED).any():
+                yield block
+                continue
+            damaged = block[is_damaged]
+            for line, reason in zip(damaged.lines.tolist(), damaged.text.spans(), strict=True):
+                self.reject(line, reason.decode())
+            if not is_damaged.all():
+                yield block[~is_damaged]
+
+    def _with_progress(self) -> Iterator[Block]:
+        from rich import progress  # takes a while
+        from rich.console import Console
+
+        with progress.Progress(
+            progress.TextColumn("{task.description}", markup=False),
+            progress.BarColumn(),
+            progress.MofNCompleteColumn(),
+            progress.TimeElapsedColumn(),
+            console=Console(stderr=True),
             transient=True,
             redirect_stdout=False,
-            disable=not console.is_terminal,
-        ) as progress:
-            name = printable(self.source.name)
-            for row in progress.track(self.source.rows, self.source.length, description=name):
-                if isinstance(row, Row):
-                    yield row
-                else:
-                    self.reject(row.line, row.reason)
+        ) as shown:
+            task = shown.add_task(printable(self.source.name), total=self.source.length)
+            for block in self.source.blocks:
+                yield block
+                shown.advance(task, len(block))
 
     def reject(self, line: int, reason: str) -> None:
         self.rejected += 1

@@ -7,9 +7,8 @@ from granulo.cli.options import Flags
 from granulo.pipeline.kafka.cluster import plain_kafka_errors
 from granulo.pipeline.worker.settings import WorkerSettings
 from granulo.producers.disturbances.apply import disturb
-from granulo.producers.opening import SourceOptions, open_source
+from granulo.producers.opening import OwnTopics, SourceOptions, open_source
 from granulo.producers.source import Disturbances, Source, TableOptions
-from granulo.producers.topics import OwnTopics
 
 Options = TypeVar("Options", bound=Any)
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
-from itertools import islice
 
 import click
 from rich.console import Console
@@ -15,7 +14,7 @@ from granulo.pipeline.settings import ProcessorSettings
 from granulo.producers.disturbances.apply import disturb
 from granulo.producers.opening import SourceOptions, open_source
 from granulo.producers.pacing import at_rate
-from granulo.producers.source import Disturbances, Row
+from granulo.producers.source import Disturbances
 
 SOURCE = "synthetic:rotating-gaussians,deviation=0.55,change_at=600,quarter_turn=1350"
 STORY = "Two classes circle each other, with 1% of the events planted as outliers."
@@ -32,19 +31,20 @@ def run_demo(settings: ProcessorSettings, events: int, rate: float) -> None:
     if console.is_terminal:
         per_frame = max(1, round(rate / FRAMES_PER_SECOND))
         with Live(console=console, auto_refresh=False) as live, suppress(KeyboardInterrupt):
-            for rows in at_rate(_groups(run, per_frame), rate / per_frame):
-                view.feed(rows)
+            for _ in at_rate(_frames(run, view, per_frame), rate / per_frame):
                 live.update(view.frame(console.size), refresh=True)
     else:
         click.echo(STORY)
-        for rows in _groups(run, EVENTS_PER_LINE):
-            view.feed(rows)
+        for _ in _frames(run, view, EVENTS_PER_LINE):
             click.echo(view.line())
     click.echo()
     print_summary(summarise(run))
 
 
-def _groups(run: Backtest, size: int) -> Iterator[list[Row]]:
-    rows = (row for row in run.reader.source.rows if isinstance(row, Row))
-    while group := list(islice(rows, size)):
-        yield group
+def _frames(run: Backtest, view: View, size: int) -> Iterator[None]:
+    """Run it, and stop after every `size` events and at the end."""
+    for block in run.reader.source.blocks:
+        for step in run.feed(block, lambda: size - run.events % size):
+            view.add(step)
+            if run.events % size == 0 or run.events == run.reader.source.length:
+                yield

@@ -3,16 +3,16 @@
 from collections import Counter, deque
 from typing import NamedTuple
 
+import msgspec
 import orjson
 from rich.console import ConsoleDimensions, Group, RenderableType
 from rich.panel import Panel
 from rich.table import Table
 from rich.text import Text
 
-from granulo.backtesting.run import Backtest
+from granulo.backtesting.run import Backtest, Step
 from granulo.cli.terminal import percent, printable
 from granulo.demo.canvas import Canvas
-from granulo.producers.source import Row
 
 COLOURS = ("cyan", "yellow")
 OUTLIER_STYLE = "bold red"
@@ -36,10 +36,10 @@ class View:
         self._story = story
         self._points: deque[Point] = deque(maxlen=SHOWN_EVENTS)
 
-    def feed(self, rows: list[Row]) -> None:
-        (step,) = self._run.feed(rows)
-        for row, prediction in zip(rows, step.outputs.predictions, strict=False):
-            event, answer = map(orjson.loads, (row.value, prediction.value))
+    def add(self, step: Step) -> None:
+        for record, prediction in zip(step.records, step.outputs.predictions, strict=False):
+            event = msgspec.msgpack.decode(record.value or b"")
+            answer = orjson.loads(prediction.value or b"")
             x, y = event["features"].values()
             self._points.append(Point(x, y, event["label"], answer["outlier"], answer["granule"]))
 

@@ -16,8 +16,7 @@ from granulo.pipeline.kafka.consuming import in_order_of_time, partitions_of, re
 from granulo.pipeline.processor import Processor
 from granulo.pipeline.worker.settings import WorkerSettings
 from granulo.pipeline.worker.warm_starts import unmet_names
-from granulo.producers.source import Row
-from granulo.producers.topics import source_row
+from granulo.producers.topics import as_copy
 
 LATEST_RECORDS = 200  # of each topic
 SHOWN_CHARACTERS, SHOWN_FEATURES = 400, 30
@@ -42,10 +41,8 @@ def _latest(settings: WorkerSettings, topic: str) -> list[Record]:
         found = list(filter(None, in_order_of_time(consumer, ends)))[-LATEST_RECORDS:]
     if topic == settings.topic_names.events:
         return [Record(i, r.key, r.value, r.timestamp, r.headers) for i, r in enumerate(found)]
-    rows: list[Row] = [
-        source_row(r, settings.prefix, topic in settings.topics.labels) for r in found
-    ]
-    return [row.record(offset, b"") for offset, row in enumerate(rows)]
+    is_label = topic in settings.topics.labels
+    return [as_copy(r, settings.prefix, is_label, offset) for offset, r in enumerate(found)]
 
 
 def _read(

@@ -12,16 +12,16 @@ from typing import Any, NamedTuple
 import orjson
 
 from granulo.cli.progress import Reader
-from granulo.pipeline.decoding.fields import to_flat_json
+from granulo.pipeline.decoding.fields import special_paths
 from granulo.pipeline.garbage import collect_rarely
-from granulo.pipeline.inputs.events import Event
 from granulo.pipeline.inputs.meanings import parse_time
 from granulo.pipeline.kafka.cluster import plain_kafka_errors
 from granulo.pipeline.settings import Fields
 from granulo.pipeline.worker.settings import WorkerSettings
+from granulo.producers.blocks import ADDED_LABEL, Blocks, Origin
 from granulo.producers.pacing import at_rate, at_speed
 from granulo.producers.publisher import Publisher
-from granulo.producers.source import Row, Source, SourceError
+from granulo.producers.source import Source, SourceError
 
 log = logging.getLogger(__name__)
 
@@ -29,6 +29,12 @@ log = logging.getLogger(__name__)
 class Pace(NamedTuple):
     rate: float | None
     speed: float | None
+
+
+class Row(NamedTuple):
+    value: bytes
+    kind: int
+    origin: Origin | None
 
 
 def send_source(source: Source, streams: list[str], pace: Pace, settings: WorkerSettings) -> None:
@@ -40,26 +46,30 @@ def send_source(source: Source, streams: list[str], pace: Pace, settings: Worker
     linger_ms = 5 if pace.rate or pace.speed else 50  # larger requests cost less, but come later
     with plain_kafka_errors(settings):
         publisher = Publisher(settings.producer_options(), topic, linger_ms)
-        with publisher, closing(reader.rows()) as rows, suppress(KeyboardInterrupt):
-            for row in _paced(rows, pace, settings.fields.ts if settings.fields else "ts"):
-                _send(publisher, row, keys, settings.paths)
+        with publisher, closing(reader.blocks()) as blocks, suppress(KeyboardInterrupt):
+            rows = _rows(blocks, settings.paths)
+            for row in _paced(rows, pace, settings.paths.ts if settings.paths else "ts"):
+                _send(publisher, row, keys)
     log.info("Delivered %s records to %s", f"{publisher.delivered:,}", topic)
     if reader.rejected:
         raise SourceError(f"{reader.rejected:,} damaged rows of {source.name} were not sent")
 
 
-def _send(publisher: Publisher, row: Row, keys: list[bytes], paths: Fields | None) -> None:
-    value = (
-        to_flat_json(row.event, paths) if paths and not isinstance(row.event, bytes) else row.value
-    )
+def _rows(blocks: Blocks, paths: Fields | None) -> Iterator[Row]:
+    for block in blocks:
+        values = block.values(special_paths(paths) if paths else None)
+        yield from map(Row, values, block.kinds.tolist(), block.origins)
+
+
+def _send(publisher: Publisher, row: Row, keys: list[bytes]) -> None:
     suffix, headers = b"", None
     if row.origin:
         # A topic's own streams stay apart, under the new name.
         suffix = b"/" + row.origin.key if row.origin.key else b""
         # Kafka allows a header with no value, but kafka-python won't send one.
-        headers = [(name, content or b"") for name, content in row.origin.headers]
+        headers = [(name, content or b"") for name, content in row.origin.record.headers]
     for key in keys:
-        publisher.send(key + suffix, value, headers=headers)
+        publisher.send(key + suffix, row.value, headers=headers)
 
 
 def _paced(rows: Iterator[Row], pace: Pace, time_field: str) -> Iterator[Row]:
@@ -75,14 +85,13 @@ def _paced(rows: Iterator[Row], pace: Pace, time_field: str) -> Iterator[Row]:
 
 
 def _time_of(row: Row, field: str) -> float | None:
-    if row.is_added:
+    if row.kind == ADDED_LABEL:
         return None
     if row.origin:
-        return row.origin.timestamp / 1000
-    if isinstance(row.event, Event):
-        return parse_time(row.event.ts)
+        return row.origin.record.timestamp / 1000
     try:
         event: Any = orjson.loads(row.value)
-        return parse_time(reduce(lambda inner, name: inner[name], field.split("."), event))
+        names = [field] if field in event else field.split(".")
+        return parse_time(reduce(lambda inner, name: inner[name], names, event))
     except (ValueError, KeyError, TypeError):
         return None

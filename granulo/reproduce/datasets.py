@@ -4,7 +4,7 @@ import logging
 from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn.feature_extraction import DictVectorizer
@@ -16,7 +16,7 @@ from sklearn.preprocessing import MinMaxScaler
 from granulo.cli.progress import Reader
 from granulo.models.arrays import Floats, Ints
 from granulo.pipeline.errors import PipelineError
-from granulo.pipeline.inputs.events import UNREADABLE, Category, Event, Value
+from granulo.producers.blocks import Block
 from granulo.producers.opening import SourceOptions, open_source
 from granulo.producers.source import SourceError
 
@@ -73,14 +73,14 @@ def read(reference: str) -> Dataset:
     source = open_source(reference, SourceOptions(shuffle=0))
     if not source.features:
         raise SourceError(f"{reference}: it is not a table of features and a label")
-    rows = sorted(Reader(source).rows(), key=lambda row: row.line)
-    events = [row.event for row in rows if isinstance(row.event, Event) and row.event.label]
-    counts = Counter(event.label for event in events)
-    events = [event for event in events if counts[event.label] > 1]
+    rows = Block.joined([Block.of([]), *Reader(source).blocks()])
+    events = [e for e in rows[rows.lines.argsort()].documents().tolist() if e.get("label")]
+    counts = Counter(event["label"] for event in events)
+    events = [event for event in events if counts[event["label"]] > 1]
     if left_out := len(rows) - len(events):
         log.warning("%d rows are left out: unlabelled, or alone in their class.", left_out)
 
-    names, labels = np.unique([str(event.label) for event in events], return_inverse=True)
+    names, labels = np.unique([event["label"] for event in events], return_inverse=True)
     if not (LEAST_ROWS <= len(events) <= MOST_ROWS and 2 <= len(names) <= TEST_SHARE * len(events)):
         raise SourceError(
             f"{reference}: it has {len(events)} usable rows in {len(names)} classes, and needs "
@@ -92,9 +92,10 @@ def read(reference: str) -> Dataset:
     return Dataset(source.name, values.toarray(), labels)
 
 
-def _plain_features(event: Event) -> dict[str, Value]:
-    features = {name: None if v is UNREADABLE else v for name, v in event.features.items()}
-    return {name: v.category if isinstance(v, Category) else v for name, v in features.items()}
+def _plain_features(event: dict[str, Any]) -> dict[str, Any]:
+    """A forced category is a map that has its text, and an unreadable value one that has none."""
+    named = event["features"].items()
+    return {name: v.get("category") if isinstance(v, dict) else v for name, v in named}
 
 
 def _read_folder(folder: Path) -> Iterator[Dataset]:

@@ -44,7 +44,7 @@ def run(
     problem: Problem, seed: int, hidden: float = 0, discard: bool = False, **settings: Any
 ) -> Run:
     """`hidden` is the share of labels that eGNN doesn't get; it gets the first of each class."""
-    blocks = islice(problem.generator(seed=seed).blocks(), problem.events // BLOCK_EVENTS)
+    blocks = islice(problem.generator(seed=seed).draws(), problem.events // BLOCK_EVENTS)
     values, labels = map(np.concatenate, zip(*blocks, strict=True))
     is_hidden = np.random.default_rng([seed, 1]).random(len(labels)) < hidden
     is_hidden[np.unique(labels, return_index=True)[1]] = False

@@ -7,10 +7,7 @@ from itertools import repeat
 from operator import countOf
 from typing import Any
 
-import msgspec
-
 from granulo.pipeline.errors import Cause, RefusedError, over_limit, quoted, too_long
-from granulo.pipeline.inputs.events import Event, Label
 from granulo.pipeline.settings import Fields, Limits
 
 MOST_DEPTH = 16
@@ -82,20 +79,6 @@ def special_paths(fields: Fields) -> tuple[str | None, ...]:
     """Of the id, the label, the stream, the time and the incumbent's answer."""
     incumbent = fields.incumbent or ("incumbent" if fields.incumbent_class else None)
     return fields.id, fields.label, fields.stream, fields.ts, incumbent
-
-
-def to_flat_json(item: Event | Label, fields: Fields) -> bytes:
-    """With each path as one name, so that `fields` finds the same again."""
-    parts = [
-        item.id,
-        item.label,
-        item.stream,
-        *((item.ts, item.incumbent) if type(item) is Event else ()),
-    ]
-    named = {
-        p: part for p, part in zip(special_paths(fields), parts, strict=False) if part is not None
-    }
-    return msgspec.json.encode(named | (item.features if type(item) is Event else {}))
 
 
 def _is_within(path: str, parents: list[str]) -> bool:

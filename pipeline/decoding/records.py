@@ -32,7 +32,7 @@ class RecordDecoder:
         self.readers = self._documents.readers
         paths = settings.paths or settings.fields
         self._events = Decoder(settings.limits, paths, settings.format == "debezium")
-        self._labels = _LabelDecoder(settings)
+        self._labels, self._packed = _LabelDecoder(settings), _PackedDecoder(settings.limits)
 
     def decode(self, record: Record) -> Event | Label | None:
         """As `Decoder.decode`."""
@@ -51,6 +51,7 @@ class RecordDecoder:
             found = self._documents.read(records[first:], rest)
             for at, (start, end) in enumerate(zip(found.starts, found.ends, strict=True)):
                 decoder = self._labels if are_labels[first + at] else self._events
+                decoder = self._packed if records.is_packed else decoder
                 try:
                     if first + at in typed:
                         yield decoder.decode(typed[first + at])
@@ -65,6 +66,15 @@ class RecordDecoder:
                     problem = f"the record can't be read: {quoted(error)}"
                     yield RefusedError(Cause.MALFORMED, problem)
             first += len(found.starts)
+
+
+class _PackedDecoder(Decoder):
+    """Packed records are in Granulo's own form, and may name their stream."""
+
+    def from_row(self, document: dict[str, Any], is_update: bool) -> Event | Label | None:
+        if item := super().from_row(document, is_update):
+            item.stream = self.name("stream", document.get("stream"))
+        return item
 
 
 class _LabelDecoder(Decoder):

@@ -158,6 +158,13 @@ def time_form(values: Sequence[str]) -> TimeForm | None:
     return best[0] if len(best) == 1 else "unknown"
 
 
+def looks_like_time(text: str) -> bool:
+    """Say whether it could be a date, in any order, or a time of day."""
+    if (number := as_number(text)) is not None:
+        return len(text) == 8 and text[:2] in ("19", "20") and _compact_date(number) is not None
+    return bool(ISO_DATE.fullmatch(text) or _readings(text))
+
+
 def _compact_date(number: float) -> float | None:
     return _iso_time(f"{number:.0f}") if number % 1 == 0 else None
 
@@ -191,6 +198,8 @@ def _days(text: str) -> dict[TimeForm, float]:
         return {}
     first, separator, second, third = match.groups()
     parts, days = [MONTHS.get(part, part) for part in (first, second, third)], {}
+    if separator[0] in ", " and first not in MONTHS and second not in MONTHS:
+        return {}  # a list of numbers
     evident = None  # the order, where the date itself shows it
     if first in MONTHS:
         evident = "mdy"

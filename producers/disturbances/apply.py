@@ -7,9 +7,10 @@ from random import Random
 from granulo.pipeline.formats.readers import Readers
 from granulo.pipeline.settings import ProcessorSettings
 from granulo.producers.disturbances import labels
-from granulo.producers.disturbances.events import decoded
+from granulo.producers.disturbances.delays import delay, parse_delay
 from granulo.producers.disturbances.injections import inject, parse_injection
 from granulo.producers.disturbances.outliers import plant_outliers
+from granulo.producers.disturbances.verbatim import decoded
 from granulo.producers.source import Disturbances, Source
 
 
@@ -29,24 +30,24 @@ def disturb(
     if settings is None or not source.is_verbatim:
         settings, readers = ProcessorSettings(), None
     injections = [parse_injection(text) for text in wanted.inject]
-    rows = decoded(source.rows, settings, readers)
+    blocks = decoded(source.blocks, settings, readers)
     if injections:
-        rows = inject(rows, injections)
+        blocks = inject(blocks, injections)
     if wanted.plant_outliers:
-        rows = plant_outliers(rows, wanted.plant_outliers, chance("outliers"))
+        blocks = plant_outliers(blocks, wanted.plant_outliers, chance("outliers"))
     if wanted.label_noise:
-        rows = labels.add_noise(rows, wanted.label_noise, chance("noise"))
+        blocks = labels.add_noise(blocks, wanted.label_noise, chance("noise"))
     if wanted.hide_labels:
-        rows = labels.hide(rows, wanted.hide_labels, chance("hiding"))
+        blocks = labels.hide(blocks, wanted.hide_labels, chance("hiding"))
     if wanted.only_labels:
-        rows = labels.keep_only(rows, wanted.only_labels)
+        blocks = labels.keep_only(blocks, wanted.only_labels)
     if wanted.delay_labels is not None:
-        rows = labels.delay(rows, *labels.parse_delay(str(wanted.delay_labels)), chance("delay"))
+        blocks = delay(blocks, *parse_delay(str(wanted.delay_labels)), chance("delay"))
 
-    injected = sorted(i.at for i in injections if i.change is not labels.hidden)
+    injected = sorted(i.at for i in injections if i.is_drift)
     return replace(
         source,
-        rows=rows,
+        blocks=filter(None, blocks),
         length=source.length if wanted.delay_labels is None else None,
         changes=lambda: heapq.merge(source.changes(), injected),
     )

@@ -2,19 +2,23 @@
 
 import math
 from collections.abc import Callable
+from dataclasses import replace
 from typing import NamedTuple
 
-from granulo.pipeline.inputs.events import Event, Interval, Label
-from granulo.producers.disturbances.events import each
+import numpy as np
+
+from granulo.models.arrays import Flags
+from granulo.producers.blocks import Block, Blocks
 from granulo.producers.disturbances.labels import hidden
-from granulo.producers.source import Row, Rows, SourceError
+from granulo.producers.packed import Packed
+from granulo.producers.source import SourceError
 
 FORMS = (
     "N:shift:FEATURE=BY, N:scale:FEATURE=BY, N:swap:CLASS,CLASS, N:new-class:CLASS or N:no-labels"
 )
 
-
-Change = Callable[[Row, Event | Label], list[Row] | None]  # None where there was nothing to change
+# It changes the chosen rows, and says whether there was anything to change.
+Change = Callable[[Block, Flags], tuple[Block, bool]]
 
 
 class Injection(NamedTuple):
@@ -22,6 +26,7 @@ class Injection(NamedTuple):
     at: int  # the first event that is affected, from 1
     change: Change
     held_out: str | None = None  # a class that is left out until then
+    is_drift: bool = True
 
 
 def parse_injection(text: str) -> Injection:
@@ -36,32 +41,36 @@ def parse_injection(text: str) -> Injection:
         case [at, "new-class", label]:
             return Injection(text, int(at), _meeting(label), held_out=label)
         case [at, "no-labels"]:
-            return Injection(text, int(at), hidden)
+            return Injection(text, int(at), _hiding, is_drift=False)
     raise SourceError(f"--inject {text} is not one of {FORMS}")
 
 
-def inject(rows: Rows, injections: list[Injection]) -> Rows:
-    number = 1
+def inject(blocks: Blocks, injections: list[Injection]) -> Blocks:
+    number = 1  # of the next event
     idle = {injection.text for injection in injections}
-
-    def step(row: Row, event: Event | Label) -> list[Row]:
-        nonlocal number
-        if any(number < i.at and i.held_out and i.held_out == event.label for i in injections):
-            return []
-        result, started = [row], [i for i in injections if number >= i.at]
-        number += isinstance(event, Event)
-        for injection in started:
-            if result and (changed := injection.change(result[0], event)) is not None:
-                result = changed
-                idle.discard(injection.text)
-        return result
-
-    yield from each(rows, (Event, Label), step)
+    for block in blocks:
+        if any(i.held_out and number < i.at for i in injections):
+            block = _without_held_out(block, number, injections)
+        for injection in injections:
+            numbers = number + np.cumsum(block.is_event) - block.is_event
+            if (chosen := block.is_packed & (numbers >= injection.at)).any():
+                block, has_changed = injection.change(block, chosen)
+                idle -= {injection.text} if has_changed else set()
+        number += int(block.is_event.sum())
+        yield block
     for text in sorted(idle):
         raise SourceError(
             f"--inject {text} changed none of the {number - 1:,} events; check its event number, "
             "and that it names a numeric feature or a class as the source spells it"
         )
+
+
+def _without_held_out(block: Block, number: int, injections: list[Injection]) -> Block:
+    kept = []
+    for label, is_event in zip(block.label.tolist(), block.is_event.tolist(), strict=True):
+        kept.append(not any(number < i.at and label and i.held_out == label for i in injections))
+        number += is_event and kept[-1]
+    return block[np.array(kept)]
 
 
 def _amount(argument: str) -> float | None:
@@ -73,34 +82,39 @@ def _amount(argument: str) -> float | None:
 
 
 def _moving(feature: str, factor: float, offset: float) -> Change:
-    def change(row: Row, event: Event | Label) -> list[Row] | None:
-        if isinstance(event, Label):
-            return None
-        value = event.features.get(feature)
-        if isinstance(value, Interval):
-            ends = sorted(end * factor + offset for end in (value.low, value.high))
-            event.change({feature: Interval(*ends)})
-        elif isinstance(value, int | float) and not isinstance(value, bool):
-            event.change({feature: value * factor + offset})
-        else:
-            return None
-        return [row]
+    def change(block: Block, chosen: Flags) -> tuple[Block, bool]:
+        rows = np.flatnonzero(chosen & block.is_event)
+        events, has_changed = block.features[rows].tolist(), False
+        for features in events:
+            if type(value := features.get(feature)) is list:  # an interval
+                features[feature], has_changed = (
+                    sorted(end * factor + offset for end in value),
+                    True,
+                )
+            elif type(value) in (int, float):
+                features[feature], has_changed = value * factor + offset, True
+        return replace(block, features=block.features.changed(rows, Packed.of(events))), has_changed
 
     return change
 
 
+def _hiding(block: Block, chosen: Flags) -> tuple[Block, bool]:
+    return hidden(block, chosen), True
+
+
 def _meeting(label: str) -> Change:
     """It changes nothing, but tells whether the class ever came."""
-    return lambda row, event: [row] if event.label == label else None
+    return lambda block, chosen: (block, label in block.label[chosen].tolist())
 
 
 def _swapping(first: str, second: str) -> Change:
-    met: set[str | None] = set()
+    met: set[str] = set()
+    other = {first: second, second: first}
 
-    def change(row: Row, event: Event | Label) -> list[Row] | None:
-        if (label := event.label) in (first, second):
-            event.label = second if label == first else first
-            met.add(label)
-        return [row] if len(met) == 2 else None  # a misspelt class would only be a renaming
+    def change(block: Block, chosen: Flags) -> tuple[Block, bool]:
+        labels = block.label[rows := np.flatnonzero(chosen)].tolist()
+        met.update(other.keys() & labels)
+        swapped = block.label.changed(rows, Packed.of(map(other.get, labels, labels)))
+        return replace(block, label=swapped), len(met) == 2  # or it would only be a renaming
 
     return change

@@ -2,13 +2,13 @@
 
 import math
 from collections import defaultdict
+from dataclasses import replace
 from itertools import count
 from random import Random
 from typing import Any
 
-from granulo.pipeline.inputs.events import Event
-from granulo.producers.disturbances.events import each
-from granulo.producers.source import Row, Rows
+from granulo.producers.blocks import Blocks
+from granulo.producers.packed import Packed
 
 OUTLIER_DEVIATIONS = (5, 8)  # beyond the √n at which events with n features usually lie
 WARM_UP_EVENTS = 50  # before the features' deviations mean anything
@@ -29,26 +29,23 @@ class _Moments:
         return math.sqrt(self._squares / self.count)
 
 
-def plant_outliers(rows: Rows, share: float, chance: Random) -> Rows:
+def plant_outliers(blocks: Blocks, share: float, chance: Random) -> Blocks:
     """Move a share of the events, in a random direction, to far beyond the usual distance."""
     moments: defaultdict[str, _Moments] = defaultdict(_Moments)
     seen = count()
 
-    def step(row: Row, event: Event) -> list[Row]:
-        features = event.features.items()
-        numbers: dict[str, Any] = {name: v for name, v in features if type(v) in (int, float)}
+    def moved(features: dict[str, Any]) -> dict[str, Any]:
+        numbers = {name: v for name, v in features.items() if type(v) in (int, float)}
         for name, value in numbers.items():
             moments[name].add(value)
         if next(seen) >= WARM_UP_EVENTS and numbers and chance.random() < share:
             direction = {name: chance.gauss(0, 1) for name in sorted(numbers)}
             deviations = math.sqrt(len(numbers)) + chance.uniform(*OUTLIER_DEVIATIONS)
             reach = deviations / math.hypot(*direction.values())
-            event.change(
-                {
-                    n: moments[n].mean + reach * part * moments[n].deviation
-                    for n, part in direction.items()
-                }
-            )
-        return [row]
+            for name, part in direction.items():
+                features[name] = moments[name].mean + reach * part * moments[name].deviation
+        return features
 
-    return each(rows, (Event,), step)
+    for block in blocks:
+        rows = (None if row is None else moved(row) for row in block.features.tolist())
+        yield replace(block, features=Packed.of(rows))

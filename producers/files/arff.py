@@ -7,9 +7,9 @@ from itertools import chain
 
 import arff
 
-from granulo.producers.columns import Role
 from granulo.producers.source import Damaged, SourceError
-from granulo.producers.tables import Lines, Table
+from granulo.producers.tables.columns import Role
+from granulo.producers.tables.table import Lines, Table, chunks_of
 
 HEADER_LINES = 100_000
 QUOTED = r"""'(?:\\.|[^'\\])*+'|"(?:\\.|[^"\\])*+\""""
@@ -38,7 +38,9 @@ def read_arff(lines: Iterator[str]) -> Table:
         if kind != "NUMERIC"
     }
     names = [name for name, _ in attributes]
-    return Table(names, _rows(header, lines), "ARFF", declared, is_missing="".__eq__)
+    return Table(
+        names, chunks_of(_rows(header, lines), len(names)), "ARFF", declared, is_missing="".__eq__
+    )
 
 
 def _without_comment(line: str) -> str:

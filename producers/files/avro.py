@@ -12,9 +12,10 @@ from fastavro.read import HEADER_SCHEMA, MAGIC
 
 from granulo.pipeline.formats.avro import AvroReader
 from granulo.pipeline.formats.schema import Document, Schema, unpack
+from granulo.producers.blocks import Block, batched
 from granulo.producers.files.typed import as_cell, text_columns
-from granulo.producers.source import Row, Source, SourceError, TableOptions
-from granulo.producers.tables import SAMPLE_ROWS, Table, read_table
+from granulo.producers.source import Source, SourceError, TableOptions
+from granulo.producers.tables.table import SAMPLE_ROWS, Table, chunks_of, read_table
 
 
 def read_avro(name: str, path: str, options: TableOptions, has_fields: bool) -> Source:
@@ -22,13 +23,14 @@ def read_avro(name: str, path: str, options: TableOptions, has_fields: bool) -> 
     head = list(islice(records, SAMPLE_ROWS))
     numbered = enumerate(chain(head, records), start=1)
     if options == TableOptions() and (has_fields or any("features" in record for record in head)):
-        rows = (Row(number, msgspec.json.encode(record)) for number, record in numbered)
-        return Source(name, rows, "Avro records", is_verbatim=True, numbered_by="Record")
+        rows = ((number, msgspec.json.encode(record), None) for number, record in numbered)
+        blocks = map(Block.of_rows, batched(rows, SAMPLE_ROWS))
+        return Source(name, blocks, "Avro records", is_verbatim=True, numbered_by="Record")
     names = list(dict.fromkeys(path for record in head for path, _ in _cells(record)))
     names = [n for n in names if not any(other.startswith(f"{n}.") for other in names)]
     lines = ((number, list(map(as_cell, _values(record, names)))) for number, record in numbered)
     declared = text_columns(_values(record, names) for record in head)
-    return read_table(name, Table(names, lines, "Avro", declared), options)
+    return read_table(name, Table(names, chunks_of(lines, len(names)), "Avro", declared), options)
 
 
 class _Container(io.BytesIO):

@@ -1,27 +1,92 @@
-"""CSV and its kin: finding the separator."""
+"""CSV and its kin: finding the separator, and parsing the lines."""
 
 from collections import Counter
 from collections.abc import Iterator
-from itertools import chain, islice
+from itertools import chain
 
-from granulo.producers.cells import is_number
+import numpy as np
+import pyarrow
+from pyarrow import compute, csv
+
 from granulo.producers.files.header import HEAD_LINES, find_table
-from granulo.producers.files.splitting import split
+from granulo.producers.files.splitting import MOST_LINES, split
+from granulo.producers.files.text import lines_of, peeked
 from granulo.producers.source import Damaged, SourceError, TableOptions
-from granulo.producers.tables import Line, Lines, Table
+from granulo.producers.tables.cells import is_number
+from granulo.producers.tables.table import Chunk, Line, Lines, Table, chunks_of
+from granulo.producers.tables.values import as_flags, taken
 
 # In order of preference: a file with decimal commas splits evenly at commas too.
 SEPARATORS = {"\t": "tabs", ";": "semicolons", "|": "bars", ",": "commas", " ": "whitespace"}
 
 
-def read_delimited(lines: Iterator[str], options: TableOptions) -> Table:
-    head = list(islice(lines, HEAD_LINES))
+def read_delimited(texts: Iterator[str], options: TableOptions) -> Table:
+    # A no-break space looks like any other.
+    head, texts = peeked((text.replace("\u00a0", " ") for text in texts), HEAD_LINES)
     separator = _choose_separator(head)
-    sample = _whole(split(head, separator))
-    width, _ = _usual_width(sample)
-    sample = _with_short_header_filled(sample, width)
-    rows = split(chain(head, lines), separator)
-    return find_table(sample, width, rows, f"{SEPARATORS[separator]} between columns", options)
+    rows = list(split(head, separator))
+    width, _ = _usual_width(sample := _whole(iter(rows)))
+    described = f"{SEPARATORS[separator]} between columns"
+    top = find_table(_with_short_header_filled(sample, width), width, described, options)
+    # A quoted heading may take several lines.
+    start = next((row[0] for row in rows if row[0] >= top.first_line), top.first_line)
+    *_, body = next(texts).split("\n", start - 1)
+    return Table(top.names, _chunks(chain([body], texts), start, separator, width), top.described)
+
+
+def _chunks(texts: Iterator[str], number: int, separator: str, width: int) -> Iterator[Chunk]:
+    """Arrow can't say on which line a row starts, nor go on after a stray quote. `split` can."""
+    held = ""  # last lines, in which a quoted cell may start that ends in the next text
+    for new in texts:
+        text, held = held + new, ""
+        if columns := _parsed(text, separator, width):
+            yield _without_empty_rows(columns, number)
+            number += len(columns[0])
+            continue
+        lines = list(lines_of([text]))
+        rows, end = list(split(lines, separator, number)), number + len(lines)
+        if '"' in text:
+            end = next((row[0] for row in rows if row[0] >= end - MOST_LINES), end)
+        yield from chunks_of((row for row in rows if row[0] < end), width)
+        held, number = "".join(lines[end - number :]), end
+    yield from chunks_of(split(lines_of([held]), separator, number), width)
+
+
+def _parsed(text: str, separator: str, width: int) -> list[pyarrow.Array] | None:
+    """Give None unless each line is one whole row. Arrow takes a quote after a space as text."""
+    has_spaces = " " in text or (separator != "\t" and "\t" in text) or not text.isascii()
+    if separator == " " or not text or (has_spaces and ' "' in text):
+        return None
+    names = list(map(str, range(width)))
+    try:
+        content = f"{text}\n".encode()  # a quote that is left open swallows this empty row
+        table = csv.read_csv(
+            pyarrow.py_buffer(content),
+            csv.ReadOptions(use_threads=False, block_size=len(content) + 1, column_names=names),
+            csv.ParseOptions(delimiter=separator, ignore_empty_lines=False),
+            csv.ConvertOptions(
+                check_utf8=False,
+                column_types=dict.fromkeys(names, pyarrow.string()),
+                null_values=[""],
+                strings_can_be_null=True,
+            ),
+        )
+    except (UnicodeEncodeError, pyarrow.ArrowInvalid):
+        return None
+    if table.num_rows != np.count_nonzero(np.frombuffer(content, np.uint8) == ord("\n")):
+        return None
+    columns = [column.chunk(0)[:-1] for column in table.combine_chunks().columns]
+    return list(map(compute.utf8_trim_whitespace, columns)) if has_spaces else columns
+
+
+def _without_empty_rows(columns: list[pyarrow.Array], first_line: int) -> Chunk:
+    is_empty = np.ones(len(columns[0]), np.bool_)
+    for column in columns:
+        if is_empty.any():
+            is_empty &= ~as_flags(compute.binary_length(column))
+    kept = np.flatnonzero(~is_empty)
+    columns = [taken(column, kept) for column in columns] if is_empty.any() else columns
+    return Chunk(first_line + kept, columns, [])
 
 
 def _whole(lines: Lines) -> list[Line]:

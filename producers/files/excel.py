@@ -8,12 +8,12 @@ from typing import Any
 
 import openpyxl
 
-from granulo.producers.cells import is_missing, is_number
-from granulo.producers.columns import FEW_VALUES, Role
 from granulo.producers.files.header import HEAD_LINES, find_table
 from granulo.producers.files.typed import as_cell, text_columns
 from granulo.producers.source import SourceError, TableOptions
-from granulo.producers.tables import SAMPLE_ROWS, Line, Table
+from granulo.producers.tables.cells import is_missing, is_number
+from granulo.producers.tables.columns import FEW_VALUES, Role
+from granulo.producers.tables.table import SAMPLE_ROWS, Line, Table, chunks_of
 
 SheetRow = tuple[str, int, list[object]]  # its sheet's name, its number, and its values
 
@@ -32,12 +32,11 @@ def read_excel(path: str, options: TableOptions) -> Table:
         cells = [as_cell(value).replace("\u00a0", " ") for value in values]
         return number, cells + [""] * (width - len(cells))
 
-    top, lines = list(map(line, head[:HEAD_LINES])), map(line, chain(head, rows))
-    table = find_table(top, width, lines, f"Excel, sheet {head[0][0]!r}", options)
-    if first := next(table.lines, None):
-        table.lines = chain([first], table.lines)
-        table.declared = _declared([values for _, number, values in head if number >= first[0]])
-    return table
+    described = f"Excel, sheet {head[0][0]!r}"
+    top = find_table(list(map(line, head[:HEAD_LINES])), width, described, options)
+    lines = (line(row) for row in chain(head, rows) if row[1] >= top.first_line)
+    declared = _declared([values for _, number, values in head if number >= top.first_line])
+    return Table(top.names, chunks_of(lines, width), top.described, declared)
 
 
 def _declared(rows: list[list[object]]) -> dict[int, Role]:

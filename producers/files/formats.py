@@ -3,16 +3,16 @@
 import re
 from collections.abc import Iterator
 from dataclasses import replace
-from itertools import chain, islice
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from granulo.producers.files.arff import HEADER_LINES, read_arff
-from granulo.producers.files.delimited import read_delimited
+from granulo.producers.blocks import Blocks
 from granulo.producers.files.json_events import read_json
-from granulo.producers.files.svmlight import is_svmlight, read_svmlight
-from granulo.producers.files.text import UNICODE, UNICODE_OR_WINDOWS, read_lines
-from granulo.producers.source import Rows, Source, SourceError, TableOptions
-from granulo.producers.tables import read_table
+from granulo.producers.files.text import UNICODE, UNICODE_OR_WINDOWS, lines_of, peeked, read_text
+from granulo.producers.source import Source, SourceError, TableOptions
+
+if TYPE_CHECKING:
+    from granulo.producers.tables.table import Table
 
 KINDS = {
     **dict.fromkeys(("csv", "tsv"), "table"),
@@ -23,6 +23,7 @@ KINDS = {
     "arff": "arff",
     "avro": "avro",
 }
+MOST_COMMENTS = 100_000  # lines
 JSON_START = re.compile(r"\{|\[\s*(\{|$)")
 
 
@@ -30,9 +31,9 @@ def read_file(path: str, options: TableOptions, has_fields: bool = False) -> Sou
     """Errors name the file, also those that come part of the way through it."""
     title = "standard input" if path == "-" else path
 
-    def named_errors(rows: Rows) -> Rows:
+    def named_errors(blocks: Blocks) -> Blocks:
         try:
-            yield from rows
+            yield from blocks
         except SourceError as error:
             raise SourceError(f"{title}: {error}") from error
 
@@ -40,7 +41,7 @@ def read_file(path: str, options: TableOptions, has_fields: bool = False) -> Sou
         source = _read(path, options, has_fields)
     except SourceError as error:
         raise SourceError(f"{title}: {error}") from error
-    return replace(source, rows=named_errors(source.rows))
+    return replace(source, blocks=named_errors(source.blocks))
 
 
 def _read(path: str, options: TableOptions, has_fields: bool) -> Source:
@@ -48,43 +49,58 @@ def _read(path: str, options: TableOptions, has_fields: bool) -> Source:
     name = name or "file"
     # The last that names a format, since a compression's may follow it.
     kind = next((KINDS[s] for s in map(str.lower, reversed(suffixes)) if s in KINDS), None)
-    if kind == "parquet":
-        from granulo.producers.files.parquet import read_parquet  # takes a while
-
-        return read_table(name, read_parquet(path), options)
-    if kind == "excel":
-        from granulo.producers.files.excel import read_excel
-
-        return read_table(name, read_excel(path, options), options)
+    # The libraries take a while to import, so each is imported when it is needed.
     if kind == "avro":
         from granulo.producers.files.avro import read_avro
 
         return read_avro(name, path, options, has_fields)
+    if kind == "parquet":
+        from granulo.producers.files.parquet import read_parquet
 
-    lines = read_lines(path, UNICODE if kind == "json" else UNICODE_OR_WINDOWS)
-    opening = _opening(lines)
-    first = opening[-1].strip()
-    if kind == "json" or JSON_START.match(first):
-        if options != TableOptions():
-            raise SourceError(
-                "JSON holds whole events, so options for columns don't apply; "
-                "use the `fields` settings, as in --set fields.label=NAME"
-            )
-        return read_json(name, opening, lines)
-    if kind == "arff" or first.lower().startswith("@relation"):
-        return read_table(name, read_arff(chain(opening, lines)), options)
-    if kind == "svmlight" or is_svmlight(first):
-        return read_table(name, read_svmlight(chain(opening, lines)), options)
-    return read_table(name, read_delimited(chain(opening, lines), options), options)
+        table = read_parquet(path)
+    elif kind == "excel":
+        from granulo.producers.files.excel import read_excel
+
+        table = read_excel(path, options)
+    else:
+        opening, texts = _opening(
+            read_text(path, UNICODE if kind == "json" else UNICODE_OR_WINDOWS)
+        )
+        first = opening[-1].strip()
+        if kind == "json" or JSON_START.match(first):
+            if options != TableOptions():
+                raise SourceError(
+                    "JSON holds whole events, so options for columns don't apply; "
+                    "use the `fields` settings, as in --set fields.label=NAME"
+                )
+            return read_json(name, opening, texts)
+        table = _text_table(kind, first, texts, options)
+    from granulo.producers.tables.table import read_table
+
+    return read_table(name, table, options)
 
 
-def _opening(lines: Iterator[str]) -> list[str]:
-    """Up to the first line that shows the format: ARFF and svmlight may start with comments."""
-    opening = []
-    for line in islice(lines, HEADER_LINES):
-        opening.append(line)
-        if not line.isspace() and not line.startswith(("%", "#")):
-            break
-    if not any(map(str.strip, opening)):
+def _text_table(
+    kind: str | None, first_line: str, texts: Iterator[str], options: TableOptions
+) -> "Table":
+    from granulo.producers.files.arff import read_arff
+    from granulo.producers.files.delimited import read_delimited
+    from granulo.producers.files.svmlight import is_svmlight, read_svmlight
+
+    if kind == "arff" or first_line.lower().startswith("@relation"):
+        return read_arff(lines_of(texts))
+    if kind == "svmlight" or is_svmlight(first_line):
+        return read_svmlight(lines_of(texts))
+    return read_delimited(texts, options)
+
+
+def _opening(texts: Iterator[str]) -> tuple[list[str], Iterator[str]]:
+    """Peek up to the first line that shows the format, as some may start with comments."""
+    for count in 1, 1000, MOST_COMMENTS:
+        lines, texts = peeked(texts, count)
+        for number, line in enumerate(lines, start=1):
+            if not line.isspace() and not line.startswith(("%", "#")):
+                return lines[:number], texts
+    if not any(map(str.strip, lines)):
         raise SourceError("it is empty")
-    return opening
+    return lines, texts

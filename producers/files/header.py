@@ -1,17 +1,22 @@
 """Where a table starts, below any titles, and whether it has a header."""
 
-from granulo.producers.cells import is_missing, is_number
-from granulo.producers.label_column import LABEL_NAMES
+from typing import NamedTuple
+
 from granulo.producers.source import SourceError, TableOptions
-from granulo.producers.tables import Line, Lines, Table
+from granulo.producers.tables.cells import is_missing, is_number
+from granulo.producers.tables.label_column import LABEL_NAMES
+from granulo.producers.tables.table import Line
 
 HEAD_LINES = 200
 
 
-def find_table(
-    head: list[Line], width: int, lines: Lines, described: str, options: TableOptions
-) -> Table:
-    """`lines` are all of them, with those in `head`."""
+class Top(NamedTuple):
+    names: list[str]
+    first_line: int  # of data
+    described: str
+
+
+def find_table(head: list[Line], width: int, described: str, options: TableOptions) -> Top:
     header, first_line = _find_header(head, width, options)
     described += f", {'a' if header else 'no'} header"
     top = header[0] if header else first_line
@@ -21,8 +26,7 @@ def find_table(
     if header and below and _are_units(below[0][1][:width], [cells for _, cells in below[1:]]):
         described += ", a row of units skipped"
         first_line = below[0][0] + 1
-    body = (line for line in lines if line[0] >= first_line)
-    return Table(header[1][:width] if header else [""] * width, body, described)
+    return Top(header[1][:width] if header else [""] * width, first_line, described)
 
 
 def _are_units(cells: list[str], below: list[list[str]]) -> bool:

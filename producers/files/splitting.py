@@ -1,6 +1,5 @@
 """From lines of text to rows of cells. A stray quote costs its own line, and no other."""
 
-import re
 from collections import deque
 from collections.abc import Iterable, Iterator
 from importlib.util import find_spec, module_from_spec
@@ -9,10 +8,9 @@ from typing import Any
 
 from granulo.producers.files.text import LINE_CHARACTERS
 from granulo.producers.source import Damaged
-from granulo.producers.tables import Lines
+from granulo.producers.tables.table import Lines
 
 MOST_LINES = 200  # in one row, where quoted cells have line breaks
-UNDECODED = re.compile("[\udc80-\udcff]")
 
 
 def _own_csv() -> Any:
@@ -26,11 +24,11 @@ def _own_csv() -> Any:
 csv = _own_csv()
 
 
-def split(lines: Iterable[str], separator: str) -> Lines:
+def split(lines: Iterable[str], separator: str, first_line: int = 1) -> Lines:
     """The rows that have anything in them. A space stands for any run of whitespace."""
     if separator == " ":
         lines = (line.replace("\t", " ").strip() for line in lines)
-    remaining, given_back, number = iter(lines), deque[str](), 0
+    remaining, given_back, number = iter(lines), deque[str](), first_line - 1
 
     def next_line() -> str | None:
         return given_back.popleft() if given_back else next(remaining, None)
@@ -47,12 +45,7 @@ def split(lines: Iterable[str], separator: str) -> Lines:
             yield Damaged(number, "it has a quote that is not closed")
             continue
         cells = list(map(str.strip, cells))
-        is_ascii = all(map(str.isascii, taken))
-        if not is_ascii:  # a no-break space looks like any other
-            cells = [cell.replace("\u00a0", " ") for cell in cells]
-        if not is_ascii and any(map(UNDECODED.search, taken)):
-            yield Damaged(number, "its encoding differs from the first lines'; save it as UTF-8")
-        elif any(cells):
+        if any(cells):
             yield number, cells
         number += len(taken) - 1
 

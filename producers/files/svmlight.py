@@ -2,13 +2,16 @@
 
 import io
 import re
+from bisect import bisect
 from collections.abc import Iterator
 
 import numpy as np
+import pyarrow
 
-from granulo.producers.columns import Role
+from granulo.producers.blocks import rows_in_block
 from granulo.producers.source import Damaged, SourceError
-from granulo.producers.tables import Lines, Table
+from granulo.producers.tables.columns import Role
+from granulo.producers.tables.table import Chunk, Table
 
 NUMBER = r"[-+]?(?:\d+(?:\.\d*)?|\.\d+)(?:[eE][-+]?\d+)?"
 EXAMPLE = re.compile(rf"{NUMBER}(?:\s+qid:\d+)?(?P<pairs>(?:\s+\d+:(?:{NUMBER}|nan))*+)", re.ASCII)
@@ -38,21 +41,24 @@ def read_svmlight(lines: Iterator[str]) -> Table:
     if len(used) > MOST_FEATURES:
         raise SourceError(f"it has {len(used):,} features; keep at most {MOST_FEATURES:,}")
 
-    def rows() -> Lines:
-        examples = zip(matrix.indptr[:-1], matrix.indptr[1:], labels.tolist(), strict=True)
-        for number in is_whole:
-            if not is_whole[number]:
-                yield Damaged(number, "it is not one class and then index:value pairs")
-                continue
-            start, end, label = next(examples)
-            cells = ["0"] * len(used)
-            for position, value in zip(positions[start:end], matrix.data[start:end], strict=True):
-                cells[position] = str(value)
-            yield number, [str(label).removesuffix(".0"), *cells]
+    shape = len(labels), len(used)
+    matrix = type(matrix)((matrix.data, positions, matrix.indptr), shape)
+    numbers = np.array([number for number in is_whole if is_whole[number]])
+    problem = "it is not one class and then index:value pairs"
+    damaged = [Damaged(number, problem) for number in is_whole if not is_whole[number]]
+
+    def chunks() -> Iterator[Chunk]:
+        size, done = rows_in_block(len(used)), 0
+        for start in range(0, len(numbers), size):
+            rows = slice(start, start + size)
+            end = numbers[rows.stop] if rows.stop < len(numbers) else np.inf
+            before, done = done, bisect(damaged, end, key=lambda row: row.line)
+            columns = [labels[rows], *matrix[rows].toarray().T]
+            yield Chunk(numbers[rows], list(map(pyarrow.array, columns)), damaged[before:done])
 
     names = ["label", *(f"x{index}" for index in used)]
     declared = dict.fromkeys(range(1, len(names)), Role.NUMBER)
-    return Table(names, rows(), "svmlight", declared, len(is_whole))
+    return Table(names, chunks(), "svmlight", declared, len(is_whole))
 
 
 def _without_comment(line: str) -> str:

@@ -1,12 +1,15 @@
 """A file's lines, whatever its compression, encoding and line ends."""
 
+import codecs
 import io
 import logging
 import zipfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from functools import partial
+from itertools import chain
+from pathlib import Path
 from typing import Any
 
-import chardet
 from xopen import xopen
 
 from granulo.producers.source import SourceError
@@ -14,6 +17,7 @@ from granulo.producers.source import SourceError
 log = logging.getLogger(__name__)
 
 HEAD_BYTES = 64 * 1024
+PIECE_BYTES = 2**19
 SIGNATURE_BYTES = 512  # within which a spreadsheet or an archive has a run of zeros
 LINE_CHARACTERS = 16 * 2**20
 UTF8 = ("ascii", "utf-8", "utf-8-sig")  # a file that starts as ASCII may have accents further on
@@ -21,23 +25,45 @@ UNICODE = (*UTF8, "utf-16")
 UNICODE_OR_WINDOWS = (*UNICODE, "cp1252")
 
 
-def read_lines(path: str, encodings: tuple[str, ...]) -> Iterator[str]:
-    """`-` is standard input. Bytes that the encoding lacks come as lone surrogates."""
-    number = 0
+def read_text(path: str, encodings: tuple[str, ...]) -> Iterator[str]:
+    """Give many lines at a time, each with its end. `-` is standard input.
+
+    Bytes that the encoding lacks come as lone surrogates.
+    """
+    number, rest = 0, ""
     try:
         with _unpacked(path) as stream:
-            text = _decoded(stream, encodings)
-            while line := text.readline(LINE_CHARACTERS):
-                number += 1
-                if len(line) == LINE_CHARACTERS:
-                    raise SourceError(f"line {number} is over {LINE_CHARACTERS:,} characters long")
-                yield line
+            for piece in _decoded(stream, encodings, is_live=not Path(path).is_file()):
+                end = piece.rfind("\n") + 1
+                if len(rest) + (piece.find("\n") if end else len(piece)) >= LINE_CHARACTERS:
+                    most = f"{LINE_CHARACTERS:,}"
+                    raise SourceError(f"line {number + 1} is over {most} characters long")
+                if end:
+                    yield rest + piece[:end]
+                    number, rest = number + piece.count("\n"), ""
+                rest += piece[end:]
+        if rest:
+            yield rest + "\n"
     except SourceError:
         raise
     except Exception as error:  # each codec has errors of its own
         place = f" after line {number}" if number else ""
         cause = getattr(error, "strerror", None) or error
         raise SourceError(f"it can't be read{place}: {cause}") from error
+
+
+def lines_of(texts: Iterable[str]) -> Iterator[str]:
+    return chain.from_iterable(map(io.StringIO, texts))
+
+
+def peeked(texts: Iterator[str], count: int) -> tuple[list[str], Iterator[str]]:
+    """Give that many first lines, and all the texts again, with those lines in the first."""
+    taken, found = [], 0
+    while found < count and (text := next(texts, None)):
+        taken.append(text)
+        found += text.count("\n")
+    head = [line + "\n" for line in "".join(taken).split("\n", count)[:-1]]
+    return head, chain(["".join(taken)], texts)
 
 
 def _unpacked(path: str) -> Any:
@@ -50,14 +76,23 @@ def _unpacked(path: str) -> Any:
         return archive.open(files[0])
 
 
-def _decoded(stream: Any, encodings: tuple[str, ...]) -> io.TextIOWrapper:
+def _decoded(stream: Any, encodings: tuple[str, ...], is_live: bool) -> Iterator[str]:
     # JSON is UTF-8, so events on a live pipe needn't wait until there are enough to judge by.
-    if stream.peek(1).startswith((b"{", b"[{")):
-        return io.TextIOWrapper(stream, "utf-8", "surrogateescape")
-    buffered = io.BufferedReader(stream, HEAD_BYTES)
-    head = buffered.peek()
-    guess = chardet.detect(head, include_encodings=encodings, no_match_encoding="utf-8")
-    encoding = (guess["encoding"] or "ascii").lower()
+    head = b"" if stream.peek(1).startswith((b"{", b"[{")) else stream.read(HEAD_BYTES)
+    decoder = codecs.getincrementaldecoder(_encoding(head, encodings))("surrogateescape")
+    newlines = io.IncrementalNewlineDecoder(decoder, translate=True)
+    read = partial(stream.read1 if is_live else stream.read, PIECE_BYTES)
+    yield from map(newlines.decode, chain([head], iter(read, b"")))
+    yield newlines.decode(b"", final=True)
+
+
+def _encoding(head: bytes, encodings: tuple[str, ...]) -> str:
+    encoding = "ascii"
+    if not head.isascii() or b"\0" in head:
+        import chardet  # takes a while
+
+        guess = chardet.detect(head, include_encodings=encodings, no_match_encoding="utf-8")
+        encoding = (guess["encoding"] or encoding).lower()
     if head[:1] == b"\0" and head[5:6] == b"{":
         raise SourceError(
             "its lines start with a schema registry's prefix; read the topic itself, as "
@@ -68,6 +103,6 @@ def _decoded(stream: Any, encodings: tuple[str, ...]) -> io.TextIOWrapper:
             "it is not text; save a spreadsheet as .xlsx or CSV, and unpack an archive"
         )
     if encoding in UTF8:
-        return io.TextIOWrapper(buffered, "utf-8-sig", "surrogateescape")
+        return "utf-8-sig"
     log.info("Decoding the text as %s", encoding)
-    return io.TextIOWrapper(buffered, encoding, "surrogateescape")
+    return encoding

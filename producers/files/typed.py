@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 
-from granulo.producers.columns import Role
+from granulo.producers.tables.columns import Role
 
 
 def as_cell(value: object) -> str:

@@ -22,7 +22,9 @@ GENERATORS: dict[str, type[Generator]] = {
 def generate(reference: str) -> Source:
     """`reference` is a name with any parameters: `new-class,seed=3,change_at=1000`."""
     name, generator = parse_reference("synthetic", reference, _kind_of)
-    return Source(name, generator.rows(), f"generated with {generator}", changes=generator.changes)
+    return Source(
+        name, generator.blocks(), f"generated with {generator}", changes=generator.changes
+    )
 
 
 def _kind_of(name: str) -> type[Generator]:

@@ -7,7 +7,7 @@ from itertools import count
 import numpy as np
 from pydantic import Field
 
-from granulo.producers.synthetic.generator import Block, Events, Generator, Noise, Steps
+from granulo.producers.synthetic.generator import Draw, Events, Generator, Noise, Steps
 
 SEA_THRESHOLDS = np.array([8, 9, 7, 9.5])
 BLOBS, FEATURES, CLASSES, DEVIATION = 12, 4, 3, 0.07
@@ -28,7 +28,7 @@ class Sea(_Periodic):
 
     noise: Noise = 0.1
 
-    def draw(self, random: np.random.Generator, steps: Steps) -> Block:
+    def draw(self, random: np.random.Generator, steps: Steps) -> Draw:
         features = random.uniform(0, 10, (len(steps), 3))
         threshold = SEA_THRESHOLDS[self.eras(steps) % len(SEA_THRESHOLDS)]
         is_flipped = random.random(len(steps)) < self.noise
@@ -41,7 +41,7 @@ class _Blobs(_Periodic):
     @abstractmethod
     def concepts(self, random: np.random.Generator, steps: Steps) -> Steps: ...
 
-    def draw(self, random: np.random.Generator, steps: Steps) -> Block:
+    def draw(self, random: np.random.Generator, steps: Steps) -> Draw:
         centres = self.fixed_random().random((BLOBS, FEATURES))
         blobs, concepts = random.integers(BLOBS, size=len(steps)), self.concepts(random, steps)
         classes = np.empty_like(blobs)

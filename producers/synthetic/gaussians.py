@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 from pydantic import Field, PositiveFloat
 
-from granulo.producers.synthetic.generator import Block, Events, Generator, Steps
+from granulo.producers.synthetic.generator import Draw, Events, Generator, Steps
 
 PIVOT = 5 + 5j
 CENTRES = np.array([4 + 4j, 6 + 6j, 7 + 3j])
@@ -27,7 +27,7 @@ class RotatingGaussians(_Gaussians):
 
     quarter_turn: Events = 200
 
-    def draw(self, random: np.random.Generator, steps: Steps) -> Block:
+    def draw(self, random: np.random.Generator, steps: Steps) -> Draw:
         classes = random.integers(2, size=len(steps))
         angle = np.pi / 2 * np.maximum(steps - self.change_at, 0) / self.quarter_turn
         centres = PIVOT + (CENTRES[classes] - PIVOT) * np.exp(1j * angle)
@@ -37,6 +37,6 @@ class RotatingGaussians(_Gaussians):
 class NewClass(_Gaussians):
     """Two Gaussian classes, joined by a third."""
 
-    def draw(self, random: np.random.Generator, steps: Steps) -> Block:
+    def draw(self, random: np.random.Generator, steps: Steps) -> Draw:
         classes = random.integers(np.where(steps > self.change_at, 3, 2))
         return self.scatter(random, CENTRES[classes]), classes

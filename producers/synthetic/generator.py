@@ -2,22 +2,23 @@
 
 from abc import abstractmethod
 from collections.abc import Iterator
-from itertools import count
+from itertools import count, islice
 from typing import Annotated
 
 import numpy as np
 from numpy.typing import NDArray
 from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt
 
-from granulo.pipeline.inputs.events import Event, list_names
-from granulo.producers.source import Row
+from granulo.pipeline.inputs.events import list_names
+from granulo.producers.blocks import Block, Blocks, rows_in_block
+from granulo.producers.packed import Packed, maps
 
 BLOCK_EVENTS = 200  # always drawn whole, so that a longer run starts with a shorter one
 
 Noise = Annotated[float, Field(ge=0, le=0.5)]  # the share of labels that are wrong
 Events = Annotated[int, Field(ge=1, le=10**15)]
 Steps = NDArray[np.int64]
-Block = tuple[NDArray[np.float64], NDArray[np.int64]]  # a row of features, and a class, per step
+Draw = tuple[NDArray[np.float64], NDArray[np.int64]]  # a row of features, and a class, per step
 
 
 class Generator(BaseModel):
@@ -28,7 +29,7 @@ class Generator(BaseModel):
     seed: NonNegativeInt = 0
 
     @abstractmethod
-    def draw(self, random: np.random.Generator, steps: Steps) -> Block:
+    def draw(self, random: np.random.Generator, steps: Steps) -> Draw:
         """The events at these steps, which count from 1."""
 
     def changes(self) -> Iterator[int]:
@@ -39,15 +40,21 @@ class Generator(BaseModel):
         """For what must be the same in every block."""
         return np.random.default_rng([self.seed, 1, purpose])
 
-    def blocks(self) -> Iterator[Block]:
+    def draws(self) -> Iterator[Draw]:
         random = np.random.default_rng(self.seed)
         for start in count(1, BLOCK_EVENTS):
             yield self.draw(random, np.arange(start, start + BLOCK_EVENTS))
 
-    def rows(self) -> Iterator[Row]:
-        numbers = count(1)
-        for features, classes in self.blocks():
-            names = list_names(features.shape[1])
-            for values, label in zip(features.round(5).tolist(), classes.tolist(), strict=True):
-                number = next(numbers)
-                yield Row(number, Event(names, values, str(number), f"C{label + 1}"))
+    def blocks(self) -> Blocks:
+        draws, start = self.draws(), 1
+        for first in draws:
+            # They start small, as a short run would otherwise draw many that it doesn't need.
+            more = min(start, rows_in_block(first[0].shape[1])) // BLOCK_EVENTS
+            features, classes = map(np.concatenate, zip(first, *islice(draws, more), strict=True))
+            numbers = np.arange(start, start := start + len(classes))
+            yield Block.of(
+                numbers,
+                id=Packed.numerals(numbers),
+                features=maps(list_names(features.shape[1]), Packed.numbers(features.round(5).T)),
+                label=Packed.numerals(classes + 1, b"C"),
+            )

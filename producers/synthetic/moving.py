@@ -5,7 +5,7 @@ from typing import Annotated
 import numpy as np
 from pydantic import Field, NonNegativeFloat
 
-from granulo.producers.synthetic.generator import Block, Events, Generator, Noise, Steps
+from granulo.producers.synthetic.generator import Draw, Events, Generator, Noise, Steps
 
 Size = Annotated[int, Field(ge=2, le=2000)]
 
@@ -17,7 +17,7 @@ class RotatingHyperplane(Generator):
     quarter_turn: Events = 5000
     noise: Noise = 0.05
 
-    def draw(self, random: np.random.Generator, steps: Steps) -> Block:
+    def draw(self, random: np.random.Generator, steps: Steps) -> Draw:
         axes, _ = np.linalg.qr(self.fixed_random().normal(size=(self.features, 2)))
         angle = np.pi / 2 * steps / self.quarter_turn
         normals = np.column_stack([np.cos(angle), np.sin(angle)]) @ axes.T
@@ -34,7 +34,7 @@ class MovingRbf(Generator):
     classes: Size = 5
     speed: NonNegativeFloat = 0.001  # for each event
 
-    def draw(self, random: np.random.Generator, steps: Steps) -> Block:
+    def draw(self, random: np.random.Generator, steps: Steps) -> Draw:
         fixed = self.fixed_random()
         starts = fixed.random((self.blobs, self.features))
         headings = fixed.normal(size=starts.shape)

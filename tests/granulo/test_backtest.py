@@ -8,8 +8,9 @@ import orjson
 import pytest
 from sklearn.metrics import average_precision_score, roc_auc_score
 
-from granulo.producers.opening import SourceOptions, open_source
+from granulo.producers.opening import SourceOptions
 from tests.support.processing import payments
+from tests.support.tables import opened
 from tests.support.tools import GRANULO, backtest_predictions, granulo, json_lines
 
 pytestmark = pytest.mark.slow
@@ -111,7 +112,7 @@ def test_the_accuracy_gate():
 def test_hidden_labels_count_towards_accuracy():
     arguments = "synthetic:new-class", "--limit", 600, "--hide-labels", 0.8
     summary = orjson.loads(granulo("backtest", *arguments, "--json", "--predictions", "p").stdout)
-    truths = [row.event.label for row in open_source(arguments[0], SourceOptions(limit=600)).rows]
+    truths = [row.event.label for row in opened(arguments[0], SourceOptions(limit=600))]
     right = [
         p["prediction"] == truth
         for p, truth in zip(json_lines(Path("p").read_text()), truths, strict=True)

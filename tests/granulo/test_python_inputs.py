@@ -14,8 +14,8 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder
 
 import granulo
-from granulo.api.values import Reading, as_event
-from granulo.pipeline.inputs.events import Category
+from granulo.api.values import as_event
+from granulo.producers.source import TableReading
 from granulo.sklearn import GranuloClassifier
 
 A, B = np.random.default_rng(0).normal(size=(2, 200))
@@ -78,7 +78,7 @@ def test_a_mistake_is_named(call, message):
         ([np.float32(1), np.int64(2)], [1, 2]),
         (np.array([1.0, 2.0]), [1, 2]),
         ([np.nan, np.nan], None),
-        (pd.Interval(0, 9), Category("(0, 9]")),
+        (pd.Interval(0, 9), {"category": "(0, 9]"}),
         (timedelta(minutes=1), 60),
         (pd.Timedelta("1500ms"), 1.5),
         (np.timedelta64(5 * 10**9, "ns"), 5),
@@ -86,7 +86,7 @@ def test_a_mistake_is_named(call, message):
     ],
 )
 def test_a_value_is_converted(value, expected):
-    assert as_event({"v": value}, Reading()).values == [expected]
+    assert as_event({"v": value}, TableReading()).values == [expected]
 
 
 @pytest.mark.parametrize("value", [b"p", {"u": 1}, 1j, [1, 2, 3], [2, 1], pd.Series([1]), X])
@@ -145,6 +145,14 @@ def test_a_backtests_model_goes_on_reading_as_the_backtest_did(frame, options):
     model.learn_many(whole[100:], LATE[100:])
     assert chances(model, frame) == chances(granulo.backtest(whole, **options).model, frame)
     assert (model.predict_many(frame) == LATE).mean() > 0.9
+
+
+def test_a_model_keeps_to_its_time_when_the_columns_come_in_another_order():
+    frame = pd.DataFrame({"when": TIMES, "joined": TIMES[::-1] + pd.Timedelta("3h"), "b": B})
+    model = pickle.loads(pickled := pickle.dumps(fitted(frame, LATE)))
+    assert chances(model, frame.iloc[:, ::-1]) == chances(model, frame)
+    assert (model.predict_many(frame) == LATE).mean() > 0.9
+    assert pickled.count(b"granulo.") == 1  # it names no class but its own
 
 
 @pytest.mark.parametrize("labels", [Y, Y * 1, Y + 0.5, Y * 1.0, pd.Categorical(Y * 1)])

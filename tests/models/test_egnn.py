@@ -166,7 +166,7 @@ def test_the_paper_preset_on_the_papers_experiments(generator, accuracy, granule
     results = []
     for seed in range(100):
         model = model_for("egnn", 2, paper=True, span=10)
-        for features, labels in islice(generator(seed=seed).blocks(), 2):
+        for features, labels in islice(generator(seed=seed).draws(), 2):
             right = feed(model, features, labels).label == labels
         results.append((right.mean(), model.counts().held))
     assert np.mean(results, axis=0).tolist() == [

@@ -6,6 +6,7 @@ import pytest
 
 from granulo.producers.opening import SourceOptions, open_source
 from granulo.producers.source import SourceError, TableOptions
+from tests.support.tables import rows_of
 
 
 def answers(cells, labels=("ok", "fraud"), number_class=None):
@@ -14,7 +15,7 @@ def answers(cells, labels=("ok", "fraud"), number_class=None):
     options = TableOptions(incumbent="old", incumbent_class=number_class)
     source = open_source("t.csv", SourceOptions(options))
     assert source.features == ("x",)
-    return [row.event.incumbent for row in source.rows]
+    return [row.event.incumbent for row in rows_of(source)]
 
 
 def test_classes_are_taken_as_they_are():

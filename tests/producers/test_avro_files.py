@@ -5,9 +5,10 @@ import fastavro
 import orjson
 import pytest
 
-from granulo.producers.opening import SourceOptions, open_source
+from granulo.producers.opening import SourceOptions
 from granulo.producers.source import SourceError
 from tests.support.formats import avro_record
+from tests.support.tables import opened
 
 SCHEMA = avro_record(
     at={"type": "long", "logicalType": "timestamp-millis"},
@@ -28,13 +29,13 @@ def file():
 
 
 def test_it_is_read_as_a_table():
-    first, second = (row.event for row in open_source("t.avro", SourceOptions()).rows)
+    first, second = (row.event for row in opened("t.avro"))
     assert (first.features, first.label) == ({"basket.total": None, "basket.is_gift": None}, "ok")
     assert (second.features["basket.total"], second.ts) == (1.5, MOMENT.timestamp())
 
 
 def test_with_fields_it_is_read_as_records():
-    rows = open_source("t.avro", SourceOptions(has_fields=True)).rows
+    rows = opened("t.avro", SourceOptions(has_fields=True))
     assert [orjson.loads(row.value) for row in rows] == [
         r | {"at": MOMENT.isoformat()} for r in RECORDS
     ]
@@ -43,4 +44,4 @@ def test_with_fields_it_is_read_as_records():
 def test_one_that_is_cut_short_gets_a_message():
     Path("t.avro").write_bytes(Path("t.avro").read_bytes()[:-20])
     with pytest.raises(SourceError, match=r"t\.avro: it can't be read as Avro"):
-        open_source("t.avro", SourceOptions())
+        next(opened("t.avro"))

@@ -4,11 +4,16 @@ from datetime import datetime, timedelta
 
 import pytest
 
-from granulo.pipeline.inputs.events import UNREADABLE
-from granulo.pipeline.inputs.meanings import seconds_of
-from granulo.producers.source import SourceError
+from granulo.pipeline.inputs.meanings import parse_time, seconds_of
+from granulo.producers.source import SourceError, StoredColumns
 from tests.support.processing import Driver
-from tests.support.tables import events, many, read
+from tests.support.tables import (
+    UNREADABLE,
+    category,
+    events,
+    many,
+    read,
+)
 
 
 def column(cells, name="x", **options):
@@ -50,7 +55,7 @@ def test_amounts_that_could_mean_two_things_stop_the_reading(cells, message):
 
 
 def test_another_currency_further_on_is_unreadable(caplog):
-    assert column(["$5"] * 1000 + ["€5"])[-1] is UNREADABLE
+    assert column(["$5"] * 1000 + ["€5"])[-1] == UNREADABLE
     assert "'€5', not a number in $" in caplog.text
 
 
@@ -86,22 +91,55 @@ def test_a_category_named_like_a_missing_value_reaches_the_model(caplog):
     ],
     ids=["scattered", "rising", "repeating", "text", "epoch"],
 )
-def test_a_columns_name_never_changes_what_is_learned(cell):
+def test_a_times_name_does_not_change_what_is_learned(cell):
     def learned(name):
         content = many(
             lambda i: f"{cell(i)},{i % 7},{'ab'[i % 2] * (i < 40)}", 60, f"{name},x,label"
         )
-        return [(r.event.values, r.event.ts, r.event.id is None) for r in read(content)]
+        return [
+            (list(r.event.features.values()), r.event.ts, r.event.id is None) for r in read(content)
+        ]
 
-    assert learned("plain") == learned("id") == learned("order_id") == learned("timestamp")
+    assert learned("plain") == learned("timestamp")
 
 
-@pytest.mark.parametrize(
-    ("name", "hint"), [("order_id", "--ignore"), ("date", "not read as times")]
-)
+@pytest.mark.parametrize(("name", "hint"), [("row_no", "--ignore"), ("date", "not read as times")])
 def test_a_name_that_suggests_no_feature_gets_a_warning(name, hint, caplog):
     assert column([str(46_000 + i * 37 % 101) for i in range(60)], name)
     assert hint in caplog.text
+
+
+def test_a_column_that_may_be_an_id_is_left_to_the_stream_unless_it_counts_the_rows():
+    cells = [str(2**62 + i * 37 % 101) for i in range(60)]
+    assert column(cells, "shop_id") == cells
+    assert column(cells, "shop_id", category=("1",)) == list(map(category, cells))
+    assert column(sorted(cells), "shop_id") is None
+    assert column(["0.5", "7", "2"], "shop_id") == [0.5, 7, 2]
+
+
+@pytest.mark.parametrize("marker", [r"\N", "<NA>", "None", "-"])
+def test_numbers_that_start_after_a_long_run_of_markers_are_numbers(marker):
+    content = many(lambda i: f"{i + 0.5 if i > 1100 else marker},{i % 7},a", 1200, "late,x,label")
+    values = [row.value for row in read(content)]
+    assert Driver().send(*values).stream.schema.types["late"] == "number"
+
+
+def test_what_a_model_has_stored_wins_over_a_guess():
+    stored = StoredColumns({"zip": "category", "count": "number"}, time="sent")
+    row = "2020-01-01,2026-03-01,{0}.5,{0},a".format
+    first, *_ = read(many(row, header="born,sent,zip,count,label"), stored=lambda _: stored)
+    assert first.event.features == {"zip": category("0.5"), "count": 0}
+    assert first.event.ts == seconds_of(datetime(2026, 3, 1))
+
+
+@pytest.mark.parametrize("odd", [None, "1 March 2026", "soon"])
+@pytest.mark.parametrize(
+    "cell", ["2026-03-01 00:00:00.25", "2026-03-01T02:00+02:00", "20260301", "1772323200250"]
+)
+def test_a_time_is_read_as_a_stream_would_read_it_whatever_is_beside_it(cell, odd):
+    cells = [cell, "", cell, cell, odd or cell]
+    rows = read(many(lambda i: f"{cells[i]},{i % 2},a", 5, "sent,x,label"))
+    assert [row.event.ts for row in rows] == list(map(parse_time, cells))
 
 
 def test_unlabelled_rows_wait_only_where_labels_are_expected():

@@ -4,14 +4,13 @@ import numpy as np
 import orjson
 import pytest
 
-from granulo.pipeline.decoding.decoder import Decoder
-from granulo.pipeline.decoding.fields import to_flat_json
-from granulo.pipeline.inputs.events import Event, Label
-from granulo.pipeline.settings import Fields, Limits, ProcessorSettings
+from granulo.pipeline.decoding.fields import special_paths
+from granulo.pipeline.settings import Fields, ProcessorSettings
 from granulo.producers import pacing
 from granulo.producers.disturbances.apply import disturb
 from granulo.producers.opening import SourceOptions, open_source
-from granulo.producers.source import Disturbances, Row, Source, SourceError
+from granulo.producers.source import Disturbances, SourceError
+from tests.support.tables import json_source, rows_of
 
 COUNT = 2000
 
@@ -23,7 +22,7 @@ def source(**wanted):
 
 
 def events(**wanted):
-    return [row.event for row in source(**wanted).rows]
+    return [row.event for row in rows_of(source(**wanted))]
 
 
 def pairs(**wanted):
@@ -31,7 +30,7 @@ def pairs(**wanted):
 
 
 def test_a_hidden_label_takes_the_id_with_it():
-    rows = list(source(hide_labels=0.9).rows)
+    rows = list(rows_of(source(hide_labels=0.9)))
     hidden = [(row, plain) for row, plain in zip(rows, events(), strict=True) if row.hidden_label]
     assert len(hidden) / COUNT == pytest.approx(0.9, abs=0.02)
     assert all(
@@ -58,12 +57,29 @@ def test_delays_can_vary_evenly_between_two_counts():
 
 
 def test_a_delay_in_time_follows_the_events_times():
-    rows = [Row(n, Event(("x",), [1], n, "a", 1e9 + 600 * n)) for n in range(9)]
-    sent = disturb(Source("s", iter(rows), ""), Disturbances(delay_labels="30m")).rows
+    records = [{"features": [1], "id": n, "label": "a", "ts": 1e9 + 600 * n} for n in range(9)]
+    sent = rows_of(disturb(json_source(records), Disturbances(delay_labels="30m")))
     assert [row.event.id for row in sent][:7] == [0, 1, 2, 3, 0, 4, 1]
-    untimed = Source("s", iter([Row(1, Event(("x",), [1], 1, "a"))]), "")
+    untimed = json_source([{"features": [1], "id": 1, "label": "a"}])
     with pytest.raises(SourceError, match="needs the time of each event"):
-        list(disturb(untimed, Disturbances(delay_labels="30m")).rows)
+        list(disturb(untimed, Disturbances(delay_labels="30m")).blocks)
+
+
+@pytest.mark.parametrize("delay", ["0..40", "10m..3h"])
+def test_no_disturbance_depends_on_where_a_block_ends(delay):
+    times = 1e9 + np.random.default_rng(0).normal(60, 200, 300).cumsum()
+    times[150:] -= 20_000  # as a loop goes back
+    records = [
+        {"features": [n % 9], "label": "abc"[n % 3], "ts": ts} if n % 50 else b"{"
+        for n, ts in enumerate(times.tolist())
+    ]
+    injections = "90:new-class:c", "200:swap:a,b", "30:shift:x1=2"
+    wanted = Disturbances(injections, 0.1, 0.1, 0.1, ("a", "b"), delay)
+    whole, cut = (list(rows_of(disturb(json_source(records, n), wanted))) for n in (300, 7))
+    assert whole == cut
+    order = [row.event for row in whole if row.value != b"{"]
+    ids = [event.id for event in order]
+    assert all(ids.index(e.id) < n for n, e in enumerate(order) if e.features is None)
 
 
 @pytest.mark.parametrize("text", ["-5", "9..2", "5..1d", "soon", "1..2..3"])
@@ -86,22 +102,21 @@ def test_records_of_any_shape_are_disturbed_and_sent_so_that_fields_finds_them()
         {"order": {"ref": 0}, "outcome": "b", "reviewer": "desk"},
         {"order": {"ref": 2, "items": [4, 5]}, "outcome": "a"},
     ]
-    rows = (Row(line, orjson.dumps(record)) for line, record in enumerate(records))
     wanted = Disturbances(inject=("1:shift:order.items.1=10",), delay_labels=0)
-    sent = [
-        row.event
-        for row in disturb(
-            Source("s", rows, "", is_verbatim=True), wanted, ProcessorSettings(fields=fields)
-        ).rows
+    blocks = disturb(json_source(records), wanted, ProcessorSettings(fields=fields)).blocks
+    sent = [value for block in blocks for value in block.values(special_paths(fields))]
+    assert list(map(orjson.loads, sent)) == [
+        {"order.ref": 1, "order.items.1": 12, "order.items.2": 3, "score": {"b": 0.5}},
+        {"order.ref": 0, "outcome": "b"},
+        {"order.ref": 2, "order.items.1": 14, "order.items.2": 5},
+        {"order.ref": 2, "outcome": "a"},
     ]
-    names = "order.items.1", "order.items.2"
-    assert sent == [
-        Event(names, [12, 3], 1, incumbent={"b": 0.5}),
-        Label(0, "b"),
-        Event(names, [14, 5], 2),
-        Label(2, "a"),
-    ]
-    assert [Decoder(Limits(), fields).decode(to_flat_json(item, fields)) for item in sent] == sent
+    again = disturb(
+        json_source(sent), Disturbances(hide_labels=1e-9), ProcessorSettings(fields=fields)
+    )
+    assert [
+        value for block in again.blocks for value in block.values(special_paths(fields))
+    ] == sent
 
 
 def test_noise_changes_that_share_of_labels_by_seed():
@@ -141,11 +156,11 @@ def test_a_class_is_held_out_until_the_chosen_event():
 
 
 def test_json_lines_are_disturbed_too_and_bad_ones_pass_unchanged():
-    rows = [Row(1, b'{"features": [1, [2, 3]], "label": 1.0}'), Row(2, b"{")]
+    rows = [b'{"features": [1, [2, 3]], "label": 1.0}', b"{"]
     wanted = Disturbances(inject=("1:scale:x2=-1", "1:no-labels"))
-    first, second = disturb(Source("s", iter(rows), ""), wanted).rows
+    first, second = rows_of(disturb(json_source(rows), wanted))
     assert (first.value, first.hidden_label) == (b'{"features":{"x1":1,"x2":[-3.0,-2.0]}}', "1")
-    assert second == rows[1]
+    assert second.value == rows[1]
 
 
 @pytest.mark.parametrize(
@@ -170,7 +185,7 @@ def test_pacing_follows_the_times_at_a_speed(monkeypatch):
 
 def test_labels_that_are_already_late_are_disturbed_too():
     def labels(**wanted):
-        rows = disturb(source(delay_labels=5), Disturbances(**wanted)).rows
+        rows = rows_of(disturb(source(delay_labels=5), Disturbances(**wanted)))
         return [row.event.label for row in rows if row.event.label]
 
     assert len(labels(hide_labels=0.9)) == pytest.approx(COUNT / 10, rel=0.2)

@@ -14,12 +14,21 @@ from uuid import uuid4
 
 import pyarrow.parquet
 import pytest
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
 
-from granulo.pipeline.inputs.events import UNREADABLE, Category
-from granulo.producers.opening import SourceOptions, open_source
+from granulo.producers.files import text
+from granulo.producers.opening import SourceOptions
 from granulo.producers.source import Damaged, SourceError, TableOptions
 from tests.support.processing import Driver
-from tests.support.tables import events, many, read
+from tests.support.tables import (
+    UNREADABLE,
+    category,
+    events,
+    many,
+    opened,
+    read,
+)
 
 HEADER = ["temp", "load", "line", "state"]
 ROWS = [
@@ -96,7 +105,7 @@ def test_without_a_header_columns_are_numbered_and_no_row_is_lost(rows):
 
 def test_columns_are_chosen_by_name_or_number():
     assert events(CLEAN, label="LINE", ignore=("2", "state"), category=("temp",))[0] == (
-        {"temp": Category("71.3")},
+        {"temp": category("71.3")},
         "Zoë",
     )
     assert events(CLEAN.replace("line", "Class"))[0][1] == "Zoë"
@@ -171,11 +180,9 @@ def test_json_lines_go_to_the_processor_as_they_are():
 
 def test_a_file_sorted_by_class_is_pointed_out_unless_shuffled(caplog):
     with caplog.at_level(logging.WARNING):
-        shuffled = list(open_source("uci:iris", SourceOptions(shuffle=1)).rows)
+        shuffled = list(opened("uci:iris", SourceOptions(shuffle=1)))
         assert not caplog.text
-        assert sorted(shuffled, key=lambda row: row.line) == list(
-            open_source("uci:iris", SourceOptions()).rows
-        )
+        assert sorted(shuffled, key=lambda row: row.line) == list(opened("uci:iris"))
     assert "sorted by class" in caplog.text
 
 
@@ -202,9 +209,9 @@ def test_in_arff_only_a_question_mark_is_missing():
     assert [
         (*row.event.features.values(), row.event.label) for row in rows if hasattr(row, "event")
     ] == [
-        (71.5, Category("None"), "ok"),
+        (71.5, category("None"), "ok"),
         (None, "a,b", "fault"),
-        (2, Category("NA"), "ok"),
+        (2, category("NA"), "ok"),
         (0, "7", "ok"),
     ]
 
@@ -239,6 +246,27 @@ def test_a_stray_quote_costs_only_its_own_line(strays, gap):
         )
     )
     assert (len(rows), sum(isinstance(row, Damaged) for row in rows)) == (60, len(strays))
+
+
+@settings(derandomize=True, deadline=None, suppress_health_check=list(HealthCheck), max_examples=60)
+@given(
+    st.lists(st.lists(st.sampled_from([*'a1,,"" \t\né\u00a0\x00', '"b"']), max_size=7), max_size=4)
+)
+def test_odd_lines_are_read_alike_wherever_they_are_and_whatever_else_is_damaged(monkeypatch, odd):
+    lines = many(lambda i: f"n{i % 3},{i % 7},a", 1000, "note,x,label")
+    lines += "".join("".join(pieces) + ",2,b\n" for pieces in odd) + "n1,3,b\n" * 30
+    monkeypatch.setattr(text, "HEAD_BYTES", 2**16)
+    whole = read(lines)
+    assert read(lines.replace("n2,2,a\n", "n2,2,a,\n", 1)) == whole
+    monkeypatch.setattr(text, "HEAD_BYTES", 7000)
+    monkeypatch.setattr(text, "PIECE_BYTES", 25)
+    assert read(lines) == whole
+
+
+def test_a_line_in_another_encoding_costs_only_itself():
+    *rows, damaged, last = read(table([HEADER, *ROWS * 2000]).encode() + b"1,2,Zo\xeb,ok\n1,2,B,ok")
+    assert (len(rows), damaged.line, last.line) == (8000, 8002, 8003)
+    assert "save it as UTF-8" in damaged.reason
 
 
 def test_a_quoted_cell_may_hold_line_breaks_and_be_long():
@@ -309,8 +337,8 @@ def test_a_named_label_that_holds_measurements_is_pointed_out(caplog):
 
 def zipped(**files):
     with zipfile.ZipFile(content := io.BytesIO(), "w") as archive:
-        for name, text in files.items():
-            archive.writestr(name, text)
+        for name, held in files.items():
+            archive.writestr(name, held)
     return content.getvalue()
 
 
@@ -349,7 +377,7 @@ def test_an_event_on_a_live_pipe_is_read_without_waiting_for_more():
     os.mkfifo("live")
     with ThreadPoolExecutor() as pool, Path("live").open("r+b", buffering=0) as pipe:
         pipe.write(b'{"features": [1]}\n')
-        first = pool.submit(lambda: next(open_source("live", SourceOptions()).rows))
+        first = pool.submit(lambda: next(opened("live")))
         assert first.result(timeout=10).event == b'{"features": [1]}'
 
 
@@ -358,7 +386,7 @@ def test_the_time_is_the_first_clear_column_of_times_unless_another_is_named():
     Path("t.csv").write_text("born,sent,clock,x,label\n" + days)
 
     def first_time(**options):
-        return next(open_source("t.csv", SourceOptions(TableOptions(**options))).rows).event.ts
+        return next(opened("t.csv", SourceOptions(TableOptions(**options)))).event.ts
 
     assert (first_time(), first_time(time="clock")) == (1_772_357_400, 11.25 * 3600)
     with pytest.raises(SourceError, match="'born' can't be the time, as it holds '01/02/2026'"):
@@ -367,5 +395,5 @@ def test_the_time_is_the_first_clear_column_of_times_unless_another_is_named():
 
 def test_a_time_that_could_be_read_in_two_ways_is_left_out_with_a_warning(caplog):
     Path("t.csv").write_text("sent,x,label\n01/02/2026 09:30,1,a\n02/02/2026 09:30,2,b\n")
-    assert next(open_source("t.csv", SourceOptions()).rows).event.ts is None
+    assert next(opened("t.csv")).event.ts is None
     assert "hour and weekday of column 'sent' are not learned" in caplog.text

@@ -7,13 +7,14 @@ from kafka.partitioner import DefaultPartitioner
 from sklearn.neighbors import KNeighborsClassifier
 
 from granulo.pipeline.kafka.partitioning import ByKey
-from granulo.producers.opening import SourceOptions, open_source
+from granulo.producers.opening import SourceOptions
 from granulo.producers.source import SourceError
 from granulo.producers.synthetic.catalogue import GENERATORS
+from tests.support.tables import opened
 
 
 def events(reference, **options):
-    return [row.event for row in open_source(reference, SourceOptions(**options)).rows]
+    return [row.event for row in opened(reference, SourceOptions(**options))]
 
 
 def centre(some_events, label):

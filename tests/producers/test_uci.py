@@ -10,6 +10,7 @@ import pytest
 from granulo.producers import uci
 from granulo.producers.opening import SourceOptions, open_source
 from granulo.producers.source import SourceError, TableOptions
+from tests.support.tables import category, opened
 
 DATA = b"case,age,region,income,note\n77,39,1,<=50K,a\n12,50,2,>50K.,b\n"
 ROLES = {"case": "ID", "age": "Feature", "region": "Feature", "income": "Target", "note": "Other"}
@@ -58,13 +59,16 @@ def site(monkeypatch, tmp_path):
 
 
 def events(reference, **options):
-    rows = open_source(reference, SourceOptions(TableOptions(**options))).rows
+    rows = opened(reference, SourceOptions(TableOptions(**options)))
     return [(row.event.features, row.event.label) for row in rows]
 
 
 @pytest.mark.parametrize("name", ["2", "Census Income", "census-income"])
 def test_a_set_is_downloaded_once_and_read_by_its_roles(site, name):
-    expected = [({"age": 39, "region": "1"}, "<=50K"), ({"age": 50, "region": "2"}, ">50K")]
+    expected = [
+        ({"age": 39, "region": category("1")}, "<=50K"),
+        ({"age": 50, "region": category("2")}, ">50K"),
+    ]
     assert events(f"uci:{name}") == events(f"uci:{name}") == expected
     listing = [] if name == "2" else ["/api/datasets/list"]
     assert site.requests == [*listing, "/api/dataset?id=2", "/data.csv"]
@@ -103,4 +107,4 @@ def test_with_several_targets_the_user_chooses_and_the_others_are_no_features(si
     site.roles["note"] = "Target"
     with pytest.raises(SourceError, match=r"income, note.*--label"):
         events("uci:2")
-    assert events("uci:2", label="note")[0] == ({"age": 39, "region": "1"}, "a")
+    assert events("uci:2", label="note")[0] == ({"age": 39, "region": category("1")}, "a")

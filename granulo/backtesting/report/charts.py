@@ -1,15 +1,16 @@
 """The geometry of a line chart. The template draws it."""
 
+import math
 from collections.abc import Iterable
 from dataclasses import dataclass
 from itertools import pairwise
 
 import numpy as np
-from matplotlib.ticker import MaxNLocator
 
 from granulo.models.arrays import Flags, Floats
 
 POINTS = 120
+MOST_STEPS = 6  # between an axis's ticks
 LEAST_SCORED = 25  # behind each point, on average
 WIDTH, LEFT, RIGHT, TOP, BOTTOM = 960, 52, 24, 16, 26
 SQUARE_HEIGHT = 300
@@ -66,5 +67,8 @@ def accuracy_curve(scored: Flags, right: Flags | Floats) -> list[Point]:
 
 
 def _ticks(low: float, high: float) -> list[float]:
-    locator = MaxNLocator(6, steps=[1, 2, 5, 10], integer=True)
-    return [float(tick) for tick in locator.tick_values(low, max(high, low + 1))]
+    """Give whole, round numbers that cover the range in about six steps."""
+    high = max(high, low + 1)
+    unit = 10 ** max(math.floor(math.log10((high - low) / MOST_STEPS)), 0)
+    step = next(unit * n for n in (1, 2, 5, 10, 20) if unit * n * MOST_STEPS >= high - low)
+    return [float(step * n) for n in range(math.floor(low / step), math.ceil(high / step) + 1)]

@@ -6,12 +6,13 @@ from collections.abc import Iterator
 import numpy as np
 
 from granulo.backtesting.run import Backtest, Step
+from granulo.backtesting.scored import Scored
 from granulo.models.arrays import ABSENT, Flags, Floats
-from granulo.pipeline.scoring.batch import ScoredBatch
 
 LEAST_BATCH_ROWS = 10
 CONFIDENCE_STEPS = 254
-SAMPLES_PER_RUN = 150  # a batch is at most this part of the run so far, so granules can be charted
+# The granules are counted after each batch, which is this part of the run, or of the run so far.
+SHARE_OF_RUN, SHARE_SO_FAR = 1 / 120, 1 / 25
 
 
 class History:
@@ -25,10 +26,13 @@ class History:
 
     def recorded_steps(self) -> Iterator[Step]:
         run = self._run
-        for step in run.steps(lambda: max(run.events / SAMPLES_PER_RUN, LEAST_BATCH_ROWS)):
-            for batch in step.batches:
-                self._record(batch)
-            for model in run.stream.models if step.batches and len(run.streams) == 1 else ():
+        run.counters.append(self._record)
+        length = run.reader.source.length or 0
+        least = max(length * SHARE_OF_RUN, LEAST_BATCH_ROWS)
+        for step in run.steps(lambda: max(run.events * SHARE_SO_FAR * (not length), least)):
+            for model in (
+                run.stream.models if step.outputs.batches and len(run.streams) == 1 else ()
+            ):
                 self.granules[model.name].append((run.events, model.learner.counts().held))
             yield step
 
@@ -42,15 +46,15 @@ class History:
         codes = np.frombuffer(self._confidences[predictor], np.uint8)
         return codes > 0, np.maximum(codes - 1.0, 0) / CONFIDENCE_STEPS
 
-    def _record(self, batch: ScoredBatch) -> None:
+    def _record(self, batch: Scored) -> None:
         # A late label counts for its own event, which came earlier.
-        positions, truths = batch.event_numbers() - 1, batch.result.labels
-        for name, guesses in zip(batch.predictors, batch.result.guesses, strict=True):
+        positions, truths = batch.numbers - 1, batch.labels
+        for name, guesses in zip(batch.predictors, batch.guesses, strict=True):
             outcomes = self._outcomes[name]
             outcomes += bytes(batch.events - len(outcomes))
             scored = (truths >= 0) & (guesses != ABSENT)
             np.frombuffer(outcomes, np.uint8)[positions[scored]] = 1 + (guesses == truths)[scored]
-        for name, chances in zip(batch.predictors, batch.result.confidences, strict=False):
-            codes = np.nan_to_num(1 + CONFIDENCE_STEPS * chances[~batch.result.is_repeat]).round()
+        for name, chances in zip(batch.predictors, batch.confidences, strict=False):
+            codes = np.nan_to_num(1 + CONFIDENCE_STEPS * chances[~batch.is_repeat]).round()
             kept = self._confidences[name]
             kept += bytes(batch.events - len(codes) - len(kept)) + codes.astype(np.uint8).tobytes()

@@ -12,7 +12,9 @@ def compile_all() -> None:
     from granulo.pipeline.settings import ProcessorSettings
     from granulo.pipeline.warm_up import compile_models
     from granulo.pipeline.worker.batches import compile_transport
+    from granulo.producers.packed import Packed
 
     compile_models(ProcessorSettings(model=list(KINDS)))
     compile_transport()
+    Packed.of([1]).compact()
     AvroReader(Schema("AVRO", '{"type": "map", "values": "string"}', {}))(b"\0")

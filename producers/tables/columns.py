@@ -4,13 +4,16 @@ from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
 from enum import Enum, auto
-from functools import cached_property, partial
+from functools import cached_property
 
-from granulo.pipeline.inputs.meanings import NEVER_NAMES, parse_time, time_form
-from granulo.producers.cells import DATE_OR_TIME, Amount, as_amount, is_missing
+from granulo.pipeline.inputs.meanings import (
+    NEVER_NAMES,
+    TimeForm,
+    looks_like_time,
+    time_form,
+)
 from granulo.producers.source import SourceError
-
-TimeReader = Callable[[str], float | None]
+from granulo.producers.tables.cells import Amount, as_amount, is_missing
 
 FEW_VALUES = 20  # as classes and most categories have
 STRAY_SHARE = 0.05  # of a numeric column's cells, that can be text and count as damage
@@ -41,11 +44,13 @@ class Column:
     role: Role | None = None
     is_missing: Callable[[str], bool] = is_missing
     is_verbatim: bool = False  # it is known to be text, so NA is a name
+    is_forced: bool = False  # the user has named it as a category
     decimal: str = "point"
 
     def keep_as_text(self, role: Role) -> None:
         """Call this before looking at the sample."""
-        self.role, self.is_missing, self.is_verbatim = role, NEVER_NAMES.__contains__, True
+        self.role, self.is_verbatim = role, True
+        self.is_missing = lambda cell: cell.lower() in NEVER_NAMES
 
     @cached_property
     def sample(self) -> list[str]:
@@ -75,20 +80,28 @@ class Column:
         return _commonest_unit(self.numbers)
 
     @cached_property
-    def read_time(self) -> TimeReader | None:
-        form = time_form(self.sample)
-        return parse_time if form == "unknown" else form and partial(parse_time, form=form)
+    def time_form(self) -> TimeForm | None:
+        return time_form(self.sample)
+
+    @property
+    def identifies_rows(self) -> bool:
+        return self.name.lower() == "id" and len(self.counts) == len(self.sample)
 
     @property
     def is_numeric(self) -> bool:
         return self.is_mostly(self.numbers.__contains__)
 
-    @property
+    @cached_property
     def has_dates(self) -> bool:
-        return self.is_mostly(DATE_OR_TIME.fullmatch)
+        return self.is_mostly(looks_like_time)
 
     def is_mostly(self, test: Callable[[str], object]) -> bool:
-        return 2 * sum(n for cell, n in self.counts.items() if test(cell)) > len(self.sample)
+        passed = failed = 0
+        for cell, count in self.counts.items():
+            passed, failed = (passed + count, failed) if test(cell) else (passed, failed + count)
+            if 2 * max(passed, failed) > len(self.sample):
+                break
+        return passed > failed
 
 
 def _commonest_unit(amounts: dict[str, Amount]) -> str:

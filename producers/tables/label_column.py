@@ -2,9 +2,9 @@
 
 import logging
 
-from granulo.producers.cells import NUMBER_READERS, decimal_mark
-from granulo.producers.columns import FEW_VALUES, Column, Role, find_column
 from granulo.producers.source import SourceError
+from granulo.producers.tables.cells import NUMBER_READERS, decimal_mark
+from granulo.producers.tables.columns import FEW_VALUES, Column, Role, find_column
 
 log = logging.getLogger(__name__)
 

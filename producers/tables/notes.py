@@ -2,17 +2,17 @@
 
 import logging
 import re
+from collections.abc import Hashable
 
-from granulo.pipeline.inputs.meanings import NEVER_NAMES
-from granulo.producers.columns import FEATURE_ROLES, Column, Role
-from granulo.producers.features import cell_reader
-from granulo.producers.leaks import gives_label
+from granulo.pipeline.inputs.meanings import NEVER_NAMES, is_time_name
+from granulo.producers.tables.columns import FEATURE_ROLES, Column, Role
+from granulo.producers.tables.leaks import gives_label
+from granulo.producers.tables.values import read_number
 
 log = logging.getLogger(__name__)
 
 LISTED_NAMES = 5
-ID_NAME = re.compile(r"(?i:(.*[ _.-])?(id|index)|row[ _]?(no|num|number)?|#)|.*[a-z]I[Dd]")
-TIME_NAME = re.compile(r"(.*[ _])?(ts|time|timestamp|date|datetime|epoch)|.*_at", re.I)
+COUNTER_NAME = re.compile(r"(.*[ _.-])?index|row[ _]?(no|num|number)?|#", re.IGNORECASE)
 SPREADSHEET_DAYS = 40_000, 51_000  # 2009 to 2039
 
 
@@ -36,7 +36,7 @@ def describe(columns: list[Column]) -> str:
 
 
 def warn_of_doubts(columns: list[Column], label: Column) -> None:
-    if markers := set(filter(label.is_missing, label.cells)) - NEVER_NAMES:
+    if markers := {c for c in set(label.cells) - set(label.counts) if c.lower() not in NEVER_NAMES}:
         log.warning(
             "Rows labelled %s are taken to have no label. If that is a class, add --category %d.",
             min(markers),
@@ -58,9 +58,9 @@ def warn_of_doubts(columns: list[Column], label: Column) -> None:
 def _warn_of_numbers(column: Column) -> None:
     """A name is only a hint, so it is left to the user to act on it."""
     first, last = SPREADSHEET_DAYS
-    is_named_time = TIME_NAME.fullmatch(column.name)
+    is_named_time = is_time_name(column.name)
     if is_named_time or column.sample == sorted(column.sample):
-        numbers = [v for v in map(cell_reader(column), column.numbers) if type(v) is float]
+        numbers = [v for cell in column.numbers if (v := read_number(column, cell)) is not None]
         if numbers and min(numbers) > first and (is_named_time or max(numbers) < last):
             log.warning(
                 "Column %r holds numbers such as %s, which are not read as times. If they are, "
@@ -69,7 +69,7 @@ def _warn_of_numbers(column: Column) -> None:
                 column.sample[0][:40],
             )
     is_varied = 2 * len(column.counts) > len(column.sample)
-    if column.role == Role.NUMBER and is_varied and ID_NAME.fullmatch(column.name):
+    if column.role == Role.NUMBER and is_varied and COUNTER_NAME.fullmatch(column.name):
         log.warning(
             "Column %r is learned as a number. If it only names rows, leave it out with --ignore.",
             column.name,
@@ -81,8 +81,8 @@ def _warn_of_leaks(columns: list[Column], label: Column) -> None:
     leaks = []
     for column in columns:
         if column.role in FEATURE_ROLES or column.role == Role.TIME:
-            read = cell_reader(column) if column.role in FEATURE_ROLES else column.is_missing
-            if gives_label([read(column.cells[row]) for row in rows], label.sample):
+            read = {cell: _as_value(column, cell) for cell in column.counts}
+            if gives_label([read.get(column.cells[row]) for row in rows], label.sample):
                 leaks.append(repr(column.name))
     if leaks:
         log.warning(
@@ -91,6 +91,13 @@ def _warn_of_leaks(columns: list[Column], label: Column) -> None:
             f"{len(rows):,}",
             f"each of {_listed(leaks)} gives" if leaks[1:] else f"column {leaks[0]} alone gives",
         )
+
+
+def _as_value(column: Column, cell: str) -> Hashable:
+    """Of a time, only whether there is one can be a leak."""
+    if column.role == Role.NUMBER:
+        return read_number(column, cell)
+    return column.role == Role.TIME or cell
 
 
 def _listed(names: list[str]) -> str:

@@ -1,12 +1,17 @@
-"""The part that each column plays. A feature is told by its values, and never by its name."""
+"""The part that each column plays.
+
+Only what a stream can't decide is decided here. A column that may be an id goes to it as it is.
+"""
 
 import logging
 import re
+from functools import partial
 from itertools import pairwise
 
-from granulo.pipeline.inputs.meanings import parse_time
-from granulo.producers.cells import NUMBER_READERS, decimal_mark
-from granulo.producers.columns import (
+from granulo.pipeline.inputs.meanings import is_missing, is_raw_time, may_be_id, parse_time
+from granulo.producers.source import SourceError, StoredColumns, TableOptions
+from granulo.producers.tables.cells import NUMBER_READERS, decimal_mark
+from granulo.producers.tables.columns import (
     FEATURE_ROLES,
     FEW_VALUES,
     STRAY_SHARE,
@@ -14,8 +19,7 @@ from granulo.producers.columns import (
     Role,
     find_column,
 )
-from granulo.producers.label_column import choose_label
-from granulo.producers.source import SourceError, TableOptions
+from granulo.producers.tables.label_column import choose_label
 
 log = logging.getLogger(__name__)
 
@@ -29,16 +33,16 @@ TELLING_CODES = 10
 POINT_CURRENCIES = ("$", "£")
 
 
-def assign_roles(columns: list[Column], options: TableOptions) -> None:
+def assign_roles(columns: list[Column], options: TableOptions, stored: StoredColumns) -> None:
     """Give a role to each column that has none, or stop where a guess could be wrong."""
-    _follow(columns, options)
+    _follow(columns, options, stored)
     choose_label(columns, options.label).role = Role.LABEL
-    for column in columns:
-        if column.role == Role.TEXT:
-            column.role = _role_of_text(column)
-        column.role = column.role or _role_of(column)
-    if not options.time:
-        _choose_time([column for column in columns if column.role == Role.OTHER_TIME])
+    undecided = [column for column in columns if column.role in (None, Role.TEXT)]
+    if not any(column.role == Role.TIME for column in columns):
+        _choose_time(list(filter(_may_be_time, undecided)))
+    for column in undecided:
+        if column.role != Role.TIME:
+            column.role = _role_of(column)
     if not any(column.role in FEATURE_ROLES for column in columns):
         raise SourceError(
             "no column is left to be a feature. To keep one that looks like a row id or a time, "
@@ -53,16 +57,19 @@ def assign_roles(columns: list[Column], options: TableOptions) -> None:
         column.decimal = options.decimal or mark or usual or _only_decimal(column)
 
 
-def _follow(columns: list[Column], options: TableOptions) -> None:
+def _follow(columns: list[Column], options: TableOptions, stored: StoredColumns) -> None:
     categories = [find_column(columns, reference).name for reference in options.category]
     types = {**options.feature_types, **dict.fromkeys(categories, "category")}
     for column in columns:
-        if types.get(column.name) == "number":
+        column.is_forced, wanted = column.name in categories, types.get(column.name)
+        if (wanted or stored.types.get(column.name)) == "number":
             column.role = Role.NUMBER
-        elif column.name in types:
-            column.keep_as_text(Role.CATEGORY)
-        elif column.role in (Role.TEXT, Role.CATEGORY):
-            column.keep_as_text(column.role)
+        elif wanted or column.role in (Role.TEXT, Role.CATEGORY):
+            column.keep_as_text(Role.CATEGORY if wanted or not column.role else column.role)
+        if column.role in (None, Role.TEXT) and column.name in stored.types:
+            column.role = Role.CATEGORY
+        elif column.name == stored.time and not (wanted or options.time):
+            column.role = Role.TIME
     for reference in options.ignore:
         find_column(columns, reference).role = Role.IGNORED
     if options.incumbent:
@@ -71,8 +78,17 @@ def _follow(columns: list[Column], options: TableOptions) -> None:
         _name_time(find_column(columns, options.time))
 
 
+def _may_be_time(column: Column) -> bool:
+    has_epochs = not column.role and column.is_mostly(_is_epoch)
+    return (column.has_dates or has_epochs) and not _may_be_ids(column)
+
+
+def _may_be_ids(column: Column) -> bool:
+    return all(may_be_id(column.name, cell) for cell in column.counts)
+
+
 def _choose_time(candidates: list[Column]) -> None:
-    clear = [column for column in candidates if column.read_time]
+    clear = [column for column in candidates if column.time_form]
     if clear:
         next(filter(_is_plain_time, clear), clear[0]).role = Role.TIME
     elif candidates:
@@ -84,14 +100,14 @@ def _choose_time(candidates: list[Column]) -> None:
 
 
 def _is_plain_time(column: Column) -> bool:
-    """ISO 8601, or numbers in order. Others of an epoch's size may be ids."""
+    """Dates that need no order, or numbers that rise. Others of an epoch's size may be ids."""
     is_scattered = not column.has_dates and column.sample != sorted(column.sample)
-    return column.read_time is parse_time and not is_scattered
+    return column.time_form == "unknown" and not is_scattered
 
 
 def _name_time(column: Column) -> None:
     are_small = column.is_mostly(lambda cell: 0 <= _number(cell, -1) < LEAST_EPOCH)
-    if are_small or not column.read_time:
+    if are_small or not column.time_form:
         raise SourceError(f"column {column.name!r} can't be the time, as {_why_no_time(column)}")
     column.role = Role.TIME
 
@@ -111,8 +127,6 @@ def _number(cell: str, default: float) -> float:
 
 
 def _role_of_text(column: Column) -> Role:
-    if column.has_dates:
-        return Role.OTHER_TIME
     if column.is_numeric and any(not WHOLE.fullmatch(cell) for cell in column.numbers):
         log.warning(
             "Column %r is stored as text, so values such as %r are names. If they are "
@@ -131,10 +145,17 @@ def _role_of_names(column: Column) -> Role:
 
 
 def _role_of(column: Column) -> Role:
-    if not column.sample:
+    if not column.role and all(map(is_missing, column.counts)):
         return Role.UNSEEN
-    if column.has_dates or column.is_mostly(_is_epoch):
+    if column.is_mostly(partial(is_raw_time, column.name)):  # a stream would leave it out
         return Role.OTHER_TIME
+    if column.sample and _may_be_ids(column):
+        is_own = column.identifies_rows or (column.is_numeric and _counts_up(column))
+        return Role.ROW_ID if is_own else Role.CATEGORY
+    return _role_of_text(column) if column.role else _role_of_untyped(column)
+
+
+def _role_of_untyped(column: Column) -> Role:
     numbers, is_numeric = column.numbers, column.is_numeric
     if not is_numeric and len(numbers) <= max(len(column.counts) / 2, FEW_VALUES):
         return _role_of_names(column)

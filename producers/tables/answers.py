@@ -1,10 +1,13 @@
 """A table's column of what the user's own model said."""
 
-from granulo.pipeline.inputs.events import UNREADABLE, Answer
+import pyarrow
+
 from granulo.pipeline.inputs.meanings import as_name
-from granulo.producers.cells import NUMBER_READERS, decimal_mark
-from granulo.producers.columns import Column
+from granulo.producers.packed import Packed, maps
 from granulo.producers.source import SourceError
+from granulo.producers.tables.cells import NUMBER_READERS, decimal_mark
+from granulo.producers.tables.columns import Column
+from granulo.producers.tables.values import UNREADABLE, as_names, as_numbers
 
 # Between these classes, a bare probability is that of the second.
 NO_AND_YES = ("0", "1"), ("false", "true"), ("no", "yes")
@@ -13,8 +16,9 @@ NO_AND_YES = ("0", "1"), ("false", "true"), ("no", "yes")
 class AnswerColumn:
     def __init__(self, column: Column, label: Column, number_class: str | None) -> None:
         self._column = column
-        self._read = NUMBER_READERS[decimal_mark(column.sample) or "point"]
-        numbers = [number for cell in column.sample if (number := self._read(cell)) is not None]
+        column.decimal = decimal_mark(column.sample) or "point"
+        read = NUMBER_READERS[column.decimal]
+        numbers = [number for cell in column.sample if (number := read(cell)) is not None]
         is_numeric = len(numbers) > len(column.sample) / 2
         self._class = number_class if is_numeric or not column.sample else None
         if not self._class and any(number % 1 for number in numbers):
@@ -29,12 +33,12 @@ class AnswerColumn:
         meaning = f" (the probability of {self._class})" if self._class else ""
         return f"incumbent {self._column.name}{meaning}"
 
-    def answer(self, cells: list[str]) -> Answer:
-        if self._column.is_missing(cell := cells[self._column.position]):
-            return None
+    def answers(self, cells: pyarrow.Array) -> Packed:
         if not self._class:
-            return cell
-        return UNREADABLE if (number := self._read(cell)) is None else {self._class: number}
+            return as_names(self._column, cells)
+        chances, strays = as_numbers(self._column, cells)
+        answers = maps([self._class], chances).only(chances.is_given)
+        return answers.changed(strays, Packed.of([UNREADABLE] * len(strays)))
 
 
 def _implied_class(column: Column, label: Column) -> str:

@@ -4,26 +4,22 @@ import math
 import re
 import unicodedata
 from collections.abc import Callable, Iterable
+from functools import partial
 from typing import NamedTuple
 
-from granulo.pipeline.inputs.meanings import MISSING_CELL
+from granulo.pipeline.inputs import meanings
 
 # Letters count only before a symbol (R$) or apart from the digits, since CAD001 is a code.
 CURRENCY = r"[A-Z]{0,2}[$¢£¤¥฿\u20a0-\u20c0]|(?:USD|EUR|GBP|CHF|JPY|CNY|INR|CAD|AUD|kr\.?)(?= |$)"
 SYMBOL = re.compile(rf"{CURRENCY}|[%‰]|°[CF]?")
 PLAIN = re.compile(r"[+-]?[0-9.,]+")
+USUAL = r"^-?[0-9]{{1,20}}([{}][0-9]+)?$"  # with its decimal mark; Arrow can match and read these
+USUAL_POINT = re.compile(USUAL.format("."))
 FORMATTED = re.compile(
     rf"([-+(]?) ?({CURRENCY})? *([-+(]?)([.,]?\d(?:[\d.,' ]*\d)?\.?(?:[eE][+-]?\d+)?)([-)]?)"
     rf" ?({SYMBOL.pattern}|[^\W\d_]{{1,10}}(?:/[a-z]{{1,3}})?[23]?)?([-)]?)"
 )
 ACCOUNTING_ZERO = re.compile(rf"({CURRENCY}) *-|- ({CURRENCY})")
-DATE_OR_TIME = re.compile(
-    r"(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.](\d\d?|[a-z]{3})[-/.](\d{4}|\d\d))(,?[ T]\d\d?:\d\d.*)?"
-    r"|(19|20)\d\d(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])"
-    r"|(\d\d? [a-z]{3,9}\.?|[a-z]{3,9}\.? \d\d?),? (19|20)\d\d(,? .*)?"
-    r"|\d\d?:\d\d(:\d\d(\.\d+)?)?( ?[ap]m)?",
-    re.IGNORECASE,
-)
 SIGNS = {"": "", "+": "", "-": "-", "()": "-"}
 PLAIN_MARKS = str.maketrans("\u2212\u2013\u2019", "--'")  # minus, dash and Swiss apostrophe
 
@@ -40,8 +36,7 @@ class Amount(NamedTuple):
         return not self.unit or bool(SYMBOL.fullmatch(self.unit))
 
 
-def is_missing(cell: str) -> bool:
-    return cell.lower() in MISSING_CELL
+is_missing = partial(meanings.is_missing, markers=meanings.MISSING_CELL)
 
 
 def _number_reader(decimal: str, thousands: str) -> Callable[[str], float | None]:
@@ -63,6 +58,8 @@ NUMBER_READERS = {
 
 
 def as_amount(cell: str) -> Amount | None:
+    if USUAL_POINT.fullmatch(cell):
+        return Amount(cell)
     amount = Amount(cell) if PLAIN.fullmatch(cell) else _without_formatting(cell)
     if amount and any(read(amount.numeral) is not None for read in NUMBER_READERS.values()):
         return amount
