@@ -21,7 +21,7 @@ class _Announcer(event.Listener):
     def on_start(self, _: event.Event) -> None:
         if not self.has_spoken:
             self.has_spoken = True
-            log.info("Compiling the models for this machine. This happens once, in about a minute.")
+            log.info("Compiling the models for this machine. This happens once, in under a minute.")
 
     def on_end(self, _: event.Event) -> None:
         """numba asks for this too."""

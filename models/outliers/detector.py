@@ -54,7 +54,7 @@ class Outliers(NamedTuple):
     @classmethod
     def blank(cls, rows: int, cells: int) -> "Outliers":
         found = np.zeros(rows), np.zeros((rows, MOST_CAUSES), CAUSE)
-        return cls(*found, np.empty(BINS, np.float32), np.empty(cells))
+        return cls(*found, np.empty(max(BINS, 2 * POINTS), np.float32), np.empty(cells))
 
 
 class OutlierDetector:

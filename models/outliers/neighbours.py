@@ -43,7 +43,7 @@ class Sample(NamedTuple):
 
 @inlined
 def distance_to(sample: Sample, held: int, values: Floats, sums: Singles) -> float:
-    """It leaves the distance to each point in `sums`."""
+    """It leaves the distance to each point in `sums`, which has twice that room."""
     for slot in range(POINTS):
         sums[slot] = 0 if slot < held else np.inf
     for feature, value in enumerate(values):
@@ -52,9 +52,15 @@ def distance_to(sample: Sample, held: int, values: Floats, sums: Singles) -> flo
             weight, most = sample.weight[feature], sample.most_gap[feature]
             for slot in range(POINTS):
                 sums[slot] += _gap(own, sample.points[feature, slot], median, weight, most)
-    total = 0.0
+    least, width, total = sums[POINTS:], POINTS // 2, 0.0
+    for slot in range(width):
+        least[slot] = min(sums[slot], sums[slot + width])
+    while width > GROUPS:  # folding in half vectorises, and a search of each group doesn't
+        width //= 2
+        for slot in range(width):
+            least[slot] = min(least[slot], least[slot + width])
     for group in range(GROUPS):
-        total += sums[_nearest(sums, group)]
+        total += least[group]
     return total / GROUPS
 
 
@@ -118,14 +124,16 @@ def _nearest(sums: Singles, group: int) -> int:
 
 @inlined
 def _sort_present(points: Singles, ordered: Singles) -> int:
-    count = 0
+    """By counting those below each, which vectorises. Equals leave gaps, which are then filled."""
+    ordered[:POINTS], count = np.nan, 0
     for point in points:
         if not np.isnan(point):
-            at = count
-            while at > 0 and ordered[at - 1] > point:
-                ordered[at] = ordered[at - 1]
-                at -= 1
-            ordered[at], count = point, count + 1
+            below = np.int32(0)
+            for slot in range(POINTS):
+                below = np.int32(below + (points[slot] < point))
+            ordered[below], count = point, count + 1
+    for at in range(1, count):
+        ordered[at] = ordered[at - 1] if np.isnan(ordered[at]) else ordered[at]
     return count
 
 

@@ -6,15 +6,16 @@ Its splits are chosen for one class, in turn, and its leaves have a value for ev
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from granulo.models.arithmetic import clip, exp, scattered
 from granulo.models.arrays import Bytes, Flags, Floats, Ints, Singles
 from granulo.models.ensemble.binning import BINS
 from granulo.models.ensemble.trees.forest import DEPTH, LEAVES, NODES, Forest, add_tree, descend
 from granulo.models.ensemble.trees.splitting import (
-    CURVATURE,
-    GRADIENT,
+    MOST_UNITS,
     PENALTY,
+    packed,
     split_category,
     split_number,
 )
@@ -25,23 +26,29 @@ RATE = 0.05
 DECAY = 0.991  # of all the trees, with each new one
 SAMPLED_ROWS = 3000
 SAMPLED_SHARE = 0.5  # at the most, so that the trees of a short window differ too
-WEIGHT = 2  # after GRADIENT and CURVATURE, in the totals
+CHANCE_BITS, IMPORTANCE_UNIT = 30, 2.0**40  # sums of integers are quicker, and exact
+GRADIENT, CURVATURE, WEIGHT = range(3)
 MOST_LOGIT = 20.0
 MOST_STEP = 10.0  # before the rate
+
+Rows = NDArray[np.uint16]
 
 
 class Scratch(NamedTuple):
     probability: Singles  # class by row
-    importance: Singles  # by row
-    nodes: Bytes  # by row
-    rows: Ints  # that were sampled
-    weight: Floats  # these two by sampled row
+    importance: Singles  # these three by row
+    chance: NDArray[np.int32]
+    nodes: Bytes
+    rows: Rows  # that were sampled
+    weight: Floats  # these three by sampled row
     slopes: Floats
+    packed: Ints
+    turned: Rows  # the sampled ones that have just gone right
     bins: Bytes  # chosen input by sampled row
-    sums: Floats  # node by bin
-    gains: Floats  # by node
+    sums: NDArray[np.int64]  # slot by chosen input by bin
     totals: Floats  # by node
-    order: Ints  # these two by bin
+    low: Ints  # these three by bin
+    order: Ints
     keys: Floats
 
     @classmethod
@@ -50,14 +57,17 @@ class Scratch(NamedTuple):
         return cls(
             np.empty((outputs + 1, rows), np.float32),
             np.empty(rows, np.float32),
+            np.empty(rows, np.int32),
             np.empty(rows, np.uint8),
-            np.empty(most, np.int64),
+            np.empty(rows, np.uint16),
             np.empty(most),
             np.empty((most, 2)),
+            np.empty(most, np.int64),
+            np.empty(most, np.uint16),
             np.empty((inputs, most), np.uint8),
-            np.empty((LEAVES, BINS, 2)),
-            np.empty(LEAVES),
+            np.empty((LEAVES // 2, inputs, BINS), np.int64),
             np.empty((NODES, 3)),
+            np.empty(BINS, np.int64),
             np.empty(BINS, np.int64),
             np.empty(BINS),
         )
@@ -81,8 +91,13 @@ def replace_tree(
             plane[i] *= np.float32(DECAY)
     _find_probabilities(scores, priors, scratch)
     rows = scratch.rows[: _sample_rows(window, number, scratch)]
-    _find_slopes(window, rows, number % len(priors), scratch)
-    _find_splits(forest, tree, window, rows, inputs, is_category, scratch)
+    unit = _find_slopes(window, rows, number % len(priors), scratch)
+    for i in range(len(rows)):
+        scratch.packed[i] = packed(scratch.slopes[i, GRADIENT], scratch.slopes[i, CURVATURE], unit)
+    for position, input_id in enumerate(inputs):
+        for i, row in enumerate(rows):
+            scratch.bins[position, i] = window.bins[input_id, row]
+    _find_splits(forest, tree, len(rows), unit, inputs, is_category, scratch)
     for output in range(len(scores)):
         _find_slopes(window, rows, output + 1, scratch)
         _find_values(forest.value[tree, :, output], len(rows), scratch)
@@ -113,70 +128,97 @@ def _find_probabilities(scores: Singles, priors: Floats, scratch: Scratch) -> No
 @inlined
 def _sample_rows(window: Window, number: int, scratch: Scratch) -> int:
     """By how wrong the trees are about each, and weighted back. Returns how many."""
-    importance, total = scratch.importance, 0.0
+    importance, chance, rows, total = scratch.importance, scratch.chance, scratch.rows, 0
+    importance[:] = 0
+    for label in range(len(scratch.probability)):
+        for row in range(len(importance)):
+            own = (np.float32(1) - scratch.probability[label, row]) * window.weight[row]
+            importance[row] = own if window.label[row] == label else importance[row]
     for row in range(len(importance)):
-        label = window.label[row]
-        wrong = 1 - scratch.probability[label, row] if label < len(scratch.probability) else 0.0
-        importance[row] = wrong * window.weight[row]
-        total += importance[row]
-    factor = min(SAMPLED_ROWS, SAMPLED_SHARE * len(importance)) / max(total, 1e-30)
-    credit, count = scattered(number), 0
+        total += int(importance[row] * IMPORTANCE_UNIT)
+    factor = min(SAMPLED_ROWS, SAMPLED_SHARE * len(importance)) * IMPORTANCE_UNIT / max(total, 1)
     for row in range(len(importance)):
-        chance = min(factor * importance[row], 1.0)
-        credit += chance
-        if credit >= 1:
-            scratch.rows[count], scratch.weight[count] = row, window.weight[row] / chance
-            credit, count = credit - 1, count + 1
+        share = factor * importance[row]
+        chance[row] = (min(share, 1.0) if share > 0 else 0.0) * 2**CHANCE_BITS
+    credit = int(scattered(number) * 2**CHANCE_BITS)
+    for row in range(len(importance)):  # a row stays if its chance completes a whole
+        rows[np.uint64(credit >> CHANCE_BITS)] = row
+        credit += chance[row]
+    count = min(credit >> CHANCE_BITS, len(scratch.weight))
+    for i in range(count):
+        scratch.weight[i] = window.weight[rows[i]] * 2.0**CHANCE_BITS / chance[rows[i]]
     return count
 
 
 @inlined
-def _find_slopes(window: Window, rows: Ints, label: int, scratch: Scratch) -> None:
+def _find_slopes(window: Window, rows: Rows, label: int, scratch: Scratch) -> float:
+    """Returns the unit for packing them."""
+    total = PENALTY
     for i, row in enumerate(rows):
         chance, weight = scratch.probability[label, row], scratch.weight[i]
-        scratch.slopes[i, GRADIENT] = weight * ((window.label[row] == label) - chance)
-        scratch.slopes[i, CURVATURE] = weight * max(chance * (1 - chance), 1e-6)
+        gradient = weight * ((window.label[row] == label) - chance)
+        curvature = weight * max(chance * (1 - chance), 1e-6)
+        scratch.slopes[i, GRADIENT], scratch.slopes[i, CURVATURE] = gradient, curvature
+        total += abs(gradient) + curvature
+    return MOST_UNITS / total
 
 
 @inlined
 def _find_splits(
     forest: Forest,
     tree: int,
-    window: Window,
-    rows: Ints,
+    rows: int,
+    unit: float,
     inputs: Ints,
     is_category: Flags,
     scratch: Scratch,
 ) -> None:
     """A level at a time. It leaves each sampled row's leaf in `scratch.nodes`."""
-    nodes, sums, slopes, bins = (
-        scratch.nodes[: len(rows)],
-        scratch.sums,
-        scratch.slopes,
-        scratch.bins,
-    )
-    for position, input_id in enumerate(inputs):
-        for i, row in enumerate(rows):
-            bins[position, i] = window.bins[input_id, row]
-    chosen, masks = forest.input[tree], forest.mask[tree]
-    nodes[:], chosen[:], masks[:], scratch.gains[:] = 1, 0, 0, 0.0
+    nodes, chosen, masks = scratch.nodes[:rows], forest.input[tree], forest.mask[tree]
+    nodes[:], chosen[:], masks[:], scratch.sums[:] = 1, 0, 0, 0
     for depth in range(DEPTH):
-        first, end = 1 << depth, 2 << depth
-        for position, input_id in enumerate(inputs):
-            sums[first:end] = 0.0
-            for i in range(len(nodes)):
-                sums[nodes[i], bins[position, i], GRADIENT] += slopes[i, GRADIENT]
-                sums[nodes[i], bins[position, i], CURVATURE] += slopes[i, CURVATURE]
-            for node in range(first, end):
+        _sum_level(depth, nodes, scratch)
+        for node in range(1 << depth, 2 << depth):
+            best = 0.0
+            for position, input_id in enumerate(inputs):
+                sums = scratch.sums[_slot(node), position]
                 if is_category[input_id]:
-                    gain, mask = split_category(sums[node], scratch.order, scratch.keys)
+                    gain, mask = split_category(
+                        sums, unit, scratch.low, scratch.order, scratch.keys
+                    )
                 else:
-                    gain, mask = split_number(sums[node])
-                if gain > scratch.gains[node]:
-                    scratch.gains[node], chosen[node], masks[node] = gain, position, mask
-        descend(chosen, masks, depth, bins, nodes)
+                    gain, mask = split_number(sums, unit, scratch.low)
+                if gain > best:
+                    best, chosen[node], masks[node] = gain, position, mask
+        descend(chosen, masks, depth, scratch.bins, nodes)
     for node in range(LEAVES):
         chosen[node] = inputs[chosen[node]]
+
+
+@inlined
+def _sum_level(depth: int, nodes: Bytes, scratch: Scratch) -> None:
+    """Sum the rows that went right, which are usually few, and take those from their parents'."""
+    sums, turned, count = scratch.sums, scratch.turned, np.uint64(0)
+    for i in range(len(nodes)):
+        turned[count] = i
+        count += np.uint64(nodes[i] & 1)
+    for i in turned[:count]:
+        own, slopes = sums[np.uint8(nodes[i] >> 1)], scratch.packed[i]
+        for position in range(len(own)):  # innermost, as one input's rows often share a bin
+            own[position, scratch.bins[position, i]] += slopes
+    for node in range((1 << depth) + 1, 2 << depth, 2):
+        left, right = sums[_slot(node - 1)], sums[_slot(node)]
+        for position in range(len(left)):
+            for found in range(BINS):
+                left[position, found] -= right[position, found]
+
+
+@inlined
+def _slot(node: int) -> int:
+    """Of its sums. A left node takes over its parent's."""
+    while node & 1 == 0:
+        node >>= 1
+    return node >> 1
 
 
 @inlined

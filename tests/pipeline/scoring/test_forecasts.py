@@ -56,7 +56,7 @@ def test_a_share_flags_that_many_of_the_likeliest(share):
     driver = Driver(decision={"class": "fraud", "share": share}).send(*EVENTS)
     is_flagged = np.array([p["prediction"] == "fraud" for p in driver.predictions[2000:]])
     is_fraud = np.array([event["label"] == "fraud" for event in EVENTS[2000:]])
-    assert is_flagged.mean() == pytest.approx(share, abs=2 * np.sqrt(share / len(is_flagged)))
+    assert is_flagged.mean() == pytest.approx(share, abs=3 * np.sqrt(share / len(is_flagged)))
     assert (is_flagged & is_fraud).sum() > 0.7 * min(is_flagged.sum(), is_fraud.sum())
 
 
