@@ -7,6 +7,7 @@ import click
 def compile_all() -> None:
     """Compile every kind of model, and the readers of records, so that no later start has to."""
     from granulo.models.catalogue import KINDS
+    from granulo.models.ensemble.decision import RecentChances, is_within_share
     from granulo.pipeline.formats.avro import AvroReader
     from granulo.pipeline.formats.schema import Schema
     from granulo.pipeline.settings import ProcessorSettings
@@ -16,5 +17,6 @@ def compile_all() -> None:
 
     compile_models(ProcessorSettings(model=list(KINDS)))
     compile_transport()
+    is_within_share(RecentChances.unused(), 0, 0.5, 0.5, True)  # `serve` calls it by itself
     Packed.of([1]).compact()
     AvroReader(Schema("AVRO", '{"type": "map", "values": "string"}', {}))(b"\0")
