@@ -7,6 +7,7 @@ from typing import Any
 import fastavro
 import numpy as np
 
+from granulo.pipeline.errors import Cause, RefusedError
 from granulo.pipeline.formats import avro_kernel as kinds
 from granulo.pipeline.formats.avro_kernel import MOST_DEPTH, PLAN_COLUMNS, STACK_ROWS, transcode
 from granulo.pipeline.formats.changes import MARKS
@@ -93,22 +94,22 @@ class AvroReader:
     def _read(self, data: bytes, at: int) -> tuple[bytes, int]:
         start, out = self._start, self._out
         step = start + 2 * len(data) + CONVERTED_BYTES  # the most that one value can add
+        most = min(len(out) - step, MOST_GROWTH_BYTES + step)
         try:
-            after, end = transcode(
-                self._plan, data, at, out, start, len(out) - step, id(_check_text)
-            )
+            after, end = transcode(self._plan, data, at, out, start, most, id(_check_text))
         except IndexError:
             raise malformed("Avro", "a value runs past its end") from None
         except UnicodeError as error:
             raise malformed("Avro", error) from None
-        is_too_large = end > MOST_GROWTH_BYTES + step
-        if after == kinds.FULL and not is_too_large:
+        if after == kinds.FULL and most < MOST_GROWTH_BYTES + step:
             size = min(2 * (len(out) + step), MOST_GROWTH_BYTES + 2 * step)
             self._out = np.concatenate([out[:start], np.empty(size - start, np.uint8)])
             return self._read(data, at)
-        if after < 0 or is_too_large:
-            is_broken = after in PROBLEMS and not is_too_large
-            raise malformed("Avro", PROBLEMS[after]) if is_broken else too_many_values()
+        if after == kinds.FULL:
+            problem = f"with its schema's names, the record takes over {MOST_GROWTH_BYTES:,} bytes"
+            raise RefusedError(Cause.OVER_LIMIT, problem)
+        if after < 0:
+            raise malformed("Avro", PROBLEMS[after]) if after in PROBLEMS else too_many_values()
         if (packed := out.data[start:end].tobytes())[0] not in MAP_MARKS:
             raise malformed("Avro", "its schema is not a record's")
         return packed, after

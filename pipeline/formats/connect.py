@@ -27,7 +27,7 @@ def typed(value: Any, schema: Any, name_fields: Set[str], field: str = "") -> An
         if type(value) is str and (schema.get("type") == "bytes" or name == f"{CONNECT}Decimal"):
             value = b64decode(value, validate=True)
         if name and (convert := converter(name, schema.get("parameters", {}).get("scale", 0))):
-            return convert(value)
+            value = convert(value)
     except CONTENT_ERRORS:
         return None
     return unless_raw(value, field, name_fields)

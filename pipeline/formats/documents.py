@@ -1,6 +1,6 @@
 """From a batch of records, in any format, to one MessagePack map for each."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -9,11 +9,13 @@ from granulo.pipeline.errors import Cause, RefusedError, quoted, too_many_bytes
 from granulo.pipeline.formats.changes import INSERTS, MARKS, UPDATE, Unwrapper
 from granulo.pipeline.formats.framing import SCHEMA_HEADERS
 from granulo.pipeline.formats.readers import Readers
-from granulo.pipeline.formats.schema import CONTENT_ERRORS, Document, name_fields, pack
+from granulo.pipeline.formats.schema import CONTENT_ERRORS, Document, json_object, name_fields, pack
 from granulo.pipeline.inputs.records import Records
 from granulo.pipeline.settings import Fields, ProcessorSettings
 
-MOST_BYTES = 2**23  # at a time, since ten bytes of Avro or Protobuf can stand for 200 kB
+# At a time, since ten bytes of Avro or Protobuf can take 200 kB, or milliseconds to refuse.
+MOST_BYTES, MOST_REFUSALS = 2**23, 256
+JSON_START = ord("{")
 
 
 class Documents(NamedTuple):
@@ -56,26 +58,31 @@ class DocumentReader:
             ends = starts + (sizes if is_dropped is None else sizes * ~is_dropped)
             return Documents(records.data, starts, ends, is_update, {})
         data, bounds, refusals = bytearray(), [0], {}
-        read, headers = self.readers.read, records.headers_named(SCHEMA_HEADERS).get
-        view, topics, most = records.data.data, self.readers.topics_of(records), self._most_bytes
-        columns = table["value"], table["value_size"], table["whole_size"], table["is_label"]
+        view, most, readers = records.data.data, self._most_bytes, self.readers
+        headers, topics = records.headers_named(SCHEMA_HEADERS), readers.topics_of(records)
+        may_be_json = (False, False) if headers else readers.may_be_json
+        is_own_form = not self._has_paths, False  # of events, and of labels
         skips = bytes(len(table)) if is_dropped is None else is_dropped.tobytes()
-        rows = zip(*map(np.ndarray.tolist, columns), topics, skips, strict=True)
-        for at, (start, size, whole_size, is_label, topic, is_skipped) in enumerate(rows):
+        columns = (table[name].tolist() for name in ("value", "whole_size", "is_label"))
+        for at, (start, size, is_label, is_skipped) in enumerate(zip(*columns, skips, strict=True)):
             try:
-                if is_skipped or (size <= 0 and self._is_debezium):  # a tombstone
-                    bounds.append(len(data))
-                    continue
-                if size < 0:
+                found: Document | bytes
+                if is_skipped or (not size and self._is_debezium):  # a tombstone
+                    found = b""
+                elif size > most:
+                    raise too_many_bytes(size, most)
+                elif size and may_be_json[is_label] and view[start] == JSON_START:
+                    found = json_object(view[start : start + size])
+                elif size or table["value_size"][at] == 0:
+                    value = view[start : start + size].tobytes()
+                    found = readers.read(value, topics[at], is_label, headers.get(at, ()))
+                else:
                     raise RefusedError(Cause.MALFORMED, "the record has no value")
-                if whole_size > most:
-                    raise too_many_bytes(whole_size, most)
-                found: Any = read(
-                    view[start : start + size].tobytes(), topic, is_label, headers(at, ())
-                )
-                if type(found) is bytes:
+                if isinstance(found, bytes):
                     data += found
-                elif found.keys().isdisjoint(MARKS):
+                elif (is_own_form[is_label] and "features" in found) or found.keys().isdisjoint(
+                    MARKS
+                ):
                     data += pack(found)
                 else:
                     operation, row = self._unwrap(found, is_label)
@@ -87,7 +94,7 @@ class DocumentReader:
                 problem = f"the record can't be read: {quoted(error)}"
                 refusals[at] = RefusedError(Cause.MALFORMED, problem)
             bounds.append(size := len(data))
-            if size > MOST_BYTES:
+            if size > MOST_BYTES or (refusals and len(refusals) == MOST_REFUSALS):
                 break
         edges, is_update = np.array(bounds), is_update[: len(bounds) - 1]
         return Documents(np.frombuffer(data, np.uint8), edges[:-1], edges[1:], is_update, refusals)
@@ -96,4 +103,4 @@ class DocumentReader:
         unwrapper = self._unwrappers[is_label]
         if is_label or self._has_paths:
             return unwrapper.unwrap(document)
-        return None, document if "features" in document else unwrapper.payload_of(document) or {}
+        return None, unwrapper.payload_of(document) or {}

@@ -138,16 +138,17 @@ def protobuf_reader(schema: Schema) -> Reader:
         file = file.public_dependencies[0]
     outermost = list(file.message_types_by_name.values())
     counts_entries = spells_out_maps(schema.imports.get(file.name, schema.text))
+    first = _message_at(outermost, [0], counts_entries)  # which a lone 0 means
 
     def read(payload: bytes) -> Document:
         count, at = _index(payload, 0)
-        indexes = [] if count else [0]  # a lone 0 means the first
+        indexes = []
         for _ in range(count):
             index, at = _index(payload, at)
             indexes.append(index)
         # Java counts the messages that the schema's text shows. Other clients always count maps'
         # entries, and a registry may rewrite the text, so the other count wins if it fits better.
-        found = [_message_at(outermost, indexes, counts_entries)]
+        found = [_message_at(outermost, indexes, counts_entries) if count else first]
         if count > 1 and (other := _message_at(outermost, indexes, not counts_entries)) != found[0]:
             found = sorted(filter(None, [*found, other]), key=partial(_misfits, payload[at:]))
         if found[0] is None:

@@ -41,7 +41,6 @@ log = logging.getLogger(__name__)
 RETRY_SECONDS = 1
 KINDS_BY_SUFFIX = {".avsc": "AVRO", ".proto": "PROTOBUF"}
 MOST_REASON_CHARACTERS = 500
-JSON_START = b"{"
 PREFIX_SIZES = np.array([PREFIX_BYTES.get(bytes([first]), 0) for first in range(256)])
 
 SchemaKey = tuple[str, bytes]  # a topic and a prefix, since each of a registry's contexts has ids
@@ -66,6 +65,7 @@ class Readers:
         kind = settings.format.upper() if settings.format in ("avro", "protobuf") else None
         files = settings.schema_file, settings.label_schema_file
         self._from_files = [self._file_reader(file, kind) if file else None for file in files]
+        self.may_be_json = files[0] is None, files[1] is None  # of events, and of labels
 
     def unknown(self, records: Records) -> set[SchemaKey]:
         """Return the schemas that these records name, whether or not copies have been unwrapped."""
@@ -112,10 +112,10 @@ class Readers:
 
     def read(self, value: bytes, topic: str, is_label: bool, headers: Headers) -> Document | bytes:
         """Read a value, as a `Reader` does. Raises RefusedError."""
-        if value and (from_file := self._from_files[is_label]):
+        if not value:
+            return json_object(value)  # which says that it is empty
+        if from_file := self._from_files[is_label]:
             return from_file(value)
-        if not value or (not headers and value[:1] == JSON_START):
-            return json_object(value)
         if not headers and (reader := self._known.get((topic, value[:ID_BYTES]))):  # as is usual
             return reader(value[ID_BYTES:])
         value = with_prefix(value, headers)

@@ -73,13 +73,13 @@ def _with_extensions(value: Any) -> Any:
     return msgspec.msgpack.Ext(LONG_NUMBER, b"%d" % value) if is_long else value
 
 
-def json_object(value: bytes) -> Document:
+def json_object(value: bytes | memoryview) -> Document:
     try:
         return _parse_quickly(value)  # type: ignore[no-any-return]
     except ValueError:
         pass  # the slower library takes more, and says what is wrong
     try:
-        document = parse_json(value)
+        document = parse_json(bytes(value))
     except ValueError as error:
         raise malformed("JSON", error) from None
     if type(document) is not dict:

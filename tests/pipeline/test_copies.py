@@ -1,12 +1,14 @@
 """Records that were copied from a user's own topics."""
 
+import struct
+
 import orjson
 import pytest
 from msgspec.structs import replace
 
 from granulo.pipeline.commands.messages import Command
-from granulo.pipeline.formats.copies import MOST_VALUE_BYTES, shortened_copy
-from granulo.pipeline.inputs.records import Record, Records
+from granulo.pipeline.formats.copies import MOST_VALUE_BYTES, ORIGIN_HEADER, Origins, shortened_copy
+from granulo.pipeline.inputs.records import Record, Records, SourcePlace
 from tests.support.formats import copied
 from tests.support.processing import Driver, as_bytes
 
@@ -46,6 +48,37 @@ def test_outputs_keep_the_key_and_the_tracing_headers_and_say_where_they_came_fr
             "offset": offset,
         }
     assert driver.stream.events == 1
+
+
+def test_a_copy_has_the_header_that_earlier_releases_wrote_and_read():
+    schema = ("__value_schema_id", b"\0\0\0\0\7")
+    original = Record(2**40, b"card", b"{}", -1, [("baggage", bytes(16_360)), TRACE, schema])
+    copy = copied(original, "outcomes", 2, "id", is_label=True)
+    origin = struct.pack("<BqqH", 3, 2**40, -1, 13) + b"outcomes/2/id" + b"card"
+    assert (copy.key, copy.headers) == (b"s", [(ORIGIN_HEADER, origin), schema, TRACE])
+    assert list(Origins().unwrap(Records.of([copy])).records) == [
+        Record(
+            2**40,
+            b"card",
+            b"{}",
+            -1,
+            [schema, TRACE],
+            SourcePlace("outcomes", 2, 2**40),
+            True,
+            b"s",
+        )
+    ]
+
+
+@pytest.mark.parametrize("applied", range(8))
+def test_only_the_copies_that_were_noted_as_applied_count_as_seen(applied):
+    places = [(0, 0), (1, 5), (0, 1), (0, 0), (1, 5), (1, 6), (0, 1)]
+    records = Records.of(copied(Record(at, None, b"{}"), "t", number) for number, at in places)
+    origins, are_repeats = Origins(), [False, False, False, True, True, False, True]
+    opened = origins.unwrap(records)
+    assert opened.is_dropped.tolist() == are_repeats
+    origins.note_applied(opened, applied)
+    assert origins.unwrap(records).is_dropped.tolist() == [True] * applied + are_repeats[applied:]
 
 
 def test_a_repeat_is_dropped_after_a_restart_too(driver):

@@ -1,12 +1,18 @@
+import io
+import random
 import subprocess
 import sys
+from contextlib import suppress
 from datetime import UTC, date, datetime
 from decimal import Decimal
 from pathlib import Path
 from uuid import UUID
 
+import fastavro
 import orjson
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from granulo.pipeline.errors import PipelineError, RefusedError
 from granulo.pipeline.formats.avro import AvroReader
@@ -33,10 +39,10 @@ def test_every_type_becomes_what_json_would_have():
             "items": ["null", avro_record("Part", tags={"type": "map", "values": "boolean"})],
         },
     )
-    given = {"gap": None, "amount": Decimal("-12.50"), "kind": "B", "day": date(2026, 3, 1)}
-    given |= {"at": datetime(2026, 3, 1, 9, tzinfo=UTC), "ref": UUID(int=1), "blob": b"ab"}
-    given |= {"parts": [None, {"tags": {"new": True}}]}
-    assert reader(schema)(as_avro(schema, given)) == given | {
+    row = {"gap": None, "amount": Decimal("-12.50"), "kind": "B", "day": date(2026, 3, 1)}
+    row |= {"at": datetime(2026, 3, 1, 9, tzinfo=UTC), "ref": UUID(int=1), "blob": b"ab"}
+    row |= {"parts": [None, {"tags": {"new": True}}]}
+    assert reader(schema)(as_avro(schema, row)) == row | {
         "amount": -12.5,
         "day": "2026-03-01",
         "at": "2026-03-01T09:00:00+00:00",
@@ -76,12 +82,67 @@ def test_blocks_that_state_their_size_are_read():
         ("string", b"\xfe\xff\xff\xff\x0f", "past its end"),
         ("string", b"\2\xff", "utf-8"),
         ({"type": "array", "items": "null"}, b"\xfe\xff\xff\xff\x0f\0", "over 200,000 values"),
+        (
+            {"type": "array", "items": avro_record("Wide", **{"n" * 999: "null"})},
+            b"\xfe\xff\3\0",
+            "takes over",
+        ),
         (["null", "Row"], b"\2" * 100_000, "nested over 100 deep"),
     ],
 )
 def test_what_fastavro_would_trust_is_refused(kind, payload, reason):
     with pytest.raises(RefusedError, match=reason):
         reader(avro_record(field=kind))(payload)
+
+
+EVERY_TYPE = avro_record(
+    whole="long",
+    single="float",
+    double="double",
+    truth="boolean",
+    text=["null", "string"],
+    kind={"type": "enum", "name": "Kind", "symbols": ["A", "B"]},
+    named={"type": "map", "values": ["int", "Kind", "null"]},
+    rows={"type": "array", "items": "Row"},
+)
+READ_EVERY_TYPE = reader(EVERY_TYPE)
+
+
+def rows_with(inner):
+    return st.fixed_dictionaries(
+        {
+            "whole": st.integers(-(2**63), 2**63 - 1),
+            "single": st.floats(width=32),
+            "double": st.floats(),
+            "truth": st.booleans(),
+            "text": st.none() | st.text() | st.just("é" * 5000),
+            "kind": st.sampled_from("AB"),
+            "named": st.dictionaries(st.text(max_size=3), st.sampled_from([-1, "B", None])),
+            "rows": inner,
+        }
+    )
+
+
+@settings(max_examples=100)
+@given(rows_with(st.lists(rows_with(st.just([])), max_size=3)), st.integers(0, 2**32))
+def test_a_record_is_what_fastavro_reads_and_a_damaged_one_is_that_or_refused(row, seed):
+    def by_fastavro(payload):
+        return repr(fastavro.schemaless_reader(io.BytesIO(payload), EVERY_TYPE))
+
+    whole, chance = as_avro(EVERY_TYPE, row), random.Random(seed)
+    assert repr(READ_EVERY_TYPE(whole)) == by_fastavro(whole)
+    for _ in range(20):
+        at = chance.randrange(len(whole))
+        payload = whole[:at] + chance.randbytes(chance.randrange(3)) + whole[at + 1 :]
+        with suppress(RefusedError):
+            assert repr(READ_EVERY_TYPE(payload)) == by_fastavro(payload)
+
+
+def test_raw_bytes_are_a_name_only_under_the_name_of_one():
+    schema = avro_record(id=["null", "bytes"], blob="bytes", by={"type": "map", "values": "bytes"})
+    row = {"id": b"t9", "blob": b"t9", "by": {"id": b"t9", "blob": b"t9"}}
+    named = {"id": "t9", "blob": None}
+    assert reader(schema)(as_avro(schema, row)) == named | {"by": named}
 
 
 def test_a_schema_may_refer_to_another(registry):

@@ -2,14 +2,15 @@
 
 import random
 import tracemalloc
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 
 import pytest
 import zstandard
 from aiokafka.record.default_records import DefaultRecordBatch, DefaultRecordBatchBuilder
 from aiokafka.record.util import encode_varint_py as encode_varint
 
-from granulo.pipeline.inputs.records import Record, Records
+from granulo.pipeline.inputs.records import SPANS, Record, Records
+from granulo.pipeline.inputs.wire import TRACING
 from granulo.pipeline.kafka.batching import RecordBatch
 from granulo.pipeline.worker.batches import Batches, as_records
 from harness.bad_input import endure
@@ -91,6 +92,27 @@ def test_a_hundred_million_headers_are_passed_over():
     header[8:12], header[22] = (49 + len(packed)).to_bytes(4), CODECS["zstd"]
     read = as_records(Batches(bytes(header) + packed, KEPT).next_batch())
     assert [record.value for record in read] == [b"odd", b"next"]
+
+
+def test_a_batch_with_the_brokers_time_gives_it_to_every_record():
+    content = bytearray(batch("none", [(None, b"a", []), (None, b"b", []), (None, b"c", [])]))
+    content[22] |= 8
+    records = as_records(Batches(bytes(content), KEPT).next_batch())
+    assert fields(records) == fields(DefaultRecordBatch(bytes(content)))
+    assert len({record.timestamp for record in records}) == 1
+
+
+def test_a_damaged_batch_raises_or_gives_spans_within_its_bytes():
+    chance, whole = random.Random(0), batch("none", [(b"k", b"value", [("b3", b"1")])] * 3)
+    for _ in range(3000):
+        content = bytearray(whole)
+        content[chance.randrange(61, len(whole))] = chance.choice([0, 1, 2, 0x7F, 0x80, 0xFF])
+        with suppress(IndexError):
+            records = as_records(Batches(bytes(content), KEPT).next_batch())
+            for span in SPANS:
+                starts, sizes = records.table[span], records.table[f"{span}_size"]
+                assert all((starts > 0) & (sizes >= -1) & (starts + sizes <= len(whole)))
+            records.headers_named(TRACING)
 
 
 def test_a_header_name_that_is_not_text_stops_nothing():
