@@ -8,10 +8,12 @@ from typing import Any, NamedTuple
 import narwhals.stable.v2 as nw
 import numpy as np
 import pyarrow
+from pyarrow import types
 
 from granulo.api.arrow import as_array
 from granulo.api.values import Features, as_value, plain
 from granulo.pipeline.inputs.events import list_names
+from granulo.pipeline.inputs.meanings import is_id_name
 from granulo.pipeline.inputs.records import Records
 from granulo.pipeline.settings import FeatureType
 from granulo.producers.blocks import rows_in_block
@@ -20,6 +22,8 @@ from granulo.producers.source import TableReading
 from granulo.producers.tables import values
 from granulo.producers.tables.columns import Column, Role
 from granulo.producers.tables.table import SAMPLE_ROWS
+
+MATRIX_CELLS = 2**15  # in a block, which then stays in the CPU's cache
 
 Types = Mapping[str, FeatureType]
 Parts = Iterator[dict[str, Packed]]  # of each block of events: the features, and any time
@@ -91,7 +95,7 @@ def positional_rows(table: Any) -> Iterator[Features]:
 
 def _dense_parts(array: Any) -> Iterator[Any]:
     """What a sparse matrix leaves out is 0, and not missing."""
-    is_sparse, size = hasattr(array, "tocsr"), rows_in_block(array.shape[1])
+    is_sparse, size = hasattr(array, "tocsr"), MATRIX_CELLS // max(array.shape[1], 1) + 1
     matrix = array.tocsr() if is_sparse else array
     for start in range(0, array.shape[0], size):
         part = matrix[start : start + size]
@@ -113,16 +117,14 @@ def _packed_frame(
         if name == reading.time or name not in reading.skipped:
             cells = _as_arrow(series, is_time=name == reading.time)
             columns.append((_column(name, cells, reading, known, declared), cells))
-    times = [(column, cells) for column, cells in columns if column.role == Role.TIME]
     # The model's own time, or else the first that can be read.
-    times = [pair for pair in times if pair[0].name == reading.time] or [
-        pair for pair in times if pair[0].time_form
-    ][:1]
-    skipped = (c.name for c, _ in columns if c.role == Role.TIME and c.name not in reading.skipped)
-    reading = reading._replace(skipped=(*reading.skipped, *skipped))
-    for column, _ in times:
-        if column.name != reading.time or reading.time_form == "unknown":
-            reading = reading._replace(time=column.name, time_form=column.time_form or "unknown")
+    dated = {column.name: (column, cells) for column, cells in columns if column.role == Role.TIME}
+    clear = (pair for pair in dated.values() if pair[0].time_form)
+    if chosen := dated.get(reading.time or "") or next(clear, None):
+        name, skipped = chosen[0].name, tuple(dict.fromkeys([*reading.skipped, *dated]))
+        is_settled = name == reading.time and reading.time_form != "unknown"
+        form = reading.time_form if is_settled else chosen[0].time_form or "unknown"
+        reading = reading._replace(time=name, time_form=form, skipped=skipped)
     features = [(column, cells) for column, cells in columns if column.role != Role.TIME]
     names = [column.name for column, _ in features]
 
@@ -131,7 +133,7 @@ def _packed_frame(
             rows = slice(start, start + size)
             read = [_as_feature(column, cells[rows], start) for column, cells in features]
             stack = stacked(read or [Packed.missing(len(frame[rows]))])
-            ts = {"ts": values.as_times(times[0][1][rows], reading.time_form)} if times else {}
+            ts = {"ts": values.as_times(chosen[1][rows], reading.time_form)} if chosen else {}
             yield {"features": maps(names or [""], stack), **ts}
 
     return PackedTable(len(frame), names, reading, parts())
@@ -152,19 +154,19 @@ def _as_arrow(series: Any, is_time: bool) -> Any:
 
 def _column(name: str, cells: Any, reading: TableReading, known: Types, declared: Types) -> Column:
     """Only its type and the model decide, so that a few rows are read as many are."""
-    column = Column(0, name, name, [], Role.UNSEEN)
+    column = Column(0, name, name, [], Role.NUMBER)
     if isinstance(cells, list):
         return column
     kind, wanted = cells.type, declared.get(name) or known.get(name)
-    is_text, is_listed = values.is_text(kind), pyarrow.types.is_dictionary(kind)
-    is_temporal = pyarrow.types.is_temporal(kind) and not pyarrow.types.is_duration(kind)
+    is_text, is_listed = values.is_text(kind), types.is_dictionary(kind)
+    is_coded = types.is_boolean(kind) or (types.is_integer(kind) and is_id_name(name))
+    is_temporal = types.is_temporal(kind) and not types.is_duration(kind)
     if is_temporal or name == reading.time or (is_text and wanted != "category"):
         column.cells = values.as_cells(cells[:SAMPLE_ROWS])
     if (declared.get(name) or (None if is_listed else wanted)) == "number":
-        column.role = Role.NUMBER
         if name in reading.numbers:
             column.decimal, column.unit = reading.numbers[name]
-    elif is_text or is_listed or declared.get(name) or pyarrow.types.is_boolean(kind):
+    elif is_text or is_listed or is_coded or declared.get(name):
         column.keep_as_text(Role.CATEGORY)
     if is_temporal or name == reading.time or (is_text and not wanted and column.has_dates):
         column.role = Role.TIME

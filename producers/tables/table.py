@@ -55,7 +55,7 @@ def chunks_of(lines: Iterable[Line | Damaged], width: int) -> Iterator[Chunk]:
     """Gather the rows of a format that is read a row at a time."""
     for batch in batched((_checked(line, width) for line in lines), rows_in_block(width)):
         whole = [line for line in batch if not isinstance(line, Damaged)]
-        columns = [[cells[position] or None for _, cells in whole] for position in range(width)]
+        columns = list(zip(*(cells for _, cells in whole), strict=False))[:width] or [()] * width
         yield Chunk(
             np.array([number for number, _ in whole], np.int64),
             [pyarrow.array(column, pyarrow.string()) for column in columns],
