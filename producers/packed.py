@@ -4,18 +4,16 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
 from granulo.models.arrays import Bytes, Flags, Floats, Ints
 from granulo.models.runtime.buffers import copy_bytes
 from granulo.models.runtime.kernel import entry
+from granulo.pipeline.formats.schema import pack, unpack
 
 NIL, FLOAT_64, STR_8, ARRAY_32, MAP_32 = 0xC0, 0xCB, 0xD9, b"\xdd", b"\xdf"
 FLOAT = np.dtype([("tag", "u1"), ("value", ">f8")])
-
-encode = msgspec.msgpack.Encoder().encode
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,7 +30,7 @@ class Packed:
 
     @classmethod
     def of(cls, values: Iterable[Any]) -> "Packed":
-        return cls.of_bytes([b"" if value is None else encode(value) for value in values])
+        return cls.of_bytes([b"" if value is None else pack(value) for value in values])
 
     @classmethod
     def of_bytes(cls, values: Sequence[bytes]) -> "Packed":
@@ -89,7 +87,7 @@ class Packed:
 
     def tolist(self) -> list[Any]:
         content = joined([b""], self).data.tobytes()
-        values: list[Any] = msgspec.msgpack.decode(ARRAY_32 + len(self).to_bytes(4) + content)
+        values: list[Any] = unpack(ARRAY_32 + len(self).to_bytes(4) + content)
         return values
 
     def spans(self) -> list[bytes]:
@@ -123,7 +121,7 @@ def stacked(columns: Sequence[Packed]) -> Packed:
 
 def maps(names: Sequence[str], stack: Packed) -> Packed:
     """Make a map of each row of a stack, which has at least one column."""
-    first, *others = map(encode, names)
+    first, *others = map(pack, names)
     return joined([MAP_32 + len(names).to_bytes(4) + first, *others], stack)
 
 

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterator
+from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
@@ -15,7 +16,7 @@ from granulo.models.arrays import NONE, Ints
 from granulo.pipeline.errors import PipelineError
 from granulo.pipeline.formats.readers import Readers
 from granulo.pipeline.inputs.records import Records
-from granulo.pipeline.outputs.alerts import Alert, alerts_of, as_alert
+from granulo.pipeline.outputs.alerts import Alert
 from granulo.pipeline.outputs.collected import Outputs
 from granulo.pipeline.processor import Processor
 from granulo.pipeline.scoring.batch import ScoredBatch
@@ -136,12 +137,15 @@ class Backtest:
             while start < len(run):
                 rows = slice(start, start := start + int(most_rows()))
                 step = Step(own := records[rows], processor.process(own))
-                self._note(step, run.lines[rows])
+                drifts = self._note(step, run.lines[rows])
                 for batch in step.outputs.batches:
                     hidden = None
                     if hides_labels:
                         hidden = run.hidden_label[rows][positions_of(batch, own.offsets)]
-                    self._score(batch, partition, hidden)
+                    self._score(batch, hidden)
+                    for drift in islice(drifts, len(batch.result.drifts)):
+                        drift["event"] += self.events - batch.events  # within the run
+                        self.drifts.append(drift)
                 yield step
         self.count_pending()
 
@@ -151,22 +155,21 @@ class Backtest:
             for count in self.counters:
                 count(scored)
 
-    def _note(self, step: Step, lines: Ints) -> None:
+    def _note(self, step: Step, lines: Ints) -> Iterator[Alert]:
+        """Note what was refused or reported, and give the drifts, in the batches' order."""
         self._stray_labels += step.outputs.stray_labels
         for letter in (orjson.loads(record.value or b"") for record in step.outputs.dead_letters):
             source = letter.get("source")
             where = " (in {topic}, partition {partition})".format(**source) if source else ""
             line = lines[step.records.offsets.searchsorted(letter["offset"])]
             self.reader.reject(int(line), letter["reason"] + where)
-        alerts = (orjson.loads(record.value or b"") for record in step.outputs.alerts)
+        alerts = [orjson.loads(record.value or b"") for record in step.outputs.alerts]
         self.problems += [alert for alert in alerts if alert["type"] == "data_quality"]
+        return (alert for alert in alerts if alert["type"] == "drift")
 
-    def _score(self, batch: ScoredBatch, partition: int, hidden: Packed | None) -> None:
+    def _score(self, batch: ScoredBatch, hidden: Packed | None) -> None:
         scored = Scored.of(batch, self.events)
         self.events = scored.events
-        if batch.result.drifts:
-            drifts = [as_alert(n, partition) for n in alerts_of(batch) if n.type == "drift"]
-            self.drifts += [d | {"event": d["event"] + self.events - batch.events} for d in drifts]
         if hidden:
             rows = np.flatnonzero(hidden.is_given & ~scored.is_repeat)
             self.hidden_labels += len(rows)

@@ -17,6 +17,7 @@ import granulo
 from granulo.api.values import as_event
 from granulo.producers.source import TableReading
 from granulo.sklearn import GranuloClassifier
+from tests.support.samples import unzipped
 
 A, B = np.random.default_rng(0).normal(size=(2, 200))
 FRAME, Y = pd.DataFrame({"a": A, "b": B}), A > 0
@@ -145,6 +146,12 @@ def test_a_backtests_model_goes_on_reading_as_the_backtest_did(frame, options):
     model.learn_many(whole[100:], LATE[100:])
     assert chances(model, frame) == chances(granulo.backtest(whole, **options).model, frame)
     assert (model.predict_many(frame) == LATE).mean() > 0.9
+
+
+def test_a_pickle_of_the_last_release_keeps_its_columns_decimal_mark_and_unit():
+    model = pickle.loads(unzipped("2-amounts.pickle"))
+    frame = pd.DataFrame({"at": ["2024-03-01 10:00"] * 2, "z": ["1,5 €", "7,5 €"]})
+    assert model.predict_many(frame).tolist() == [False, True]
 
 
 def test_a_model_keeps_to_its_time_when_the_columns_come_in_another_order():

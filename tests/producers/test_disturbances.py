@@ -119,6 +119,12 @@ def test_records_of_any_shape_are_disturbed_and_sent_so_that_fields_finds_them()
     ] == sent
 
 
+def test_a_number_beyond_64_bits_is_passed_on():
+    record = b'{"features":{"a":1},"ts":%d}' % 10**30
+    (row,) = rows_of(disturb(json_source([record]), Disturbances(hide_labels=0.5)))
+    assert row.value == record
+
+
 def test_noise_changes_that_share_of_labels_by_seed():
     changed = [plain.label != noisy.label for plain, noisy in pairs(label_noise=0.2)]
     assert np.mean(changed) == pytest.approx(0.2, abs=0.02)
