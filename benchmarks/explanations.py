@@ -84,7 +84,11 @@ def _meets(value: Any, condition: Json, first_class: str) -> bool:
 
 def _with_derived(stream: Stream, events: list[Json]) -> list[Json]:
     """The features of the stream's latest events, whose derived values are in its window."""
-    names = [column.name for column in stream.schema.columns if column.category is None]
+    names = [
+        column.name
+        for column in stream.schema.columns
+        if not (column.is_category or column.is_class)
+    ]
     state = stream.models.state()
     rows = state["model0/window.values"][: state["model0/window.rows"]][-len(events) :]
     return [

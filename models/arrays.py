@@ -1,5 +1,6 @@
 """What goes into a model and what comes out."""
 
+from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -25,6 +26,7 @@ class Batch(NamedTuple):
     """Events in order, a row each, in the user's units.
 
     A value is the interval `[low, high]`: a number has both the same, and a missing one NaN.
+    A category is the number of its slot, or NONE if it has none.
     """
 
     low: Floats
@@ -35,19 +37,23 @@ class Batch(NamedTuple):
 
 
 class Columns(NamedTuple):
-    """Columns that start afresh: new ones at the end, or old ones given to another category."""
+    """Columns that start afresh: new ones at the end, or indicators given to another category.
+
+    A forecaster reads a category as one column. The other learners get an indicator for each slot.
+    """
 
     indices: Ints
     indicator: Flags  # 1 or 0 for "is this category", and so 0 in all that came before
-    feature: Ints  # that each comes from, as the index of that feature's first column
-    derived: Flags  # worked out from that feature, and not sent by the user
+    is_category: Flags  # a derived one's slots are the classes, and the next column is its rate
+    feature: Ints  # the column that each is derived from, or else its own
+    derived: Flags  # worked out, and not sent by the user
     former: Ints  # the feature as it first was, where it has since changed its type; or NONE
 
     @classmethod
     def numbers(cls, indices: Ints) -> "Columns":
         """Plain ones, each a feature of its own."""
         neither = np.zeros(len(indices), np.bool_)
-        return cls(indices, neither, indices, neither, np.full(len(indices), NONE))
+        return cls(indices, neither, neither, indices, neither, np.full(len(indices), NONE))
 
 
 class Decisions(NamedTuple):
@@ -70,15 +76,15 @@ class Decisions(NamedTuple):
 
 
 class Condition(NamedTuple):
-    """On a number's column, or on all the columns of one feature's categories."""
+    """What a measured rule asks of one column."""
 
-    column: int  # the first of them
+    column: int
     takes_missing: bool
     # Of a number: the least and the most that met it, between the nearest that didn't or infinity.
     seen: tuple[float, float, float, float] | None = None
-    categories: tuple[int, ...] = ()  # the columns of those that meet it, and of those that don't
+    categories: tuple[int, ...] = ()  # the slots of those that meet it, and of those that don't
     excluded: tuple[int, ...] = ()
-    takes_others: bool = False  # categories that have no column
+    takes_others: bool = False  # categories that have no slot
 
 
 class MeasuredRule(NamedTuple):
@@ -102,3 +108,8 @@ class Rule(NamedTuple):
     core_low: Floats
     core_high: Floats
     support_high: Floats
+    categories: Mapping[int, list[int]]  # by column: the slots that it takes
+
+    @classmethod
+    def of(cls, granule: int, label: int, strength: float, corners: Iterable[Floats]) -> "Rule":
+        return cls._make((granule, label, strength, *(corner.copy() for corner in corners), {}))

@@ -51,7 +51,10 @@ class Forecaster(Learner, Protocol):
         """Short ones, measured on the past events. There are none until it has some of those."""
 
     def reliance(self) -> Floats:
-        """How much each feature moves its predictions, at that feature's first column."""
+        """How much each feature moves its predictions, at that feature's own column."""
+
+    def forget_category(self, column: int, slot: int) -> None:
+        """The slot passes to another category."""
 
     def set_horizon(self, horizon: int) -> None:
         """From now on, keep no more past events than this."""

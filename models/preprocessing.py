@@ -27,6 +27,7 @@ from granulo.models.outliers.ranks import FLAG_SCORE
 from granulo.models.runtime.kernel import as_record, brief_entry, kernel
 from granulo.models.runtime.pinning import Pinned
 from granulo.models.scale import Scale, observe
+from granulo.models.settings import LearnerSettings
 from granulo.models.state import Arrays, StoredState, flatten
 
 STORED = "scale", "profiles", "usual_distance", "shapes"
@@ -95,30 +96,35 @@ class Parts(NamedTuple):
     usual_distance: UsualDistance
     shapes: Shapes
     has_only_numbers: bool
-    derived: Ints  # columns; they make no event an outlier
-    terms: Floats  # working space
+    derived: Ints  # these two are columns that make no event an outlier
+    categories: Ints
+    work: Floats  # three values by column
 
 
 class Preprocessor:
+    """It holds the span of each column of numbers, and each class's profile over those."""
+
     def __init__(self) -> None:
         learned = Scale.empty(), Profiles.empty(), as_record(UsualDistance()), Shapes.empty()
-        self._parts = Pinned(Parts(*learned, True, np.empty(0, np.int64), np.empty(0)))
+        none = np.empty(0, np.int64)
+        self._parts = Pinned(Parts(*learned, True, none, none, np.empty((3, 0))))
         self._classes = 0  # that there is room for
 
     @property
-    def derived(self) -> Ints:
-        return self._parts.value.derived
+    def has_only_numbers(self) -> bool:
+        return self._parts.value.has_only_numbers
 
     def open_columns(self, columns: Columns) -> None:
-        old = self._parts.value
+        old, is_number = self._parts.value, ~(columns.indicator | columns.is_category)
         scale = old.scale.with_columns(columns)
         self._replace(
             scale=scale,
             profiles=old.profiles.with_columns(columns),
             shapes=old.shapes.with_columns(len(scale.span)),
-            has_only_numbers=old.has_only_numbers and not columns.indicator.any(),
+            has_only_numbers=old.has_only_numbers and bool(is_number.all()),
             derived=np.append(old.derived, columns.indices[columns.derived]),
-            terms=np.empty(len(scale.span)),
+            categories=np.append(old.categories, columns.indices[columns.is_category]),
+            work=np.empty((3, len(scale.span))),
         )
 
     def process(self, batch: Batch) -> tuple[ScaledBatch, ClassScores]:
@@ -130,15 +136,21 @@ class Preprocessor:
             low, high, middle, np.empty_like(middle), labels, batch.classes, batch.replaced
         )
         scores = ClassScores.blank(len(middle))
-        self.process_into(scaled, np.empty_like(middle), scores)
+        self.process_into(scaled, scores)
         return scaled, scores
 
-    def process_into(self, batch: ScaledBatch, sent: Floats, scores: ClassScores) -> None:
-        """Fill in the spans, the middles without the derived columns, and blank scores."""
+    def process_into(self, batch: ScaledBatch, scores: ClassScores) -> None:
+        """Fill in the spans, and blank scores."""
         if batch.classes > self._classes:
             self._classes = batch.classes
             self._replace(profiles=self._parts.value.profiles.with_classes(batch.classes))
-        _scale_and_score(self._parts, batch, sent, scores)
+        _scale_and_score(self._parts, batch, scores)
+
+    def view(self, batch: ScaledBatch, settings: LearnerSettings) -> ScaledBatch:
+        """Returns the batch as a learner with these settings is to see it."""
+        if not settings.derived_features:
+            batch = batch.without(self._parts.value.derived)
+        return batch.with_span(settings.span)
 
     def most_bytes(self, columns: int, classes: int) -> int:
         scale, shapes = self._parts.value.scale, self._parts.value.shapes
@@ -160,14 +172,15 @@ class Preprocessor:
 
 
 @brief_entry
-def _scale_and_score(
-    parts: Pinned[Parts], batch: ScaledBatch, sent: Floats, scores: ClassScores
-) -> None:
-    scale, profiles, usual, shapes, has_only_numbers, derived, terms = parts.value
+def _scale_and_score(parts: Pinned[Parts], batch: ScaledBatch, scores: ClassScores) -> None:
+    scale, profiles, usual, shapes, has_only_numbers, derived, categories, work = parts.value
+    numbers, values, terms = work[0], work[1], work[2]
     for row in range(len(batch.labels)):
-        values = sent[row]
         for column in range(len(values)):
-            values[column], batch.span[row, column] = batch.middle[row, column], scale.span[column]
+            numbers[column] = values[column] = batch.middle[row, column]
+            batch.span[row, column] = scale.span[column]
+        for column in categories:
+            numbers[column] = values[column] = np.nan
         for column in derived:
             values[column] = np.nan
         nearest, distance = classes.nearest_profile(profiles, scale, values, terms)
@@ -185,6 +198,6 @@ def _scale_and_score(
         if label == UNLABELLED and is_far:
             batch.labels[row] = WITHHELD  # an outlier must never label itself
         else:
-            observe(scale, batch.middle[row])
+            observe(scale, numbers)
             classes.learn_profile(profiles, scale, usual, profile, values, terms)
         classes.learn_distance(usual, distance)

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 Arrays = dict[str, NDArray[Any]]
 Part = TypeVar("Part")
+Name = TypeVar("Name")
 
 COUNTS = range(2**62)
 
@@ -103,7 +104,7 @@ def nest(prefix: str, arrays: Arrays) -> Arrays:
     return {f"{prefix}/{name}": array for name, array in arrays.items()}
 
 
-def positions_in(before: list[str], names: list[str]) -> list[int | None]:
+def positions_in(before: list[Name], names: list[Name]) -> list[int | None]:
     return [before.index(name) if name in before else None for name in names]
 
 

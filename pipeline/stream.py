@@ -1,9 +1,11 @@
 """One stream: events become rows, rows meet their labels, and the models take them in batches."""
 
 import math
+from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
+import numpy as np
 from msgspec.structs import replace
 
 from granulo.models.arrays import NONE, UNLABELLED, WITHHELD
@@ -14,7 +16,7 @@ from granulo.pipeline.errors import over_limit, quoted
 from granulo.pipeline.features.derived import DerivedFeatures
 from granulo.pipeline.features.encoder import Encoder
 from granulo.pipeline.features.rows import CELL_BYTES
-from granulo.pipeline.features.schema import Column, Schema
+from granulo.pipeline.features.schema import Column, Schema, time_columns
 from granulo.pipeline.features.screening import Screen
 from granulo.pipeline.inputs.events import Event, Label
 from granulo.pipeline.inputs.meanings import READ_AS_DATES, TimeForm, parse_time, read_time
@@ -71,8 +73,8 @@ class Stream:
         self.encoder = Encoder(settings, schema)
         self.screen = Screen(settings, self.encoder)
         self.join = LabelJoin(settings, quota)
-        self.derived = DerivedFeatures(settings.budgets.category_values)
-        self.derived.follow(schema.columns)
+        self.derived = DerivedFeatures(schema, settings.budgets.category_values)
+        self.cells = np.array(list(schema.index.values()), np.int64)  # their columns
         self.models = models
         self.horizon = horizon  # the past events that the quota has room for
         models.set_horizon(self.horizon)
@@ -102,7 +104,8 @@ class Stream:
     def blank(
         cls, name: str, partition: int, settings: ProcessorSettings, quota: Quota
     ) -> "Stream":
-        return cls(name, partition, settings, quota, ModelSet(settings.specs()), Schema({}, []))
+        schema = Schema({}, [], settings.budgets.categories)
+        return cls(name, partition, settings, quota, ModelSet(settings.specs(), schema), schema)
 
     def accept_event(self, record: Record, event: Event) -> None:
         event_id, label, join = None if event.id is None else f"{event.id}", event.label, self.join
@@ -115,10 +118,10 @@ class Stream:
         if label is not None and (known := self.classes.get(label)) is None:
             self._check_new_class(label)
         features = self.screen.screened(event) if self._has_paths else event
-        row = self.encoder.encode(features, self.events + 1, self.open_columns)
+        row = self.encoder.encode(features, self.events + 1, self)
         time = None if event.ts is None else self._read_time(record, event)
         if time is not None and not self.schema.has_time:
-            self.open_columns(self.schema.place_time())
+            self.open_columns(time_columns())
         if self.events % FIRST_HORIZON == 0:
             self._keep_up(record.timestamp / 1000 if time is None else time)
         first = None
@@ -168,7 +171,7 @@ class Stream:
             pending.times[position] = time
         if answer:
             pending.answers += [(position, rank, *named) for rank, named in enumerate(answer)]
-        if pending.add(row, index, record, event) >= self._most_rows:
+        if pending.add(row, index, record, event, number) >= self._most_rows:
             self._run_models()
         if first and late is not None and event.id is not None:
             self.accept_label(record, Label(event.id, late))
@@ -207,7 +210,7 @@ class Stream:
         """Reorder, add and drop models. Those that stay keep all that they have learned."""
         models = self.models
         names, forecasters = [model.name for model in models], list(models.forecasters)
-        models.rearrange(specs, self.schema.for_models())
+        models.rearrange(specs)
         models.set_horizon(self.horizon)
         models.measure_reliance()
         self._size = None
@@ -234,7 +237,7 @@ class Stream:
     @property
     def size(self) -> Size:
         if self._size is None:
-            widths = len(self.schema.columns), self.schema.map.cells, len(self.classes)
+            widths = len(self.schema.columns), len(self.classes)
             self._size = Size(*widths, self.models.forecaster_rows, self.answer_shape)
         return self._size
 
@@ -251,11 +254,11 @@ class Stream:
     @property
     def waiting_size(self) -> int:
         """What an event with all its features counts for in `budgets.waiting_bytes`."""
-        return CELL_BYTES * self.schema.map.cells + ENTRY_BYTES
+        return CELL_BYTES * len(self.cells) + ENTRY_BYTES
 
-    def charge(self, columns: int = 0, horizon: int = 0) -> Charge:
-        """What it can take at the most, with at least this many columns and this horizon."""
-        columns, horizon = max(columns, len(self.schema.columns)), max(horizon, self.horizon)
+    def charge(self, columns: Sequence[Column] = (), horizon: int = 0) -> Charge:
+        """What it can take at the most, with these columns too and at least this horizon."""
+        columns, horizon = [*self.schema.columns, *columns], max(horizon, self.horizon)
         classes, (correctable, size) = len(self.classes), self._correctable(horizon)
         history = self.models.history_bytes(horizon, classes) + self.derived.history_bytes(horizon)
         return Charge(self.models.most_bytes(columns, classes), history + correctable * size)
@@ -272,7 +275,8 @@ class Stream:
         return min(horizon, max(self._correctable_bytes // size, LEAST_KEPT)), size
 
     def _add_lesson(self, lesson: Lesson, record: Record, item: Event | Label) -> None:
-        if self.pending.add_lesson(lesson, record, item) >= self._most_rows:
+        now = self.events + (type(item) is Event)
+        if self.pending.add_lesson(lesson, record, item, now) >= self._most_rows:
             self._run_models()
 
     def _read_time(self, record: Record, event: Event) -> float | None:
@@ -336,21 +340,28 @@ class Stream:
         events = self.events + (type(item) is Event)
         self._results.append(Notice(record, item.id, self.name, events, kind, details))
 
-    def open_columns(self, placed: dict[int, Column]) -> None:
+    def open_columns(self, columns: list[Column]) -> None:
         """Derived ones are never refused for room, since the user didn't ask for them."""
-        width = max(max(placed) + 1, len(self.schema.columns))
-        if not all(column.derived for column in placed.values()):
-            self.quota.require(self.name, self.charge(width))
+        if not all(column.derived for column in columns):
+            self.quota.require(self.name, self.charge(columns))
         self._run_models()
-        self.models.open_columns(self.schema.for_models(placed))
-        self.schema.open(placed)
-        self.derived.follow(self.schema.columns)
+        self.schema.open(columns)
+        self.models.follow_schema()
+        self.derived.follow_schema()
+        self.cells = np.array(list(self.schema.index.values()), np.int64)
         self.update_charge()
-        self._most_rows = MOST_BATCH_CELLS // max(width, LEAST_WIDTH)
+        self._most_rows = MOST_BATCH_CELLS // max(len(self.schema.columns), LEAST_WIDTH)
+
+    def hand_over(self, column: int, slot: int, category: str, now: int) -> None:
+        self._run_models()
+        self.schema.hand_over(column, slot, category, now)
+        self.models.forget_category(column, slot)
 
     def _keep_up(self, time: float) -> None:
         """Call this before every so many events."""
         events, alarms = self.events, self.models.alarms
+        if columns := self.schema.class_statistics(len(self.classes)):
+            self.open_columns(columns)
         if self.horizon <= min(events, LAST_HORIZON):
             self._look_further_back()
         if events and (events.bit_count() == 1 or events % RELIANCE_EVERY == 0):
@@ -372,15 +383,14 @@ class Stream:
             return
         models, teaches, late = self.models, not self.is_paused, None
         work = workspace_for(len(pending.rows), self.size)
-        work.load(pending.rows, self.schema.map)
+        work.load(pending.rows, self.cells)
         pending.fill(work, teaches)
         if pending.kept or pending.repeats:
             late = LateRows(work, pending.kept, pending.repeats, self.events)
         if pending.learned_ahead:
             pending.learned_ahead(work)
         else:
-            if work.shape.derived:
-                self.derived.fill(work.batch, work.times, work.origin, work.derived, self.horizon)
+            self.derived.fill(work.batch, work.context, self.horizon)
             models.learn(work, self.request)
         if self._abstains:  # the classes can't be trusted either
             work.by_classes.score[:] = 0

@@ -75,13 +75,13 @@ def _warn_of_spellings(stream: Stream, table_columns: tuple[str, ...]) -> None:
     for one, other in _spelt_twice(stream.classes):
         log.warning("%s and %s were learned as two classes.", one, other)
 
-    categories = [column for column in stream.schema.active_columns().values() if column.category]
-    for name in sorted({column.feature for column in categories}):
-        values = filter(None, stream.schema.columns_of(name, "category"))
+    columns = stream.schema.active_columns().values()
+    categories = dict(sorted((c.feature, c.categories) for c in columns if c.is_category))
+    for name, values in categories.items():
         for one, other in islice(_spelt_twice(values), 1):
             log.warning("%s and %s were learned as two categories of %s.", one, other, quoted(name))
-    wordy = {c.feature for c in categories if not NUMBER.fullmatch(c.category or "")}
-    for name in sorted({c.feature for c in categories} - wordy - set(table_columns)):
+    codes = {name for name, values in categories.items() if all(map(NUMBER.fullmatch, values))}
+    for name in sorted(codes - set(table_columns)):
         log.warning(
             "Feature %s was learned as a category, because its values were quoted codes. "
             "If they are measurements, add --set features.%s=number.",

@@ -1,11 +1,13 @@
 """A model as IF-THEN rules, in the user's names and units."""
 
 import math
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 
 from granulo.models.arrays import Condition, MeasuredRule, Rule
+from granulo.pipeline.features.schema import Column
 from granulo.pipeline.scoring.named_model import NamedModel
 from granulo.pipeline.stream import Stream
 
@@ -56,23 +58,21 @@ def _measured(stream: Stream, rule: MeasuredRule) -> Described:
 
 
 def _measured_condition(stream: Stream, condition: Condition, label: int) -> Described:
-    columns = stream.schema.columns
-    described: Described = {
-        "feature": columns[condition.column].name,
-        "missing": condition.takes_missing,
-    }
-    if columns[condition.column].category is not None:
+    column, classes = stream.schema.columns[condition.column], list(stream.classes)
+    described: Described = {"feature": column.name, "missing": condition.takes_missing}
+    if column.is_category or column.is_class:
         return described | {
-            "categories": [columns[index].category for index in condition.categories],
-            "excluded": [columns[index].category for index in condition.excluded],
+            "categories": _names(stream, column, condition.categories),
+            "excluded": _names(stream, column, condition.excluded),
             "others": condition.takes_others,
         }
     if condition.seen is None:
         return described | dict.fromkeys(("above", "at_most", "core", "support"))
     below, least, most, above = condition.seen
-    if columns[condition.column].derived in RATES and len(stream.classes) == 2:
-        described["rate_of"] = list(stream.classes)[label]
-        if label == 0:  # it is kept for the second class
+    if column.derived in RATES and stream.derived.table.totals.highest == 1:
+        rated = label if len(classes) == 2 else 0
+        described["rate_of"] = classes[rated]
+        if rated == 0:  # it is kept for all the other classes together
             above, most, least, below = (0 - end for end in condition.seen)
     ends = {"above": _roundest(below, least), "at_most": _roundest(most, above)}
     return described | ends | {"core": [least, most], "support": [least, most]}
@@ -88,20 +88,20 @@ def _roundest(low: float, high: float) -> float | None:
 
 def _conditions(stream: Stream, rule: Rule) -> list[Described]:
     """A feature that the granule has never had a value for sets no condition."""
-    by_feature: dict[tuple[str, str | None], Described] = {}
+    conditions: list[Described] = []
     cores = np.column_stack([rule.core_low, rule.core_high]).tolist()
     supports = np.column_stack([rule.support_low, rule.support_high]).tolist()
     for index, column in stream.schema.active_columns().items():
-        core, support = cores[index], supports[index]
-        if math.isnan(core[0]):
-            continue
-        condition = by_feature.setdefault(
-            (column.feature, column.derived), {"feature": column.name}
-        )
-        if column.category is None:
-            condition |= {"core": core, "support": support}
-        else:
-            categories = condition.setdefault("categories", [])
-            if support[1] >= 0.5:
-                categories.append(column.category)
-    return list(by_feature.values())
+        if index in rule.categories:
+            names = _names(stream, column, rule.categories[index])
+            conditions.append({"feature": column.name, "categories": names})
+        elif not math.isnan(cores[index][0]):
+            conditions.append(
+                {"feature": column.name, "core": cores[index], "support": supports[index]}
+            )
+    return conditions
+
+
+def _names(stream: Stream, column: Column, slots: Iterable[int]) -> list[str]:
+    names = list(stream.classes) if column.is_class else column.categories
+    return [names[slot] for slot in slots]

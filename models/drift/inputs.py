@@ -1,4 +1,4 @@
-"""A change in a column's mean or spread, which needs no label.
+"""A change in a number's mean or spread, or in a category's share, which needs no label.
 
 Events are taken in blocks, and `levels` judges each block's statistics. Large values are compressed
 by a logarithm, so that heavy tails count for little.
@@ -11,7 +11,6 @@ import numpy as np
 
 from granulo.models.arithmetic import log
 from granulo.models.arrays import NONE, Flags, Floats, Records
-from granulo.models.cells import CellMap
 from granulo.models.drift.levels import (
     ALARM_EVIDENCE,
     BEGUN_EVIDENCE,
@@ -25,6 +24,7 @@ from granulo.models.drift.levels import (
     start,
     width,
 )
+from granulo.models.drift.signals import Signals, signal_of
 from granulo.models.runtime.kernel import inlined, kernel, layout_of
 
 STATISTICS = ("mean", "spread")
@@ -40,7 +40,7 @@ PLAIN, COMPRESSED = range(2)
 
 
 @dataclass
-class Column:
+class Signal:
     earlier: float = 0.0  # these two are the values before this one
     last: float = 0.0
     seen: int = 0  # values so far, up to two
@@ -63,7 +63,7 @@ class Sums:
 
 
 class InputDetector(NamedTuple):
-    """A row per column."""
+    """It has a row for each signal."""
 
     columns: Records
     sums: Records  # of the plain values, and of the compressed
@@ -74,7 +74,7 @@ class InputDetector(NamedTuple):
     def empty(cls) -> "InputDetector":
         sums, levels = (np.zeros((0, 2), layout_of(kind)) for kind in (Sums, Level))
         return cls(
-            np.zeros(0, layout_of(Column)), sums, levels, np.zeros((0, 2, 2), layout_of(Range))
+            np.zeros(0, layout_of(Signal)), sums, levels, np.zeros((0, 2, 2), layout_of(Range))
         )
 
     def settle(self) -> None:
@@ -94,14 +94,21 @@ class InputDetector(NamedTuple):
 
 
 @inlined
-def observe_values(detector: InputDetector, cells: CellMap, values: Floats) -> None:
-    for index, value in enumerate(values):
+def observe_values(
+    detector: InputDetector, signals: Signals, values: Floats, slots: Floats, is_late: bool
+) -> None:
+    for sent in signals.sent:
+        value, index = values[sent], signals.first[sent]
         if np.isnan(value):
             continue
         column = detector.columns[index]
-        if cells.is_category[cells.of_column[index]]:
-            detector.sums[index, PLAIN].gaps += value
+        if signals.is_category[sent]:
             column.values += 1
+            signal = signal_of(signals, sent, slots[sent])
+            if signal != NONE:
+                own = detector.columns[signal]
+                own.was_absent, own.seen = own.was_absent if own.seen else is_late, 1
+                detector.sums[signal, PLAIN].gaps += 1
             continue
         earlier, last, column.earlier, column.last = column.earlier, column.last, column.last, value
         if column.seen < 2:
@@ -116,41 +123,53 @@ def observe_values(detector: InputDetector, cells: CellMap, values: Floats) -> N
 
 
 @kernel
-def close_block(detector: InputDetector, cells: CellMap, is_suspect: Flags, widest: Floats) -> bool:
-    """Returns whether some column has drifted. A suspect cell's problem has an alert of its own.
+def close_block(detector: InputDetector, signals: Signals, is_suspect: Flags) -> bool:
+    """Returns whether some signal has drifted. A suspect column's problem has an alert of its own.
 
-    A swing in one category is no news once another of that feature has swung as far. `widest` is
-    working space for that, by cell.
+    A swing in one category is no news once another of that feature has swung as far.
     """
-    drifted, widest[:] = False, 0.0
-    for index, cell in enumerate(cells.of_column):
-        if cell != NONE:
-            widest[cell] = max(widest[cell], width(detector.ranges[index, 0, 0]))
-    for index, cell in enumerate(cells.of_column):
-        column, sums, levels = detector.columns[index], detector.sums[index], detector.levels[index]
-        if cell == NONE or column.values < LEAST_VALUES:
+    drifted = False
+    for sent in signals.sent:
+        first, end, is_category = (
+            signals.first[sent],
+            signals.first[sent + 1],
+            signals.is_category[sent],
+        )
+        values, widest = detector.columns[first].values, 0.0
+        if values < LEAST_VALUES:
             continue
-        if is_suspect[cell]:
-            column.settling = SETTLING_BLOCKS
-        mean, spread = _moments(sums[PLAIN], column.values)
-        levels[0].after, levels[1].after = mean, spread
-        if cells.is_category[cell]:
-            _judge_share(column, levels[0], detector.ranges[index, 0], mean, widest[cell])
-        elif column.unit or not (mean or spread):
-            mean, spread = _moments(sums[COMPRESSED], column.values)
-            _judge_number(column, levels, detector.ranges[index], mean, spread)
-        else:  # the first block that is not all 0 only gives the unit
-            column.unit = max(abs(mean), spread, 1e-100)
-        column.values, column.settling = 0, max(column.settling - 1, 0)
-        for own in sums:
-            own.first = own.gaps = own.squares = 0.0
-        drifted |= max(levels[0].evidence, levels[1].evidence) > ALARM_EVIDENCE
+        detector.columns[first].values = 0
+        for index in range(first + 1, end):
+            widest = max(widest, width(detector.ranges[index, 0, 0]))
+        for index in range(first + is_category, end):
+            column, sums, levels = (
+                detector.columns[index],
+                detector.sums[index],
+                detector.levels[index],
+            )
+            if not column.seen:
+                continue
+            if is_suspect[sent]:
+                column.settling = SETTLING_BLOCKS
+            mean, spread = _moments(sums[PLAIN], values)
+            levels[0].after, levels[1].after = mean, spread
+            if is_category:
+                _judge_share(column, levels[0], detector.ranges[index, 0], mean, widest)
+            elif column.unit or not (mean or spread):
+                mean, spread = _moments(sums[COMPRESSED], values)
+                _judge_number(column, levels, detector.ranges[index], mean, spread)
+            else:  # the first block that is not all 0 only gives the unit
+                column.unit = max(abs(mean), spread, 1e-100)
+            column.settling = max(column.settling - 1, 0)
+            for own in sums:
+                own.first = own.gaps = own.squares = 0.0
+            drifted |= max(levels[0].evidence, levels[1].evidence) > ALARM_EVIDENCE
     return drifted
 
 
 @inlined
 def _judge_share(
-    column: Column, level: Level, ranges: Records, share: float, widest: float
+    column: Signal, level: Level, ranges: Records, share: float, widest: float
 ) -> None:
     column.blocks += 1
     if column.blocks == 1:
@@ -164,7 +183,7 @@ def _judge_share(
 
 @inlined
 def _judge_number(
-    column: Column, levels: Records, ranges: Records, mean: float, spread: float
+    column: Signal, levels: Records, ranges: Records, mean: float, spread: float
 ) -> None:
     column.blocks += 1
     usual, is_settling = column.deviation, column.settling > 0

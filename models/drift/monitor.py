@@ -7,7 +7,6 @@ from typing import NamedTuple
 import numpy as np
 
 from granulo.models.arrays import ABSENT, NONE, Columns, Flags, Floats, Ints, Records, Singles
-from granulo.models.cells import CellMap
 from granulo.models.drift.class_means import ClassMeans, observe_class
 from granulo.models.drift.errors import ErrorDetector, has_alarm, observe_error
 from granulo.models.drift.inputs import (
@@ -23,9 +22,10 @@ from granulo.models.drift.quality import (
     WARM_UP,
     QualityDetector,
     find_suspects,
-    observe_cells,
+    observe_features,
 )
 from granulo.models.drift.ranking import COMPARED, Dominant, follow_dominant, judge_rank
+from granulo.models.drift.signals import WATCHED_SLOTS, Signals
 from granulo.models.runtime.kernel import as_record, brief_entry
 from granulo.models.runtime.pinning import Pinned
 from granulo.models.state import Arrays, StoredState, flatten, padded, rearranged
@@ -38,8 +38,8 @@ RANKING_REST = 500  # labels after an alarm, which would show the same change ag
 class Rows(NamedTuple):
     """What the monitor reads of a batch."""
 
-    columns: Floats  # with the derived ones missing
-    cells: Floats
+    sent: Floats  # these two by column: with categories as codes, and as slots
+    slots: Floats
     labels: Ints
     is_repeat: Flags  # the row is an earlier event, now with its label
     guesses: Ints  # these two by model, and then by row
@@ -48,6 +48,7 @@ class Rows(NamedTuple):
 
 class Move(NamedTuple):
     column: int
+    slot: int  # of a category; or NONE
     label: int  # NONE where it is over all events
     statistic: str
     before: float
@@ -65,7 +66,7 @@ class Drift(NamedTuple):
 
 class Breakage(NamedTuple):
     row: int  # which shows the problem
-    column: int  # the feature's first
+    column: int
     problem: str
     reliance: float | None
 
@@ -90,15 +91,16 @@ class Detectors(NamedTuple):
 class Watching(NamedTuple):
     detectors: Detectors
     chances: Singles
-    cells: CellMap
-    is_suspect: Flags  # these two are working space, by cell
-    work: Floats
+    signals: Signals
+    is_suspect: Flags  # working space, by column
 
 
 class DriftMonitor:
+    """It holds the detectors for each of a stream's models, columns and signals."""
+
     def __init__(self, models: int) -> None:
-        self.reliance: Floats = np.empty(0)  # by cell; all 0 where it isn't known
-        self._cells = CellMap.empty()
+        self.reliance: Floats = np.empty(0)  # by column; all 0 where it isn't known
+        self.signals = Signals.empty()
         self._chances: Singles = np.zeros((models, COMPARED), np.float32)
         self._detectors = Detectors(
             as_record(Clock()),
@@ -111,20 +113,21 @@ class DriftMonitor:
         )
         self._pin()
 
-    def open_columns(self, columns: Columns, cells: CellMap) -> None:
-        """`cells` has them already."""
-        width, count, old = len(cells.of_column), len(cells.first_column), self._detectors
-        inputs = InputDetector(*(padded(array, width) for array in old.inputs))
-        quality = QualityDetector(*(padded(array, count) for array in old.quality))
-        usual, recent, variance, values = (padded(a, width, axis=1) for a in old.classes[:4])
+    def open_columns(self, columns: Columns) -> None:
+        self.signals, old = self.signals.with_columns(columns), self._detectors
+        width, count = len(self.signals.former), self.signals.first[-1]
+        inputs = InputDetector(*(padded(array, count) for array in old.inputs))
+        quality = QualityDetector(*(padded(array, width) for array in old.quality))
+        usual, recent, variance, values = (padded(a, count, axis=1) for a in old.classes[:4])
         classes = ClassMeans(usual, recent, variance, values, old.classes.seen_at)
-        for array in (*inputs, usual.T, recent.T, variance.T, values.T):
-            array[columns.indices] = 0
-        is_late = old.clock.events > WARM_UP
-        inputs.columns["was_absent"][columns.indices] = columns.indicator & is_late
         self._detectors = old._replace(inputs=inputs, quality=quality, classes=classes)
-        self._cells, self.reliance = cells, padded(self.reliance, count)
+        self.reliance = padded(self.reliance, width)
         self._pin()
+
+    def forget_category(self, column: int, slot: int) -> None:
+        inputs, classes = self._detectors.inputs, self._detectors.classes
+        for array in (*inputs, classes.usual.T, classes.recent.T) if slot < WATCHED_SLOTS else ():
+            array[self.signals.first[column] + 1 + slot] = 0
 
     def rearrange(self, sources: list[int | None]) -> None:
         errors, misses = (
@@ -152,16 +155,17 @@ class DriftMonitor:
         self._detectors.quality.start_period()
 
     def broken(self) -> list[int]:
-        """The first columns of the features that are missing or stuck now."""
+        """Returns the columns that are missing or stuck now."""
         is_on = self._detectors.quality.tests["is_on"].any(axis=1)
-        return list(self._cells.first_column[is_on].tolist())
+        return list(np.flatnonzero(is_on).tolist())
 
-    def most_bytes(self, columns: int, classes: int) -> int:
+    def most_bytes(self, columns: int, categories: int, classes: int) -> int:
         inputs, quality = self._detectors.inputs, self._detectors.quality
-        per_column, per_cell = (
+        per_signal, per_column = (
             sum(a.itemsize * math.prod(a.shape[1:]) for a in part) for part in (inputs, quality)
         )
-        return columns * (per_column + 32 * classes) + self._cells.most_cells(columns) * per_cell
+        signals = columns + WATCHED_SLOTS * categories
+        return signals * (per_signal + 32 * classes) + columns * per_column
 
     def state(self) -> Arrays:
         parts = self._detectors._asdict().items()
@@ -185,8 +189,8 @@ class DriftMonitor:
 
     def _pin(self) -> None:
         """Call this whenever an array has been replaced."""
-        work = np.empty(len(self.reliance), np.bool_), np.empty(len(self.reliance))
-        self._watching = Pinned(Watching(self._detectors, self._chances, self._cells, *work))
+        is_suspect = np.empty(len(self.reliance), np.bool_)
+        self._watching = Pinned(Watching(self._detectors, self._chances, self.signals, is_suspect))
         self._classes = len(self._detectors.classes.seen_at)
 
     def _breakages(self, row: int) -> list[Breakage]:
@@ -194,13 +198,7 @@ class DriftMonitor:
         found = sorted(np.argwhere(tests["is_new"]).tolist(), key=lambda at: -self.reliance[at[0]])
         tests["is_new"] = False
         return [
-            Breakage(
-                row,
-                int(self._cells.first_column[cell]),
-                PROBLEMS[problem],
-                self._reliance_on(cell),
-            )
-            for cell, problem in found
+            Breakage(row, at, PROBLEMS[problem], self._reliance_on(at)) for at, problem in found
         ]
 
     def _drifts(self, row: int) -> list[Drift]:
@@ -209,7 +207,7 @@ class DriftMonitor:
         if clock.inputs_drifted:
             moves = self._input_moves()
             drifts.append(Drift(row, NONE, False, errors.change(0), moves))
-            self._detectors.quality.note_told(self._cells.of_column[[m.column for m in moves]])
+            self._detectors.quality.note_told(np.array([move.column for move in moves], np.int64))
             clock.inputs_drifted = False
             self._detectors.inputs.settle()
         for model in range(len(errors.age)):
@@ -224,64 +222,53 @@ class DriftMonitor:
         levels = self._detectors.inputs.levels
         before, after = levels["before"], levels["after"]
         return [
-            Move(
-                column, NONE, STATISTICS[i], before.item(column, i), after.item(column, i), reliance
-            )
-            for column, i, reliance in self._ranked(
-                levels["evidence"], BEGUN_EVIDENCE, by_reliance=True
-            )
+            self._move(signal, NONE, STATISTICS[i], before.item(signal, i), after.item(signal, i))
+            for signal, i in self._ranked(levels["evidence"], BEGUN_EVIDENCE, by_reliance=True)
         ]
 
     def _class_moves(self) -> list[Move]:
-        means = self._detectors.classes
-        ranked = self._ranked(means.shifts().T, LEAST_CLASS_SHIFT, by_reliance=False)
+        means = self._detectors.classes.with_shares(self.signals)
         usual, recent = means.usual, means.recent
         return [
-            Move(
-                column,
-                label,
-                "mean",
-                usual.item(label, column),
-                recent.item(label, column),
-                reliance,
+            self._move(signal, label, "mean", usual.item(label, signal), recent.item(label, signal))
+            for signal, label in self._ranked(
+                means.shifts().T, LEAST_CLASS_SHIFT, by_reliance=False
             )
-            for column, label, reliance in ranked
         ]
 
-    def _ranked(
-        self, sizes: Floats, above: float, by_reliance: bool
-    ) -> list[tuple[int, int, float | None]]:
-        """For a few features, the column with the largest entry, and where in its row that is."""
-        peaks, columns = sizes.max(axis=1, initial=0), dict[int, int]()
-        for column in np.argsort(-peaks, kind="stable")[: np.sum(peaks > above)].tolist():
-            columns.setdefault(int(self._cells.of_column[column]), column)
-        cells = sorted(columns, key=lambda cell: -self.reliance[cell] * by_reliance)
-        return [
-            (columns[cell], int(sizes[columns[cell]].argmax()), self._reliance_on(cell))
-            for cell in cells[:REPORTED_MOVES]
-        ]
+    def _move(self, signal: int, label: int, statistic: str, before: float, after: float) -> Move:
+        column, slot = self.signals.source(signal)
+        return Move(column, slot, label, statistic, before, after, self._reliance_on(column))
 
-    def _reliance_on(self, cell: int) -> float | None:
-        return float(self.reliance[cell]) if self.reliance.any() else None
+    def _ranked(self, sizes: Floats, above: float, by_reliance: bool) -> list[tuple[int, int]]:
+        """For a few columns, the signal with the largest entry, and where in its row that is."""
+        peaks, signals = sizes.max(axis=1, initial=0), dict[int, int]()
+        for signal in np.argsort(-peaks, kind="stable")[: np.sum(peaks > above)].tolist():
+            signals.setdefault(self.signals.source(signal)[0], signal)
+        columns = sorted(signals, key=lambda column: -self.reliance[column] * by_reliance)
+        return [(signals[c], int(sizes[signals[c]].argmax())) for c in columns[:REPORTED_MOVES]]
+
+    def _reliance_on(self, column: int) -> float | None:
+        return float(self.reliance[column]) if self.reliance.any() else None
 
 
 @brief_entry
 def _until_alarm(watching: Pinned[Watching], rows: Rows, start: int) -> int:
-    detectors, chances, cells, is_suspect, work = watching.value
+    detectors, chances, signals, is_suspect = watching.value
     clock, errors, misses, dominant, inputs, quality, classes = detectors
     for row in range(start, len(rows.labels)):
-        values, label, alarm = rows.columns[row], rows.labels[row], False
+        values, slots, label, alarm = rows.sent[row], rows.slots[row], rows.labels[row], False
         if not rows.is_repeat[row]:
-            alarm = observe_cells(quality, cells, rows.cells[row])
-            observe_values(inputs, cells, values)
+            alarm = observe_features(quality, signals, values)
+            observe_values(inputs, signals, values, slots, clock.events > WARM_UP)
             clock.events += 1
             if clock.events % BLOCK_EVENTS == 0:
                 find_suspects(quality, is_suspect)
-                clock.inputs_drifted = close_block(inputs, cells, is_suspect, work)
+                clock.inputs_drifted = close_block(inputs, signals, is_suspect)
                 alarm |= clock.inputs_drifted
         if label >= 0:
             clock.labels += 1
-            observe_class(classes, label, values, clock.labels)
+            observe_class(classes, signals, label, values, slots, clock.labels)
             follow_dominant(dominant, label)
             for model in range(len(errors.age)):
                 is_miss = judge_rank(dominant, chances[model], rows.ranks[model, row], label)

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from granulo.models.arithmetic import log
 from granulo.models.arrays import NONE, Flags, Floats, Ints, Records
-from granulo.models.cells import CellMap
+from granulo.models.drift.signals import Signals
 from granulo.models.runtime.kernel import inlined, kernel, layout_of
 
 PROBLEMS = "missing", "stuck", "new_category"
@@ -57,7 +57,7 @@ class Cusum:
 
 
 class QualityDetector(NamedTuple):
-    """A row per cell."""
+    """It has a row for each column."""
 
     features: Records
     tests: Records  # by problem
@@ -68,10 +68,10 @@ class QualityDetector(NamedTuple):
         tests = np.zeros((0, len(PROBLEMS)), layout_of(Cusum))
         return cls(np.zeros(0, layout_of(Feature)), tests, np.zeros((0, COUNTERS), np.uint16))
 
-    def note_told(self, cells: Ints) -> None:
+    def note_told(self, columns: Ints) -> None:
         """A takeover that a drift alarm has reported needs no alert."""
         takeovers = self.tests[:, NEW_CATEGORY]
-        takeovers["is_on"][cells] |= takeovers["evidence"][cells] > 1
+        takeovers["is_on"][columns] |= takeovers["evidence"][columns] > 1
 
     def start_period(self) -> None:
         """A problem that has lasted a whole period is how things are now."""
@@ -86,12 +86,12 @@ class QualityDetector(NamedTuple):
 
 
 @inlined
-def observe_cells(detector: QualityDetector, cells: CellMap, values: Floats) -> bool:
+def observe_features(detector: QualityDetector, signals: Signals, values: Floats) -> bool:
     """Returns whether a problem has begun."""
     has_begun = False
-    for cell, value in enumerate(values):
-        feature, tests = detector.features[cell], detector.tests[cell]
-        if cells.former[cell] != NONE and not np.isnan(values[cells.former[cell]]):
+    for column in signals.sent:
+        value, feature, tests = values[column], detector.features[column], detector.tests[column]
+        if signals.former[column] != NONE and not np.isnan(values[signals.former[column]]):
             feature.events = feature.values = 0  # the feature is back to its first type
             for test in tests:
                 test.evidence, test.peak, test.is_on = 0.0, 0.0, False
@@ -107,19 +107,19 @@ def observe_cells(detector: QualityDetector, cells: CellMap, values: Floats) -> 
         if is_missing:
             continue
         feature.values += 1
-        if cells.is_category[cell]:
-            has_begun |= _watch_categories(feature, tests, detector.sketch[cell], value, is_young)
+        if signals.is_category[column]:
+            has_begun |= _watch_categories(feature, tests, detector.sketch[column], value, is_young)
         has_begun |= _watch_repeats(feature, tests[STUCK], value, is_young)
     return has_begun
 
 
 @kernel
 def find_suspects(detector: QualityDetector, is_suspect: Flags) -> None:
-    for cell, tests in enumerate(detector.tests):
-        is_suspect[cell] = False
+    for column, tests in enumerate(detector.tests):
+        is_suspect[column] = False
         for problem in (STUCK, NEW_CATEGORY):
             least = max(SUSPECT_EVIDENCE, tests[problem].record)
-            is_suspect[cell] |= tests[problem].is_on or tests[problem].evidence > least
+            is_suspect[column] |= tests[problem].is_on or tests[problem].evidence > least
 
 
 @inlined

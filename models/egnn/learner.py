@@ -48,11 +48,11 @@ class Egnn(Learner):
     def rules(self) -> list[Rule]:
         g = self._store.granules
         return [
-            Rule(
+            Rule.of(
                 int(g.id[slot]),
                 int(g.label[slot]),
                 float(g.vitality[slot] * g.weight[:, slot].min(initial=1)),
-                *(corner[:, slot].copy() for corner in (g.a, g.b, g.c, g.d)),
+                (corner[:, slot] for corner in (g.a, g.b, g.c, g.d)),
             )
             for slot in range(self._store.counts.held)
         ]

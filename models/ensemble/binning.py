@@ -1,13 +1,13 @@
 """An event as the additive model and the trees see it: one small number, a bin, for each input.
 
-A number is an input, binned at its quantiles. So are all the columns of one feature's categories.
+An input is a column. A number is binned at its quantiles, and a category's bin is its slot.
 """
 
 from typing import NamedTuple
 
 import numpy as np
 
-from granulo.models.arrays import Bytes, Columns, Flags, Floats, Ints
+from granulo.models.arrays import NONE, Bytes, Columns, Flags, Floats, Ints
 from granulo.models.runtime.kernel import inlined, kernel
 from granulo.models.state import padded
 
@@ -22,17 +22,16 @@ QUANTILES = _EVEN * _EVEN * (3 - 2 * _EVEN)
 
 
 class Binning(NamedTuple):
-    input: Ints  # by column
-    place: Ints  # by column: a category's bin, or a number's position among the numbers
-    feature: Ints  # by input
-    is_category: Flags  # by input
-    varies: Flags  # by input: it has had two bins, and so can tell events apart
+    place: Ints  # these four by input: a number's position among the numbers, or NONE
+    feature: Ints
+    is_category: Flags
+    varies: Flags  # it has had two bins, and so can tell events apart
     edges: Floats  # by number, the highest value of each bin but MISSING
 
     @classmethod
     def empty(cls) -> "Binning":
         numbers, flags = np.empty(0, np.int64), np.empty(0, np.bool_)
-        return cls(numbers, numbers, numbers, flags, flags, np.empty((0, MISSING)))
+        return cls(numbers, numbers, flags, flags, np.empty((0, MISSING)))
 
     @property
     def numbers(self) -> Ints:
@@ -40,30 +39,13 @@ class Binning(NamedTuple):
         return np.flatnonzero(~self.is_category)
 
     def with_columns(self, columns: Columns) -> "Binning":
-        """A column that passes to another category keeps its input and its bin."""
-        inputs, places, features, is_category = (array.tolist() for array in self[:4])
-        categorical = {features[i]: i for i in np.flatnonzero(self.is_category).tolist()}
-        sizes, numbers = np.bincount(self.input, minlength=len(features)).tolist(), len(self.edges)
-        new = zip(*(array.tolist() for array in columns[:3]), strict=True)
-        for _, is_indicator, feature in sorted(c for c in new if c[0] >= len(self.input)):
-            input_id = (
-                categorical.setdefault(feature, len(features)) if is_indicator else len(features)
-            )
-            if input_id == len(features):
-                features.append(feature)
-                is_category.append(is_indicator)
-                sizes.append(0)
-            inputs.append(input_id)
-            places.append(min(sizes[input_id], OTHER) if is_indicator else numbers)
-            sizes[input_id] += 1
-            numbers += not is_indicator
+        is_category = np.append(self.is_category, columns.is_category)
         return Binning(
-            np.array(inputs, np.int64),
-            np.array(places, np.int64),
-            np.array(features, np.int64),
-            np.array(is_category, np.bool_),
-            padded(self.varies, len(features)),
-            padded(self.edges, numbers, fill=np.inf),
+            np.where(is_category, NONE, np.cumsum(~is_category) - 1),
+            np.append(self.feature, columns.feature),
+            is_category,
+            padded(self.varies, len(is_category)),
+            padded(self.edges, int(np.sum(~is_category)), fill=np.inf),
         )
 
     def move_edges(self, values: Floats) -> Ints:
@@ -81,15 +63,16 @@ class Binning(NamedTuple):
 
 @inlined
 def find_bins(binning: Binning, values: Floats, bins: Bytes) -> None:
-    bins[:] = MISSING
     for column, value in enumerate(values):
-        input_id, place = binning.input[column], binning.place[column]
-        if not binning.is_category[input_id]:
-            bins[input_id] = bin_of(binning.edges[place], value)
-        elif value == 1:
-            bins[input_id] = place
-        elif value == 0 and bins[input_id] == MISSING:
-            bins[input_id] = OTHER
+        if binning.is_category[column]:
+            bins[column] = MISSING if np.isnan(value) else bin_of_slot(int(value))
+        else:
+            bins[column] = bin_of(binning.edges[binning.place[column]], value)
+
+
+@kernel
+def bin_of_slot(slot: int) -> int:
+    return slot if 0 <= slot < OTHER else OTHER
 
 
 @kernel

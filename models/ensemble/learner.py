@@ -49,6 +49,10 @@ class Ensemble(Forecaster):
         self._tabular.open_columns(columns)
         self._room = 0
 
+    def forget_category(self, column: int, slot: int) -> None:
+        self._granular.forget_category(column, slot)
+        self._tabular.forget_category(column, slot)
+
     def set_horizon(self, horizon: int) -> None:
         self._tabular.set_horizon(horizon)
         self._room = 0
@@ -85,7 +89,7 @@ class Ensemble(Forecaster):
         granular, granular_work = self._granular.prepare(self._room, classes)
         work = self._prepared.value.work if self._prepared else None
         if work is None or work.granular is not granular_work:
-            work = Work.blank(granular_work, len(self._tabular.binning.feature))
+            work = Work.blank(granular_work)
             self._shares = self._shares.with_classes(len(granular_work.scores))
             self._corrections = self._corrections.with_classes(len(granular_work.scores))
             self._inflation = self._inflation.with_classes(len(granular_work.scores))

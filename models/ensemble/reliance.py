@@ -14,7 +14,7 @@ ROWS = 64  # of the commonest class, and as many of the others, so that a rare o
 
 
 def reliance(parts: Parts, weights: Floats, classes: int) -> Floats:
-    """At each feature's first column. `weights` are the members'."""
+    """Returns it at each feature's own column. `weights` are the members'."""
     binning, labels = parts.binning, parts.window.label[: parts.window.cursor.rows]
     totals, effects = np.zeros((2, len(binning.feature)))
     if (outputs := outputs_for(classes)) and len(labels):
@@ -24,7 +24,7 @@ def reliance(parts: Parts, weights: Floats, classes: int) -> Floats:
         bins = np.ascontiguousarray(parts.window.bins[:, rows].T)
         own = np.clip(labels[rows].astype(np.int64) - 1, 0, outputs - 1)
         _add_effects(parts, weights, bins, own, np.empty(MOST_TREES, np.uint8), effects, totals)
-    return np.bincount(binning.feature, totals, len(binning.input)).astype(float)
+    return np.bincount(binning.feature, totals, len(binning.feature)).astype(float)
 
 
 @entry

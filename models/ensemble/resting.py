@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from granulo.models.arrays import Flags, Floats, Ints
+from granulo.models.ensemble.binning import Binning
 from granulo.models.ensemble.mix import GRANULES
 from granulo.models.forecasts import MEMBERS
 from granulo.models.runtime.kernel import inlined
@@ -15,7 +16,8 @@ from granulo.models.runtime.kernel import inlined
 # By member: how much higher the log loss must be without it. Granules cost the most.
 LEAST_GAINS = (0.003, 0.003, 0.015)
 MOST_WEIGHTS = (0.1, 0.2, 0.3)  # of one that rests, so that they never all do
-LEAST_COLUMNS = 25  # with fewer, granules are cheap, and stay awake to catch a drift at once
+# Among fewer numbers than this, and no categories, granules stay awake to catch a drift at once.
+LEAST_COLUMNS = 25
 LOSS_KEPT = 1 - 1 / 8000  # with each label
 KEPT_AT_TRIAL = 0.25
 FIRST_TRIAL, TRIAL = 2000, 400  # labels
@@ -55,7 +57,8 @@ def note_losses(rest: Rest, member: int, loss_with: float, loss_without: float) 
 
 
 @inlined
-def review_members(rest: Rest, weights: Floats, labels: int, columns: int) -> None:
+def review_members(rest: Rest, weights: Floats, labels: int, binning: Binning) -> None:
+    granules_stay = len(binning.edges) == len(binning.place) < LEAST_COLUMNS
     for member in range(MEMBERS):
         gain = rest.loss_without[member] - rest.loss_with[member]
         least = LEAST_GAINS[member] * rest.loss_with[member]
@@ -68,7 +71,7 @@ def review_members(rest: Rest, weights: Floats, labels: int, columns: int) -> No
             rest.is_awake[member], rest.until[member] = True, labels + TRIAL
             rest.loss_with[member] *= KEPT_AT_TRIAL
             rest.loss_without[member] *= KEPT_AT_TRIAL
-        elif gain < least and (member != GRANULES or columns >= LEAST_COLUMNS):
+        elif gain < least and not (member == GRANULES and granules_stay):
             rest.is_awake[member], rest.until[member] = False, labels + rest.length[member]
             rest.length[member] = min(BACKOFF * rest.length[member], MOST_REST)
 

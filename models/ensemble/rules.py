@@ -136,20 +136,16 @@ class Pruner:
 
 
 def _granule_boxes(granules: list[Rule], binning: Binning) -> Iterator[Box]:
-    bins, is_number = np.arange(BINS), ~binning.is_category[binning.input]
+    bins = np.arange(BINS)
     for granule in granules:
         tests, low, high = [], granule.support_low, granule.support_high
-        for column in np.flatnonzero(is_number & ~np.isnan(low)).tolist():
+        for column in np.flatnonzero(~np.isnan(low)).tolist():
             first, last = binning.edges[binning.place[column]].searchsorted(
                 [low[column], high[column]]
             )
-            input_id = binning.input[column]
-            tests += [(input_id, (bins >= first) & (bins != MISSING)), (input_id, bins <= last)]
-        for input_id in np.flatnonzero(binning.is_category).tolist():
-            places = binning.place[(binning.input == input_id) & (high >= 0.5)]
-            allowed = np.zeros(BINS, np.bool_)
-            allowed[places if len(places) else OTHER] = True
-            tests.append((input_id, allowed))
+            tests += [(column, (bins >= first) & (bins != MISSING)), (column, bins <= last)]
+        for column, slots in granule.categories.items():
+            tests.append((column, np.isin(bins, np.minimum(slots or [OTHER], OTHER))))
         yield Box(granule.label, granule.granule, tests)
 
 
@@ -193,23 +189,18 @@ def _distinct(
 
 
 def _condition(input_id: int, allowed: Flags, binning: Binning, window: Window) -> Condition:
-    columns, bins = (
-        np.flatnonzero(binning.input == input_id),
-        window.bins[input_id, : window.cursor.rows],
-    )
+    bins = window.bins[input_id, : window.cursor.rows]
     occurs = np.bincount(bins, minlength=BINS) > 0
     # The oldest rows may be from before the input came.
     has_gaps = MISSING in bins[window.oldest_first()[len(bins) // 2 :]]
-    condition = Condition(int(columns[0]), bool(allowed[MISSING] and has_gaps))
+    condition = Condition(input_id, bool(allowed[MISSING] and has_gaps))
     if binning.is_category[input_id]:
-        places = binning.place[columns]
-        is_named = occurs[places] & (places != OTHER)
         return condition._replace(
-            categories=tuple(columns[is_named & allowed[places]].tolist()),
-            excluded=tuple(columns[is_named & ~allowed[places]].tolist()),
+            categories=tuple(np.flatnonzero((occurs & allowed)[:OTHER]).tolist()),
+            excluded=tuple(np.flatnonzero((occurs & ~allowed)[:OTHER]).tolist()),
             takes_others=bool(allowed[OTHER] and occurs[OTHER]),
         )
-    values = window.values[: len(bins), binning.place[columns[0]]]
+    values = window.values[: len(bins), binning.place[input_id]]
     seen = values[allowed[bins] & (bins != MISSING)]
     if not len(seen):
         return condition._replace(takes_missing=True)

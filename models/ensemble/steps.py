@@ -85,11 +85,11 @@ class Work(NamedTuple):
     by_feature: Floats
 
     @classmethod
-    def blank(cls, granular_work: GranularWork, inputs: int) -> "Work":
+    def blank(cls, granular_work: GranularWork) -> "Work":
         classes, columns = len(granular_work.scores), len(granular_work.point.middle)
         return cls(
             granular_work,
-            np.empty(inputs, np.uint8),
+            np.empty(columns, np.uint8),
             np.empty(MOST_TREES, np.uint8),
             np.zeros((MEMBERS, classes)),
             np.empty(classes),
@@ -98,7 +98,7 @@ class Work(NamedTuple):
             np.empty(classes),
             np.empty(MEMBERS),
             JudgingWork.blank(),
-            np.empty(inputs),
+            np.empty(columns),
             np.empty(columns),
             np.empty(columns),
         )
@@ -163,7 +163,7 @@ def until_upkeep(
                     learn_blend(parts.blend, ranks, truth, sign)
             _learn(parts, work, sample, replaced if is_correction else NONE, known)
             review_members(
-                parts.rest, parts.mix.weight, parts.tabular.schedule.labels, len(sample.middle)
+                parts.rest, parts.mix.weight, parts.tabular.schedule.labels, parts.tabular.binning
             )
         if label >= 0 and tabular.is_due(parts.tabular.schedule, is_awake[TREES]):
             return row + 1
@@ -245,7 +245,7 @@ def _explain(
         lead = work.weights[GRANULES] * (logits[label] - logits[rival])
         credit_columns(parts.granular, work.granular, label, rival, lead, work.by_column)
         for column, effect in enumerate(work.by_column):
-            by_input[table.binning.input[column]] += effect
+            by_input[column] += effect
     for input_id, effect in enumerate(by_input):
         effects[table.binning.feature[input_id]] += effect
     for rank in range(min(len(reasons), len(effects))):

@@ -82,14 +82,25 @@ class Tabular:
 
     def open_columns(self, columns: Columns) -> None:
         before = self.binning
-        for column in columns.indices[columns.indices < len(before.input)].tolist():
-            self._forget_category(before.input[column], before.place[column])
         self.binning = before.with_columns(columns)
         self._additive = self._additive.resized(len(self._additive.bias), self.binning)
         self.window = self.window.with_inputs(self.binning)
         self.set_horizon(self._horizon)
         if len(self.binning.edges) > len(before.edges):
             self._bin_soon()
+
+    def forget_category(self, column: int, slot: int) -> None:
+        """Its rows join the categories that have no bin, and the trees treat the bin as theirs."""
+        if slot >= OTHER:
+            return
+        self._additive.forget_category(column, slot)
+        self.forest.copy_bin(column, OTHER, slot)
+        window = self.window
+        rows = np.flatnonzero(window.bins[column, : window.cursor.rows] == slot)
+        window.bins[column, rows] = OTHER
+        bins, scores = window.bins.take(rows, axis=1), window.scores.take(rows, axis=1)
+        score_again(self.forest, bins, scores, np.empty(len(rows), np.uint8))
+        window.scores[:, rows] = scores
 
     def set_horizon(self, horizon: int) -> None:
         self._horizon = horizon
@@ -157,7 +168,7 @@ class Tabular:
 
     def most_bytes(self, columns: int, classes: int) -> int:
         """With the shortest window, and as if each column that is not open yet were a number."""
-        outputs, more = outputs_for(max(classes, 2)), max(columns - len(self.binning.input), 0)
+        outputs, more = outputs_for(max(classes, 2)), max(columns - len(self.binning.feature), 0)
         inputs, numbers = len(self.binning.feature) + more, len(self.binning.edges) + more
         weights = 8 * BINS * (numbers + inputs * outputs)
         forest = MOST_TREES * (8 + 10 * LEAVES + 4 * NODES * outputs)
@@ -222,19 +233,6 @@ class Tabular:
         schedule = self.schedule
         schedule.binning_since = schedule.labels
         schedule.next_binning = min(schedule.next_binning, schedule.labels + FIRST_UPKEEP)
-
-    def _forget_category(self, input_id: int, place: int) -> None:
-        """Its rows join the categories that have no bin, and the trees treat the bin as theirs."""
-        if place == OTHER:
-            return
-        self._additive.forget_category(input_id, place)
-        self.forest.copy_bin(input_id, OTHER, place)
-        window = self.window
-        rows = np.flatnonzero(window.bins[input_id, : window.cursor.rows] == place)
-        window.bins[input_id, rows] = OTHER
-        bins, scores = window.bins.take(rows, axis=1), window.scores.take(rows, axis=1)
-        score_again(self.forest, bins, scores, np.empty(len(rows), np.uint8))
-        window.scores[:, rows] = scores
 
     def _doubt_the_past(self) -> None:
         self.window.doubt(1)

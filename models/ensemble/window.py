@@ -19,6 +19,7 @@ from granulo.models.state import Arrays, StoredState, flatten, padded
 MOST_ROWS = 2**15
 MOST_BYTES = 6_000_000
 LEAST_ROWS = 256
+CATEGORY_BYTES = 16
 USUAL_RATIO = 8  # of the commonest class's rows to all others, past which it is sampled
 LEAST_SAMPLED = 1 / 32
 # At a drift, what was learned counts for less. A lasting one raises several alarms, and so is
@@ -83,10 +84,9 @@ class Window(NamedTuple):
         before[:] = after
 
     def drop_statistics(self, binning: Binning, rows: Ints) -> None:
-        """Those of categories, which are numbers that share their feature."""
-        of_category = np.isin(binning.feature, binning.feature[binning.is_category])
-        self.values[np.ix_(rows, of_category[binning.numbers])] = np.nan
-        self.bins[np.ix_(of_category & ~binning.is_category, rows)] = MISSING
+        is_derived = binning.feature != np.arange(len(binning.feature))
+        self.values[np.ix_(rows, is_derived[binning.numbers])] = np.nan
+        self.bins[np.ix_(is_derived, rows)] = MISSING
 
     def oldest_first(self) -> Ints:
         return np.roll(np.arange(self.cursor.rows), -self.cursor.next)
@@ -130,8 +130,13 @@ def _slots(rows: int, limit: int) -> int:
 
 
 def row_bytes(binning: Binning) -> int:
-    """At the most. Each category's column counts too, to leave room for the granules."""
-    return 8 * len(binning.edges) + 4 * len(binning.input) // 3 + 10
+    """A category counts for more than its bin, since a tree takes long to sort its values."""
+    return (
+        8 * len(binning.edges)
+        + CATEGORY_BYTES * int(binning.is_category.sum())
+        + 4 * len(binning.place) // 3
+        + 10
+    )
 
 
 def row_limit(binning: Binning, horizon: int) -> int:
@@ -158,7 +163,7 @@ def add_row(window: Window, binning: Binning, values: Floats, bins: Bytes, score
     window.corrections[row] = cursor.corrected % 2**16
     cursor.added += 1
     for column, value in enumerate(values):
-        if not binning.is_category[binning.input[column]]:
+        if not binning.is_category[column]:
             window.values[row, binning.place[column]] = value
     for input_id, found in enumerate(bins):
         window.bins[input_id, row] = found
@@ -183,11 +188,10 @@ def find_row(window: Window, binning: Binning, values: Floats, bins: Bytes, labe
 
 @inlined
 def _holds(window: Window, binning: Binning, row: int, values: Floats, bins: Bytes) -> bool:
-    """The row may have lost a number since, or come before its category had a bin."""
+    """The row may have lost a statistic since, or come before its category had a bin."""
     for column, value in enumerate(values):
-        input_id = binning.input[column]
-        if binning.is_category[input_id]:
-            differs = window.bins[input_id, row] not in (bins[input_id], np.uint8(OTHER))
+        if binning.is_category[column]:
+            differs = bins[column] != window.bins[column, row] < OTHER
         else:
             held = window.values[row, binning.place[column]]
             differs = held != value and not np.isnan(held)

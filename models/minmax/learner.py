@@ -54,11 +54,11 @@ class MinMax(Learner):
     def rules(self) -> list[Rule]:
         b = self._store.granules
         return [
-            Rule(
+            Rule.of(
                 int(b.id[slot]),
                 int(b.label[slot]),
                 float(b.samples[slot]),
-                *(corner[:, slot].copy() for corner in (b.low, b.low, b.high, b.high)),
+                (corner[:, slot] for corner in (b.low, b.low, b.high, b.high)),
             )
             for slot in range(self._store.counts.held)
         ]

@@ -15,7 +15,7 @@ from granulo.models.runtime.kernel import as_record, brief_entry, inlined
 from granulo.models.runtime.pinning import Pinned
 from granulo.models.state import Arrays, StoredState, flatten
 
-CAUSE = np.dtype([("cell", "<i4"), ("median", "<f4")])
+CAUSE = np.dtype([("column", "<i4"), ("median", "<f4")])
 MOST_CAUSES = 3
 LEAST_CAUSE_SHARE = 0.3  # of the first one's part of the distance
 FIT_EVERY = 1024  # events; and at each doubling before that
@@ -40,7 +40,7 @@ class Parts(NamedTuple):
 
 class Watching(NamedTuple):
     parts: Parts
-    is_category: Flags  # by cell
+    is_category: Flags  # by column
 
 
 class Outliers(NamedTuple):
@@ -49,12 +49,12 @@ class Outliers(NamedTuple):
     score: Floats  # these two by row
     causes: Records  # of a flagged one
     by_bin: Singles
-    by_cell: Floats
+    by_column: Floats
 
     @classmethod
-    def blank(cls, rows: int, cells: int) -> "Outliers":
+    def blank(cls, rows: int, columns: int) -> "Outliers":
         found = np.zeros(rows), np.zeros((rows, MOST_CAUSES), CAUSE)
-        return cls(*found, np.empty(max(BINS, 2 * POINTS), np.float32), np.empty(cells))
+        return cls(*found, np.empty(max(BINS, 2 * POINTS), np.float32), np.empty(columns))
 
 
 class OutlierDetector:
@@ -62,14 +62,14 @@ class OutlierDetector:
         parts = Parts(as_record(Counts()), Sample.empty(), Distances.empty())
         self._watching = Pinned(Watching(parts, np.empty(0, np.bool_)))
 
-    def open_cells(self, is_category: Flags) -> None:
+    def open_columns(self, is_category: Flags) -> None:
         parts = self._watching.value.parts
         sample = parts.sample.with_features(len(is_category))
         self._watching = Pinned(Watching(parts._replace(sample=sample), is_category))
 
     def process(
         self,
-        cells: Floats,
+        sent: Floats,
         is_repeat: Flags,
         by_classes: ClassScores,
         found: Outliers,
@@ -77,11 +77,11 @@ class OutlierDetector:
         is_preview: bool = False,
     ) -> None:
         """Fill in what is `found`. Unless ranked, a row's score is the classes'."""
-        _score(self._watching, cells, is_repeat, by_classes, found, is_ranked, is_preview)
+        _score(self._watching, sent, is_repeat, by_classes, found, is_ranked, is_preview)
 
     @staticmethod
-    def most_bytes(cells: int) -> int:
-        return 4 * (cells * (POINTS + 3) + BINS)
+    def most_bytes(columns: int) -> int:
+        return 4 * (columns * (POINTS + 3) + BINS)
 
     def state(self) -> Arrays:
         parts = self._watching.value.parts._asdict().items()
@@ -99,7 +99,7 @@ class OutlierDetector:
 @brief_entry
 def _score(
     watching: Pinned[Watching],
-    cells: Floats,
+    sent: Floats,
     is_repeat: Flags,
     by_classes: ClassScores,
     found: Outliers,
@@ -108,10 +108,10 @@ def _score(
 ) -> None:
     (counts, sample, distances), is_category = watching.value
     scores, causes, work, shares = found
-    for row in range(len(cells)):
+    for row in range(len(sent)):
         if is_repeat[row]:
             continue
-        events, values, buckets = counts.events, cells[row], (counts.flagged, counts.far)
+        events, values, buckets = counts.events, sent[row], (counts.flagged, counts.far)
         distance = neighbours.distance_to(sample, events, values, work)
         distance = distance if events >= GROUPS else 0.0
         by_rank = ranks.score_of(distances, distance)
@@ -154,7 +154,7 @@ def _if_trusted(counts: Counts, by_classes: ClassScores, row: int) -> float:
 def _note_causes(sample: Sample, shares: Floats, causes: Records) -> None:
     least = 0.0
     for rank in range(MOST_CAUSES):
-        causes[rank].cell, cell = NONE, first_most(shares, len(shares))
-        if len(shares) and shares[cell] > least:
-            causes[rank].cell, causes[rank].median = cell, sample.median[cell]
-            least, shares[cell] = max(least, LEAST_CAUSE_SHARE * shares[cell]), 0.0
+        causes[rank].column, column = NONE, first_most(shares, len(shares))
+        if len(shares) and shares[column] > least:
+            causes[rank].column, causes[rank].median = column, sample.median[column]
+            least, shares[column] = max(least, LEAST_CAUSE_SHARE * shares[column]), 0.0

@@ -1,7 +1,8 @@
-"""Filling in the derived columns: the hour and weekday, and the categories' statistics.
+"""Turning rows into what the models read: categories' slots, and the derived columns.
 
-They are taken when an event is predicted, and wait with it for its label. Taken when the label
-comes, the statistics would be fresher than any that a prediction can have.
+Those are the hour, the weekday and the categories' statistics. They are taken when an event is
+predicted, and wait with it for its label. Taken when the label comes, the statistics would be
+fresher than any that a prediction can have.
 """
 
 from typing import NamedTuple
@@ -9,79 +10,114 @@ from typing import NamedTuple
 import numpy as np
 
 from granulo.models import category_statistics as statistics
-from granulo.models.arrays import NONE, Batch, Floats, Ints, Singles
-from granulo.models.category_statistics import LEAST_SLOTS, MOST_LOAD, SLOT, CategoryTable
-from granulo.models.runtime.kernel import brief_entry
+from granulo.models.arrays import NONE, WITHHELD, Batch, Floats, Ints, Singles
+from granulo.models.category_statistics import LEAST_SLOTS, MOST_LOAD, CategoryTable
+from granulo.models.runtime.kernel import brief_entry, inlined
+from granulo.models.runtime.pinning import Pinned
 from granulo.models.state import Arrays, StoredState
-from granulo.pipeline.features.schema import STATISTICS, TIME_PARTS, Column, Derivation
+from granulo.pipeline.features.categories import Vocabulary, find_slot, has_free_slot
+from granulo.pipeline.features.schema import (
+    CLASS_STATISTICS,
+    STATISTICS,
+    TIME_PARTS,
+    Derivation,
+    Schema,
+)
 
 HOUR, DAY = 3600, 86_400
 FIRST_WEEKDAY = 3  # 1970 began on a Thursday, and Monday is 0 here
 
 
+class RowContext(NamedTuple):
+    """What goes with each row of a batch."""
+
+    times: Floats
+    origin: Ints  # the row that has an earlier event's derived values; NONE for a new event
+    now: Ints  # the number of the latest event that had been encoded when the row was added
+    derived: Singles  # filled in for the new events
+    sent: Floats  # filled in, by column: each number's middle and each category's code
+
+
 class Places(NamedTuple):
-    columns: Ints  # of all the derived values, in order
-    hour: int  # its position among them, with the weekday next; or NONE
-    rates: Ints  # the positions at which each feature's statistics start
+    """Where things are. A position counts only the derived columns."""
+
+    categories: Ints  # these two are columns
+    derived: Ints
+    hour: int  # its position, with the weekday next; or NONE
+    statistics: Ints  # by feature: its column, its rate's position, and its usual class's or NONE
+
+
+class Parts(NamedTuple):
+    places: Places
+    vocabulary: Vocabulary
+    table: CategoryTable
 
 
 class DerivedFeatures:
-    def __init__(self, budget: int) -> None:
-        self.places = Places(np.empty(0, np.int64), NONE, np.empty(0, np.int64))
+    """It holds the statistics of all of a stream's categories, for at most `budget` values."""
+
+    def __init__(self, schema: Schema, budget: int) -> None:
         self.table = CategoryTable.empty()
-        self._budget = budget
+        self._schema, self._budget = schema, budget
+        self.follow_schema()
 
     def __len__(self) -> int:
-        return len(self.places.columns)
+        return len(self._places.derived)
 
-    def follow(self, columns: list[Column]) -> None:
-        derived = {index: column.derived for index, column in enumerate(columns) if column.derived}
-        kinds = list(derived.values())
-        if not all(_is_whole(kinds, group) for group in (TIME_PARTS, STATISTICS)):
+    def follow_schema(self) -> None:
+        """Call this when columns have been opened."""
+        schema = self._schema
+        derived = {index: column for index, column in enumerate(schema.columns) if column.derived}
+        kinds = [column.derived for column in derived.values()]
+        if not all(_is_whole(kinds, group) for group in (TIME_PARTS, STATISTICS, CLASS_STATISTICS)):
             raise ValueError("some derived columns are missing")
-        rates = np.flatnonzero([kind == "rate" for kind in kinds])
-        hour = kinds.index("hour") if "hour" in kinds else NONE
-        self.places = Places(np.array(list(derived), np.int64), hour, rates)
-        if len(rates) and not self.table.slots.size:
-            self.table = self.table.doubled()
+        at = {(c.feature, c.derived): position for position, c in enumerate(derived.values())}
+        features = [
+            (schema.index[name, "category"], position, at.get((name, "usual_class"), NONE))
+            for (name, kind), position in at.items()
+            if kind == "rate"
+        ]
+        self._places = Places(
+            np.flatnonzero(schema.vocabulary.row != NONE),
+            np.array(list(derived), np.int64),
+            kinds.index("hour") if "hour" in kinds else NONE,
+            np.array(features, np.int64).reshape(-1, 3),
+        )
+        table = self.table.with_leaders() if "usual_class" in kinds else self.table
+        self._set_table(table.doubled() if features and not table.slots.size else table)
 
-    def fill(
-        self,
-        batch: Batch,
-        times: Floats,
-        origin: Ints,
-        values: Singles,
-        horizon: int,
-    ) -> None:
-        """Into the batch, and into `values`, which has those of events from earlier batches."""
+    def fill(self, batch: Batch, rows: RowContext, horizon: int) -> None:
+        """The batch comes with codes, and is left with slots. The table learns its labels."""
+        if len(self._places.statistics) and batch.classes > len(self.table.counts):
+            self._set_table(self.table.with_classes(batch.classes))
         row, most_slots = 0, self._most_slots(horizon)
-        rows = batch, times, origin, values
         while True:
             can_grow = 0 < self.table.slots.size <= most_slots // 2
             most_held = MOST_LOAD * self.table.slots.size if can_grow else np.inf
-            row = _until_full(self.places, self.table, most_held, *rows, row)
-            if row == NONE:
+            if (row := _until_full(self._parts, most_held, batch, rows, row)) == NONE:
                 return
-            self.table = self.table.doubled()
+            self._set_table(self.table.doubled())
 
     def history_bytes(self, horizon: int) -> int:
-        return SLOT.itemsize * max(self._most_slots(horizon), self.table.slots.size)
+        return self.table.slot_bytes * max(self._most_slots(horizon), self.table.slots.size)
 
     def state(self) -> Arrays:
         return self.table.state()
 
     def restore(self, stored: StoredState) -> None:
-        self.table = self.table.restored(stored)
-        stored.require(
-            bool(self.table.slots.size or not len(self.places.rates)), "slots", "is empty"
-        )
+        self._set_table(self.table.restored(stored))
+        is_sound = bool(self.table.slots.size or not len(self._places.statistics))
+        stored.require(is_sound, "slots", "is empty")
+
+    def _set_table(self, table: CategoryTable) -> None:
+        self.table, self._parts = table, Pinned(Parts(self._places, self._schema.vocabulary, table))
 
     def _most_slots(self, horizon: int) -> int:
-        features = len(self.places.rates)
+        features = len(self._places.statistics)
         return max(min(4 * horizon * features, self._budget), LEAST_SLOTS) if features else 0
 
 
-def _is_whole(kinds: list[Derivation], group: tuple[Derivation, ...]) -> bool:
+def _is_whole(kinds: list[Derivation | None], group: tuple[Derivation, ...]) -> bool:
     """The kernel fills in a group's columns from its first one's position on."""
     starts = (position for position, kind in enumerate(kinds) if kind == group[0])
     return all(tuple(kinds[start : start + len(group)]) == group for start in starts)
@@ -89,38 +125,61 @@ def _is_whole(kinds: list[Derivation], group: tuple[Derivation, ...]) -> bool:
 
 @brief_entry
 def _until_full(
-    places: Places,
-    table: CategoryTable,
-    most_held: float,
-    batch: Batch,
-    times: Floats,
-    origin: Ints,
-    values: Singles,
-    start: int,
+    parts: Pinned[Parts], most_held: float, batch: Batch, rows: RowContext, start: int
 ) -> int:
     """Returns the row before which the table has to grow, or NONE."""
+    places, vocabulary, table = parts.value
     for row in range(start, len(batch.labels)):
         if table.totals.held > most_held:
             return row
-        own, label, is_new = values[row], batch.labels[row], origin[row] == NONE
+        low, high, sent, own = batch.low[row], batch.high[row], rows.sent[row], rows.derived[row]
+        label, origin = batch.labels[row], rows.origin[row]
+        for column in range(len(sent)):
+            sent[column] = (low[column] + high[column]) / 2
+        for column in places.categories:
+            if not np.isnan(sent[column]):
+                slot = _slot(vocabulary, column, sent[column], rows.now[row], label == WITHHELD)
+                low[column] = high[column] = slot
         for position in range(len(own)):
-            own[position] = np.nan if is_new else values[origin[row], position]
-        if is_new and places.hour != NONE:
-            own[places.hour] = times[row] % DAY // HOUR
-            own[places.hour + 1] = (times[row] // DAY + FIRST_WEEKDAY) % 7 + 1
-        replaced = batch.replaced[row]
-        for position in places.rates:
-            code = batch.low[row, places.columns[position]]  # the column has come with it
-            if not np.isnan(code):
-                key = statistics.key_of(code, position)
-                if is_new:
-                    statistics.describe(table, key, own[position:])
-                if replaced != NONE:
-                    statistics.correct(table, key, label, replaced)
-                elif label >= 0:
-                    statistics.learn(table, key, label)
-        if label >= 0:  # only now, or the statistics would give the event's own label away
-            statistics.follow_mean(table.totals, label, replaced)
-        for position, column in enumerate(places.columns):
-            batch.low[row, column] = batch.high[row, column] = own[position]
+            own[position] = np.nan if origin == NONE else rows.derived[origin, position]
+        if origin == NONE and places.hour != NONE:
+            own[places.hour] = rows.times[row] % DAY // HOUR
+            own[places.hour + 1] = (rows.times[row] // DAY + FIRST_WEEKDAY) % 7 + 1
+        if len(places.statistics):
+            _follow_statistics(places, table, sent, own, origin == NONE, label, batch.replaced[row])
+        for position, column in enumerate(places.derived):
+            low[column] = high[column] = own[position]
     return NONE
+
+
+@inlined
+def _slot(vocabulary: Vocabulary, column: int, code: float, now: int, may_preview: bool) -> int:
+    """Returns the code's slot at that time. A preview gets the one that it would have taken."""
+    row, slot = vocabulary.row[column], find_slot(vocabulary, column, code)
+    if slot != NONE:
+        return slot if vocabulary.taken_at[row, slot] <= now else NONE
+    return int(vocabulary.held[row]) if may_preview and has_free_slot(vocabulary, column) else NONE
+
+
+@inlined
+def _follow_statistics(
+    places: Places,
+    table: CategoryTable,
+    sent: Floats,
+    own: Singles,
+    is_new: bool,
+    label: int,
+    replaced: int,
+) -> None:
+    for feature in range(len(places.statistics)):
+        column, rate, usual_class = places.statistics[feature]
+        if not np.isnan(sent[column]):
+            key = statistics.key_of(sent[column], rate)
+            if is_new:
+                statistics.describe(table, key, own, rate, usual_class)
+            if replaced != NONE and label >= 0:
+                statistics.correct(table, key, label, replaced)
+            elif label >= 0:
+                statistics.learn(table, key, label)
+    if label >= 0:  # only now, or the statistics would give the event's own label away
+        statistics.count_label(table, label, replaced)

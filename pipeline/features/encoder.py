@@ -2,14 +2,15 @@
 
 import struct
 from collections import Counter
-from collections.abc import Callable
 from math import nan
-from typing import Any
+from typing import Any, Protocol
 
+from granulo.models.arrays import NONE
 from granulo.pipeline.errors import over_limit, quoted, too_large
+from granulo.pipeline.features.categories import REVIEW_EVERY, code_of
 from granulo.pipeline.features.layout import Layout
-from granulo.pipeline.features.rows import Cell, Row, code_of, dense_row
-from granulo.pipeline.features.schema import REVIEW_EVERY, Column, Schema, natural_order
+from granulo.pipeline.features.rows import Cell, Row, dense_row
+from granulo.pipeline.features.schema import Column, Schema, in_order, natural_order, statistics_of
 from granulo.pipeline.features.values import (
     Reading,
     TypeVote,
@@ -26,7 +27,12 @@ NAMED_UNREADABLE = 20  # features that are counted by name
 OTHER_FEATURES = "(other)"
 CELL_TYPES = float, int, Interval
 
-OpenColumns = Callable[[dict[int, Column]], None]
+
+class Growing(Protocol):
+    def open_columns(self, columns: list[Column]) -> None:
+        """If it refuses them, nothing has changed."""
+
+    def hand_over(self, column: int, slot: int, category: str, now: int) -> None: ...
 
 
 class Encoder:
@@ -37,11 +43,8 @@ class Encoder:
         self._settings = settings
         self._layout: Layout | None = None
 
-    def encode(self, event: Event, now: int, open_columns: OpenColumns) -> Row:
-        """`now` is the event's number.
-
-        `open_columns` adds new columns to the schema. If it refuses them, nothing has changed.
-        """
+    def encode(self, event: Event, now: int, stream: Growing) -> Row:
+        """`now` is the event's number."""
         layout, values = self._layout, event.values
         if layout is None or event.names is not layout.names:
             layout = self._layout_for(event.names)
@@ -64,8 +67,8 @@ class Encoder:
                 if categories and (is_fixed or type(value) is bool):
                     column = categories.get(value := read_category(value))
             if column is not None:
-                cells[position] = column.code
-                used.append(column)
+                cells[position] = column[0]
+                used.append(column[1])
             elif (
                 is_full
                 and now % REVIEW_EVERY
@@ -81,32 +84,33 @@ class Encoder:
         except struct.error:
             row = None
         if row is None:
-            self._read_rest(event, cells, now, open_columns)
+            self._read_rest(event, cells, now, stream)
             row = self._layout_for(event.names).row(cells)
-        for column in used:
-            column.used_at = now
+        used_at = self.schema.vocabulary.used_at
+        for slot in used:
+            used_at[slot] = now
         self.crowded_out += homeless
         return row
 
-    def peek(self, event: Event, now: int) -> tuple[Row, dict[int, Column]]:
+    def peek(self, event: Event, now: int) -> tuple[Row, list[Column]]:
         """Its row in the columns as they are, and those that `encode` would open first."""
         if (layout := self._layout) and layout.has_only_numbers and event.names is layout.names:
             try:
-                return layout.pack(*layout.in_row_order(event.values)), {}
+                return layout.pack(*layout.in_row_order(event.values)), []
             except struct.error:
                 pass
         votes: dict[str, TypeVote] = {}
         named = zip(event.names, event.values, strict=True)
         readings = {name: self._read(name, value, votes) for name, value in named}
         self._check_room(votes)
-        positions = self.schema.cells
+        positions = {key: cell for cell, key in enumerate(self.schema.index)}
         cells: list[Cell] = [nan] * (len(positions) + 1)  # the last takes those that have no cell
         for name, reading in readings.items():
             if isinstance(reading, str):
                 cells[positions.get((name, "category"), -1)] = code_of(reading)
             elif isinstance(reading, CELL_TYPES):
                 cells[positions.get((name, "number"), -1)] = reading
-        return dense_row(cells[:-1]), self._place(readings, now)
+        return dense_row(cells[:-1]), self._place(readings)
 
     def fix_type(self, name: str, feature_type: FeatureType) -> None:
         self._count_votes({name: TypeVote.fixed(feature_type)})
@@ -124,9 +128,7 @@ class Encoder:
         self._layout.names = names
         return self._layout
 
-    def _read_rest(
-        self, event: Event, cells: list[Any], now: int, open_columns: OpenColumns
-    ) -> None:
+    def _read_rest(self, event: Event, cells: list[Any], now: int, stream: Growing) -> None:
         """Fill in the cells that are not numbers yet. All that can refuse the event comes first."""
         unread = {
             event.names[position]: position
@@ -136,23 +138,30 @@ class Encoder:
         votes: dict[str, TypeVote] = {}
         readings = {n: self._read(n, event.values[unread[n]], votes) for n in sorted(unread)}
         self._check_room(votes)
-        if placed := self._place(readings, now):
-            replaced = sum(index < len(self.schema.columns) for index in placed)
-            open_columns(placed)
-            self.crowded_out += replaced
+        if placed := self._place(readings):
+            stream.open_columns(placed)
             self._layout = None
         self._count_votes(votes)
         for name, reading in readings.items():
-            cells[unread[name]] = self._cell(name, reading, now)
+            cells[unread[name]] = self._cell(name, reading, now, stream, placed)
 
-    def _place(self, readings: dict[str, Reading | None], now: int) -> dict[int, Column]:
+    def _place(self, readings: dict[str, Reading | None]) -> list[Column]:
         schema, wanted = self.schema, []
         for name, reading in readings.items():
-            if isinstance(reading, str) and reading not in schema.columns_of(name, "category"):
-                wanted.append(Column.of_category(name, reading, now))
-            elif isinstance(reading, CELL_TYPES) and (name, "number") not in schema.cells:
-                wanted.append(Column(name))
-        return schema.place(wanted, self._settings.budgets.categories, now) if wanted else {}
+            if isinstance(reading, str):
+                categories = self._categories(name)
+                is_full = len(categories) >= self._settings.budgets.categories
+                if (name, "category") not in schema.index:
+                    wanted.append(Column(name, "category"))
+                elif is_full and name not in schema.with_statistics and reading not in categories:
+                    wanted += statistics_of(name)
+            elif isinstance(reading, CELL_TYPES) and (name, "number") not in schema.index:
+                wanted.append(Column(name, "number"))
+        return in_order(wanted)
+
+    def _categories(self, name: str) -> list[str]:
+        index = self.schema.index.get((name, "category"))
+        return [] if index is None else self.schema.columns[index].categories
 
     def _read(self, name: str, value: Value, votes: dict[str, TypeVote]) -> Reading | None:
         """What the value means, or None if it is missing. Its vote is added to `votes`."""
@@ -167,7 +176,7 @@ class Encoder:
             return None
         if vote is None:
             vote = TypeVote.fixed(declared) if declared else TypeVote(suggested_type(value))
-        elif vote.type == "category" and value in self.schema.columns_of(name, "category"):
+        elif vote.type == "category" and value in self._categories(name):
             vote = vote.confirmed()  # as when it is settled, and the layout looks the text up
         else:
             vote = vote.after(value)
@@ -195,14 +204,25 @@ class Encoder:
             if before.type != vote.type or (is_settled and before != vote):
                 self._layout = None
 
-    def _cell(self, name: str, reading: Reading | None, now: int) -> Cell:
+    def _cell(
+        self, name: str, reading: Reading | None, now: int, stream: Growing, placed: list[Column]
+    ) -> Cell:
         if isinstance(reading, CELL_TYPES):
             return reading
         if isinstance(reading, str):
-            if column := self.schema.columns_of(name, "category").get(reading):
-                column.used_at = now
+            schema, categories = self.schema, self._categories(name)
+            index, vocabulary = schema.index[name, "category"], schema.vocabulary
+            if reading in categories:
+                vocabulary.used_at[vocabulary.row[index], categories.index(reading)] = now
+            elif len(categories) < vocabulary.budget:
+                schema.add_category(index, reading, now)
+                self._layout = None
             else:
                 self.crowded_out += 1
+                slot = schema.idle_slot(index, now)
+                if slot != NONE and all(column.feature != name for column in placed):
+                    stream.hand_over(index, slot, reading, now)
+                    self._layout = None
             return code_of(reading)
         if reading is UNREADABLE:
             self.count_unreadable(name)

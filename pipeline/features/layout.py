@@ -7,8 +7,9 @@ from math import nan
 from operator import itemgetter
 from typing import Any
 
+from granulo.pipeline.features.categories import code_of
 from granulo.pipeline.features.rows import NARROW, Row, dense_row, is_sparse, sparse_row
-from granulo.pipeline.features.schema import Column, Schema
+from granulo.pipeline.features.schema import Schema
 from granulo.pipeline.inputs.events import Interval
 
 
@@ -19,18 +20,21 @@ class Layout:
         self.names = names
         # The values that are not simply numbers, with the categories that need no closer look,
         # whether a number may name one, and whether the others go without a column.
-        self.lookups: list[tuple[int, Mapping[Any, Column], bool, bool]] = []
-        self._width = len(schema.cells)
+        self.lookups: list[tuple[int, Mapping[Any, tuple[int, tuple[int, int]]], bool, bool]] = []
+        self._width = len(schema.index)
+        cells = {key: cell for cell, key in enumerate(schema.index)}
         sources: dict[int, int] = {}  # by cell, its value's position in the event
         for position, name in enumerate(names):
             vote = schema.votes.get(name)
-            cell = schema.cells.get((name, vote.type)) if vote else None
+            cell = cells.get((name, vote.type)) if vote else None
             if cell is not None:
                 sources[cell] = position
             if vote is None or cell is None or not vote.is_settled:
                 self.lookups.append((position, {}, False, False))
             elif vote.type == "category":
-                columns = schema.columns_of(name, "category")
+                index = schema.index[name, "category"]
+                row, slots = int(schema.vocabulary.row[index]), schema.columns[index].categories
+                columns = {c: (code_of(c), (row, slot)) for slot, c in enumerate(slots)}
                 is_full = name in schema.with_statistics and len(columns) >= budget
                 self.lookups.append((position, columns, vote.is_fixed, is_full))
         self.has_only_numbers = not self.lookups and len(names) == self._width  # in events so far

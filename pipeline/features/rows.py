@@ -15,31 +15,18 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from xxhash import xxh3_64_intdigest
 
-from granulo.models.arrays import NONE, Flags, Floats, Ints
+from granulo.models.arrays import Flags, Floats, Ints
 from granulo.models.runtime.kernel import brief_entry
 from granulo.pipeline.inputs.events import Interval
 
 Row = bytes
 Cell = float | Interval
 
-NO_CODE = 0  # of a column that takes its cell as it is
 CELL_BYTES = 8
 EXTRAS_MARK = math.inf
 INT32 = np.dtype(np.int32)
 NARROW = 32  # cells; up to here, a sparse row would save too little
-
-
-class ColumnMap(NamedTuple):
-    cell: Ints  # that each column reads, or NONE
-    code: Floats  # for which it is 1
-    cells: int  # in a whole row
-
-
-def code_of(category: str) -> int:
-    """What stands for it in a row: a hash that a float64 holds exactly, and never NO_CODE."""
-    return (xxh3_64_intdigest(category.encode()) >> 12) + 1
 
 
 def is_sparse(present: int, width: int) -> bool:
@@ -118,53 +105,42 @@ class Spread(NamedTuple):
 
     low: Floats  # these two are row by column
     high: Floats
-    cells: Floats  # row by cell: its middle
     is_empty: Flags  # every feature is missing. A stream that has no features has none to miss
-    sizes: Ints  # these two are working space
-    ends: Floats
+    sizes: Ints  # working space
 
     @classmethod
-    def blank(cls, rows: int, columns: int, cells: int) -> "Spread":
+    def blank(cls, rows: int, columns: int) -> "Spread":
         low, high = np.empty((2, rows, columns))
-        work = np.empty(rows, np.int64), np.empty((2, cells))
-        return cls(low, high, np.empty((rows, cells)), np.empty(rows, np.bool_), *work)
+        return cls(low, high, np.empty(rows, np.bool_), np.empty(rows, np.int64))
 
 
-def spread(rows: Sequence[Row], columns: ColumnMap, into: Spread) -> bool:
-    """Returns whether they have intervals."""
+def spread(rows: Sequence[Row], columns: Ints, into: Spread) -> bool:
+    """`columns` has each cell's. Returns whether they have intervals."""
     joined = b"".join(rows)
     into.sizes[:] = list(map(len, rows))
     return _spread(np.frombuffer(joined), np.frombuffer(joined, INT32), columns, into)
 
 
 @brief_entry
-def _spread(cells: Floats, halves: NDArray[np.int32], columns: ColumnMap, into: Spread) -> bool:
-    sizes, work = into.sizes, into.ends
+def _spread(cells: Floats, halves: NDArray[np.int32], columns: Ints, into: Spread) -> bool:
     end, has_intervals = 0, False
-    for row, size in enumerate(sizes):
+    for row, size in enumerate(into.sizes):
         start = mark = end
         end += size // CELL_BYTES
         while mark < end and cells[mark] != EXTRAS_MARK:
             mark += 1
-        for position in range(columns.cells):
-            cell = cells[start + position] if start + position < mark else np.nan
-            work[0, position] = work[1, position] = cell
+        low, high = into.low[row], into.high[row]
+        low[:], high[:] = np.nan, np.nan
+        for position in range(min(len(columns), mark - start)):
+            low[columns[position]] = high[columns[position]] = cells[start + position]
         extras = 2 * (end - mark - 1) // 3
         for i in range(extras):
             position, cell = halves[2 * (mark + 1 + extras) + i], cells[mark + 1 + i]
-            if 0 <= position < columns.cells:
-                work[0, position] = work[1, position] = cell
-            elif 0 <= ~position < columns.cells:
-                work[1, ~position], has_intervals = cell, True
-        into.is_empty[row] = columns.cells > 0
-        for position in range(columns.cells):
-            into.cells[row, position] = (work[0, position] + work[1, position]) / 2
-            into.is_empty[row] &= np.isnan(into.cells[row, position])
-        for column, position in enumerate(columns.cell):
-            low, high = (
-                (np.nan, np.nan) if position == NONE else (work[0, position], work[1, position])
-            )
-            if columns.code[column] != NO_CODE and not np.isnan(low):
-                low = high = 1.0 if low == columns.code[column] else 0.0
-            into.low[row, column], into.high[row, column] = low, high
+            if 0 <= position < len(columns):
+                low[columns[position]] = high[columns[position]] = cell
+            elif 0 <= ~position < len(columns):
+                high[columns[~position]], has_intervals = cell, True
+        into.is_empty[row] = len(columns) > 0
+        for column in columns:
+            into.is_empty[row] &= np.isnan(low[column])
     return has_intervals

@@ -1,55 +1,53 @@
 """A stream's features, and the models' columns that they take.
 
-A number takes one column, and a category one 0-or-1 column for each of its values, within a budget.
-A feature with more values than that also gets columns of statistics, and a time its hour and day.
-A feature that changes its type keeps its old columns, which are then missing in every event. So
-nothing learned is lost if it changes back, and a row that waits for its label keeps its meaning.
+A feature takes one column, whether it is a number or a category. One with more categories than it
+has slots also gets columns of statistics, and a time gets its hour and weekday. A feature that
+changes its type keeps its old column, which is then missing in every event. So nothing learned is
+lost if it changes back, and a row that waits for its label keeps its meaning.
 """
 
 import re
-from collections.abc import Iterable, Mapping
-from operator import attrgetter
+from collections.abc import Iterable
 from typing import Literal
 
 import msgspec
 import numpy as np
+from msgspec.structs import replace
 
 from granulo.models.arrays import NONE, Columns
-from granulo.pipeline.features.rows import NO_CODE, ColumnMap, code_of
+from granulo.models.state import Arrays, StoredState
+from granulo.pipeline.features.categories import Vocabulary, code_of
 from granulo.pipeline.features.values import TypeVote
 from granulo.pipeline.settings import FeatureType
 
-# A category keeps its column for this many events after its last use, and a column changes hands
-# only at a review. Otherwise a feature with many values would pass its columns round too fast
-# for any to be learned.
-CATEGORY_TENURE = 1_000
-REVIEW_EVERY = 500  # events
-
-Derivation = Literal["hour", "weekday", "rate", "recent_rate", "labels"]
+Derivation = Literal[
+    "hour", "weekday", "rate", "recent_rate", "labels", "usual_class", "usual_rate"
+]
 TIME = "ts"
 TIME_PARTS: tuple[Derivation, ...] = "hour", "weekday"
 STATISTICS: tuple[Derivation, ...] = "rate", "recent_rate", "labels"
+CLASS_STATISTICS: tuple[Derivation, ...] = "usual_class", "usual_rate"
 
 
 class Column(msgspec.Struct, array_like=True, gc=False):
     feature: str
-    category: str | None = None
-    code: int = NO_CODE  # stands for the category in rows
-    used_at: int = 0  # the number of the last event that had the category
+    type: FeatureType  # of the values that it is made from
     derived: Derivation | None = None
-
-    @classmethod
-    def of_category(cls, feature: str, category: str, now: int) -> "Column":
-        return cls(feature, category, code_of(category), now)
-
-    @property
-    def type(self) -> FeatureType:
-        """Of the values that it is made from."""
-        return "number" if self.category is None and self.derived not in STATISTICS else "category"
+    categories: list[str] = []  # by slot
 
     @property
     def is_time(self) -> bool:
         return self.derived in TIME_PARTS
+
+    @property
+    def is_category(self) -> bool:
+        """A row holds a category's code for it."""
+        return self.type == "category" and not self.derived
+
+    @property
+    def is_class(self) -> bool:
+        """It is a category whose slots are the stream's classes."""
+        return self.derived == "usual_class"
 
     @property
     def name(self) -> str:
@@ -57,90 +55,109 @@ class Column(msgspec.Struct, array_like=True, gc=False):
 
 
 class Schema:
-    def __init__(self, votes: dict[str, TypeVote], columns: list[Column]) -> None:
+    """It holds each feature's type, the columns in order of opening, and the categories' slots."""
+
+    def __init__(self, votes: dict[str, TypeVote], columns: list[Column], budget: int) -> None:
+        """`budget` is the most slots that a feature may take."""
         self.votes = votes
         self.columns: list[Column] = []  # replaced on a change, so that earlier batches keep theirs
-        self.cells: dict[tuple[str, FeatureType], int] = {}  # each one's position in a row
-        self._by_category: dict[tuple[str, FeatureType], dict[str | None, Column]] = {}
-        self._first_column: dict[tuple[str, FeatureType], int] = {}
+        self.index: dict[tuple[str, FeatureType], int] = {}  # of the columns that are not derived
+        room = max([budget, *(len(column.categories) for column in columns)])
+        self.vocabulary = Vocabulary.empty(budget, room)
         self.with_statistics: set[str] = set()
         self.has_time = False
-        self.open(dict(enumerate(columns)))
+        self.open(columns)
 
     @property
     def types(self) -> dict[str, FeatureType]:
         return {name: vote.type for name, vote in self.votes.items()}
 
     def active_columns(self) -> dict[int, Column]:
-        """By index, without those of a type that their feature no longer has."""
+        """Returns them by index, without those of a type that their feature no longer has."""
         columns = enumerate(self.columns)
         return {i: c for i, c in columns if c.is_time or c.type == self.votes[c.feature].type}
 
-    def columns_of(self, name: str, feature_type: FeatureType) -> Mapping[str | None, Column]:
-        """By category. A number's is under None."""
-        return self._by_category.get((name, feature_type), {})
-
-    def place(self, wanted: Iterable[Column], budget: int, now: int) -> dict[int, Column]:
-        """Where new columns would go, by index, changing nothing. Some may find no place."""
-        placed, added = {}, []
-        for column in sorted(wanted, key=lambda column: natural_order(column.feature)):
-            siblings = self.columns_of(column.feature, column.type).values()
-            if len(siblings) < budget:
-                added.append(column)
-            elif column.feature not in self.with_statistics:
-                added += [Column(column.feature, derived=name) for name in STATISTICS]
-            elif now % REVIEW_EVERY == 0:
-                idlest = min(siblings, key=attrgetter("used_at", "code"))
-                if now - idlest.used_at > CATEGORY_TENURE:
-                    placed[self.columns.index(idlest)] = column
-        return placed | dict(enumerate(added, start=len(self.columns)))
-
-    def place_time(self) -> dict[int, Column]:
-        columns = (Column(TIME, derived=part) for part in TIME_PARTS)
-        return dict(enumerate(columns, start=len(self.columns)))
-
-    def open(self, placed: dict[int, Column]) -> None:
-        columns = self.columns = list(self.columns)
-        for index, column in placed.items():
-            key = column.feature, column.type
+    def open(self, columns: list[Column]) -> None:
+        start, self.columns = len(self.columns), self.columns + columns
+        self.vocabulary = self.vocabulary.with_columns([column.is_category for column in columns])
+        for index, column in enumerate(columns, start):
             if column.is_time:
                 self.has_time = True
             elif column.derived:
                 self.with_statistics.add(column.feature)
             else:
-                siblings = self._by_category.setdefault(key, {})
-                if index < len(columns):
-                    del siblings[columns[index].category]
-                siblings[column.category] = column
-                self.cells.setdefault(key, len(self.cells))
-                self._first_column.setdefault(key, index)
-            columns[index : index + 1] = [column]
-        cells = [NONE if c.is_time else self.cells[c.feature, c.type] for c in columns]
-        codes = np.array([column.code for column in columns], float)
-        self.map = ColumnMap(np.array(cells, np.int64), codes, len(self.cells))
+                self.index[column.feature, column.type] = index
+            if column.is_category and column.categories:
+                self.vocabulary.put(index, 0, list(map(code_of, column.categories)), 0)
 
-    def for_models(self, placed: dict[int, Column] | None = None) -> Columns:
-        """These columns, or all. A feature's number is the index of its first column."""
-        placed = placed or dict(enumerate(self.columns))
+    def class_statistics(self, classes: int) -> list[Column]:
+        """Returns those that have yet to be opened. The rates say all there is of two classes."""
+        if classes <= 2 or not self.with_statistics:
+            return []
+        lacking = self.with_statistics - {c.feature for c in self.columns if c.is_class}
+        return in_order(Column(f, "category", part) for f in lacking for part in CLASS_STATISTICS)
+
+    def add_category(self, column: int, category: str, now: int) -> int:
+        """Give it a free slot, which there must be, and return that."""
+        categories = self.columns[column].categories
+        self.vocabulary.put(column, len(categories), [code_of(category)], now)
+        categories.append(category)
+        return len(categories) - 1
+
+    def idle_slot(self, column: int, now: int) -> int:
+        """Returns the slot that can change hands now, or NONE."""
+        return self.vocabulary.idle_slot(column, now)
+
+    def hand_over(self, column: int, slot: int, category: str, now: int) -> None:
+        self.vocabulary.put(column, slot, [code_of(category)], now)
+        self.columns, categories = list(self.columns), list(self.columns[column].categories)
+        categories[slot] = category
+        self.columns[column] = replace(self.columns[column], categories=categories)
+
+    def for_models(self, start: int = 0) -> Columns:
+        """Describe the columns from this one on."""
+        columns, indices = self.columns[start:], range(start, len(self.columns))
         features = [
-            index if c.is_time else self._first_column.get((c.feature, c.type), index)
-            for index, c in placed.items()
+            index if column.is_time else self.index[column.feature, column.type]
+            for index, column in zip(indices, columns, strict=True)
         ]
-        return Columns(
-            np.array(list(placed), np.int64),
-            np.array([column.category is not None for column in placed.values()], np.bool_),
-            np.array(features, np.int64),
-            np.array([column.derived is not None for column in placed.values()], np.bool_),
-            np.array(list(map(self._former, placed.values(), features)), np.int64),
+        return Columns.numbers(np.array(indices, np.int64))._replace(
+            feature=np.array(features, np.int64),
+            derived=np.array([column.derived is not None for column in columns], np.bool_),
+            former=np.array(list(map(self._former, columns, features)), np.int64),
+            is_category=np.array([c.is_category or c.is_class for c in columns], np.bool_),
         )
 
-    def _former(self, column: Column, first: int) -> int:
+    def state(self) -> Arrays:
+        return {"used_at": self.vocabulary.used_at[self._is_held()]}
+
+    def restore(self, stored: StoredState) -> None:
+        used_at, is_held = self.vocabulary.used_at, self._is_held()
+        used_at[is_held] = stored.array("used_at", used_at[is_held])
+
+    def _is_held(self) -> np.ndarray:
+        return np.arange(self.vocabulary.codes.shape[1]) < self.vocabulary.held[:, None]
+
+    def _former(self, column: Column, own: int) -> int:
         other: FeatureType = "category" if column.type == "number" else "number"
-        found = self._first_column.get((column.feature, other), first)
-        return found if found < first else NONE
+        found = self.index.get((column.feature, other), own)
+        return found if found < own else NONE
+
+
+def statistics_of(feature: str) -> list[Column]:
+    return [Column(feature, "category", statistic) for statistic in STATISTICS]
+
+
+def time_columns() -> list[Column]:
+    return [Column(TIME, "number", part) for part in TIME_PARTS]
+
+
+def in_order(columns: Iterable[Column]) -> list[Column]:
+    """Sort the new columns of one event."""
+    return sorted(columns, key=lambda column: natural_order(column.feature))
 
 
 def natural_order(name: str) -> tuple[list[str | int], str]:
-    """So that x2 comes before x10, and the order of an event's keys never matters."""
+    """With this key x2 comes before x10, and the order of an event's keys never matters."""
     parts = re.split(r"([0-9]{1,18})", name)
     return [int(part) if i % 2 else part for i, part in enumerate(parts)], name

@@ -5,7 +5,7 @@ from functools import lru_cache
 
 import msgspec
 
-from granulo.pipeline.features.rows import code_of
+from granulo.pipeline.features.categories import code_of
 from granulo.pipeline.inputs.events import UNREADABLE, Category, Interval, Unreadable, Value
 from granulo.pipeline.inputs.meanings import (
     MISSING_CATEGORY,

@@ -28,7 +28,7 @@ def handover(
     Only trusted events keep what was said of them. For the others it came from models that have
     been disowned, and would mislead the calibration, the scores and the alarms.
     """
-    targets = [after.cells.get(cell) for cell in before.cells]
+    targets = positions_in(list(after.index), list(before.index))
     keeps_rows, blank = targets == list(range(len(targets))), shape.blank(1).tobytes()
     sources = positions_in(_derived(before), _derived(after))
     keeps_derived = sources == list(range(len(sources)))
@@ -45,7 +45,7 @@ def handover(
         return keeps_derived and min(np.subtract(shape, old)) >= 0, picks
 
     def change(event: Waiting) -> Waiting:
-        row = event.row if keeps_rows else moved_row(event.row, targets, len(after.cells))
+        row = event.row if keeps_rows else moved_row(event.row, targets, len(after.index))
         fits, picks = plan(AnswerShape.of(answers := event.answers))
         if not (fits and is_trusted(event)):
             answers = np.frombuffer(blank + answers, np.uint8)[picks].tobytes()

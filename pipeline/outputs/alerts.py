@@ -59,9 +59,9 @@ def _alerts(batch: ScoredBatch) -> Iterator[tuple[int, str, Alert]]:
 
 def _outlier(batch: ScoredBatch, row: int) -> Alert:
     result, features = batch.result, []
-    for cell, median in result.causes[row].tolist():
-        if cell != NONE:
-            column = batch.columns[result.cells.first_column[cell]]
+    for index, median in result.causes[row].tolist():
+        if index != NONE:
+            column = batch.columns[index]
             usual = float(str(np.float32(median))) if column.type == "number" else None
             value = _value(batch.items[row], column)
             features.append({"feature": column.feature, "value": value, "median": usual})
@@ -97,9 +97,10 @@ def _drift(batch: ScoredBatch, drift: Drift) -> Alert:
 
 
 def _move(batch: ScoredBatch, move: Move) -> Alert:
+    column = batch.columns[move.column]
     return {
-        "feature": batch.columns[move.column].feature,
-        "category": batch.columns[move.column].category,
+        "feature": column.feature,
+        "category": None if move.slot == NONE else column.categories[move.slot],
         "class": None if move.label == NONE else batch.classes[move.label],
         "statistic": move.statistic,
         "before": move.before,

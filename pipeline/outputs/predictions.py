@@ -107,7 +107,7 @@ def _reasons(row: tuple[Any, ...], event: Event | Label, columns: list[Column]) 
     for at in range(REASONS, RANKS, 3):
         if row[at] != NONE:
             column = columns[row[at]]
-            value = row[at + 1] if column.category is None else _category(event, column.feature)
+            value = _category(event, column.feature) if column.is_category else row[at + 1]
             reasons.append(
                 Reason(column.name if column.derived else column.feature, value, row[at + 2])
             )

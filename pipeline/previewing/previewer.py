@@ -8,7 +8,7 @@ import numpy as np
 from granulo.models.arrays import NONE, WITHHELD
 from granulo.models.forecasts import MOST_RANKS, ranks_for
 from granulo.pipeline.features.rows import Row
-from granulo.pipeline.features.schema import Column
+from granulo.pipeline.features.schema import Column, time_columns
 from granulo.pipeline.inputs.events import Event
 from granulo.pipeline.inputs.meanings import read_time
 from granulo.pipeline.outputs.predictions import Prediction, as_predictions
@@ -121,11 +121,9 @@ class Previewer:
             return []
         return likeliest(answer, self.stream.classes, self._settings.limits.classes)[:MOST_RANKS]
 
-    def _copy_with(
-        self, placed: dict[int, Column], has_time: bool, new_classes: int
-    ) -> "Previewer":
+    def _copy_with(self, placed: list[Column], has_time: bool, new_classes: int) -> "Previewer":
         stream, settings = self.stream, self._settings
-        columns = ((index, c.feature, c.category, c.derived) for index, c in placed.items())
+        columns = ((c.feature, c.type, c.derived) for c in placed)
         key = has_time, new_classes, *columns
         if (other := self._copies.pop(key, None)) is None:
             quota, snapshot = Quota(settings.limits.partition_bytes), {MAIN: saved_model(stream)}
@@ -134,7 +132,7 @@ class Previewer:
             if placed:
                 copy.open_columns(placed)
             if has_time:
-                copy.open_columns(copy.schema.place_time())
+                copy.open_columns(time_columns())
             other = Previewer(copy, settings)
             other._request = self._request
         self._copies = dict([*self._copies.items(), (key, other)][-MOST_COPIES:])
@@ -149,14 +147,14 @@ class Previewer:
         ranks = ranks_for(len(classes))
         shape = stream.size.answers._replace(ranks=ranks, incumbent=ranks if answer else 0)
         work = workspace_for(len(rows), stream.size._replace(classes=len(classes), answers=shape))
-        work.load(rows, stream.schema.map)
+        work.load(rows, stream.cells)
         for rank, (name, chance) in enumerate(answer):
             work.incumbent["label"][0, rank] = classes.index(name)
             work.incumbent["probability"][0, rank] = chance
-        work.batch.labels[:] = WITHHELD
-        if shape.derived:  # with no horizon, its table can't grow
+        work.batch.labels[:], work.now[:] = WITHHELD, stream.events + 1
+        if shape.derived:
             work.times[:] = np.array(list(map(self._time, events)), float)
-            stream.derived.fill(work.batch, work.times, work.origin, work.derived, horizon=0)
+        stream.derived.fill(work.batch, work.context, horizon=0)  # so its table can't grow
         if (decision := self._settings.decision) and decision.changes_predictions:
             request.label = classes.index(decision.label) if decision.label in classes else NONE
         request.abstains = join.supply.has_one_class(

@@ -29,7 +29,7 @@ def can_step(stream: Stream, settings: ProcessorSettings) -> bool:
     """It takes a lone model that gives probabilities."""
     models, has_share = stream.models, settings.decision and settings.decision.share
     is_alone = len(models.records) == 1 and models.published.forecaster is not None
-    return is_alone and not has_share and len(stream.classes) > 1 and stream.schema.map.cells > 0
+    return is_alone and not has_share and len(stream.classes) > 1 and len(stream.cells) > 0
 
 
 class Stepper:
@@ -77,21 +77,22 @@ class Stepper:
     def _step(self, row: Row, time: float) -> None:
         stream, pending, work, at = self._stream, self._pending, self._work, len(self._blocks)
         learns, labels = at < len(pending.rows), work.batch.labels
-        work.load([pending.rows[at] if learns else row, row], stream.schema.map)
+        work.load([pending.rows[at] if learns else row, row], stream.cells)
         labels[0], labels[1] = pending.labels[at] if learns else WITHHELD, WITHHELD
-        if work.shape.derived:
-            work.times[0], work.times[1] = pending.times.get(at, nan), time
-            stream.derived.fill(work.batch, work.times, work.origin, work.derived, stream.horizon)
+        work.now[0], work.now[1] = pending.now[at] if learns else 0, stream.events + 1
+        work.times[0], work.times[1] = pending.times.get(at, nan), time
+        stream.derived.fill(work.batch, work.context, stream.horizon)
         stream.models.learn(work, self._request)
         if learns:
             self._blocks.append(bytes(work.block))
-            self._sent.append(work.sent[0].tobytes())
+            self._sent.append(work.sent[0].tobytes() + work.values.low[0].tobytes())
             pending.learned_ahead = self._finish
 
     def _finish(self, into: Workspace) -> None:
         while len(self._blocks) < len(self._pending.rows):
             self._step(self._pending.rows[-1], nan)
-        into.sent[:] = np.frombuffer(b"".join(self._sent)).reshape(into.sent.shape)
+        both = np.frombuffer(b"".join(self._sent)).reshape(len(into.sent), 2, -1)
+        into.sent[:], into.values.low[:] = both[:, 0], both[:, 1]
         blocks = np.frombuffer(b"".join(self._blocks), np.uint8).reshape(len(self._blocks), -1)
         for name, axis in LEARNED.items():
             shape, dtype, start = self._work.places[name]

@@ -1,7 +1,6 @@
 """All that watches a stream: for outliers, for drift, and for features that break."""
 
 from granulo.models.arrays import Columns, Floats
-from granulo.models.cells import CellMap
 from granulo.models.drift.monitor import Breakage, Drift, DriftMonitor
 from granulo.models.drift.period import Period
 from granulo.models.outliers.detector import OutlierDetector
@@ -16,28 +15,26 @@ class Alarms:
         self.period = as_record(Period())
         self.ranks_outliers = True  # or they go by the classes alone
         self._outliers = OutlierDetector()
-        self.cells = CellMap.empty()
 
     def open_columns(self, columns: Columns) -> None:
-        self.cells = self.cells.with_columns(columns)
-        self.monitor.open_columns(columns, self.cells)
-        self._outliers.open_cells(self.cells.is_category)
+        self.monitor.open_columns(columns)
+        self._outliers.open_columns(self.monitor.signals.is_category)
 
     def set_reliance(self, by_column: Floats) -> None:
         total = sum(by_column.tolist())  # in order, whatever the CPU
-        self.monitor.reliance = by_column[self.cells.first_column] / (total or 1)
+        self.monitor.reliance = by_column / (total or 1)
 
     def process(self, work: Workspace) -> tuple[list[Drift], list[Breakage]]:
         self.find_outliers(work, is_preview=False)
         return self.monitor.process(work.watched, work.classes)
 
     def find_outliers(self, work: Workspace, is_preview: bool) -> None:
-        rows = work.values.cells, work.is_repeat, work.by_classes
+        rows = work.sent, work.is_repeat, work.by_classes
         self._outliers.process(*rows, work.outliers, self.ranks_outliers, is_preview)
 
-    def most_bytes(self, columns: int, classes: int) -> int:
-        outliers = self._outliers.most_bytes(self.cells.most_cells(columns))
-        return outliers + self.monitor.most_bytes(columns, classes)
+    def most_bytes(self, columns: int, categories: int, classes: int) -> int:
+        outliers = self._outliers.most_bytes(columns)
+        return outliers + self.monitor.most_bytes(columns, categories, classes)
 
     def state(self) -> Arrays:
         outliers = nest("outliers", self._outliers.state())

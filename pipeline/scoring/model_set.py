@@ -5,14 +5,11 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from granulo.models.arrays import (
-    NONE,
-    Columns,
-)
+from granulo.models.arrays import NONE, Batch
 from granulo.models.baselines import Baselines
 from granulo.models.calibration import calibrate
 from granulo.models.forecasts import Request
-from granulo.models.model import Learner
+from granulo.models.outliers.normality import ClassScores
 from granulo.models.preprocessing import Preprocessor
 from granulo.models.state import (
     Arrays,
@@ -23,6 +20,7 @@ from granulo.models.state import (
     positions_in,
     rearranged,
 )
+from granulo.pipeline.features.schema import Column, Schema
 from granulo.pipeline.scoring.alarms import Alarms
 from granulo.pipeline.scoring.estimates import Estimates, add_estimates
 from granulo.pipeline.scoring.incumbent import complete_answers
@@ -45,7 +43,7 @@ class ModelSet:
     incumbent, and then the baselines. Every model has all the stream's columns.
     """
 
-    def __init__(self, specs: list[ModelSpec]) -> None:
+    def __init__(self, specs: list[ModelSpec], schema: Schema) -> None:
         """The first model is the one that is published."""
         self.scores = Scores.empty(len(specs) + len(BASELINES))
         self.estimates = Estimates.empty(len(specs))
@@ -53,10 +51,12 @@ class ModelSet:
         self.retracted: Counter[str] = Counter()  # right guesses that a correction made wrong
         self.outliers = self.input_drifts = 0  # since it was made or loaded
         self.alarms = Alarms(len(specs))
-        self._models = list(map(NamedModel, specs))
+        self._models = [NamedModel(spec, schema) for spec in specs]
         self.preprocessor = Preprocessor()
         self._baselines = Baselines()
+        self._schema, self._columns = schema, 0  # that have been opened
         self._list_predictors()
+        self.follow_schema()
 
     def __iter__(self) -> Iterator[NamedModel]:
         return iter(self._models)
@@ -68,11 +68,15 @@ class ModelSet:
     def published(self) -> NamedModel:
         return self._models[0]
 
-    def most_bytes(self, columns: int, classes: int) -> int:
-        """Without the past events that forecasters keep."""
-        recent = RECENT_BYTES * classes * (len(self.forecasters) + bool(self.incumbent))
-        return recent + sum(
-            part.most_bytes(columns, classes) for part in self._parts_with_columns()
+    def most_bytes(self, columns: list[Column], classes: int) -> int:
+        """This leaves out the past events that forecasters keep."""
+        categories = sum(column.is_category for column in columns)
+        return (
+            RECENT_BYTES * classes * (len(self.forecasters) + bool(self.incumbent))
+            + categories * self._schema.vocabulary.bytes_per_column
+            + self.preprocessor.most_bytes(len(columns), classes)
+            + self.alarms.most_bytes(len(columns), categories, classes)
+            + sum(model.most_bytes(columns, classes) for model in self)
         )
 
     def history_bytes(self, horizon: int, classes: int) -> int:
@@ -82,9 +86,20 @@ class ModelSet:
         for forecaster in self.forecasters.values():
             forecaster.set_horizon(horizon)
 
-    def open_columns(self, columns: Columns) -> None:
-        for part in self._parts_with_columns():
-            part.open_columns(columns)
+    def follow_schema(self) -> None:
+        """Call this when columns have been opened."""
+        start, self._columns = self._columns, len(self._schema.columns)
+        if start < self._columns:
+            columns = self._schema.for_models(start)
+            self.preprocessor.open_columns(columns)
+            self.alarms.open_columns(columns)
+            for forecaster in self.forecasters.values():
+                forecaster.open_columns(columns)
+
+    def forget_category(self, column: int, slot: int) -> None:
+        """Call this when a slot changes hands."""
+        for part in (self.alarms.monitor, *(model.learner for model in self)):
+            part.forget_category(column, slot)
 
     def measure_reliance(self) -> None:
         """That of the published model, if it can tell."""
@@ -97,21 +112,18 @@ class ModelSet:
         self.incumbent = TrackRecord()
         self._move_scores()
 
-    def rearrange(self, specs: list[ModelSpec], columns: Columns) -> None:
+    def rearrange(self, specs: list[ModelSpec]) -> None:
         """Reorder, add and drop models."""
         known = {model.name: model for model in self}
-        self._models = [known.get(spec.name) or NamedModel(spec) for spec in specs]
+        self._models = [known.get(spec.name) or NamedModel(spec, self._schema) for spec in specs]
         for model in self:
-            if model.name not in known and len(columns.indices):
-                model.learner.open_columns(columns)
+            if model.name not in known and model.forecaster and self._columns:
+                model.forecaster.open_columns(self._schema.for_models())
         self._move_scores()
 
     def learn(self, work: Workspace, request: Request) -> None:
         """Each model predicts each row, and then learns it."""
-        batch = work.for_models()
-        self.preprocessor.process_into(batch, work.sent, work.by_classes)
-        for row, model in enumerate(self._models):
-            model.answer(work, row, batch, self.preprocessor.derived, request)
+        self._answer(self._models, work, request)
 
     def assess(self, work: Workspace, late: LateRows | None, learns: bool) -> BatchResult:
         """Score the rows that the models have had, and raise any alarms."""
@@ -133,18 +145,17 @@ class ModelSet:
                 self.input_drifts += 1
             else:
                 list(self.records.values())[drift.model].drifts += 1
-        return BatchResult(work, self._ranked, self.alarms.cells, outliers, drifts, breakages)
+        return BatchResult(work, self._ranked, outliers, drifts, breakages)
 
     def preview(self, work: Workspace, request: Request) -> None:
         """Fill in what would be published for each of these events if it came next.
 
         Their labels must be withheld, and then nothing changes.
         """
-        batch, model = work.for_models(), self.published
-        self.preprocessor.process_into(batch, work.sent, work.by_classes)
-        model.answer(work, 0, batch, self.preprocessor.derived, request)
+        model = self.published
+        self._answer([model], work, request)
         if not model.forecaster:
-            guessed = work.confidences[0], work.guesses[0], batch.labels, work.replaced
+            guessed = work.confidences[0], work.guesses[0], work.batch.labels, work.replaced
             calibrate(model.record.calibration, *guessed, self.scores.totals[0, 0], False)
         if request.abstains:
             work.by_classes.score[:] = 0
@@ -158,12 +169,28 @@ class ModelSet:
         return arrays
 
     def restore(self, stored: StoredState) -> None:
-        """Call this on a new set, once its columns are open and it has its incumbent."""
+        """Call this on a new set, once it has its incumbent."""
         labels = range(NONE, max(stored.classes, 1))
         self.scores = stored.load("scores", self.scores.with_room(), recent=labels)
         self.estimates = stored.load("estimates", self.estimates)
         for name, part in self._stored_parts().items():
             part.restore(stored.nested(name))
+
+    def _answer(self, models: list[NamedModel], work: Workspace, request: Request) -> None:
+        batch, scores = work.for_models(), work.by_classes
+        for row, model in enumerate(models):  # first, since the preprocessor may withhold labels
+            if not model.forecaster:
+                plain = Batch(batch.low, batch.high, batch.labels, batch.classes, batch.replaced)
+                own_scores = model.decide(work, row, plain, request)
+                if model is self.published:
+                    for ours, theirs in zip(scores, own_scores, strict=True):
+                        ours[:] = theirs
+                    scores = ClassScores.blank(len(batch.labels))
+        self.preprocessor.process_into(batch, scores)
+        for row, model in enumerate(models):
+            if model.forecaster:
+                view = self.preprocessor.view(batch, model.settings)
+                model.forecaster.forecast(view, request, work.forecasts[row], work.decisions[row])
 
     def _score(self, work: Workspace, learns: bool) -> None:
         """It calibrates the confidences of those that are no forecasters, in place."""
@@ -198,9 +225,6 @@ class ModelSet:
         self.scores = Scores(*(rearranged(array, sources) for array in self.scores))
         self.estimates = Estimates(*(rearranged(array, of_models) for array in self.estimates))
         self.alarms.monitor.rearrange(of_models)
-
-    def _parts_with_columns(self) -> list[Preprocessor | Alarms | Learner]:
-        return [self.preprocessor, self.alarms, *(model.learner for model in self)]
 
     def _stored_parts(self) -> dict[str, Stored]:
         parts: dict[str, Stored] = {

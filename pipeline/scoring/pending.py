@@ -15,6 +15,7 @@ class PendingRows:
     def __init__(self) -> None:
         self.rows: list[Row] = []
         self.labels: list[int] = []
+        self.now: list[int] = []
         self.records: list[Record] = []  # that brought each, or ended its wait
         self.items: list[Event | Label] = []
         self.answers: list[tuple[int, int, int, float]] = []  # row, rank, class and probability
@@ -26,15 +27,16 @@ class PendingRows:
         self.taught: dict[int, tuple[int, int]] = {}  # both, where the models get other ones
         self.learned_ahead: Callable[[Workspace], None] | None = None  # finishes what is begun
 
-    def add(self, row: Row, label: int, record: Record, item: Event | Label) -> int:
+    def add(self, row: Row, label: int, record: Record, item: Event | Label, now: int) -> int:
         """Returns how many there are."""
         self.rows.append(row)
         self.labels.append(label)
+        self.now.append(now)
         self.records.append(record)
         self.items.append(item)
         return len(self.rows)
 
-    def add_lesson(self, lesson: Lesson, record: Record, item: Event | Label) -> int:
+    def add_lesson(self, lesson: Lesson, record: Record, item: Event | Label, now: int) -> int:
         """An earlier event with its label. Returns how many rows there are."""
         row, event, label = len(self.rows), lesson.event, lesson.event.label
         self.repeats[row] = event
@@ -44,11 +46,11 @@ class PendingRows:
             self.taught[row], label = (label, lesson.replaced), WITHHELD
         elif lesson.replaced != NONE:
             self.replaced[row] = lesson.replaced
-        return self.add(event.row, label, record, item)
+        return self.add(event.row, label, record, item, now)
 
     def fill(self, work: Workspace, teaches: bool) -> None:
         """All but the rows themselves."""
-        work.labels[:] = self.labels
+        work.labels[:], work.now[:] = self.labels, self.now
         work.batch.labels[:] = work.labels if teaches else WITHHELD
         if self.replaced:
             work.replaced[list(self.replaced)] = list(self.replaced.values())

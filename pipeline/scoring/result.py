@@ -5,7 +5,6 @@ from typing import Any
 from numpy.typing import NDArray
 
 from granulo.models.arrays import Flags, Floats, Ints, Records
-from granulo.models.cells import CellMap
 from granulo.models.drift.monitor import Breakage, Drift
 from granulo.pipeline.scoring.workspace import Workspace
 
@@ -13,19 +12,17 @@ from granulo.pipeline.scoring.workspace import Workspace
 class BatchResult:
     """A copy of the workspace's block. Most of its arrays are never asked for."""
 
-    __slots__ = ("_block", "_places", "_ranked", "breakages", "cells", "drifts", "outliers")
+    __slots__ = ("_block", "_places", "_ranked", "breakages", "drifts", "outliers")
 
     def __init__(
         self,
         work: Workspace,
         ranked: dict[str, int],
-        cells: CellMap,
         outliers: int,
         drifts: list[Drift],
         breakages: list[Breakage],
     ) -> None:
         self._block, self._places, self._ranked = work.block.copy(), work.places, ranked
-        self.cells = cells  # that `causes` refer to
         self.outliers, self.drifts, self.breakages = outliers, drifts, breakages
 
     @property

@@ -24,7 +24,8 @@ from granulo.models.forecasts import (
 from granulo.models.outliers.detector import Outliers
 from granulo.models.outliers.normality import ClassScores
 from granulo.models.preprocessing import ScaledBatch
-from granulo.pipeline.features.rows import ColumnMap, Row, Spread, spread
+from granulo.pipeline.features.derived import RowContext
+from granulo.pipeline.features.rows import Row, Spread, spread
 from granulo.pipeline.labels.answers import AnswerShape
 from granulo.pipeline.scoring.published import blank_published
 from granulo.pipeline.settings import BASELINES
@@ -40,7 +41,6 @@ class Size(NamedTuple):
     """Of a stream."""
 
     columns: int
-    cells: int
     classes: int
     forecasters: tuple[int, ...]  # their positions among the models
     answers: AnswerShape
@@ -69,23 +69,25 @@ class Workspace:
     """What must start blank is in one block, so that one copy clears it and another keeps it."""
 
     def __init__(self, rows: int, size: Size) -> None:
-        columns, cells, classes, forecasters, shape = size
+        columns, classes, forecasters, shape = size
         self.classes, self.shape = classes, shape
         self.class_numbers: Ints = np.arange(classes)
-        outliers = Outliers.blank(rows, cells)
+        outliers = Outliers.blank(rows, columns)
         own = self._make_block(_blanks(rows, ranks_for(classes), shape, outliers))
 
         self.labels, self.replaced, self.times = own["labels"], own["replaced"], own["times"]
         self.origin, self.is_repeat = own["origin"], own["is_repeat"]
         self.numbers = own["numbers"]
-        self.values, self.derived = Spread.blank(rows, columns, cells), own["derived"]
-        low, high, _, is_empty, *_ = self.values
+        self.values, self.derived = Spread.blank(rows, columns), own["derived"]
+        low, high, is_empty, _ = self.values
         taught = own["taught"], classes, own["taught_replaced"]  # the models may get fewer labels
         self.batch = Batch(low, high, *taught)
         # One array for both ends spares the models some work.
         self.scaled = ScaledBatch(low, low, low, np.empty_like(low), *taught)
         self.has_intervals = False
-        self.sent = np.empty_like(low)  # with the derived columns missing
+        self.sent = np.empty_like(low)  # with codes, and the derived columns missing
+        self.now = np.empty(rows, np.int64)
+        self.context = RowContext(self.times, self.origin, self.now, self.derived, self.sent)
         self.by_classes = ClassScores(*map(own.__getitem__, ClassScores._fields))
 
         # These have a row for each model, then any incumbent's, and then the baselines' guesses.
@@ -99,12 +101,10 @@ class Workspace:
         ]
         self.answers = self._pair_up(own["answers"], forecasters)
         self.outliers = outliers._replace(score=own["outlier_score"], causes=own["causes"])
-        self.watched = Rows(
-            self.sent, self.values.cells, self.labels, self.is_repeat, self.guesses, self.ranks
-        )
+        self.watched = Rows(self.sent, low, self.labels, self.is_repeat, self.guesses, self.ranks)
         self.published = own["published"]
 
-    def load(self, rows: list[Row], columns: ColumnMap) -> None:
+    def load(self, rows: list[Row], columns: Ints) -> None:
         """Start a batch."""
         self.block[:] = self._blank
         self.has_intervals = spread(rows, columns, self.values)

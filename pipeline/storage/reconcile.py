@@ -63,7 +63,7 @@ def _conflict(stream: Stream, differences: list[str], advice: str) -> PipelineEr
 
 def _losses(stream: Stream, settings: ProcessorSettings) -> Iterator[str]:
     budgets, limits, waiting = settings.budgets, settings.limits, stream.join.waiting
-    categories = [column.category or "" for column in stream.schema.columns]
+    categories = [name for column in stream.schema.columns for name in column.categories]
     texts = [*stream.classes, *stream.schema.votes, *categories]
     longest = max([*map(len, texts), stream.join.longest_id if waiting.count else 0])
     dropped, refused = "waiting events would be dropped", "its events or labels would be refused"

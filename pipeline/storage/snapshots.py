@@ -59,8 +59,10 @@ class Place(msgspec.Struct):
 
 def saved_model(stream: Stream) -> bytes:
     specs = [ModelSpec(m.name, m.kind, m.settings.model_dump()) for m in stream.models]
-    arrays = packed(stream.models.state() | nest("categories", stream.derived.state()))
     schema, classes = stream.schema, list(stream.classes)
+    arrays = packed(
+        stream.models.state() | nest("categories", schema.state() | stream.derived.state())
+    )
     names = classes, schema.votes, schema.columns, specs
     main = Main(
         arrays,
@@ -101,14 +103,13 @@ def load_stream(
     with reading_contents():
         main = msgspec.msgpack.decode(unseal(snapshot[MAIN]), type=Main)
         _check_names(main)
-        schema, stored = Schema(main.features, main.columns), _stored_state(main)
-        models = ModelSet(main.models)
-        if main.columns:
-            models.open_columns(schema.for_models())
+        schema = Schema(main.features, main.columns, settings.budgets.categories)
+        models, stored = ModelSet(main.models, schema), _stored_state(main)
         if main.has_incumbent:
             models.add_incumbent()
         models.restore(stored)
         stream = Stream(name, partition, settings, quota, models, schema, main.horizon)
+        schema.restore(stored.nested("categories"))
         stream.derived.restore(stored.nested("categories"))
         stream.events, stream.label_values = main.events, main.label_values
         stream.small_times = main.small_times
@@ -144,9 +145,11 @@ def _restore_place(stream: Stream, snapshot: Snapshot) -> None:
 
 
 def _check_names(main: Main) -> None:
-    columns = {(column.feature, column.category, column.derived) for column in main.columns}
+    columns = {(column.feature, column.type, column.derived) for column in main.columns}
     if len(set(main.classes)) < len(main.classes) or len(columns) < len(main.columns):
         raise ValueError("a class or a column is there twice")
+    if any(len(set(column.categories)) < len(column.categories) for column in main.columns):
+        raise ValueError("a category is there twice")
     if (
         not {column.feature for column in main.columns if not column.is_time}
         <= main.features.keys()

@@ -212,14 +212,14 @@ def test_unlabelled_events_make_no_class():
     assert model.rules() == []
 
 
-def test_a_column_given_to_another_category_starts_afresh():
+def test_a_slot_given_to_another_category_starts_afresh():
     labels = np.random.default_rng(0).integers(2, size=600)
     model = ensemble(1)
-    category = categories([1])
-    model.open_columns(category)
+    model.open_columns(categories([1]))
     feed(model, np.column_stack([np.ones(300), labels[:300]]), labels[:300])
-    model.open_columns(category)
-    assert {rule.support_high[1] for rule in model.rules()} == {0}
+    assert {slot for rule in model.rules() for slot in rule.categories[1]} == {0, 1}
+    model.learner.forget_category(1, 1)
+    assert {slot for rule in model.rules() for slot in rule.categories[1]} == {0}
     later = feed(model, np.column_stack([np.ones(300), 1 - labels[300:]]), labels[300:])
     assert (later.label == labels[300:])[30:].mean() > 0.95
 

@@ -9,7 +9,7 @@ from numpy.testing import assert_array_equal, assert_equal
 
 from granulo.models.arrays import NONE, UNLABELLED, WITHHELD
 from granulo.models.catalogue import KINDS
-from tests.support.arrays import blobs, categories, copied_state, feed, model_for, numbers
+from tests.support.arrays import blobs, copied_state, feed, indicators, model_for, numbers
 
 PRESETS = [(kind, paper) for kind in KINDS for paper in (False, True)]
 
@@ -152,7 +152,7 @@ def test_a_column_that_comes_later_is_learned(new, indicator):
     noise, labels = random.normal(size=(1500, 1)), random.integers(2, size=1500)
     model = new(1, budget=50)
     feed(model, noise[:100], labels[:100])
-    model.open_columns((categories if indicator else numbers)([1]))
+    model.open_columns((indicators if indicator else numbers)([1]))
     predictions = feed(model, np.column_stack([noise, labels])[100:], labels[100:])
     assert accuracy(predictions, labels[100:], last=300) > 0.8  # chance is 0.5
 

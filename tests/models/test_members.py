@@ -104,13 +104,13 @@ def test_a_full_window_keeps_the_rare_class_longer_and_its_probability_right():
 def test_the_windows_scores_stay_those_of_the_trees():
     random = np.random.default_rng(0)
     model = model_for("ensemble", 2)
-    model.open_columns(categories([2, 3, 4]))
+    model.open_columns(categories([2]))
     model.learner.set_horizon(512)
     for _ in range(6):
         numbers, category = random.normal(size=(300, 2)), random.integers(4, size=300)
         labels = (numbers[:, 0] > 0) + (category == 1) + random.integers(2, size=300)
-        feed(model, np.column_stack([numbers, np.eye(4)[category, :3]]), labels, classes=4)
-        model.open_columns(categories([3])._replace(feature=np.array([2])))
+        feed(model, np.column_stack([numbers, category - 1]), labels, classes=4)
+        model.learner.forget_category(2, 0)
     state = model.state()
     leaves = np.ones((512, len(state["forest.mask"])), int)
     trees, rows = np.arange(leaves.shape[1]), np.arange(512)[:, None]

@@ -37,10 +37,11 @@ def numbers(indices):
 
 
 def categories(indices):
-    """Of one feature."""
-    return numbers(indices)._replace(
-        indicator=np.ones(len(indices), bool), feature=np.full(len(indices), indices[0])
-    )
+    return numbers(indices)._replace(is_category=np.ones(len(indices), bool))
+
+
+def indicators(indices):
+    return numbers(indices)._replace(indicator=np.ones(len(indices), bool))
 
 
 def feed(model, values, labels, *, high=None, classes=None):

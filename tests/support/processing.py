@@ -79,7 +79,9 @@ class Driver:
     @property
     def columns(self):
         columns = self.stream.schema.active_columns().values()
-        return [(column.feature, column.category) for column in columns if not column.derived]
+        return [
+            (c.feature, name) for c in columns if not c.derived for name in c.categories or [None]
+        ]
 
     @property
     def derived(self):

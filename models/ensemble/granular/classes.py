@@ -1,7 +1,8 @@
 """The voters that see each class whole: a slow and a fast softmax regression, and its centre.
 
 They work on standardized values. Granules need many events to trace a smooth boundary through
-many columns; these need few.
+many columns; these need few. One more vote is for the classes that the event's values usually have,
+which needs nothing to be learned of each class, however many there are.
 """
 
 from typing import NamedTuple
@@ -10,17 +11,18 @@ import numpy as np
 
 from granulo.models.arithmetic import softmax
 from granulo.models.arrays import Columns, Floats, Ints
-from granulo.models.ensemble.granular.neighbours import LEAST_DISTANCE, MOST_GAP
-from granulo.models.ensemble.granular.standardizer import Point
+from granulo.models.ensemble.granular.neighbours import LEAST_DISTANCE
+from granulo.models.ensemble.granular.standardizer import MOST_GAP, Point
 from granulo.models.runtime.kernel import inlined
 from granulo.models.state import padded
 
-SLOW, FAST, CENTRE = range(3)  # rows of votes
-CLASS_VOTES = 3
+SLOW, FAST, CENTRE, USUAL = range(4)  # rows of votes
+CLASS_VOTES = 4
 SLOW_RATE, FAST_RATE = 0.05, 0.5
 LEAST_ERROR = 1e-3  # a smaller one isn't worth a pass over the columns
 BEND_RATE = 0.5  # as a share of the slow rate
 CENTRE_RATE = 0.02
+USUAL_VOTE = 4.0  # for a class that a value always has
 
 
 class Classes(NamedTuple):
@@ -71,6 +73,15 @@ def vote_by_class(classes: Classes, known: int, point: Point, votes: Floats) -> 
     softmax(votes[FAST], known)
     for label in range(known):
         votes[CENTRE, label] = 2 * least / votes[CENTRE, label]
+
+
+@inlined
+def vote_for_usual(columns: Ints, values: Floats, votes: Floats) -> None:
+    """Each of these columns names a class, and the next has its rate."""
+    votes[:] = 0.0
+    for column in columns:
+        if 0 <= values[column] < len(votes) and values[column + 1] > 0:
+            votes[int(values[column])] += USUAL_VOTE * values[column + 1]
 
 
 @inlined

@@ -8,7 +8,7 @@ import numpy as np
 
 from granulo.models.arrays import NONE, Floats
 from granulo.models.ensemble.granular.granules import COARSE, TIERS
-from granulo.models.ensemble.granular.neighbours import MOST_GAP
+from granulo.models.ensemble.granular.standardizer import MOST_GAP
 from granulo.models.ensemble.granular.steps import Parts, Work
 from granulo.models.runtime.kernel import inlined
 

@@ -18,7 +18,10 @@ MOST_RECENT = 32
 
 
 class Granules(NamedTuple):
-    """Per column, a centroid within a box; NaN until the granule has had a value there."""
+    """Per column, a centroid within a box; NaN until the granule has had a value there.
+
+    A category's centroid is the granule's usual slot, and the box's high end is its latest.
+    """
 
     low: Singles  # granule by column, as no search reads the box
     centroid: Singles  # column by granule

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from granulo.models.arrays import Columns, Floats, Ints, Rule
+from granulo.models.arrays import NONE, Columns, Flags, Floats, Ints, Rule
 from granulo.models.ensemble.granular.classes import Classes
 from granulo.models.ensemble.granular.combiner import Combiner
 from granulo.models.ensemble.granular.forgetting import ErrorJump
@@ -21,7 +21,7 @@ UNEVEN_ROWS = 16
 
 
 class Granular:
-    """Recent, coarse and fine granules and three class-wide voters, weighted by how they do."""
+    """Recent, coarse and fine granules and four class-wide voters, weighted by how they do."""
 
     def __init__(self, settings: EnsembleSettings) -> None:
         self._store = Store(Granules.empty(), settings.budget | UNEVEN_ROWS, BOX_PLANES)
@@ -35,19 +35,29 @@ class Granular:
         self._jump = as_record(ErrorJump())
         self._policy = as_record(SelfLabelPolicy())
         self._settings = as_record(settings)
+        self._is_category: Flags = np.empty(0, np.bool_)
+        self._class_columns: Ints = np.empty(0, np.int64)
         self._work_size = 0, 0, 0
-        self._work = Work.blank(*self._work_size)
+        self._work = Work.blank(self._is_category, 0, 0)
 
     def open_columns(self, columns: Columns) -> None:
         width = int(columns.indices.max()) + 1
         self._store.widen(width)
         granules = self._store.granules
         for plane in (granules.low.T, granules.centroid, granules.high.T):
-            plane[columns.indices] = np.where(columns.indicator, 0, np.nan)[:, None]
+            plane[columns.indices] = np.nan
         self._standardizer = self._standardizer.with_columns(columns)
         self._classes = self._classes.with_columns(columns)
         self._relevance = padded(self._relevance, width)
         self._relevance[columns.indices] = 1
+        self._is_category = np.append(self._is_category, columns.is_category)
+        of_classes = columns.indices[columns.is_category & columns.derived]
+        self._class_columns = np.append(self._class_columns, of_classes)
+
+    def forget_category(self, column: int, slot: int) -> None:
+        granules = self._store.granules
+        for slots in (granules.centroid[column], granules.high[:, column]):
+            slots[slots == slot] = NONE
 
     def prepare(self, events: int, classes: int) -> tuple[Parts, Work]:
         """What the kernels need for a batch."""
@@ -65,10 +75,11 @@ class Granular:
             self._jump,
             self._policy,
             self._settings,
+            self._class_columns,
         )
         size = len(self._relevance), store.slots, len(self._classes.events)
         if size != self._work_size:
-            self._work, self._work_size = Work.blank(*size), size
+            self._work, self._work_size = Work.blank(self._is_category, *size[1:]), size
         return parts, self._work
 
     @property
@@ -86,11 +97,22 @@ class Granular:
         low, core, high = (
             self._standardizer.in_user_units(p[:, :held]) for p in (g.low.T, g.centroid, g.high.T)
         )
+        categories = [
+            {
+                column: sorted({int(slot) for slot in (usual[column], last[column])} - {NONE})
+                for column in np.flatnonzero(self._is_category & ~np.isnan(usual)).tolist()
+            }
+            for usual, last in zip(core, high, strict=True)
+        ]
+        core[:, self._is_category] = np.nan
         low, high = np.minimum(low, core), np.maximum(high, core)  # a nudge leaves the box behind
         events = g.events[:held]
         strength = events * g.support[:held] / np.minimum(events, MOST_SUPPORT)
         heads = zip(g.id[:held].tolist(), g.label[:held].tolist(), strength.tolist(), strict=True)
-        return [Rule(*head, low[i], core[i], core[i], high[i]) for i, head in enumerate(heads)]
+        return [
+            Rule(*head, low[i], core[i], core[i], high[i], categories[i])
+            for i, head in enumerate(heads)
+        ]
 
     def counts(self) -> GranuleCounts:
         return self._store.counts

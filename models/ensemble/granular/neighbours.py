@@ -18,10 +18,9 @@ from granulo.models.ensemble.granular.ranking import (
     least_by_label,
     least_slots,
 )
-from granulo.models.ensemble.granular.standardizer import Point
+from granulo.models.ensemble.granular.standardizer import MOST_GAP, Point
 from granulo.models.runtime.kernel import inlined, kernel
 
-MOST_GAP = 3.0  # deviations that one column can add, so that a heavy tail can't drown the rest
 UNKNOWN_GAP = 1.0  # deviations between a value and a granule that has none in that column
 LEAST_DISTANCE = 1e-6  # votes divide by distances
 CROWD = 8  # granules

@@ -8,8 +8,8 @@ import numpy as np
 
 from granulo.models.arithmetic import clip
 from granulo.models.arrays import NONE, Floats, Singles
-from granulo.models.ensemble.granular.neighbours import MOST_GAP, Neighbours
-from granulo.models.ensemble.granular.standardizer import Point
+from granulo.models.ensemble.granular.neighbours import Neighbours
+from granulo.models.ensemble.granular.standardizer import MOST_GAP, Point
 from granulo.models.runtime.kernel import inlined
 
 RATE = 0.025

@@ -3,6 +3,8 @@
 Granules are float32, which halves their size and the time to search them. So that this loses
 neither a timestamp nor a tiny quantity, a column is stored as `(value - origin) * zoom`. Origin and
 zoom stay put until the data have left them far behind, and then the granules are converted.
+
+A category's coordinate is its slot, and any two slots are as far apart as one column can put them.
 """
 
 from typing import NamedTuple
@@ -11,14 +13,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from granulo.models.arithmetic import clip
-from granulo.models.arrays import Columns, Floats, Ints, Singles
+from granulo.models.arrays import Columns, Flags, Floats, Ints, Singles
 from granulo.models.ensemble.granular.granules import Granules
 from granulo.models.preprocessing import Sample
 from granulo.models.runtime.kernel import inlined, kernel
 from granulo.models.state import padded
 
 RATE = 0.002
-LEAST_DEVIATION = 0.1  # spans; without it a rare category would outweigh every other column
+LEAST_DEVIATION = 0.1  # spans; without it a flag that is seldom set would outweigh all the rest
+MOST_GAP = 3.0  # deviations that one column can add, so that a heavy tail can't drown the rest
 MOST_DEVIATIONS = 4.0  # from the mean, in a standardized value
 USUAL_SIZE = 0.8  # of a standardized Gaussian value
 FAR_SPANS = 100.0
@@ -46,9 +49,7 @@ class Standardizer(NamedTuple):
         )
         for array in standardizer:
             array[columns.indices] = 0
-        standardizer.zoom[columns.indices] = standardizer.values[columns.indices] = (
-            columns.indicator
-        )
+        standardizer.zoom[columns.indices] = columns.is_category
         return standardizer
 
     def in_user_units(self, plane: Singles) -> Floats:
@@ -71,13 +72,16 @@ class Point(NamedTuple):
     size: Floats  # the standard value's absolute size, less the usual; 0 where that is 0
     counted: NDArray[np.uint32]  # the columns that are neither missing nor constant
     how_many: Ints  # one value: the number of those
+    is_category: Flags
 
     @classmethod
-    def blank(cls, columns: int) -> "Point":
-        low, high, middle, ally, rival = np.empty((5, columns), np.float32)
-        per_deviation, standard, size = np.empty((3, columns))
-        counted, count = np.empty(columns, np.uint32), np.empty(1, np.int64)
-        return cls(low, high, middle, ally, rival, per_deviation, standard, size, counted, count)
+    def blank(cls, is_category: Flags) -> "Point":
+        singles, floats = (
+            np.empty((5, len(is_category)), np.float32),
+            np.empty((3, len(is_category))),
+        )
+        counted, count = np.empty(len(is_category), np.uint32), np.empty(1, np.int64)
+        return cls._make((*singles, *floats, counted, count, is_category))
 
 
 @inlined
@@ -86,9 +90,10 @@ def standardize(standardizer: Standardizer, sample: Sample, point: Point) -> Non
         value, span, zoom = sample.middle[column], sample.span[column], standardizer.zoom[column]
         per_deviation = 1 / _deviation(standardizer.variance[column], span)
         standard = clip((value - standardizer.mean[column]) * per_deviation, MOST_DEVIATIONS)
-        counts = (span > 0) & (zoom > 0) & (value == value)
+        counts = (span > 0) & (zoom > 0) & (value == value) & ~point.is_category[column]
         point.standard[column] = standard if counts else 0.0
-        point.per_deviation[column] = per_deviation / zoom if counts else 0.0
+        by_category = MOST_GAP if point.is_category[column] & (value == value) else 0.0
+        point.per_deviation[column] = per_deviation / zoom if counts else by_category
         point.size[column] = abs(standard) - USUAL_SIZE if counts and standard != 0 else 0.0
 
     count = 0
@@ -106,11 +111,11 @@ def locate(standardizer: Standardizer, values: Floats, coordinates: Singles) -> 
 
 
 @inlined
-def follow(standardizer: Standardizer, sample: Sample) -> None:
+def follow(standardizer: Standardizer, sample: Sample, is_category: Flags) -> None:
     """No value counts for more than a span, so a wild one can't flatten the scale."""
     for column in range(len(sample.middle)):
         value = sample.middle[column]
-        if np.isnan(value):
+        if np.isnan(value) or is_category[column]:
             continue
         standardizer.values[column] += 1
         if standardizer.values[column] == 1:
@@ -150,7 +155,8 @@ def _has_outgrown(standardizer: Standardizer, sample: Sample, column: int) -> bo
         abs(standardizer.mean[column] - standardizer.origin[column]),
     )
     fits = 1 / SLACK < size * standardizer.zoom[column] < SLACK
-    return size != 0 and not (fits and offset < SLACK * size)
+    is_number = standardizer.values[column] > 0 or standardizer.zoom[column] == 0
+    return is_number and size != 0 and not (fits and offset < SLACK * size)
 
 
 @inlined

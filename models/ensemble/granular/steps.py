@@ -6,15 +6,17 @@ from typing import NamedTuple
 import numpy as np
 
 from granulo.models.arithmetic import first_most
-from granulo.models.arrays import NONE, UNLABELLED, WITHHELD, Floats
+from granulo.models.arrays import NONE, UNLABELLED, WITHHELD, Flags, Floats, Ints
 from granulo.models.ensemble.granular.classes import (
     CENTRE,
     FAST,
     SLOW,
+    USUAL,
     Classes,
     forget_regressions,
     learn_class,
     vote_by_class,
+    vote_for_usual,
 )
 from granulo.models.ensemble.granular.combiner import (
     GRANULE_VOTES,
@@ -68,6 +70,7 @@ class Parts(NamedTuple):
     jump: ErrorJump
     policy: SelfLabelPolicy
     settings: EnsembleSettings
+    class_columns: Ints  # whose slots are classes
 
 
 class Work(NamedTuple):
@@ -80,9 +83,9 @@ class Work(NamedTuple):
     probability: Floats
 
     @classmethod
-    def blank(cls, columns: int, slots: int, classes: int) -> "Work":
-        found = Neighbours.blank(slots, classes)
-        return cls(Point.blank(columns), found, np.zeros((VOTES, classes)), *np.zeros((2, classes)))
+    def blank(cls, is_category: Flags, slots: int, classes: int) -> "Work":
+        point, found = Point.blank(is_category), Neighbours.blank(slots, classes)
+        return cls(point, found, np.zeros((VOTES, classes)), *np.zeros((2, classes)))
 
 
 @inlined
@@ -101,6 +104,7 @@ def predict(parts: Parts, work: Work, sample: Sample) -> int:
         return NONE
     vote(tiers.granules, found, known, work.votes)
     vote_by_class(parts.classes, known, point, work.votes[GRANULE_VOTES:])
+    vote_for_usual(parts.class_columns, sample.middle, work.votes[GRANULE_VOTES + USUAL])
     combine(parts.combiner, work.votes, parts.classes.events, work.scores[:known], work.probability)
     return first_most(work.probability, known)
 
@@ -116,7 +120,7 @@ def learn(parts: Parts, work: Work, sample: Sample, predicted: int, is_burst: bo
         if labels_stopped(parts.policy) and not centres_suffice(parts.policy, parts.classes.events):
             return
     _note_position(parts, work)
-    follow(standardizer, sample)
+    follow(standardizer, sample, point.is_category)
     if refit(standardizer, sample, tiers.granules, tiers.counts.held):
         standardize(standardizer, sample, point)
         locate(standardizer, sample.middle, point.middle)

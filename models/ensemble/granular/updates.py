@@ -12,8 +12,8 @@ from granulo.models.ensemble.granular.granules import (
     Tiers,
     claim,
 )
-from granulo.models.ensemble.granular.neighbours import MOST_GAP, Neighbours
-from granulo.models.ensemble.granular.standardizer import Point
+from granulo.models.ensemble.granular.neighbours import Neighbours
+from granulo.models.ensemble.granular.standardizer import MOST_GAP, Point
 from granulo.models.runtime.kernel import inlined
 
 REACH = (0.0, 0.45, 0.15)  # by tier: the mean gap, in deviations, within which a granule takes
@@ -101,7 +101,7 @@ def nudge(granules: Granules, found: Neighbours, point: Point, label: int) -> No
             continue
         for column in point.counted[: point.how_many[0]]:
             centroid = granules.centroid[column, slot]
-            if not np.isnan(centroid):
+            if not (np.isnan(centroid) or point.is_category[column]):
                 granules.centroid[column, slot] = _towards(centroid, point, column, NUDGE)
 
 
@@ -128,6 +128,10 @@ def _take(granules: Granules, slot: int, point: Point) -> None:
         low, high = granules.low[slot, column], granules.high[slot, column]
         if np.isnan(centroid):
             low = centroid = high = value
+        if point.is_category[column]:  # one that comes twice running is the usual one
+            point.ally[column] = value if value == high else centroid
+            granules.high[slot, column] = value
+            continue
         point.ally[column] = centroid = _towards(centroid, point, column, rate)
         granules.low[slot, column] = min(low + BOX_SHRINK * (centroid - low), point.low[column])
         granules.high[slot, column] = max(high + BOX_SHRINK * (centroid - high), point.high[column])

@@ -1,4 +1,4 @@
-"""From format 2, which kept less of what a correction needs, and whose clock could go back."""
+"""From format 2, which had one-hot categories, less for corrections, and a clock that went back."""
 
 import struct
 from collections.abc import Mapping
@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from granulo.pipeline.storage.envelope import seal, unseal
+from granulo.pipeline.storage.migrations.one_hot_in_2 import fold_categories
 
 Document = dict[str, Any]
 
@@ -18,12 +19,17 @@ OLD_HEAD, HEAD = struct.Struct("<qqqh?HI"), struct.Struct("<qqqhhIqHI")
 
 def from_2(snapshot: Mapping[str, bytes]) -> dict[str, bytes]:
     main = msgspec.msgpack.decode(unseal(snapshot["main"]))
-    arrays, parts = main["arrays"], dict(snapshot)
-    new = _category_sums(arrays)
+    arrays = {
+        name: np.frombuffer(data, dtype).reshape(shape).copy()
+        for name, (dtype, shape, data) in main["arrays"].items()
+    }
+    arrays |= _category_sums(arrays, len(main["classes"]))
     for position, (_, kind, _) in enumerate(main["models"]):
         if kind == "ensemble":
-            new |= _of_ensemble(arrays, f"model{position}/")
-    arrays |= {name: (a.dtype.str, a.shape, a.tobytes()) for name, a in new.items()}
+            arrays |= _of_ensemble(arrays, f"model{position}/")
+    main["columns"] = fold_categories(main["columns"], [m[1] for m in main["models"]], arrays)
+    main["arrays"] = {name: (a.dtype.str, a.shape, a.tobytes()) for name, a in arrays.items()}
+    parts = dict(snapshot)
     parts["main"] = seal(msgspec.msgpack.encode(main), 3)
     if "place" in snapshot:
         place = msgspec.msgpack.decode(unseal(snapshot["place"]))
@@ -39,26 +45,27 @@ def from_2(snapshot: Mapping[str, bytes]) -> dict[str, bytes]:
     return parts
 
 
-def _array(arrays: Document, name: str) -> NDArray[Any]:
-    dtype, shape, data = arrays[name]
-    return np.frombuffer(data, dtype).reshape(shape).copy()
-
-
-def _category_sums(arrays: Document) -> dict[str, NDArray[Any]]:
-    """Labels were summed less their mean."""
-    slots, mean = (_array(arrays, f"categories/{name}") for name in ("slots", "totals.mean_label"))
+def _category_sums(arrays: Document, classes: int) -> dict[str, NDArray[Any]]:
+    """Labels were summed less their mean, and by their classes' numbers."""
+    slots, mean = arrays["categories/slots"], arrays["categories/totals.mean_label"]
     _, labels, total, recent = slots.view("f4").reshape(-1, 4).T
     total += mean * labels
     recent += (mean * (1 - 0.8 ** labels.astype("f8"))).round(6)
-    return {"categories/slots": slots}
+    return {
+        "categories/totals.highest": np.array(2**15 if classes > 2 and len(slots) else 1, "i8"),
+        "categories/totals.counted": np.array(0.0),
+        "categories/totals.classes": np.array(0, "i8"),
+        "categories/counts": np.zeros(0),
+        "categories/leaders.label": np.zeros((len(slots), 8, 0), "i2"),
+        "categories/leaders.weight": np.zeros((len(slots), 8, 0), "f4"),
+    }
 
 
 def _of_ensemble(arrays: Document, model: str) -> dict[str, NDArray[Any]]:
     rows, trees, classes = (
-        len(_array(arrays, model + name))
-        for name in ("window.label", "forest.mask", "shares.labels")
+        len(arrays[model + name]) for name in ("window.label", "forest.mask", "shares.labels")
     )
-    mix = np.append(*(_array(arrays, f"{model}mix.{name}") for name in ("weight", "sharpness")))
+    mix = np.append(*(arrays[f"{model}mix.{name}"] for name in ("weight", "sharpness")))
     counts = "start end changes drifts latest_event owed_until misled_to"
     new = {
         "window.replaced": np.full(rows, -1, "i2"),
@@ -66,7 +73,9 @@ def _of_ensemble(arrays: Document, model: str) -> dict[str, NDArray[Any]]:
         "window.corrected": np.array(0, "i8"),
         "corrections.is_burst": np.array(False),
         "window.doubts": np.zeros(rows, "u1"),
-        "window.added": _array(arrays, f"{model}window.rows"),
+        "window.added": arrays[f"{model}window.rows"],
+        "combiner.weight": np.append(arrays[f"{model}combiner.weight"], 0.2),
+        "combiner.energy": np.append(arrays[f"{model}combiner.energy"], 0.0),
         "forest.grown_at": np.zeros(trees, "i8"),
         "schedule.needs_refit": np.array(False),
         "inflation.shift": np.zeros(classes),

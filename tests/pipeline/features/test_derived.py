@@ -44,12 +44,13 @@ def fraud_auc(driver, events, start):
 
 
 @pytest.mark.parametrize(
-    ("model", "classes"), [("ensemble", 2), ("ensemble", 5), ("egnn", 2), ("efmm", 2)]
+    ("model", "classes"), [("ensemble", 2), ("ensemble", 5), ("egnn", 2), ("egnn", 5), ("efmm", 2)]
 )
 def test_one_of_a_hundred_shops_decides_the_class(model, classes):
     driver = Driver(model=[model]).send(*shops(4000, classes=classes))
     assert driver.recent().accuracy() > 0.97
-    assert driver.derived == ["shop.rate", "shop.recent_rate", "shop.labels"]
+    of_many = ["shop.usual_class", "shop.usual_rate"] * (classes > 2)
+    assert driver.derived == ["shop.rate", "shop.recent_rate", "shop.labels", *of_many]
 
 
 def test_risky_merchants_are_learned_from_late_labels():

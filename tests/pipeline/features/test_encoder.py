@@ -3,7 +3,7 @@ import tracemalloc
 
 import pytest
 
-from granulo.pipeline.features.schema import CATEGORY_TENURE, REVIEW_EVERY
+from granulo.pipeline.features.categories import REVIEW_EVERY, TENURE
 from tests.support.processing import Driver, as_bytes, two_classes
 
 
@@ -97,7 +97,7 @@ def test_a_new_category_in_every_event_stays_within_the_budget():
 
 def test_an_idle_category_gives_its_column_to_a_new_one():
     driver = Driver(budgets={"categories": 2})
-    driver.send(event(c="old"), *[event(c="busy")] * (CATEGORY_TENURE - 2), event(c="new"))
+    driver.send(event(c="old"), *[event(c="busy")] * (TENURE - 2), event(c="new"))
     assert driver.columns == [("c", "old"), ("c", "busy")]
     driver.send(*[event(c="new")] * REVIEW_EVERY)
     assert driver.columns == [("c", "new"), ("c", "busy")]

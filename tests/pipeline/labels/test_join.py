@@ -5,8 +5,8 @@ from math import nan
 import pytest
 from numpy.testing import assert_equal
 
+from granulo.pipeline.features.categories import REVIEW_EVERY, TENURE
 from granulo.pipeline.features.rows import Spread, spread
-from granulo.pipeline.features.schema import CATEGORY_TENURE, REVIEW_EVERY
 from granulo.pipeline.labels.join import EARLY_LABEL_PATIENCE
 from tests.support.processing import Driver, answer, question, two_classes
 
@@ -76,14 +76,14 @@ def test_columns_may_change_while_an_event_waits():
     assert driver.predictions[-1]["prediction"] == "a"
 
 
-def test_an_event_is_not_learned_as_the_category_that_took_its_column():
+def test_an_event_is_not_learned_as_the_category_that_took_its_slot():
     driver = Driver(model=["fmm"], budgets={"categories": 2})
     driver.send({"id": 1, "features": {"c": "old"}})
-    driver.send(*[{"features": {"c": "busy"}}] * CATEGORY_TENURE)
+    driver.send(*[{"features": {"c": "busy"}}] * TENURE)
     driver.send(*[{"features": {"c": "new"}}] * REVIEW_EVERY)
     driver.send({"id": 1, "label": "a"})
     (rule,) = driver.stream.models.published.learner.rules()
-    assert (driver.columns, rule.core_high[:2].tolist()) == ([("c", "new"), ("c", "busy")], [0, 0])
+    assert (driver.columns, rule.categories) == ([("c", "new"), ("c", "busy")], {0: []})
 
 
 def test_intervals_and_sparse_rows_wait_as_they_were_predicted():
@@ -106,7 +106,7 @@ def test_a_row_is_the_same_whether_its_missing_features_are_null_or_absent(prese
     ]
     assert drivers[0].state() == drivers[1].state()
     (waiting,) = drivers[0].stream.join.waiting
-    spread([waiting.row], drivers[0].stream.schema.map, values := Spread.blank(1, 40, 40))
+    spread([waiting.row], drivers[0].stream.cells, values := Spread.blank(1, 40))
     low, high = values.low, values.high
     assert_equal(low[0], [n if n < present else nan for n in range(40)])
     assert_equal(high[0], [nan if n >= present else n if n % 9 else 50 for n in range(40)])
