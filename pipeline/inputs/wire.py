@@ -79,7 +79,7 @@ def parse_headers(content: bytes, count: int) -> Headers:
 
 
 @checked
-def read_varint(data: Bytes, at: int) -> tuple[int, int]:
+def read_varint(data: Bytes | bytes, at: int) -> tuple[int, int]:
     """Return a zigzag varint, and the position after it."""
     zigzag = np.uint64(0)
     for size in range(VARINT_BYTES):

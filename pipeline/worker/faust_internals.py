@@ -242,7 +242,7 @@ class ConsumerThread(driver.AIOKafkaConsumerThread):
         # Faust skips this check, and so sits idle after a fatal error in the group.
         consumer._coordinator.check_errors()
         wanted: Any = _Wanted(active_partitions, self._full)
-        fetched = await super()._fetch_records(consumer, wanted, *args, **kwargs)
+        fetched: Any = await super()._fetch_records(consumer, wanted, *args, **kwargs)
         changelogs = self.app.tables.changelog_topics
         self.changelog_fetches += sum(tp.topic in changelogs for tp in fetched)
         return {

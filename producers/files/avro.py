@@ -58,7 +58,8 @@ def _records(path: Path, name_fields: Set[str]) -> Iterator[Document]:
         with path.open("rb") as file:
             container = _Container(file)
             reader = AvroReader(Schema("AVRO", container.schema, {}, name_fields))
-            for block in fastavro.block_reader(container):
+            blocks: Any = fastavro.block_reader(container)
+            for block in blocks:
                 for packed in reader.each_packed(block.bytes_.getvalue(), block.num_records):
                     number += 1
                     yield unpack(packed)
