@@ -43,7 +43,7 @@ def test_a_conflicting_setting(trained):
 
 
 def test_damaged_or_newer_state(trained):
-    chunk = [record for record in trained.records(trained.changelog) if b"/main/" in record.key][-1]
+    chunk = [r for r in trained.records(trained.changelog) if b"/journal" in r.key][-1]
     trained.send([chunk.value[:-1]], key=chunk.key, topic=trained.changelog)
     assert_refused(trained, "missing or damaged")
 
