@@ -40,7 +40,7 @@ def compile_models(settings: ProcessorSettings) -> None:
         processor = Processor(chosen)
         for number in range(EVENTS):
             row, label = (
-                Event(("x",), [number], number, ts=0, incumbent={"a": 0.5}),
+                Event(("x", "kind"), [number, "k"], number, ts=0, incumbent={"a": 0.5}),
                 Label(number, "ab"[number % 2]),
             )
             processor.process([Record(2 * number, None, row)])

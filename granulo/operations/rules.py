@@ -104,4 +104,5 @@ def _conditions(stream: Stream, rule: Rule) -> list[Described]:
 
 def _names(stream: Stream, column: Column, slots: Iterable[int]) -> list[str]:
     names = list(stream.classes) if column.is_class else column.categories
-    return [names[slot] for slot in slots]
+    # After a rollback, an event that waited may name a class that this version never had.
+    return [names[slot] for slot in slots if slot < len(names)]

@@ -19,7 +19,6 @@ from granulo.models.state import Arrays, StoredState, flatten, padded
 MOST_ROWS = 2**15
 MOST_BYTES = 6_000_000
 LEAST_ROWS = 256
-CATEGORY_BYTES = 16
 USUAL_RATIO = 8  # of the commonest class's rows to all others, past which it is sampled
 LEAST_SAMPLED = 1 / 32
 # At a drift, what was learned counts for less. A lasting one raises several alarms, and so is
@@ -130,13 +129,8 @@ def _slots(rows: int, limit: int) -> int:
 
 
 def row_bytes(binning: Binning) -> int:
-    """A category counts for more than its bin, since a tree takes long to sort its values."""
-    return (
-        8 * len(binning.edges)
-        + CATEGORY_BYTES * int(binning.is_category.sum())
-        + 4 * len(binning.place) // 3
-        + 10
-    )
+    """This is the most, with room to spare for the granules."""
+    return 8 * len(binning.edges) + 4 * len(binning.place) // 3 + 10
 
 
 def row_limit(binning: Binning, horizon: int) -> int:

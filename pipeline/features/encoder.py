@@ -38,7 +38,7 @@ class Growing(Protocol):
 class Encoder:
     def __init__(self, settings: ProcessorSettings, schema: Schema) -> None:
         self.schema = schema
-        self.crowded_out = 0  # categories that lost their column, or found none
+        self.crowded_out = 0  # categories that lost their slot, or found none
         self.unreadable = Counter({OTHER_FEATURES: 0})  # values, by feature
         self._settings = settings
         self._layout: Layout | None = None

@@ -87,7 +87,7 @@ class Schema:
                 self.with_statistics.add(column.feature)
             else:
                 self.index[column.feature, column.type] = index
-            if column.is_category and column.categories:
+            if column.is_category:
                 self.vocabulary.put(index, 0, list(map(code_of, column.categories)), 0)
 
     def class_statistics(self, classes: int) -> list[Column]:

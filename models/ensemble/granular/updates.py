@@ -86,9 +86,10 @@ def retract(
 
 @inlined
 def _total_relevance(point: Point, relevance: Floats) -> float:
+    """A category counts for the whole gap of a mismatch, or few granules would be within reach."""
     total = 0.0
     for column in point.counted[: point.how_many[0]]:
-        total += relevance[column]
+        total += relevance[column] * (MOST_GAP if point.is_category[column] else 1.0)
     return total
 
 

@@ -32,7 +32,7 @@ COUNTERS = {
     "thinned_events": Family([], "Events left out of the sample that waits, for lack of room."),
     "data_quality_alerts": Family(["problem"], "Alerts about what a stream is sent."),
     "label_delay_seconds": Family([], "From events to their late labels, summed."),
-    "categories_crowded_out": Family([], "Categories that lost their column or found none."),
+    "categories_crowded_out": Family([], "Categories that lost their slot or found none."),
     "unreadable_values": Family(["feature"], "Values that were taken as missing."),
 }
 GAUGES = {

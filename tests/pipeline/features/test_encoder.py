@@ -95,7 +95,7 @@ def test_a_new_category_in_every_event_stays_within_the_budget():
     assert driver.score.accuracy > 0.9
 
 
-def test_an_idle_category_gives_its_column_to_a_new_one():
+def test_an_idle_category_gives_its_slot_to_a_new_one():
     driver = Driver(budgets={"categories": 2})
     driver.send(event(c="old"), *[event(c="busy")] * (TENURE - 2), event(c="new"))
     assert driver.columns == [("c", "old"), ("c", "busy")]

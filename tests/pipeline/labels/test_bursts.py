@@ -101,7 +101,7 @@ def test_it_predicts_about_as_well_as_its_twin_and_better_than_uncorrected(
 
 
 def test_most_of_the_fraud_is_caught_again():
-    streams = [payments(END + JUDGED, seed) for seed in range(3)]
+    streams = [payments(END + JUDGED, seed) for seed in range(8)]
     twin = np.mean([recall(run(events, [], 0, "nothing"), events) for events in streams])
     corrected = np.mean(
         [recall(run(*with_burst(e, lambda _: "fraud"), 0, "nothing"), e) for e in streams]
