@@ -3,12 +3,12 @@
 from itertools import count, repeat
 
 import numpy as np
+from granulo.pipeline.inputs.events import Event, list_names
 
 from granulo.models.arrays import UNLABELLED, Flags, Floats, Ints
 from granulo.models.drift.monitor import DriftMonitor, Rows
 from granulo.models.forecasts import no_ranks
 from granulo.models.outliers.ranks import FLAG_SCORE
-from granulo.pipeline.inputs.events import Event, list_names
 from granulo.pipeline.inputs.records import Record
 from granulo.pipeline.processor import Processor
 from granulo.pipeline.settings import ProcessorSettings

@@ -35,12 +35,11 @@ class Request:
     share: float = 0.0
     explains_commonest: bool = False
     explains_others: bool = False
-    abstains: bool = False  # what has been learned can't be trusted
     is_preview: bool = False  # the events don't count towards the share
 
 
 class Forecasts(NamedTuple):
-    """A row for each of a batch's. The first four are given to the learner."""
+    """A row for each of a batch's. The first five are given to the learner."""
 
     # NONE for a new event. For one that comes again with its label, the row whose `ranks` say what
     # was forecast at the time: an earlier one, or its own if the caller has filled that in.
@@ -48,6 +47,7 @@ class Forecasts(NamedTuple):
     # Of a repeat, its event's number in the stream. Of a correction, the latest event's.
     number: Ints
     is_empty: Flags  # none of its features has a value
+    abstains: Flags  # what has been learned can't be trusted
     incumbent: Records  # ranks of the classes that it named. A class alone has NaN for probability
     ranks: Records  # likeliest first
     reasons: Records  # largest effect first
@@ -56,7 +56,15 @@ class Forecasts(NamedTuple):
     def blank(cls, origin: Ints, is_empty: Flags, incumbent: Records, classes: int) -> "Forecasts":
         ranks = no_ranks(len(origin), ranks_for(classes))
         reasons = filled(len(origin), MOST_REASONS, NO_REASON)
-        return cls(origin, np.zeros_like(origin), is_empty, incumbent, ranks, reasons)
+        return cls(
+            origin,
+            np.zeros_like(origin),
+            is_empty,
+            np.zeros_like(is_empty),
+            incumbent,
+            ranks,
+            reasons,
+        )
 
 
 def ranks_for(classes: int) -> int:

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 Arrays = dict[str, NDArray[Any]]
+PackedArray = tuple[str, tuple[int, ...], bytes]  # numpy's name for its type, its shape, its data
 Part = TypeVar("Part")
 Name = TypeVar("Name")
 
@@ -24,6 +25,10 @@ def _fields(part: Any) -> Iterable[tuple[str, NDArray[Any]]]:
     return zip(part._fields, part, strict=True)
 
 
+def packed(arrays: Arrays) -> dict[str, PackedArray]:
+    return {name: (array.dtype.str, array.shape, array.tobytes()) for name, array in arrays.items()}
+
+
 class StoredState:
     """Arrays as they came from storage. Kernels check no bounds, so each is checked on its way in.
 
@@ -34,6 +39,17 @@ class StoredState:
         self.classes = classes  # of the stream
         self._arrays = arrays
         self._prefix = prefix
+
+    @classmethod
+    def unpacked(cls, arrays: dict[str, PackedArray], classes: int) -> "StoredState":
+        """Undo `packed`."""
+        named = arrays.items()
+        return cls(
+            {n: np.frombuffer(data, kind).reshape(s) for n, (kind, s, data) in named}, classes
+        )
+
+    def shape(self, name: str) -> tuple[int, ...]:
+        return self._find(name).shape
 
     def nested(self, prefix: str) -> "StoredState":
         """Undo `nest`."""

@@ -22,6 +22,8 @@ class Cause(StrEnum):
 class RefusedError(Exception):
     """One record can't be taken. Nothing has changed, and the record becomes a dead letter."""
 
+    position = 0  # of the record, among those that one stream was given
+
     def __init__(self, cause: Cause, reason: str) -> None:
         super().__init__(reason)
         self.cause = cause

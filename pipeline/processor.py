@@ -5,38 +5,37 @@ batched or where it was stopped and restored. So a backtest predicts exactly wha
 """
 
 import heapq
-from collections import OrderedDict
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping
 from itertools import count
-from typing import Any
 
+from granulo.models.arrays import NONE
+from granulo.pipeline import admission, barrier
+from granulo.pipeline.admission import admit
 from granulo.pipeline.commands.messages import Command, Uploads, commands_in
 from granulo.pipeline.commands.rollback import match_models, take_over_waiting
-from granulo.pipeline.decoding.records import RecordDecoder, without_typed
+from granulo.pipeline.decoding.decoder import Decoder
+from granulo.pipeline.decoding.values import Label, Values
 from granulo.pipeline.errors import Cause, PipelineError, RefusedError, over_limit, too_long
 from granulo.pipeline.formats.copies import Origins
+from granulo.pipeline.formats.documents import DocumentReader
 from granulo.pipeline.formats.readers import Readers
-from granulo.pipeline.inputs.events import Event, Label
 from granulo.pipeline.inputs.records import Record, Records, stream_name
 from granulo.pipeline.outputs.collected import Displaced, Outputs
 from granulo.pipeline.outputs.metrics.readings import totals
 from granulo.pipeline.quota import Quota
+from granulo.pipeline.routing import Router
 from granulo.pipeline.scoring.batch import Notice
-from granulo.pipeline.scoring.problems import about_problem
+from granulo.pipeline.scoring.problems import about_problem, problem_of
 from granulo.pipeline.settings import ANY_STREAM, ProcessorSettings
-from granulo.pipeline.storage.changes import Changes
-from granulo.pipeline.storage.checkpoints import ORIGINS, STRAYS, UPLOADS, Changed, PartName
-from granulo.pipeline.storage.entries import entry
+from granulo.pipeline.storage import entries
+from granulo.pipeline.storage.changes import Changed, Changes
+from granulo.pipeline.storage.checkpoints import ORIGINS, STRAYS, UPLOADS, PartName
 from granulo.pipeline.storage.envelope import reading_contents, seal, unseal
 from granulo.pipeline.storage.journal import StoredJournal
 from granulo.pipeline.storage.loading import in_place_of_journal, load_streams
 from granulo.pipeline.storage.migrations import migrate
 from granulo.pipeline.storage.reconcile import check_quota, reconcile, reconcile_keys
-from granulo.pipeline.storage.snapshots import (
-    MAIN,
-    Snapshot,
-    load_stream,
-)
+from granulo.pipeline.storage.snapshots import MAIN, Snapshot, load_stream
 from granulo.pipeline.strays import Strays, why_so_many
 from granulo.pipeline.stream import Stream
 
@@ -64,94 +63,50 @@ class Processor:
         """`saved` holds, by name, the saved models that new streams start from."""
         self.partition = partition
         self.offset = offset  # of the next record; earlier ones have been applied, and are skipped
-        self.streams: dict[str, Stream] = {}
-        self._by_key: dict[bytes, Stream] = {}
-        self._settings = settings
-        self._saved = saved or {}
-        self._decoder = RecordDecoder(settings, readers)
-        self._origins = Origins()
+        self._router = Router(settings, partition)
+        self.streams = self._router.streams
+        self._settings, self._saved = settings, saved or {}
+        self._reader, self._decoder = DocumentReader(settings, readers), Decoder(settings)
+        self._origins, self._uploads, self.strays = Origins(), Uploads(), Strays()
         self._quota = Quota(settings.limits.partition_bytes)
-        self._uploads = Uploads()
-        self.strays = Strays()
-        self._touched: OrderedDict[bytes, Stream] = OrderedDict()  # with records to finish
         self.changes = Changes(settings, keeps_journal)
 
-    def process(self, records: Records | Iterable[Record]) -> Outputs:
-        outputs, typed = Outputs(self.partition), dict[int, Any]()
-        if not isinstance(records, Records):
-            records, typed = without_typed(r for r in records if r.offset >= self.offset)
-        self._accept(records.from_offset(self.offset), outputs, lambda: False, typed)
+    def process(self, records: Records) -> Outputs:
+        outputs = Outputs(self.partition)
+        self.accept(records, outputs)
         self._finish(outputs)
         return outputs
 
-    def accept(self, records: Records, outputs: Outputs, until: Callable[[], bool]) -> None:
-        """The first half of `process`. Finish every stream before taking the changes."""
-        self._accept(records.from_offset(self.offset), outputs, until, {})
+    def accept(self, records: Records, outputs: Outputs, until: Callable[[], bool] = bool) -> None:
+        """The first half of `process`. It stops early `until` something is true, as `offset` shows.
 
-    def _accept(
-        self, records: Records, outputs: Outputs, until: Callable[[], bool], typed: dict[int, Any]
-    ) -> None:
-        commands, opened, taken = commands_in(records), self._origins.unwrap(records), 0
-        items = self._decoder.decode_all(opened.records, opened.is_dropped, typed)
-        for at, (record, item) in enumerate(zip(opened.records, items, strict=True)):
-            record.value = typed.get(at, record.value)
-            self.offset, taken = record.offset + 1, at + 1
-            if at in commands:
-                self._finish(outputs)
-                try:
-                    self._obey(commands[at], record, outputs)
-                except RefusedError as refused:
-                    outputs.add_dead_letter(record, refused)
-            elif at in opened.refusals:
-                outputs.add_dead_letter(record, opened.refusals[at])
-            elif not opened.is_dropped[at]:
-                self._take(record, item, outputs)
-            if self._quota.waiting_bytes > self._quota.waiting_limit:
-                self._make_room()
-            if until():
-                break
-        self._origins.note_applied(opened, taken)
-
-    def _take(
-        self, record: Record, item: Event | Label | RefusedError | None, outputs: Outputs
-    ) -> None:
-        by_key, stream = self._settings.stream_per == "key", None
-        key = (by_key and (record.stream_key if record.source else record.key)) or b""
-        try:
-            self._check_key(record.key)
-            if isinstance(item, RefusedError):
-                raise item
-            if item is None:
-                return
-            if self._settings.stream_path and not (key := self._key_named_by(item)):
-                outputs.stray_labels += 1
-                message = self.strays.note_unmatched(self.streams.values())
-                self._report("", "no_labels", message, record, outputs)
-                return
-            if (stream := self._touched.get(key) or self._find(key)) is None:
-                self._take_first(key, record, item, outputs)
-                return
-            if type(item) is Label:
-                stream.accept_label(record, item)
-            else:
-                stream.accept_event(record, item)
-            self._note(stream, record.timestamp, item)
-        except RefusedError as refusal:
-            outputs.add_dead_letter(record, refusal)
-            if stream is not None:  # screening has seen the event
-                self.changes.note_edit(stream)
-            self._note_refusal(self._by_key.get(key), record, refusal, outputs)
+        Finish every stream before taking the changes.
+        """
+        records = records.from_offset(self.offset)
+        commands, done = commands_in(records), 0
+        for end in (*commands, len(records)):
+            while done < end:
+                done += self._take(records[done:end], outputs, until)
+                self.offset = records.offsets.item(done - 1) + 1
+                if until():
+                    return
+            if end in commands:
+                self._take_command(commands[end], records.record(end), outputs)
+                done, self.offset = end + 1, records.offsets.item(end) + 1
 
     def finish_stream(self, outputs: Outputs) -> bool:
         """Add the outputs of a stream that has accepted records. Returns whether there was one."""
-        if not self._touched:
+        if (stream := self._router.next_touched()) is None:
             return False
-        _, stream = self._touched.popitem(last=False)
+        self._note(stream)
+        stream.revision += 1
         for result in stream.finish_batch():
             if isinstance(result, Notice):
                 outputs.add_alert(result)
-            else:
-                outputs.add_batch(result)
+                continue
+            outputs.add_batch(result)
+            for breakage in result.result.breakages:
+                stream.problems[problem_of(result, breakage)] += 1
         return True
 
     def take_changes(self) -> Changed:
@@ -180,83 +135,98 @@ class Processor:
             if reconcile_keys(stream, settings) | reconcile(stream, settings):
                 edited.append(stream)
             stream.update_charge()
-            self._add(stream)
+            self._router.add(stream)
         changes.follow(parts, journal, self.streams)
         for stream in edited:
             changes.note_edit(stream)
-        if quota.waiting_bytes > quota.waiting_limit:
+        if quota.is_overfull:
             check_quota(quota, self.partition, settings)
             self._make_room()
-
-    def _note(self, stream: Stream, timestamp: int, item: Event | Label | None) -> None:
-        if self.changes.wants_entries(stream):
-            self.changes.note_entries(stream, entry(stream, timestamp, item))
-        else:
-            self.changes.note_edit(stream)
 
     def _own_parts(self) -> dict[PartName, Origins | Uploads | Strays]:
         return {ORIGINS: self._origins, UPLOADS: self._uploads, STRAYS: self.strays}
 
-    def _key_named_by(self, item: Event | Label) -> bytes:
-        """A label that names no stream goes to the one that has its event, if that is here."""
-        if item.stream is not None:
-            return item.stream.encode()
-        if type(item) is not Label:
-            problem = f"the record has nothing at {self._settings.stream_path!r} (fields.stream)"
-            raise RefusedError(Cause.BAD_FIELD, problem)
-        found = [key for key, stream in self._by_key.items() if stream.join.knows(f"{item.id}")]
-        return min(found, default=b"")
+    def _take(self, records: Records, outputs: Outputs, until: Callable[[], bool]) -> int:
+        """Take records that are no commands, or at least the first. Returns how many."""
+        self._finish(outputs)
+        opened = self._origins.unwrap(records)
+        documents = self._reader.read(opened.records, opened.is_dropped)
+        end = len(documents.starts)
+        documents.refusals.update((at, why) for at, why in opened.refusals.items() if at < end)
+        values, at = self._decoder.decode(opened.records, documents), 0
+        route = self._router.route_of(values)
+        while at < end:
+            at, stop = admit(self._router.any_state, route, values.table, at, end, False)
+            if stop and self._resolve(values, stop, at, outputs):
+                at += 1
+                if until():
+                    break
+        self._origins.note_applied(opened, at)
+        return at
+
+    def _resolve(self, values: Values, stop: int, at: int, outputs: Outputs) -> bool:
+        """Where the kernel has stopped. Returns whether that record has been dealt with."""
+        stream, is_done = None, True
+        try:
+            if stop == admission.REFUSAL:
+                stream = self._router.known(values, at)
+                raise values.refusals[at]
+            if stop == admission.NO_STREAM:
+                self._take_stray(values, at, outputs)
+            else:
+                horizon = (stream := self._router.stream_at(values, at)).horizon
+                is_done = barrier.resolve(stream, stop, at)
+                if stream.horizon > horizon:
+                    self._note(stream, entries.grant(stream.horizon))
+        except RefusedError as refusal:
+            outputs.add_dead_letter(values.records.record(at), refusal)
+            name, streams = (stream.name, [stream]) if stream else ("", self.streams.values())
+            message = self.strays.note_refusal(name, streams, str(refusal))
+            self._report(name, "refused", message, values.records.record(at), outputs)
+        if is_done:
+            self._make_room()
+        return is_done
+
+    def _note(self, stream: Stream, more: bytes = b"") -> None:
+        """Give the journal the records that it has taken, and then any more entries."""
+        if stream.intake.first == NONE and not more:
+            return
+        if self.changes.wants_entries(stream):
+            self.changes.note_entries(stream, entries.of_taken(stream) + more)
+        else:
+            self.changes.note_edit(stream)
+        stream.intake.first = NONE
 
     def _finish(self, outputs: Outputs) -> None:
         while self.finish_stream(outputs):
             pass
 
-    def _find(self, key: bytes) -> Stream | None:
-        stream = self._by_key.get(key)
-        if stream is None:
-            stream = self.streams.get(stream_name(key, self.partition))
-            if stream is None or stream.key is not None:
-                return None
-            stream.key = key  # format 1 stored only its name, and a command gives no more
-            self._add(stream)
-        self._touched[key] = stream
-        return stream
+    def _take_stray(self, values: Values, at: int, outputs: Outputs) -> None:
+        """Of a record that names no stream, or one that has had no event."""
+        key, record = self._router.key_of(values, at), values.records.record(at)
+        if key is None and values.is_event(at):
+            problem = f"the record has nothing at {self._settings.stream_path!r} (fields.stream)"
+            raise RefusedError(Cause.BAD_FIELD, problem)
+        if key is None and (stream := self._router.with_event(values, at)):
+            self._router.touch(stream, values)
+            barrier.take(stream, values, at, at + 1)
+        elif key is None:
+            outputs.stray_labels += 1
+            message = self.strays.note_unmatched(self.streams.values())
+            self._report("", "no_labels", message, record, outputs)
+        elif values.is_event(at):
+            self._start_stream(key, values, at, outputs)
+        else:
+            self._check_key(key)
+            label = Label(values.part(at, "id"), f"{values.label(at)}")
+            outputs.stray_labels += self.strays.hold(key, label)
+            self._report("", "no_labels", self.strays.why_unclaimed(key, label), record, outputs)
 
     def _check_key(self, key: bytes | None) -> None:
         """Outputs have to carry it."""
         most = self._settings.limits.text_length
-        if key and 4 * len(key) > most and len(stream_name(key, self.partition)) > most:
+        if key and len(stream_name(key, self.partition)) > most:
             raise too_long("the key", most)
-
-    def _take_first(
-        self, key: bytes, record: Record, item: Event | Label, outputs: Outputs
-    ) -> None:
-        """Of a key that has no stream."""
-        if isinstance(item, Label):
-            outputs.stray_labels += self.strays.hold(key, item)
-            message = self.strays.why_unclaimed(key, item)
-            self._report("", "no_labels", message, record, outputs)
-            return
-        stream = self._touched[key] = self._start_stream(key, record, item)
-        self._note(stream, record.timestamp, item)
-        for label in self.strays.claim(key):
-            try:
-                stream.accept_label(record, label)
-                self._note(stream, record.timestamp, label)
-            except RefusedError:  # one class too many, and its own record is long gone
-                outputs.stray_labels += 1
-        most = self._settings.limits.partition_streams
-        message = why_so_many(self.streams.values(), stream, item.id, most)
-        self._report(stream.name, "keys", message, record, outputs)
-        if self._quota.waiting_bytes > self._quota.waiting_limit:
-            self._make_room()
-
-    def _note_refusal(
-        self, stream: Stream | None, record: Record, refusal: RefusedError, outputs: Outputs
-    ) -> None:
-        name, streams = (stream.name, [stream]) if stream else ("", self.streams.values())
-        message = self.strays.note_refusal(name, streams, str(refusal))
-        self._report(name, "refused", message, record, outputs)
 
     def _report(
         self, name: str, problem: str, message: str | None, record: Record, outputs: Outputs
@@ -271,9 +241,10 @@ class Processor:
         outputs.add_alert(Notice(record, None, name, events, "data_quality", details))
         outputs.problems[problem] += 1
 
-    def _start_stream(self, key: bytes, record: Record, event: Event) -> Stream:
+    def _start_stream(self, key: bytes, values: Values, at: int, outputs: Outputs) -> None:
         """A refused record leaves no stream behind."""
         settings, quota, name = self._settings, self._quota, self._free_name(key)
+        self._check_key(key)
         self._check_room_for_stream()
         if saved := self._saved.get(name) or self._saved.get(ANY_STREAM):
             stream = load_stream(name, self.partition, saved, settings, quota)
@@ -284,14 +255,20 @@ class Processor:
         quota.require(name, stream.charge())
         stream.update_charge()
         try:
-            stream.accept_event(record, event)
+            barrier.take(stream, values, at, at + 1)
         except RefusedError:
             quota.release(name, 0)
             raise
-        self._add(stream)
-        if saved:  # the file may be gone by the time the journal is read
+        self._router.add(stream)
+        self._router.touch(stream, values)
+        record, labels = values.records.record(at), self.strays.claim(key)
+        if saved or labels:  # the file may be gone by the time the journal is read
             self.changes.note_edit(stream)
-        return stream
+        if labels:
+            outputs.stray_labels += barrier.take_labels(stream, self._decoder, record, labels)
+        most = settings.limits.partition_streams
+        message = why_so_many(self.streams.values(), stream, values.part(at, "id"), most)
+        self._report(stream.name, "keys", message, record, outputs)
 
     def _check_room_for_stream(self) -> None:
         if len(self.streams) >= (most := self._settings.limits.partition_streams):
@@ -307,10 +284,13 @@ class Processor:
         names = (f"{spelled} ({number})" if number > 1 else spelled for number in count(1))
         return next(name for name in names if name not in self.streams)
 
-    def _add(self, stream: Stream) -> None:
-        self.streams[stream.name] = stream
-        if stream.key is not None:
-            self._by_key[stream.key] = stream
+    def _take_command(self, command: Command, record: Record, outputs: Outputs) -> None:
+        self._finish(outputs)
+        try:
+            self._obey(command, record, outputs)
+        except RefusedError as refusal:
+            outputs.add_dead_letter(record, refusal)
+        self._make_room()
 
     def _obey(self, command: Command, record: Record, outputs: Outputs) -> None:
         self._check_key(record.key)
@@ -328,12 +308,11 @@ class Processor:
         elif command == Command.RESET:
             self._remove(present)
         else:
-            if command == Command.PAUSE:
-                present.join.is_paused = True
-            else:
-                present.resume(record)
+            self._router.touch(present, self._decoder.of_own_form([{}], record))
+            present.join.progress.is_paused = command == Command.PAUSE
+            if command == Command.RESUME:
+                barrier.teach_corrections(present)
             self.changes.note_edit(present)
-            self._touched[name.encode()] = present
             self._finish(outputs)
         if present and present is not self.streams.get(name):
             outputs.displaced.append(Displaced(present, kind, record.timestamp))
@@ -355,31 +334,30 @@ class Processor:
             self._check_room_for_stream()
         self._quota.require(name, stream.charge())
         if present:
-            stream.key, stream.join.is_paused = present.key, present.is_paused
+            stream.key, stream.join.progress.is_paused = present.key, present.is_paused
             self._remove(present)
             if command == Command.ROLLBACK:
-                self._quota.waiting_bytes += present.join.waiting.size
                 take_over_waiting(stream, timestamp, present, settings.limits.classes)
         stream.update_charge()
         stream.inherited = totals(stream)
         self.changes.note_edit(stream)
-        self._add(stream)
+        self._router.add(stream)
 
     def _remove(self, stream: Stream) -> None:
-        del self.streams[stream.name]
-        if stream.key is not None:
-            del self._by_key[stream.key]
+        self._router.remove(stream)
         self.changes.note_removal(stream)
         self.strays.forget(stream.name)
-        self._quota.release(stream.name, stream.join.waiting.size)
+        self._quota.release(stream.name, stream.waiting_bytes)
 
     def _make_room(self) -> None:
         """The streams with the most waiting give way, so a busy one spares a quiet one."""
-        largest = [(-stream.join.waiting.size, name) for name, stream in self.streams.items()]
+        if not self._quota.is_overfull:
+            return
+        largest = [(-stream.waiting_bytes, name) for name, stream in self.streams.items()]
         heapq.heapify(largest)
-        while self._quota.waiting_bytes > (1 - FREED_SHARE) * self._quota.waiting_limit:
+        while self._quota.room.used > (1 - FREED_SHARE) * self._quota.room.limit:
             stream = self.streams[largest[0][1]]
-            stream.join.shed(stream.events)
-            self._note(stream, 0, None)
+            barrier.shed_waiting(stream)
+            self._note(stream, entries.SHED)
             stream.revision += 1
-            heapq.heapreplace(largest, (-stream.join.waiting.size, stream.name))
+            heapq.heapreplace(largest, (-stream.waiting_bytes, stream.name))

@@ -5,8 +5,11 @@ past events that they keep are granted a step at a time, for as long as there is
 events have the rest. They never cause a refusal: when they fill it, some of them give way.
 """
 
+import sys
+from dataclasses import dataclass
 from typing import NamedTuple
 
+from granulo.models.runtime.kernel import as_record
 from granulo.pipeline.errors import over_limit
 
 LEAST_WAITING_SHARE = 0.1  # of the limit, so that late labels still join when models take it all
@@ -18,13 +21,24 @@ class Charge(NamedTuple):
     history: int = 0
 
 
+@dataclass
+class WaitingRoom:
+    """The bytes of all the partition's waiting events, which its streams' kernels count."""
+
+    used: int = 0
+    limit: int = 0
+
+
 class Quota:
     def __init__(self, limit: int) -> None:
-        self.waiting_bytes = 0
-        self.waiting_limit = limit
+        self.room = as_record(WaitingRoom(0, min(limit, sys.maxsize)))
         self._limit = limit
         self._charges: dict[str, Charge] = {}  # by stream
         self._total = Charge()
+
+    @property
+    def is_overfull(self) -> bool:
+        return bool(self.room.used > self.room.limit)
 
     def require(self, stream: str, charge: Charge) -> None:
         total = self._total_with(stream, charge)
@@ -35,18 +49,18 @@ class Quota:
     def has_room_for_history(self, stream: str, charge: Charge) -> bool:
         total = self._total_with(stream, charge)
         is_within_share = total.history <= MOST_HISTORY_SHARE * self._limit
-        left = self._limit - sum(total) - self.waiting_bytes
+        left = self._limit - sum(total) - int(self.room.used)
         return is_within_share and left >= LEAST_WAITING_SHARE * self._limit
 
     def charge(self, stream: str, charge: Charge) -> None:
         self._total, self._charges[stream] = self._total_with(stream, charge), charge
         least = int(LEAST_WAITING_SHARE * self._limit)
-        self.waiting_limit = max(self._limit - sum(self._total), least)
+        self.room.limit = min(max(self._limit - sum(self._total), least), sys.maxsize)
 
     def release(self, stream: str, waiting_bytes: int) -> None:
         self.charge(stream, Charge())
         del self._charges[stream]
-        self.waiting_bytes -= waiting_bytes
+        self.room.used -= waiting_bytes
 
     def _total_with(self, stream: str, charge: Charge) -> Charge:
         before = self._charges.get(stream, Charge())

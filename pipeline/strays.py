@@ -5,7 +5,7 @@ from collections.abc import Collection
 
 import msgspec
 
-from granulo.pipeline.inputs.events import EventId, Label
+from granulo.pipeline.decoding.values import EventId, Label
 from granulo.pipeline.stream import Stream
 
 STRAY_PROBLEMS = "no_labels", "keys", "refused"
@@ -99,7 +99,7 @@ class Strays:
         own.count += 1
         if own.count % TELLING_REFUSALS != 1:
             return None
-        labels = sum(stream.join.supply.labels for stream in streams)
+        labels = sum(int(stream.join.supply.labels) for stream in streams)
         events = sum(stream.events for stream in streams)
         has_stopped = labels == own.labels
         is_cause = has_stopped and LEAST_REFUSED_SHARE * (events - own.events) <= TELLING_REFUSALS

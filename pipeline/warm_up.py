@@ -4,9 +4,9 @@ import logging
 
 from numba.core import event
 
+from granulo.pipeline.formats.documents import pack
 from granulo.pipeline.garbage import collect_rarely
-from granulo.pipeline.inputs.events import Event, Label
-from granulo.pipeline.inputs.records import Record
+from granulo.pipeline.inputs.records import Record, Records
 from granulo.pipeline.processor import Processor
 from granulo.pipeline.settings import ProcessorSettings
 
@@ -37,15 +37,11 @@ def compile_models(settings: ProcessorSettings) -> None:
     """Run a few events through the chosen models, and say so if they are not in the cache."""
     chosen = ProcessorSettings(model=settings.model, models=settings.models, preset=settings.preset)
     with event.install_listener("numba:compile", _Announcer()):
-        processor = Processor(chosen)
+        processor = Processor(chosen, keeps_journal=True)
         for number in range(EVENTS):
-            row, label = (
-                Event(("x", "kind"), [number, "k"], number, ts=0, incumbent={"a": 0.5}),
-                Label(number, "ab"[number % 2]),
-            )
-            processor.process([Record(2 * number, None, row)])
-            if number == 0:
-                processor.take_changes()  # packs the waiting event, which has kernels of its own
-            processor.process([Record(2 * number + 1, None, label)])
+            asked = {"id": number, "ts": 0, "features": {"x": number}, "incumbent": {"a": 0.5}}
+            values = map(pack, (asked, {"id": number, "label": "ab"[number % 2]}))
+            sent = (Record(offset, None, value) for offset, value in enumerate(values, 2 * number))
+            _ = processor.process(Records.of(sent, is_packed=True)).predictions
         for stream in processor.streams.values():
             stream.models.measure_reliance()

@@ -134,7 +134,7 @@ def until_upkeep(
         if origin != NONE:
             for rank in range(len(ranks)):
                 ranks[rank] = forecasts.ranks[origin, rank]
-        elif has_answer or (known and not request.abstains):
+        elif has_answer or (known and not forecasts.abstains[row]):
             classes, is_empty = batch.classes if has_answer else known, forecasts.is_empty[row]
             answer = answer[: has_answer * len(answer)]
             unknown = _forecast(parts, work, answer, classes, is_empty, ranks)

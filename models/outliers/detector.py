@@ -74,7 +74,7 @@ class OutlierDetector:
         by_classes: ClassScores,
         found: Outliers,
         is_ranked: bool,
-        is_preview: bool = False,
+        is_preview: Flags,
     ) -> None:
         """Fill in what is `found`. Unless ranked, a row's score is the classes'."""
         _score(self._watching, sent, is_repeat, by_classes, found, is_ranked, is_preview)
@@ -104,7 +104,7 @@ def _score(
     by_classes: ClassScores,
     found: Outliers,
     is_ranked: bool,
-    is_preview: bool,
+    is_preview: Flags,
 ) -> None:
     (counts, sample, distances), is_category = watching.value
     scores, causes, work, shares = found
@@ -120,7 +120,7 @@ def _score(
         if scores[row] > FLAG_SCORE:
             neighbours.credit_features(sample, values, work, shares)
             _note_causes(sample, shares, causes[row])
-        if is_preview:
+        if is_preview[row]:
             counts.flagged, counts.far = buckets
             continue
         ranks.count_distance(distances, events, distance, work)

@@ -75,7 +75,7 @@ class History:
         latest = {batch.stream: batch for outputs in step for batch in outputs.batches}
         for name, batch in latest.items():
             if name not in displaced:
-                self._active[name] = LastRecord(batch.records[-1].timestamp / 1000, now)
+                self._active[name] = LastRecord(batch.last_timestamp / 1000, now)
                 has_kept = has_kept or self._keep_if_due(streams[name], now, GROWTH)
 
     def plan(self, streams: Mapping[str, Stream], now: float) -> Plan:

@@ -1,10 +1,14 @@
 """Putting an earlier version of a stream's models in the place of the present ones."""
 
+import numpy as np
+
 from granulo.models.arrays import NONE
+from granulo.pipeline.barrier import keep_budgets
+from granulo.pipeline.decoding.readings import code_of
 from granulo.pipeline.errors import PipelineError
-from granulo.pipeline.labels.handover import handover
-from granulo.pipeline.labels.learned import LearnedEvents
-from granulo.pipeline.labels.segments import Waiting
+from granulo.pipeline.labels.handover import handed_over
+from granulo.pipeline.labels.store import LEARNED, WAITING
+from granulo.pipeline.labels.stored import state_of
 from granulo.pipeline.labels.supply import LabelSupply
 from granulo.pipeline.settings import ModelSpec
 from granulo.pipeline.stream import Stream
@@ -26,30 +30,28 @@ def match_models(version: Stream, present: Stream) -> None:
 
 def take_over_waiting(version: Stream, timestamp: int, present: Stream, most_classes: int) -> None:
     """The version goes on with the present stream's waiting events, and its count of events."""
-    names, classes = list(present.classes), version.classes
-    is_alike = names == list(classes) and present.models.predictors == version.models.predictors
-
-    def label_of(label: int) -> int:
-        if len(classes) < most_classes:
-            classes.setdefault(names[label], len(classes))
-        return classes.get(names[label], NONE)
-
-    def has_had(event: Waiting) -> bool:
-        """By its time too, since a reset starts the numbers again."""
-        return event.number <= version.events and event.sent_at <= timestamp
-
-    join, shape, kept = present.join, version.answer_shape, present.join.learned.by_key()
-    learned = LearnedEvents(len(kept))
-    change = handover(
-        present.schema, version.schema, shape, label_of, lambda event: is_alike and has_had(event)
-    )
-    for key, event in kept.items():  # a correction can undo only what it learned
-        is_known = event.label != NONE and names[event.label] in classes
-        if is_known and has_had(event) and 0 < event.taught_at < version.events:
-            learned.add(key, change(event))
-    join.waiting.rewrite(change)
-    join.learned, join.deferred = learned, {}
-    join.supply = LabelSupply.after(present.events, len(classes))
-    version.join, version.events = join, present.events
-    version.screen.watched = present.screen.watched
-    join.keep_budgets(version.events)
+    classes, store = version.classes, present.join.store
+    is_alike = present.classes == classes and present.models.predictors == version.models.predictors
+    heads, names = store.heads, np.array([*present.classes, ""], object)
+    # By its time too, since a reset starts the numbers again.
+    has_had = (heads["number"] <= version.events) & (heads["sent_at"] <= timestamp)
+    # A correction can undo only what the version learned.
+    was_taught = has_had & (heads["taught_at"] > 0) & (heads["taught_at"] < version.events)
+    is_correctable = was_taught & np.isin(names, list(classes))[heads["label"]]
+    slots = np.flatnonzero(store.is_kept() & ((heads["state"] != LEARNED) | is_correctable))
+    events = store.events.of(slots)
+    held = events.heads["label"][events.heads["state"] == WAITING]
+    for name in names[np.unique(held[held != NONE])].tolist():
+        if name not in classes and len(classes) < most_classes:
+            classes[name] = len(classes)
+    labels = np.array([classes.get(name, NONE) for name in present.classes], np.int64)
+    shape, is_trusted = version.answer_shape, has_had[slots] & is_alike
+    events = handed_over(events, present.schema, version.schema, shape, labels, is_trusted)
+    state = state_of(present.join, present.usual_fields, present.fields)
+    state.supply = LabelSupply.after(present.events, len(classes))
+    version.fields.leave_out(present.fields.left_out)
+    version.early_names = present.early_names | {code_of(name): name for name in present.classes}
+    own = version.join.store
+    own.counts.learned, own.counts.forgotten = store.counts.learned, store.counts.forgotten
+    version.start_join(state, own.holding(events, len(slots)))
+    keep_budgets(version)

@@ -1,190 +1,141 @@
-"""From a record's value to an event or a label that is within the limits."""
+"""From documents to a table of values that are within the limits."""
 
 import math
-from contextlib import suppress
 from typing import Any
 
-from granulo.pipeline.decoding.fields import FieldFinder
-from granulo.pipeline.decoding.incumbent import read_answer
-from granulo.pipeline.errors import (
-    Cause,
-    RefusedError,
-    over_limit,
-    quoted,
-    too_large,
-    too_long,
-    too_many_bytes,
-)
-from granulo.pipeline.formats.changes import INSERTS, UPDATE, Unwrapper
-from granulo.pipeline.formats.schema import json_object, name_fields
-from granulo.pipeline.inputs.events import (
-    UNREADABLE,
-    Answer,
-    Category,
-    Event,
+import numpy as np
+from msgspec.structs import replace
+from xxhash import xxh3_64_digest, xxh3_64_intdigest
+
+from granulo.models.runtime.kernel import as_record
+from granulo.models.runtime.pinning import Pinned
+from granulo.pipeline.decoding import flattening, places
+from granulo.pipeline.decoding.flattening import FRAME, NO_ROOM, SEEN, Rules, Walker, flatten
+from granulo.pipeline.decoding.memo import Memo
+from granulo.pipeline.decoding.places import Places
+from granulo.pipeline.decoding.readings import READING, code_of, read_packed, scalar_of
+from granulo.pipeline.decoding.values import (
+    ITEM,
+    PARTS,
+    REFUSED,
+    VALUE,
     EventId,
-    Interval,
-    Label,
-    RecordValue,
-    Value,
-    list_names,
+    Readers,
+    Table,
+    Values,
 )
-from granulo.pipeline.inputs.meanings import as_name, as_number
-from granulo.pipeline.settings import Fields, Limits
+from granulo.pipeline.errors import Cause, RefusedError, over_limit, quoted, too_long
+from granulo.pipeline.formats.documents import Documents, label_paths, pack
+from granulo.pipeline.inputs.records import Record, Records, stream_name
+from granulo.pipeline.settings import ProcessorSettings
 
 WHOLE_IDS = range(-(2**63), 2**64)
-NUMBER_TYPES = frozenset({int, float})
+USUAL_VALUE_BYTES = 6  # with its name; most take more
 
 
-def _own_form(document: dict[str, Any]) -> tuple[Any, ...]:
-    get = document.get
-    return get("features"), get("id"), get("label"), None, get("ts"), get("incumbent")
+def key_of(event_id: EventId) -> int:
+    """What an event is found by."""
+    return xxh3_64_intdigest(f"{event_id}".encode()) >> 1
 
 
 class Decoder:
-    def __init__(
-        self, limits: Limits, fields: Fields | None = None, is_debezium: bool = False
-    ) -> None:
-        self._limits = limits
-        has_paths = fields and (fields.has_paths or is_debezium)
-        self._finder = FieldFinder(fields, limits) if fields and has_paths else None
-        self._incumbent_class = fields.incumbent_class if fields else None
-        self._is_debezium = is_debezium
-        paths = (fields.id, fields.label, *fields.features) if fields else ()
-        self._unwrapper = Unwrapper(set(paths), name_fields(fields), is_debezium)
-        self._is_in_range = float(limits.magnitude).__ge__
-        self._names: tuple[str, ...] = ()  # the last that were checked
+    """It remembers what it has met, only to be quicker. One thread may use it at a time."""
 
-    def decode(self, value: RecordValue | dict[str, Any], key: bytes = b"") -> Event | Label | None:
-        """Raises RefusedError, and gives None for a change record that teaches nothing.
+    def __init__(self, settings: ProcessorSettings) -> None:
+        self._settings, limits = settings, settings.limits
+        self._always = settings.label_fields.always
+        self._form = places.EVENT_PATHS if settings.paths else places.OWN_FORM
+        always = code_of(self._always) if self._always else 0
+        self._rules = as_record(Rules(limits.features, limits.text_length, always))
+        readings, scratch = Memo.of(read_packed, READING), np.empty(32, np.uint8)
+        self._readers = Pinned(Readers(readings, id(xxh3_64_digest), scratch))
+        self._forget_places()
 
-        What is typed already is only checked. The key is only a hint.
+    def decode(
+        self, records: Records, documents: Documents, is_own_form: bool | None = None
+    ) -> Values:
+        """Of as many records as there are documents. Those that are refused are marked.
+
+        By default, packed records are in Granulo's own form, whatever the settings say.
         """
-        if type(value) is Event:
-            parts = value.id, value.label, value.stream, value.ts, value.incumbent
-            return self._event(value.names, value.values, *parts)
-        if type(value) is Label:
-            return self._label(value.id, value.label, value.stream)
-        if isinstance(value, dict):
-            return self._from_document(value)
-        if self._is_debezium and not value:  # the tombstone after a deletion
-            return None
-        if value is None:
-            raise RefusedError(Cause.MALFORMED, "the record has no value")
-        if len(value) > self._limits.record_bytes:
-            raise too_many_bytes(len(value), self._limits.record_bytes)
-        return self._from_document(json_object(value))
-
-    def are_plain_numbers(self, values: tuple[Any, ...]) -> bool:
-        """Those that `decode` would leave as they are."""
-        is_numeric = NUMBER_TYPES.issuperset(map(type, values))
-        return is_numeric and all(map(self._is_in_range, map(abs, values)))
-
-    def _from_document(self, document: dict[str, Any]) -> Event | Label | None:
-        operation = None
-        if self._finder:
-            operation, document = self._unwrapper.unwrap(document)
-        elif "features" not in document:
-            document = self._unwrapper.payload_of(document) or {}
-        if operation not in (None, UPDATE, *INSERTS):
-            return None
-        return self.from_row(document, operation == UPDATE)
-
-    def from_row(self, document: dict[str, Any], is_update: bool) -> Event | Label | None:
-        features, *parts = self._finder.find(document) if self._finder else _own_form(document)
-        if is_update and self.name("label", parts[1]) is None:
-            return None
-        if features is None or is_update:
-            return self._label(*parts[:3])
-        if type(features) is dict:
-            return self._event(tuple(features), features.values(), *parts)
-        if type(features) is not list:
-            raise RefusedError(Cause.BAD_FIELD, "features must be an object or a list")
-        return self._event(list_names(min(len(features), self._limits.features)), features, *parts)
-
-    def _event(
-        self,
-        names: tuple[str, ...],
-        raw: Any,
-        event_id: Any,
-        label: Any,
-        stream: Any,
-        ts: Any,
-        incumbent: Any,
-    ) -> Event:
-        if names != self._names or len(raw) != len(names):
-            self._check_names(names, len(raw))
-        least, most = -self._limits.magnitude, self._limits.magnitude
-        values = list(raw)
-        for position, value in enumerate(values):
-            if (type(value) is not float and type(value) is not int) or not least <= value <= most:
-                values[position] = self._value(names[position], value)
-        time = ts if ts is None or type(ts) in (str, int, float) else None
-        answer = None if incumbent is None else self._answer(incumbent)
-        name = None if stream is None else self.name("stream", stream)
-        return Event(
-            self._names, values, self._id(event_id), self.name("label", label), time, answer, name
+        if self._places.is_full:
+            self._forget_places()
+        data, starts, ends, updates, refusals = documents
+        items = np.empty(len(starts), ITEM)
+        room = (
+            len(items)
+            + (len(data) if len(items) < 2 else int((ends - starts).sum())) // USUAL_VALUE_BYTES
         )
+        is_own_form = records.is_packed if is_own_form is None else is_own_form
+        form = places.OWN_FORM if is_own_form else self._form
+        while True:
+            table = Table(data, items, np.empty(room + 1, VALUE), self._readers)
+            problems = flatten(self._walker, table, records.table, starts, ends, updates, form)
+            if problems != NO_ROOM:
+                break
+            room *= USUAL_VALUE_BYTES
+        values = Values(records, table, self._places.names, dict(refusals), self._always)
+        for position in np.flatnonzero(items["problem"]).tolist() if problems else ():
+            try:
+                self._check(values, position)
+            except RefusedError as refusal:
+                values.refusals[position] = refusal
+        if values.refusals:
+            items["kind"][list(values.refusals)] = REFUSED
+        return values
 
-    def _answer(self, raw: Any) -> Answer:
-        return read_answer(raw, self._incumbent_class, self._limits.text_length)
+    def of_own_form(self, documents: list[dict[str, Any]], record: Record) -> Values:
+        """Documents that Granulo has made, which stand in that record's place."""
+        own = (replace(record, value=pack(one), is_label=False) for one in documents)
+        records = Records.of(own, is_packed=True)
+        return self.decode(records, Documents.of_packed(records))
 
-    def _check_names(self, names: tuple[str, ...], count: int) -> None:
-        limits = self._limits
-        if count > limits.features:
-            raise over_limit(f"features has {count} values", "features", limits.features)
-        if len(longest := max(names, key=len, default="")) > limits.text_length:
-            raise too_long(f"the name of feature {quoted(longest)}", limits.text_length)
-        self._names = names
+    def _forget_places(self) -> None:
+        self._places, most = Places(self._settings), self._settings.limits.features + len(PARTS)
+        work = np.zeros(flattening.MOST_DEPTH + 1, FRAME), np.zeros(2 << most.bit_length(), SEEN)
+        self._walker = Pinned(Walker(self._rules, self._places.memo, *work))
 
-    def _label(self, event_id: Any, label: Any, stream: Any) -> Label:
-        event_id, label = self._id(event_id), self.name("label", label)
-        if event_id is None or label is None:
-            reason = "features is missing, and a late label needs both id and label"
-            raise RefusedError(Cause.BAD_FIELD, reason)
-        return Label(event_id, label, self.name("stream", stream))
+    def _check(self, values: Values, position: int) -> None:
+        item, limits = values.table.items[position], self._settings.limits
+        if (problem := item["problem"]) > flattening.INCOMPLETE:
+            raise self._refusal(
+                problem, values.names[values.table.values["name"][item["last"] - 1]]
+            )
+        # Outputs have to carry the key.
+        if len(stream_name(values.records.record(position).key, 0)) > limits.text_length:
+            if values.records.table["key_size"][position] > 0:
+                raise too_long("the key", limits.text_length)
+        for name, at in values.features(position) if values.is_event(position) else ():
+            self._check_length(f"feature {quoted(name)}", scalar_of(values.value(at)))
+        self._check_length("id", event_id := values.part(position, "id"))
+        if not (
+            type(event_id) in (str, type(None)) or (type(event_id) is int and event_id in WHOLE_IDS)
+        ):
+            raise RefusedError(Cause.BAD_FIELD, "id must be text or a whole number within 64 bits")
+        for what in ("label", "stream"):
+            self._check_length(what, name := values.part(position, what))
+            if type(name) in (list, dict) or name in (math.inf, -math.inf):
+                raise RefusedError(Cause.BAD_FIELD, f"{what} must be text, a number or a boolean")
+        if problem == flattening.INCOMPLETE:
+            raise RefusedError(Cause.BAD_FIELD, self._why_incomplete(item))
 
-    def _value(self, name: str, raw: Any) -> Value:
-        if raw is None or type(raw) is bool:
-            return raw
-        if type(raw) is str:
-            if len(raw) > self._limits.text_length:
-                raise too_long(f"feature {quoted(name)}", self._limits.text_length)
-            return raw
-        if type(raw) is int or type(raw) is float:
-            return raw if self._is_number(name, raw) else UNREADABLE
-        match raw:
-            case Category(str(text)) | {"category": str(text)}:
-                return Category(str(self._value(name, text)))
-            case Interval(low, high) | [low, high]:
-                ends: list[Any] = [as_number(e) if type(e) is str else e for e in (low, high)]
-                if all(self._is_number(name, end) for end in ends):
-                    with suppress(ValueError):
-                        return Interval(*map(float, ends))
-        return UNREADABLE
+    def _check_length(self, what: str, value: Any) -> None:
+        if type(value) is str and len(value) > (most := self._settings.limits.text_length):
+            raise too_long(what, most)
 
-    def _is_number(self, name: str, raw: Any) -> bool:
-        is_number = type(raw) is int or (type(raw) is float and math.isfinite(raw))
-        if is_number and abs(raw) > self._limits.magnitude:
-            raise too_large(name, raw, self._limits.magnitude)
-        return is_number
+    def _refusal(self, problem: int, path: str) -> RefusedError:
+        limits = self._settings.limits
+        if problem == flattening.TOO_MANY:
+            return over_limit("the record has too many features", "features", limits.features)
+        if problem == flattening.LONG_NAME:
+            return too_long(f"the name of feature {quoted(path)}", limits.text_length)
+        if problem == flattening.REPEATED:
+            return RefusedError(Cause.BAD_FIELD, f"two fields have the path {quoted(path)}")
+        return RefusedError(Cause.BAD_FIELD, "features must be an object or a list")
 
-    def _id(self, raw: Any) -> EventId | None:
-        if type(raw) is str:
-            if len(raw) > self._limits.text_length:
-                raise too_long("id", self._limits.text_length)
-            return raw or None
-        if raw is None or (type(raw) is int and raw in WHOLE_IDS):
-            return raw
-        raise RefusedError(Cause.BAD_FIELD, "id must be text or a whole number within 64 bits")
-
-    def name(self, what: str, raw: Any) -> str | None:
-        """Of a class or a stream."""
-        if type(raw) is str:
-            if len(raw) > self._limits.text_length:
-                raise too_long(what, self._limits.text_length)
-        elif raw is None or raw != raw:  # NaN is how data frames say that there is none
-            return None
-        elif type(raw) not in (int, bool, float) or abs(raw) == math.inf:
-            raise RefusedError(Cause.BAD_FIELD, f"{what} must be text, a number or a boolean")
-        return as_name(raw) or None
+    def _why_incomplete(self, item: np.void) -> str:
+        if item["form"] != places.LABEL_PATHS:
+            return "features is missing, and a late label needs both id and label"
+        part = "label" if item["key"] else "id"
+        path = getattr(label_paths(self._settings), part)
+        return f"the record has nothing at {path!r}; check label_fields.{part}"

@@ -2,9 +2,10 @@
 
 from typing import Any
 
-from granulo.pipeline.inputs.events import UNREADABLE, Answer
 from granulo.pipeline.inputs.meanings import MISSING_CATEGORY, as_name, as_number
 
+Answer = str | dict[str, float] | None  # a class, or probabilities by class
+UNREADABLE: Answer = {}
 MOST_TOTAL = 1.05  # of probabilities, which may have been rounded
 
 

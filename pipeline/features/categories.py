@@ -7,7 +7,6 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from xxhash import xxh3_64_intdigest
 
 from granulo.models.arrays import NONE, Floats, Ints
 from granulo.models.runtime.kernel import brief_entry, inlined
@@ -19,11 +18,6 @@ from granulo.models.state import padded
 TENURE = 1_000
 REVIEW_EVERY = 500  # events
 LEAST_SPARSITY = 4  # entries of the hash table for each slot, so that most searches take one step
-
-
-def code_of(category: str) -> int:
-    """A category's code is a positive hash that a float64 holds exactly."""
-    return (xxh3_64_intdigest(category.encode()) >> 12) + 1
 
 
 class Vocabulary(NamedTuple):

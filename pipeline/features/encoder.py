@@ -1,229 +1,213 @@
-"""From an event to its row. The schema grows to take whatever is new in it."""
+"""From an event's values to its row, which has a cell for each value that is not missing.
 
-import struct
-from collections import Counter
-from math import nan
-from typing import Any, Protocol
+A cell holds a number, or the code of a category. An interval takes two cells of one column.
+`encode` changes nothing, so that an event can still be refused or only previewed. `commit` then
+counts its values' votes on their types.
+"""
 
-from granulo.models.arrays import NONE
-from granulo.pipeline.errors import over_limit, quoted, too_large
-from granulo.pipeline.features.categories import REVIEW_EVERY, code_of
-from granulo.pipeline.features.layout import Layout
-from granulo.pipeline.features.rows import Cell, Row, dense_row
-from granulo.pipeline.features.schema import Column, Schema, in_order, natural_order, statistics_of
-from granulo.pipeline.features.values import (
-    Reading,
-    TypeVote,
-    is_missing,
-    plain_category,
-    read_category,
-    read_number,
-    suggested_type,
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from granulo.models.arrays import NONE, Records
+from granulo.models.extremes import bits_of
+from granulo.models.runtime.buffers import ask
+from granulo.models.runtime.kernel import inlined
+from granulo.pipeline.decoding import packed, readings
+from granulo.pipeline.decoding.flattening import hash_of
+from granulo.pipeline.decoding.memo import MULTIPLIER, recall
+from granulo.pipeline.decoding.places import FEATURE
+from granulo.pipeline.decoding.readings import NO_CATEGORY, NO_NUMBER, PLACEHOLDER
+from granulo.pipeline.decoding.values import VALUE, Table
+from granulo.pipeline.features.categories import (
+    REVIEW_EVERY,
+    Vocabulary,
+    find_slot,
+    has_free_slot,
+    note_use,
+    take_slot,
 )
-from granulo.pipeline.inputs.events import UNREADABLE, Event, Interval, Value
-from granulo.pipeline.settings import FeatureType, ProcessorSettings
+from granulo.pipeline.features.fields import CATEGORY, ID, NUMBER, REMEMBERED_VALUES, SETTLED_LEAD
+from granulo.pipeline.features.index import Index, find
 
-NAMED_UNREADABLE = 20  # features that are counted by name
-OTHER_FEATURES = "(other)"
-CELL_TYPES = float, int, Interval
+CELL = np.dtype([("column", "<u2"), ("value", "<f8")])
+MISSING_BY_KIND = NO_CATEGORY, NO_NUMBER, NO_NUMBER | PLACEHOLDER, NO_NUMBER, NO_CATEGORY
+TELLING_REPEATS = 3  # of an id's values
+VALUE_BYTES = VALUE.itemsize
+# What becomes of a value. The last four need Python first.
+MISSING, UNREADABLE, LEFT_OUT, TAKEN, NEEDS_SLOT, NEEDS_COLUMN, NEEDS_KIND, TOO_LARGE = range(8)
+VERDICT = np.dtype(
+    [
+        ("code", "<f8"),
+        ("stray", "<f8"),
+        ("field", "<i4"),
+        ("slot", "<i4"),  # of a category
+        ("outcome", "i1"),
+        ("kind", "i1"),  # these two and `stray` are its field's vote, with this value
+        ("lead", "i1"),
+    ],
+    align=True,
+)
 
 
-class Growing(Protocol):
-    def open_columns(self, columns: list[Column]) -> None:
-        """If it refuses them, nothing has changed."""
+@dataclass
+class Notes:
+    magnitude: float = 0.0  # the limit
+    reviewed_at: int = 0  # the event for which categories last had the chance of a slot
+    crowded_out: int = 0  # categories that lost their slot, or found none
+    on_unreadable: int = 0  # these two are the addresses of functions that are given a value
+    on_category: int = 0
 
-    def hand_over(self, column: int, slot: int, category: str, now: int) -> None: ...
+
+class Encoder(NamedTuple):
+    notes: Notes
+    fields: Records
+    names: Index
+    watches: Records
+    seen: NDArray[np.uint32]
+    vocabulary: Vocabulary
+    verdicts: Records  # on each value of the latest event
 
 
-class Encoder:
-    def __init__(self, settings: ProcessorSettings, schema: Schema) -> None:
-        self.schema = schema
-        self.crowded_out = 0  # categories that lost their slot, or found none
-        self.unreadable = Counter({OTHER_FEATURES: 0})  # values, by feature
-        self._settings = settings
-        self._layout: Layout | None = None
+@inlined
+def encode(
+    encoder: Encoder, table: Table, item: Records, now: int, cells: Records, start: int
+) -> tuple[int, int]:
+    """Write the row from that cell on. Returns its size, and its values' worst outcome."""
+    end, worst = start, MISSING
+    for position in range(item.last - item.first):
+        value, verdict = table.values[item.first + position], encoder.verdicts[position]
+        verdict.outcome = MISSING
+        if value.role != FEATURE:
+            continue
+        verdict.field = max(find(encoder.names, encoder.fields, value.name), 0)
+        field = encoder.fields[verdict.field]
+        low, high = _read(encoder, table, field, value, verdict)
+        if verdict.outcome == TAKEN:
+            column = field.number if verdict.kind == NUMBER else field.category
+            verdict.outcome = _outcome(encoder, field, verdict, column, now, max(-low, high))
+            if column != NONE:
+                cells[end].column, cells[end].value = column, low
+                cells[end + 1].column, cells[end + 1].value = column, high
+                end += 1 + (low != high)
+        worst = max(worst, verdict.outcome)
+    return end - start, worst
 
-    def encode(self, event: Event, now: int, stream: Growing) -> Row:
-        """`now` is the event's number."""
-        layout, values = self._layout, event.values
-        if layout is None or event.names is not layout.names:
-            layout = self._layout_for(event.names)
-        if layout.has_only_numbers:  # then the values are the cells
-            pack, in_row_order = layout.pack, layout.in_row_order
-            try:
-                if layout.has_gaps:
-                    return pack(*in_row_order([nan if v is None else v for v in values]))
-                return pack(*in_row_order(values))
-            except struct.error:
-                layout.expect_more()
-        cells: list[Any] = [nan if value is None else value for value in values]
-        cells.append(nan)
-        used, homeless, is_read = [], 0, True
-        for position, categories, is_fixed, is_full in layout.lookups:
-            column = categories.get(value := values[position])
-            if column is None and type(value) is not str:
-                if value is None:
-                    continue
-                if categories and (is_fixed or type(value) is bool):
-                    column = categories.get(value := read_category(value))
-            if column is not None:
-                cells[position] = column[0]
-                used.append(column[1])
-            elif (
-                is_full
-                and now % REVIEW_EVERY
-                and (plain := plain_category(value, is_fixed))
-                and plain[0] not in categories
-            ):
-                cells[position] = plain[1]
-                homeless += 1
-            else:
-                cells[position], is_read = None, False
-        try:
-            row = layout.row(cells) if is_read else None
-        except struct.error:
-            row = None
-        if row is None:
-            self._read_rest(event, cells, now, stream)
-            row = self._layout_for(event.names).row(cells)
-        used_at = self.schema.vocabulary.used_at
-        for slot in used:
-            used_at[slot] = now
-        self.crowded_out += homeless
-        return row
 
-    def peek(self, event: Event, now: int) -> tuple[Row, list[Column]]:
-        """Its row in the columns as they are, and those that `encode` would open first."""
-        if (layout := self._layout) and layout.has_only_numbers and event.names is layout.names:
-            try:
-                return layout.pack(*layout.in_row_order(event.values)), []
-            except struct.error:
-                pass
-        votes: dict[str, TypeVote] = {}
-        named = zip(event.names, event.values, strict=True)
-        readings = {name: self._read(name, value, votes) for name, value in named}
-        self._check_room(votes)
-        positions = {key: cell for cell, key in enumerate(self.schema.index)}
-        cells: list[Cell] = [nan] * (len(positions) + 1)  # the last takes those that have no cell
-        for name, reading in readings.items():
-            if isinstance(reading, str):
-                cells[positions.get((name, "category"), -1)] = code_of(reading)
-            elif isinstance(reading, CELL_TYPES):
-                cells[positions.get((name, "number"), -1)] = reading
-        return dense_row(cells[:-1]), self._place(readings)
+@inlined
+def commit(encoder: Encoder, table: Table, item: Records, now: int) -> None:
+    notes, vocabulary, scratch = encoder.notes, encoder.vocabulary, table.readers.value.scratch
+    for position in range(item.last - item.first):
+        verdict, at = encoder.verdicts[position], item.first + position
+        if verdict.outcome == MISSING:
+            continue
+        field, tell = encoder.fields[verdict.field], 0
+        field.kind, field.lead, field.stray = verdict.kind, verdict.lead, verdict.stray
+        if verdict.outcome == UNREADABLE:
+            tell = notes.on_unreadable
+        elif field.kind == ID:
+            _watch(encoder, table, field.watch, table.values[at], item.key)
+        elif field.kind == CATEGORY and verdict.slot != NONE:
+            note_use(vocabulary, field.category, verdict.slot, now)
+        elif field.kind == CATEGORY and has_free_slot(vocabulary, field.category):
+            take_slot(vocabulary, field.category, verdict.code, now)
+            tell = notes.on_category
+        elif field.kind == CATEGORY:
+            notes.crowded_out += 1
+        if tell:
+            ask(tell, table.values, at * VALUE_BYTES, (at + 1) * VALUE_BYTES, scratch)
 
-    def fix_type(self, name: str, feature_type: FeatureType) -> None:
-        self._count_votes({name: TypeVote.fixed(feature_type)})
 
-    def has_room_for_feature(self) -> bool:
-        return len(self.schema.votes) < self._settings.limits.features
+@inlined
+def digest_of(cells: Records, start: int, size: int) -> np.uint64:
+    """The same for two rows with the same values, in whatever order."""
+    digest = np.uint64(0)
+    for cell in cells[start : start + size]:
+        mixed = (np.uint64(bits_of(cell.value)) ^ np.uint64(cell.column) * MULTIPLIER) * MULTIPLIER
+        digest += (mixed ^ mixed >> np.uint64(32)) * MULTIPLIER
+    return digest
 
-    def count_unreadable(self, name: str) -> None:
-        is_named = name in self.unreadable or len(self.unreadable) <= NAMED_UNREADABLE
-        self.unreadable[name if is_named else OTHER_FEATURES] += 1
 
-    def _layout_for(self, names: tuple[str, ...]) -> Layout:
-        if self._layout is None or self._layout.names != names:
-            self._layout = Layout(names, self.schema, self._settings.budgets.categories)
-        self._layout.names = names
-        return self._layout
+@inlined
+def _read(
+    encoder: Encoder, table: Table, field: Records, value: Records, verdict: Records
+) -> tuple[float, float]:
+    """Returns the two ends of what it means, if it is taken."""
+    verdict.kind, verdict.lead, verdict.stray = field.kind, field.lead, field.stray
+    flags, code, low, high = readings.LIKE_NUMBER, 0.0, value.low, value.high
+    if field.kind >= ID:
+        has_repeated = field.kind == ID and encoder.watches[field.watch].repeats >= TELLING_REPEATS
+        verdict.outcome = NEEDS_KIND if has_repeated else LEFT_OUT
+        return low, high
+    if field.kind != NUMBER or value.kind > packed.PAIR:
+        memo = table.readers.value.readings
+        reading = memo.answers[recall(memo, table.data, value.start, value.end, 0, 0)]
+        flags, code, low, high = reading.flags, reading.code, reading.low, reading.high
+        if flags & (readings.UNREADABLE | MISSING_BY_KIND[field.kind]):
+            verdict.outcome = UNREADABLE if flags & readings.UNREADABLE else MISSING
+            return low, high
+        if field.kind < NUMBER:
+            verdict.outcome = NEEDS_KIND
+            return low, high
+        if flags & readings.BOOLEAN:
+            code = field.true if low else field.false
+    verdict.code, verdict.slot, is_word = code, NONE, value.kind == packed.TEXT
+    if code and field.category != NONE:
+        verdict.slot = find_slot(encoder.vocabulary, field.category, code)
+    if not (field.is_fixed or (is_word and code == field.stray)):
+        _vote(verdict, flags, is_word)
+    if verdict.kind == CATEGORY:
+        is_name = code and (field.is_fixed or not flags & readings.FRACTION)
+        low = high = code if is_name else np.nan
+    verdict.outcome = UNREADABLE if np.isnan(low) else TAKEN
+    return low, high
 
-    def _read_rest(self, event: Event, cells: list[Any], now: int, stream: Growing) -> None:
-        """Fill in the cells that are not numbers yet. All that can refuse the event comes first."""
-        unread = {
-            event.names[position]: position
-            for position, cell in enumerate(cells)
-            if not isinstance(cell, CELL_TYPES)
-        }
-        votes: dict[str, TypeVote] = {}
-        readings = {n: self._read(n, event.values[unread[n]], votes) for n in sorted(unread)}
-        self._check_room(votes)
-        if placed := self._place(readings):
-            stream.open_columns(placed)
-            self._layout = None
-        self._count_votes(votes)
-        for name, reading in readings.items():
-            cells[unread[name]] = self._cell(name, reading, now, stream, placed)
 
-    def _place(self, readings: dict[str, Reading | None]) -> list[Column]:
-        schema, wanted = self.schema, []
-        for name, reading in readings.items():
-            if isinstance(reading, str):
-                categories = self._categories(name)
-                is_full = len(categories) >= self._settings.budgets.categories
-                if (name, "category") not in schema.index:
-                    wanted.append(Column(name, "category"))
-                elif is_full and name not in schema.with_statistics and reading not in categories:
-                    wanted += statistics_of(name)
-            elif isinstance(reading, CELL_TYPES) and (name, "number") not in schema.index:
-                wanted.append(Column(name, "number"))
-        return in_order(wanted)
+@inlined
+def _vote(verdict: Records, flags: int, is_word: bool) -> None:
+    is_number = verdict.kind == NUMBER
+    if is_number:
+        is_against = flags & readings.LIKE_CATEGORY > 0
+    else:
+        is_against = flags & readings.LIKE_NUMBER > 0 and not (is_word and verdict.slot != NONE)
+    if not is_against:
+        verdict.lead = min(verdict.lead + 1, SETTLED_LEAD)
+    # A tie goes to numbers: text among them is common, and measurements among names are not.
+    elif verdict.lead <= (not is_number):
+        verdict.kind, verdict.lead, verdict.stray = CATEGORY if is_number else NUMBER, 1, 0.0
+    else:
+        verdict.lead -= 1
+        verdict.stray = verdict.code if is_number and is_word else 0.0
 
-    def _categories(self, name: str) -> list[str]:
-        index = self.schema.index.get((name, "category"))
-        return [] if index is None else self.schema.columns[index].categories
 
-    def _read(self, name: str, value: Value, votes: dict[str, TypeVote]) -> Reading | None:
-        """What the value means, or None if it is missing. Its vote is added to `votes`."""
-        vote = self.schema.votes.get(name)
-        if type(value) is float and vote and vote.type == "number":  # by far the commonest case
-            votes[name] = vote.confirmed()
-            return value
-        declared = self._settings.features.get(name)
-        if value is UNREADABLE:
-            return UNREADABLE
-        if is_missing(value, vote.type if vote else declared):
-            return None
-        if vote is None:
-            vote = TypeVote.fixed(declared) if declared else TypeVote(suggested_type(value))
-        elif vote.type == "category" and value in self._categories(name):
-            vote = vote.confirmed()  # as when it is settled, and the layout looks the text up
-        else:
-            vote = vote.after(value)
-        votes[name] = vote
-        if vote.type == "category":
-            return read_category(value, declared is not None)
-        number, most = read_number(value), self._settings.limits.magnitude
-        if isinstance(number, float) and abs(number) > most:  # it came as text
-            raise too_large(name, number, most)
-        return number
+@inlined
+def _outcome(
+    encoder: Encoder, field: Records, verdict: Records, column: int, now: int, size: float
+) -> int:
+    if verdict.kind == NUMBER and size > encoder.notes.magnitude:
+        return TOO_LARGE
+    if column == NONE:
+        return NEEDS_COLUMN
+    if verdict.kind == NUMBER or verdict.slot != NONE or has_free_slot(encoder.vocabulary, column):
+        return TAKEN
+    is_review = now % REVIEW_EVERY == 0 and encoder.notes.reviewed_at != now
+    return NEEDS_SLOT if is_review or not field.has_statistics else TAKEN
 
-    def _check_room(self, votes: dict[str, TypeVote]) -> None:
-        new = [name for name in votes if name not in self.schema.votes]
-        if new and len(self.schema.votes) + len(new) > (most := self._settings.limits.features):
-            problem = f"feature {quoted(min(new))} is one too many for this stream"
-            raise over_limit(problem, "features", most)
 
-    def _count_votes(self, votes: dict[str, TypeVote]) -> None:
-        known = self.schema.votes
-        for name in sorted([name for name in votes if name not in known], key=natural_order):
-            known[name], self._layout = votes[name], None
-        for name, vote in votes.items():
-            before, known[name] = known[name], vote
-            is_settled = before.is_settled or vote.is_settled
-            if before.type != vote.type or (is_settled and before != vote):
-                self._layout = None
-
-    def _cell(
-        self, name: str, reading: Reading | None, now: int, stream: Growing, placed: list[Column]
-    ) -> Cell:
-        if isinstance(reading, CELL_TYPES):
-            return reading
-        if isinstance(reading, str):
-            schema, categories = self.schema, self._categories(name)
-            index, vocabulary = schema.index[name, "category"], schema.vocabulary
-            if reading in categories:
-                vocabulary.used_at[vocabulary.row[index], categories.index(reading)] = now
-            elif len(categories) < vocabulary.budget:
-                schema.add_category(index, reading, now)
-                self._layout = None
-            else:
-                self.crowded_out += 1
-                slot = schema.idle_slot(index, now)
-                if slot != NONE and all(column.feature != name for column in placed):
-                    stream.hand_over(index, slot, reading, now)
-                    self._layout = None
-            return code_of(reading)
-        if reading is UNREADABLE:
-            self.count_unreadable(name)
-        return nan
+@inlined
+def _watch(encoder: Encoder, table: Table, row: int, value: Records, key: int) -> None:
+    """Count it if another of the latest events had it. A retry is no repeat."""
+    watch, seen, readers = encoder.watches[row], encoder.seen[row], table.readers.value
+    own, event = np.uint32(hash_of(readers, table.data, value.start, value.end)), np.uint32(key)
+    others = 0
+    for place in range(REMEMBERED_VALUES):
+        others += (seen[0, place] == own) & ((seen[1, place] != event) | (key == 0))
+    if others:
+        found = recall(readers.readings, table.data, value.start, value.end, 0, 0)
+        if readers.readings.answers[found].flags & (PLACEHOLDER | NO_NUMBER | readings.UNREADABLE):
+            return
+        watch.repeats += 1
+    place = watch.values % REMEMBERED_VALUES
+    seen[0, place], seen[1, place], watch.values = own, event, watch.values + 1

@@ -16,8 +16,9 @@ from msgspec.structs import replace
 
 from granulo.models.arrays import NONE, Columns
 from granulo.models.state import Arrays, StoredState
-from granulo.pipeline.features.categories import Vocabulary, code_of
-from granulo.pipeline.features.values import TypeVote
+from granulo.pipeline.decoding.readings import code_of
+from granulo.pipeline.features.categories import Vocabulary
+from granulo.pipeline.features.fields import Fields, TypeVote
 from granulo.pipeline.settings import FeatureType
 
 Derivation = Literal[
@@ -59,23 +60,24 @@ class Schema:
 
     def __init__(self, votes: dict[str, TypeVote], columns: list[Column], budget: int) -> None:
         """`budget` is the most slots that a feature may take."""
-        self.votes = votes
+        self.fields = Fields(votes)
         self.columns: list[Column] = []  # replaced on a change, so that earlier batches keep theirs
         self.index: dict[tuple[str, FeatureType], int] = {}  # of the columns that are not derived
         room = max([budget, *(len(column.categories) for column in columns)])
         self.vocabulary = Vocabulary.empty(budget, room)
         self.with_statistics: set[str] = set()
         self.has_time = False
+        self.time_name: str | None = None  # of the table's column that gave the times
         self.open(columns)
 
     @property
     def types(self) -> dict[str, FeatureType]:
-        return {name: vote.type for name, vote in self.votes.items()}
+        return self.fields.types
 
     def active_columns(self) -> dict[int, Column]:
         """Returns them by index, without those of a type that their feature no longer has."""
-        columns = enumerate(self.columns)
-        return {i: c for i, c in columns if c.is_time or c.type == self.votes[c.feature].type}
+        columns, types = enumerate(self.columns), self.types
+        return {i: c for i, c in columns if c.is_time or c.type == types[c.feature]}
 
     def open(self, columns: list[Column]) -> None:
         start, self.columns = len(self.columns), self.columns + columns
@@ -85,10 +87,13 @@ class Schema:
                 self.has_time = True
             elif column.derived:
                 self.with_statistics.add(column.feature)
+                self.fields.note_column(column.feature, "has_statistics", True)
             else:
                 self.index[column.feature, column.type] = index
-            if column.is_category:
+                self.fields.note_column(column.feature, column.type, index)
+            if column.is_category and column.categories:
                 self.vocabulary.put(index, 0, list(map(code_of, column.categories)), 0)
+                self.fields.note_spellings(column.feature, column.categories)
 
     def class_statistics(self, classes: int) -> list[Column]:
         """Returns those that have yet to be opened. The rates say all there is of two classes."""
@@ -96,13 +101,6 @@ class Schema:
             return []
         lacking = self.with_statistics - {c.feature for c in self.columns if c.is_class}
         return in_order(Column(f, "category", part) for f in lacking for part in CLASS_STATISTICS)
-
-    def add_category(self, column: int, category: str, now: int) -> int:
-        """Give it a free slot, which there must be, and return that."""
-        categories = self.columns[column].categories
-        self.vocabulary.put(column, len(categories), [code_of(category)], now)
-        categories.append(category)
-        return len(categories) - 1
 
     def idle_slot(self, column: int, now: int) -> int:
         """Returns the slot that can change hands now, or NONE."""

@@ -30,6 +30,12 @@ class Documents(NamedTuple):
     is_update: Flags  # of a row, which can only bring its label
     refusals: dict[int, RefusedError]  # by position
 
+    @classmethod
+    def of_packed(cls, records: Records) -> "Documents":
+        starts = records.table["value"].copy()
+        ends, is_update = starts + records.table["whole_size"], np.zeros(len(starts), np.bool_)
+        return cls(records.data, starts, ends, is_update, {})
+
 
 def label_paths(settings: ProcessorSettings) -> Fields:
     """Say where the parts are in a record of a labels topic."""
@@ -52,11 +58,9 @@ class DocumentReader:
 
     def read(self, records: Records, is_dropped: Flags | None = None) -> Documents:
         """Read the first records, at least one, and as many more as there is room for."""
-        table, is_update = records.table, np.zeros(len(records), np.bool_)
         if records.is_packed:
-            starts, sizes = table["value"].copy(), table["whole_size"]
-            ends = starts + (sizes if is_dropped is None else sizes * ~is_dropped)
-            return Documents(records.data, starts, ends, is_update, {})
+            return Documents.of_packed(records)
+        table, is_update = records.table, np.zeros(len(records), np.bool_)
         data, bounds, refusals = bytearray(), [0], {}
         view, most, readers = records.data.data, self._most_bytes, self.readers
         headers, topics = records.headers_named(SCHEMA_HEADERS), readers.topics_of(records)

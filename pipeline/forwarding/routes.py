@@ -6,10 +6,11 @@ from typing import Protocol
 import numpy as np
 
 from granulo.models.arrays import Ints
-from granulo.pipeline.decoding.records import RecordDecoder
+from granulo.pipeline.decoding.decoder import Decoder
+from granulo.pipeline.decoding.values import EVENT, LATE_LABEL
 from granulo.pipeline.formats.copies import KEPT_KEY_BYTES
+from granulo.pipeline.formats.documents import DocumentReader
 from granulo.pipeline.formats.readers import Readers
-from granulo.pipeline.inputs.events import Event, Label
 from granulo.pipeline.inputs.records import Records
 from granulo.pipeline.kafka.partitioning import HASHES
 from granulo.pipeline.settings import ProcessorSettings
@@ -61,7 +62,7 @@ class ByField:
 
     def __init__(self, settings: ProcessorSettings, readers: Readers) -> None:
         self.readers: Readers | None = readers
-        self._decoder = RecordDecoder(settings, readers)
+        self._reader, self._decoder = DocumentReader(settings, readers), Decoder(settings)
 
     def __call__(self, records: Records, partitions: int) -> Destinations:
         keys, numbers, hash_of = list[bytes | None](), [], HASHES["murmur2"]
@@ -72,5 +73,9 @@ class ByField:
 
     def _streams(self, records: Records) -> Iterator[tuple[str | None, bool]]:
         """Give the name of each record's stream, and whether it is a label."""
-        for item in self._decoder.decode_all(records, None, {}):
-            yield item.stream if isinstance(item, Event | Label) else None, type(item) is Label
+        while len(records):
+            values = self._decoder.decode(records, self._reader.read(records))
+            kinds, records = values.table.items["kind"].tolist(), records[len(values.table.items) :]
+            for position, kind in enumerate(kinds):
+                name = values.stream(position) if kind in (EVENT, LATE_LABEL) else None
+                yield name, kind == LATE_LABEL

@@ -4,299 +4,347 @@ With a default class, a label that comes is held until its event's wait ends. Le
 labels that are sent would run ahead of the defaults, and make their classes look too common.
 """
 
-import math
-from collections import OrderedDict
-from collections.abc import Iterator
-from typing import cast
+from dataclasses import dataclass
+from typing import NamedTuple
 
-import msgspec
-from msgspec.structs import replace
+import numpy as np
 
-from granulo.models.arrays import NONE
-from granulo.pipeline.features.rows import Row, is_same_row
-from granulo.pipeline.inputs.events import Event
-from granulo.pipeline.inputs.spans import Span
-from granulo.pipeline.labels.clock import Clock
-from granulo.pipeline.labels.label_records import UsualFields
-from granulo.pipeline.labels.learned import LearnedEvents
-from granulo.pipeline.labels.sampling import Sampler
-from granulo.pipeline.labels.segments import Change, Key, Waiting, stamp_of
-from granulo.pipeline.labels.supply import LabelSupply, Review
-from granulo.pipeline.labels.waiting import WaitingEvents
-from granulo.pipeline.quota import Quota
-from granulo.pipeline.settings import ProcessorSettings
+from granulo.models.arrays import NONE, UNLABELLED, WITHHELD, Ints, Records
+from granulo.models.runtime.kernel import inlined
+from granulo.pipeline.features.encoder import digest_of
+from granulo.pipeline.features.index import NO_KEY
+from granulo.pipeline.labels.clock import Clock, advance, review_clock
+from granulo.pipeline.labels.sampling import Sampler, admits, note_delay
+from granulo.pipeline.labels.store import (
+    EARLY,
+    GONE,
+    LEARNED,
+    WAITING,
+    Store,
+    append,
+    first_from,
+    give_key,
+    set_state,
+)
+from granulo.pipeline.labels.supply import (
+    LabelSupply,
+    has_one_class,
+    needs_ids,
+    note_event,
+    note_label,
+    review_supply,
+)
 
 OUTCOMES = ("joined", "defaulted", "corrected", "duplicate", "orphan", "expired")
+JOINED, DEFAULTED, CORRECTED, DUPLICATE, ORPHAN, EXPIRED = range(len(OUTCOMES))
 EARLY_LABEL_PATIENCE = 1_000  # events that a label waits for its own; also the most that wait
-MOST_LATEST_IDS = 2**12
 MOST_ENDED = 256  # waits, by one event, so that no record takes long
+# A row of the batch that is being gathered: a new event, or a repeat of one that has got a label.
+ROW = np.dtype(
+    [
+        ("slot", "<i4"),
+        ("position", "<i4"),  # of the record that brought it, or that ended its wait
+        ("number", "<i8"),  # of its event
+        ("now", "<i8"),  # the stream's events by then
+        ("time", "<f8"),
+        ("label", "<i2"),  # these two are for the scores: its label, and the one that it corrects
+        ("replaced", "<i2"),
+        ("taught", "<i2"),  # the same for the models, which get fewer
+        ("untaught", "<i2"),
+        ("is_repeat", "?"),
+        ("is_preview", "?"),  # it is only predicted, and changes nothing
+        ("abstains", "?"),  # what has been learned can't be trusted
+    ],
+    align=True,
+)
 
 
-class Lesson(msgspec.Struct, gc=False):
-    """An event that has got a label. The scores and the models may have had different ones."""
+@dataclass
+class Rules:
+    wait: float = 0.0  # 0 for none
+    is_time: bool = False
+    holds_labels: bool = False
+    default: int = NONE  # that class, once the stream has it
+    most_events: int = 0
+    most_bytes: int = 0
 
-    event: Waiting
-    replaced: int = NONE  # the label that it was scored with
-    is_taught: bool = True
-    is_scored: bool = True
+
+@dataclass
+class Progress:
+    events: int = 0
+    ended: int = 0  # every event up to this number has had its whole wait
+    delay_ms: int = 0  # from events to their labels, summed over those joined
+    longest_id: int = 0  # since no event was waiting
+    is_paused: bool = False  # then labels are scored, but not learned
+    rows: int = 0
 
 
-class JoinState(msgspec.Struct):
-    """All of a join but its events."""
-
-    early: list[tuple[str, str, int]]  # an id, its label, and the stream's events by then
-    outcomes: dict[str, int]
-    delay_ms: int
-    longest_id: int
-    learned: tuple[int, int]
+class Join(NamedTuple):
+    rules: Rules
+    progress: Progress
+    outcomes: Ints
+    store: Store
+    sampler: Sampler
     supply: LabelSupply
-    ended: int = 0
-    clock: Clock = msgspec.field(default_factory=Clock)
-    sampler: Sampler = msgspec.field(default_factory=Sampler)
-    usual_fields: UsualFields = msgspec.field(default_factory=UsualFields)
-    latest_time: float = -math.inf
-    is_paused: bool = False
-    deferred: dict[str, Lesson] = {}
+    clock: Clock
+    rows: Records
+
+    def corrections(self, slots: Ints) -> Records:
+        """The rows that teach these events' labels, which were corrected and scored in a pause."""
+        heads, rows = self.store.heads, np.zeros(len(slots), ROW)
+        rows[["label", "replaced", "is_repeat"]] = WITHHELD, NONE, True
+        rows["slot"], rows["now"], self.progress.rows = slots, self.progress.events, len(slots)
+        rows[["number", "taught", "untaught"]] = heads[["number", "label", "taught"]][slots]
+        heads["taught"][slots] = rows["taught"]
+        return rows
 
 
-class LabelJoin:
-    """`now` is always the stream's count of events."""
+class Arrival(NamedTuple):
+    """A record as the join reads it. An event's cells lie after the last in the store."""
 
-    def __init__(self, settings: ProcessorSettings, quota: Quota) -> None:
-        self.waiting = WaitingEvents(quota)
-        self.learned = LearnedEvents()
-        self.early: OrderedDict[str, tuple[str, int]] = OrderedDict()
-        self.outcomes = dict.fromkeys(OUTCOMES, 0)
-        self.delay_ms = 0  # from events to their labels, summed over those joined
-        self.is_paused = False  # then labels are scored, but not learned
-        self.deferred: dict[str, Lesson] = {}  # corrections of what was learned before a pause
-        self.longest_id = 0  # since no event was waiting
-        self.ended = 0  # every event up to this number has had its whole wait
-        self.supply, self.sampler, self.usual_fields = LabelSupply(), Sampler(), UsualFields()
-        labels, budgets = settings.labels, settings.budgets
-        self.holds_labels = labels.default is not None
-        self.wait = labels.wait or (Span(budgets.waiting_events - 1) if self.holds_labels else None)
-        self.clock = Clock()
-        self._latest_time = -math.inf  # of the events that have an id
-        self._latest_ids: set[str] = set()  # that have had it; empty if that isn't known
-        self._most_events, self._most_bytes = budgets.waiting_events, budgets.waiting_bytes
+    position: int
+    sent_at: int
+    key: int  # its id's hash, or NO_KEY
+    known: int  # the slot that has that key, or NONE
+    label: int
+    time: float
+    size: int
 
-    def knows(self, event_id: str) -> bool:
-        return bool(self.waiting.get(event_id) or self.learned.get(event_id))
 
-    def is_label(self, record: Event) -> bool:
-        """Of a record in somebody else's JSON that has an id, a label and more."""
-        usual = self.usual_fields
-        has_had_late = usual.unlabelled.names or self.waiting.count or self.outcomes["joined"]
-        if not has_had_late and usual.is_like_labelled(record):
-            return False  # without the search, which takes a while
-        known = self.waiting.get(event_id := f"{record.id}") or self.learned.get(event_id)
-        return usual.is_label(record, known.came_with != NONE if known else None)
+@inlined
+def most_rows(join: Join) -> int:
+    """That one more record can add."""
+    return 3 + (min(join.store.counts.waiting, MOST_ENDED) if join.rules.wait else 0)
 
-    def first_self(
-        self, event_id: str, row: Row, time: float | None, has_label: bool
-    ) -> Waiting | None:
-        """Of an event that is sent again.
 
-        Ids may be reused, so it takes the same values, and its time or the label that it lacked.
-        """
-        has_had_late = self.waiting.count or self.outcomes["joined"] or self.ended
-        if (time is None or self._is_latest(event_id, time)) and not (has_label and has_had_late):
-            return None  # without the search, which takes a while
-        known = self.waiting.get(event_id) or self.learned.get(event_id)
-        if known is None or not is_same_row(known.row, row):
-            return None
-        brings_label = has_label and known.came_with == NONE
-        if known.stamp == stamp_of(time):
-            return known if time is not None or brings_label else None
-        return known if brings_label and known.label == NONE else None
+@inlined
+def early_code(join: Join, known: int) -> int:
+    """That of the label which has come for an event before it, or 0."""
+    if known == NONE or join.store.events.heads[known].state != EARLY:
+        return 0
+    head = join.store.events.heads[known]
+    return int(head.sent_at) if join.progress.events - head.number <= EARLY_LABEL_PATIENCE else 0
 
-    def add_learned(self, event_id: str, event: Waiting) -> None:
-        """For one that came with its label. It takes the place of one that waits with its id."""
-        if self.waiting.count and self.waiting.pop(event_id):
-            self.outcomes["expired"] += 1
-        self._remember(event_id, event, event.number)
 
-    def early_label(self, event_id: str, now: int) -> str | None:
-        label, since = self.early.get(event_id, (None, now))
-        return label if now - since <= EARLY_LABEL_PATIENCE else None
+@inlined
+def is_sent_again(join: Join, new: Arrival) -> bool:
+    """Ids may be reused, so it takes the same values, and its time or the label that it lacked."""
+    heads, cells = join.store.events.heads, join.store.events.cells
+    if new.known == NONE or heads[new.known].state == EARLY:
+        return False
+    head, start = heads[new.known], join.store.counts.cells_end
+    brings_label = new.label != NONE and head.came_with == NONE
+    if head.stamp == _stamp_of(new.time):
+        is_like = brings_label or not np.isnan(new.time)
+    else:
+        is_like = brings_label and head.label == NONE
+    return is_like and digest_of(cells, head.start, head.size) == digest_of(cells, start, new.size)
 
-    def note_early(self, event_id: str) -> None:
-        """An event has come after its label."""
-        del self.early[event_id]
-        self.outcomes["joined"] += 1
 
-    def add(self, event_id: str, event: Waiting) -> None:
-        """Let an event wait, if it is in the sample. It takes the place of one with its id."""
-        waiting, sampler = self.waiting, self.sampler
-        may_expire = sampler.room > 1 or (self.wait and not self.holds_labels)
-        if may_expire and (earlier := self.learned.get(event_id)):
-            earlier.label = NONE  # or it would take this one's label for a correction
-            self.learned.add(event_id, earlier)
-        if sampler.rate < 1 and not sampler.admits(event.number, waiting.count, bool(self.wait)):
-            self.outcomes["expired"] += 1 + (waiting.pop(event_id) is not None)
+@inlined
+def take_event(join: Join, new: Arrival, is_early: bool, is_again: bool) -> None:
+    """One that `is_again` only gets a prediction. With `is_early`, its label came before it."""
+    rules, supply, number = join.rules, join.supply, join.progress.events + 1
+    key, label = (NO_KEY, NONE) if is_again else (new.key, new.label)
+    if is_again:
+        supply.latest_at += 1  # no label is due for it
+    elif rules.wait:
+        _end_waits(join, new)
+    if label != NONE:
+        note_label(supply, label, number)
+    if is_early:
+        set_state(join.store, new.known, GONE)
+        join.outcomes[JOINED] += 1
+    is_nameless = new.key == NO_KEY and label == NONE
+    note_event(supply, is_nameless)
+    review_supply(supply, join.sampler, number, join.progress.ended, rules.holds_labels)
+    slot = add_event(join, new, False)
+    head, row = join.store.events.heads[slot], join.rows[join.progress.rows - 1]
+    head.label, head.came_with = label, NONE if is_early else label
+    join.progress.events = number
+    if is_nameless and rules.holds_labels and needs_ids(supply):
+        join.outcomes[EXPIRED] += 1  # no label can reach it, so its silence means nothing
+    elif not is_again:
+        if key != NO_KEY and new.known != NONE and _state(join, new.known) == WAITING:
+            _expire(join, new.known)
+        give_key(join.store, slot, key)
+        if rules.holds_labels or (key != NO_KEY and label == NONE):
+            _wait(join, slot)
         else:
-            if waiting.add(event_id, event):
-                self.outcomes["expired"] += 1
-            if len(event_id) > self.longest_id or waiting.count == 1:
-                self.longest_id = len(event_id)
-            if waiting.count > self._most_events or waiting.size > self._most_bytes:
-                self.keep_budgets(event.number)
-        if self.early:
-            self._drop_orphans(event.number)
+            row.label = UNLABELLED if label == NONE else label
+            row.taught = WITHHELD if join.progress.is_paused else row.label
+            if key != NO_KEY:
+                _remember(join, slot)
 
-    def match(self, event_id: str, label: int, sent_at: int, now: int) -> list[Lesson] | None:
-        """Give a label to its event, which may hold it. Returns None if no event has that id."""
-        event = (self.waiting.get if self.holds_labels else self.waiting.pop)(event_id)
-        is_waiting = event is not None
-        if event is None and (event := self.learned.get(event_id)) is None:
-            return None
-        before = event.label
-        if is_waiting and before == NONE:
-            self.outcomes["joined"] += 1
-            if sent_at > event.sent_at > 0:  # -1 and 0 stand for no time
-                self.delay_ms = min(self.delay_ms + sent_at - event.sent_at, 2**63 - 1)
-            self.sampler.note_label(event.number, now)
-        elif before in (label, NONE):  # with NONE, it is too late to correct it
-            self.outcomes["duplicate"] += 1
-            if not is_waiting:
-                return []
-        else:
-            self.outcomes["corrected"] += 1
-        self.supply.note_label(label, now)
-        self.supply.late += 1
-        if is_waiting and self.holds_labels:
-            self.waiting.set_label(event_id, label)
-            return []
-        event.label = label
-        if is_waiting:
-            return [self._remember(event_id, event, now)]
-        return [self._correct(event_id, event, before, now)]
 
-    def resume(self) -> list[tuple[str, Lesson]]:
-        """The corrections that the models have still to learn, by id."""
-        deferred, self.deferred, self.is_paused = self.deferred, {}, False
-        return [
-            (i, lesson) for i, lesson in deferred.items() if lesson.event.label != lesson.replaced
-        ]
+@inlined
+def add_event(join: Join, new: Arrival, is_preview: bool) -> int:
+    """Give it a slot, and a row in which it is only predicted."""
+    number = join.progress.events + 1
+    slot = append(join.store, number, new.sent_at, new.size)
+    join.store.events.heads[slot].stamp = _stamp_of(new.time)
+    row = join.rows[_add_row(join, slot, new.position)]
+    row.now, row.time, row.is_repeat, row.is_preview = number, new.time, False, is_preview
+    row.abstains = not join.rules.holds_labels and has_one_class(join.supply, join.sampler, number)
+    return slot
 
-    def rewrite(self, change: Change) -> None:
-        self.waiting.rewrite(change)
-        self.learned.rewrite(change)
-        for lesson in self.deferred.values():
-            lesson.event = change(lesson.event)
 
-    def keep_early(self, event_id: str, label: str, now: int) -> None:
-        """Take a label for which there is no event."""
-        self._drop_orphans(now)
-        if earlier := self.early.get(event_id):
-            self.outcomes["duplicate" if earlier[0] == label else "corrected"] += 1
-        self.early[event_id] = (label, earlier[1] if earlier else now)
-        self.supply.strays += 1
+@inlined
+def has_event(join: Join, known: int) -> bool:
+    return known != NONE and _state(join, known) != EARLY
 
-    def end_waits(
-        self, event_id: str | None, time: float | None, sent_at: int, now: int, default: int
-    ) -> Iterator[Lesson]:
-        """The events to learn, since a new one has come. Call this only if there is a `wait`."""
-        length, is_time = cast(Span, self.wait)
-        if is_time:
-            self.clock.advance(now + 1, time, sent_at / 1000, length)
-        due = self.clock.due if is_time else now - int(length)
-        for _ in range(MOST_ENDED if due > self.ended else 0):
-            if (oldest := self.waiting.pop_oldest(due)) is None:
-                self.ended = due
-                break
-            self.ended = oldest[1].number
-            yield from self._settle(*oldest, default, now)
-        if self.holds_labels and event_id is not None and (older := self.waiting.pop(event_id)):
-            yield from self._settle(event_id, older, default, now)
 
-    def review_clock(self, sent_at: int, now: int) -> tuple[str, str] | None:
-        """Call this only if the `wait` is a time."""
-        wait, delay = cast(Span, self.wait).length, self.sampler.longest_delay
-        room = self._most_events if self.holds_labels else None
-        return self.clock.review(now + 1, sent_at / 1000, wait, delay, room)
+@inlined
+def take_label(join: Join, late: Arrival) -> None:
+    """Give a label to its event, which may hold it."""
+    head, label, now = join.store.events.heads[late.known], late.label, join.progress.events
+    before, is_waiting = head.label, head.state == WAITING
+    if is_waiting and before == NONE:
+        join.outcomes[JOINED] += 1
+        if late.sent_at > head.sent_at > 0:  # -1 and 0 stand for no time
+            join.progress.delay_ms += min(
+                late.sent_at - head.sent_at, 2**63 - 1 - join.progress.delay_ms
+            )
+        note_delay(join.sampler, head.number, now)
+    elif before == label or before == NONE:  # with NONE, it is too late to correct it
+        join.outcomes[DUPLICATE] += 1
+        if not is_waiting:
+            return
+    else:
+        join.outcomes[CORRECTED] += 1
+    note_label(join.supply, label, now)
+    join.supply.late += 1
+    head.label = label
+    if not (is_waiting and join.rules.holds_labels):
+        _teach(join, late.known, NONE if is_waiting else before, late.position)
 
-    def review_supply(self, now: int) -> Review:
-        return self.supply.review(now, self.sampler, self.ended, self.holds_labels)
 
-    def keep_budgets(self, now: int) -> None:
-        waiting = self.waiting
-        while waiting.count > self._most_events or waiting.size > self._most_bytes:
-            self.shed(now, waiting.size - self._most_bytes, waiting.count - self._most_events)
+@inlined
+def keep_early(join: Join, late: Arrival, code: int) -> None:
+    """Take a label for which there is no event. It may be of no class yet, so its code is kept."""
+    store, slot, progress = join.store, late.known, join.progress
+    _drop_orphans(join)
+    if slot != NONE and _state(join, slot) == EARLY:
+        join.outcomes[DUPLICATE if store.events.heads[slot].sent_at == code else CORRECTED] += 1
+        store.events.heads[slot].sent_at = code
+    else:
+        slot = append(store, progress.events, code, 0)
+        give_key(store, slot, late.key)
+        set_state(store, slot, EARLY)
+    join.supply.strays += 1
+    review_supply(
+        join.supply, join.sampler, progress.events, progress.ended, join.rules.holds_labels
+    )
 
-    def shed(self, now: int, size: int = 0, events: int = 1) -> None:
-        """Drop at least this many events, and about this many bytes."""
-        waiting = self.waiting
-        least = min(max(events, size * waiting.count // waiting.size, 1), waiting.count)
-        goes = self.sampler.shed(waiting.numbers(), now, least, bool(self.wait))
-        self.outcomes["expired"] += int(goes.sum())
-        waiting.drop(goes)
 
-    def tidy(self, has_time: bool) -> None:
-        """Call this between batches. It changes no result."""
-        self.waiting.pack()
-        self.learned.tidy(has_time)
+@inlined
+def is_over_budget(join: Join) -> bool:
+    counts = join.store.counts
+    return counts.waiting > join.rules.most_events or counts.size > join.rules.most_bytes
 
-    def state(self) -> JoinState:
-        return JoinState(
-            [(event_id, *held) for event_id, held in self.early.items()],
-            *(self.outcomes, self.delay_ms, self.longest_id, self.learned.span, self.supply),
-            ended=self.ended,
-            clock=self.clock,
-            sampler=self.sampler,
-            usual_fields=self.usual_fields,
-            latest_time=self._latest_time,
-            is_paused=self.is_paused,
-            deferred=self.deferred,
-        )
 
-    def restore(self, state: JoinState) -> None:
-        self.early = OrderedDict((event_id, (label, at)) for event_id, label, at in state.early)
-        self.outcomes |= state.outcomes
-        self.delay_ms, self.longest_id, self.ended = state.delay_ms, state.longest_id, state.ended
-        self.supply, self.sampler = state.supply, state.sampler
-        self.usual_fields, self.clock = state.usual_fields, state.clock
-        self.is_paused, self.deferred = state.is_paused, state.deferred
-        self._latest_time = state.latest_time
+@inlined
+def _wait(join: Join, slot: int) -> None:
+    """If it is in the sample."""
+    waiting, number = join.store.counts.waiting, join.progress.events
+    if join.sampler.rate < 1 and not admits(join.sampler, number, waiting, join.rules.wait > 0):
+        join.outcomes[EXPIRED] += 1
+    else:
+        set_state(join.store, slot, WAITING)
+    _drop_orphans(join)
 
-    def _is_latest(self, event_id: str, time: float) -> bool:
-        """Whether it is sure that no event has had both this id and this time."""
-        if time > self._latest_time:
-            self._latest_time, self._latest_ids = time, {event_id}
-            return True
-        ids = self._latest_ids
-        if time < self._latest_time or event_id in ids or not 0 < len(ids) < MOST_LATEST_IDS:
-            return False
-        ids.add(event_id)
-        return True
 
-    def _settle(self, key: Key, event: Waiting, default: int, now: int) -> list[Lesson]:
-        """End an event's wait."""
-        if event.label == NONE:
-            self.outcomes["expired" if default == NONE else "defaulted"] += 1
-            event.label = default
-        return [] if event.label == NONE else [self._remember(key, event, now)]
+@inlined
+def _end_waits(join: Join, new: Arrival) -> None:
+    rules, progress, counts = join.rules, join.progress, join.store.counts
+    due, number, sent = progress.events - int(rules.wait), progress.events + 1, new.sent_at / 1000
+    if rules.is_time:
+        room = rules.most_events if rules.holds_labels else 0
+        review_clock(join.clock, number, sent, rules.wait, join.sampler.longest_delay, room)
+        advance(join.clock, number, new.time, sent, rules.wait)
+        due = join.clock.state.due
+    for _ in range(MOST_ENDED if due > progress.ended else 0):
+        slot = counts.oldest = first_from(join.store, counts.oldest, WAITING)
+        if slot == counts.end or join.store.events.heads[slot].number > due:
+            progress.ended = due
+            break
+        progress.ended = join.store.events.heads[slot].number
+        _settle(join, slot, new.position)
+    if rules.holds_labels and new.known != NONE and _state(join, new.known) == WAITING:
+        _settle(join, new.known, new.position)
 
-    def _remember(self, key: Key, event: Waiting, now: int) -> Lesson:
-        event.taught_at = 0 if self.is_paused else now
-        self.learned.add(key, event)
-        return Lesson(event, NONE, not self.is_paused)
 
-    def _correct(self, event_id: str, event: Waiting, replaced: int, now: int) -> Lesson:
-        """Models that never had the first label get neither, as corrections are no fair sample."""
-        was_taught = bool(event.taught_at)
-        event.taught_at = now * was_taught
-        self.learned.add(event_id, event)
-        if was_taught and self.is_paused:
-            first = self.deferred[event_id].replaced if event_id in self.deferred else replaced
-            self.deferred[event_id] = Lesson(replace(event), first, is_scored=False)
-        return Lesson(event, replaced, was_taught and not self.is_paused)
+@inlined
+def _settle(join: Join, slot: int, position: int) -> None:
+    """End an event's wait."""
+    head = join.store.events.heads[slot]
+    if head.label == NONE and join.rules.default == NONE:
+        _expire(join, slot)
+        return
+    if head.label == NONE:
+        join.outcomes[DEFAULTED] += 1
+        head.label = join.rules.default
+    _teach(join, slot, NONE, position)
+    join.rows[join.progress.rows - 1].now += 1  # the event that ends it has been encoded
 
-    def _drop_orphans(self, now: int) -> None:
-        while self.early:
-            _, since = next(iter(self.early.values()))
-            if now - since <= EARLY_LABEL_PATIENCE and len(self.early) < EARLY_LABEL_PATIENCE:
-                return
-            self.early.popitem(last=False)
-            self.outcomes["orphan"] += 1
+
+@inlined
+def _expire(join: Join, slot: int) -> None:
+    join.outcomes[EXPIRED] += 1
+    set_state(join.store, slot, GONE)
+
+
+@inlined
+def _teach(join: Join, slot: int, replaced: int, position: int) -> None:
+    """Add an earlier event's row again, with its label."""
+    head, row = join.store.events.heads[slot], join.rows[_add_row(join, slot, position)]
+    row.label, row.replaced, untaught = head.label, replaced, head.taught
+    if _remember(join, slot):
+        row.taught, row.untaught = head.label, untaught
+
+
+@inlined
+def _remember(join: Join, slot: int) -> bool:
+    """Keep it for corrections. Returns whether the models get its label now.
+
+    Those that never had the first label get no correction either, as those are no fair sample.
+    """
+    head, is_paused = join.store.events.heads[slot], join.progress.is_paused
+    if head.taught_at if head.state == LEARNED else not is_paused:
+        head.taught_at = join.progress.events
+        head.taught = head.taught if is_paused else head.label
+    set_state(join.store, slot, LEARNED)
+    return bool(head.taught_at) and not is_paused
+
+
+@inlined
+def _add_row(join: Join, slot: int, position: int) -> int:
+    row = join.rows[join.progress.rows]
+    row.slot, row.position, row.number = slot, position, join.store.events.heads[slot].number
+    row.now, row.time = join.progress.events, np.nan
+    row.label, row.replaced, row.taught, row.untaught = WITHHELD, NONE, WITHHELD, NONE
+    row.is_repeat, row.is_preview, row.abstains = True, False, False
+    join.progress.rows += 1
+    return join.progress.rows - 1
+
+
+@inlined
+def _drop_orphans(join: Join) -> None:
+    counts = join.store.counts
+    while counts.early:
+        slot = counts.oldest_early = first_from(join.store, counts.oldest_early, EARLY)
+        age = join.progress.events - join.store.events.heads[slot].number
+        if age <= EARLY_LABEL_PATIENCE and counts.early < EARLY_LABEL_PATIENCE:
+            return
+        set_state(join.store, slot, GONE)
+        join.outcomes[ORPHAN] += 1
+
+
+@inlined
+def _state(join: Join, slot: int) -> int:
+    return int(join.store.events.heads[slot].state)
+
+
+@inlined
+def _stamp_of(time: float) -> int:
+    return 0 if np.isnan(time) else int(time % 4_294_967 * 1000) + 1

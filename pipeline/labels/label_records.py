@@ -3,72 +3,78 @@
 In other people's JSON they look alike. A label lacks most of what the stream's events have.
 """
 
-from functools import lru_cache
-from itertools import compress, repeat
-from operator import is_not
+from dataclasses import dataclass
+from typing import NamedTuple
 
-import msgspec
-
-from granulo.pipeline.inputs.events import Event
+from granulo.models.arrays import Records
+from granulo.models.runtime.kernel import inlined
+from granulo.pipeline.features.encoder import MISSING, UNREADABLE, Encoder
 
 MOST_LEAD = 20
 
 
-class Vote(msgspec.Struct):
+@dataclass
+class Vote:
     """A running vote on which fields events have, so that a few odd ones don't change it."""
 
-    names: tuple[str, ...] = ()  # sorted
+    mark: int = 1  # that those fields have
+    size: int = 0
     lead: int = 0  # 0 while there is no agreement, as among sparse events
 
-    def count(self, names: tuple[str, ...]) -> None:
-        if not self.names:
-            self.names, self.lead = names, int(bool(names))
-        elif self._has_most(names):
-            self.lead = min(self.lead + 1, MOST_LEAD)
-        elif self.lead:
-            self.lead -= 1
-        else:
-            self.names = names
 
-    def rules_out(self, names: tuple[str, ...]) -> bool:
-        return self.lead > 0 and not self._has_most(names)
-
-    def _has_most(self, names: tuple[str, ...]) -> bool:
-        return names == self.names or 2 * len(set(names).intersection(self.names)) > len(self.names)
-
-
-class UsualFields(msgspec.Struct):
+class UsualFields(NamedTuple):
     """Of the events that have an id."""
 
-    unlabelled: Vote = msgspec.field(default_factory=Vote)
-    labelled: Vote = msgspec.field(default_factory=Vote)
-
-    def note_event(self, event: Event) -> None:
-        (self.unlabelled if event.label is None else self.labelled).count(_present(event))
-
-    def is_like_labelled(self, record: Event) -> bool:
-        return _present(record) == self.labelled.names
-
-    def is_label(self, record: Event, came_labelled: bool | None) -> bool:
-        """Of a record with an id and a label. `came_labelled` is of the event with that id, if any.
-
-        Where all events come labelled, one with a new id and other fields is a new kind of event.
-        """
-        if came_labelled is False:
-            return True
-        vote = self.labelled if came_labelled else self.unlabelled
-        names = _present(record)
-        may_have_gaps = bool(self.labelled.names) and set(names).issubset(self.labelled.names)
-        return vote.rules_out(names) and not may_have_gaps
+    unlabelled: Vote
+    labelled: Vote
 
 
-def _present(event: Event) -> tuple[str, ...]:
-    names, values = event.names, event.values
-    return _sorted(
-        tuple(compress(names, map(is_not, values, repeat(None)))) if None in values else names
-    )
+@inlined
+def note_fields(usual: UsualFields, encoder: Encoder, values: int, has_label: bool) -> None:
+    """Of the event that has just been encoded."""
+    vote = usual.labelled if has_label else usual.unlabelled
+    given, shared = _count(usual, encoder, values, has_label)
+    if 2 * shared > vote.size:
+        vote.lead = min(vote.lead + 1, MOST_LEAD)
+    elif vote.lead and vote.size:
+        vote.lead -= 1
+    else:
+        vote.mark, vote.lead, vote.size = vote.mark + 1, given and not vote.size, given
+        for verdict in encoder.verdicts[:values]:
+            if _is_given(verdict) and has_label:
+                encoder.fields[verdict.field].labelled = vote.mark
+            elif _is_given(verdict):
+                encoder.fields[verdict.field].unlabelled = vote.mark
 
 
-@lru_cache(maxsize=64)
-def _sorted(names: tuple[str, ...]) -> tuple[str, ...]:
-    return tuple(sorted(names))
+@inlined
+def is_unlike_events(usual: UsualFields, encoder: Encoder, values: int, is_known: bool) -> bool:
+    """Of a record with an id and a label. With `is_known`, that id's event came labelled.
+
+    Where all events come labelled, one with a new id and other fields is a new kind of event.
+    """
+    given, shared = _count(usual, encoder, values, True)
+    if usual.labelled.size and shared == given:
+        return False  # it may be one with gaps
+    vote = usual.labelled if is_known else usual.unlabelled
+    return vote.lead > 0 and 2 * _count(usual, encoder, values, is_known)[1] <= vote.size
+
+
+@inlined
+def _count(usual: UsualFields, encoder: Encoder, values: int, has_label: bool) -> tuple[int, int]:
+    """Its values, and those of them that such events usually have."""
+    given = shared = 0
+    for verdict in encoder.verdicts[:values]:
+        if _is_given(verdict):
+            field, given = encoder.fields[verdict.field], given + 1
+            shared += (
+                field.labelled == usual.labelled.mark
+                if has_label
+                else field.unlabelled == usual.unlabelled.mark
+            )
+    return given, shared
+
+
+@inlined
+def _is_given(verdict: Records) -> bool:
+    return bool(verdict.outcome != MISSING and verdict.outcome != UNREADABLE)

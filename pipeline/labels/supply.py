@@ -1,8 +1,10 @@
 """Noticing that a stream's labels have stopped, never join, or are all of one class."""
 
-import msgspec
+from collections.abc import Iterator
+from dataclasses import dataclass
 
 from granulo.models.arrays import NONE
+from granulo.models.runtime.kernel import inlined
 from granulo.pipeline.labels.sampling import FORGETTING, PATIENCE, Sampler
 
 LABEL_PROBLEMS = "one_class", "no_labels", "no_ids", "clock", "long_wait"
@@ -41,11 +43,11 @@ STOPPED = (
     "No new label has come in the last {:,} events. Check what sends them, their keys, and the "
     "dead letters."
 )
+IS_LOPSIDED, IS_SILENT, IS_NAMELESS = 1, 2, 4  # the bits of its news
 
-Review = tuple[bool, list[tuple[str, str]]]  # whether to abstain, and new problems with messages
 
-
-class LabelSupply(msgspec.Struct):
+@dataclass
+class LabelSupply:
     """Times are counts of events."""
 
     since: int = 0
@@ -60,71 +62,79 @@ class LabelSupply(msgspec.Struct):
     lead: int = 0
     late: int = 0  # of the labels, those that found their event by its id
     nameless: int = 0  # events in a row that had neither an id nor a label
+    news: int = 0
 
     @classmethod
     def after(cls, events: int, classes: int) -> "LabelSupply":
         """For a stream that has learned from labels which this didn't see."""
         return cls(events, 0, SEVERAL if classes > 1 else NONE, events)
 
-    def note_label(self, label: int, now: int) -> None:
-        gap = now - self.latest_at if self.labels else 0
-        longest = self.longest_gap - FORGETTING * gap
-        self.longest_gap, self.latest_at = longest if longest > gap else gap, now
-        self.labels += 1
-        self.strays, self.has_told_of_silence = 0, False
-        self.commonest = self.commonest if self.lead else label
-        self.lead += 1 if label == self.commonest else -1
-        if label != self.only_class:
-            self.only_class = label if self.only_class == NONE else SEVERAL
 
-    @property
-    def needs_ids(self) -> bool:
-        return self.late >= TELLING_LABELS and 2 * self.late > self.labels
+def supply_news(supply: LabelSupply, sampler: Sampler, now: int) -> Iterator[tuple[str, str]]:
+    """The problems that have just been found, each with its message."""
+    news, supply.news = supply.news, 0
+    if news & IS_NAMELESS:
+        yield "no_ids", NO_IDS.format(supply.nameless)
+    if news & IS_LOPSIDED:
+        message = ONE_CLASS if supply.only_class >= 0 else NEARLY_ONE_CLASS
+        yield "one_class", message.format(supply.labels)
+    if news & IS_SILENT and supply.strays < LEAST_STRAYS:
+        yield "no_labels", STOPPED.format(now - supply.latest_at)
+    elif news & IS_SILENT:
+        message = NEVER_JOIN if supply.strays * sampler.rate >= LEAST_STRAYS else NO_ROOM
+        yield "no_labels", message.format(supply.strays, sampler.rate)
 
-    def note_nameless(self) -> bool:
-        """Returns whether an alert is due."""
-        self.nameless += 1
-        return self.nameless == TELLING_NAMELESS and self.needs_ids
 
-    def review(self, now: int, sampler: Sampler, waited_out: int, has_default: bool) -> Review:
-        """`waited_out` counts the events whose wait has ended."""
-        problems = []
-        has_one_class = self.has_one_class(now, sampler, has_default)
-        if not self.has_told_of_one_class and (
-            message := self._why_lopsided(now, sampler, has_default)
-        ):
-            self.has_told_of_one_class = True
-            problems.append(("one_class", message))
-        silence = now - self.latest_at
-        is_long = silence >= LEAST_SILENCE or self.strays >= LEAST_SILENCE
-        if is_long and (message := self._why_silent(silence, sampler.rate, waited_out)):
-            self.has_told_of_silence = True
-            problems.append(("no_labels", message))
-        return has_one_class, problems
+@inlined
+def note_label(supply: LabelSupply, label: int, now: int) -> None:
+    gap = now - supply.latest_at if supply.labels else 0
+    supply.longest_gap, supply.latest_at = max(supply.longest_gap - FORGETTING * gap, gap), now
+    supply.labels += 1
+    supply.strays, supply.has_told_of_silence = 0, False
+    supply.commonest = supply.commonest if supply.lead else label
+    supply.lead += 1 if label == supply.commonest else -1
+    if label != supply.only_class:
+        supply.only_class = label if supply.only_class == NONE else SEVERAL
 
-    def has_one_class(self, now: int, sampler: Sampler, has_default: bool) -> bool:
-        """While most of the events that have had the time for a label have none."""
-        return self.only_class >= 0 and not has_default and self._are_few(now, sampler)
 
-    def _why_lopsided(self, now: int, sampler: Sampler, has_default: bool) -> str | None:
-        if has_default or self.labels < TELLING_LABELS or not self._are_few(now, sampler):
-            return None
-        if self.only_class >= 0:
-            return ONE_CLASS.format(self.labels)
-        is_lopsided = self.lead >= max(LOPSIDED_LEAD * self.labels, LEAST_LEAD)
-        are_steady = now - self.latest_at <= self.longest_gap < LEAST_SILENCE  # so it is no outage
-        return NEARLY_ONE_CLASS.format(self.labels) if is_lopsided and are_steady else None
+@inlined
+def needs_ids(supply: LabelSupply) -> bool:
+    return supply.late >= TELLING_LABELS and 2 * supply.late > supply.labels
 
-    def _are_few(self, now: int, sampler: Sampler) -> bool:
-        settled = now - self.since - sampler.thinned - PATIENCE * sampler.longest_delay
-        return settled >= 2 * self.labels + LEAST_UNLABELLED
 
-    def _why_silent(self, silence: int, sampled: float, waited_out: int) -> str | None:
-        if self.has_told_of_silence or silence + self.strays <= SILENT_GAPS * self.longest_gap:
-            return None
-        if self.strays * sampled >= LEAST_STRAYS:
-            return NEVER_JOIN.format(self.strays)
-        if self.strays >= LEAST_STRAYS:
-            return NO_ROOM.format(self.strays, sampled)
-        is_expected = self.labels >= TELLING_LABELS or waited_out >= LEAST_SILENCE
-        return STOPPED.format(silence) if is_expected else None
+@inlined
+def note_event(supply: LabelSupply, is_nameless: bool) -> None:
+    supply.nameless = supply.nameless + 1 if is_nameless else 0
+    if supply.nameless == TELLING_NAMELESS and needs_ids(supply):
+        supply.news |= IS_NAMELESS
+
+
+@inlined
+def review_supply(
+    supply: LabelSupply, sampler: Sampler, now: int, waited_out: int, has_default: bool
+) -> None:
+    """`waited_out` counts the events whose wait has ended."""
+    silence = now - supply.latest_at
+    if not (supply.has_told_of_one_class or has_default) and supply.labels >= TELLING_LABELS:
+        is_lopsided = supply.lead >= max(LOPSIDED_LEAD * supply.labels, LEAST_LEAD)
+        are_steady = silence <= supply.longest_gap < LEAST_SILENCE  # so it is no outage
+        is_one = supply.only_class >= 0 or (is_lopsided and are_steady)
+        if is_one and _are_few(supply, sampler, now):
+            supply.has_told_of_one_class, supply.news = True, supply.news | IS_LOPSIDED
+    if not supply.has_told_of_silence and max(silence, supply.strays) >= LEAST_SILENCE:
+        is_expected = supply.labels >= TELLING_LABELS or waited_out >= LEAST_SILENCE
+        is_long = silence + supply.strays > SILENT_GAPS * supply.longest_gap
+        if is_long and (is_expected or supply.strays >= LEAST_STRAYS):
+            supply.has_told_of_silence, supply.news = True, supply.news | IS_SILENT
+
+
+@inlined
+def has_one_class(supply: LabelSupply, sampler: Sampler, now: int) -> bool:
+    """While most of the events that have had the time for a label have none."""
+    return supply.only_class >= 0 and _are_few(supply, sampler, now)
+
+
+@inlined
+def _are_few(supply: LabelSupply, sampler: Sampler, now: int) -> bool:
+    settled = now - supply.since - sampler.thinned - PATIENCE * sampler.longest_delay
+    return settled >= 2 * supply.labels + LEAST_UNLABELLED

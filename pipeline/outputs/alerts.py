@@ -1,5 +1,6 @@
 """The alerts topic's records about a scored batch."""
 
+import math
 from collections.abc import Iterator
 from operator import itemgetter
 from typing import Any
@@ -9,12 +10,12 @@ import numpy as np
 from granulo.models.arrays import NONE
 from granulo.models.drift.monitor import Breakage, Drift, Move
 from granulo.models.outliers.ranks import FLAG_SCORE
+from granulo.pipeline.decoding.readings import reading_of, scalar_of
 from granulo.pipeline.errors import quoted
 from granulo.pipeline.features.schema import Column
-from granulo.pipeline.features.values import read_category, read_number
-from granulo.pipeline.inputs.events import Event, Interval, Label
+from granulo.pipeline.inputs.meanings import as_category
 from granulo.pipeline.scoring.batch import Notice, ScoredBatch
-from granulo.pipeline.scoring.problems import problem_of, sent_value
+from granulo.pipeline.scoring.problems import problem_of
 from granulo.pipeline.scoring.published import DECIMALS
 
 Alert = dict[str, Any]
@@ -43,8 +44,8 @@ def alerts_of(batch: ScoredBatch) -> Iterator[Notice]:
     if found := sorted(_alerts(batch), key=itemgetter(0)):
         events = batch.events_so_far()
         for row, kind, details in found:
-            about = batch.records[row], batch.items[row].id, batch.stream, int(events[row])
-            yield Notice(*about, kind, details)
+            position = int(batch.result.positions[row])
+            yield Notice.of(batch.values, position, batch.stream, int(events[row]), kind, details)
 
 
 def _alerts(batch: ScoredBatch) -> Iterator[tuple[int, str, Alert]]:
@@ -61,17 +62,19 @@ def _outlier(batch: ScoredBatch, row: int) -> Alert:
     result, features = batch.result, []
     for index, median in result.causes[row].tolist():
         if index != NONE:
-            column = batch.columns[index]
+            column = batch.names.columns[index]
             usual = float(str(np.float32(median))) if column.type == "number" else None
-            value = _value(batch.items[row], column)
+            value = _value(batch.sent(row, column), column)
             features.append({"feature": column.feature, "value": value, "median": usual})
     score = float(result.outlier_score[row].round(DECIMALS))
-    return {"model": batch.predictors[0], "outlier_score": score, "features": features}
+    return {"model": batch.names.predictors[0], "outlier_score": score, "features": features}
 
 
 def _breakage(batch: ScoredBatch, breakage: Breakage) -> Alert:
-    column, problem = batch.columns[breakage.column], problem_of(batch, breakage)
-    value = None if breakage.problem == "missing" else _value(batch.items[breakage.row], column)
+    column, problem = batch.names.columns[breakage.column], problem_of(batch, breakage)
+    value = (
+        None if breakage.problem == "missing" else _value(batch.sent(breakage.row, column), column)
+    )
     shown = f"{value:.10g}" if isinstance(value, float) else quoted(str(value))
     return {
         "problem": problem,
@@ -88,7 +91,7 @@ def _drift(batch: ScoredBatch, drift: Drift) -> Alert:
     before, after = map(_rounded, drift.error or (None, None))
     return {
         "signal": "input" if drift.model == NONE else "error",
-        "model": batch.predictors[max(drift.model, 0)],
+        "model": batch.names.predictors[max(drift.model, 0)],
         "measure": "ranking" if drift.is_ranking else "accuracy",
         "error_before": before,
         "error_after": after,
@@ -97,11 +100,11 @@ def _drift(batch: ScoredBatch, drift: Drift) -> Alert:
 
 
 def _move(batch: ScoredBatch, move: Move) -> Alert:
-    column = batch.columns[move.column]
+    column = batch.names.columns[move.column]
     return {
         "feature": column.feature,
         "category": None if move.slot == NONE else column.categories[move.slot],
-        "class": None if move.label == NONE else batch.classes[move.label],
+        "class": None if move.label == NONE else batch.names.classes[move.label],
         "statistic": move.statistic,
         "before": move.before,
         "after": move.after,
@@ -109,12 +112,11 @@ def _move(batch: ScoredBatch, move: Move) -> Alert:
     }
 
 
-def _value(event: Event | Label, column: Column) -> float | str | None:
-    sent = sent_value(event, column)
-    value = read_number(sent) if column.type == "number" else read_category(sent, is_declared=True)
-    if isinstance(value, Interval):
-        return (value.low + value.high) / 2
-    return value if isinstance(value, float | str) else None
+def _value(sent: Any, column: Column) -> float | str | None:
+    *_, code, low, high = reading_of(sent)
+    if column.type == "category":
+        return as_category(scalar_of(sent), column.categories) if code else None
+    return None if math.isnan(low) else (low + high) / 2
 
 
 def _rounded(share: float | None) -> float | None:

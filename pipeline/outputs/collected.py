@@ -3,13 +3,13 @@
 import base64
 from collections import Counter
 from functools import cached_property
+from itertools import groupby
 from typing import Any, NamedTuple
 
 import msgspec
 from msgspec.structs import replace
 
 from granulo.pipeline.errors import Cause, RefusedError
-from granulo.pipeline.inputs.events import Event, Label, to_json
 from granulo.pipeline.inputs.records import (
     DEAD_LETTER_KEY_BYTES,
     DEAD_LETTER_VALUE_BYTES,
@@ -18,7 +18,7 @@ from granulo.pipeline.inputs.records import (
 )
 from granulo.pipeline.inputs.wire import tracing_headers
 from granulo.pipeline.outputs.alerts import alerts_of, as_alert
-from granulo.pipeline.outputs.predictions import ENCODER, predictions
+from granulo.pipeline.outputs.predictions import ENCODER, predictions_of
 from granulo.pipeline.scoring.batch import Notice, ScoredBatch
 from granulo.pipeline.stream import Stream
 
@@ -56,11 +56,11 @@ class Outputs:
     @cached_property
     def predictions(self) -> Records:
         """Ask for these once all the batches are in. A backtest may never."""
-        return Records.of(
-            Record(r.offset, r.key, ENCODER.encode(made), 0, tracing_headers(r.headers))
-            for batch in self.batches
-            for r, made in zip(*predictions(batch, self._partition), strict=True)
-        )
+        parts = []
+        for _, run in groupby(self.batches, lambda batch: id(batch.values)):
+            lines = predictions_of(batches := list(run), self._partition)
+            parts.append(batches[0].values.records.replies(lines.positions, lines.data, lines.ends))
+        return Records.joined(parts)
 
     def add_batch(self, batch: ScoredBatch) -> None:
         self.batches.append(batch)
@@ -82,7 +82,6 @@ class Outputs:
 
     def add_dead_letter(self, record: Record, refusal: RefusedError) -> None:
         value: Any = record.value or b""
-        value = to_json(value) if isinstance(value, Event | Label) else value
         kept = value[:DEAD_LETTER_VALUE_BYTES]
         letter = {
             "partition": self._partition,

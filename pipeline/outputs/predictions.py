@@ -1,121 +1,229 @@
-"""The predictions topic's records."""
+"""The predictions topic's records, which a kernel writes as JSON. docs/records.md has their form."""
 
-from collections.abc import Iterable, Sequence
-from itertools import compress
-from typing import Any
+import struct
+from collections.abc import Sequence
+from functools import lru_cache
+from typing import NamedTuple
 
 import msgspec
-from msgspec import UNSET, UnsetType
+import numpy as np
 
-from granulo.models.arrays import NONE, Floats
-from granulo.pipeline.features.schema import Column
-from granulo.pipeline.features.values import plain_category
-from granulo.pipeline.inputs.events import Event, EventId, Label
-from granulo.pipeline.inputs.records import Record, SourcePlace
-from granulo.pipeline.scoring.batch import ScoredBatch
-from granulo.pipeline.scoring.published import (
-    CONFIDENCE,
-    GRANULE,
-    IS_OUTLIER,
-    LABEL,
-    OUTLIER_SCORE,
-    RANKS,
-    REASONS,
-    unpack_published,
-)
+from granulo.models.arrays import NONE, Bytes, Floats, Ints, Records
+from granulo.models.forecasts import MOST_RANKS, MOST_REASONS
+from granulo.models.runtime.buffers import ask, copy_bytes
+from granulo.models.runtime.kernel import brief_entry, checked, kernel
+from granulo.pipeline.decoding.packed import WHOLE, read_head, spell_whole, unpack, write_digits
+from granulo.pipeline.decoding.places import FEATURE
+from granulo.pipeline.decoding.readings import NO_CATEGORY, reading_of, scalar_of
+from granulo.pipeline.inputs.meanings import as_category
+from granulo.pipeline.scoring import published as at_
+from granulo.pipeline.scoring.batch import ScoredBatch, Texts
+from granulo.pipeline.scoring.published import DECIMALS, PROBABILITY_DECIMALS
 
 ENCODER = msgspec.json.Encoder()  # orjson would keep 4 kB of memory for each short record
+PIECES = (
+    *('{"stream":', ',"id":', ',"partition":', ',"offset":', ',"model":', ',"prediction":'),
+    *(
+        ',"confidence":',
+        ',"probabilities":',
+        ',"reasons":',
+        '{"feature":',
+        ',"value":',
+        ',"effect":',
+    ),
+    *(
+        ',"granule":',
+        ',"outlier":false,"outlier_score":',
+        ',"outlier":true,"outlier_score":',
+        "null",
+    ),
+)
+STREAM, ID, PARTITION, OFFSET, MODEL, PREDICTION, CONFIDENCE, PROBABILITIES = range(8)
+REASONS, NAME, VALUE, EFFECT, GRANULE, USUAL, OUTLIER, NULL = range(8, len(PIECES))
+FIXED, FIXED_ENDS, _ = Texts.of([piece.encode() for piece in PIECES])
+QUOTE, COMMA, MINUS, POINT, COLON, BACKSLASH, OPEN_LIST, CLOSE_LIST, OPEN, CLOSE = b'",-.:\\[]{}'
+ESCAPE, HEX = (np.frombuffer(text, np.uint8) for text in (b"\\u00", b"0123456789abcdef"))
+NAMES = 3 + MOST_RANKS + MOST_REASONS  # that one prediction can have
+FIXED_BYTES = 2_500  # of all else but its id and its categories, at the most
+NO_PLACE = -1
+NO_SOURCES = Texts.of([])
 
 
-class Reason(msgspec.Struct, gc=False):
-    feature: str
-    value: float | str | None
-    effect: float
+class Lines(NamedTuple):
+    data: Bytes
+    ends: Ints
+    positions: Ints  # of the record that each is for
 
 
-class Prediction(msgspec.Struct, gc=False):
-    stream: str
-    id: EventId | None
-    partition: int | UnsetType
-    offset: int | UnsetType
-    model: str
-    prediction: str | None
-    confidence: float  # NaN is written as null
-    probabilities: dict[str, float] | None
-    reasons: list[Reason] | None
-    granule: int | None
-    outlier: bool
-    outlier_score: float
-    source: SourcePlace | UnsetType = UNSET  # which leaves it out
-
-
-def as_predictions(
-    published: Floats,
-    events: Iterable[Event | Label],
-    stream: str,
-    model: str,
-    classes: list[str],
-    columns: list[Column],
-) -> list[Prediction]:
-    """`published` starts with a row for each event. They have no place on Kafka yet."""
-    names, has_two = [*classes, None], published.shape[1] == RANKS + 4  # NONE is -1
-    return [
-        Prediction(
-            stream,
-            event.id,
-            UNSET,
-            UNSET,
-            model,
-            names[row[LABEL]],
-            row[CONFIDENCE],
-            {classes[row[-4]]: row[-3], classes[row[-2]]: row[-1]}  # several times quicker
-            if has_two and row[-2] != NONE
-            else probabilities_of(row[RANKS::2], row[RANKS + 1 :: 2], classes),
-            None if row[REASONS] == NONE else _reasons(row, event, columns),
-            None if row[GRANULE] == NONE else row[GRANULE],
-            row[IS_OUTLIER],
-            row[OUTLIER_SCORE],
+def predictions_of(batches: Sequence[ScoredBatch], partition: int = NO_PLACE) -> Lines:
+    """The batches must be of the same records. With no partition, they have no place on Kafka."""
+    records, table = batches[0].values[:2]
+    sources = _sources(tuple(records.sources))
+    counts = [batch.result.predictions for batch in batches]
+    size = 6 * len(table.data) + sum(  # an escape takes six bytes
+        count * (FIXED_BYTES + NAMES * batch.names.texts.longest + sources.longest)
+        for batch, count in zip(batches, counts, strict=True)
+    )
+    ends, positions = np.empty((2, sum(counts)), np.int64)
+    lines, done = Lines(np.empty(size, np.uint8), ends, positions), 0
+    given = Given(*table[:3], records.table, sources, partition, id(_as_number), id(_as_category))
+    for batch, count in zip(batches, counts, strict=True):
+        names = batch.names
+        _write(
+            lines,
+            done,
+            batch.result.published[:count],
+            names.texts,
+            names.codes,
+            len(names.classes),
+            given,
         )
-        for event, row in zip(events, unpack_published(published), strict=False)
-    ]
+        done += count
+    return lines._replace(data=lines.data[: ends[-1] if done else 0])
 
 
-def predictions(batch: ScoredBatch, partition: int) -> tuple[Sequence[Record], list[Prediction]]:
-    """With the records that they are for."""
-    records, events, result = batch.records, batch.items, batch.result
-    if batch.repeats:
-        is_new = (~result.is_repeat).tolist()
-        records, events = list(compress(records, is_new)), list(compress(events, is_new))
-    names = batch.stream, batch.predictors[0], batch.classes, batch.columns
-    made = as_predictions(result.published, events, *names)
-    for record, prediction in zip(records, made, strict=True):
-        prediction.partition, prediction.offset = partition, record.offset
-        if record.source:
-            prediction.source = record.source
-    return records, made
+class Given(NamedTuple):
+    data: Bytes
+    items: Records
+    values: Records
+    records: Records
+    sources: Texts
+    partition: int
+    as_number: int  # these two are the addresses of functions that give JSON
+    as_category: int
 
 
-def probabilities_of(
-    labels: Iterable[int], chances: Iterable[float], classes: list[str]
-) -> dict[str, float] | None:
-    ranks = zip(labels, chances, strict=True)
-    return {classes[label]: chance for label, chance in ranks if label != NONE} or None
+@lru_cache(maxsize=16)
+def _sources(sources: tuple[tuple[str, int], ...]) -> Texts:
+    places = (ENCODER.encode({"topic": topic, "partition": number}) for topic, number in sources)
+    return Texts.of([b',"source":%b,"offset":' % place[:-1] for place in places])
 
 
-def _reasons(row: tuple[Any, ...], event: Event | Label, columns: list[Column]) -> list[Reason]:
-    reasons = []
-    for at in range(REASONS, RANKS, 3):
-        if row[at] != NONE:
-            column = columns[row[at]]
-            value = _category(event, column.feature) if column.is_category else row[at + 1]
-            reasons.append(
-                Reason(column.name if column.derived else column.feature, value, row[at + 2])
-            )
-    return reasons
+def _as_number(bits: bytes) -> bytes:
+    return ENCODER.encode(struct.unpack("<d", bits)[0])
 
 
-def _category(event: Event | Label, name: str) -> str | None:
-    if isinstance(event, Event) and name in event.names:
-        category = plain_category(event.values[event.names.index(name)], is_fixed=True)
-        return category and category[0]
-    return None
+@lru_cache(maxsize=2**12)
+def _as_category(raw: bytes) -> bytes:
+    reading = reading_of(value := unpack(raw))
+    is_name = reading.code and not reading.flags & NO_CATEGORY
+    return ENCODER.encode(as_category(scalar_of(value)) if is_name else None)
+
+
+@brief_entry
+def _write(
+    lines: Lines, done: int, rows: Floats, texts: Texts, codes: Ints, classes: int, given: Given
+) -> None:
+    """`texts` has the stream's name and its model's, then the classes', and then the columns'."""
+    out, at = lines.data, lines.ends[done - 1] if done else 0
+    for number in range(len(rows)):
+        row, whole = rows[number], rows[number].view(np.int64)
+        item, record = given.items[whole[at_.POSITION]], given.records[whole[at_.POSITION]]
+        at = _say(out, _name(out, _say(out, at, STREAM), texts, 0), ID)
+        at = (
+            _say(out, at, NULL)
+            if item.id == NONE
+            else _id(out, at, given.data, given.values[item.id])
+        )
+        if given.partition != NO_PLACE:
+            at = _whole(out, _say(out, at, PARTITION), given.partition)
+            at = _whole(out, _say(out, at, OFFSET), record.offset)
+        at = _say(out, _name(out, _say(out, at, MODEL), texts, 1), PREDICTION)
+        label = whole[at_.LABEL]
+        at = _say(out, at, NULL) if label == NONE else _name(out, at, texts, 2 + label)
+        at = _decimal(out, _say(out, at, CONFIDENCE), row[at_.CONFIDENCE], PROBABILITY_DECIMALS)
+        at, opener = _say(out, at, PROBABILITIES), OPEN
+        for rank in range(at_.RANKS, len(row), 2):
+            if whole[rank] != NONE:
+                at = _put(out, _name(out, _put(out, at, opener), texts, 2 + whole[rank]), COLON)
+                at, opener = _decimal(out, at, row[rank + 1], PROBABILITY_DECIMALS), COMMA
+        at = _put(out, at, CLOSE) if opener == COMMA else _say(out, at, NULL)
+        at, opener = _say(out, at, REASONS), OPEN_LIST
+        for reason in range(at_.REASONS, at_.RANKS, 3):
+            if whole[reason] != NONE:
+                at = _name(
+                    out, _say(out, _put(out, at, opener), NAME), texts, 2 + classes + whole[reason]
+                )
+                at = _value(
+                    out,
+                    _say(out, at, VALUE),
+                    row[reason + 1 : reason + 2],
+                    codes[whole[reason]],
+                    item,
+                    given,
+                )
+                at = _decimal(out, _say(out, at, EFFECT), row[reason + 2], DECIMALS)
+                at, opener = _put(out, at, CLOSE), COMMA
+        at = _put(out, at, CLOSE_LIST) if opener == COMMA else _say(out, at, NULL)
+        at = _whole(out, _say(out, at, GRANULE), whole[at_.GRANULE])
+        at = _say(out, at, OUTLIER if whole[at_.IS_OUTLIER] else USUAL)
+        at = _decimal(out, at, row[at_.OUTLIER_SCORE], DECIMALS)
+        if record.source != NONE:
+            at = _name(out, at, given.sources, record.source)
+            at = _put(out, _whole(out, at, record.source_offset), CLOSE)
+        at = lines.ends[done + number] = _put(out, at, CLOSE)
+        lines.positions[done + number] = whole[at_.POSITION]
+
+
+@checked
+def _put(out: Bytes, at: int, character: int) -> int:
+    out[np.uint64(at)] = character
+    return at + 1
+
+
+@kernel
+def _say(out: Bytes, at: int, piece: int) -> int:
+    return int(copy_bytes(out, at, FIXED, FIXED_ENDS[piece], FIXED_ENDS[piece + 1]))
+
+
+@kernel
+def _name(out: Bytes, at: int, texts: Texts, number: int) -> int:
+    return int(copy_bytes(out, at, texts.data, texts.ends[number], texts.ends[number + 1]))
+
+
+@kernel
+def _whole(out: Bytes, at: int, number: int) -> int:
+    return _say(out, at, NULL) if number < 0 else write_digits(out, at, np.uint64(number), 1)
+
+
+@kernel
+def _decimal(out: Bytes, at: int, number: float, decimals: int) -> int:
+    if not abs(number) < 1e12:
+        return _say(out, at, NULL)
+    at, digits = (
+        _put(out, at, MINUS) if number < 0 else at,
+        np.uint64(np.rint(abs(number) * 10**decimals)),
+    )
+    while decimals > 1 and not digits % np.uint64(10):
+        digits, decimals = digits // np.uint64(10), decimals - 1
+    end = write_digits(out, at, digits, decimals + 1)
+    copy_bytes(out, end - decimals + 1, out, end - decimals, end)
+    return _put(out, end - decimals, POINT) + decimals
+
+
+@checked
+def _id(out: Bytes, at: int, data: Bytes, value: Records) -> int:
+    if value.kind == WHOLE:
+        return spell_whole(data, value.start, out, at)
+    at = _put(out, at, QUOTE)
+    for position in range(read_head(data, value.start)[2], value.end):
+        byte = data[position]
+        if byte < 32 or byte == QUOTE or byte == BACKSLASH:
+            at, byte = _put(out, copy_bytes(out, at, ESCAPE, 0, 4), HEX[byte >> 4]), HEX[byte & 15]
+        at = _put(out, at, byte)
+    return _put(out, at, QUOTE)
+
+
+@checked
+def _value(out: Bytes, at: int, number: Floats, code: int, item: Records, given: Given) -> int:
+    """A category's is read from the event, by the code of its feature's name."""
+    if code:
+        for value in given.values[item.first : item.last]:
+            if value.name == code and value.role == FEATURE:
+                return at + int(
+                    ask(given.as_category, given.data, value.start, value.end, out[at:])
+                )
+        return _say(out, at, NULL)
+    if abs(number[0]) < 1e9 and np.rint(number[0] * 1e6) / 1e6 == number[0]:
+        return _decimal(out, at, number[0], 6)
+    return at + int(ask(given.as_number, number, 0, 8, out[at:]))

@@ -4,16 +4,16 @@ import math
 from collections.abc import Sequence
 
 import numpy as np
+from granulo.pipeline.features.rows import Row
+from granulo.pipeline.inputs.events import Event
+from granulo.pipeline.previewing.stepping import Stepper, can_step
 
 from granulo.models.arrays import NONE, WITHHELD
 from granulo.models.forecasts import MOST_RANKS, ranks_for
-from granulo.pipeline.features.rows import Row
 from granulo.pipeline.features.schema import Column, time_columns
-from granulo.pipeline.inputs.events import Event
 from granulo.pipeline.inputs.meanings import read_time
 from granulo.pipeline.outputs.predictions import Prediction, as_predictions
 from granulo.pipeline.previewing.request_share import RequestShare
-from granulo.pipeline.previewing.stepping import Stepper, can_step
 from granulo.pipeline.quota import Quota
 from granulo.pipeline.scoring.incumbent import likeliest
 from granulo.pipeline.scoring.request import request_for

@@ -7,8 +7,9 @@ threshold from its past can flag none of them, or three times the share. They ar
 from collections import Counter, OrderedDict
 from collections.abc import Iterator, Sequence
 
-from granulo.models.ensemble.decision import RecentChances, is_within_share
 from granulo.pipeline.inputs.events import Event
+
+from granulo.models.ensemble.decision import RecentChances, is_within_share
 from granulo.pipeline.outputs.predictions import Prediction
 from granulo.pipeline.stream import Stream
 

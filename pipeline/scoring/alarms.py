@@ -25,12 +25,9 @@ class Alarms:
         self.monitor.reliance = by_column / (total or 1)
 
     def process(self, work: Workspace) -> tuple[list[Drift], list[Breakage]]:
-        self.find_outliers(work, is_preview=False)
+        rows = work.sent, work.sheet.is_repeat, work.by_classes
+        self._outliers.process(*rows, work.outliers, self.ranks_outliers, work.sheet.is_preview)
         return self.monitor.process(work.watched, work.classes)
-
-    def find_outliers(self, work: Workspace, is_preview: bool) -> None:
-        rows = work.sent, work.is_repeat, work.by_classes
-        self._outliers.process(*rows, work.outliers, self.ranks_outliers, is_preview)
 
     def most_bytes(self, columns: int, categories: int, classes: int) -> int:
         outliers = self._outliers.most_bytes(columns)

@@ -1,20 +1,56 @@
 """A batch of one stream's rows, with what its models made of them."""
 
-from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, NamedTuple
 
+import msgspec
 import numpy as np
 
-from granulo.models.arrays import Ints
+from granulo.models.arrays import Bytes, Ints
+from granulo.pipeline.decoding.readings import code_of
+from granulo.pipeline.decoding.values import EventId, Values
 from granulo.pipeline.features.schema import Column
-from granulo.pipeline.inputs.events import Event, EventId, Label
 from granulo.pipeline.inputs.records import Record
-from granulo.pipeline.labels.segments import Waiting
 from granulo.pipeline.scoring.result import BatchResult
 
 
+class Texts(NamedTuple):
+    """Some texts end to end, for a kernel to copy from."""
+
+    data: Bytes
+    ends: Ints  # after a 0
+    longest: int
+
+    @classmethod
+    def of(cls, texts: list[bytes]) -> "Texts":
+        sizes = [0, *map(len, texts)]
+        return cls(np.frombuffer(bytearray().join(texts), np.uint8), np.cumsum(sizes), max(sizes))
+
+
+@dataclass(frozen=True)
+class Names:
+    """Those of a stream, until it next grows."""
+
+    stream: str
+    predictors: list[str]  # the published model, the other models, and the baselines
+    classes: list[str]
+    columns: list[Column]
+
+    @cached_property
+    def texts(self) -> Texts:
+        """Those that predictions have, as JSON."""
+        names = self.stream, self.predictors[0], *self.classes, *(c.name for c in self.columns)
+        return Texts.of(list(map(msgspec.json.encode, names)))
+
+    @cached_property
+    def codes(self) -> Ints:
+        """By column: the code of a category's feature, or else 0."""
+        return np.array([c.is_category and code_of(c.feature) for c in self.columns], np.int64)
+
+
 class Notice(NamedTuple):
-    """An alert that comes from the stream itself, between two batches."""
+    """An alert."""
 
     record: Record
     id: EventId | None
@@ -23,28 +59,32 @@ class Notice(NamedTuple):
     type: str
     details: dict[str, Any]
 
+    @classmethod
+    def of(cls, values: Values, position: int, *about: Any) -> "Notice":
+        return cls(values.records.record(position), values.part(position, "id"), *about)
+
 
 class ScoredBatch(NamedTuple):
-    records: Sequence[Record]
-    items: Sequence[Event | Label]
+    values: Values  # `result.positions` has each row's record among these
     result: BatchResult
-    repeats: dict[int, Waiting]  # the rows that bring an earlier event its label
-    # The stream as it was after this batch:
-    stream: str
-    events: int
-    predictors: list[str]  # the published model, the other models, and the baselines
-    classes: list[str]
-    columns: list[Column]
+    events: int  # that the stream had had by the end of it
+    names: Names
+
+    @property
+    def stream(self) -> str:
+        return self.names.stream
+
+    @property
+    def last_timestamp(self) -> int:
+        return int(self.values.table.items["sent_at"].item(self.result.positions.item(-1)))
 
     def count_events(self) -> int:
-        return len(self.records) - len(self.repeats)
+        return self.result.predictions
 
     def events_so_far(self) -> Ints:
         """How many events the stream had had by each row."""
         return np.cumsum(~self.result.is_repeat) + (self.events - self.count_events())
 
-    def event_numbers(self) -> Ints:
-        """Of the event that each row is about, from 1."""
-        numbers = self.events_so_far()
-        numbers[list(self.repeats)] = [event.number for event in self.repeats.values()]
-        return numbers
+    def sent(self, row: int, column: Column) -> Any:
+        """The value that a new event's row has from its record."""
+        return self.values.feature(int(self.result.positions[row]), column.feature)

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 
@@ -11,6 +12,7 @@ from granulo.models.calibration import calibrate
 from granulo.models.forecasts import Request
 from granulo.models.outliers.normality import ClassScores
 from granulo.models.preprocessing import Preprocessor
+from granulo.models.runtime.pinning import Pinned
 from granulo.models.state import (
     Arrays,
     Stored,
@@ -23,8 +25,8 @@ from granulo.models.state import (
 from granulo.pipeline.features.schema import Column, Schema
 from granulo.pipeline.scoring.alarms import Alarms
 from granulo.pipeline.scoring.estimates import Estimates, add_estimates
+from granulo.pipeline.scoring.gathering import exchange
 from granulo.pipeline.scoring.incumbent import complete_answers
-from granulo.pipeline.scoring.late_rows import LateRows
 from granulo.pipeline.scoring.named_model import NamedModel
 from granulo.pipeline.scoring.published import publish
 from granulo.pipeline.scoring.result import BatchResult
@@ -123,44 +125,46 @@ class ModelSet:
 
     def learn(self, work: Workspace, request: Request) -> None:
         """Each model predicts each row, and then learns it."""
-        self._answer(self._models, work, request)
+        batch, scores = work.for_models(), work.by_classes
+        for row, model in enumerate(
+            self._models
+        ):  # first, since the preprocessor may withhold labels
+            if not model.forecaster:
+                plain = Batch(batch.low, batch.high, batch.labels, batch.classes, batch.replaced)
+                own_scores = model.decide(work, row, plain, request)
+                if model is self.published:
+                    for ours, theirs in zip(scores, own_scores, strict=True):
+                        ours[:] = theirs
+                    scores = ClassScores.blank(len(batch.labels))
+        self.preprocessor.process_into(batch, scores)
+        for row, model in enumerate(self._models):
+            if model.forecaster:
+                view = self.preprocessor.view(batch, model.settings)
+                model.forecaster.forecast(view, request, work.forecasts[row], work.decisions[row])
 
-    def assess(self, work: Workspace, late: LateRows | None, learns: bool) -> BatchResult:
+    def assess(self, work: Workspace, stream: Pinned[Any], learns: bool) -> BatchResult:
         """Score the rows that the models have had, and raise any alarms."""
-        self._baselines.process(work.labels, work.replaced, work.classes, work.baselines)
+        self._baselines.process(
+            work.sheet.labels, work.sheet.replaced, work.classes, work.baselines
+        )
         if self.incumbent:  # a model that answers before any label must not seem to beat them
             np.copyto(work.baselines, work.guesses[0], where=work.baselines == NONE)
-        if late:
-            late.exchange()
+        exchange(stream, work.pinned, work.by_classes.score)
         if self.incumbent:
             row = len(self)
             complete_answers(work.incumbent, work.classes, work.guesses[row], work.confidences[row])
         self._score(work, learns)
         drifts, breakages = self.alarms.process(work)
-        outliers = _publish(work)
-        add_estimates(self.estimates, work.guesses, work.confidences, work.is_repeat)
+        first = work.decisions[0], work.forecasts[0].ranks, work.forecasts[0].reasons
+        predictions, outliers = publish(work.pinned, *first, work.outliers.score, work.published)
+        add_estimates(self.estimates, work.guesses, work.confidences, work.sheet.is_uncounted)
         self.outliers += outliers
         for drift in drifts:
             if drift.model == NONE:
                 self.input_drifts += 1
             else:
                 list(self.records.values())[drift.model].drifts += 1
-        return BatchResult(work, self._ranked, outliers, drifts, breakages)
-
-    def preview(self, work: Workspace, request: Request) -> None:
-        """Fill in what would be published for each of these events if it came next.
-
-        Their labels must be withheld, and then nothing changes.
-        """
-        model = self.published
-        self._answer([model], work, request)
-        if not model.forecaster:
-            guessed = work.confidences[0], work.guesses[0], work.batch.labels, work.replaced
-            calibrate(model.record.calibration, *guessed, self.scores.totals[0, 0], False)
-        if request.abstains:
-            work.by_classes.score[:] = 0
-        self.alarms.find_outliers(work, is_preview=True)
-        _publish(work)
+        return BatchResult(work, self._ranked, predictions, outliers, drifts, breakages)
 
     def state(self) -> Arrays:
         arrays = flatten("scores", self.scores.with_room()) | flatten("estimates", self.estimates)
@@ -176,25 +180,9 @@ class ModelSet:
         for name, part in self._stored_parts().items():
             part.restore(stored.nested(name))
 
-    def _answer(self, models: list[NamedModel], work: Workspace, request: Request) -> None:
-        batch, scores = work.for_models(), work.by_classes
-        for row, model in enumerate(models):  # first, since the preprocessor may withhold labels
-            if not model.forecaster:
-                plain = Batch(batch.low, batch.high, batch.labels, batch.classes, batch.replaced)
-                own_scores = model.decide(work, row, plain, request)
-                if model is self.published:
-                    for ours, theirs in zip(scores, own_scores, strict=True):
-                        ours[:] = theirs
-                    scores = ClassScores.blank(len(batch.labels))
-        self.preprocessor.process_into(batch, scores)
-        for row, model in enumerate(models):
-            if model.forecaster:
-                view = self.preprocessor.view(batch, model.settings)
-                model.forecaster.forecast(view, request, work.forecasts[row], work.decisions[row])
-
     def _score(self, work: Workspace, learns: bool) -> None:
         """It calibrates the confidences of those that are no forecasters, in place."""
-        labels, replaced = work.labels, work.replaced
+        labels, replaced = work.sheet.labels, work.sheet.replaced
         for row, (name, record) in enumerate(self.records.items()):
             if name in self._ranked:
                 record.count(work.ranks[row], labels, replaced, work.class_numbers)
@@ -234,8 +222,3 @@ class ModelSet:
             **{f"model{position}": model for position, model in enumerate(self)},
         }
         return parts | {"incumbent": self.incumbent} if self.incumbent else parts
-
-
-def _publish(work: Workspace) -> int:
-    first = work.decisions[0], work.forecasts[0]
-    return publish(*first, work.outliers.score, work.is_repeat, work.published)

@@ -28,8 +28,10 @@ class NamedModel:
 
     def decide(self, work: Workspace, row: int, batch: Batch, request: Request) -> ClassScores:
         """Answer into that row of the workspace, and learn. This is not for a forecaster."""
-        decisions, scores = cast(OneHot, self.learner).process(batch, work.now, request.is_preview)
-        decisions.withhold(work.values.is_empty | request.abstains)
+        decisions, scores = cast(OneHot, self.learner).process(
+            batch, work.sheet.now, request.is_preview
+        )
+        decisions.withhold(work.sheet.is_empty | work.sheet.abstains)
         for own, theirs in zip(work.decisions[row], decisions, strict=True):
             own[:] = theirs
         return scores

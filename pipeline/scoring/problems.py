@@ -4,9 +4,7 @@ from typing import Any
 
 from granulo.models.drift.monitor import Breakage
 from granulo.models.drift.quality import PROBLEMS
-from granulo.pipeline.features.schema import Column
-from granulo.pipeline.features.values import is_missing
-from granulo.pipeline.inputs.events import Event, Label, Value
+from granulo.pipeline.decoding.readings import NO_CATEGORY, NO_NUMBER, reading_of
 from granulo.pipeline.scoring.batch import ScoredBatch
 
 FEATURE_PROBLEMS = (*PROBLEMS, "wrong_type")
@@ -19,12 +17,7 @@ def about_problem(problem: str, message: str) -> dict[str, Any]:
 
 def problem_of(batch: ScoredBatch, breakage: Breakage) -> str:
     """To the models, a value of another type is a missing one."""
-    column = batch.columns[breakage.column]
-    is_there = not is_missing(sent_value(batch.items[breakage.row], column), column.type)
+    column = batch.names.columns[breakage.column]
+    flags = reading_of(batch.sent(breakage.row, column)).flags
+    is_there = not flags & (NO_CATEGORY if column.type == "category" else NO_NUMBER)
     return "wrong_type" if breakage.problem == "missing" and is_there else breakage.problem
-
-
-def sent_value(event: Event | Label, column: Column) -> Value:
-    if isinstance(event, Event) and column.feature in event.names:
-        return event.values[event.names.index(column.feature)]
-    return None

@@ -12,22 +12,39 @@ from granulo.pipeline.scoring.workspace import Workspace
 class BatchResult:
     """A copy of the workspace's block. Most of its arrays are never asked for."""
 
-    __slots__ = ("_block", "_places", "_ranked", "breakages", "drifts", "outliers")
+    __slots__ = ("_block", "_places", "_ranked", "breakages", "drifts", "outliers", "predictions")
 
     def __init__(
         self,
         work: Workspace,
         ranked: dict[str, int],
+        predictions: int,
         outliers: int,
         drifts: list[Drift],
         breakages: list[Breakage],
     ) -> None:
         self._block, self._places, self._ranked = work.block.copy(), work.places, ranked
+        self.predictions = predictions  # one for each new event
         self.outliers, self.drifts, self.breakages = outliers, drifts, breakages
 
     @property
     def has_alarms(self) -> bool:
         return bool(self.outliers or self.drifts or self.breakages)
+
+    @property
+    def positions(self) -> Ints:
+        """Of the record that brought each row, or that ended its event's wait."""
+        return self._array("positions")
+
+    @property
+    def numbers(self) -> Ints:
+        """Of each row's event in its stream, from 1."""
+        return self._array("events")
+
+    @property
+    def times(self) -> Floats:
+        """NaN for a repeat, and for an event that has none."""
+        return self._array("times")
 
     @property
     def labels(self) -> Ints:

@@ -1,92 +1,116 @@
-"""Making the journal's entries, a line of JSON each, and applying them to a stream again."""
+"""A journal's entries: the records that a stream has taken, and what other streams had a say in.
 
+An entry is a head and the record's document, with the values that the settings ignore left out.
+"""
+
+import struct
 import sys
+from collections.abc import Iterator
+from itertools import groupby
 
-import msgspec
+import numpy as np
 
+from granulo.models.arrays import NONE, Bytes
+from granulo.models.arrays import Records as Rows
+from granulo.models.runtime.buffers import copy_bytes
+from granulo.models.runtime.kernel import brief_entry
+from granulo.pipeline import barrier
+from granulo.pipeline.decoding.decoder import Decoder
+from granulo.pipeline.decoding.packed import NIL
+from granulo.pipeline.decoding.places import IGNORED, LABEL_PATHS
 from granulo.pipeline.errors import RefusedError
-from granulo.pipeline.inputs.events import (
-    UNREADABLE,
-    Category,
-    Event,
-    EventId,
-    Interval,
-    Label,
-    Value,
-)
-from granulo.pipeline.inputs.records import Record
+from granulo.pipeline.formats.documents import Documents
+from granulo.pipeline.inputs.records import Record, Records
 from granulo.pipeline.quota import Charge, Quota
-from granulo.pipeline.storage.envelope import UnreadableStateError, reading_contents
+from granulo.pipeline.storage.envelope import FORMAT_VERSION, UnreadableStateError, reading_contents
 from granulo.pipeline.storage.journal import Tail
+from granulo.pipeline.storage.migrations.journal_from_2 import entries_from_2
 from granulo.pipeline.stream import Stream
 
-BATCH_ENTRIES = 4096
-
-StoredValue = float | int | bool | str | Interval | dict[str, str] | None
-
-
-class Item(msgspec.Struct, gc=False):
-    """An `Event` as JSON gives it back, or with no names a `Label`."""
-
-    id: EventId | None
-    label: str | None
-    names: tuple[str, ...] | None = None
-    values: list[StoredValue] = []
-    ts: float | int | str | None = None
-    incumbent: str | dict[str, float] | None = None
+HEAD = struct.Struct("<qIi")  # a record's timestamp, its document's size, and the bits below
+HEADS = np.dtype([("timestamp", "<i8"), ("size", "<u4"), ("kind", "<i4")])
+HEAD_BYTES = HEAD.size
+IS_LABEL, IS_UPDATE = 1, 2  # from a topic of labels, and from a change record
+IS_GRANT, IS_SHED = 4, 8  # these have no record. The first has a horizon in place of a timestamp
+SHED = HEAD.pack(0, 0, IS_SHED)  # some waiting events had to make room
+Entry = tuple[int, int, bytes]
 
 
-# A record's timestamp, the stream's horizon after it, and its item. With no item, the stream had
-# to drop some waiting events. The last two are all that other streams have a say in.
-ENTRIES = msgspec.json.Decoder(tuple[int, int, Item | None])
-ENCODER = msgspec.json.Encoder()
+def grant(horizon: int) -> bytes:
+    return HEAD.pack(horizon, 0, IS_GRANT)
 
 
-def entry(stream: Stream, timestamp: int, item: Event | Label | None) -> bytes:
-    """Call this once the stream has taken the item."""
-    return ENCODER.encode((timestamp, stream.horizon, item)) + b"\n"
+def of_taken(stream: Stream) -> bytes:
+    """Of the records that lead on from its `intake.first`."""
+    if (first := int(stream.intake.first)) == NONE:
+        return b""
+    data, items, values, _ = stream.values.table
+    out = np.empty(len(data) + HEAD_BYTES * len(items), np.uint8)
+    return out[: _write(out, np.empty(1, HEADS), data, items, values, first)].tobytes()
+
+
+@brief_entry
+def _write(out: Bytes, head: Rows, data: Bytes, items: Rows, values: Rows, position: int) -> int:
+    at = 0
+    while position != NONE:
+        item, start = items[position], at + HEAD_BYTES
+        at, done = start, np.int64(item.start)
+        for value in values[item.first : item.last]:
+            if value.role == IGNORED:
+                at, done = copy_bytes(out, at, data, done, value.start + 1), np.int64(value.end)
+                out[at - 1] = NIL
+        at = copy_bytes(out, at, data, done, item.end)
+        head[0].timestamp, head[0].size = item.sent_at, at - start
+        head[0].kind = IS_LABEL * (item.form == LABEL_PATHS) | IS_UPDATE * item.is_update
+        copy_bytes(out, start - HEAD_BYTES, head, 0, HEAD_BYTES)
+        position = item.next
+    return at
 
 
 class _AsItWas(Quota):
     """Whatever is in the journal was given room."""
 
-    had_room_for_history = False
+    def __init__(self, stream: Stream) -> None:
+        super().__init__(sys.maxsize)
+        self.granted, self._stream = 0, stream
 
     def has_room_for_history(self, stream: str, charge: Charge) -> bool:
-        return self.had_room_for_history
+        return self._stream.horizon < self.granted
 
 
-def replay(stream: Stream, tail: Tail) -> None:
+def replay(stream: Stream, tail: Tail, decoder: Decoder | None = None) -> None:
     """Apply the entries again. Their outputs have been published, and are dropped."""
-    own, stream.quota = stream.quota, (quota := _AsItWas(sys.maxsize))
-    stream.key = tail.key
+    own, stream.quota = stream.quota, (quota := _AsItWas(stream))
+    stream.key, is_old = tail.key, tail.version < FORMAT_VERSION
+    decoder = decoder or Decoder(stream.settings)
     stream.update_charge()
     with reading_contents():
-        entries = ENTRIES.decode_lines(tail.entries)
-    try:
-        for number, (timestamp, horizon, item) in enumerate(entries, start=1):
-            quota.had_room_for_history = horizon > stream.horizon
-            _apply(stream, Record(0, stream.key, None, timestamp), item)
-            if number % BATCH_ENTRIES == 0:
-                stream.finish_batch()
-    except RefusedError as refusal:
-        raise UnreadableStateError(f"its journal has a record that is refused: {refusal}") from None
-    stream.finish_batch()
+        entries = _split(entries_from_2(tail.entries) if is_old else tail.entries)
+        for kind, run in groupby(entries, lambda entry: entry[1] & (IS_GRANT | IS_SHED)):
+            if not kind:
+                _apply(stream, decoder, list(run), is_own_form=is_old)
+            for horizon, *_ in run if kind else ():
+                quota.granted = max(quota.granted, horizon)
+                if kind == IS_SHED and stream.waiting:
+                    barrier.shed_waiting(stream)
     stream.quota = own
 
 
-def _apply(stream: Stream, record: Record, item: Item | None) -> None:
-    if item is None:
-        stream.join.shed(stream.events)
-    elif item.names is not None:
-        answer = UNREADABLE if item.incumbent == {} else item.incumbent
-        values = list(map(_typed, item.values))
-        stream.accept_event(record, Event(item.names, values, item.id, item.label, item.ts, answer))
-    elif item.id is not None and item.label is not None:
-        stream.accept_label(record, Label(item.id, item.label))
+def _split(entries: bytes) -> Iterator[Entry]:
+    at = 0
+    while at < len(entries):
+        timestamp, size, kind = HEAD.unpack_from(entries, at)
+        at += HEAD_BYTES + size
+        yield timestamp, kind, entries[at - size : at]
 
 
-def _typed(value: StoredValue) -> Value:
-    if isinstance(value, dict):
-        return Category(value["category"]) if value else UNREADABLE
-    return value
+def _apply(stream: Stream, decoder: Decoder, entries: list[Entry], is_own_form: bool) -> None:
+    own = (Record(0, None, document, timestamp) for timestamp, _, document in entries)
+    records, kinds = Records.of(own, is_packed=True), np.array([entry[1] for entry in entries])
+    records.table["is_label"] = kinds & IS_LABEL
+    documents = Documents.of_packed(records)._replace(is_update=kinds & IS_UPDATE > 0)
+    try:
+        barrier.take(stream, decoder.decode(records, documents, is_own_form), 0, len(entries))
+    except RefusedError as refusal:
+        raise UnreadableStateError(f"its journal has a record that is refused: {refusal}") from None
+    stream.finish_batch()

@@ -4,9 +4,11 @@ from collections.abc import Iterator
 
 from pydantic import ValidationError
 
+from granulo.pipeline.barrier import keep_budgets
 from granulo.pipeline.errors import PipelineError, quoted
-from granulo.pipeline.features.values import TypeVote
+from granulo.pipeline.features.fields import UNKNOWN
 from granulo.pipeline.inputs.records import stream_name
+from granulo.pipeline.labels.store import WAITING
 from granulo.pipeline.quota import Quota
 from granulo.pipeline.scoring.named_model import NamedModel
 from granulo.pipeline.settings import INCUMBENT, ModelSpec, ProcessorSettings, explain
@@ -22,14 +24,15 @@ def reconcile(stream: Stream, settings: ProcessorSettings) -> bool:
     has_changed = _reconcile_models(stream, settings)
     if problem := settings.why_no_decision(stream.models.published.kind):
         raise _conflict(stream, [problem], "Add it with --model, ahead of the stream's own models.")
-    for name, declared in settings.features.items():
-        if stream.schema.votes.get(name) not in (None, TypeVote.fixed(declared)):
-            stream.encoder.fix_type(name, declared)
-            has_changed = True
-    before = stream.text_length, stream.join.waiting.count
-    stream.text_length = settings.limits.text_length
-    stream.join.keep_budgets(stream.events)
-    return has_changed or before != (stream.text_length, stream.join.waiting.count)
+    for name in settings.features.keys() & stream.fields.features.keys():
+        has_changed |= stream.fields.fix_type(name, settings.features[name])
+    for name in settings.features.keys() & stream.fields.left_out.keys():
+        stream.fields.add({name: UNKNOWN})
+        has_changed = True
+    stream.pin()
+    before, stream.text_length = (stream.text_length, stream.waiting), settings.limits.text_length
+    keep_budgets(stream)
+    return has_changed or before != (stream.text_length, stream.waiting)
 
 
 def reconcile_keys(stream: Stream, settings: ProcessorSettings) -> bool:
@@ -48,8 +51,8 @@ def check_quota(quota: Quota, partition: int, settings: ProcessorSettings) -> No
     """For when the stored waiting events don't fit."""
     if not settings.allow_loss:
         raise PipelineError(
-            f"The events that wait on partition {partition} take {quota.waiting_bytes} bytes, and "
-            f"limits.partition_bytes leaves them {quota.waiting_limit}, so some would be dropped. "
+            f"The events that wait on partition {partition} take {quota.room.used} bytes, and "
+            f"limits.partition_bytes leaves them {quota.room.limit}, so some would be dropped. "
             "Raise it, or accept this with --allow-loss."
         )
 
@@ -62,20 +65,21 @@ def _conflict(stream: Stream, differences: list[str], advice: str) -> PipelineEr
 
 
 def _losses(stream: Stream, settings: ProcessorSettings) -> Iterator[str]:
-    budgets, limits, waiting = settings.budgets, settings.limits, stream.join.waiting
+    budgets, limits, store = settings.budgets, settings.limits, stream.join.store
     categories = [name for column in stream.schema.columns for name in column.categories]
-    texts = [*stream.classes, *stream.schema.votes, *categories]
-    longest = max([*map(len, texts), stream.join.longest_id if waiting.count else 0])
+    texts = [*stream.classes, *stream.fields.features, *categories]
+    longest = max([*map(len, texts), int(stream.join.progress.longest_id) if stream.waiting else 0])
     dropped, refused = "waiting events would be dropped", "its events or labels would be refused"
     for setting, given, needed, harm in (
-        ("budgets.waiting_events", budgets.waiting_events, waiting.count, dropped),
-        ("budgets.waiting_bytes", budgets.waiting_bytes, waiting.size, dropped),
-        ("limits.features", limits.features, len(stream.schema.votes), refused),
+        ("budgets.waiting_events", budgets.waiting_events, stream.waiting, dropped),
+        ("budgets.waiting_bytes", budgets.waiting_bytes, stream.waiting_bytes, dropped),
+        ("limits.features", limits.features, len(stream.fields.features), refused),
         ("limits.text_length", limits.text_length, min(longest, stream.text_length), refused),
     ):
         if given < needed:
             yield f"{setting} is {given}, and it needs {needed}, so {harm}"
-    if not stream.join.wait and (held := waiting.count_labelled()):
+    held = (store.heads["label"][store.slots(WAITING)] >= 0).sum()
+    if held and not stream.join.rules.wait:
         yield f"labels.wait is not set, so {held} events that hold a label would never be learned"
 
 

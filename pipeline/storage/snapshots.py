@@ -1,8 +1,7 @@
 """A stream as bytes, and back.
 
 A snapshot has named parts. `main` is all that the stream has learned, and is a saved file by
-itself. `place` is what ties it to a topic. Each `rows` part is a segment of waiting events, and a
-`labels` part has the labels that they hold. Each `learned` part is a segment of learned ones.
+itself. `place` is what ties it to a topic, and the other parts are segments of its events.
 """
 
 from collections.abc import Mapping
@@ -11,15 +10,13 @@ from typing import Annotated, Literal
 import msgspec
 import numpy as np
 
-from granulo.models.state import Arrays, StoredState, nest
+from granulo.models.state import PackedArray, StoredState, nest, packed
+from granulo.pipeline.decoding.readings import code_of
+from granulo.pipeline.features.fields import LeftOut, TypeVote
 from granulo.pipeline.features.schema import Column, Schema
-from granulo.pipeline.features.screening import Watched
-from granulo.pipeline.features.values import TypeVote
 from granulo.pipeline.inputs.meanings import TimeForm
-from granulo.pipeline.labels.answers import check_stored
-from granulo.pipeline.labels.join import JoinState
-from granulo.pipeline.labels.segments import Segment, pack_entry
-from granulo.pipeline.labels.supply import LabelSupply
+from granulo.pipeline.labels.segments import Contents
+from granulo.pipeline.labels.stored import JoinState, state_of
 from granulo.pipeline.outputs.metrics.readings import totals
 from granulo.pipeline.quota import Quota
 from granulo.pipeline.scoring.model_set import ModelSet
@@ -30,13 +27,10 @@ from granulo.pipeline.stream import FIRST_HORIZON, LAST_HORIZON, Stream
 MAIN, PLACE = "main", "place"
 
 Snapshot = Mapping[str, bytes]
-PackedArray = tuple[str, tuple[int, ...], bytes]  # numpy's name for its type, its shape, its data
 
 
 class Main(msgspec.Struct):
-    arrays: dict[
-        str, PackedArray
-    ]  # these come first, largest first, so that their bytes seldom move
+    arrays: dict[str, PackedArray]
     horizon: Annotated[int, msgspec.Meta(ge=FIRST_HORIZON, le=2 * LAST_HORIZON)]
     events: Annotated[int, msgspec.Meta(ge=0)]
     classes: list[str]
@@ -45,7 +39,8 @@ class Main(msgspec.Struct):
     models: Annotated[list[ModelSpec], msgspec.Meta(min_length=1)]
     has_incumbent: bool = False
     label_values: dict[str, bool | int | float] = {}
-    small_times: TimeForm = "unknown"
+    time_form: TimeForm = "unknown"
+    time_name: str | None = None
 
 
 class Place(msgspec.Struct):
@@ -53,8 +48,9 @@ class Place(msgspec.Struct):
     stream_per: Literal["key", "partition"]
     text_length: int
     join: JoinState
-    live: dict[Annotated[int, msgspec.Meta(ge=1, le=2**40)], bytes]  # by segment, oldest first
-    left_out: dict[str, Watched] = {}
+    events: Contents
+    early_names: list[str] = []
+    left_out: dict[str, LeftOut] = {}
 
 
 def saved_model(stream: Stream) -> bytes:
@@ -63,7 +59,7 @@ def saved_model(stream: Stream) -> bytes:
     arrays = packed(
         stream.models.state() | nest("categories", schema.state() | stream.derived.state())
     )
-    names = classes, schema.votes, schema.columns, specs
+    names = classes, schema.fields.votes, schema.columns, specs
     main = Main(
         arrays,
         stream.horizon,
@@ -71,29 +67,29 @@ def saved_model(stream: Stream) -> bytes:
         *names,
         bool(stream.models.incumbent),
         stream.label_values,
-        stream.small_times,
+        stream.time_form,
+        schema.time_name,
     )
     return seal(msgspec.msgpack.encode(main))
 
 
-def packed(arrays: Arrays) -> dict[str, PackedArray]:
-    largest_first = sorted(arrays.items(), key=lambda item: -item[1].nbytes)
-    return {name: (array.dtype.str, array.shape, array.tobytes()) for name, array in largest_first}
+def place_of(stream: Stream, events: Contents) -> Place:
+    codes = {code for *_, code in events.early} & stream.early_names.keys()
+    names = sorted(n for n in map(stream.early_names.get, codes) if n and n not in stream.classes)
+    held = state_of(stream.join, stream.usual_fields, stream.fields), events, names
+    return Place(stream.key, stream.stream_per, stream.text_length, *held, stream.fields.left_out)
 
 
 def changed_parts(stream: Stream) -> dict[str, bytes | None]:
     """The parts that may differ since the last call; None for one that no longer exists."""
-    live, segments = stream.join.waiting.take_changes()
-    held = stream.join.state(), live, stream.screen.watched
-    place = Place(stream.key, stream.stream_per, stream.text_length, *held)
-    parts = {MAIN: saved_model(stream), PLACE: seal(msgspec.msgpack.encode(place))}
-    # Segments have no envelope, which would copy them. A checkpoint has their checksums.
-    return parts | segments | stream.join.learned.take_changes()
+    events, segments = stream.segments.take_changes(stream.join.store)
+    place = seal(msgspec.msgpack.encode(place_of(stream, events)))
+    return {MAIN: saved_model(stream), PLACE: place} | segments
 
 
 def part_names(stream: Stream) -> list[str]:
     """All the parts that may have been stored."""
-    return [MAIN, PLACE, *stream.join.waiting.part_names, *stream.join.learned.part_names]
+    return [MAIN, PLACE, *stream.segments.part_names]
 
 
 def load_stream(
@@ -104,44 +100,38 @@ def load_stream(
         main = msgspec.msgpack.decode(unseal(snapshot[MAIN]), type=Main)
         _check_names(main)
         schema = Schema(main.features, main.columns, settings.budgets.categories)
-        models, stored = ModelSet(main.models, schema), _stored_state(main)
+        models, stored = (
+            ModelSet(main.models, schema),
+            StoredState.unpacked(main.arrays, len(main.classes)),
+        )
         if main.has_incumbent:
             models.add_incumbent()
         models.restore(stored)
         stream = Stream(name, partition, settings, quota, models, schema, main.horizon)
         schema.restore(stored.nested("categories"))
         stream.derived.restore(stored.nested("categories"))
-        stream.events, stream.label_values = main.events, main.label_values
-        stream.small_times = main.small_times
+        stream.label_values, stream.time_form = main.label_values, main.time_form
         stream.classes = {label: index for index, label in enumerate(main.classes)}
-        stream.join.supply = LabelSupply.after(main.events, len(main.classes))
+        schema.time_name = main.time_name
+        stream.start_join(JoinState.after(main.events, len(main.classes)), stream.join.store)
         if PLACE in snapshot:
             _restore_place(stream, snapshot)
     stream.inherited = totals(stream)
     return stream
 
 
-def restore_label_supply(stream: Stream, place: bytes) -> None:
-    """All that predicting needs of the part `place`."""
-    with reading_contents():
-        stream.join.restore(msgspec.msgpack.decode(unseal(place), type=Place).join)
-
-
 def _restore_place(stream: Stream, snapshot: Snapshot) -> None:
-    place, join = msgspec.msgpack.decode(unseal(snapshot[PLACE]), type=Place), stream.join
-    stream.key, stream.stream_per = place.key, place.stream_per
-    stream.text_length, stream.screen.watched = place.text_length, place.left_out
-    join.restore(place.join)
-    join.waiting.restore(place.live, snapshot)
-    join.learned.restore(place.join.learned, snapshot)
-    # Learned events come in small segments, and are checked more quickly together.
-    (deferred := Segment()).extend([pack_entry(0, one.event) for one in join.deferred.values()])
-    if not all(0 <= one.replaced < len(stream.classes) for one in join.deferred.values()):
-        raise ValueError("a corrected label is out of range")
-    for segment in (*join.waiting.segments, Segment.joined([*join.learned.segments, deferred])):
-        segment.check_labels(len(stream.classes))
-        for answers in segment.answers():
-            check_stored(answers, stream.answer_shape, len(stream.classes))
+    place = msgspec.msgpack.decode(unseal(snapshot[PLACE]), type=Place)
+    stream.key, stream.stream_per, stream.text_length = (
+        place.key,
+        place.stream_per,
+        place.text_length,
+    )
+    stream.early_names = {code_of(name): name for name in place.early_names}
+    stream.fields.leave_out(place.left_out)
+    is_sent = np.array([not column.derived for column in stream.schema.columns], np.bool_)
+    events = place.events, snapshot, is_sent, len(stream.classes)
+    stream.start_join(place.join, stream.segments.restore(stream.join.store, *events))
 
 
 def _check_names(main: Main) -> None:
@@ -155,11 +145,3 @@ def _check_names(main: Main) -> None:
         <= main.features.keys()
     ):
         raise ValueError("a column has no feature")
-
-
-def _stored_state(main: Main) -> StoredState:
-    arrays = {
-        name: np.frombuffer(data, dtype).reshape(shape)
-        for name, (dtype, shape, data) in main.arrays.items()
-    }
-    return StoredState(arrays, len(main.classes))

@@ -15,9 +15,6 @@ from granulo.pipeline.processor import Processor
 
 SLICE_SECONDS = 0.02
 STREAM_SECONDS, MOST_STEP_SECONDS = 0.01, 0.5  # a step has the first for each of its streams
-MOST_READING_SECONDS = 0.1  # of a step
-# Read in a slice. Slower ones, which start streams or add columns, gain nothing from a long step.
-QUICK_RECORDS = 100
 LEAST_RECORDS = 4
 MOST_GROWTH = 4  # of a step, over the one before
 
@@ -38,21 +35,14 @@ class Stepper:
     def slices(self, records: Records) -> Iterator[Slice]:
         """Take one step, from the first of the records that has not been applied."""
         processor = self._processor
-        some = records.from_offset(processor.offset)[: self._size]
-        first, spent, streams, is_reading, is_done = processor.offset, 0.0, 0, True, False
-        most_reading = min(self._aim, MOST_READING_SECONDS)
+        first, spent, streams, is_done = processor.offset, 0.0, 0, False
         while not is_done:
             outputs = Outputs(processor.partition)
             deadline = (started := time.perf_counter()) + SLICE_SECONDS
-            if is_reading:
-                before = processor.offset
-                processor.accept(some.from_offset(before), outputs, partial(_is_past, deadline))
-                is_reading = (
-                    processor.offset <= some.offsets.item(-1)
-                    and processor.offset - before >= QUICK_RECORDS
-                    and spent + SLICE_SECONDS < most_reading
-                )
-            while not (is_reading or is_done) and time.perf_counter() < deadline:
+            if not spent:
+                some = records.from_offset(first)[: self._size]
+                processor.accept(some, outputs, partial(_is_past, deadline))
+            while not (is_done or _is_past(deadline)):
                 is_done = not processor.finish_stream(outputs)
                 streams += not is_done
             spent += (seconds := time.perf_counter() - started)

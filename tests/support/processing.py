@@ -89,15 +89,15 @@ class Driver:
 
     @property
     def unreadable(self):
-        return +self.stream.encoder.unreadable
+        return +self.stream.questions.unreadable
 
     @property
     def waiting(self):
-        return self.stream.join.waiting.count
+        return self.stream.waiting
 
     @property
     def outcomes(self):
-        return {outcome: n for outcome, n in self.stream.join.outcomes.items() if n}
+        return {outcome: n for outcome, n in self.stream.outcomes.items() if n}
 
     @property
     def problems(self):

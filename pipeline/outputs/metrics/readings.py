@@ -69,13 +69,13 @@ def totals(stream: Stream) -> Readings:
         ("labels",): scores[-1][0],  # a baseline is scored on every label
         ("new_classes",): len(stream.classes),
         ("drifts", models.published.name, "input"): models.input_drifts,
-        ("label_delay_seconds",): join.delay_ms / 1000,
-        ("thinned_events",): join.sampler.thinned,
-        ("categories_crowded_out",): stream.encoder.crowded_out,
+        ("label_delay_seconds",): int(join.progress.delay_ms) / 1000,
+        ("thinned_events",): int(join.sampler.thinned),
+        ("categories_crowded_out",): int(stream.notes.crowded_out),
     }
-    readings |= {("late_labels", outcome): count for outcome, count in join.outcomes.items()}
+    readings |= {("late_labels", outcome): count for outcome, count in stream.outcomes.items()}
     readings |= {("data_quality_alerts", name): n for name, n in stream.problems.items()}
-    readings |= {("unreadable_values", name): n for name, n in stream.encoder.unreadable.items()}
+    readings |= {("unreadable_values", name): n for name, n in stream.questions.unreadable.items()}
     for name, (scored, correct) in zip(models.predictors, scores, strict=True):
         retracted = readings["retracted", name] = models.retracted[name]
         readings["scored", name] = scored
@@ -93,18 +93,20 @@ def totals(stream: Stream) -> Readings:
 def sizes(stream: Stream) -> Readings:
     """The gauges that can be summed over streams."""
     readings: Readings = {("granules", m.name): int(m.learner.counts().held) for m in stream.models}
-    waiting, schema = stream.join.waiting, stream.schema
-    broken = map(schema.columns.__getitem__, stream.models.alarms.monitor.broken())
+    broken = map(stream.schema.columns.__getitem__, stream.models.alarms.monitor.broken())
     readings["paused",] = stream.is_paused
     readings["broken_features",] = len({column.feature for column in broken})
-    return readings | {("waiting_events",): waiting.count, ("waiting_bytes",): waiting.size}
+    return readings | {
+        ("waiting_events",): stream.waiting,
+        ("waiting_bytes",): stream.waiting_bytes,
+    }
 
 
 def ratios(stream: Stream) -> Readings:
     """The gauges that make sense only for one stream."""
     readings: dict[Series, float | None] = {
         ("published", stream.models.published.name): 1,
-        ("sampled_ratio",): stream.join.sampler.rate,
+        ("sampled_ratio",): float(stream.join.sampler.rate),
     }
     for row, name in enumerate(stream.models.predictors):
         recent = stream.models.scores.recent_confusion(row, list(stream.classes))

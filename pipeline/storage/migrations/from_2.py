@@ -1,8 +1,6 @@
 """From format 2, which had one-hot categories, less for corrections, and a clock that went back."""
 
-import struct
 from collections.abc import Mapping
-from itertools import accumulate
 from typing import Any
 
 import msgspec
@@ -10,11 +8,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from granulo.pipeline.storage.envelope import seal, unseal
+from granulo.pipeline.storage.migrations.events_from_2 import place_from_2, votes_from_2
 from granulo.pipeline.storage.migrations.one_hot_in_2 import fold_categories
 
 Document = dict[str, Any]
-
-OLD_HEAD, HEAD = struct.Struct("<qqqh?HI"), struct.Struct("<qqqhhIqHI")
 
 
 def from_2(snapshot: Mapping[str, bytes]) -> dict[str, bytes]:
@@ -29,20 +26,13 @@ def from_2(snapshot: Mapping[str, bytes]) -> dict[str, bytes]:
             arrays |= _of_ensemble(arrays, f"model{position}/")
     main["columns"] = fold_categories(main["columns"], [m[1] for m in main["models"]], arrays)
     main["arrays"] = {name: (a.dtype.str, a.shape, a.tobytes()) for name, a in arrays.items()}
-    parts = dict(snapshot)
-    parts["main"] = seal(msgspec.msgpack.encode(main), 3)
+    main["features"], parts = votes_from_2(main["features"]), {}
     if "place" in snapshot:
-        place = msgspec.msgpack.decode(unseal(snapshot["place"]))
-        join = place["join"]
-        join["is_paused"] = place.pop("is_paused", False)
-        join["clock"] = _clock(join.get("clock", {}), main["events"], join.get("ended", 0))
+        place, parts = place_from_2(
+            msgspec.msgpack.decode(unseal(snapshot["place"])), snapshot, main
+        )
         parts["place"] = seal(msgspec.msgpack.encode(place), 3)
-        # It didn't note which labels came in a pause, or when.
-        taught_at = 0 if join["is_paused"] else main["events"]
-        for name, data in snapshot.items():
-            if name.startswith(("rows", "learned")):
-                parts[name] = _entries(data, taught_at if name.startswith("learned") else 0)
-    return parts
+    return parts | {"main": seal(msgspec.msgpack.encode(main), 3)}
 
 
 def _category_sums(arrays: Document, classes: int) -> dict[str, NDArray[Any]]:
@@ -85,26 +75,3 @@ def _of_ensemble(arrays: Document, model: str) -> dict[str, NDArray[Any]]:
         **{f"corrections.{name}": np.array(0, "i8") for name in counts.split()},
     }
     return {model + name: array for name, array in new.items()}
-
-
-def _clock(old: Document, events: int, ended: int) -> Document:
-    """A mark from the future is taken for the present, and one from the past for the one before."""
-    if (now := old.get("now")) is None:
-        return old
-    times = accumulate((min(time, now) for _, time in old["marks"]), max)
-    marks = [(number, time) for (number, _), time in zip(old["marks"], times, strict=True)]
-    start = (events, now, None)
-    moments = dict.fromkeys(("moved", "paced", "ended"), start)
-    return old | moments | {"believed": now, "marks": marks, "due": max(old["due"], ended)}
-
-
-def _entries(data: bytes, taught_at: int) -> bytes:
-    entries, start = list[bytes](), 0
-    while start < len(data):
-        *fields, came_labelled, answers, row = OLD_HEAD.unpack_from(data, start)
-        start += OLD_HEAD.size + answers + row
-        entries += (
-            HEAD.pack(*fields, fields[-1] if came_labelled else -1, 0, taught_at, answers, row),
-            data[start - answers - row : start],
-        )
-    return b"".join(entries)

@@ -1,0 +1,249 @@
+"""What Python does for a stream where its kernel has stopped: grow, keep up, make room and alert.
+
+All that can refuse a record comes first, so a refused one changes nothing.
+"""
+
+from collections.abc import Collection
+from typing import Any
+
+import numpy as np
+
+from granulo.models.arrays import NONE
+from granulo.models.drift.period import has_ended
+from granulo.pipeline import admission
+from granulo.pipeline.admission import TO_ONE, Route, admit
+from granulo.pipeline.decoding.decoder import Decoder
+from granulo.pipeline.decoding.readings import code_of
+from granulo.pipeline.decoding.values import Label, Values
+from granulo.pipeline.errors import RefusedError, over_limit, quoted
+from granulo.pipeline.features.growth import Growth
+from granulo.pipeline.features.schema import Column, time_columns
+from granulo.pipeline.inputs.meanings import READ_AS_DATES, as_name, parse_time
+from granulo.pipeline.inputs.records import ROW as RECORD
+from granulo.pipeline.inputs.records import Record
+from granulo.pipeline.labels.clock import clock_news
+from granulo.pipeline.labels.join import EXPIRED, MOST_ENDED, ROW
+from granulo.pipeline.labels.sampling import shed
+from granulo.pipeline.labels.store import EARLY, WAITING
+from granulo.pipeline.labels.supply import supply_news
+from granulo.pipeline.scoring.batch import Notice
+from granulo.pipeline.scoring.problems import about_problem
+from granulo.pipeline.stream import LAST_HORIZON, Stream
+
+RELIANCE_EVERY = 2**12  # events; and at each doubling before that
+NO_ROUTE = Route(TO_ONE, 0, np.zeros(0, np.uint8), np.zeros(0, RECORD), np.zeros(1, np.int64))
+
+
+def take(stream: Stream, values: Values, start: int, end: int, is_preview: bool = False) -> None:
+    """Give these records to one stream. A RefusedError says at which `position` it has stopped."""
+    if getattr(stream, "values", None) is not values:
+        stream.values, stream.intake.first = values, NONE
+    stream.questions.is_preview = is_preview
+    while start < end:
+        start, stop = admit(stream.state, NO_ROUTE, values.table, start, end, is_preview)
+        try:
+            if stop == admission.REFUSAL:
+                raise values.refusals[start]
+            start += bool(stop) and resolve(stream, stop, start)
+        except RefusedError as refusal:
+            refusal.position = start
+            raise
+
+
+def take_labels(stream: Stream, decoder: Decoder, record: Record, labels: Collection[Label]) -> int:
+    """Those that came before the stream's first event. Returns how many are of a class too many."""
+    stream.run_models()
+    own, refused = stream.values, 0
+    values = decoder.of_own_form([label._asdict() for label in labels], record)
+    for position in range(len(labels)):
+        try:
+            take(stream, values, position, position + 1)
+        except RefusedError:
+            refused += 1
+    stream.run_models()
+    stream.values, stream.intake.first = own, NONE
+    return refused
+
+
+def resolve(stream: Stream, stop: int, position: int) -> bool:
+    """Returns whether the record has been taken. Raises RefusedError."""
+    if stop == admission.NEWS:
+        _follow_news(stream, position)
+    elif stop == admission.ROOM:
+        _make_room(stream, position)
+    elif stop == admission.INCUMBENT:
+        _add_incumbent(stream, position)
+    elif stop == admission.UPKEEP:
+        _keep_up(stream, position)
+    else:
+        _grow(stream, stop, position)
+    return stop == admission.NEWS
+
+
+def keep_budgets(stream: Stream) -> None:
+    counts, rules = stream.join.store.counts, stream.join.rules
+    while counts.waiting > rules.most_events or counts.size > rules.most_bytes:
+        shed_waiting(
+            stream, int(counts.size - rules.most_bytes), int(counts.waiting - rules.most_events)
+        )
+
+
+def shed_waiting(stream: Stream, size: int = 0, events: int = 1) -> None:
+    """Drop at least this many events, and about this many bytes."""
+    join, slots = stream.join, stream.join.store.slots(WAITING)
+    least = min(max(events, size * len(slots) // int(join.store.counts.size), 1), len(slots))
+    numbers = join.store.heads["number"][slots]
+    goes = shed(join.sampler, numbers, stream.events, least, bool(join.rules.wait))
+    join.outcomes[EXPIRED] += goes.sum()
+    join.store.drop_waiting(slots[goes])
+
+
+def teach_corrections(stream: Stream) -> None:
+    """Those that came in a pause, which has ended."""
+    owed = np.flatnonzero(stream.join.store.is_owed())
+    for start in range(0, len(owed), int(stream.intake.most_rows)):
+        slots = owed[start : start + stream.intake.most_rows]
+        stream.pin(rows=stream.join.corrections(slots))
+        stream.run_models()
+
+
+def _grow(stream: Stream, stop: int, position: int) -> None:
+    """Columns come before classes, in an order that the papers' models depend on."""
+    values, settings = stream.values, stream.settings
+    label = _new_class(stream, position) if stop & admission.CLASS else None
+    if stop & admission.FEATURES:
+        verdicts = stream.state.value.encoder.verdicts
+        growth = Growth(stream.schema, settings, values, position, verdicts, stream.events + 1)
+        if any(not column.derived for column in growth.columns):  # the user didn't ask for those
+            stream.quota.require(stream.name, stream.charge(growth.columns))
+        if growth.columns or growth.handovers:
+            stream.run_models()
+        growth.note_fields()
+        _open_columns(stream, growth.columns)
+        for column, slot, name in growth.handovers:
+            stream.schema.hand_over(column, slot, name, stream.events + 1)
+            stream.models.forget_category(column, slot)
+        stream.notes.reviewed_at = stream.events + 1
+        stream.notes.crowded_out += len(growth.handovers)
+    if stop & admission.TIME:
+        _open_columns(stream, time_columns())
+    if stop & admission.UPKEEP:
+        _keep_up(stream, position)
+    for name in (settings.labels.default if stop & admission.DEFAULT_CLASS else None, label):
+        if name is not None:
+            _add_class(stream, name, position)
+    stream.follow_growth()
+
+
+def _new_class(stream: Stream, position: int) -> str:
+    label = stream.values.label(position) or stream.early_names[int(stream.intake.code)]
+    if stream.class_of(label) == NONE and stream.intake.has_all_classes:
+        problem = f"label {quoted(label)} is one class too many for this stream"
+        raise over_limit(problem, "classes", stream.settings.limits.classes)
+    return label
+
+
+def _add_class(stream: Stream, name: str, position: int) -> None:
+    """It is never refused for room."""
+    if (number := stream.class_of(name)) == NONE:
+        _alert(stream, position, "new_class", {"class": name}, bool(stream.intake.is_event))
+        stream.classes[name] = len(stream.classes)
+        stream.update_charge()
+    elif name not in stream.classes:
+        stream.spellings[name] = number
+
+
+def _open_columns(stream: Stream, columns: list[Column]) -> None:
+    if columns:
+        stream.run_models()
+        stream.schema.open(columns)
+        stream.models.follow_schema()
+        stream.derived.follow_schema()
+        stream.update_charge()
+        stream.follow_growth()
+
+
+def _add_incumbent(stream: Stream, position: int) -> None:
+    stream.run_models()
+    stream.takes_answers = True
+    if not stream.questions.is_preview:
+        if not stream.models.incumbent:
+            stream.models.add_incumbent()
+            stream.update_charge()
+        for name in stream.questions.answered:
+            _add_class(stream, name, position)
+    stream.follow_growth()
+
+
+def _keep_up(stream: Stream, position: int) -> None:
+    events, models, values = stream.events, stream.models, stream.values
+    _open_columns(stream, stream.schema.class_statistics(len(stream.classes)))
+    if stream.horizon <= min(events, LAST_HORIZON):
+        charge = stream.charge(horizon=2 * stream.horizon)
+        if stream.quota.has_room_for_history(stream.name, charge):
+            stream.run_models()
+            stream.horizon *= 2
+            models.set_horizon(stream.horizon)
+            stream.update_charge()
+    if events and (events.bit_count() == 1 or events % RELIANCE_EVERY == 0):
+        stream.run_models()
+        models.measure_reliance()
+    time = stream.state.value.time.item()
+    if time != time:
+        time = values.table.items["sent_at"].item(position) / 1000
+    if has_ended(models.alarms.period, events, time):
+        stream.run_models()
+        models.alarms.monitor.start_period()
+    stream.intake.kept_up_at = events
+
+
+def _make_room(stream: Stream, position: int) -> None:
+    first, last = stream.values.table.items[["first", "last"]].item(position)
+    join, width, rows = stream.join, 2 * (last - first), int(stream.join.progress.rows)
+    store, counts = join.store, join.store.counts
+    if counts.end == len(store.events.heads) or counts.cells_end + width > len(store.events.cells):
+        stream.run_models()  # since its rows name slots
+        store = store.with_room(2 * rows, width)
+    elif rows >= stream.intake.most_rows:
+        stream.run_models()
+    needed, room = (
+        rows + 3 + min(int(counts.waiting), MOST_ENDED) * bool(join.rules.wait),
+        join.rows,
+    )
+    if needed > len(room):
+        room = np.concatenate([room, np.zeros(2 * needed - len(room), ROW)])
+    stream.pin(last - first, store=store, rows=room)
+
+
+def _follow_news(stream: Stream, position: int) -> None:
+    join, values, news = stream.join, stream.values, list[tuple[str, str]]()
+    if stream.intake.is_event and stream.intake.has_new_time_form:
+        stream.time_form = stream.questions.time_form
+        if stream.time_form == "dates":
+            news.append(("clock", READ_AS_DATES.format(parse_time(values.part(position, "ts")))))
+    if stream.intake.code and (label := values.label(position)):
+        _keep_name(stream, label)
+    news += [*clock_news(join.clock), *supply_news(join.supply, join.sampler, stream.events)]
+    for problem, message in news:
+        stream.problems[problem] += 1
+        _alert(stream, position, "data_quality", about_problem(problem, message))
+    keep_budgets(stream)
+
+
+def _keep_name(stream: Stream, label: str) -> None:
+    """Of an early label. Those of labels that are gone are dropped from time to time."""
+    store, names = stream.join.store, stream.early_names
+    if len(names) > 2 * store.counts.early + MOST_ENDED:
+        codes = set(store.heads["sent_at"][store.slots(EARLY)].tolist())
+        stream.early_names = names = {code: names[code] for code in codes & names.keys()}
+    names[code_of(as_name(label))] = label
+
+
+def _alert(
+    stream: Stream, position: int, kind: str, details: dict[str, Any], is_next: bool = False
+) -> None:
+    """After the results of the rows before it. With `is_next`, its event has not been counted."""
+    stream.run_models()
+    stream.results.append(
+        Notice.of(stream.values, position, stream.name, stream.events + is_next, kind, details)
+    )

@@ -1,0 +1,53 @@
+"""A kernel's cache of what a Python function has answered. No result depends on what it holds."""
+
+import secrets
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from granulo.models.arrays import Bytes, Ints, Records
+from granulo.models.runtime.buffers import ask
+from granulo.models.runtime.kernel import checked
+
+SLOT_BITS = 13
+MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
+
+
+class Memo(NamedTuple):
+    """A question is known by its hash, whose seed is secret so that none can pass for another."""
+
+    function: int  # its owner keeps it alive
+    seed: int
+    context: Ints  # two numbers that are part of the question, for the function to read
+    questions: NDArray[np.uint64]
+    answers: Records
+
+    @classmethod
+    def of(cls, function: Callable[[bytes], bytes], answer: np.dtype[Any]) -> "Memo":
+        slots = np.zeros(2**SLOT_BITS, np.uint64), np.zeros(2**SLOT_BITS, answer)
+        return cls(id(function), secrets.randbits(63), np.zeros(2, np.int64), *slots)
+
+
+@checked
+def recall(memo: Memo, data: Bytes, start: int, end: int, first: int, second: int) -> int:
+    """Returns the position of the answer, which holds until the next call."""
+    question = _mixed(np.uint64(memo.seed + end - start), np.uint64(first << 32 | second))
+    for word_start in range(start, end, 8):
+        word = np.uint64(0)
+        for position in range(word_start, min(word_start + 8, end)):
+            word = word << np.uint64(8) | data[np.uint64(position)]
+        question = _mixed(question, word)
+    slot = np.int64(question >> np.uint64(64 - SLOT_BITS))
+    if memo.questions[slot] != question:
+        memo.context[0], memo.context[1] = first, second
+        ask(memo.function, data, start, end, memo.answers[slot : slot + 1])
+        memo.questions[slot] = question
+    return int(slot)
+
+
+@checked
+def _mixed(question: np.uint64, word: np.uint64) -> np.uint64:
+    mixed = (question ^ word) * MULTIPLIER
+    return (mixed ^ mixed >> np.uint64(32)) * MULTIPLIER

@@ -1,0 +1,92 @@
+"""What a value that is no plain number can mean, in the form that kernels read."""
+
+import math
+import struct
+from typing import Any, NamedTuple
+
+import numpy as np
+from xxhash import xxh3_64_intdigest
+
+from granulo.pipeline.decoding.packed import unpack
+from granulo.pipeline.inputs import meanings
+
+# A value may be missing as either type, may suggest either, and may be each of the last four.
+NO_NUMBER, NO_CATEGORY, LIKE_NUMBER, LIKE_CATEGORY = 1, 2, 4, 8
+UNREADABLE, PLACEHOLDER, FRACTION, BOOLEAN = 16, 32, 64, 128  # a fraction here is an unquoted one
+UNAVAILABLE = "__debezium_unavailable_value"  # a column that the database left out of a change
+REMEMBERED, LONGEST_REMEMBERED = 2**17, 64
+
+
+class Reading(NamedTuple):
+    flags: int
+    name: int = 0  # the code of the class or the stream that it names, or 0
+    code: float = 0.0  # the same for a category
+    low: float = math.nan  # these two differ in an interval
+    high: float = math.nan
+
+
+READING = np.dtype(list(zip(Reading._fields, ["<i8"] * 2 + ["<f8"] * 3, strict=True)))
+PACKED = struct.Struct("<2q3d")
+
+
+def code_of(name: str) -> int:
+    """What stands for a name in a row: a hash that a float64 holds exactly, and never 0."""
+    return (xxh3_64_intdigest(name.encode()) >> 12) + 1
+
+
+def scalar_of(value: Any) -> Any:
+    """Without the wrapper that makes text a category."""
+    return value.get("category") if type(value) is dict else value
+
+
+def reading_of(value: Any) -> Reading:
+    match value:
+        case None:
+            return Reading(NO_NUMBER | NO_CATEGORY)
+        case str():
+            return _of_text(value)
+        case bool():
+            return _of_text(meanings.as_name(value))
+        case int() | float() if abs(value) < math.inf:
+            flags = LIKE_NUMBER | FRACTION * bool(value % 1)
+            flags |= PLACEHOLDER * meanings.is_placeholder(value)
+            code, number = code_of(meanings.as_name(value)), float(max(min(value, 1e308), -1e308))
+            return Reading(flags, code, code, number, number)
+        case {"category": str(text)}:
+            is_missing = meanings.is_missing(text, meanings.MISSING_CATEGORY)
+            flags = NO_NUMBER | NO_CATEGORY if is_missing else LIKE_CATEGORY
+            return Reading(flags, 0, code_of(meanings.as_category(text)))
+        case [low, high] if {int, float, str}.issuperset(map(type, value)):
+            low, high = reading_of(low).low, reading_of(high).low
+            if low <= high:
+                return Reading(LIKE_NUMBER, 0, 0.0, low, high)
+    return Reading(UNREADABLE)
+
+
+def _of_text(text: str) -> Reading:
+    """Booleans and quoted whole numbers suit either type."""
+    if text == UNAVAILABLE:
+        return reading_of(None)
+    name = meanings.as_name(text)
+    code = code_of(name) if name else 0
+    if (boolean := meanings.as_boolean(text)) is not None:
+        return Reading(BOOLEAN, code, code_of(meanings.as_category(text)), boolean, boolean)
+    if (number := meanings.as_number(text)) is None:
+        flags = LIKE_CATEGORY | NO_CATEGORY * meanings.is_missing(text, meanings.MISSING_CATEGORY)
+        return Reading(flags | (NO_NUMBER | PLACEHOLDER) * meanings.is_missing(text), code, code)
+    number = number if math.isfinite(number) else math.nan
+    flags = LIKE_NUMBER * (number % 1 > 0) | PLACEHOLDER * meanings.is_placeholder(text)
+    return Reading(flags, code, code, number, number)
+
+
+class _Remembered(dict[bytes, bytes]):
+    def __missing__(self, raw: bytes) -> bytes:
+        packed = PACKED.pack(*reading_of(unpack(raw)))
+        if len(self) >= REMEMBERED:
+            self.clear()
+        if len(raw) <= LONGEST_REMEMBERED:
+            self[raw] = packed
+        return packed
+
+
+read_packed = _Remembered().__getitem__

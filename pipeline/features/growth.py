@@ -1,0 +1,88 @@
+"""What a stream has to add before it can take an event: fields, columns, and slots of categories."""
+
+from granulo.models.arrays import NONE, Records
+from granulo.pipeline.decoding.packed import NULL
+from granulo.pipeline.decoding.places import IGNORED
+from granulo.pipeline.decoding.readings import reading_of, scalar_of
+from granulo.pipeline.decoding.values import Values
+from granulo.pipeline.errors import over_limit, quoted, too_large
+from granulo.pipeline.features import encoder, fields
+from granulo.pipeline.features.fields import TYPES
+from granulo.pipeline.features.schema import Column, Schema, in_order, natural_order, statistics_of
+from granulo.pipeline.features.screening import kind_of_new
+from granulo.pipeline.inputs.meanings import as_category
+from granulo.pipeline.settings import ProcessorSettings
+
+
+class Growth:
+    """Working it out changes nothing, and raises RefusedError for an event that is past a limit."""
+
+    def __init__(
+        self,
+        schema: Schema,
+        settings: ProcessorSettings,
+        values: Values,
+        position: int,
+        verdicts: Records,
+        now: int,
+    ) -> None:
+        self.columns: list[Column] = []
+        self.handovers: list[tuple[int, int, str]] = []  # a column, a slot, and its new category
+        self._schema, self._settings, self._values = schema, settings, values
+        self._kinds: dict[str, int] = {}
+        self._positions = dict(values.features(position))
+        first = values.table.items["first"].item(position)
+        found = verdicts[["outcome", "kind"]].tolist()
+        for name in sorted(self._positions, key=natural_order):
+            outcome, kind = found[(at := self._positions[name]) - first]
+            if outcome == encoder.NEEDS_SLOT:
+                self._find_slot(name, as_category(scalar_of(values.value(at))), now)
+            elif outcome > encoder.TAKEN:
+                self._add(name, at, kind if kind in TYPES else None)
+        self.columns = in_order(self.columns)
+        self._check_room()
+
+    def note_fields(self) -> None:
+        """One that is no feature is passed over for this event if there is no room to note it."""
+        known, most = self._schema.fields, self._settings.limits.features
+        others = [name for name, kind in self._kinds.items() if kind not in TYPES]
+        for name in others[max(most + len(known.features) - len(known.rows), 0) :]:
+            if name not in known.rows:
+                self._values.table.values[["role", "kind"]][self._positions[name]] = IGNORED, NULL
+                del self._kinds[name]
+        were_ids = {name for name in self._kinds if known.kind_of(name) == fields.ID}
+        known.add(self._kinds)
+        for name, kind in self._kinds.items():
+            if kind in TYPES and (name in were_ids or name in self._settings.features):
+                known.fix_type(name, TYPES[kind])
+
+    def _add(self, name: str, at: int, kind: int | None) -> None:
+        value, known = self._values.value(at), self._schema.fields
+        if kind is None:
+            kind = self._kinds[name] = kind_of_new(name, value, known, self._settings)
+        if kind == fields.NUMBER:
+            *_, low, high = reading_of(value)
+            if max(-low, high) > (most := self._settings.limits.magnitude):
+                raise too_large(name, high if high > most else low, most)
+        if kind in TYPES and (name, TYPES[kind]) not in self._schema.index:
+            self.columns.append(Column(name, TYPES[kind]))
+
+    def _find_slot(self, name: str, category: str, now: int) -> None:
+        schema, column = self._schema, self._schema.index[name, "category"]
+        if name not in schema.with_statistics:
+            self.columns += statistics_of(name)
+        elif (slot := schema.idle_slot(column, now)) != NONE:
+            self.handovers.append((column, slot, category))
+
+    def _check_room(self) -> None:
+        known, most = self._schema.fields, self._settings.limits.features
+        new = [name for name, kind in self._kinds.items() if kind in TYPES]
+        if len(known.features) + len(new) <= most:
+            return
+        for name in [name for name in new if known.kind_of(name) == fields.ID]:
+            new.remove(name)  # it is no fault of the event's, so it stays out
+            self._kinds[name] = fields.TIME
+            self.columns = [column for column in self.columns if column.feature != name]
+        if new and len(known.features) + len(new) > most:
+            problem = f"feature {quoted(min(new))} is one too many for this stream"
+            raise over_limit(problem, "features", most)

@@ -1,0 +1,225 @@
+"""The one store of a stream's events: those in a batch, those that wait, and those just learned.
+
+Events lie in order of arrival, each in a slot, and are found by the hashes of their ids. One that
+leaves is only marked, so its row can still be read until room is made, which is between batches.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from granulo.models.arrays import NONE, Bytes, Flags, Ints, Records
+from granulo.models.runtime.buffers import copy_bytes
+from granulo.models.runtime.kernel import as_record, brief_entry, inlined
+from granulo.pipeline.features.encoder import CELL
+from granulo.pipeline.features.index import NO_KEY, Index, find, index_of, place_of
+from granulo.pipeline.labels.answers import Answers, AnswerShape
+from granulo.pipeline.quota import WaitingRoom
+
+GONE, WAITING, LEARNED, EARLY = range(4)  # the last is a label that has come before its event
+HEAD = np.dtype(
+    [
+        ("key", "<i8"),  # with a million waiting, one label in 9 × 10¹² finds the wrong event
+        ("number", "<i8"),  # of the event in its stream, from 1; for a label, the events by then
+        ("sent_at", "<i8"),  # in milliseconds; for a label, its code
+        ("taught_at", "<i8"),  # the stream's events when the models got its label; 0 if they didn't
+        ("place", "<i8"),  # among the learned events, from 1
+        ("start", "<u4"),  # these two are of its cells
+        ("size", "<u2"),
+        ("stamp", "<u4"),  # tells its time from others; 0 if it has none
+        ("label", "<i2"),  # that it holds until its wait ends, or that it was scored with
+        ("came_with", "<i2"),  # the label in its own record
+        ("taught", "<i2"),  # the label that the models have, which differs after a pause
+        ("state", "i1"),
+    ]
+)
+VALUE_BYTES, EVENT_BYTES = 8, 100  # what the budgets count for a waiting event
+LEAST_LEARNED = 1_000  # that are kept, whatever their size
+SPARE_SHARE, LEAST_SPARE = 1 / 3, 32  # slots
+
+
+@dataclass
+class Counts:
+    end: int = 0  # these two are the first free slot and cell
+    cells_end: int = 0
+    waiting: int = 0
+    size: int = 0  # of those, as the budgets count it
+    early: int = 0
+    oldest: int = 0  # no event waits in an earlier slot
+    oldest_early: int = 0
+    learned: int = 0  # places that have been given
+    forgotten: int = 0  # the events up to this place can no longer be corrected
+    most_learned: int = LEAST_LEARNED
+
+
+class Events(NamedTuple):
+    """Some events, with their cells end to end."""
+
+    heads: Records
+    cells: Records
+    answers: Answers
+
+    @classmethod
+    def joined(cls, parts: Sequence["Events"]) -> "Events":
+        """They must have no spare room, and answers of one shape."""
+        heads, cells = (np.concatenate([part[at] for part in parts]) for at in range(2))
+        heads["start"] = heads["size"].cumsum() - heads["size"]
+        by_array = zip(*(part.answers for part in parts), strict=True)
+        return cls(heads, cells, Answers._make(map(np.concatenate, by_array)))
+
+    def of(self, slots: Ints, spare: int = 0, spare_cells: int = 0) -> "Events":
+        """A copy of some, with room for more after them."""
+        sizes, starts = (self.heads[field][slots].astype(np.int64) for field in ("size", "start"))
+        ends = np.flatnonzero(np.diff(slots, append=NONE) != 1)  # of runs of neighbours
+        firsts = np.append(0, ends[:-1] + 1)[: len(ends)]
+        runs = slots[firsts], slots[ends] + 1, len(slots) + spare
+        heads, *answers = (_copied(array, *runs) for array in (self.heads, *self.answers))
+        heads["start"][: len(slots)] = sizes.cumsum() - sizes
+        runs = starts[firsts], starts[ends] + sizes[ends], sizes.sum() + spare_cells
+        return Events(heads, _copied(self.cells, *runs), Answers._make(answers))
+
+
+class Store(NamedTuple):
+    """No two slots have the same key, and `size` is always counted in the partition's room too."""
+
+    counts: Counts
+    room: WaitingRoom
+    events: Events
+    ids: Index
+
+    @classmethod
+    def empty(cls, room: WaitingRoom, shape: AnswerShape) -> "Store":
+        events = Events(np.zeros(0, HEAD), np.zeros(0, CELL), Answers.blank(0, shape))
+        return cls(as_record(Counts()), room, events, index_of(events.heads["key"]))
+
+    @property
+    def heads(self) -> Records:
+        return self.events.heads[: self.counts.end]
+
+    def slots(self, state: int) -> Ints:
+        return np.flatnonzero(self.heads["state"] == state)
+
+    def is_owed(self) -> Flags:
+        """By slot, whether it was corrected in a pause, and the models have yet to learn that."""
+        heads = self.heads
+        is_taught: Flags = (heads["state"] == LEARNED) & (heads["taught_at"] > 0)
+        return is_taught & np.not_equal(heads["taught"], heads["label"])
+
+    def is_kept(self) -> Flags:
+        heads = self.heads
+        is_forgotten = (heads["state"] == LEARNED) & (heads["place"] <= self.counts.forgotten)
+        heads["key"][is_forgotten] = NO_KEY
+        return np.where(is_forgotten, self.is_owed(), heads["state"] != GONE)
+
+    def keep_learned(self, most: int) -> None:
+        counts = self.counts
+        counts.most_learned, counts.forgotten = most, max(counts.forgotten, counts.learned - most)
+
+    def drop_waiting(self, slots: Ints) -> None:
+        self.heads["state"][slots] = GONE
+        self._count(self.counts.waiting - len(slots), self.counts.size - self._size_of(slots))
+
+    def with_room(self, events: int, width: int) -> "Store":
+        """For that many more events, of which the next has that many cells. Slots are renumbered."""
+        kept, usual = (
+            np.flatnonzero(self.is_kept()),
+            self.counts.cells_end // max(self.counts.end, 1),
+        )
+        spare = max(int(SPARE_SHARE * len(kept)), events, LEAST_SPARE)
+        own = self.events.of(kept, spare, width + spare * (usual + 1 if self.counts.end else width))
+        return self.holding(own, len(kept))
+
+    def holding(self, events: Events, count: int) -> "Store":
+        """With the first of these in place of its own."""
+        counts, heads = self.counts, events.heads[:count]
+        store = self._replace(events=events, ids=index_of(heads["key"], len(events.heads)))
+        counts.end, counts.cells_end = count, heads["size"].sum()
+        waiting, counts.early = store.slots(WAITING), len(store.slots(EARLY))
+        counts.oldest = counts.oldest_early = 0
+        store._count(len(waiting), store._size_of(waiting))
+        return store
+
+    def _size_of(self, slots: Ints) -> int:
+        return VALUE_BYTES * int(self.heads["size"][slots].sum()) + EVENT_BYTES * len(slots)
+
+    def _count(self, waiting: int, size: int) -> None:
+        self.room.used += size - self.counts.size
+        self.counts.waiting, self.counts.size = waiting, size
+
+
+def _copied(array: NDArray[Any], starts: Ints, ends: Ints, length: int) -> NDArray[Any]:
+    """These runs of its rows, end to end. numpy would copy records a field at a time."""
+    copy = np.zeros((length, *array.shape[1:]), array.dtype)
+    if copy.size and len(starts):
+        _copy_runs(
+            *(a.reshape(-1).view(np.uint8) for a in (copy, array)), starts, ends, copy[0].nbytes
+        )
+    return copy
+
+
+@brief_entry
+def _copy_runs(target: Bytes, source: Bytes, starts: Ints, ends: Ints, size: int) -> None:
+    at = 0
+    for run, start in enumerate(starts):
+        at = copy_bytes(target, at, source, size * start, size * ends[run])
+
+
+@inlined
+def slot_of(store: Store, key: int) -> int:
+    """Of the event or the early label that has this key, or NONE."""
+    slot = NONE if key == NO_KEY else find(store.ids, store.events.heads, key)
+    if slot == NONE:
+        return NONE
+    head = store.events.heads[slot]
+    is_forgotten = head.state == LEARNED and head.place <= store.counts.forgotten
+    return NONE if head.state == GONE or is_forgotten else slot
+
+
+@inlined
+def append(store: Store, number: int, sent_at: int, size: int) -> int:
+    """Take the next slot, and the cells that have been written after the last. It is not kept."""
+    counts, slot = store.counts, store.counts.end
+    head = store.events.heads[slot]
+    head.key, head.number, head.sent_at, head.state = NO_KEY, number, sent_at, GONE
+    head.start, head.size = counts.cells_end, size
+    head.label = head.came_with = head.taught = NONE
+    head.taught_at = head.place = head.stamp = 0
+    counts.end, counts.cells_end = slot + 1, counts.cells_end + size
+    return slot
+
+
+@inlined
+def give_key(store: Store, slot: int, key: int) -> None:
+    """The slot that had it before can no longer be found."""
+    heads = store.events.heads
+    if key != NO_KEY:
+        place = place_of(store.ids, heads, key)
+        if store.ids[place] != NONE:
+            heads[store.ids[place]].key, heads[store.ids[place]].place = NO_KEY, 0
+        store.ids[place], heads[slot].key = slot, key
+
+
+@inlined
+def set_state(store: Store, slot: int, state: int) -> None:
+    counts, head = store.counts, store.events.heads[slot]
+    more = int(state == WAITING) - int(head.state == WAITING)
+    size = more * (VALUE_BYTES * head.size + EVENT_BYTES)
+    counts.waiting, counts.size = counts.waiting + more, counts.size + size
+    store.room.used += size
+    counts.early += int(state == EARLY) - int(head.state == EARLY)
+    head.state = state
+    if state == LEARNED:
+        counts.learned += 1
+        head.place = 0 if head.key == NO_KEY else counts.learned
+        counts.forgotten = max(counts.forgotten, counts.learned - counts.most_learned)
+
+
+@inlined
+def first_from(store: Store, slot: int, state: int) -> int:
+    """The first slot that is in this state, or else the end."""
+    while slot < store.counts.end and store.events.heads[slot].state != state:
+        slot += 1
+    return slot

@@ -1,0 +1,105 @@
+"""A join as plain data, without its events, and a join that is made from that."""
+
+import sys
+from typing import Any, TypeVar
+
+import msgspec
+import numpy as np
+
+from granulo.models.runtime.kernel import as_record
+from granulo.models.state import padded
+from granulo.pipeline.features.fields import Fields
+from granulo.pipeline.inputs.spans import Span
+from granulo.pipeline.labels.clock import MARK, MOST_MARKS, VOTERS, Clock, ClockState, Moment
+from granulo.pipeline.labels.join import OUTCOMES, ROW, Join, Progress, Rules
+from granulo.pipeline.labels.label_records import UsualFields, Vote
+from granulo.pipeline.labels.sampling import Sampler
+from granulo.pipeline.labels.store import Store
+from granulo.pipeline.labels.supply import LabelSupply
+from granulo.pipeline.settings import ProcessorSettings
+
+Kind = TypeVar("Kind")
+
+
+class StoredClock(msgspec.Struct):
+    state: ClockState = msgspec.field(default_factory=ClockState)
+    moments: tuple[Moment, Moment, Moment] = (Moment(), Moment(), Moment())
+    times: list[float] = []
+    numbers: list[int] = []
+    marks: list[tuple[int, float]] = []
+
+
+class StoredVote(msgspec.Struct):
+    names: list[str] = []
+    lead: int = 0
+
+
+class JoinState(msgspec.Struct):
+    progress: Progress
+    supply: LabelSupply
+    outcomes: dict[str, int] = {}
+    sampler: Sampler = msgspec.field(default_factory=Sampler)
+    clock: StoredClock = msgspec.field(default_factory=StoredClock)
+    usual_fields: dict[str, StoredVote] = {}
+
+    @classmethod
+    def after(cls, events: int, classes: int) -> "JoinState":
+        """That of a stream which has been in no topic yet."""
+        return cls(Progress(events), LabelSupply.after(events, classes))
+
+
+def join_of(state: JoinState, store: Store, settings: ProcessorSettings) -> Join:
+    labels, budgets, holds_labels = settings.labels, settings.budgets, bool(settings.labels.default)
+    wait = labels.wait or Span(max(budgets.waiting_events - 1, 1e-9) * holds_labels)
+    most = (min(budget, sys.maxsize) for budget in (budgets.waiting_events, budgets.waiting_bytes))
+    rules = as_record(Rules(float(wait.length), wait.is_time, holds_labels, -1, *most))
+    progress, sampler, supply = map(as_record, (state.progress, state.sampler, state.supply))
+    outcomes = np.array([state.outcomes.get(outcome, 0) for outcome in OUTCOMES], np.int64)
+    clock, progress.rows = _clock_of(state.clock, wait.is_time), 0
+    return Join(rules, progress, outcomes, store, sampler, supply, clock, np.zeros(0, ROW))
+
+
+def usual_fields_of(state: JoinState, fields: Fields) -> UsualFields:
+    """It marks the fields."""
+    votes = []
+    for part in UsualFields._fields:
+        stored = state.usual_fields.get(part, StoredVote())
+        rows = [fields.rows[name] for name in stored.names if name in fields.rows]
+        fields.table[part], fields.table[part][rows] = 0, 1
+        votes.append(as_record(Vote(1, len(rows), stored.lead)))
+    return UsualFields(*votes)
+
+
+def state_of(join: Join, usual: UsualFields, fields: Fields) -> JoinState:
+    clock, votes = join.clock, {}
+    for part, vote in usual._asdict().items():
+        is_usual = (fields.table[part] == vote.mark).tolist()
+        votes[part] = StoredVote(
+            sorted(n for n, r in fields.rows.items() if is_usual[r]), int(vote.lead)
+        )
+    moved, paced, ended = (_plain(Moment, moment) for moment in clock[1:4])
+    voters = (own[: clock.state.voters].tolist() for own in (clock.times, clock.numbers))
+    marks = clock.marks[: clock.state.marks].tolist()
+    return JoinState(
+        _plain(Progress, join.progress),
+        _plain(LabelSupply, join.supply),
+        dict(zip(OUTCOMES, join.outcomes.tolist(), strict=True)),
+        _plain(Sampler, join.sampler),
+        StoredClock(_plain(ClockState, clock.state), (moved, paced, ended), *voters, marks),
+        votes,
+    )
+
+
+def _clock_of(stored: StoredClock, is_needed: bool) -> Clock:
+    if not len(stored.times) == len(stored.numbers) < VOTERS:
+        raise ValueError("its clock has too many times")
+    state = as_record(stored.state)
+    state.voters, state.marks = len(stored.times), len(stored.marks)
+    times, numbers = np.array(stored.times, float), np.array(stored.numbers, np.int64)
+    marks = padded(np.array(stored.marks, MARK), MOST_MARKS * is_needed)
+    moved, paced, ended = map(as_record, stored.moments)
+    return Clock(state, moved, paced, ended, padded(times, VOTERS), padded(numbers, VOTERS), marks)
+
+
+def _plain(kind: type[Kind], record: Any) -> Kind:
+    return kind(*record.item())

@@ -1,0 +1,110 @@
+"""Which of a partition's streams each record is for."""
+
+import struct
+from collections import OrderedDict
+
+import numpy as np
+
+from granulo.models.runtime.pinning import Pinned
+from granulo.pipeline.admission import BY_FIELD, BY_KEY, BY_PARTITION, Route, State, knows
+from granulo.pipeline.decoding.packed import unpack
+from granulo.pipeline.decoding.values import Values, name_of
+from granulo.pipeline.inputs.records import stream_name
+from granulo.pipeline.quota import Quota
+from granulo.pipeline.settings import ProcessorSettings
+from granulo.pipeline.stream import Stream
+
+ADDRESS = struct.Struct("<q")
+NO_ADDRESS = ADDRESS.pack(0)
+
+
+class Router(dict[bytes, bytes]):
+    """The streams, and which of them have records to finish.
+
+    The kernel looks each record's key up in it, and gets the address of its stream. A key is only
+    there while that stream is touched.
+    """
+
+    def __init__(self, settings: ProcessorSettings, partition: int) -> None:
+        self.streams: dict[str, Stream] = {}  # by name
+        self._by_key: dict[bytes, Stream] = {}
+        self._touched = OrderedDict[Stream, None]()
+        self._settings, self._partition = settings, partition
+        by_key = BY_KEY if settings.stream_per == "key" else BY_PARTITION
+        self._way = BY_FIELD if settings.stream_path else by_key
+        self._find, self._address = self.__getitem__, np.zeros(1, np.int64)
+        self._any: Stream | None = None
+
+    def __missing__(self, asked: bytes) -> bytes:
+        key = _key_named(unpack(asked) if asked else None) if self._way == BY_FIELD else asked
+        if key is None or (stream := self._by_key.get(key) or self._adopt(key)) is None:
+            return NO_ADDRESS
+        self.touch(stream, self._values)
+        address = self[asked] = ADDRESS.pack(stream.state.address)
+        return address
+
+    @property
+    def any_state(self) -> Pinned[State]:
+        """It only tells the kernel the type of the others."""
+        self._any = self._any or Stream.blank("", 0, self._settings, Quota(0))
+        return self._any.state
+
+    def route_of(self, values: Values) -> Route:
+        self._values, records = values, values.records
+        return Route(self._way, id(self._find), records.data, records.table, self._address)
+
+    def key_of(self, values: Values, position: int) -> bytes | None:
+        """None for a record that should name its stream in a field, and does not."""
+        if self._way == BY_FIELD:
+            return _key_named(values.part(position, "stream"))
+        start, size = values.records.table[["stream_key", "stream_key_size"]].item(position)
+        return values.records.data[start : start + max(size, 0) * (self._way == BY_KEY)].tobytes()
+
+    def stream_at(self, values: Values, position: int) -> Stream:
+        """Of a record that the kernel has found one for."""
+        return self._by_key[self.key_of(values, position) or b""]
+
+    def known(self, values: Values, position: int) -> Stream | None:
+        """Of a record that could not be decoded."""
+        return (
+            None
+            if self._way == BY_FIELD
+            else self._by_key.get(self.key_of(values, position) or b"")
+        )
+
+    def with_event(self, values: Values, position: int) -> Stream | None:
+        """A label that names no stream goes to the one that has its event, if that is here."""
+        key = values.table.items["key"].item(position)
+        found = [own for own, stream in self._by_key.items() if knows(stream.state, key)]
+        return self._by_key[min(found)] if found else None
+
+    def add(self, stream: Stream) -> None:
+        self.streams[stream.name] = stream
+        if stream.key is not None:
+            self._by_key[stream.key] = stream
+
+    def remove(self, stream: Stream) -> None:
+        del self.streams[stream.name]
+        if stream.key is not None:
+            del self._by_key[stream.key]
+
+    def touch(self, stream: Stream, values: Values) -> None:
+        self._touched[stream], stream.values = None, values
+
+    def next_touched(self) -> Stream | None:
+        """The one that was touched first, which no longer is."""
+        self.clear()
+        return self._touched.popitem(last=False)[0] if self._touched else None
+
+    def _adopt(self, key: bytes) -> Stream | None:
+        """Format 1 stored only a stream's name, and a command gives no more."""
+        stream = self.streams.get(stream_name(key, self._partition))
+        if stream is None or stream.key is not None:
+            return None
+        stream.key = key
+        self.add(stream)
+        return stream
+
+
+def _key_named(value: object) -> bytes | None:
+    return None if (name := name_of(value)) is None else name.encode()

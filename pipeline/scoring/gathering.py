@@ -1,0 +1,112 @@
+"""From the store of events to a batch's arrays, and the models' answers back to the store."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from granulo.models.arrays import NONE, Flags, Floats, Ints, Records, Singles
+from granulo.models.runtime.kernel import brief_entry, inlined
+from granulo.models.runtime.pinning import Pinned
+from granulo.pipeline.labels.join import Join
+
+
+class Sheet(NamedTuple):
+    """The arrays of a batch that these kernels read and write. Each is by row."""
+
+    low: Floats  # these two are row by column
+    high: Floats
+    positions: Ints  # of the record that brought it
+    events: Ints  # the number of its event
+    now: Ints
+    times: Floats
+    labels: Ints
+    replaced: Ints
+    taught: Ints
+    untaught: Ints
+    origin: Ints  # these two are as in `Forecasts`
+    numbers: Ints
+    is_repeat: Flags
+    is_preview: Flags
+    is_uncounted: Flags  # it is one or the other
+    is_empty: Flags
+    abstains: Flags
+    derived: Singles
+    incumbent: Records
+    guesses: Ints  # these three are by predictor first
+    confidences: Floats
+    ranks: Records
+    forecasters: Ints  # their positions among the predictors
+    new_rows: Ints  # working space
+
+
+@brief_entry
+def gather(stream: Pinned[Any], pinned: Pinned[Sheet]) -> bool:
+    """Returns whether the rows have intervals."""
+    join, sheet, new, has_intervals = stream.value.join, pinned.value, 0, False
+    answers = join.store.events.answers
+    for at, row in enumerate(join.rows[: len(sheet.labels)]):
+        has_intervals |= _spread(join, row.slot, sheet.low[at], sheet.high[at])
+        sheet.positions[at], sheet.events[at] = row.position, row.number
+        sheet.now[at], sheet.times[at] = row.now, row.time
+        sheet.labels[at], sheet.replaced[at] = row.label, row.replaced
+        sheet.taught[at], sheet.untaught[at] = row.taught, row.untaught
+        sheet.is_repeat[at], sheet.is_preview[at] = row.is_repeat, row.is_preview
+        sheet.is_uncounted[at], sheet.abstains[at] = row.is_repeat or row.is_preview, row.abstains
+        # A stream that has no features has none to miss.
+        has_features = sheet.low.shape[1] > sheet.derived.shape[1]
+        sheet.is_empty[at] = has_features and join.store.events.heads[row.slot].size == 0
+        _copy(sheet.incumbent[at], answers.incumbent[row.slot])
+        if not row.is_repeat:
+            sheet.new_rows[new], new = at, new + (not row.is_preview)
+            continue
+        sheet.numbers[at] = row.number if row.untaught == NONE else row.now
+        own = row.number - sheet.events[sheet.new_rows[0]] if new else NONE
+        sheet.origin[at] = sheet.new_rows[own] if own >= 0 else at
+        if own < 0:  # or its answers are still to come
+            _copy(sheet.derived[at], answers.derived[row.slot])
+            for forecaster, predictor in enumerate(sheet.forecasters):
+                _copy(sheet.ranks[predictor, at], answers.ranks[row.slot, forecaster])
+    return has_intervals
+
+
+@brief_entry
+def exchange(stream: Pinned[Any], pinned: Pinned[Sheet], by_classes: Floats) -> None:
+    """End the batch. New events keep what was said of them, and repeats get that back."""
+    join, sheet = stream.value.join, pinned.value
+    answers, join.progress.rows = join.store.events.answers, 0
+    models, predictors = answers.probabilities.shape[1], answers.guesses.shape[1]
+    for at, row in enumerate(join.rows[: len(sheet.labels)]):
+        by_classes[at] *= not row.abstains  # the classes can't be trusted either
+        for kept in range(predictors):  # the incumbent's guess is worked out again
+            predictor = kept if kept < models else kept + len(sheet.guesses) - predictors
+            if row.is_repeat:
+                sheet.guesses[predictor, at] = answers.guesses[row.slot, kept]
+            else:
+                answers.guesses[row.slot, kept] = sheet.guesses[predictor, at]
+        if row.is_repeat:
+            _copy(sheet.confidences[:models, at], answers.probabilities[row.slot])
+            continue
+        _copy(answers.probabilities[row.slot], sheet.confidences[:models, at])
+        _copy(answers.derived[row.slot], sheet.derived[at])
+        for forecaster, predictor in enumerate(sheet.forecasters):
+            _copy(answers.ranks[row.slot, forecaster], sheet.ranks[predictor, at])
+
+
+@inlined
+def _spread(join: Join, slot: int, low: Floats, high: Floats) -> bool:
+    head, previous, has_intervals = join.store.events.heads[slot], NONE, False
+    for column in range(len(low)):
+        low[column] = high[column] = np.nan
+    for cell in join.store.events.cells[head.start : head.start + head.size]:
+        high[cell.column] = cell.value
+        if cell.column == previous:
+            has_intervals = True
+        else:
+            low[cell.column], previous = cell.value, np.int64(cell.column)
+    return has_intervals
+
+
+@inlined
+def _copy(target: np.ndarray, source: np.ndarray) -> None:
+    for position in range(len(target)):
+        target[position] = source[position]
