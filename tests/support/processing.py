@@ -8,7 +8,7 @@ from typing import NamedTuple
 import orjson
 
 from granulo.pipeline.commands.messages import Command, pack, with_model
-from granulo.pipeline.inputs.records import Record
+from granulo.pipeline.inputs.records import Record, Records
 from granulo.pipeline.processor import Processor
 from granulo.pipeline.settings import ProcessorSettings
 from harness.contents import contents
@@ -45,7 +45,7 @@ class Driver:
         )
 
     def apply(self, records):
-        outputs = self.outputs = self.processor.process(records)
+        outputs = self.outputs = self.processor.process(Records.of(records))
         for topic in ("predictions", "alerts", "dead_letters"):
             getattr(self, topic).extend(orjson.loads(one.value) for one in getattr(outputs, topic))
         return self
