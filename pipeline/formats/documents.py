@@ -1,5 +1,7 @@
 """From a batch of records, in any format, to one MessagePack map for each."""
 
+from itertools import accumulate
+from operator import add
 from typing import NamedTuple
 
 import numpy as np
@@ -9,13 +11,18 @@ from granulo.pipeline.errors import Cause, RefusedError, quoted, too_many_bytes
 from granulo.pipeline.formats.changes import INSERTS, MARKS, UPDATE, Unwrapper
 from granulo.pipeline.formats.framing import SCHEMA_HEADERS
 from granulo.pipeline.formats.readers import Readers
-from granulo.pipeline.formats.schema import CONTENT_ERRORS, Document, json_object, name_fields, pack
+from granulo.pipeline.formats.schema import (
+    CONTENT_ERRORS,
+    Document,
+    name_fields,
+    pack,
+    plain_objects,
+)
 from granulo.pipeline.inputs.records import Records
 from granulo.pipeline.settings import Fields, ProcessorSettings
 
 # At a time, since ten bytes of Avro or Protobuf can take 200 kB, or milliseconds to refuse.
 MOST_BYTES, MOST_REFUSALS = 2**23, 256
-JSON_START = ord("{")
 
 
 class Documents(NamedTuple):
@@ -60,48 +67,53 @@ class DocumentReader:
         """Read the first records, at least one, and as many more as there is room for."""
         if records.is_packed:
             return Documents.of_packed(records)
-        table, is_update = records.table, np.zeros(len(records), np.bool_)
-        data, bounds, refusals = bytearray(), [0], {}
+        table, is_update, refusals = records.table, np.zeros(len(records), np.bool_), {}
         view, most, readers = records.data.data, self._most_bytes, self.readers
         headers, topics = records.headers_named(SCHEMA_HEADERS), readers.topics_of(records)
-        may_be_json = (False, False) if headers else readers.may_be_json
-        is_own_form = not self._has_paths, False  # of events, and of labels
-        skips = bytes(len(table)) if is_dropped is None else is_dropped.tobytes()
-        columns = (table[name].tolist() for name in ("value", "whole_size", "is_label"))
-        for at, (start, size, is_label, is_skipped) in enumerate(zip(*columns, skips, strict=True)):
+        starts, sizes, kinds = (
+            table[name].tolist() for name in ("value", "whole_size", "is_label")
+        )
+        skips = (bytes(len(table)) if is_dropped is None else is_dropped.tobytes()) + b"\1"
+        values = list(map(view.__getitem__, map(slice, starts, map(add, starts, sizes))))
+        may_be_plain = all(readers.may_be_json) and not headers and max(sizes, default=0) <= most
+        packed, size, was_plain = list[bytes](), 0, True
+        while len(packed) < len(table) and size <= MOST_BYTES and len(refusals) < MOST_REFUSALS:
+            if was_plain and may_be_plain:
+                end = skips.find(1, at := len(packed))
+                packed += plain_objects(map(values.__getitem__, range(at, end)), MARKS)
+            if (at := len(packed)) == len(table):
+                break
+            document, was_plain = b"", False
             try:
-                found: Document | bytes
-                if is_skipped or (not size and self._is_debezium):  # a tombstone
-                    found = b""
-                elif size > most:
-                    raise too_many_bytes(size, most)
-                elif size and may_be_json[is_label] and view[start] == JSON_START:
-                    found = json_object(view[start : start + size])
-                elif size or table["value_size"][at] == 0:
-                    value = view[start : start + size].tobytes()
-                    found = readers.read(value, topics[at], is_label, headers.get(at, ()))
-                else:
-                    raise RefusedError(Cause.MALFORMED, "the record has no value")
-                if isinstance(found, bytes):
-                    data += found
-                elif (is_own_form[is_label] and "features" in found) or found.keys().isdisjoint(
-                    MARKS
-                ):
-                    data += pack(found)
-                else:
-                    operation, row = self._unwrap(found, is_label)
-                    data += pack(row) if operation in (None, UPDATE, *INSERTS) else b""
-                    is_update[at] = operation == UPDATE
+                if not (skips[at] or (self._is_debezium and not sizes[at])):  # or it is a tombstone
+                    if sizes[at] > most:
+                        raise too_many_bytes(sizes[at], most)
+                    if not sizes[at] and table["value_size"][at] < 0:
+                        raise RefusedError(Cause.MALFORMED, "the record has no value")
+                    value = values[at].tobytes()
+                    found = readers.read(value, topics[at], kinds[at], headers.get(at, ()))
+                    if isinstance(found, bytes):
+                        document = found
+                    elif self._is_bare(found, kinds[at]):
+                        document, was_plain = pack(found), value.startswith(b"{")
+                    else:
+                        operation, row = self._unwrap(found, kinds[at])
+                        document = pack(row) if operation in (None, UPDATE, *INSERTS) else b""
+                        is_update[at] = operation == UPDATE
             except RefusedError as refusal:
                 refusals[at] = RefusedError(refusal.cause, str(refusal))  # without its frames
             except CONTENT_ERRORS as error:  # which would come again at every start
                 problem = f"the record can't be read: {quoted(error)}"
                 refusals[at] = RefusedError(Cause.MALFORMED, problem)
-            bounds.append(size := len(data))
-            if size > MOST_BYTES or (refusals and len(refusals) == MOST_REFUSALS):
-                break
-        edges, is_update = np.array(bounds), is_update[: len(bounds) - 1]
-        return Documents(np.frombuffer(data, np.uint8), edges[:-1], edges[1:], is_update, refusals)
+            packed.append(document)
+            size += len(document)
+        edges = np.fromiter(accumulate(map(len, packed), initial=0), np.int64, len(packed) + 1)
+        data = np.frombuffer(bytearray().join(packed), np.uint8)
+        return Documents(data, edges[:-1], edges[1:], is_update[: len(packed)], refusals)
+
+    def _is_bare(self, document: Document, is_label: bool) -> bool:
+        is_own_form = not (is_label or self._has_paths) and "features" in document
+        return is_own_form or document.keys().isdisjoint(MARKS)
 
     def _unwrap(self, document: Document, is_label: bool) -> tuple[str | None, Document]:
         unwrapper = self._unwrappers[is_label]

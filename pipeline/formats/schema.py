@@ -1,6 +1,8 @@
 """What every format is given, and gives."""
 
-from collections.abc import Callable, Set
+from collections.abc import Callable, Iterable, Set
+from contextlib import suppress
+from itertools import takewhile
 from typing import Any, NamedTuple
 
 import msgspec
@@ -85,6 +87,14 @@ def json_object(value: bytes | memoryview) -> Document:
     if type(document) is not dict:
         raise RefusedError(Cause.MALFORMED, "the record is not a JSON object")
     return document
+
+
+def plain_objects(values: Iterable[memoryview], marks: frozenset[str]) -> list[bytes]:
+    """Parse and pack JSON in the libraries alone, up to an object that fails or has such a key."""
+    packed: list[bytes] = []
+    with suppress(*CONTENT_ERRORS):
+        packed.extend(map(_encode, takewhile(marks.isdisjoint, map(_parse_quickly, values))))
+    return packed
 
 
 def malformed(kind: str, problem: object) -> RefusedError:
