@@ -12,6 +12,7 @@ Ints = NDArray[np.int64]
 Flags = NDArray[np.bool_]
 Bytes = NDArray[np.uint8]
 Records = NDArray[Any]  # with named fields
+Struct = Any  # one of those, whose fields a kernel reads as attributes
 
 # Classes are numbered from 0, in order of appearance. In place of one, a label can be:
 UNLABELLED = -1  # none will come: learn from the event without it, if you can

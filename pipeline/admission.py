@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from granulo.models.arrays import NONE, Bytes, Floats, Ints, Records
+from granulo.models.arrays import NONE, Bytes, Floats, Ints, Records, Struct
 from granulo.models.runtime.buffers import ask
 from granulo.models.runtime.kernel import brief_entry, inlined
 from granulo.models.runtime.pinning import Pinned, pinned_at
@@ -100,7 +100,7 @@ def knows(stream: Pinned[State], key: int) -> bool:
 
 
 @inlined
-def _find_stream(route: Route, table: Table, item: Records, record: Records) -> None:
+def _find_stream(route: Route, table: Table, item: Struct, record: Struct) -> None:
     data, start, size = (
         route.keys,
         record.stream_key,
@@ -113,7 +113,7 @@ def _find_stream(route: Route, table: Table, item: Records, record: Records) -> 
 
 
 @inlined
-def _take(state: State, table: Table, item: Records, position: int, is_preview: bool) -> int:
+def _take(state: State, table: Table, item: Struct, position: int, is_preview: bool) -> int:
     intake, join, store = state.intake, state.join, state.join.store
     values, now = item.last - item.first, join.progress.events + 1
     if not _has_room(state, values):
@@ -156,7 +156,7 @@ def _take(state: State, table: Table, item: Records, position: int, is_preview: 
 
 
 @inlined
-def _take_event(state: State, table: Table, item: Records, new: Arrival, is_early: bool) -> bool:
+def _take_event(state: State, table: Table, item: Struct, new: Arrival, is_early: bool) -> bool:
     """Returns whether it has been sent again with a new label, which is for its first self."""
     join, progress = state.join, state.join.progress
     commit(state.encoder, table, item, progress.events + 1)
@@ -186,7 +186,7 @@ def _has_room(state: State, values: int) -> bool:
 
 
 @inlined
-def _is_label(state: State, item: Records, known: int) -> bool:
+def _is_label(state: State, item: Struct, known: int) -> bool:
     """Of a record that has features."""
     if not (state.intake.has_paths and item.key and item.code):
         return False
@@ -197,7 +197,7 @@ def _is_label(state: State, item: Records, known: int) -> bool:
 
 
 @inlined
-def _time_of(state: State, table: Table, item: Records) -> float:
+def _time_of(state: State, table: Table, item: Struct) -> float:
     state.intake.has_new_time_form, state.time[0] = False, np.nan
     if item.ts != NONE:
         value = table.values[item.ts]
@@ -221,7 +221,7 @@ def _needs(state: State, worst: int, time: float) -> int:
 
 
 @inlined
-def _read_answer(state: State, table: Table, item: Records) -> int:
+def _read_answer(state: State, table: Table, item: Struct) -> int:
     """The incumbent's, into the slot that the event will take."""
     ranks = state.join.store.events.answers.incumbent[state.join.store.counts.end]
     state.intake.has_new_answer = False

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from granulo.models.arrays import NONE, Bytes, Flags, Ints, Records
+from granulo.models.arrays import NONE, Bytes, Flags, Ints, Records, Struct
 from granulo.models.runtime.buffers import ask
 from granulo.models.runtime.kernel import brief_entry, checked
 from granulo.models.runtime.pinning import Pinned
@@ -85,7 +85,7 @@ def flatten(
 
 
 @checked
-def _walk(walker: Walker, table: Table, item: Records) -> bool:
+def _walk(walker: Walker, table: Table, item: Struct) -> bool:
     """Returns whether it has features. It stops at a value that is to blame, which is its last."""
     rules, frames, data = walker.rules, walker.frames, table.data
     rules.records += 1
@@ -133,7 +133,7 @@ def _enter(frames: Records, depth: int, branch: int, kind: int, count: int) -> i
 
 
 @checked
-def _read_numbers(data: Bytes, value: Records, count: int, at: int) -> None:
+def _read_numbers(data: Bytes, value: Struct, count: int, at: int) -> None:
     """Any that is not finite, or not in order, is left to Python."""
     if value.kind == LIST and count == 2:
         kind, bits, second = read_head(data, at)
@@ -150,7 +150,7 @@ def _read_numbers(data: Bytes, value: Records, count: int, at: int) -> None:
 
 
 @checked
-def _problem_with(walker: Walker, value: Records, features: int) -> int:
+def _problem_with(walker: Walker, value: Struct, features: int) -> int:
     rules, seen = walker.rules, walker.seen
     if value.role == places.IGNORED:
         return 0
@@ -170,7 +170,7 @@ def _problem_with(walker: Walker, value: Records, features: int) -> int:
 
 
 @checked
-def _note_part(item: Records, role: int) -> None:
+def _note_part(item: Struct, role: int) -> None:
     if role == places.ID:
         item.id = item.last
     elif role == places.LABEL:
@@ -184,7 +184,7 @@ def _note_part(item: Records, role: int) -> None:
 
 
 @checked
-def _identify(rules: Rules, table: Table, item: Records, has_features: bool) -> None:
+def _identify(rules: Rules, table: Table, item: Struct, has_features: bool) -> None:
     readers = table.readers.value
     if item.id != NONE:
         item.key = _key_of(readers, table.data, table.values[item.id])
@@ -205,7 +205,7 @@ def _identify(rules: Rules, table: Table, item: Records, has_features: bool) -> 
 
 
 @checked
-def _key_of(readers: Readers, data: Bytes, value: Records) -> int:
+def _key_of(readers: Readers, data: Bytes, value: Struct) -> int:
     """The same for 7 and "7", and 0 for no id."""
     if value.kind == WHOLE:
         end = spell_whole(data, value.start, readers.scratch, 0)

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from granulo.models.arrays import NONE, Records
+from granulo.models.arrays import NONE, Records, Struct
 from granulo.models.extremes import bits_of
 from granulo.models.runtime.buffers import ask
 from granulo.models.runtime.kernel import inlined
@@ -73,7 +73,7 @@ class Encoder(NamedTuple):
 
 @inlined
 def encode(
-    encoder: Encoder, table: Table, item: Records, now: int, cells: Records, start: int
+    encoder: Encoder, table: Table, item: Struct, now: int, cells: Records, start: int
 ) -> tuple[int, int]:
     """Write the row from that cell on. Returns its size, and its values' worst outcome."""
     end, worst = start, MISSING
@@ -97,7 +97,7 @@ def encode(
 
 
 @inlined
-def commit(encoder: Encoder, table: Table, item: Records, now: int) -> None:
+def commit(encoder: Encoder, table: Table, item: Struct, now: int) -> None:
     notes, vocabulary, scratch = encoder.notes, encoder.vocabulary, table.readers.value.scratch
     for position in range(item.last - item.first):
         verdict, at = encoder.verdicts[position], item.first + position
@@ -132,7 +132,7 @@ def digest_of(cells: Records, start: int, size: int) -> np.uint64:
 
 @inlined
 def _read(
-    encoder: Encoder, table: Table, field: Records, value: Records, verdict: Records
+    encoder: Encoder, table: Table, field: Struct, value: Struct, verdict: Struct
 ) -> tuple[float, float]:
     """Returns the two ends of what it means, if it is taken."""
     verdict.kind, verdict.lead, verdict.stray = field.kind, field.lead, field.stray
@@ -166,7 +166,7 @@ def _read(
 
 
 @inlined
-def _vote(verdict: Records, flags: int, is_word: bool) -> None:
+def _vote(verdict: Struct, flags: int, is_word: bool) -> None:
     is_number = verdict.kind == NUMBER
     if is_number:
         is_against = flags & readings.LIKE_CATEGORY > 0
@@ -184,7 +184,7 @@ def _vote(verdict: Records, flags: int, is_word: bool) -> None:
 
 @inlined
 def _outcome(
-    encoder: Encoder, field: Records, verdict: Records, column: int, now: int, size: float
+    encoder: Encoder, field: Struct, verdict: Struct, column: int, now: int, size: float
 ) -> int:
     if verdict.kind == NUMBER and size > encoder.notes.magnitude:
         return TOO_LARGE
@@ -197,7 +197,7 @@ def _outcome(
 
 
 @inlined
-def _watch(encoder: Encoder, table: Table, row: int, value: Records, key: int) -> None:
+def _watch(encoder: Encoder, table: Table, row: int, value: Struct, key: int) -> None:
     """Count it if another of the latest events had it. A retry is no repeat."""
     watch, seen, readers = encoder.watches[row], encoder.seen[row], table.readers.value
     own, event = np.uint32(hash_of(readers, table.data, value.start, value.end)), np.uint32(key)

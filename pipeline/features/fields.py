@@ -131,9 +131,8 @@ class Fields:
             if kind == TIME:
                 left_out[name] = LeftOut(True)
             elif kind == ID:
-                left_out[name] = LeftOut(
-                    False, *self.watches.item(watch), self.seen[watch].tobytes()
-                )
+                repeats, values = self.watches.item(watch)
+                left_out[name] = LeftOut(False, repeats, values, self.seen[watch].tobytes())
         return left_out
 
     def leave_out(self, stored: Mapping[str, LeftOut]) -> None:

@@ -67,7 +67,7 @@ class DocumentReader:
         """Read the first records, at least one, and as many more as there is room for."""
         if records.is_packed:
             return Documents.of_packed(records)
-        table, is_update, refusals = records.table, np.zeros(len(records), np.bool_), {}
+        table, is_update = records.table, np.zeros(len(records), np.bool_)
         view, most, readers = records.data.data, self._most_bytes, self.readers
         headers, topics = records.headers_named(SCHEMA_HEADERS), readers.topics_of(records)
         starts, sizes, kinds = (
@@ -76,7 +76,7 @@ class DocumentReader:
         skips = (bytes(len(table)) if is_dropped is None else is_dropped.tobytes()) + b"\1"
         values = list(map(view.__getitem__, map(slice, starts, map(add, starts, sizes))))
         may_be_plain = all(readers.may_be_json) and not headers and max(sizes, default=0) <= most
-        packed, size, was_plain = list[bytes](), 0, True
+        packed, refusals, size, was_plain = list[bytes](), dict[int, RefusedError](), 0, True
         while len(packed) < len(table) and size <= MOST_BYTES and len(refusals) < MOST_REFUSALS:
             if was_plain and may_be_plain:
                 end = skips.find(1, at := len(packed))

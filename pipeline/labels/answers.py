@@ -71,8 +71,9 @@ class Answers(NamedTuple):
 
     @property
     def shape(self) -> AnswerShape:
-        widths = self.derived.shape[1], self.incumbent.shape[1]
-        return AnswerShape(self.probabilities.shape[1], *self.ranks.shape[1:], *widths)
+        _, forecasters, ranks = self.ranks.shape
+        models, derived = self.probabilities.shape[1], self.derived.shape[1]
+        return AnswerShape(models, forecasters, ranks, derived, self.incumbent.shape[1])
 
     def converted(
         self, shape: AnswerShape, predictors: Sources = (), forecasters: Sources = ()

@@ -6,7 +6,7 @@ In other people's JSON they look alike. A label lacks most of what the stream's 
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from granulo.models.arrays import Records
+from granulo.models.arrays import Struct
 from granulo.models.runtime.kernel import inlined
 from granulo.pipeline.features.encoder import MISSING, UNREADABLE, Encoder
 
@@ -76,5 +76,5 @@ def _count(usual: UsualFields, encoder: Encoder, values: int, has_label: bool) -
 
 
 @inlined
-def _is_given(verdict: Records) -> bool:
+def _is_given(verdict: Struct) -> bool:
     return bool(verdict.outcome != MISSING and verdict.outcome != UNREADABLE)

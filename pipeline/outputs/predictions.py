@@ -8,7 +8,7 @@ from typing import NamedTuple
 import msgspec
 import numpy as np
 
-from granulo.models.arrays import NONE, Bytes, Floats, Ints, Records
+from granulo.models.arrays import NONE, Bytes, Floats, Ints, Records, Struct
 from granulo.models.forecasts import MOST_RANKS, MOST_REASONS
 from granulo.models.runtime.buffers import ask, copy_bytes
 from granulo.models.runtime.kernel import brief_entry, checked, kernel
@@ -202,7 +202,7 @@ def _decimal(out: Bytes, at: int, number: float, decimals: int) -> int:
 
 
 @checked
-def _id(out: Bytes, at: int, data: Bytes, value: Records) -> int:
+def _id(out: Bytes, at: int, data: Bytes, value: Struct) -> int:
     if value.kind == WHOLE:
         return spell_whole(data, value.start, out, at)
     at = _put(out, at, QUOTE)
@@ -215,7 +215,7 @@ def _id(out: Bytes, at: int, data: Bytes, value: Records) -> int:
 
 
 @checked
-def _value(out: Bytes, at: int, number: Floats, code: int, item: Records, given: Given) -> int:
+def _value(out: Bytes, at: int, number: Floats, code: int, item: Struct, given: Given) -> int:
     """A category's is read from the event, by the code of its feature's name."""
     if code:
         for value in given.values[item.first : item.last]:

@@ -40,7 +40,7 @@ def place_from_2(
         key=lambda e: e.number,
     )
     sent = [index for index, column in enumerate(main["columns"]) if not column[2]]
-    parts, segments = {}, []
+    parts, segments = dict[str, bytes](), []
     for start in range(0, len(entries), SEGMENT_EVENTS):
         own = entries[start : start + SEGMENT_EVENTS]
         segments.append((first := own[0].number, own[-1].number, len(own)))
@@ -157,7 +157,7 @@ def _answers(packed: tuple[bytes, ...]) -> dict[str, NDArray[Any]]:
         at, widths = SHAPE.size, ((own[0] + 2,), own[:1], own[1:3], own[3:4], own[4:])
         for array, shape in zip(arrays.values(), widths, strict=True):
             values = np.frombuffer(data, array.dtype, math.prod(shape), at)
-            array[(event, *map(slice, shape))], at = values.reshape(shape), at + values.nbytes
+            array[event][tuple(map(slice, shape))], at = values.reshape(shape), at + values.nbytes
     return {f"answers.{name}": array for name, array in arrays.items()}
 
 

@@ -26,7 +26,7 @@ def from_2(snapshot: Mapping[str, bytes]) -> dict[str, bytes]:
             arrays |= _of_ensemble(arrays, f"model{position}/")
     main["columns"] = fold_categories(main["columns"], [m[1] for m in main["models"]], arrays)
     main["arrays"] = {name: (a.dtype.str, a.shape, a.tobytes()) for name, a in arrays.items()}
-    main["features"], parts = votes_from_2(main["features"]), {}
+    main["features"], parts = votes_from_2(main["features"]), dict[str, bytes]()
     if "place" in snapshot:
         place, parts = place_from_2(
             msgspec.msgpack.decode(unseal(snapshot["place"])), snapshot, main
