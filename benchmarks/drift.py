@@ -3,7 +3,7 @@
 import numpy as np
 import orjson
 
-from granulo.pipeline.inputs.records import Record
+from granulo.pipeline.inputs.records import Record, Records
 from granulo.pipeline.processor import Processor
 from granulo.pipeline.settings import ProcessorSettings
 from harness.simulations import error_alarms
@@ -30,7 +30,7 @@ def pipeline_alarms(
         Record(offset, None, orjson.dumps({"features": row, "label": label}))
         for offset, (row, label) in enumerate(zip(values.tolist(), shown, strict=True))
     )
-    alerts = Processor(ProcessorSettings(model=model)).process(records).alerts
+    alerts = Processor(ProcessorSettings(model=model)).process(Records.of(records)).alerts
     return [a["offset"] for one in alerts if (a := orjson.loads(one.value)).get("signal") == signal]
 
 

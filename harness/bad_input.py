@@ -13,7 +13,7 @@ import click
 import orjson
 from aiokafka import AIOKafkaProducer
 
-from granulo.pipeline.inputs.records import Record
+from granulo.pipeline.inputs.records import Record, Records
 from granulo.pipeline.processor import Processor
 from granulo.pipeline.warm_up import warm_up
 from harness.batching import as_batches
@@ -92,7 +92,7 @@ def endure(site: Installation, bad: int, cap_bytes: int, shrink: int = 1) -> Out
     wait_for(is_done, "every record's output", 900)
     letters = map(orjson.loads, published(site.names.dead_letters))
     unlettered = refused ^ {(letter["offset"], letter["size"]) for letter in letters}
-    undisturbed = {one.value for one in Processor(site.settings).process(good).predictions}
+    undisturbed = set(Processor(site.settings).process(Records.of(good)).predictions.spans("value"))
     changed = undisturbed ^ set(published(site.names.predictions))
     return Outcome(len(refused), len(good), len(unlettered), len(changed), worker.memory("VmHWM"))
 

@@ -1,15 +1,13 @@
 """Simulated streams whose outliers and drifts are known."""
 
-from itertools import count, repeat
-
 import numpy as np
-from granulo.pipeline.inputs.events import Event, list_names
 
 from granulo.models.arrays import UNLABELLED, Flags, Floats, Ints
 from granulo.models.drift.monitor import DriftMonitor, Rows
 from granulo.models.forecasts import no_ranks
 from granulo.models.outliers.ranks import FLAG_SCORE
-from granulo.pipeline.inputs.records import Record
+from granulo.pipeline.formats.schema import pack
+from granulo.pipeline.inputs.records import Record, Records
 from granulo.pipeline.processor import Processor
 from granulo.pipeline.settings import ProcessorSettings
 
@@ -48,12 +46,12 @@ def flagged_shares(
 
 def outlier_scores(values: Floats, labels: Ints) -> Floats:
     """As a stream gives them."""
-    names = list_names(values.shape[1])
     events = (
-        Event(names, row, label=None if label == UNLABELLED else str(label))
+        pack({"features": row, "label": None if label == UNLABELLED else label})
         for row, label in zip(values.tolist(), labels.tolist(), strict=True)
     )
-    outputs = Processor(ProcessorSettings()).process(map(Record, count(), repeat(None), events))
+    records = (Record(offset, None, event) for offset, event in enumerate(events))
+    outputs = Processor(ProcessorSettings()).process(Records.of(records, is_packed=True))
     return np.concatenate([batch.result.outlier_score for batch in outputs.batches])
 
 

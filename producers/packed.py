@@ -125,6 +125,15 @@ def maps(names: Sequence[str], stack: Packed) -> Packed:
     return joined([MAP_32 + len(names).to_bytes(4) + first, *others], stack)
 
 
+def ragged_maps(names: Packed, values: Packed, sizes: Ints) -> Packed:
+    """Make maps of these sizes, from entries that are in the maps' order."""
+    entries = joined([b"", b""], stacked([names, values]))
+    bounds, at = np.append(0, entries.ends)[np.append(0, sizes.cumsum())], 4 * np.arange(len(sizes))
+    heads = Packed(sizes.astype(">u4").view(np.uint8), at, at + 4)
+    bodies = Packed(entries.data, bounds[:-1], bounds[1:])
+    return joined([MAP_32, b""], stacked([heads, bodies]), writes_nil=False)
+
+
 def joined(prefixes: Sequence[bytes], stack: Packed, writes_nil: bool = True) -> Packed:
     """Write each row's values end to end, each after its column's prefix."""
     shape, keys = (len(prefixes), len(stack)), Packed.of_bytes(prefixes)

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import orjson
 
 from benchmarks.tables import print_header, print_row
-from granulo.pipeline.inputs.records import Record
+from granulo.pipeline.inputs.records import Record, Records
 from granulo.pipeline.processor import Processor
 from granulo.pipeline.settings import Fields, ProcessorSettings
 from granulo.pipeline.warm_up import warm_up
@@ -102,15 +102,15 @@ SHAPES = {
 }
 
 
-def records_of(shape: Shape, values: list[bytes]) -> list[Record]:
+def records_of(shape: Shape, values: list[bytes]) -> Records:
     events = [orjson.loads(value) for value in islice(cycle(values), shape.events)]
-    return [
+    return Records.of(
         Record(offset, b"stream-%d" % (offset % shape.streams), orjson.dumps(event))
         for offset, event in enumerate(shape.rewrite(events))
-    ]
+    )
 
 
-def rate(shape: Shape, records: list[Record]) -> float:
+def rate(shape: Shape, records: Records) -> float:
     """Predictions per CPU-second."""
     processor, predictions, start = Processor(shape.settings), 0, time.process_time()
     for first in range(0, len(records), shape.fetch):

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 import orjson
 
-from granulo.backtesting.scored import Scored, positions_of
+from granulo.backtesting.scored import Scored
 from granulo.backtesting.totals import Totals
 from granulo.backtesting.traffic import Traffic
 from granulo.cli.progress import Reader
@@ -23,7 +23,7 @@ from granulo.pipeline.scoring.batch import ScoredBatch
 from granulo.pipeline.settings import ANY_STREAM, ProcessorSettings
 from granulo.pipeline.storage.model_files import read_model_file, read_warm_starts
 from granulo.pipeline.stream import Stream
-from granulo.pipeline.warm_up import compile_models
+from granulo.pipeline.warm_up import announce_compiling
 from granulo.producers.blocks import BLOCK_ROWS, Block
 from granulo.producers.packed import Packed
 from granulo.producers.source import Source, StoredColumns
@@ -48,7 +48,7 @@ def stored_columns(
         if not (path := settings.warm_start.get(name) or settings.warm_start.get(ANY_STREAM)):
             return StoredColumns()
         schema = read_model_file(path, name, settings)[1].schema
-        return StoredColumns(schema.types, getattr(schema, "time_name", None))
+        return StoredColumns(schema.types, schema.time_name)
 
     return stored
 
@@ -63,7 +63,7 @@ class Backtest:
         stream: str | None,
         readers: Readers | None = None,
     ) -> None:
-        compile_models(settings)
+        announce_compiling()
         self.reader = Reader(source)
         self.events = self.hidden_labels = self._stray_labels = 0
         self.drifts: list[Alert] = []
@@ -90,7 +90,8 @@ class Backtest:
     def orphans(self) -> int:
         """Those that no stream has counted, since they never reached one or are waiting still."""
         held = sum(len(processor.strays) for processor in self._processors.values())
-        return self._stray_labels + held + sum(len(stream.join.early) for stream in self.streams)
+        early = sum(int(stream.join.store.counts.early) for stream in self.streams)
+        return self._stray_labels + held + early
 
     @property
     def stream(self) -> Stream:
@@ -141,11 +142,15 @@ class Backtest:
                 for batch in step.outputs.batches:
                     hidden = None
                     if hides_labels:
-                        hidden = run.hidden_label[rows][positions_of(batch, own.offsets)]
+                        offsets = batch.values.records.offsets[batch.result.positions]
+                        hidden = run.hidden_label[rows][own.offsets.searchsorted(offsets)]
                     self._score(batch, hidden)
                     for drift in islice(drifts, len(batch.result.drifts)):
                         drift["event"] += self.events - batch.events  # within the run
                         self.drifts.append(drift)
+                if time_name := self.reader.source.table.time:
+                    for stream in processor.streams.values():
+                        stream.schema.time_name = time_name
                 yield step
         self.count_pending()
 

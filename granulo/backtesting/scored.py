@@ -5,8 +5,6 @@ from typing import NamedTuple
 import numpy as np
 
 from granulo.models.arrays import Flags, Floats, Ints, Records
-from granulo.pipeline.inputs.events import Event
-from granulo.pipeline.inputs.meanings import parse_time
 from granulo.pipeline.scoring.batch import ScoredBatch
 
 
@@ -30,11 +28,13 @@ class Scored(NamedTuple):
     def of(cls, batch: ScoredBatch, earlier_events: int) -> "Scored":
         """A stream's own numbers go on from a saved model's, and start again at a reset."""
         result, is_repeat = batch.result, batch.result.is_repeat
-        events = earlier_events + len(is_repeat) - int(np.count_nonzero(is_repeat))
-        numbers = batch.event_numbers() + (events - batch.events)
+        events = earlier_events + batch.count_events()
+        numbers = result.numbers + (events - batch.events)
+        sent_at = batch.values.table.items["sent_at"][result.positions]
+        times = np.where(np.isnan(result.times) & (sent_at > 0), sent_at / 1000, result.times)
         outcomes = result.labels, result.replaced, result.guesses, result.confidences
-        shared = batch.predictors, batch.classes, events, result.ranks
-        return cls(*shared, numbers, _times(batch), is_repeat, *outcomes)
+        shared = batch.names.predictors, batch.names.classes, events, result.ranks
+        return cls(*shared, numbers, times, is_repeat, *outcomes)
 
     @classmethod
     def joined(cls, parts: list["Scored"]) -> "Scored":
@@ -52,17 +52,3 @@ class Scored(NamedTuple):
         classes, labels = {name: n for n, name in enumerate(self.classes)}, self.labels.copy()
         labels[rows] = [classes.setdefault(name, len(classes)) for name in names]
         return self._replace(classes=list(classes), labels=labels)
-
-
-def positions_of(batch: ScoredBatch, offsets: Ints) -> Ints:
-    return offsets.searchsorted([record.offset for record in batch.records])
-
-
-def _times(batch: ScoredBatch) -> Floats:
-    times = [
-        parse_time(item.ts)
-        if isinstance(item, Event) and item.ts is not None
-        else (record.timestamp / 1000 if record.timestamp > 0 else None)
-        for item, record in zip(batch.items, batch.records, strict=True)
-    ]
-    return np.array(times, float)

@@ -50,7 +50,7 @@ def summarise(run: Backtest) -> Summary:
         "rejected": run.reader.rejected,
         "streams": len(streams),
         "features": list(
-            run.reader.source.features or {n: 0 for s in streams for n in s.schema.votes}
+            run.reader.source.features or {n: 0 for s in streams for n in s.fields.features}
         ),
         "unreadable_values": unreadable,
         "classes": confusions[BASELINES[0]].actual(),

@@ -8,6 +8,7 @@ from itertools import islice
 from granulo.backtesting.run import Backtest
 from granulo.backtesting.traffic import with_margin
 from granulo.pipeline.errors import quoted
+from granulo.pipeline.features.screening import note_on_left_out
 from granulo.pipeline.inputs.meanings import NUMBER
 from granulo.pipeline.settings import INCUMBENT, ProcessorSettings
 from granulo.pipeline.stream import Stream
@@ -24,7 +25,7 @@ def warn_of_likely_mistakes(run: Backtest) -> None:
     for stream in run.streams[:1]:
         _warn_of_spellings(stream, run.reader.source.features)
         _warn_of_labels(run, stream)
-        if note := stream.screen.note():
+        if note := note_on_left_out(stream.fields, stream.schema.has_time):
             log.warning("%s", note)
     for alert in run.problems[:LISTED_PROBLEMS]:
         log.warning("At event %s: %s", f"{alert['event']:,}", alert["message"])
@@ -33,15 +34,15 @@ def warn_of_likely_mistakes(run: Backtest) -> None:
 
 
 def _warn_of_labels(run: Backtest, stream: Stream) -> None:
-    wait, join = stream.join.wait, stream.join
-    if wait and wait.is_time and not len(run.traffic.times):
+    rules = stream.join.rules
+    if rules.is_time and not len(run.traffic.times):
         log.warning("labels.wait is a time, but no event has one. Give them a ts, or count events.")
-    elif join.holds_labels and not join.ended:
+    elif rules.holds_labels and not stream.join.progress.ended:
         log.warning(
             "Nothing was learned, as no wait ended within the run. Check that the oldest "
             "events come first, or shorten labels.wait."
         )
-    if stream.encoder.unreadable[INCUMBENT] and not run.settings.incumbent_class:
+    if stream.questions.unreadable[INCUMBENT] and not run.settings.incumbent_class:
         log.warning(
             "Some of the incumbent's answers were unreadable. "
             "For a bare probability, set fields.incumbent_class."
@@ -51,20 +52,20 @@ def _warn_of_labels(run: Backtest, stream: Stream) -> None:
 def _warn_of_thinning(stream: Stream) -> None:
     sampler = stream.join.sampler
     share = max(stream.events - sampler.thinned, 1) / stream.events
-    events = with_margin(max(sampler.room, stream.join.waiting.count) / share)
+    events = with_margin(max(sampler.room, stream.waiting) / share)
     log.warning(
         "Only a sample of the events could wait for a label, so the others' labels count as "
         "orphans. All would fit with about budgets.waiting_events=%s and budgets.waiting_bytes=%s, "
         "within limits.partition_bytes.%s",
         *(f"{size:_}" for size in (events, events * stream.waiting_size)),
-        "" if stream.join.wait else " If some labels never come, set labels.wait.",
+        "" if stream.join.rules.wait else " If some labels never come, set labels.wait.",
     )
 
 
 def _warn_of_unused_settings(settings: ProcessorSettings, streams: list[Stream]) -> None:
     for section, kind, present in (
         ("warm_start", "stream", {s.name for s in streams}),
-        ("features", "feature", {name for s in streams for name in s.schema.votes}),
+        ("features", "feature", {name for s in streams for name in s.fields.features}),
         ("models", "model", {model.name for s in streams for model in s.models}),
     ):
         for name in sorted(getattr(settings, section).keys() - present):

@@ -2,14 +2,15 @@
 
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import suppress
 
+import msgspec
 import orjson
 
-from granulo.pipeline.decoding.records import RecordDecoder
-from granulo.pipeline.errors import RefusedError, quoted
+from granulo.pipeline.decoding.reading import RecordReader
+from granulo.pipeline.decoding.values import EVENT, LATE_LABEL
+from granulo.pipeline.errors import quoted
+from granulo.pipeline.features.screening import note_on_left_out
 from granulo.pipeline.formats.readers import Readers
-from granulo.pipeline.inputs.events import Event, Label, to_json
 from granulo.pipeline.inputs.records import Record, Records
 from granulo.pipeline.kafka.cluster import plain_kafka_errors
 from granulo.pipeline.kafka.consuming import in_order_of_time, partitions_of, reader, start_at
@@ -28,8 +29,8 @@ def preview(settings: WorkerSettings, readers: Readers, topics: list[str]) -> It
     own = settings.topics
     for topic in (*(own.sources or [settings.topic_names.events]), *own.labels):
         if topic in topics:
-            records = _latest(settings, topic)
-            readers.fetch(readers.unknown(Records.of(records)))
+            records = Records.of(_latest(settings, topic))
+            readers.fetch(readers.unknown(records))
             yield from _read(settings, readers, topic, records)
 
 
@@ -46,7 +47,7 @@ def _latest(settings: WorkerSettings, topic: str) -> list[Record]:
 
 
 def _read(
-    settings: WorkerSettings, readers: Readers, topic: str, records: list[Record]
+    settings: WorkerSettings, readers: Readers, topic: str, records: Records
 ) -> Iterator[Found]:
     if not records:
         yield True, f"Topic {topic} is empty."
@@ -61,11 +62,17 @@ def _read(
     )
     for reason, count in reasons.most_common(3):
         yield reasons.total() <= len(records) / 2, f"  {count} refused: {reason}"
-    items = list(_decoded(RecordDecoder(settings, readers), records))
-    if items:
-        yield True, f"  The last is read as {to_json(items[-1]).decode()[:SHOWN_CHARACTERS]}"
-    events = [item for item in items if isinstance(item, Event)]
-    if events and settings.topics.labels and all(event.id is None for event in events):
+    documents = [
+        values.document(position)
+        for values in RecordReader(settings, readers).read(records)
+        for position, kind in enumerate(values.table.items["kind"])
+        if kind in (EVENT, LATE_LABEL)
+    ]
+    if documents:
+        last = msgspec.json.encode(documents[-1]).decode()
+        yield True, f"  The last is read as {last[:SHOWN_CHARACTERS]}"
+    events = [document for document in documents if "features" in document]
+    if events and settings.topics.labels and not any("id" in event for event in events):
         yield False, "  No event has an id, so no label can find one. Set fields.id."
     for stream in sorted(processor.streams.values(), key=lambda stream: -stream.events)[:1]:
         if types := list(stream.schema.types.items()):
@@ -74,7 +81,7 @@ def _read(
                 f", and {len(types) - SHOWN_FEATURES} more" if len(types) > SHOWN_FEATURES else ""
             )
             yield True, f"  Stream {quoted(stream.name)} would learn from {listed}{more}."
-        if note := stream.screen.note():
+        if note := note_on_left_out(stream.fields, stream.schema.has_time):
             yield True, f"  {note}"
     if unmet := unmet_names(settings, set(processor.streams)):
         yield True, f"  {unmet}"
@@ -83,10 +90,3 @@ def _read(
             False,
             "  Nearly every key starts a model of its own. List this topic in topics.sources.",
         )
-
-
-def _decoded(decoder: RecordDecoder, records: list[Record]) -> Iterator[Event | Label]:
-    for record in records:
-        with suppress(RefusedError):
-            if item := decoder.decode(record):
-                yield item

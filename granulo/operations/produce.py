@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import orjson
 
 from granulo.cli.progress import Reader
-from granulo.pipeline.decoding.fields import special_paths
+from granulo.pipeline.decoding.places import special_paths
 from granulo.pipeline.garbage import collect_rarely
 from granulo.pipeline.inputs.meanings import parse_time
 from granulo.pipeline.kafka.cluster import plain_kafka_errors

@@ -61,7 +61,7 @@ def compare(settings: WorkerSettings, partitions: int) -> Comparison:
     wanted_state, stored = _snapshots(unbroken), _snapshots(stored_streams(settings))
     result.expected["streams"] = len(wanted_state)
     for outcome in ("defaulted", "corrected", "expired"):
-        result.expected[outcome] = sum(stream.join.outcomes[outcome] for stream in unbroken)
+        result.expected[outcome] = sum(stream.outcomes[outcome] for stream in unbroken)
     result.errors["differing streams"] = sum(
         wanted_state.get(name) != stored.get(name) for name in wanted_state.keys() | stored.keys()
     )
@@ -84,7 +84,7 @@ def _check_sources(
     sent = {(tp.partition, offset) for tp, end in events.items() for offset in range(end)}
     outcomes = ("joined", "corrected", "duplicate", "orphan")
     taken = sum(
-        len(s.join.early) + sum(map(s.join.outcomes.__getitem__, outcomes)) for s in streams
+        int(s.join.store.counts.early) + sum(s.outcomes[o] for o in outcomes) for s in streams
     )
     result.expected["source records"] = len(sent) + sum(labels.values())
     result.expected["repeated copies"] = result.records - result.expected["source records"]

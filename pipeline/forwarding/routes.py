@@ -6,10 +6,9 @@ from typing import Protocol
 import numpy as np
 
 from granulo.models.arrays import Ints
-from granulo.pipeline.decoding.decoder import Decoder
+from granulo.pipeline.decoding.reading import RecordReader
 from granulo.pipeline.decoding.values import EVENT, LATE_LABEL
 from granulo.pipeline.formats.copies import KEPT_KEY_BYTES
-from granulo.pipeline.formats.documents import DocumentReader
 from granulo.pipeline.formats.readers import Readers
 from granulo.pipeline.inputs.records import Records
 from granulo.pipeline.kafka.partitioning import HASHES
@@ -62,7 +61,7 @@ class ByField:
 
     def __init__(self, settings: ProcessorSettings, readers: Readers) -> None:
         self.readers: Readers | None = readers
-        self._reader, self._decoder = DocumentReader(settings, readers), Decoder(settings)
+        self._reader = RecordReader(settings, readers)
 
     def __call__(self, records: Records, partitions: int) -> Destinations:
         keys, numbers, hash_of = list[bytes | None](), [], HASHES["murmur2"]
@@ -73,9 +72,7 @@ class ByField:
 
     def _streams(self, records: Records) -> Iterator[tuple[str | None, bool]]:
         """Give the name of each record's stream, and whether it is a label."""
-        while len(records):
-            values = self._decoder.decode(records, self._reader.read(records))
-            kinds, records = values.table.items["kind"].tolist(), records[len(values.table.items) :]
-            for position, kind in enumerate(kinds):
+        for values in self._reader.read(records):
+            for position, kind in enumerate(values.table.items["kind"].tolist()):
                 name = values.stream(position) if kind in (EVENT, LATE_LABEL) else None
                 yield name, kind == LATE_LABEL

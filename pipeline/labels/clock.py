@@ -16,7 +16,7 @@ from typing import NamedTuple
 import numpy as np
 
 from granulo.models.arrays import Floats, Ints, Records
-from granulo.models.runtime.kernel import inlined, kernel
+from granulo.models.runtime.kernel import inlined, shared
 from granulo.pipeline.labels.sampling import PATIENCE
 
 VOTERS = 9
@@ -262,6 +262,6 @@ def _tell(state: ClockState, news: int, events: int, length: float) -> None:
     state.news, state.news_events, state.news_length = news, events, length
 
 
-@kernel
+@shared
 def _is_real(time: float) -> bool:
     return REAL_TIMES[0] < time < REAL_TIMES[1]

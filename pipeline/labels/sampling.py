@@ -14,7 +14,7 @@ import numpy as np
 
 from granulo.models.arithmetic import GOLDEN_RATIO, scattered
 from granulo.models.arrays import Flags, Ints
-from granulo.models.runtime.kernel import inlined, kernel
+from granulo.models.runtime.kernel import inlined, shared
 
 SHED_SHARE = 1 / 64  # of the waiting events at once, since choosing them means reading them all
 PATIENCE = 1.25  # times the longest delay, after which an event is overdue
@@ -68,6 +68,6 @@ def shed(sampler: Sampler, numbers: Ints, now: int, least: int, has_wait: bool) 
     return goes
 
 
-@kernel
+@shared
 def _patience(longest_delay: float, has_wait: bool) -> float:
     return PATIENCE * longest_delay if longest_delay and not has_wait else np.inf

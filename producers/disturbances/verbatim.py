@@ -1,81 +1,105 @@
 """Verbatim records as events and labels, so that they can be disturbed."""
 
-from collections import OrderedDict, defaultdict
-from collections.abc import Callable, Iterator
+import sys
+from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
-import msgspec
 import numpy as np
 
-from granulo.pipeline.decoding.records import RecordDecoder
+from granulo.models.arrays import NONE, Flags
+from granulo.pipeline import barrier
+from granulo.pipeline.decoding.places import FEATURE
+from granulo.pipeline.decoding.reading import RecordReader
+from granulo.pipeline.decoding.values import EVENT as DECODED_EVENT
+from granulo.pipeline.decoding.values import PARTS, REFUSED, SKIPPED, Values
 from granulo.pipeline.errors import RefusedError
 from granulo.pipeline.formats.readers import Readers
-from granulo.pipeline.inputs.events import Event, Label
-from granulo.pipeline.inputs.records import Records
-from granulo.pipeline.labels.label_records import UsualFields
+from granulo.pipeline.quota import Quota
+from granulo.pipeline.routing import Router
 from granulo.pipeline.settings import Limits, ProcessorSettings
-from granulo.producers.blocks import EVENT, FIELDS, LABEL, VERBATIM, Blocks
-from granulo.producers.packed import Packed
+from granulo.pipeline.stream import Stream
+from granulo.producers.blocks import EVENT, LABEL, VERBATIM, Blocks
+from granulo.producers.packed import Packed, ragged_maps
 
-# In Granulo's own form. It is empty for a record that teaches nothing, and None for a bad one.
-Document = dict[str, Any] | None
-
-REMEMBERED_IDS = 1_000_000
 WIDEST = Limits(record_bytes=2**31, text_length=10_000, features=2**20)  # the processor has its own
 
 
 def decoded(blocks: Blocks, settings: ProcessorSettings, readers: Readers | None) -> Blocks:
     """With classes and labels as the processor would find them. A bad record stays as it is."""
-    read = _reader(settings.model_copy(update={"limits": WIDEST}), readers)
+    settings = settings.model_copy(update={"limits": WIDEST})
+    reader, sorter = RecordReader(settings, readers), _Sorter(settings)
     for block in blocks:
-        if not len(rows := np.flatnonzero(block.kinds == VERBATIM)):
+        rows, is_kept = np.flatnonzero(block.kinds == VERBATIM), np.ones(len(block), np.bool_)
+        if not len(rows):
             yield block
             continue
-        documents = list(read(block[rows].records(None)))
-        parts: dict[str, Any] = {
-            name: getattr(block, name).changed(
-                rows, Packed.of(document.get(name) if document else None for document in documents)
-            )
-            for name in FIELDS
-        }
-        kinds = block.kinds.copy()
-        kinds[rows] = [(EVENT if "features" in d else LABEL) if d else VERBATIM for d in documents]
-        useless = rows[[document == {} for document in documents]]
-        yield replace(block, kinds=kinds, **parts)[np.delete(np.arange(len(block)), useless)]
+        reader.readers.fetch(reader.readers.unknown(records := block[rows].records(None)))
+        for values in reader.read(records):
+            own, rows = np.split(rows, [len(found := values.table.items["kind"])])
+            is_event, kinds = sorter.events_among(values), block.kinds.copy()
+            kinds[own] = np.select([found == REFUSED, is_event], [VERBATIM, EVENT], LABEL)
+            is_kept[own] = found != SKIPPED
+            parts: dict[str, Any] = {
+                name: getattr(block, name).changed(own, column)
+                for name, column in _columns(values, is_event)
+            }
+            block = replace(block, kinds=kinds, **parts)
+        yield block[is_kept]
 
 
-def _reader(
-    settings: ProcessorSettings, readers: Readers | None
-) -> Callable[[Records], Iterator[Document]]:
-    decoder = RecordDecoder(settings, readers)
-    finders: defaultdict[object, _LabelFinder] = defaultdict(_LabelFinder)  # by stream
+def _columns(values: Values, is_event: Flags) -> Iterator[tuple[str, Packed]]:
+    data, items, cells, _ = values.table
+    spans = Packed(data, cells["start"].astype(np.int64), cells["end"].astype(np.int64))
+    is_read = ~np.isin(items["kind"], (REFUSED, SKIPPED))
+    for part in PARTS:
+        if part != "label":
+            is_wanted = is_read if part in ("id", "stream") else is_event
+            yield part, spans[items[part]].only(is_wanted & (items[part] != NONE))
+    _, firsts, classes = np.unique(items["code"] * is_read, True, True)
+    labels = Packed.of(values.label(at) if is_read[at] else None for at in firsts.tolist())
+    yield "label", labels[classes].only(is_read)
 
-    def documents(records: Records) -> Iterator[Document]:
-        decoder.readers.fetch(decoder.readers.unknown(records))
-        for record, item in zip(records, decoder.decode_all(records, None, {}), strict=True):
-            if isinstance(item, RefusedError):
-                yield None
-                continue
-            if settings.paths and isinstance(item, Event):
-                item = finders[item.stream or record.stream_key or record.key].sort(item)
-            found = msgspec.structs.asdict(item) if item else {}
-            yield found | {"features": item.features} if isinstance(item, Event) else found
-
-    return documents
+    sizes = (items["last"] - items["first"]) * is_event
+    owners = np.arange(len(items)).repeat(sizes)
+    places = np.arange(len(owners)) + (items["first"] + sizes - sizes.cumsum())[owners]
+    is_feature = cells["role"][places] == FEATURE
+    codes, named = np.unique(cells["name"][places[is_feature]], return_inverse=True)
+    names = Packed.of(map(values.names.get, codes.tolist()))[named]
+    counts = np.bincount(owners[is_feature], minlength=len(items))
+    yield "features", ragged_maps(names, spans[places[is_feature]], counts).only(is_event)
 
 
-class _LabelFinder:
-    def __init__(self) -> None:
-        self._usual, self._came_labelled = UsualFields(), OrderedDict[str, bool]()  # by id
+class _Unscored(Stream):
+    """A stream that takes records as any does, and never runs its models."""
 
-    def sort(self, event: Event) -> Event | Label:
-        if event.id is None:
-            return event
-        if event.label and self._usual.is_label(event, self._came_labelled.get(f"{event.id}")):
-            return Label(event.id, event.label, event.stream)
-        self._usual.note_event(event)
-        self._came_labelled[f"{event.id}"] = event.label is not None
-        if len(self._came_labelled) > REMEMBERED_IDS:
-            self._came_labelled.popitem(last=False)
-        return event
+    def run_models(self) -> None:
+        self.join.progress.rows = 0
+        self.results.clear()
+
+
+class _Sorter:
+    """Under `fields`, a label may have other fields. Only a stream can tell it from an event."""
+
+    def __init__(self, settings: ProcessorSettings) -> None:
+        self._settings, self._router = settings, Router(settings, 0)
+        self._streams: dict[bytes | None, Stream] = {}
+
+    def events_among(self, values: Values) -> Flags:
+        items = values.table.items
+        is_event: Flags = items["kind"] == DECODED_EVENT
+        have_ids = np.flatnonzero(is_event & (items["key"] != 0))
+        for at in have_ids.tolist() if self._settings.paths else ():
+            stream = self._stream(self._router.key_of(values, at))
+            with suppress(RefusedError):
+                barrier.take(stream, values, at, at + 1)
+                is_event[at] = stream.intake.is_event
+        return is_event
+
+    def _stream(self, key: bytes | None) -> Stream:
+        if len(self._streams) >= WIDEST.partition_streams:
+            key = key if key in self._streams else None
+        if key not in self._streams:
+            self._streams[key] = _Unscored.blank("", 0, self._settings, Quota(sys.maxsize))
+        return self._streams[key]

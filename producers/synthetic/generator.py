@@ -9,7 +9,6 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt
 
-from granulo.pipeline.inputs.events import list_names
 from granulo.producers.blocks import Block, Blocks, rows_in_block
 from granulo.producers.packed import Packed, maps
 
@@ -52,9 +51,10 @@ class Generator(BaseModel):
             more = min(start, rows_in_block(first[0].shape[1])) // BLOCK_EVENTS
             features, classes = map(np.concatenate, zip(first, *islice(draws, more), strict=True))
             numbers = np.arange(start, start := start + len(classes))
+            names = [f"x{n + 1}" for n in range(features.shape[1])]
             yield Block.of(
                 numbers,
                 id=Packed.numerals(numbers),
-                features=maps(list_names(features.shape[1]), Packed.numbers(features.round(5).T)),
+                features=maps(names, Packed.numbers(features.round(5).T)),
                 label=Packed.numerals(classes + 1, b"C"),
             )

@@ -4,7 +4,7 @@ import numpy as np
 import orjson
 import pytest
 
-from granulo.pipeline.decoding.fields import special_paths
+from granulo.pipeline.decoding.places import special_paths
 from granulo.pipeline.settings import Fields, ProcessorSettings
 from granulo.producers import pacing
 from granulo.producers.disturbances.apply import disturb
@@ -106,7 +106,7 @@ def test_records_of_any_shape_are_disturbed_and_sent_so_that_fields_finds_them()
     blocks = disturb(json_source(records), wanted, ProcessorSettings(fields=fields)).blocks
     sent = [value for block in blocks for value in block.values(special_paths(fields))]
     assert list(map(orjson.loads, sent)) == [
-        {"order.ref": 1, "order.items.1": 12, "order.items.2": 3, "score": {"b": 0.5}},
+        {"order.ref": 1, "order.items.1": 12, "order.items.2": 3, "score": 0.5},
         {"order.ref": 0, "outcome": "b"},
         {"order.ref": 2, "order.items.1": 14, "order.items.2": 5},
         {"order.ref": 2, "outcome": "a"},

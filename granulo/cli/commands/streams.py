@@ -67,7 +67,7 @@ def _describe(stream: "Stream") -> dict[str, Any]:
         }
     counts = {
         "events": stream.events,
-        "waiting": stream.join.waiting.count,
+        "waiting": stream.waiting,
         "paused": stream.is_paused,
     }
     return {"stream": stream.name, "partition": stream.partition} | counts | {"models": models}
