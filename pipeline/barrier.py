@@ -129,9 +129,9 @@ def _grow(stream: Stream, stop: int, position: int) -> None:
         _open_columns(stream, time_columns())
     if stop & admission.UPKEEP:
         _keep_up(stream, position)
-    for name in (settings.labels.default if stop & admission.DEFAULT_CLASS else None, label):
-        if name is not None:
-            _add_class(stream, name, position)
+    for new in (settings.labels.default if stop & admission.DEFAULT_CLASS else None, label):
+        if new is not None:
+            _add_class(stream, new, position)
     stream.follow_growth()
 
 

@@ -28,8 +28,8 @@ from granulo.pipeline.scoring.batch import Notice
 from granulo.pipeline.scoring.problems import about_problem, problem_of
 from granulo.pipeline.settings import ANY_STREAM, ProcessorSettings
 from granulo.pipeline.storage import entries
-from granulo.pipeline.storage.changes import Changed, Changes
-from granulo.pipeline.storage.checkpoints import ORIGINS, STRAYS, UPLOADS, PartName
+from granulo.pipeline.storage.changes import Changes
+from granulo.pipeline.storage.checkpoints import ORIGINS, STRAYS, UPLOADS, Changed, PartName
 from granulo.pipeline.storage.envelope import reading_contents, seal, unseal
 from granulo.pipeline.storage.journal import StoredJournal
 from granulo.pipeline.storage.loading import in_place_of_journal, load_streams

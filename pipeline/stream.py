@@ -206,7 +206,7 @@ class Stream:
 
     @property
     def decision_class(self) -> int:
-        return self.class_of(self.settings.decision and self.settings.decision.label)
+        return self.class_of(self.settings.decision.label) if self.settings.decision else NONE
 
     @property
     def waiting_size(self) -> int:

@@ -25,7 +25,8 @@ from granulo.pipeline.decoding.values import (
     Values,
 )
 from granulo.pipeline.errors import Cause, RefusedError, over_limit, quoted, too_long
-from granulo.pipeline.formats.documents import Documents, label_paths, pack
+from granulo.pipeline.formats.documents import Documents, label_paths
+from granulo.pipeline.formats.schema import pack
 from granulo.pipeline.inputs.records import Record, Records, stream_name
 from granulo.pipeline.settings import ProcessorSettings
 
@@ -102,9 +103,9 @@ class Decoder:
                 problem, values.names[values.table.values["name"][item["last"] - 1]]
             )
         # Outputs have to carry the key.
-        if len(stream_name(values.records.record(position).key, 0)) > limits.text_length:
-            if values.records.table["key_size"][position] > 0:
-                raise too_long("the key", limits.text_length)
+        key = values.records.record(position).key
+        if key and len(stream_name(key, 0)) > limits.text_length:
+            raise too_long("the key", limits.text_length)
         for name, at in values.features(position) if values.is_event(position) else ():
             self._check_length(f"feature {quoted(name)}", scalar_of(values.value(at)))
         self._check_length("id", event_id := values.part(position, "id"))

@@ -1,4 +1,4 @@
-"""What a stream has to add before it can take an event: fields, columns, and slots of categories."""
+"""What a stream has to add before it can take an event: fields, columns and slots."""
 
 from granulo.models.arrays import NONE, Records
 from granulo.pipeline.decoding.packed import NULL

@@ -208,7 +208,7 @@ def _believe(clock: Clock, median: float, number: int, sent: float, last: int, w
 
 @inlined
 def _add_mark(clock: Clock, number: int, time: float) -> None:
-    """Those that are due go. With no room it takes the latest one's place, which ends none early."""
+    """Those that are due go. With no room it replaces the latest, which ends no wait early."""
     marks, kept = clock.marks, 0
     for position in range(clock.state.marks):
         if kept or marks[position].number > clock.state.due:

@@ -206,7 +206,7 @@ def take_label(join: Join, late: Arrival) -> None:
                 late.sent_at - head.sent_at, 2**63 - 1 - join.progress.delay_ms
             )
         note_delay(join.sampler, head.number, now)
-    elif before == label or before == NONE:  # with NONE, it is too late to correct it
+    elif int(before) in (int(label), NONE):  # with NONE, it is too late to correct it
         join.outcomes[DUPLICATE] += 1
         if not is_waiting:
             return

@@ -86,7 +86,7 @@ class Segments:
         """`is_sent` says which columns a row may have. It keeps all until it is given a limit."""
         shape, early = store.events.answers.shape, np.zeros(len(contents.early), HEAD)
         early[["key", "number", "sent_at"]], early["state"] = contents.early, EARLY
-        own = [_read(*map(parts.__getitem__, s.parts), shape, classes) for s in contents.segments]
+        own = [_read([parts[n] for n in s.parts], shape, classes) for s in contents.segments]
         events = Events.joined(
             [*own, Events(early, np.zeros(0, CELL), Answers.blank(len(early), shape))]
         )
@@ -138,10 +138,9 @@ def _heads(stored: StoredState, fields: tuple[str, ...]) -> Records:
     return heads
 
 
-def _read(rows: bytes, marks: bytes, shape: AnswerShape, classes: int) -> Events:
+def _read(parts: list[bytes], shape: AnswerShape, classes: int) -> Events:
     stored, marked = (
-        StoredState.unpacked(msgspec.msgpack.decode(part, type=Part), classes)
-        for part in (rows, marks)
+        StoredState.unpacked(msgspec.msgpack.decode(part, type=Part), classes) for part in parts
     )
     heads, kept = _heads(stored, FIXED), _heads(marked, MARKED)
     heads["start"] = heads["size"].cumsum() - heads["size"]

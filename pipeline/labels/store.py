@@ -106,7 +106,8 @@ class Store(NamedTuple):
         """By slot, whether it was corrected in a pause, and the models have yet to learn that."""
         heads = self.heads
         is_taught: Flags = (heads["state"] == LEARNED) & (heads["taught_at"] > 0)
-        return is_taught & np.not_equal(heads["taught"], heads["label"])
+        is_owed: Flags = is_taught & (heads["taught"] != heads["label"])
+        return is_owed
 
     def is_kept(self) -> Flags:
         heads = self.heads
@@ -120,10 +121,12 @@ class Store(NamedTuple):
 
     def drop_waiting(self, slots: Ints) -> None:
         self.heads["state"][slots] = GONE
-        self._count(self.counts.waiting - len(slots), self.counts.size - self._size_of(slots))
+        self._count(
+            self.counts.waiting - len(slots), self.counts.size - _size_of(self.heads, slots)
+        )
 
     def with_room(self, events: int, width: int) -> "Store":
-        """For that many more events, of which the next has that many cells. Slots are renumbered."""
+        """For that many more events, the next with that many cells. Slots are renumbered."""
         kept, usual = (
             np.flatnonzero(self.is_kept()),
             self.counts.cells_end // max(self.counts.end, 1),
@@ -139,24 +142,24 @@ class Store(NamedTuple):
         counts.end, counts.cells_end = count, heads["size"].sum()
         waiting, counts.early = store.slots(WAITING), len(store.slots(EARLY))
         counts.oldest = counts.oldest_early = 0
-        store._count(len(waiting), store._size_of(waiting))
+        self._count(len(waiting), _size_of(heads, waiting))
         return store
-
-    def _size_of(self, slots: Ints) -> int:
-        return VALUE_BYTES * int(self.heads["size"][slots].sum()) + EVENT_BYTES * len(slots)
 
     def _count(self, waiting: int, size: int) -> None:
         self.room.used += size - self.counts.size
         self.counts.waiting, self.counts.size = waiting, size
 
 
+def _size_of(heads: Records, slots: Ints) -> int:
+    return VALUE_BYTES * int(heads["size"][slots].sum()) + EVENT_BYTES * len(slots)
+
+
 def _copied(array: NDArray[Any], starts: Ints, ends: Ints, length: int) -> NDArray[Any]:
     """These runs of its rows, end to end. numpy would copy records a field at a time."""
     copy = np.zeros((length, *array.shape[1:]), array.dtype)
     if copy.size and len(starts):
-        _copy_runs(
-            *(a.reshape(-1).view(np.uint8) for a in (copy, array)), starts, ends, copy[0].nbytes
-        )
+        target, source = (own.reshape(-1).view(np.uint8) for own in (copy, array))
+        _copy_runs(target, source, starts, ends, copy[0].nbytes)
     return copy
 
 

@@ -53,7 +53,8 @@ def join_of(state: JoinState, store: Store, settings: ProcessorSettings) -> Join
     wait = labels.wait or Span(max(budgets.waiting_events - 1, 1e-9) * holds_labels)
     most = (min(budget, sys.maxsize) for budget in (budgets.waiting_events, budgets.waiting_bytes))
     rules = as_record(Rules(float(wait.length), wait.is_time, holds_labels, -1, *most))
-    progress, sampler, supply = map(as_record, (state.progress, state.sampler, state.supply))
+    progress, supply = as_record(state.progress), as_record(state.supply)
+    sampler = as_record(state.sampler)
     outcomes = np.array([state.outcomes.get(outcome, 0) for outcome in OUTCOMES], np.int64)
     clock, progress.rows = _clock_of(state.clock, wait.is_time), 0
     return Join(rules, progress, outcomes, store, sampler, supply, clock, np.zeros(0, ROW))
@@ -78,14 +79,14 @@ def state_of(join: Join, usual: UsualFields, fields: Fields) -> JoinState:
             sorted(n for n, r in fields.rows.items() if is_usual[r]), int(vote.lead)
         )
     moved, paced, ended = (_plain(Moment, moment) for moment in clock[1:4])
-    voters = (own[: clock.state.voters].tolist() for own in (clock.times, clock.numbers))
+    times, numbers = (own[: clock.state.voters].tolist() for own in (clock.times, clock.numbers))
     marks = clock.marks[: clock.state.marks].tolist()
     return JoinState(
         _plain(Progress, join.progress),
         _plain(LabelSupply, join.supply),
         dict(zip(OUTCOMES, join.outcomes.tolist(), strict=True)),
         _plain(Sampler, join.sampler),
-        StoredClock(_plain(ClockState, clock.state), (moved, paced, ended), *voters, marks),
+        StoredClock(_plain(ClockState, clock.state), (moved, paced, ended), times, numbers, marks),
         votes,
     )
 

@@ -1,4 +1,4 @@
-"""The predictions topic's records, which a kernel writes as JSON. docs/records.md has their form."""
+"""The predictions topic's records, which a kernel writes as JSON."""
 
 import struct
 from collections.abc import Sequence
@@ -208,7 +208,7 @@ def _id(out: Bytes, at: int, data: Bytes, value: Struct) -> int:
     at = _put(out, at, QUOTE)
     for position in range(read_head(data, value.start)[2], value.end):
         byte = data[position]
-        if byte < 32 or byte == QUOTE or byte == BACKSLASH:
+        if byte < 32 or int(byte) in (QUOTE, BACKSLASH):
             at, byte = _put(out, copy_bytes(out, at, ESCAPE, 0, 4), HEX[byte >> 4]), HEX[byte & 15]
         at = _put(out, at, byte)
     return _put(out, at, QUOTE)

@@ -102,7 +102,7 @@ def _spread(join: Join, slot: int, low: Floats, high: Floats) -> bool:
         if cell.column == previous:
             has_intervals = True
         else:
-            low[cell.column], previous = cell.value, np.int64(cell.column)
+            low[cell.column], previous = cell.value, int(cell.column)
     return has_intervals
 
 

@@ -31,7 +31,7 @@ def publish(
     outlier_score: Floats,
     rows: Floats,
 ) -> tuple[int, int]:
-    """Fill in the first rows, one for each new event. Returns how many, and how many are outliers."""
+    """Fill in the first rows, one for each new event. Returns their count, and the outliers'."""
     filled, outliers, is_repeat = 0, 0, sheet.value.is_repeat
     for row in range(len(is_repeat)):
         if is_repeat[row]:
