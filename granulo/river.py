@@ -4,8 +4,7 @@ from typing import Any
 
 from river import base
 
-from granulo.api.classifier import Classifier
-from granulo.api.refusals import UnknownFeaturesError
+from granulo.api.classifier import Classifier, UnknownFeaturesError
 from granulo.api.values import Features
 
 

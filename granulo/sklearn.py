@@ -13,9 +13,8 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from granulo.api.classifier import Classifier
 from granulo.api.labels import as_array, as_label, in_order, labels_of
-from granulo.api.tables import NamedArray
+from granulo.api.tables import NamedArray, list_names
 from granulo.pipeline.errors import quoted
-from granulo.pipeline.inputs.events import list_names
 
 
 class GranuloClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]

@@ -31,6 +31,7 @@ from granulo.pipeline.scoring.problems import about_problem
 from granulo.pipeline.stream import LAST_HORIZON, Stream
 
 RELIANCE_EVERY = 2**12  # events; and at each doubling before that
+SETTLED_AFTER = 10  # events that brought no new feature
 NO_ROUTE = Route(TO_ONE, 0, np.zeros(0, np.uint8), np.zeros(0, RECORD), np.zeros(1, np.int64))
 
 
@@ -116,6 +117,7 @@ def _grow(stream: Stream, stop: int, position: int) -> None:
         growth = Growth(stream.schema, settings, values, position, verdicts, stream.events + 1)
         if any(not column.derived for column in growth.columns):  # the user didn't ask for those
             stream.quota.require(stream.name, stream.charge(growth.columns))
+            stream.settles_at = stream.events + 1 + SETTLED_AFTER
         if growth.columns or growth.handovers:
             stream.run_models()
         growth.note_fields()

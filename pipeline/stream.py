@@ -73,6 +73,7 @@ class Stream:
         self.label_values: dict[str, bool | int | float] = {}  # where Python gave no text
         self.time_form: TimeForm = "unknown"
         self.takes_answers = False  # of an incumbent, if only in previews
+        self.settles_at = 0  # the events by which its newest feature is no longer new
         self.segments = Segments()
         self.revision = 0  # rises with each change since it was made or loaded
         self.inherited: dict[tuple[str, ...], float] = {}  # its counters when it was loaded

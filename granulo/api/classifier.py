@@ -3,10 +3,7 @@
 import os
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from datetime import UTC, datetime
 from functools import wraps
-from operator import is_
 from pathlib import Path
 from typing import Any, Self, TypeVar, cast
 
@@ -14,21 +11,24 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from granulo.api.labels import Labels, as_array, as_label, labels_of
+from granulo.api.labels import Labels, as_array, labels_of
 from granulo.api.old_pickles import as_plain_reading
-from granulo.api.refusals import UnknownFeaturesError, first_refused, given_features, none_known
-from granulo.api.values import Features, as_event, as_settings
+from granulo.api.values import Features, as_event, as_settings, plain
 from granulo.cli.files import replacing
+from granulo.models.arrays import NONE, Floats
 from granulo.operations.rules import rules_of
 from granulo.operations.sentences import as_sentence
+from granulo.pipeline.barrier import take
 from granulo.pipeline.decoding.decoder import Decoder
+from granulo.pipeline.decoding.values import Values
 from granulo.pipeline.errors import PipelineError, RefusedError
-from granulo.pipeline.inputs.events import Event
-from granulo.pipeline.inputs.records import Record
-from granulo.pipeline.outputs.predictions import Prediction
-from granulo.pipeline.previewing.previewer import Previewer
-from granulo.pipeline.previewing.stepping import Stepper
+from granulo.pipeline.formats.documents import Documents
+from granulo.pipeline.formats.schema import pack
+from granulo.pipeline.inputs.meanings import DATE_ORDERS
+from granulo.pipeline.outputs.predictions import as_json
+from granulo.pipeline.previewing.previewer import Previewer, none_known
 from granulo.pipeline.quota import Quota
+from granulo.pipeline.scoring.published import LABEL, blank_published, ranks_in
 from granulo.pipeline.storage.envelope import UnreadableStateError
 from granulo.pipeline.storage.migrations import migrate
 from granulo.pipeline.storage.reconcile import reconcile
@@ -38,17 +38,16 @@ from granulo.pipeline.warm_up import compile_models
 from granulo.producers.source import TableReading
 
 NAME = "python"  # of the stream
-NO_RECORD = Record(0, None, None)
-BATCH_EVENTS = 1024
-SETTLED_AFTER = 10  # events that brought no new feature
-MUTABLE = frozenset({list, dict, np.ndarray})
+BLOCK_BYTES = 2**18  # of dicts, which then stay in the CPU's cache
 FOR_RECORDS = "fields", "format", "label_fields", "labels", "schema_file", "warm_start"
 
-# A dict, its names and values as they were then, and its event.
-Checked = tuple[Features, tuple[Any, ...], tuple[Any, ...], Event | None]
 # The settings, the saved stream, the labels as they were given, and how to read a table.
 State = tuple[dict[str, Any], bytes | None, dict[str, Any], dict[str, Any]]
 Method = TypeVar("Method", bound=Callable[..., Any])
+
+
+class UnknownFeaturesError(ValueError):
+    """The answer would be only the classes' shares, and would look like a confident one."""
 
 
 def _locked(method: Method) -> Method:
@@ -81,77 +80,73 @@ class Classifier:
     @_locked
     def learn_one(self, x: Features, y: Any) -> None:
         """With None for `y`, the event is taken in as one that will get no label."""
-        label = y if type(y) in (str, int, bool) else as_label(y)
-        features = len(self._stream.schema.votes)
+        event = as_event(x, self._reading)
+        event["label"] = self._labels.name(y)
         try:
-            given = self._checked(x)
-            name = self._labels.names.get(label) or self._decoder.name("label", label)
-            event = Event(given.names, given.values, None, name, given.ts)
-            self._stream.accept_event(NO_RECORD, event)
+            self._learn(self._decoder.of_packed([pack(event)]))
         except RefusedError as refusal:
             raise ValueError(str(refusal)) from None
-        if name is not None and name not in self._labels.given:
-            self._labels.add(name, y)
-        if len(self._stream.schema.votes) > features:
-            self._settles_at = self._stream.events + SETTLED_AFTER
-        self._unfinished += 1
-        if self._unfinished == BATCH_EVENTS:
-            self._finish()
+        self._note_time(event)
 
     @_locked
     def predict_one(self, x: Features) -> Any:
         """The class, or None while there is nothing to go by."""
-        return self._label((self._step(x) or self._predict(x)).prediction)
+        return self._label(self._predict(x)[1].view(np.int64).item(LABEL))
 
     @_locked
     def predict_proba_one(self, x: Features) -> dict[Any, float]:
         """By class, for the ten likeliest."""
         self._require_probabilities()
-        chances = (self._step(x) or self._predict(x, counts=False)).probabilities
-        return {self._label(name): chance for name, chance in (chances or {}).items()}
+        return self._chances(self._predict(x, counts=False)[1])
 
     @_locked
     def explain_one(self, x: Features) -> dict[str, Any]:
         """All that a worker would publish of it, with its reasons and its outlier score."""
-        made = self._predict(x)
-        found: dict[str, Any] = msgspec.json.decode(msgspec.json.encode(made))
+        values, rows = self._predict(x)
+        found: dict[str, Any] = msgspec.json.decode(
+            as_json(values, [(self._stream.names, rows)]).data.data
+        )
         del found["stream"], found["id"]
-        chances = made.probabilities and {self._label(n): p for n, p in made.probabilities.items()}
-        return found | {"prediction": self._label(made.prediction), "probabilities": chances}
+        found["prediction"] = self._label(rows.view(np.int64).item(LABEL))
+        return found | {"probabilities": self._chances(rows) or None}
 
     @_locked
     def learn_many(self, rows: Any, labels: Any) -> None:
         """In order. If a row is refused, those before it have been learned."""
-        features, given = list(self._rows(rows, learns=True)), labels_of(labels)
-        if len(features) != len(given):
-            raise ValueError(f"there are {len(features)} rows, but {len(given)} labels")
-        for number, (x, y) in enumerate(zip(features, given, strict=True)):
-            try:
-                self.learn_one(x, y)
-            except (ValueError, TypeError) as error:
-                raise _in_row(number, error) from None
+        done = 0
+        try:
+            for values in self._blocks(rows, list(map(self._labels.name, labels_of(labels)))):
+                self._learn(values, settles=False)
+                done += len(values.records)
+        except RefusedError as refusal:
+            raise ValueError(f"row {done + refusal.position}: {refusal}") from None
+        finally:
+            self._labels.settle()
 
     @_locked
     def predict_many(self, rows: Any) -> NDArray[Any]:
         """Each as `predict_one` would."""
-        return as_array([self._label(made.prediction) for made in self._predict_many(rows)])
+        found = self._predict_many(rows).view(np.int64)[:, LABEL]
+        labels = sorted(set(found.tolist()))
+        return as_array(list(map(self._label, labels)))[np.searchsorted(labels, found)]
 
     @_locked
     def predict_proba_many(self, rows: Any) -> NDArray[np.float64]:
         """A column for each of `classes`. Those beyond the ten likeliest share what is left."""
         self._require_probabilities()
-        names = self._labels.sorted_names()
-        found = [made.probabilities or {} for made in self._predict_many(rows, counts=False)]
-        table = np.array([[chances.get(name, np.nan) for name in names] for chances in found])
-        table = table.reshape(len(found), len(names))
-        unranked, left = np.isnan(table), np.maximum(1 - np.nansum(table, axis=1), 0)
-        return np.where(unranked, (left / np.maximum(unranked.sum(axis=1), 1))[:, None], table)
+        labels, chances = ranks_in(self._predict_many(rows, counts=False))
+        classes, is_ranked = self._stream.classes, labels != NONE
+        left = np.maximum(1 - chances.sum(axis=1, where=is_ranked), 0)
+        share = left / np.maximum(len(classes) - is_ranked.sum(axis=1), 1)
+        table = share[:, None].repeat(len(classes) + 1, axis=1)  # the last column is for NONE
+        table[np.arange(len(table))[:, None], labels] = chances
+        return table[:, [classes[name] for name in self._labels.sorted_names()]]
 
     @property
     @_locked
     def classes(self) -> list[Any]:
         """Those seen so far, sorted."""
-        return list(map(self._label, self._labels.sorted_names()))
+        return [self._labels.given[name] for name in self._labels.sorted_names()]
 
     @_locked
     def rules(self) -> list[str]:
@@ -184,7 +179,7 @@ class Classifier:
     @_locked
     def __repr__(self) -> str:
         stream = self._stream
-        counts = stream.events, len(stream.schema.votes), len(stream.classes)
+        counts = stream.events, len(stream.fields.features), len(stream.classes)
         return "<Classifier {}: {:,} events, {:,} features, {:,} classes>".format(
             stream.models.published.name, *counts
         )
@@ -192,7 +187,6 @@ class Classifier:
     def __setstate__(self, state: State) -> None:
         given, saved, labels, reading = state
         reading = reading if isinstance(reading, dict) else as_plain_reading(reading)
-        self._reading = TableReading(**reading)
         for name in sorted(given.keys() & FOR_RECORDS):
             raise ValueError(f"Bad setting: {name} is for records, and a Classifier is given dicts")
         self._given, settings = given, as_settings(given)
@@ -201,103 +195,123 @@ class Classifier:
         if saved is None:
             stream = Stream.blank(NAME, 0, settings, quota)
         else:
-            with _as_value_errors():
+            try:
                 stream = load_stream(NAME, 0, migrate({MAIN: saved}), settings, quota)
                 reconcile(stream, settings)
+            except (RefusedError, PipelineError, UnreadableStateError) as error:
+                raise ValueError(str(error)) from None
         stream.update_charge()
-        self._stream, self._previewer = stream, Previewer(stream, settings)
-        self._decoder = Decoder(settings.limits)
-        self._labels, self._declared = Labels(stream, labels), settings.features
-        self._unfinished: int = 0  # events
-        self._settles_at = 0  # the event from which its features count as settled
-        self._lock = threading.RLock()
-        self._last: Checked = {}, (), (), None
+        self._stream, self._previewer, self._decoder = stream, Previewer(stream), Decoder(settings)
+        self._labels, self._lock = Labels(stream, labels), threading.RLock()
+        if (name := stream.schema.time_name) is not None and not reading:
+            form = stream.time_form if stream.time_form in DATE_ORDERS else "unknown"
+            reading = {"time": name, "time_form": form, "skipped": (name,)}
+        self._keep_reading(TableReading(**reading))
+
+    def _keep_reading(self, reading: TableReading) -> None:
+        """A saved file has only the time's name and form."""
+        self._reading, stream = reading, self._stream
+        stream.schema.time_name = reading.time
+        if stream.time_form == "unknown" and reading.time_form in DATE_ORDERS:
+            stream.time_form = reading.time_form
+
+    def _note_time(self, event: dict[str, Any]) -> None:
+        if "time_name" in event and self._reading.time is None:
+            name, reading = event["time_name"], self._reading
+            self._keep_reading(reading._replace(time=name, skipped=(*reading.skipped, name)))
 
     def _finish(self) -> Stream:
-        if self._unfinished:
-            self._stream.finish_batch()
-            self._unfinished = 0
+        self._stream.finish_batch()
         return self._stream
 
-    def _checked(self, x: Features) -> Event:
-        """Raises RefusedError. An event is mostly learned just after it was predicted."""
-        given, names, values, last = self._last
-        if last and x is given and tuple(x) == names and all(map(is_, x.values(), values)):
-            return last
-        if last and type(x) is dict and tuple(x) == names == last.names:
-            values = tuple(x.values())
-            if self._decoder.are_plain_numbers(values):  # so there is nothing to convert or refuse
-                self._last = x, names, values, (plain_event := Event(last.names, list(values)))
-                return plain_event
-        event = self._decoder.decode(as_event(x, self._reading))
-        assert isinstance(event, Event)
-        values = tuple(x.values())
-        # A list can change in place.
-        is_settled = MUTABLE.isdisjoint(map(type, values))
-        self._last = x, tuple(x), values, event if is_settled else None
-        return event
-
-    def _asked(self, x: Features) -> Event:
-        """While new features keep coming, as words do, an event may well have only new ones."""
-        event, known = self._checked(x), self._stream.schema.votes.keys()
-        is_foreign = known and known.isdisjoint(event.names)
-        if is_foreign and self._stream.events >= self._settles_at and given_features(event):
-            raise UnknownFeaturesError(f"the event has {none_known(known, event.names)}")
-        return event
-
-    def _step(self, x: Features) -> Stepper | None:
+    def _learn(self, values: Values, settles: bool = True) -> None:
+        """The models run when the batch is full, or when an answer is needed."""
+        stream = self._stream
+        stream.revision += 1
         try:
-            return self._previewer.step(self._asked(x))
+            take(stream, values, 0, len(values.table.items))
+        finally:
+            stream.results.clear()
+            if settles and self._labels.new:
+                self._labels.settle()
+
+    def _predict(self, x: Features, counts: bool = True) -> tuple[Values, Floats]:
+        """While new features keep coming, as words do, an event may well have only new ones."""
+        event, stream = as_event(x, self._reading), self._stream
+        values, known = self._decoder.of_packed([pack(event)]), stream.fields.features
+        given = event["features"]
+        is_foreign = known and known.keys().isdisjoint(given) and stream.events >= stream.settles_at
+        if is_foreign and any(plain(value) is not None for value in given.values()):
+            raise UnknownFeaturesError(f"the event has {none_known(known, given)}")
+        try:
+            return values, self._previewer.predict([values], counts)
         except RefusedError as refusal:
             raise ValueError(str(refusal)) from None
 
-    def _rows(self, table: Any, learns: bool = False) -> Iterator[Features]:
+    def _predict_many(self, rows: Any, counts: bool = True) -> Floats:
+        found, names = [], dict[str, Any]()
+        for values in self._blocks(rows, None, names):
+            try:
+                found.append(self._previewer.predict([values], counts))
+            except RefusedError as refusal:
+                row = sum(map(len, found)) + refusal.position
+                raise ValueError(f"row {row}: {refusal}") from None
+        known = self._stream.fields.features
+        if known and names and known.keys().isdisjoint(names):  # it would be answered by chance
+            raise UnknownFeaturesError(f"the rows have {none_known(known, names)}")
+        return np.concatenate(found) if found else blank_published(0, 1)
+
+    def _blocks(
+        self, table: Any, labels: list[Any] | None, names: dict[str, Any] | None = None
+    ) -> Iterator[Values]:
+        """Give a table's rows, and add its features to the keys of `names`."""
         from granulo.api.tables import packed_table, positional_rows  # pyarrow is slow to import
 
-        packed = packed_table(table, self._reading, self._stream.schema.types, self._declared)
+        stream, decoder = self._stream, self._decoder
+        packed = packed_table(table, self._reading, stream.schema.types, stream.settings.features)
+        rows = [] if packed else list(positional_rows(table))
+        length = packed.length if packed else len(rows)
+        if labels is not None and length != len(labels):
+            raise ValueError(f"there are {length} rows, but {len(labels)} labels")
         if packed is None:
-            yield from positional_rows(table)
+            yield from map(decoder.of_packed, self._packed_dicts(rows, labels, names))
             return
-        if learns:
-            self._reading = packed.reading
-        for records in packed.records():
-            for event in map(msgspec.msgpack.decode, filter(None, records.spans("value"))):
-                x = {name: None if v == {} else v for name, v in event["features"].items()}
-                if (ts := event.get("ts")) is not None:
-                    x[packed.reading.time] = datetime.fromtimestamp(ts, UTC)
-                yield x
+        if names is None:
+            self._keep_reading(packed.reading)
+        elif length:
+            names |= dict.fromkeys(packed.names)
+        for records in packed.records(labels):
+            yield decoder.decode(records, Documents.of_packed(records))
 
-    def _predict_many(self, rows: Any, counts: bool = True) -> Iterator[Prediction]:
-        events: list[Event] = []
-        for x in self._rows(rows):
+    def _packed_dicts(
+        self, rows: list[Features], labels: list[Any] | None, names: dict[str, Any] | None
+    ) -> Iterator[list[bytes]]:
+        """The rows before a bad one are given first."""
+        block, size = list[bytes](), 0
+        for number, x in enumerate(rows):
             try:
-                events.append(self._checked(x))
-            except (RefusedError, ValueError, TypeError) as error:
-                raise _in_row(len(events), error) from None
-        self._require_known_feature(events)
-        self._finish()
-        for start in range(0, len(events), BATCH_EVENTS):
-            batch = events[start : start + BATCH_EVENTS]
-            with _as_value_errors():
-                try:
-                    yield from self._previewer.predict(batch, counts)
-                except RefusedError as refusal:
-                    raise _in_row(start + first_refused(self._previewer, batch), refusal) from None
+                event = as_event(x, self._reading)
+                event["label"] = labels[number] if labels else None
+                block.append(packed := pack(event))
+            except (ValueError, TypeError) as error:
+                yield from [block] if block else []
+                kind = TypeError if isinstance(error, TypeError) else ValueError
+                raise kind(f"row {number}: {error}") from None
+            if names is None:
+                self._note_time(event)
+            else:
+                names |= event["features"]
+            if (size := size + len(packed)) > BLOCK_BYTES or number + 1 == len(rows):
+                yield block
+                block, size = [], 0
 
-    def _predict(self, x: Features, counts: bool = True) -> Prediction:
-        self._finish()
-        with _as_value_errors():
-            return self._previewer.predict([self._asked(x)], counts)[0]
+    def _label(self, number: int) -> Any:
+        return None if number == NONE else self._labels.given[self._stream.names.classes[number]]
 
-    def _label(self, name: str | None) -> Any:
-        return None if name is None else self._labels.given.get(name, name)
-
-    def _require_known_feature(self, events: list[Event]) -> None:
-        """Or a table with other names would be answered by chance."""
-        known = self._stream.schema.votes.keys()
-        given = next((event.names for event in events if event.names), None)
-        if known and given and all(known.isdisjoint(event.names) for event in events):
-            raise UnknownFeaturesError(f"the rows have {none_known(known, given)}")
+    def _chances(self, rows: Floats) -> dict[Any, float]:
+        labels, chances = ranks_in(rows[0])
+        ranks = zip(labels.tolist(), chances.tolist(), strict=True)
+        return {self._label(label): chance for label, chance in ranks if label != NONE}
 
     def _require_probabilities(self) -> None:
         if not (model := self._stream.models.published).forecaster:
@@ -310,15 +324,3 @@ def load(path: str | os.PathLike[str], **settings: Any) -> Classifier:
         return Classifier.from_bytes(Path(path).read_bytes(), **settings)
     except ValueError as error:
         raise ValueError(f"The saved model {path} can't be used: {error}") from None
-
-
-@contextmanager
-def _as_value_errors() -> Iterator[None]:
-    try:
-        yield
-    except (RefusedError, PipelineError, UnreadableStateError) as error:
-        raise ValueError(str(error)) from None
-
-
-def _in_row(number: int, error: Exception) -> Exception:
-    return (TypeError if isinstance(error, TypeError) else ValueError)(f"row {number}: {error}")

@@ -1,5 +1,6 @@
 """Labels as Python gives them, and the names that a stream has for them."""
 
+import math
 from collections.abc import Iterable, Mapping
 from enum import Enum
 from typing import Any
@@ -9,24 +10,56 @@ import numpy as np
 from numpy.typing import NDArray
 
 from granulo.api.values import PLAIN, plain
+from granulo.pipeline.inputs.meanings import as_name
 from granulo.pipeline.stream import Stream
 
+NO_NAME = ()  # the engine refuses this as a label, in its row
 
-class Labels:
-    """A class keeps the type that it first had. Equal values, such as True and 1, are one class."""
+
+class Labels(dict[Any, Any]):
+    """The name of each label's class, by label.
+
+    A class keeps the type that it first had. Equal values, such as True and 1, are one class.
+    """
 
     def __init__(self, stream: Stream, given: Mapping[str, Any]) -> None:
+        super().__init__({None: None})
         self._stream = stream
         self.given: dict[str, Any] = {}  # by name
-        self.names: dict[Any, str] = {}  # by plain value
+        self.new: list[Any] = []  # the labels that have been named since `settle`
         for name in stream.classes:
-            self.add(name, given.get(name, stream.label_values.get(name, name)))
+            self._add(name, given.get(name, stream.label_values.get(name, name)))
 
-    def add(self, name: str, label: Any) -> None:
+    def __missing__(self, label: Any) -> Any:
+        value = plain(label)
+        if type(value) not in PLAIN or value in (math.inf, -math.inf):
+            return NO_NAME
+        if value not in self:
+            self[value] = as_name(value, self._stream.classes) or None
+            self.new.append(label)
+        return self[value]
+
+    def name(self, label: Any) -> Any:
+        """Call `settle` once the stream has been given it, if there are `new` ones."""
+        try:
+            return self[label]
+        except TypeError:  # it has no hash
+            return self.__missing__(label)
+
+    def settle(self) -> None:
+        """Keep those that have started a class. The others' events may have been refused."""
+        while self.new:
+            name = self[value := plain(label := self.new.pop(0))]
+            if name not in self._stream.classes:
+                del self[value]
+            elif name not in self.given:
+                self._add(name, label)
+
+    def _add(self, name: str, label: Any) -> None:
         value = plain(label)
         is_wrapped = isinstance(label, np.generic | np.ndarray) or hasattr(label, "as_py")
         self.given[name] = value if is_wrapped else label
-        self.names.setdefault(value, name)
+        self.setdefault(value, name)
         if not isinstance(value, str) and abs(value) < 2**63:
             self._stream.label_values[name] = value
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from datetime import date, time
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import narwhals.stable.v2 as nw
@@ -12,7 +13,6 @@ from pyarrow import types
 
 from granulo.api.arrow import as_array
 from granulo.api.values import Features, as_value, plain
-from granulo.pipeline.inputs.events import list_names
 from granulo.pipeline.inputs.meanings import is_id_name
 from granulo.pipeline.inputs.records import Records
 from granulo.pipeline.settings import FeatureType
@@ -52,6 +52,12 @@ class NamedArray(NamedTuple):
 
     array: Any
     names: Sequence[str]
+
+
+@lru_cache(maxsize=16)
+def list_names(count: int) -> tuple[str, ...]:
+    """Name the features of a row that is a list, as a worker does."""
+    return tuple(f"x{number}" for number in range(1, count + 1))
 
 
 def packed_table(

@@ -5,7 +5,6 @@ from collections.abc import Mapping, Sized
 from datetime import date, time, timedelta
 from decimal import Decimal
 from enum import Enum
-from functools import lru_cache
 from numbers import Real
 from typing import Any
 
@@ -14,7 +13,6 @@ from pydantic import ValidationError
 
 from granulo.api.old_pickles import Reading  # noqa: F401  (they look for it here)
 from granulo.pipeline.errors import quoted
-from granulo.pipeline.inputs.events import Event
 from granulo.pipeline.inputs.meanings import TimeForm, as_name, as_number, parse_time
 from granulo.pipeline.settings import ProcessorSettings, explain
 from granulo.producers.source import TableReading
@@ -22,6 +20,7 @@ from granulo.producers.source import TableReading
 Features = Mapping[Any, Any]
 
 PLAIN = frozenset({float, int, str, bool, type(None)})
+TEXT = frozenset({str})
 SECOND = timedelta(seconds=1)
 
 
@@ -32,32 +31,35 @@ def as_settings(given: Mapping[str, Any]) -> ProcessorSettings:
         raise ValueError(f"Bad setting: {explain(error)}") from None
 
 
-def as_event(features: Features, reading: TableReading) -> Event:
-    """Unless `reading` names it, the first date or time is the event's. No other is learned."""
-    if not isinstance(features, (dict, Mapping)):  # the first is much quicker
-        raise TypeError(f"an event is a dict of features, and not a {type(features).__name__}")
-    ts = None
-    if reading.skipped:
-        named = {str(key): value for key, value in features.items()}
-        if reading.time in named:
-            ts = _as_time(plain(named[reading.time]), reading.time_form)
-        features = {name: value for name, value in named.items() if name not in reading.skipped}
-    values = list(features.values())
-    event = Event(_as_names(*features), values, ts=ts)
-    for position, value in enumerate(values):
-        if type(value) not in PLAIN or value != value:
-            values[position] = value = plain(value)
-            if isinstance(value, (date, time)):
-                values[position] = None
-                event.ts = value.isoformat() if event.ts is None else event.ts
-            else:
-                values[position] = as_value(event.names[position], value)
+def as_event(features: Features, reading: TableReading) -> dict[str, Any]:
+    """Put it in Granulo's own form.
+
+    Unless it has the time that `reading` names, its first date or time is the event's, and
+    `time_name` says which that was. No other is learned.
+    """
+    if type(features) is not dict or not TEXT.issuperset(map(type, features)):
+        if not isinstance(features, Mapping):
+            raise TypeError(f"an event is a dict of features, and not a {type(features).__name__}")
+        given, features = features, {str(name): value for name, value in features.items()}
+        if len(features) < len(given):
+            raise ValueError(f"two features have the same name: {quoted(list(given))}")
+    event: dict[str, Any] = {"features": features}
+    if not reading.skipped and PLAIN.issuperset(map(type, features.values())):
+        return event
+    event["features"] = own = dict(features)
+    if reading.time in own:
+        event["ts"] = _as_time(plain(own[reading.time]), reading.time_form)
+    for name in reading.skipped:
+        own.pop(name, None)
+    for name in [name for name, value in own.items() if type(value) not in PLAIN]:
+        value = plain(own[name])
+        if not isinstance(value, (date, time)):
+            own[name] = as_value(name, value)
+            continue
+        del own[name]
+        if "ts" not in event:
+            event["ts"], event["time_name"] = value.isoformat(), name
     return event
-
-
-@lru_cache(maxsize=16, typed=True)
-def _as_names(*keys: Any) -> tuple[str, ...]:
-    return tuple(map(str, keys))
 
 
 def plain(value: Any) -> Any:
@@ -95,16 +97,17 @@ def _as_time(value: Any, form: TimeForm) -> float | str | None:
 def as_value(name: str, value: Any) -> Any:
     """Check what `plain` has given, and put an interval or a category in Granulo's own form."""
     match value:
-        case None | str() | int() | float() | {"category": str()}:
+        case None | str() | int() | float():
             return value
+        case {"category": str(text)}:
+            return {"category": str(text)}
         case [low, high]:
             ends = [plain(low), plain(high)]
             if None in ends:
                 return None
             ends = [as_number(end) if type(end) is str else end for end in ends]
-            if {int, float}.issuperset(map(type, ends)) and -math.inf < ends[0] <= ends[
-                1
-            ] < math.inf:
+            are_numbers = {int, float}.issuperset(map(type, ends))
+            if are_numbers and -math.inf < ends[0] <= ends[1] < math.inf:
                 return ends
         case object(left=_, right=_, closed=_):  # a bin of pandas's `cut`
             return {"category": str(value)}

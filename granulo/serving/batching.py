@@ -6,13 +6,12 @@ once, and no request waits for another to arrive.
 
 import asyncio
 from collections import defaultdict
-from itertools import islice
 
-from granulo.pipeline.inputs.events import Event
-from granulo.pipeline.outputs.predictions import Prediction
+from granulo.pipeline.decoding.values import Values
+from granulo.pipeline.outputs.predictions import Lines, as_json
 from granulo.pipeline.previewing.previewer import Previewer
 
-Asked = tuple[list[Event], asyncio.Future[list[Prediction]]]
+Asked = tuple[Values, asyncio.Future[Lines]]
 
 
 class Batcher:
@@ -20,7 +19,7 @@ class Batcher:
         self._counts = counts  # whether requests count towards `decision.share`
         self._asked = defaultdict[Previewer, list[Asked]](list)
 
-    def predict(self, model: Previewer, events: list[Event]) -> asyncio.Future[list[Prediction]]:
+    def predict(self, model: Previewer, events: Values) -> asyncio.Future[Lines]:
         loop = asyncio.get_running_loop()
         if model not in self._asked:
             loop.call_soon(lambda: self._answer(model, self._asked.pop(model)))
@@ -30,8 +29,11 @@ class Batcher:
     def _answer(self, model: Previewer, asked: list[Asked]) -> None:
         asked = [(events, answer) for events, answer in asked if not answer.cancelled()]
         try:
-            together = [event for events, _ in asked for event in events]
-            made = iter(model.predict(together, self._counts))
+            rows = model.predict([events for events, _ in asked], self._counts)
+            made, end = [], 0
+            for events, _ in asked:
+                own = rows[end : (end := end + len(events.records))]
+                made.append(as_json(events, [(model.stream.names, own)]))
         except Exception as error:
             if len(asked) == 1:
                 asked[0][1].set_exception(error)
@@ -39,5 +41,5 @@ class Batcher:
                 for one in asked:
                     self._answer(model, [one])
             return
-        for events, answer in asked:
-            answer.set_result(list(islice(made, len(events))))
+        for (_, answer), lines in zip(asked, made, strict=True):
+            answer.set_result(lines)

@@ -6,7 +6,7 @@ import re
 import secrets
 import time
 from collections.abc import Iterator
-from itertools import islice
+from itertools import islice, pairwise
 from typing import Any
 
 from aiohttp import web
@@ -14,13 +14,13 @@ from prometheus_client import CollectorRegistry, Counter, Histogram, ProcessColl
 from prometheus_client.aiohttp import make_aiohttp_handler
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
-from pydantic_core import from_json
 
-from granulo.api.refusals import first_refused, given_features, none_known
 from granulo.pipeline.decoding.decoder import Decoder
+from granulo.pipeline.decoding.flattening import INCOMPLETE
+from granulo.pipeline.decoding.values import EVENT, Values
 from granulo.pipeline.errors import Cause, PipelineError, RefusedError, quoted
-from granulo.pipeline.inputs.events import Event
-from granulo.pipeline.outputs.predictions import ENCODER, Prediction
+from granulo.pipeline.formats.schema import pack, parse_json
+from granulo.pipeline.outputs.predictions import ENCODER
 from granulo.pipeline.worker.settings import WorkerSettings
 from granulo.serving.batching import Batcher
 from granulo.serving.served_models import Served, ServedModels
@@ -44,7 +44,7 @@ class Routes(Collector):
     ) -> None:
         self._models, self._settings = models, settings
         self._token = token.encode()
-        self._decoder = Decoder(settings.limits, settings.paths or settings.fields)
+        self._decoder = Decoder(settings)
         self._batcher = Batcher(counts=is_file)  # or else the workers' traffic sets the share
         self._registry = registry = CollectorRegistry()
         self._requests = Counter(
@@ -82,18 +82,19 @@ class Routes(Collector):
         return web.Response(status=503, text="reading the models\n")
 
     async def _predict(self, request: web.Request) -> web.Response:
-        started, headers = time.perf_counter(), {}
+        started, headers, is_list = time.perf_counter(), {}, False
         try:
             self._check_caller(request)
             document = await self._document(request)
-            events = self._events(document)
-            served = await self._served(request.query.get("stream"), events)
             is_list = type(document) is list
-            made = await self._predictions(served, events, is_list)
-            status, body = 200, ENCODER.encode(made if is_list else made[0])
+            events = self._events(document if is_list else [document])
+            served = await self._served(request.query.get("stream"), events)
+            made = await self._predictions(served, events) if document != [] else b""
+            status, body = 200, b"[%b]" % made if is_list else made
             headers["Granulo-Model-Age"] = f"{max(time.time() - served.stored_at, 0):.0f}"
         except RefusedError as refusal:
-            status, body = 422, ENCODER.encode({"error": str(refusal)})
+            problem = f"event {refusal.position + 1}: " * is_list + str(refusal)
+            status, body = 422, ENCODER.encode({"error": problem})
         except RequestError as error:
             status, body = error.status, ENCODER.encode({"error": str(error)})
             headers = {"WWW-Authenticate": "Bearer"} if status == 401 else {}
@@ -106,20 +107,10 @@ class Routes(Collector):
             body=body, status=status, headers=headers, content_type="application/json"
         )
 
-    async def _predictions(
-        self, served: Served, events: list[Event], is_list: bool
-    ) -> list[Prediction]:
-        def refused(position: int, problem: object) -> RequestError:
-            return RequestError(422, f"event {position + 1}: " * is_list + f"{problem}")
-
-        known = served.previewer.stream.schema.votes.keys()
-        for position, given in enumerate(map(given_features, events)):
-            if known and known.isdisjoint(given):
-                raise refused(position, f"it has {none_known(known, given)}")
-        try:
-            return await self._batcher.predict(served.previewer, events)
-        except RefusedError as refusal:
-            raise refused(first_refused(served.previewer, events), refusal) from None
+    async def _predictions(self, served: Served, events: Values) -> bytes:
+        data, ends, _ = await self._batcher.predict(served.previewer, events)
+        text = data.data
+        return b",".join([text[start:end] for start, end in pairwise([0, *ends.tolist()])])
 
     def _check_caller(self, request: web.Request) -> None:
         if self._token:
@@ -133,7 +124,7 @@ class Routes(Collector):
     async def _document(self, request: web.Request) -> Any:
         try:
             async with asyncio.timeout(BODY_SECONDS):
-                return from_json(await request.read(), cache_strings="keys")
+                return parse_json(await request.read())
         except web.HTTPRequestEntityTooLarge:
             most = self._settings.limits.record_bytes
             raise RequestError(
@@ -146,37 +137,33 @@ class Routes(Collector):
         except (ValueError, web.RequestPayloadError) as error:
             raise RequestError(400, f"the body is not valid JSON: {error}") from None
 
-    def _events(self, document: Any) -> list[Event]:
-        if type(document) is not list:
-            return [self._event(document)]
-        if len(document) > (most := self._settings.serve.events):
+    def _events(self, documents: list[Any]) -> Values:
+        if len(documents) > (most := self._settings.serve.events):
             raise RequestError(413, f"the list has over {most} events (serve.events)")
-        events: list[Event] = []
-        try:
-            events.extend(map(self._event, document))
-        except RefusedError as refusal:
-            raise RequestError(422, f"event {len(events) + 1}: {refusal}") from None
+        packed = [pack(one if type(one) is dict else {}) for one in documents]
+        events = self._decoder.of_packed(packed, is_own_form=False)
+        for position, kind in enumerate(events.table.items["kind"].tolist()):
+            if kind != EVENT:
+                refusal = self._refusal(documents[position], events, position)
+                refusal.position = position
+                raise refusal
         return events
 
-    def _event(self, document: Any) -> Event:
+    def _refusal(self, document: Any, events: Values, position: int) -> RefusedError:
         if type(document) is not dict:
-            raise RefusedError(Cause.MALFORMED, "an event must be a JSON object")
-        is_own_form = self._settings.paths is None
-        if is_own_form and document.get("features") is None:
-            raise RefusedError(Cause.BAD_FIELD, "features is missing")
-        if not isinstance(event := self._decoder.decode(document), Event):
-            raise RefusedError(Cause.BAD_FIELD, "it has no features")
-        return event
+            return RefusedError(Cause.MALFORMED, "an event must be a JSON object")
+        if position in events.refusals and events.table.items[position]["problem"] != INCOMPLETE:
+            return events.refusals[position]
+        problem = "it has no features" if self._settings.paths else "features is missing"
+        return RefusedError(Cause.BAD_FIELD, problem)
 
-    async def _served(self, name: str | None, events: list[Event]) -> Served:
+    async def _served(self, name: str | None, events: Values) -> Served:
         models = self._models
         if not models.is_ready:
             raise RequestError(503, "the models are still being read")
         if name is None:
-            named = (
-                {event.stream for event in events} - {None} if self._settings.stream_path else ()
-            )
-            names = list(named) or list(islice(models.versions, 2))
+            named = range(len(events.records) if self._settings.stream_path else 0)
+            names = [*set(map(events.stream, named)) - {None}] or [*islice(models.versions, 2)]
             if len(names) > 1:
                 raise RequestError(400, "there are several streams; choose one with ?stream=NAME")
             name = f"{names[0]}" if names else ""

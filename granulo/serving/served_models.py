@@ -20,7 +20,7 @@ from granulo.pipeline.storage.snapshots import (
     PLACE,
     changed_parts,
     load_stream,
-    restore_label_supply,
+    restore_join,
 )
 from granulo.pipeline.stream import Stream
 
@@ -89,11 +89,11 @@ class ServedModels:
             main, place = self._present_parts(version)
             stream = load_stream(name, 0, migrate({MAIN: main}), settings, Quota(0))
             if place and version_of(place) == FORMAT_VERSION:
-                restore_label_supply(stream, place)
+                restore_join(stream, place)
         except (UnreadableStateError, OSError) as error:
             raise PipelineError(f"The model {quoted(name)} can't be read: {error}.") from error
         self.loads += 1
-        self.served[name] = Served(Previewer(stream, settings), version.stored_at)
+        self.served[name] = Served(Previewer(stream, needs_features=True), version.stored_at)
         return self.served[name]
 
     def _present_parts(self, version: StoredStream) -> tuple[bytes, bytes | None]:

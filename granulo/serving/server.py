@@ -13,6 +13,7 @@ from typing import Any
 
 from aiohttp import web
 
+from granulo.models.arrays import NONE
 from granulo.pipeline.errors import PipelineError, listed, quoted
 from granulo.pipeline.kafka.credentials import is_loopback, read_secret
 from granulo.pipeline.storage import changelog
@@ -76,7 +77,7 @@ def _check_decision(settings: WorkerSettings, stream: Stream) -> None:
     if problem := settings.why_no_decision(stream.models.published.kind):
         raise PipelineError(f"The saved model does not fit the settings: {problem}.")
     decision = settings.decision
-    if decision and decision.changes_predictions and decision.label not in stream.classes:
+    if decision and decision.changes_predictions and stream.decision_class == NONE:
         raise PipelineError(
             f"decision.class is {quoted(decision.label)}, and the saved model has no such class. "
             f"It has {listed(stream.classes) or 'none'}."

@@ -1,12 +1,15 @@
 """From documents to a table of values that are within the limits."""
 
 import math
+from functools import lru_cache
+from itertools import accumulate
 from typing import Any
 
 import numpy as np
 from msgspec.structs import replace
 from xxhash import xxh3_64_digest, xxh3_64_intdigest
 
+from granulo.models.arrays import Flags
 from granulo.models.runtime.kernel import as_record
 from granulo.models.runtime.pinning import Pinned
 from granulo.pipeline.decoding import flattening, places
@@ -37,6 +40,11 @@ USUAL_VALUE_BYTES = 6  # with its name; most take more
 def key_of(event_id: EventId) -> int:
     """What an event is found by."""
     return xxh3_64_intdigest(f"{event_id}".encode()) >> 1
+
+
+@lru_cache(maxsize=16)
+def _blank(count: int) -> tuple[Records, Flags]:
+    return Records.packed(b"", np.zeros(count, np.int64), None), np.zeros(count, np.bool_)
 
 
 class Decoder:
@@ -90,6 +98,17 @@ class Decoder:
         own = (replace(record, value=pack(one), is_label=False) for one in documents)
         records = Records.of(own, is_packed=True)
         return self.decode(records, Documents.of_packed(records))
+
+    def of_packed(self, packed: list[bytes], is_own_form: bool = True) -> Values:
+        """Documents that were in no record: those of a request, or of a call from Python."""
+        edges, (records, updates) = (
+            np.array([0, *accumulate(map(len, packed))]),
+            _blank(len(packed)),
+        )
+        data = np.frombuffer(bytearray().join(packed), np.uint8)
+        return self.decode(
+            records, Documents(data, edges[:-1], edges[1:], updates, {}), is_own_form
+        )
 
     def _forget_places(self) -> None:
         self._places, most = Places(self._settings), self._settings.limits.features + len(PARTS)

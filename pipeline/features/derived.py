@@ -130,7 +130,7 @@ def _until_full(
     """Returns the row before which the table has to grow, or NONE."""
     places, vocabulary, table = parts.value
     for row in range(start, len(batch.labels)):
-        if table.totals.held > most_held:
+        if table.totals.held > most_held and batch.labels[row] >= 0:  # so never for a preview
             return row
         low, high, sent, own = batch.low[row], batch.high[row], rows.sent[row], rows.derived[row]
         label, origin = batch.labels[row], rows.origin[row]

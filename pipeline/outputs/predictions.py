@@ -15,9 +15,10 @@ from granulo.models.runtime.kernel import brief_entry, checked, kernel
 from granulo.pipeline.decoding.packed import WHOLE, read_head, spell_whole, unpack, write_digits
 from granulo.pipeline.decoding.places import FEATURE
 from granulo.pipeline.decoding.readings import NO_CATEGORY, reading_of, scalar_of
+from granulo.pipeline.decoding.values import Values
 from granulo.pipeline.inputs.meanings import as_category
 from granulo.pipeline.scoring import published as at_
-from granulo.pipeline.scoring.batch import ScoredBatch, Texts
+from granulo.pipeline.scoring.batch import Names, ScoredBatch, Texts
 from granulo.pipeline.scoring.published import DECIMALS, PROBABILITY_DECIMALS
 
 ENCODER = msgspec.json.Encoder()  # orjson would keep 4 kB of memory for each short record
@@ -46,7 +47,7 @@ ESCAPE, HEX = (np.frombuffer(text, np.uint8) for text in (b"\\u00", b"0123456789
 NAMES = 3 + MOST_RANKS + MOST_REASONS  # that one prediction can have
 FIXED_BYTES = 2_500  # of all else but its id and its categories, at the most
 NO_PLACE = -1
-NO_SOURCES = Texts.of([])
+INT = np.dtype(np.int64)
 
 
 class Lines(NamedTuple):
@@ -57,29 +58,25 @@ class Lines(NamedTuple):
 
 def predictions_of(batches: Sequence[ScoredBatch], partition: int = NO_PLACE) -> Lines:
     """The batches must be of the same records. With no partition, they have no place on Kafka."""
-    records, table = batches[0].values[:2]
+    parts = [(one.names, one.result.published[: one.result.predictions]) for one in batches]
+    return as_json(batches[0].values, parts, partition)
+
+
+def as_json(values: Values, parts: list[tuple[Names, Floats]], partition: int = NO_PLACE) -> Lines:
+    """Write rows of `published.py`, which are of these records."""
+    records, table = values.records, values.table
     sources = _sources(tuple(records.sources))
-    counts = [batch.result.predictions for batch in batches]
-    size = 6 * len(table.data) + sum(  # an escape takes six bytes
-        count * (FIXED_BYTES + NAMES * batch.names.texts.longest + sources.longest)
-        for batch, count in zip(batches, counts, strict=True)
-    )
-    ends, positions = np.empty((2, sum(counts)), np.int64)
-    lines, done = Lines(np.empty(size, np.uint8), ends, positions), 0
-    given = Given(*table[:3], records.table, sources, partition, id(_as_number), id(_as_category))
-    for batch, count in zip(batches, counts, strict=True):
-        names = batch.names
-        _write(
-            lines,
-            done,
-            batch.result.published[:count],
-            names.texts,
-            names.codes,
-            len(names.classes),
-            given,
-        )
-        done += count
-    return lines._replace(data=lines.data[: ends[-1] if done else 0])
+    size, count, done = 6 * len(table.data), 0, 0  # an escape takes six bytes
+    for names, rows in parts:
+        size += len(rows) * (FIXED_BYTES + NAMES * names.texts.longest + sources.longest)
+        count += len(rows)
+    out, ends, positions = np.empty(size, np.uint8), np.empty(count, INT), np.empty(count, INT)
+    given = *table[:3], records.table, sources, partition, id(_as_number), id(_as_category)
+    for names, rows in parts:
+        written = Lines(out, ends, positions), done, rows, names.texts, names.codes
+        _write(*written, len(names.classes), Given(*given))
+        done += len(rows)
+    return Lines(out[: ends.item(-1) if done else 0], ends, positions)
 
 
 class Given(NamedTuple):

@@ -1,168 +1,110 @@
 """What a stream would publish for an event, without taking the event in."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 import numpy as np
-from granulo.pipeline.features.rows import Row
-from granulo.pipeline.inputs.events import Event
-from granulo.pipeline.previewing.stepping import Stepper, can_step
 
-from granulo.models.arrays import NONE, WITHHELD
-from granulo.models.forecasts import MOST_RANKS, ranks_for
-from granulo.pipeline.features.schema import Column, time_columns
-from granulo.pipeline.inputs.meanings import read_time
-from granulo.pipeline.outputs.predictions import Prediction, as_predictions
+from granulo.models.arrays import NONE, Floats
+from granulo.pipeline.barrier import take
+from granulo.pipeline.decoding.values import Values
+from granulo.pipeline.errors import Cause, RefusedError, listed
 from granulo.pipeline.previewing.request_share import RequestShare
-from granulo.pipeline.quota import Quota
-from granulo.pipeline.scoring.incumbent import likeliest
-from granulo.pipeline.scoring.request import request_for
-from granulo.pipeline.scoring.workspace import workspace_for
-from granulo.pipeline.settings import ProcessorSettings
-from granulo.pipeline.storage.snapshots import MAIN, load_stream, saved_model
+from granulo.pipeline.scoring.published import LABEL
 from granulo.pipeline.stream import Stream
 
-MOST_COPIES = 2
 THRESHOLDS = {True: 0.0, False: math.inf}  # that flag every event, and none
+
+Span = tuple[Values, int, int]  # some records, from the first number up to the second
 
 
 class Previewer:
-    """An event that brings new columns or classes is tried on a copy, which grows to take them."""
+    """It adds events to a stream's batch as rows that are predicted, and leave no trace.
 
-    def __init__(self, stream: Stream, settings: ProcessorSettings) -> None:
-        self.stream, self._settings = stream, settings
-        self._request = request_for(settings)
-        self._request.is_preview = True
-        self._has_paths = settings.paths is not None
-        self._copies: dict[object, Previewer] = {}  # by what they have gained
-        self._revision = stream.revision  # of which they are copies
-        self._share: RequestShare | None = None  # since that revision
-        self._stepper: Stepper | None = None
+    They share a batch with any rows that are still to be learned, so both take one pass.
+    """
 
-    def predict(self, events: Sequence[Event], counts: bool = False) -> list[Prediction]:
-        """Each as if it came next. The stream must have no batch under way. Raises RefusedError.
-
-        With `counts`, they count towards `decision.share`, as no worker will count them.
-        """
-        stream, decision = self.stream, self._settings.decision
-        if stream.revision != self._revision:
-            self._copies, self._share, self._revision = {}, None, stream.revision
-        made = self._as_next(events)
-        can_decide = stream.models.published.forecaster and stream.decision_class != NONE
-        if not (decision and decision.share and can_decide):
-            return made
-        self._share = self._share or RequestShare(stream, decision.label, decision.share)
-        chosen = list(self._share.choose(events, made, counts))
-        try:
-            for is_chosen, threshold in THRESHOLDS.items():
-                self._request.share, self._request.threshold = 0.0, threshold
-                wrong = [
-                    position
-                    for position, one in enumerate(made)
-                    if chosen[position] == is_chosen != (one.prediction == decision.label)
-                ]
-                again = self._as_next([events[position] for position in wrong])
-                for position, one in zip(wrong, again, strict=True):
-                    made[position] = one
-        finally:
-            self._request.share = decision.share
-        return made
-
-    def _as_next(self, events: Sequence[Event]) -> list[Prediction]:
-        stream, plain, found = self.stream, dict[int, Row](), dict[int, Prediction]()
-        for position, event in enumerate(events):
-            features = stream.screen.peek(event) if self._has_paths else event
-            row, placed = stream.encoder.peek(features, stream.events + 1)
-            needs_time = not stream.schema.has_time and self._time(event) is not None
-            new_classes = sum(name not in stream.classes for name, _ in self._answer(event))
-            if placed or needs_time or new_classes:
-                copy = self._copy_with(placed, needs_time, new_classes)
-                found[position] = copy.predict_one(event, features)
-            elif event.incumbent is not None:
-                found[position] = self.predict_one(event, features)
-            else:
-                plain[position] = row
-        if plain:
-            made = self._run([events[position] for position in plain], list(plain.values()))
-            found.update(zip(plain, made, strict=True))
-        return [found[position] for position in range(len(events))]
-
-    def step(self, event: Event) -> Stepper | None:
-        """A quicker way to predict, between events that are learned one at a time.
-
-        The stream may have a batch under way. None means that `predict` is needed.
-        """
-        stream, time = self.stream, self._time(event)
-        if self._stepper is None or not self._stepper.is_current:
-            if not can_step(stream, self._settings):
-                return None
-            self._stepper = Stepper(stream, self._settings)
-        row, placed = stream.encoder.peek(event, stream.events + 1)
-        if (
-            placed
-            or stream.join.supply.only_class >= 0
-            or not (time is None or stream.schema.has_time)
-        ):
-            return None
-        self._stepper.predict(row, time)
-        return self._stepper
-
-    def predict_one(self, event: Event, features: Event) -> Prediction:
-        """With the columns as they are. `features` is what screening has left of the event."""
-        row, _ = self.stream.encoder.peek(features, self.stream.events + 1)
-        return self._run([event], [row], self._answer(event))[0]
-
-    def _answer(self, event: Event) -> list[tuple[str, float]]:
-        """The incumbent's, likeliest first."""
-        answer = event.incumbent
-        if not isinstance(
-            answer := {answer: math.nan} if isinstance(answer, str) else answer, dict
-        ):
-            return []
-        return likeliest(answer, self.stream.classes, self._settings.limits.classes)[:MOST_RANKS]
-
-    def _copy_with(self, placed: list[Column], has_time: bool, new_classes: int) -> "Previewer":
-        stream, settings = self.stream, self._settings
-        columns = ((c.feature, c.type, c.derived) for c in placed)
-        key = has_time, new_classes, *columns
-        if (other := self._copies.pop(key, None)) is None:
-            quota, snapshot = Quota(settings.limits.partition_bytes), {MAIN: saved_model(stream)}
-            copy = load_stream(stream.name, stream.partition, snapshot, settings, quota)
-            copy.join.supply, copy.join.sampler = stream.join.supply, stream.join.sampler
-            if placed:
-                copy.open_columns(placed)
-            if has_time:
-                copy.open_columns(time_columns())
-            other = Previewer(copy, settings)
-            other._request = self._request
-        self._copies = dict([*self._copies.items(), (key, other)][-MOST_COPIES:])
-        return other
-
-    def _run(
-        self, events: list[Event], rows: list[Row], answer: Sequence[tuple[str, float]] = ()
-    ) -> list[Prediction]:
-        """`answer` is the incumbent's, for a single event."""
-        stream, request, join = self.stream, self._request, self.stream.join
-        classes = [*stream.classes, *(name for name, _ in answer if name not in stream.classes)]
-        ranks = ranks_for(len(classes))
-        shape = stream.size.answers._replace(ranks=ranks, incumbent=ranks if answer else 0)
-        work = workspace_for(len(rows), stream.size._replace(classes=len(classes), answers=shape))
-        work.load(rows, stream.cells)
-        for rank, (name, chance) in enumerate(answer):
-            work.incumbent["label"][0, rank] = classes.index(name)
-            work.incumbent["probability"][0, rank] = chance
-        work.batch.labels[:], work.now[:] = WITHHELD, stream.events + 1
-        if shape.derived:
-            work.times[:] = np.array(list(map(self._time, events)), float)
-        stream.derived.fill(work.batch, work.context, horizon=0)  # so its table can't grow
-        if (decision := self._settings.decision) and decision.changes_predictions:
-            request.label = classes.index(decision.label) if decision.label in classes else NONE
-        request.abstains = join.supply.has_one_class(
-            stream.events + 1, join.sampler, join.holds_labels
+    def __init__(self, stream: Stream, needs_features: bool = False) -> None:
+        """With `needs_features`, an event that has a value for none of the stream's is refused."""
+        self.stream, self._needs_features = stream, needs_features
+        self._decision = stream.settings.decision
+        self._has_share = bool(self._decision and self._decision.share)
+        # A share, and the columns of a model that is no forecaster, are held for a whole batch.
+        self._needs_own_batch = self._has_share or len(stream.models.forecasters) < len(
+            stream.models
         )
-        stream.models.preview(work, request)
-        model, columns = stream.models.published.name, stream.schema.columns
-        return as_predictions(work.published, events, stream.name, model, classes, columns)
+        self._share: RequestShare | None = None
 
-    def _time(self, event: Event) -> float | None:
-        return None if event.ts is None else read_time(event.ts, self.stream.small_times)[0]
+    def predict(self, asked: Sequence[Values], counts: bool = False) -> Floats:
+        """Returns a row, as in `published.py`, for each event as if it came next.
+
+        With `counts`, they count towards `decision.share`, as no worker will count them. There must
+        be at least one. Raises RefusedError.
+        """
+        rows = self._score([(values, 0, len(values.table.items)) for values in asked])
+        stream = self.stream
+        if self._has_share and stream.models.published.forecaster and stream.decision_class != NONE:
+            self._keep_to_share(asked, rows, counts)
+        return rows
+
+    def _score(self, spans: list[Span]) -> Floats:
+        stream, count = self.stream, 0
+        if self._needs_own_batch:
+            stream.finish_batch()
+            stream.request.is_preview = True
+        try:
+            for values, start, end in spans:
+                take(stream, values, start, end, True)
+                count += end - start
+        finally:
+            batches = stream.finish_batch()
+            if self._needs_own_batch:
+                stream.request.is_preview = False
+        rows = _joined([batch.result.published for batch in batches])[-count:]
+        if self._needs_features:
+            is_empty = _joined([batch.result.is_empty for batch in batches])[-count:]
+            if True in (flags := is_empty.tolist()):
+                raise self._refusal(*_places(spans)[flags.index(True)][:2])
+        return rows
+
+    def _refusal(self, values: Values, position: int) -> RefusedError:
+        given = [name for name, _ in values.features(position)]
+        problem = f"it has {none_known(self.stream.fields.features, given)}"
+        refusal = RefusedError(Cause.BAD_FIELD, problem)
+        refusal.position = position
+        return refusal
+
+    def _keep_to_share(self, asked: Sequence[Values], rows: Floats, counts: bool) -> None:
+        """Predict again those that the stream decided the other way, for their reasons."""
+        stream, request = self.stream, self.stream.request
+        if self._share is None or self._share.revision != stream.revision:
+            self._share = RequestShare(stream)
+        is_flagged = rows.view(np.int64)[:, LABEL] == stream.decision_class
+        chosen = np.array(self._share.choose(asked, rows, counts))
+        if not (is_wrong := chosen != is_flagged).any():
+            return
+        places = _places([(values, 0, len(values.table.items)) for values in asked])
+        share, request.share = request.share, 0.0
+        try:
+            for is_chosen, request.threshold in THRESHOLDS.items():
+                if wrong := np.flatnonzero(is_wrong & (chosen == is_chosen)).tolist():
+                    rows[wrong] = self._score([places[row] for row in wrong])
+        finally:
+            request.share = share
+
+
+def none_known(known: Collection[str], given: Collection[str]) -> str:
+    """Returns the end of a message."""
+    return (
+        f"none of the model's features: it expects {listed(known)}, "
+        f"and was given {listed(given) or 'no value'}"
+    )
+
+
+def _joined(parts: list[np.ndarray]) -> np.ndarray:
+    return parts[0] if len(parts) == 1 else np.concatenate(parts)
+
+
+def _places(spans: list[Span]) -> list[Span]:
+    """Returns a span for each record."""
+    return [(values, at, at + 1) for values, start, end in spans for at in range(start, end)]

@@ -5,12 +5,14 @@ threshold from its past can flag none of them, or three times the share. They ar
 """
 
 from collections import Counter, OrderedDict
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
-from granulo.pipeline.inputs.events import Event
+import numpy as np
 
+from granulo.models.arrays import NONE, Floats
 from granulo.models.ensemble.decision import RecentChances, is_within_share
-from granulo.pipeline.outputs.predictions import Prediction
+from granulo.pipeline.decoding.values import Values
+from granulo.pipeline.scoring.published import LABEL, ranks_in
 from granulo.pipeline.stream import Stream
 
 LEAST_EVENTS, LEAST_CHOSEN = 100, 4  # among the requests, before they set the threshold
@@ -20,14 +22,13 @@ REMEMBERED = 2**16  # events
 class RequestShare:
     """The requests since the stream last changed. The stream's own past decides the first few."""
 
-    def __init__(self, stream: Stream, name: str, share: float) -> None:
-        self._name, self._label, self._share = name, stream.classes[name], share
+    def __init__(self, stream: Stream) -> None:
+        self.revision = stream.revision
+        self._label, self._share = stream.decision_class, float(stream.request.share)
         self._requests = RecentChances.unused()
         self._chosen = OrderedDict[int, bool]()
-        self._early = max(LEAST_EVENTS, LEAST_CHOSEN / share)  # requests that are left to the past
-        self._scored: RecentChances | None = (
-            None  # stands in, if the stream had no share for the class
-        )
+        self._early = max(LEAST_EVENTS, LEAST_CHOSEN / self._share)  # requests left to the past
+        self._scored: RecentChances | None = None  # stands in, if the stream had no such share
         model = stream.models.published
         if not stream.revision and RecentChances.stored_class(model.learner.state()) != self._label:
             recent = model.record.recent.with_classes(len(stream.classes))
@@ -35,40 +36,47 @@ class RequestShare:
             self._scored = RecentChances.of(self._label, counts)
             self._early = min(self._early, counts.sum())
 
-    def choose(
-        self, events: Sequence[Event], made: Sequence[Prediction], counts: bool
-    ) -> Iterator[bool]:
-        """Whether to flag each. `made` is what a worker would publish.
+    def choose(self, asked: Sequence[Values], rows: Floats, counts: bool) -> list[bool]:
+        """Say whether to flag each. `rows` is what a worker would publish.
 
         An event that is asked about again gets the same answer, so a retry can't change it. Those
         that only look alike, within one call, count separately.
         """
-        seen = Counter[str]()
-        for event, one in zip(events, made, strict=True):
-            if not (counts and one.probabilities):
-                yield self._by_the_past(one)
-                continue
-            seen[text := repr(event)] += 1
-            if (key := hash((text, seen[text]))) not in self._chosen:
-                self._chosen[key] = self._count(one)
-                if len(self._chosen) > REMEMBERED:
-                    self._chosen.popitem(last=False)
-            yield self._chosen[key]
+        labels, chances = ranks_in(rows)
+        found = zip(
+            [key for values in asked for key in _keys(values)],
+            (rows.view(np.int64)[:, LABEL] == self._label).tolist(),
+            (labels[:, 0] != NONE).tolist(),
+            np.where(labels == self._label, chances, 0).sum(axis=1).tolist(),
+            strict=True,
+        )
+        chosen = []
+        for key, is_flagged, has_chances, chance in found:
+            is_chosen = is_flagged
+            if has_chances and self._scored and (self._early > 0 or not counts):
+                is_chosen = is_within_share(self._scored, self._label, self._share, chance, True)
+            if has_chances and counts:
+                is_chosen = self._count(key, chance, is_chosen)
+            chosen.append(is_chosen)
+        return chosen
 
-    def _count(self, made: Prediction) -> bool:
-        is_chosen = self._is_within(self._requests, made, is_preview=False)
-        if self._early <= 0:
-            return is_chosen
-        self._early -= 1
-        was_chosen = self._by_the_past(made)
-        self._requests.credit[0] += is_chosen - was_chosen  # to be made good later
-        return was_chosen
+    def _count(self, key: int, chance: float, by_the_past: bool) -> bool:
+        if key in self._chosen:
+            return self._chosen[key]
+        is_chosen = is_within_share(self._requests, self._label, self._share, chance, False)
+        if self._early > 0:
+            self._early -= 1
+            self._requests.credit[0] += is_chosen - by_the_past  # to be made good later
+            is_chosen = by_the_past
+        self._chosen[key] = is_chosen
+        if len(self._chosen) > REMEMBERED:
+            self._chosen.popitem(last=False)
+        return is_chosen
 
-    def _by_the_past(self, made: Prediction) -> bool:
-        if self._scored and made.probabilities:
-            return self._is_within(self._scored, made, is_preview=True)
-        return made.prediction == self._name
 
-    def _is_within(self, chances: RecentChances, made: Prediction, is_preview: bool) -> bool:
-        chance = (made.probabilities or {}).get(self._name, 0.0)
-        return is_within_share(chances, self._label, self._share, chance, is_preview)
+def _keys(values: Values) -> list[int]:
+    data, items, seen, keys = values.table.data.data, values.table.items, Counter[bytes](), []
+    for start, end in zip(items["start"].tolist(), items["end"].tolist(), strict=True):
+        seen[text := data[start:end].tobytes()] += 1
+        keys.append(hash((text, seen[text])))
+    return keys

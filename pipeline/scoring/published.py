@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from granulo.models.arrays import Decisions, Floats, Records
+from granulo.models.arrays import Decisions, Floats, Ints, Records
 from granulo.models.forecasts import MOST_REASONS
 from granulo.models.outliers.ranks import FLAG_SCORE
 from granulo.models.runtime.kernel import brief_entry, kernel
@@ -20,6 +20,11 @@ RANKS = REASONS + 3 * MOST_REASONS
 
 def blank_published(rows: int, ranks: int) -> Floats:
     return np.zeros((rows, RANKS + 2 * ranks))
+
+
+def ranks_in(rows: Floats) -> tuple[Ints, Floats]:
+    """Returns the likeliest classes, filled up with NONE, and their probabilities."""
+    return rows.view(np.int64)[..., RANKS::2], rows[..., RANKS + 1 :: 2]
 
 
 @brief_entry

@@ -61,6 +61,11 @@ class BatchResult:
         return self._array("is_repeat")
 
     @property
+    def is_empty(self) -> Flags:
+        """The row has a value for none of the stream's features."""
+        return self._array("is_empty")
+
+    @property
     def guesses(self) -> Ints:
         """A row for each predictor, as they were scored."""
         return self._array("guesses")

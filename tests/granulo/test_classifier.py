@@ -51,6 +51,7 @@ def test_a_loop_gives_the_workers_predictions_and_predicting_changes_nothing(set
     assert [[p[name] for name in PUBLISHED] for p in found] == [
         [p[name] for name in PUBLISHED] for p in driver.predictions
     ]
+    driver.stream.schema.time_name = "when"
     model.save("m.granulo")
     assert Path("m.granulo").read_bytes() == saved_model(driver.stream)
 
@@ -70,6 +71,7 @@ def test_the_quick_calls_do_too_however_often_they_are_made(settings):
     driver = Driver(**settings).send(*sent)
     expected = {n: driver.predictions[n] for n in found}
     assert found == {n: (p["prediction"], p["probabilities"] or {}) for n, p in expected.items()}
+    driver.stream.schema.time_name = "when"
     model.save("m.granulo")
     assert Path("m.granulo").read_bytes() == saved_model(driver.stream)
 

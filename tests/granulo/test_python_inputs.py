@@ -60,7 +60,7 @@ def test_labels_may_be_any_column_and_equal_values_are_one_class(labels):
     [
         (lambda m: m.learn_many(FRAME, X), r"one column.*\(200, 2\)"),
         (lambda m: m.learn_many(FRAME, FRAME), "one column"),
-        (lambda m: m.learn_many(FRAME, list(X)), "row 0: a label must be"),
+        (lambda m: m.learn_many(FRAME, list(X)), "row 0: label must be"),
         (lambda m: m.learn_one({"a": 1}, np.array([1])), "label must be"),
         (lambda m: m.predict_many(X), "expects 'a', 'b', and was given 'x1', 'x2'"),
         (lambda m: m.predict_many([{"a": 1}] * 5 + [{"a": 1e99}]), "row 5: feature 'a'"),
@@ -87,7 +87,7 @@ def test_a_mistake_is_named(call, message):
     ],
 )
 def test_a_value_is_converted(value, expected):
-    assert as_event({"v": value}, TableReading()).values == [expected]
+    assert as_event({"v": value}, TableReading()) == {"features": {"v": expected}}
 
 
 @pytest.mark.parametrize("value", [b"p", {"u": 1}, 1j, [1, 2, 3], [2, 1], pd.Series([1]), X])

@@ -13,8 +13,6 @@ TOKEN = "0123456789abcdef"
 
 
 class Broken:
-    stream = SimpleNamespace(schema=SimpleNamespace(votes={}))
-
     def predict(self, events, counts):
         raise IndexError("a private detail")
 
