@@ -47,7 +47,7 @@ def has_drifted(
         return False
     lead = logits[label] - mean - elsewhere[label]
     watch.leads += 1
-    if watch.leads > WARM_UP and watch.lead > LEAST_LEAD:
+    if watch.leads > WARM_UP and watch.lead > (LEAST_LEAD / 2 if watch.evidence else LEAST_LEAD):
         most = min(MOST_STEP / (1 - shares.labels[commonest] / shares.total[0]), MOST_RARE_STEP)
         weight = min(FALL * watch.lead / watch.variance, most / watch.lead)
         watch.evidence = add_evidence(watch.evidence, weight * ((1 - FALL / 2) * watch.lead - lead))

@@ -68,8 +68,7 @@ def test_trees_rest_where_the_latest_events_say_it_all():
 
 @pytest.mark.parametrize("intercept", [0, -3])
 def test_when_half_the_signals_turn_round_it_soon_recovers_from_a_long_past(intercept):
-    # With even classes the lead is barely enough to be watched, and with some seeds it is not.
-    values, labels, logits = weak_signals(26_000, intercept=intercept, seed=1)
+    values, labels, logits = weak_signals(26_000, intercept=intercept)
     values[20_000:, :3] = 1 / values[20_000:, :3]
     model = model_for("ensemble", 30)
     feed(model, values[:20_000], labels[:20_000])
