@@ -83,16 +83,16 @@ def resolve(stream: Stream, stop: int, position: int) -> bool:
 
 def keep_budgets(stream: Stream) -> None:
     counts, rules = stream.join.store.counts, stream.join.rules
-    while counts.waiting > rules.most_events or counts.size > rules.most_bytes:
+    while counts.waiting > rules.most_events or counts.used > rules.most_bytes:
         shed_waiting(
-            stream, int(counts.size - rules.most_bytes), int(counts.waiting - rules.most_events)
+            stream, int(counts.used - rules.most_bytes), int(counts.waiting - rules.most_events)
         )
 
 
 def shed_waiting(stream: Stream, size: int = 0, events: int = 1) -> None:
     """Drop at least this many events, and about this many bytes."""
     join, slots = stream.join, stream.join.store.slots(WAITING)
-    least = min(max(events, size * len(slots) // int(join.store.counts.size), 1), len(slots))
+    least = min(max(events, size * len(slots) // int(join.store.counts.used), 1), len(slots))
     numbers = join.store.heads["number"][slots]
     goes = shed(join.sampler, numbers, stream.events, least, bool(join.rules.wait))
     join.outcomes[EXPIRED] += goes.sum()

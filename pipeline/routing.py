@@ -89,7 +89,7 @@ class Router(dict[bytes, bytes]):
             del self._by_key[stream.key]
 
     def touch(self, stream: Stream, values: Values) -> None:
-        self._touched[stream], stream.values = None, values
+        self._touched[stream], stream.values, stream.questions.is_preview = None, values, False
 
     def next_touched(self) -> Stream | None:
         """The one that was touched first, which no longer is."""

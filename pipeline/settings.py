@@ -67,7 +67,7 @@ class Limits(Section):
     record_bytes: PositiveInt = 1_000_000
     text_length: Annotated[int, Field(ge=1, le=10_000)] = 1_000
     magnitude: Annotated[float, Field(gt=0, le=1e30)] = 1e30
-    features: PositiveInt = 2_000
+    features: Annotated[int, Field(ge=1, le=9_000)] = 2_000  # at seven columns each, in 16 bits
     classes: Annotated[int, Field(ge=1, le=30_000)] = 1_000  # scores keep them in 16 bits
     partition_streams: PositiveInt = 10_000
     partition_bytes: PositiveInt = 2**32

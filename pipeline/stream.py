@@ -109,6 +109,7 @@ class Stream:
         """The results of all the records that it has taken since the last call."""
         self.run_models()
         results, self.results, self.intake.first = self.results, [], NONE
+        vars(self).pop("values", None)  # or each quiet stream would keep a whole fetch alive
         return results
 
     def start_join(self, state: JoinState, events: Store) -> None:
@@ -172,6 +173,11 @@ class Stream:
         self.segments.are_stale = True
         self.follow_growth()
 
+    @property
+    def label_names(self) -> dict[int, str]:
+        """By code, all the names that an early label may have."""
+        return self.early_names | {code_of(name): name for name in self.spellings | self.classes}
+
     def class_of(self, name: str | None) -> int:
         return NONE if name is None else self.classes.get(as_name(name, self.classes), NONE)
 
@@ -185,7 +191,7 @@ class Stream:
 
     @property
     def waiting_bytes(self) -> int:
-        return int(self.join.store.counts.size)
+        return int(self.join.store.counts.used)
 
     @property
     def outcomes(self) -> dict[str, int]:
@@ -227,6 +233,8 @@ class Stream:
 
     def _correctable(self, horizon: int) -> tuple[int, int]:
         """How many learned events are kept, and the size of one."""
-        size = self.waiting_size + self.answer_shape.size
+        shape = self.answer_shape  # which previews may have widened
+        shape = shape if self.models.incumbent else shape._replace(incumbent=0)
+        size = self.waiting_size + shape.size
         most = max(self.settings.budgets.correctable_bytes // size, store.LEAST_LEARNED)
         return min(horizon, most), size

@@ -4,7 +4,6 @@ import numpy as np
 
 from granulo.models.arrays import NONE
 from granulo.pipeline.barrier import keep_budgets
-from granulo.pipeline.decoding.readings import code_of
 from granulo.pipeline.errors import PipelineError
 from granulo.pipeline.labels.handover import handed_over
 from granulo.pipeline.labels.store import LEARNED, WAITING
@@ -50,7 +49,7 @@ def take_over_waiting(version: Stream, timestamp: int, present: Stream, most_cla
     state = state_of(present.join, present.usual_fields, present.fields)
     state.supply = LabelSupply.after(present.events, len(classes))
     version.fields.leave_out(present.fields.left_out)
-    version.early_names = present.early_names | {code_of(name): name for name in present.classes}
+    version.early_names = present.label_names
     own = version.join.store
     own.counts.learned, own.counts.forgotten = store.counts.learned, store.counts.forgotten
     version.start_join(state, own.holding(events, len(slots)))

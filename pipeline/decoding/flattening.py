@@ -188,7 +188,8 @@ def _identify(rules: Rules, table: Table, item: Struct, has_features: bool) -> N
     readers = table.readers.value
     if item.id != NONE:
         item.key = _key_of(readers, table.data, table.values[item.id])
-        item.id = item.id if item.key or item.problem else NONE
+        if not item.key and table.values[item.id].kind == TEXT:  # it is empty
+            item.id = NONE
     if item.label != NONE:
         label = table.values[item.label]
         found = recall(readers.readings, table.data, label.start, label.end, 0, 0)

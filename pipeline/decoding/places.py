@@ -14,7 +14,7 @@ from granulo.pipeline.settings import Fields, ProcessorSettings
 
 # The forms of documents. Each is a branch to start from, and the last holds the first's features.
 OWN_FORM, EVENT_PATHS, LABEL_PATHS, OWN_FEATURES = range(4)
-ID, LABEL, STREAM, TIME, INCUMBENT, FEATURE, FEATURES, IGNORED, TOO_LONG = range(9)
+ID, LABEL, STREAM, TIME, INCUMBENT, FEATURE, FEATURES, IGNORED, TOO_LONG, PASSED_OVER = range(10)
 OWN_ROLES = {
     "id": ID,
     "label": LABEL,

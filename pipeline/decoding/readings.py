@@ -52,6 +52,8 @@ def reading_of(value: Any) -> Reading:
             flags |= PLACEHOLDER * meanings.is_placeholder(value)
             code, number = code_of(meanings.as_name(value)), float(max(min(value, 1e308), -1e308))
             return Reading(flags, code, code, number, number)
+        case {"category": str(text)} if meanings.as_boolean(text) is not None:
+            return _of_text(text)._replace(flags=BOOLEAN | LIKE_CATEGORY, name=0)
         case {"category": str(text)}:
             is_missing = meanings.is_missing(text, meanings.MISSING_CATEGORY)
             flags = NO_NUMBER | NO_CATEGORY if is_missing else LIKE_CATEGORY

@@ -12,8 +12,8 @@ from granulo.pipeline.features.index import index_of
 from granulo.pipeline.inputs.meanings import as_category
 from granulo.pipeline.settings import FeatureType
 
-# A field of the first three kinds has had no value that tells its type, and is not stored. Their
-# values are missing as a category's would be, as a number's, or if they are placeholders too.
+# A field of the first three kinds has had no value that tells its type. Their values
+# are missing as a category's would be, as a number's, or if they are placeholders too.
 UNKNOWN, UNSEEN, SUSPECT, NUMBER, CATEGORY, ID, TIME = range(7)  # the last two are left out
 KINDS: dict[FeatureType, int] = {"number": NUMBER, "category": CATEGORY}
 TYPES = {kind: name for name, kind in KINDS.items()}
@@ -134,6 +134,12 @@ class Fields:
                 repeats, values = self.watches.item(watch)
                 left_out[name] = LeftOut(False, repeats, values, self.seen[watch].tobytes())
         return left_out
+
+    @property
+    def undecided(self) -> dict[str, int]:
+        """The kinds of those that have had only markers and placeholders."""
+        kinds = self.table["kind"].tolist()
+        return {n: kinds[r] for n, r in sorted(self.rows.items()) if kinds[r] in (UNSEEN, SUSPECT)}
 
     def leave_out(self, stored: Mapping[str, LeftOut]) -> None:
         """Those that are features already stay so."""

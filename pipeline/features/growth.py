@@ -1,8 +1,7 @@
 """What a stream has to add before it can take an event: fields, columns and slots."""
 
 from granulo.models.arrays import NONE, Records
-from granulo.pipeline.decoding.packed import NULL
-from granulo.pipeline.decoding.places import IGNORED
+from granulo.pipeline.decoding.places import PASSED_OVER
 from granulo.pipeline.decoding.readings import reading_of, scalar_of
 from granulo.pipeline.decoding.values import Values
 from granulo.pipeline.errors import over_limit, quoted, too_large
@@ -48,7 +47,7 @@ class Growth:
         others = [name for name, kind in self._kinds.items() if kind not in TYPES]
         for name in others[max(most + len(known.features) - len(known.rows), 0) :]:
             if name not in known.rows:
-                self._values.table.values[["role", "kind"]][self._positions[name]] = IGNORED, NULL
+                self._values.table.values["role"][self._positions[name]] = PASSED_OVER
                 del self._kinds[name]
         were_ids = {name for name in self._kinds if known.kind_of(name) == fields.ID}
         known.add(self._kinds)

@@ -24,8 +24,7 @@ def kind_of_new(name: str, value: Any, known: Fields, settings: ProcessorSetting
         return fields.KINDS[declared]
     if known.kind_of(name) == fields.ID:  # its values have repeated, though they may be numbers
         return fields.CATEGORY
-    is_named = name in settings.paths.features if settings.paths else settings.preset == "paper"
-    if not is_named and type(value) in (str, int, float):
+    if not _is_named(name, settings) and type(value) in (str, int, float):
         if flags & readings.PLACEHOLDER:
             if meanings.is_id_name(name) or meanings.is_time_name(name):
                 return fields.SUSPECT
@@ -36,6 +35,18 @@ def kind_of_new(name: str, value: Any, known: Fields, settings: ProcessorSetting
     if flags & readings.NO_NUMBER:
         return fields.UNSEEN
     return fields.NUMBER if flags & readings.LIKE_NUMBER else fields.CATEGORY
+
+
+def admit_named(known: Fields, settings: ProcessorSettings) -> bool:
+    """Forget that those were left out which the settings now name. Returns whether any were."""
+    named = [
+        name
+        for name in known.left_out | known.undecided
+        if name in settings.features
+        or (_is_named(name, settings) and known.kind_of(name) != fields.UNSEEN)
+    ]
+    known.add(dict.fromkeys(named, fields.UNKNOWN))
+    return bool(named)
 
 
 def note_on_left_out(known: Fields, has_time: bool) -> str | None:
@@ -49,6 +60,10 @@ def note_on_left_out(known: Fields, has_time: bool) -> str | None:
         f"These fields are not learned: {listed}. To learn one, give its type in features.NAME."
         + advice * ("time" in kinds.values() and not has_time)
     )
+
+
+def _is_named(name: str, settings: ProcessorSettings) -> bool:
+    return name in settings.paths.features if settings.paths else settings.preset == "paper"
 
 
 def _watched(known: Fields) -> int:

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from granulo.models.arrays import ABSENT, NONE, Floats, Records, Singles
-from granulo.models.forecasts import RANK, no_ranks
+from granulo.models.forecasts import MOST_RANKS, RANK, no_ranks
 from granulo.models.state import StoredState
 from granulo.pipeline.settings import BASELINES
 
@@ -54,7 +54,9 @@ class Answers(NamedTuple):
         """In the stream's present shape. Kernels use them as indices, so ranges are checked."""
         widths = (stored.shape(f"answers.{name}")[1:] for name in cls._fields[1:])
         own = AnswerShape(*chain.from_iterable(widths))
-        fits = own.models == shape.models and min(np.subtract(shape, own)) >= 0
+        # Previews may have made room for an incumbent that the stream does not have.
+        has_room = min(np.subtract(shape, own._replace(incumbent=0))) >= 0
+        fits = has_room and own[:2] == shape[:2] and own.incumbent <= MOST_RANKS
         stored.require(fits, "a waiting event", "has the wrong size")
         answers = stored.load("answers", cls.blank(events, own), guesses=None)
         ranks, incumbent = answers.ranks.ravel(), answers.incumbent.ravel()
@@ -76,17 +78,18 @@ class Answers(NamedTuple):
         return AnswerShape(models, forecasters, ranks, derived, self.incumbent.shape[1])
 
     def converted(
-        self, shape: AnswerShape, predictors: Sources = (), forecasters: Sources = ()
+        self, shape: AnswerShape, predictors: Sources = (), forecasters: Sources | None = None
     ) -> "Answers":
         """In a shape that has more room, or else whose models are rearranged."""
         new, old = Answers.blank(len(self.guesses), shape), self.shape
         predictors = predictors or range(old.models + len(BASELINES))
+        forecasters = range(old.forecasters) if forecasters is None else forecasters
         new.incumbent[:, : old.incumbent] = self.incumbent[:, : shape.incumbent]
         new.derived[:, : old.derived] = self.derived[:, : shape.derived]
         for targets, values, sources in (
             (new.guesses, self.guesses, predictors),
             (new.probabilities, self.probabilities, predictors[: -len(BASELINES)]),
-            (new.ranks[..., : old.ranks], self.ranks, forecasters or range(old.forecasters)),
+            (new.ranks[..., : old.ranks], self.ranks, forecasters),
         ):
             for target, source in enumerate(sources):
                 if source is not None and source < values.shape[1]:

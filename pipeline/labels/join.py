@@ -240,7 +240,7 @@ def keep_early(join: Join, late: Arrival, code: int) -> None:
 @inlined
 def is_over_budget(join: Join) -> bool:
     counts = join.store.counts
-    return counts.waiting > join.rules.most_events or counts.size > join.rules.most_bytes
+    return counts.waiting > join.rules.most_events or counts.used > join.rules.most_bytes
 
 
 @inlined

@@ -22,6 +22,7 @@ MARKED = "label", "taught", "taught_at", "place", "state"
 FIXED = "key", "sent_at", "size", "stamp", "came_with"
 Part = dict[str, PackedArray]
 Count = Annotated[int, msgspec.Meta(ge=0, le=2**62)]
+Key = Annotated[int, msgspec.Meta(ge=0, le=2**63 - 1)]
 
 
 class Segment(NamedTuple):
@@ -38,7 +39,7 @@ class Contents(msgspec.Struct):
     """What a store holds, apart from its segments' parts."""
 
     segments: list[Segment] = []
-    early: list[tuple[Count, int, Count]] = []  # an id's key, the events by then, a label's code
+    early: list[tuple[Key, int, Count]] = []  # an id's key, the events by then, a label's code
     learned: Count = 0
     forgotten: Count = 0
 
@@ -93,6 +94,8 @@ class Segments:
         numbers = events.heads["number"][: len(events.heads) - len(early)]
         if (np.diff(numbers) <= 0).any() or not is_sent[events.cells["column"]].all():
             raise ValueError("its waiting events are out of order, or have the wrong columns")
+        if not np.isfinite(events.cells["value"]).all():
+            raise ValueError("a waiting event has a value that is not finite")
         self._stored, counts = contents.segments, store.counts
         counts.learned, counts.forgotten = contents.learned, contents.forgotten
         counts.most_learned = max(counts.most_learned, contents.learned - contents.forgotten)

@@ -46,7 +46,7 @@ class Counts:
     end: int = 0  # these two are the first free slot and cell
     cells_end: int = 0
     waiting: int = 0
-    size: int = 0  # of those, as the budgets count it
+    used: int = 0  # bytes, by those, as the budgets count them
     early: int = 0
     oldest: int = 0  # no event waits in an earlier slot
     oldest_early: int = 0
@@ -83,7 +83,7 @@ class Events(NamedTuple):
 
 
 class Store(NamedTuple):
-    """No two slots have the same key, and `size` is always counted in the partition's room too."""
+    """No two slots have the same key, and `used` is always counted in the partition's room too."""
 
     counts: Counts
     room: WaitingRoom
@@ -122,7 +122,7 @@ class Store(NamedTuple):
     def drop_waiting(self, slots: Ints) -> None:
         self.heads["state"][slots] = GONE
         self._count(
-            self.counts.waiting - len(slots), self.counts.size - _size_of(self.heads, slots)
+            self.counts.waiting - len(slots), self.counts.used - _size_of(self.heads, slots)
         )
 
     def with_room(self, events: int, width: int) -> "Store":
@@ -146,8 +146,8 @@ class Store(NamedTuple):
         return store
 
     def _count(self, waiting: int, size: int) -> None:
-        self.room.used += size - self.counts.size
-        self.counts.waiting, self.counts.size = waiting, size
+        self.room.used += size - self.counts.used
+        self.counts.waiting, self.counts.used = waiting, size
 
 
 def _size_of(heads: Records, slots: Ints) -> int:
@@ -210,7 +210,7 @@ def set_state(store: Store, slot: int, state: int) -> None:
     counts, head = store.counts, store.events.heads[slot]
     more = int(state == WAITING) - int(head.state == WAITING)
     size = more * (VALUE_BYTES * head.size + EVENT_BYTES)
-    counts.waiting, counts.size = counts.waiting + more, counts.size + size
+    counts.waiting, counts.used = counts.waiting + more, counts.used + size
     store.room.used += size
     counts.early += int(state == EARLY) - int(head.state == EARLY)
     head.state = state

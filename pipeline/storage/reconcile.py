@@ -6,7 +6,7 @@ from pydantic import ValidationError
 
 from granulo.pipeline.barrier import keep_budgets
 from granulo.pipeline.errors import PipelineError, quoted
-from granulo.pipeline.features.fields import UNKNOWN
+from granulo.pipeline.features.screening import admit_named
 from granulo.pipeline.inputs.records import stream_name
 from granulo.pipeline.labels.store import WAITING
 from granulo.pipeline.quota import Quota
@@ -26,9 +26,7 @@ def reconcile(stream: Stream, settings: ProcessorSettings) -> bool:
         raise _conflict(stream, [problem], "Add it with --model, ahead of the stream's own models.")
     for name in settings.features.keys() & stream.fields.features.keys():
         has_changed |= stream.fields.fix_type(name, settings.features[name])
-    for name in settings.features.keys() & stream.fields.left_out.keys():
-        stream.fields.add({name: UNKNOWN})
-        has_changed = True
+    has_changed |= admit_named(stream.fields, settings)
     stream.pin()
     before, stream.text_length = (stream.text_length, stream.waiting), settings.limits.text_length
     keep_budgets(stream)

@@ -12,7 +12,7 @@ import numpy as np
 
 from granulo.models.state import PackedArray, StoredState, nest, packed
 from granulo.pipeline.decoding.readings import code_of
-from granulo.pipeline.features.fields import LeftOut, TypeVote
+from granulo.pipeline.features.fields import SUSPECT, UNSEEN, LeftOut, TypeVote
 from granulo.pipeline.features.schema import Column, Schema
 from granulo.pipeline.inputs.meanings import TimeForm
 from granulo.pipeline.labels.segments import Contents
@@ -25,6 +25,7 @@ from granulo.pipeline.storage.envelope import reading_contents, seal, unseal
 from granulo.pipeline.stream import FIRST_HORIZON, LAST_HORIZON, Stream
 
 MAIN, PLACE = "main", "place"
+MOST_COLUMNS = 2**16 - 1  # a cell has its column in 16 bits
 
 Snapshot = Mapping[str, bytes]
 
@@ -35,7 +36,7 @@ class Main(msgspec.Struct):
     events: Annotated[int, msgspec.Meta(ge=0)]
     classes: list[str]
     features: dict[str, TypeVote]
-    columns: list[Column]
+    columns: Annotated[list[Column], msgspec.Meta(max_length=MOST_COLUMNS)]
     models: Annotated[list[ModelSpec], msgspec.Meta(min_length=1)]
     has_incumbent: bool = False
     label_values: dict[str, bool | int | float] = {}
@@ -51,6 +52,7 @@ class Place(msgspec.Struct):
     events: Contents
     early_names: list[str] = []
     left_out: dict[str, LeftOut] = {}
+    undecided: dict[str, Annotated[int, msgspec.Meta(ge=UNSEEN, le=SUSPECT)]] = {}
 
 
 def saved_model(stream: Stream) -> bytes:
@@ -74,10 +76,11 @@ def saved_model(stream: Stream) -> bytes:
 
 
 def place_of(stream: Stream, events: Contents) -> Place:
-    codes = {code for *_, code in events.early} & stream.early_names.keys()
-    names = sorted(n for n in map(stream.early_names.get, codes) if n and n not in stream.classes)
-    held = state_of(stream.join, stream.usual_fields, stream.fields), events, names
-    return Place(stream.key, stream.stream_per, stream.text_length, *held, stream.fields.left_out)
+    known, fields = stream.label_names if events.early else {}, stream.fields
+    names = sorted({known[code] for *_, code in events.early} - stream.classes.keys())
+    held = state_of(stream.join, stream.usual_fields, fields), events, names
+    others = fields.left_out, fields.undecided
+    return Place(stream.key, stream.stream_per, stream.text_length, *held, *others)
 
 
 def changed_parts(stream: Stream) -> dict[str, bytes | None]:
@@ -135,9 +138,14 @@ def _restore_place(stream: Stream, snapshot: Snapshot) -> None:
     )
     stream.early_names = {code_of(name): name for name in place.early_names}
     stream.fields.leave_out(place.left_out)
+    stream.fields.add({n: k for n, k in place.undecided.items() if n not in stream.fields.rows})
     is_sent = np.array([not column.derived for column in stream.schema.columns], np.bool_)
     events = place.events, snapshot, is_sent, len(stream.classes)
     stream.start_join(place.join, stream.segments.restore(stream.join.store, *events))
+    if (stream.join.store.heads["number"] > stream.events).any():
+        raise ValueError("it keeps an event that it has not had")
+    if not {code for *_, code in place.events.early} <= stream.label_names.keys():
+        raise ValueError("an early label has no name")
 
 
 def _check_names(main: Main) -> None:

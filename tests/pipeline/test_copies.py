@@ -99,7 +99,7 @@ def test_no_record_of_a_labels_topic_is_an_event(driver):
     copies(driver, [PAYMENT])
     labels = [{"payment": PAYMENT, "result": "fraud", "amount": 1}, {"payment": PAYMENT}]
     (letter,) = copies(driver, labels, topic="outcomes", time=4000).dead_letters
-    assert (driver.outcomes, driver.stream.events, driver.stream.join.delay_ms) == (
+    assert (driver.outcomes, driver.stream.events, driver.stream.join.progress.delay_ms) == (
         {"joined": 1},
         1,
         3000,

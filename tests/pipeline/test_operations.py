@@ -59,7 +59,7 @@ def test_a_reset_applies_between_the_records_around_it():
         Record(701, b"s", b"", 0, Command.RESET.headers),
         Record(702, b"s", event),
     ]
-    outputs = driver.processor.process(records)
+    outputs = driver.apply(records).outputs
     assert len(outputs.predictions) == 2
     assert any(b'"type":"reset"' in one.value for one in outputs.alerts)
     assert {part for name, part in driver.snapshot() if name == "s"} == {"main", "place"}

@@ -89,8 +89,8 @@ def test_one_record_at_a_time_is_the_same_as_one_batch():
 def test_records_that_were_applied_are_skipped():
     events = two_classes(20)
     driver = Driver().send(*events[:15])
-    outputs = driver.processor.process(Record(i, b"s", as_bytes(e)) for i, e in enumerate(events))
-    assert len(outputs.predictions) == 5
+    driver.apply(Record(i, b"s", as_bytes(e)) for i, e in enumerate(events))
+    assert len(driver.outputs.predictions) == 5
     assert driver.state() == Driver().send(*events).state()
 
 
@@ -98,7 +98,7 @@ def test_each_key_has_its_own_models_and_outputs_keep_it():
     driver = Driver()
     keys = [b"s", None, b"\xff", b"s"]
     records = [Record(i, key, b'{"features": [1], "label": "a"}') for i, key in enumerate(keys)]
-    outputs = driver.processor.process(records)
+    outputs = driver.apply(records).outputs
     assert list(driver.processor.streams) == ["s", "partition-0", "\\xff"]
     assert [r.key for r in outputs.predictions if b'"prediction":null' in r.value] == keys[:3]
 

@@ -31,7 +31,7 @@ def test_a_busy_stream_does_not_push_out_a_quiet_ones_events(model_bytes):
     driver = Driver(limits={"partition_bytes": 2 * model_bytes + 50_000})
     driver.send(*map(question, EVENTS[:10])).send(*map(question, EVENTS), key=b"busy")
     assert driver.waiting == 10
-    assert driver.processor.streams["busy"].join.waiting.count < 650
+    assert driver.processor.streams["busy"].waiting < 650
 
 
 def test_when_models_fill_it_new_streams_are_refused_but_labels_of_new_classes_join(model_bytes):
@@ -45,7 +45,7 @@ def test_when_models_fill_it_new_streams_are_refused_but_labels_of_new_classes_j
 def test_a_reset_gives_a_streams_room_back(model_bytes):
     driver = Driver(limits={"partition_bytes": model_bytes + 20_000})
     driver.send(*map(question, EVENTS[:150])).reset().send(*map(question, EVENTS[:150]), key=b"t")
-    assert (driver.dead_letters, driver.processor.streams["t"].join.waiting.count) == ([], 150)
+    assert (driver.dead_letters, driver.processor.streams["t"].waiting) == ([], 150)
 
 
 def test_past_events_stop_growing_when_room_is_short_and_leave_it_to_new_streams(model_bytes):

@@ -90,7 +90,7 @@ def test_waiting_events_that_gave_way_to_another_streams_stay_gone():
         driver.send_keyed(questions[start : start + 50]).snapshot()
     before = driver.state()
     assert driver.processor.changes.behind.keys() == before.keys()
-    assert all(stream.join.outcomes["expired"] for stream in driver.processor.streams.values())
+    assert all(stream.outcomes["expired"] for stream in driver.processor.streams.values())
     assert segments(driver)
     assert driver.restart().state() == before
 
