@@ -56,7 +56,7 @@ class Answers(NamedTuple):
         own = AnswerShape(*chain.from_iterable(widths))
         # Previews may have made room for an incumbent that the stream does not have.
         has_room = min(np.subtract(shape, own._replace(incumbent=0))) >= 0
-        fits = has_room and own[:2] == shape[:2] and own.incumbent <= MOST_RANKS
+        fits = has_room and own.models == shape.models and own.incumbent <= MOST_RANKS
         stored.require(fits, "a waiting event", "has the wrong size")
         answers = stored.load("answers", cls.blank(events, own), guesses=None)
         ranks, incumbent = answers.ranks.ravel(), answers.incumbent.ravel()

@@ -1,5 +1,6 @@
 """A join as plain data, without its events, and a join that is made from that."""
 
+import dataclasses
 import sys
 from typing import Any, TypeVar
 
@@ -94,12 +95,17 @@ def state_of(join: Join, usual: UsualFields, fields: Fields) -> JoinState:
 def _clock_of(stored: StoredClock, is_needed: bool) -> Clock:
     if not len(stored.times) == len(stored.numbers) < VOTERS:
         raise ValueError("its clock has too many times")
-    state = as_record(stored.state)
+    state = _record(stored.state)
     state.voters, state.marks = len(stored.times), len(stored.marks)
     times, numbers = np.array(stored.times, float), np.array(stored.numbers, np.int64)
     marks = padded(np.array(stored.marks, MARK), MOST_MARKS * is_needed)
-    moved, paced, ended = map(as_record, stored.moments)
+    moved, paced, ended = map(_record, stored.moments)
     return Clock(state, moved, paced, ended, padded(times, VOTERS), padded(numbers, VOTERS), marks)
+
+
+def _record(decoded: Any) -> Any:
+    """msgspec sets only the fields that were stored, in their order, and kernels go by position."""
+    return as_record(dataclasses.replace(decoded))
 
 
 def _plain(kind: type[Kind], record: Any) -> Kind:

@@ -4,13 +4,9 @@ import random
 from itertools import islice
 
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 
 from granulo.pipeline.commands import messages as commands
 from granulo.pipeline.commands.messages import Command, pack, with_model
-from granulo.pipeline.features.rows import dense_row, is_sparse, moved_row, sparse_row
-from granulo.pipeline.inputs.events import Interval
 from granulo.pipeline.inputs.records import Record
 from granulo.pipeline.processor import Processor
 from granulo.pipeline.storage.snapshots import saved_model
@@ -86,21 +82,25 @@ def test_waiting_events_keep_their_meaning_among_other_columns_and_classes():
     assert sum(guess[0] == e["label"] for guess, e in zip(made, asked, strict=False)) >= 17
 
 
-CELLS = st.one_of(st.none(), st.floats(-9, 9), st.just(Interval(1.0, 2.0)))
-
-
-@settings(max_examples=60)
-@given(st.lists(CELLS, max_size=50), st.randoms(use_true_random=False))
-def test_a_moved_row_is_the_row_of_its_moved_cells(cells, chance):
-    def row(by_position, width):
-        present = {at: cell for at, cell in by_position if cell is not None and at is not None}
-        if is_sparse(len(present), width):
-            return sparse_row(list(present.values()), present)
-        return dense_row([present.get(at, float("nan")) for at in range(width)])
-
-    targets = chance.sample([*range(40), *[None] * 10], len(cells))
-    moved = moved_row(row(enumerate(cells), len(cells)), targets, 40)
-    assert moved == row(zip(targets, cells, strict=True), 40)
+@pytest.mark.parametrize("seed", range(3))
+def test_a_waiting_event_is_learned_with_the_values_that_the_version_has_columns_for(seed):
+    chance, names = random.Random(seed), [f"f{number}" for number in range(30)]
+    known = chance.sample(names, 20)
+    firsts = [{"features": {name: 0}} for name in known]
+    version = saved_model(Driver(model=["fmm"]).send(*firsts).stream)
+    events = [
+        {"id": number, "features": {name: chance.choice([-3, 0.5, [1, 2]]) for name in own}}
+        for number in range(40)
+        for own in [chance.sample(names, chance.randrange(30))]
+    ]
+    labels = [{"id": number, "label": number % 3} for number in range(40)]
+    driver = Driver(model=["fmm"]).send(*events).command(Command.ROLLBACK, version).restart()
+    kept = [
+        e | {"features": {n: v for n, v in e["features"].items() if n in known}} for e in events
+    ]
+    twin = Driver(model=["fmm"]).send(*kept).command(Command.ROLLBACK, version)
+    assert learned(driver.send(*labels)) == learned(twin.send(*labels))
+    assert driver.outcomes == {"joined": 40}
 
 
 def test_a_rollback_keeps_the_present_choice_of_models():

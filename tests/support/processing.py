@@ -96,6 +96,10 @@ class Driver:
         return self.stream.waiting
 
     @property
+    def early(self):
+        return int(self.stream.join.store.counts.early)
+
+    @property
     def outcomes(self):
         return {outcome: n for outcome, n in self.stream.outcomes.items() if n}
 

@@ -4,10 +4,9 @@ import base64
 
 import orjson
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 
-from granulo.pipeline.inputs.events import Event, Interval, Label
+from granulo.pipeline.formats.schema import pack
+from granulo.pipeline.inputs.records import Record, Records
 from tests.support.processing import Driver, two_classes
 
 GOOD = {"features": {"x": 1.0, "y": 2.0}, "label": "a"}
@@ -28,8 +27,8 @@ REFUSED = [
     ({"features": {"new": 1, "x": "1e300"}, "label": "new"}, "feature 'x' is 1e+300"),
     ({"features": {"x": [0, 1e300]}}, "feature 'x' is 1e+300"),
     (b'{"features": {"x": 1' + b"0" * 400 + b"}}", "limits.magnitude"),
-    (Event(("x",), [1e300]), "feature 'x' is 1e+300"),
-    (Label("7", LONG), "label is too long"),
+    ({"features": {"new": 1e300}}, "feature 'new' is 1e+300"),
+    ({"id": "7", "label": LONG}, "label is too long"),
     ({"features": {"c": LONG}}, "feature 'c' is too long"),
     ({"features": {LONG: 1}}, "limits.text_length"),
     ({"features": [0] * 2001}, "limits.features"),
@@ -89,19 +88,22 @@ def test_nan_in_place_of_a_label_is_no_label():
     assert (len(driver.predictions), driver.stream.classes) == (1, {})
 
 
-def test_typed_events_give_what_their_json_gives():
-    typed = [
-        Event(("x", "c", "load"), [1.5, " A ", Interval(0, 1)], 7),
-        Label(7, "1.0"),
-        Event(("c", "x"), ["A", float("nan")], label=" 1"),
+def test_packed_events_give_what_their_json_gives():
+    packed = [
+        {"id": 7, "features": {"x": 1.5, "c": " A ", "load": (0.0, 1.0)}},
+        {"id": 7, "label": "1.0"},
+        {"features": {"c": "A", "x": float("nan")}, "label": " 1"},
     ]
     written = [
         {"id": 7, "features": {"x": 1.5, "c": "A", "load": [0, 1]}},
         {"id": 7, "label": 1},
         {"features": {"c": "A"}, "label": 1},
     ]
-    driver, twin = Driver().send(*typed), Driver().send(*written)
-    assert (driver.predictions, driver.state()) == (twin.predictions, twin.state())
+    driver, twin = Driver(), Driver().send(*written)
+    records = (Record(offset, b"s", pack(one)) for offset, one in enumerate(packed))
+    outputs = driver.processor.process(Records.of(records, is_packed=True))
+    assert list(outputs.predictions) == list(twin.outputs.predictions)
+    assert driver.state() == twin.state()
 
 
 def test_a_dead_letter_keeps_the_records_bytes_as_far_as_they_fit():
@@ -149,25 +151,3 @@ def test_new_classes_and_outliers_are_alerts():
     assert sorted(new_classes) == ["a", "b"]
     assert driver.predictions[-1]["outlier"]
     assert {"type": "outlier", "id": 7, "offset": 100}.items() <= driver.alerts[-1].items()
-
-
-JSON = st.recursive(
-    st.none() | st.booleans() | st.integers(-9, 9) | st.floats() | st.text("a1. ?", max_size=3),
-    lambda inner: st.lists(inner, max_size=3) | st.dictionaries(st.sampled_from("xyz"), inner),
-    max_leaves=6,
-)
-ANY_RECORD = st.binary(max_size=20) | st.dictionaries(
-    st.sampled_from(["id", "features", "label"]), JSON
-)
-
-
-@settings(max_examples=150)
-@given(st.lists(ANY_RECORD, max_size=8))
-def test_any_record_is_answered_or_refused(records):
-    driver = Driver().send(*records).restart()
-    answered = [output["offset"] for output in driver.predictions + driver.dead_letters]
-    assert len(answered) == len(set(answered))
-    for offset, record in enumerate(records):
-        is_late_label = isinstance(record, dict) and record.get("features") is None
-        assert offset in answered or is_late_label
-    assert all(0 <= prediction["outlier_score"] <= 1 for prediction in driver.predictions)

@@ -4,6 +4,7 @@ import tracemalloc
 import pytest
 
 from granulo.pipeline.features.categories import REVIEW_EVERY, TENURE
+from granulo.pipeline.inputs.records import Record, Records
 from tests.support.processing import Driver, as_bytes, two_classes
 
 
@@ -91,7 +92,7 @@ def test_a_new_category_in_every_event_stays_within_the_budget():
     ]
     driver = Driver(budgets={"categories": 8}).send(*events)
     assert len(driver.columns) == 2 + 8
-    assert driver.stream.encoder.crowded_out == 3000 - 8
+    assert driver.stream.notes.crowded_out == 3000 - 8
     assert driver.score.accuracy > 0.9
 
 
@@ -112,8 +113,10 @@ def test_a_first_event_without_features_after_a_restart_has_every_column():
 
 def test_short_events_in_a_wide_stream_take_little_memory():
     driver = Driver(model=["egnn"]).send(event(**{f"f{i}": i for i in range(1000)}))
+    records = Records.of(Record(at, b"s", as_bytes(event(f0=1))) for at in range(1, 10_001))
     tracemalloc.start()
-    driver.send(*[as_bytes(event(f0=1))] * 10_000)
+    outputs = driver.processor.process(records)
     _, peak = tracemalloc.get_traced_memory()
     tracemalloc.stop()
     assert peak < 10_000 * 1000 * 8 / 2  # half of what one dense batch would take
+    assert len(outputs.predictions) == 10_000

@@ -2,6 +2,7 @@
 
 import random
 
+from granulo.pipeline.features.screening import note_on_left_out
 from tests.support.processing import Driver, two_classes
 
 
@@ -22,7 +23,7 @@ def records(count, **more):
 def test_ids_and_times_are_left_out_and_the_user_is_told():
     driver = Driver(fields={}).send(*records(1000))
     assert set(driver.stream.schema.types) == {"x", "y", "response_time"}
-    note = driver.restart().stream.screen.note()
+    note = note_on_left_out(driver.restart().stream.fields, has_time=False)
     assert all(word in note for word in ("'reading_id' (id)", "'seen' (time)", "fields.ts"))
 
 
@@ -51,4 +52,25 @@ def test_a_field_that_is_named_or_was_learned_before_stays():
     driver = Driver(fields={"features": ["*", "timestamp"]}, features={"reading_id": "number"})
     driver.send(*records(30)).restart(fields={}).send(*records(1))
     assert {"timestamp", "reading_id"} <= driver.stream.schema.types.keys()
-    assert driver.stream.screen.watched.keys() == {"traceId", "seen"}
+    assert driver.stream.fields.left_out.keys() == {"traceId", "seen"}
+
+
+def test_a_field_that_was_left_out_is_learned_once_the_settings_name_it():
+    driver = Driver(fields={}).send(*records(30))
+    driver.restart(fields={"features": ["*", "timestamp"]}, features={"reading_id": "number"})
+    assert {"timestamp", "reading_id"} <= driver.send(*records(1)).stream.schema.types.keys()
+
+
+def test_own_form_events_are_screened_too_but_not_for_the_papers_models():
+    events = [{"label": record.pop("label"), "features": record} for record in records(30)]
+    assert set(Driver().send(*events).stream.schema.types) == {"x", "y", "response_time"}
+    assert len(Driver(preset="paper").send(*events).stream.schema.types) == 7
+
+
+def test_fields_with_no_type_take_the_same_room_after_a_restart():
+    sent = [{f"n{number}": "NA"} for number in range(4)]
+    sent += [{"shop_id": 5, "id": number, "label": "a"} for number in range(9)]
+    given = {"fields": {}, "limits": {"features": 3}}
+    for keeps_journal in (True, False):
+        driver = Driver(keeps_journal, **given).send(*sent[:4]).restart().send(*sent[4:]).restart()
+        assert driver.state() == Driver(**given).send(*sent).state()

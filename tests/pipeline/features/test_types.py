@@ -2,7 +2,7 @@
 
 import pytest
 
-from granulo.pipeline.features.values import SETTLED_LEAD
+from granulo.pipeline.features.fields import SETTLED_LEAD
 from tests.support.processing import Driver, answer, question, two_classes
 
 EVENTS = two_classes(400)

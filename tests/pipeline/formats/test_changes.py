@@ -28,7 +28,7 @@ def history(skipped=0):
 def test_the_row_is_learned_as_it_was_inserted(settings):
     driver = Driver(**settings).send(*history(skipped=50))
     assert (driver.stream.events, driver.dead_letters) == (150, [])
-    assert (driver.outcomes, len(driver.stream.join.early)) == ({"joined": 150}, 50)
+    assert (driver.outcomes, driver.early) == ({"joined": 150}, 50)
     assert [name.removeprefix("after.") for name, _ in driver.columns] == ["x", "y"]
 
 

@@ -5,8 +5,7 @@ import random
 import pytest
 
 from granulo.models.catalogue import KINDS
-from granulo.pipeline.labels.learned import LEAST_KEPT, LearnedEvents
-from granulo.pipeline.labels.segments import Waiting, hash_id
+from granulo.pipeline.labels.store import LEAST_LEARNED
 from granulo.pipeline.outputs.metrics.readings import counters
 from tests.support.processing import Driver, answer, labelled_late, payments, question, two_classes
 
@@ -82,10 +81,10 @@ def test_a_label_that_waits_for_its_event_can_be_corrected_too():
 
 
 def test_past_the_budget_a_label_is_an_orphan():
-    events = two_classes(3 * LEAST_KEPT)
+    events = two_classes(3 * LEAST_LEARNED)
     driver = Driver(model=["fmm"], budgets={"correctable_bytes": 1}).send(*events).restart()
-    driver.send(answer(events[-LEAST_KEPT]), answer(events[-LEAST_KEPT - 1]))
-    assert (driver.outcomes, len(driver.stream.join.early)) == ({"duplicate": 1}, 1)
+    driver.send(answer(events[-LEAST_LEARNED]), answer(events[-LEAST_LEARNED - 1]))
+    assert (driver.outcomes, driver.early) == ({"duplicate": 1}, 1)
 
 
 def test_a_model_that_was_added_since_is_not_scored_on_a_correction():
@@ -96,25 +95,18 @@ def test_a_model_that_was_added_since_is_not_scored_on_a_correction():
 
 
 @pytest.mark.parametrize("seed", range(3))
-def test_the_store_keeps_the_latest_through_packing_and_restarts(seed):
-    chance, store, added, stored, first, most = random.Random(seed), LearnedEvents(), [], {}, 0, 300
-    store.set_limit(most)
-    for number in range(6000):
-        event_id, luck = str(chance.randrange(700)), chance.random()
-        if luck < 0.7:
-            added.append((event_id, Waiting(number, 0, chance.randbytes(8), b"", number % 3)))
-            store.add(chance.choice([event_id, hash_id(event_id)]), added[-1][1])
-        elif luck < 0.95:
-            assert store.get(event_id) == dict(added[first:]).get(event_id)
-        elif luck < 0.99:
-            store.tidy(has_time=luck < 0.97)
-        elif luck < 0.993:
-            store.set_limit(most := chance.randrange(1, 600))
-        else:
-            stored = {name: data for name, data in (stored | store.take_changes()).items() if data}
-            assert sorted(stored) == sorted(store.part_names)
-            span, store = store.span, LearnedEvents()
-            store.restore(span, stored)
-            store.set_limit(most)
-        first = max(first, len(added) - most)
-    assert store.by_key() == {hash_id(event_id): event for event_id, event in added[first:]}
+def test_the_latest_can_be_corrected_through_checkpoints_and_restarts(seed):
+    chance, driver = random.Random(seed), Driver(model=["fmm"], budgets={"correctable_bytes": 1})
+    driver.send(*[{"features": [1]}] * LEAST_LEARNED)  # after which its horizon is no limit
+    learned, corrected = [], 0
+    for _ in range(30):
+        sent = [{"id": chance.randrange(1500), "label": chance.choice("ab")} for _ in range(150)]
+        learned += [(one["id"], one["label"]) for one in sent]
+        driver.send(*(one | {"features": [chance.random()]} for one in sent))
+        chance.choice([driver.snapshot, driver.restart, driver.state])()
+        for late in ({"id": chance.randrange(1500), "label": "c"} for _ in range(20)):
+            driver.send(late)
+            if dict(learned[-LEAST_LEARNED:]).get(late["id"], "c") != "c":
+                learned.append((late["id"], "c"))
+                corrected += 1
+        assert driver.outcomes.get("corrected", 0) == corrected

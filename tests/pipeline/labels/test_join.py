@@ -1,13 +1,11 @@
 """Labels that come in a record of their own."""
 
-from math import nan
-
 import pytest
 from numpy.testing import assert_equal
 
 from granulo.pipeline.features.categories import REVIEW_EVERY, TENURE
-from granulo.pipeline.features.rows import Spread, spread
 from granulo.pipeline.labels.join import EARLY_LABEL_PATIENCE
+from granulo.pipeline.labels.store import WAITING
 from tests.support.processing import Driver, answer, question, two_classes
 
 
@@ -16,10 +14,7 @@ def test_each_event_is_learned_once_and_strays_are_counted():
     driver = Driver().send(question(a), question(b), answer(b), answer(a), answer(a))
     driver.send({"id": "Z", "label": "phantom"})
     assert (len(driver.predictions), driver.score.scored) == (2, 2)
-    assert (driver.outcomes, list(driver.stream.join.early)) == (
-        {"joined": 2, "duplicate": 1},
-        ["Z"],
-    )
+    assert (driver.outcomes, driver.early) == ({"joined": 2, "duplicate": 1}, 1)
     assert "phantom" not in driver.stream.classes
 
 
@@ -45,6 +40,14 @@ def test_a_label_just_before_its_event_counts():
     driver = Driver().send(first, answer(second)).restart().send(question(second))
     assert driver.score.scored == 2
     assert driver.outcomes == {"joined": 1}
+
+
+@pytest.mark.parametrize("label", ["true", "True", "new"])
+def test_an_early_label_keeps_its_class_through_a_restart_however_it_is_spelled(label):
+    driver = Driver().send(*({"features": [1], "label": name} for name in ("true", "True")))
+    driver.send(*({"id": number, "label": label} for number in range(9))).restart()
+    driver.send(*({"id": number, "features": [1]} for number in range(9)))
+    assert driver.recent().actual() == ({"true": 2, "new": 9} if label == "new" else {"true": 11})
 
 
 def test_a_label_long_before_its_event_is_an_orphan():
@@ -90,7 +93,7 @@ def test_intervals_and_sparse_rows_wait_as_they_were_predicted():
     wide = {"features": {f"f{number}": number for number in range(200)}, "label": "a"}
     event = {"id": 1, "features": {"f7": [1, 2], "f150": 3.5, "c": "A"}, "label": "b"}
     late = Driver().send(wide, question(event))
-    assert late.stream.join.waiting.size < 200
+    assert late.stream.waiting_bytes == 100 + 8 * 4
     late.restart().send(answer(event))
     arrays = [driver.stream.models.state() for driver in (late, Driver().send(wide, event))]
     assert_equal(*({k: v for k, v in own.items() if "granules" in k} for own in arrays))
@@ -105,11 +108,9 @@ def test_a_row_is_the_same_whether_its_missing_features_are_null_or_absent(prese
         for features in (absent, dict.fromkeys(full) | absent)
     ]
     assert drivers[0].state() == drivers[1].state()
-    (waiting,) = drivers[0].stream.join.waiting
-    spread([waiting.row], drivers[0].stream.cells, values := Spread.blank(1, 40))
-    low, high = values.low, values.high
-    assert_equal(low[0], [n if n < present else nan for n in range(40)])
-    assert_equal(high[0], [nan if n >= present else n if n % 9 else 50 for n in range(40)])
+    store = drivers[0].stream.join.store
+    expected = {(n, n) for n in range(present)} | {(n, 50) for n in range(0, present, 9)}
+    assert sorted(store.events.of(store.slots(WAITING)).cells.tolist()) == sorted(expected)
 
 
 def test_a_newer_event_with_the_same_id_takes_the_label():

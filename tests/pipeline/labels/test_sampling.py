@@ -6,11 +6,8 @@ from collections import defaultdict
 import numpy as np
 import pytest
 
-from granulo.pipeline.labels.join import LabelJoin
-from granulo.pipeline.labels.segments import Waiting
+from granulo.pipeline.inputs.records import Record, Records
 from granulo.pipeline.outputs.metrics.readings import counters, ratios
-from granulo.pipeline.quota import Quota
-from granulo.pipeline.settings import ProcessorSettings
 from tests.support.processing import Driver, labelled_late, payments, positives_late, two_classes
 
 ROOM = 500
@@ -18,15 +15,21 @@ ROOM = 500
 
 def joined(delay_of, events=40_000):
     """For each event, whether it met its label: NaN if it had none in time."""
-    join = LabelJoin(ProcessorSettings(budgets={"waiting_events": ROOM}), Quota(0))
-    due, met = defaultdict(list), np.full(events, np.nan)
+    due, records, met = defaultdict(list), [], np.full(events, np.nan)
     for number in range(1, events):
-        join.add(str(number), Waiting(number, 0, b""))
+        records.append(b'{"id": %d, "features": []}' % number)
         if (delay := delay_of(number)) is not None:
             due[number + delay].append(number)
         for earlier in due.pop(number, []):
-            met[earlier] = join.match(str(earlier), 0, 0, number) is not None
-        assert join.waiting.count <= ROOM
+            records.append(b'{"id": %d, "label": "a"}' % earlier)
+            met[earlier] = 0
+    driver = Driver(model=["fmm"], budgets={"waiting_events": ROOM})
+    for start in range(0, len(records), 5000):
+        own = enumerate(records[start : start + 5000], start)
+        outputs = driver.processor.process(Records.of(Record(at, b"s", value) for at, value in own))
+        for batch in outputs.batches:
+            met[batch.result.numbers[batch.result.is_repeat]] = 1
+        assert driver.waiting <= ROOM
     return met
 
 

@@ -8,7 +8,6 @@ from pydantic import ValidationError
 
 from granulo.pipeline.errors import PipelineError
 from granulo.pipeline.inputs.records import Record
-from granulo.pipeline.labels.clock import Clock
 from granulo.pipeline.labels.join import MOST_ENDED
 from granulo.pipeline.outputs.metrics.readings import ratios
 from granulo.pipeline.settings import Labels
@@ -71,12 +70,12 @@ def test_a_wait_in_time_follows_the_events_times():
 
 
 def test_times_that_are_out_of_order_hold_no_wait_up():
-    clock, chance, day, ended = Clock(), random.Random(0), 2000, 0
-    for number in range(1, 60 * day):
-        time = START + 24 * HOUR * number / day - chance.uniform(0, 12 * HOUR)
-        clock.advance(number, time, 0, wait=30 * 24 * HOUR)
-        ended = max(ended, clock.due)
-        assert number < 31 * day or (number - ended) / day == pytest.approx(30, abs=0.75)
+    driver, chance, day = Driver(model=["fmm"], labels={"wait": "30d"}), random.Random(0), 500
+    for days in range(60):
+        times = (days + n / day - chance.uniform(0, 0.5) for n in range(day))
+        events = ({"ts": START + 24 * HOUR * time, "features": [1]} for time in times)
+        driver.send(*(event | {"id": day * days + n} for n, event in enumerate(events)))
+        assert days < 31 or driver.waiting / day == pytest.approx(30, abs=0.75)
 
 
 def test_a_label_for_an_expired_event_does_not_correct_an_earlier_one_with_its_id():
@@ -89,7 +88,7 @@ def test_a_label_for_an_expired_event_does_not_correct_an_earlier_one_with_its_i
 def test_without_times_it_follows_the_records_timestamps():
     driver = waiting_for("1h")
     events = enumerate(zip(map(question, two_classes(200)), minutes(0, 200), strict=True))
-    driver.processor.process(Record(i, b"s", as_bytes(e), 1000 * t) for i, (e, t) in events)
+    driver.apply(Record(i, b"s", as_bytes(e), 1000 * t) for i, (e, t) in events)
     assert 60 <= driver.waiting <= 66
 
 
@@ -97,7 +96,7 @@ def test_a_replayed_event_with_no_time_does_not_take_the_present_for_it():
     driver = waiting_for("1d")
     events = at([None if i % 20 > 9 else time for i, time in enumerate(minutes(0, 200))])
     now = 1000 * (START + 1000 * HOUR)
-    driver.processor.process(Record(i, b"s", as_bytes(e), now) for i, e in enumerate(events))
+    driver.apply(Record(i, b"s", as_bytes(e), now) for i, e in enumerate(events))
     assert driver.waiting == 200
 
 

@@ -6,8 +6,7 @@ import numpy as np
 import pytest
 from sklearn.metrics import roc_auc_score
 
-from granulo.pipeline.decoding.incumbent import read_answer
-from granulo.pipeline.inputs.events import UNREADABLE
+from granulo.pipeline.decoding.incumbent import UNREADABLE, read_answer
 from granulo.pipeline.outputs.metrics.readings import counters, ratios
 from tests.support.processing import Driver, labelled_late, payments, two_classes
 

@@ -10,7 +10,7 @@ from granulo.pipeline.commands.messages import Command
 from granulo.pipeline.inputs.records import Record
 from granulo.pipeline.storage.activity import Activity
 from granulo.pipeline.storage.checkpoints import Checkpoint, Parts, load_checkpoint
-from granulo.pipeline.storage.journal import is_journal
+from granulo.pipeline.storage.journal import StoredJournal, is_journal
 from granulo.pipeline.storage.writer import CheckpointWriter
 from granulo.pipeline.worker import storing
 from granulo.pipeline.worker.rollout import Adopted
@@ -81,6 +81,20 @@ def test_any_answer_or_time_comes_back(field):
     before = driver.state()
     assert segments(driver)
     assert driver.restart().state() == before
+
+
+@pytest.mark.parametrize("fields", [{"ignore": ["card", "buyer.name", "tags.2"]}, None])
+def test_it_holds_no_value_that_is_left_out(fields):
+    def event(number):
+        buyer = {"name": {"first": "secret"}, "town": "Springfield"}
+        own = {"id": number, "card": ["secret"], "buyer": buyer, "tags": ["new", "secret"]}
+        return own if fields else own | {"features": {"town": "Springfield"}}
+
+    driver = Driver(keeps_journal=True, fields=fields)
+    driver.send(*map(event, range(3)), {"id": 1, "label": "a", "card": "secret"})
+    (tail,) = StoredJournal.read(driver.snapshot()).tails.values()
+    assert (tail.entries.count(b"Springfield"), tail.entries.count(b"secret")) == (3, 0)
+    assert driver.state() == driver.restart().state()
 
 
 def test_waiting_events_that_gave_way_to_another_streams_stay_gone():

@@ -10,7 +10,6 @@ import base64
 import pickle
 import random
 from pathlib import Path
-from unittest import mock
 
 import msgspec
 import numpy as np
@@ -19,7 +18,8 @@ import pytest
 
 import granulo
 from granulo.models.catalogue import KINDS
-from granulo.pipeline.labels.learned import LearnedEvents
+from granulo.pipeline.decoding.decoder import key_of
+from granulo.pipeline.labels.store import EARLY, WAITING
 from granulo.pipeline.processor import Processor
 from granulo.pipeline.settings import ProcessorSettings
 from granulo.pipeline.storage.checkpoints import load_checkpoint
@@ -47,6 +47,15 @@ def driver(sample):
     return driver
 
 
+def kept(stream, state):
+    """By each id's key, its label."""
+    store, names = stream.join.store, [*stream.classes, None]
+    heads = store.heads[store.is_kept() & (store.heads["state"] == state)]
+    if state == EARLY:
+        return {key: stream.label_names[code] for key, code in heads[["key", "sent_at"]].tolist()}
+    return {key: names[label] for key, label in heads[["key", "label"]].tolist()}
+
+
 def test_everything_that_was_learned_arrives(driver, sample):
     stream = driver.restart().stream
     assert sample.facts | {"columns": sorted(sample.facts["columns"], key=str)} == {
@@ -57,17 +66,17 @@ def test_everything_that_was_learned_arrives(driver, sample):
         "columns": sorted(map(list, driver.columns), key=str),
         "granules": {model.name: model.learner.counts().held for model in stream.models},
         "totals": stream.models.scores.totals.tolist(),
-        "waiting": [
-            event_id for event_id in sample.facts["waiting"] if event_id in stream.join.waiting
-        ],
+        "waiting": [one for one in sample.facts["waiting"] if key_of(one) in kept(stream, WAITING)],
         "outcomes": driver.outcomes,
     }
     assert list(sample.facts["granules"]) == list(KINDS)
 
 
 def test_it_goes_on_predicting_about_as_well(driver, sample):
-    with mock.patch.object(LearnedEvents, "get", return_value=None):  # format 1 had no corrections
-        driver.send(*sample.records)
+    if sample.version == 1:  # which had no corrections
+        driver.stream.join.store.keep_learned(0)
+        driver.stream.update_charge = lambda: None
+    driver.send(*sample.records)
     expected = np.array(sample.expected["totals"])
     scored, correct = driver.stream.models.scores.totals.T
     assert scored.tolist() == expected[:, 0].tolist()
@@ -81,7 +90,7 @@ def test_every_stream_arrives_from_its_snapshot_its_patches_or_the_journal(drive
     assert sample.streams == {
         name: {
             "events": stream.events,
-            "waiting": stream.join.waiting.count,
+            "waiting": stream.waiting,
             "paused": stream.is_paused,
             "classes": list(stream.classes),
             "scored": {
@@ -124,7 +133,12 @@ def test_a_category_stays_one_though_its_names_look_like_measurements(driver):
 
 @only_format_1
 def test_the_next_checkpoint_leaves_nothing_of_the_old_format(driver):
-    assert sorted(part for _, part in driver.snapshot()) == ["learned0", "main", "place", "rows1"]
+    assert sorted({part.rstrip("-0123456789") for _, part in driver.snapshot()}) == [
+        "events",
+        "main",
+        "marks",
+        "place",
+    ]
 
 
 def test_a_saved_file_opens_as_the_same_models(driver, sample):

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from granulo.models.catalogue import KINDS
 from granulo.models.ecfmm.forest import Forest
-from granulo.pipeline.labels.segments import HEAD
+from granulo.models.forecasts import RANK
 from granulo.pipeline.processor import Processor
 from granulo.pipeline.settings import ProcessorSettings
 from granulo.pipeline.storage.envelope import UnreadableStateError, seal, unseal
@@ -110,29 +110,57 @@ def test_a_document_that_disagrees_with_its_arrays_is_refused(snapshot, field):
         restore(rewritten(snapshot, lambda main: main[field].clear()))
 
 
-def overwritten(rows, position, kind, value):
-    changed = bytearray(rows)
-    struct.pack_into(kind, changed, HEAD.size + position, value)
-    return bytes(changed)
+@pytest.fixture(scope="module")
+def parts():
+    *events, last = two_classes(9)
+    return Driver().send(*events, question(last), {"id": "early", "label": "new"}).snapshot()
 
 
 @pytest.mark.parametrize(
-    "damage",
+    ("part", "name", "field", "value"),
     [
-        lambda rows: rows[:-1],
-        lambda rows: rows * 9,
-        lambda rows: overwritten(rows, 4, "<H", 9),  # the number of ranks
-        lambda rows: overwritten(rows, 10, "<h", 2),  # a guess
-        lambda rows: overwritten(rows, 16, "<d", 9),  # its probability
-        lambda rows: overwritten(rows, 24, "<h", 2),  # the likeliest class
-        lambda rows: overwritten(rows, 36, "<f", math.nan),  # its probability
-        lambda rows: overwritten(rows, -22, "<h", 2),  # the label that it holds
+        ("events1", "answers.guesses", None, 2),
+        ("events1", "answers.probabilities", None, 9),
+        ("events1", "answers.ranks", "label", 2),
+        ("events1", "answers.ranks", "probability", math.nan),
+        ("events1", "came_with", None, 2),
+        ("events1", "column", None, 2),
+        ("events1", "value", None, math.inf),
+        ("events1", "size", None, 3),
+        ("events1", "steps", None, 0),
+        ("marks1", "steps", None, 2),
+        ("marks1", "label", None, 2),
+        ("marks1", "taught", None, 2),
+        ("marks1", "state", None, 3),
     ],
 )
-@pytest.mark.parametrize("part", ["rows1", "learned0"])
-def test_a_damaged_waiting_event_is_refused(damage, part):
-    *events, last = two_classes(9)
-    parts = Driver().send(*events, question(last)).snapshot()
-    parts["s", part] = damage(parts["s", part])
+def test_a_damaged_waiting_event_is_refused(parts, part, name, field, value):
+    arrays = msgspec.msgpack.decode(parts["s", part])
+    dtype, shape, data = arrays[name]
+    array = np.frombuffer(data, RANK if field else dtype).copy()
+    (array[field] if field else array)[:] = value
+    damaged = msgspec.msgpack.encode(arrays | {name: (dtype, shape, array.tobytes())})
     with pytest.raises(UnreadableStateError):
-        Processor(ProcessorSettings()).restore(parts)
+        Processor(ProcessorSettings()).restore(parts | {("s", part): damaged})
+
+
+@pytest.mark.parametrize("part", ["events1", "marks1"])
+@pytest.mark.parametrize("damage", [lambda data: data[:-1], lambda data: data * 9])
+def test_a_segment_of_the_wrong_length_is_refused(parts, part, damage):
+    with pytest.raises(UnreadableStateError):
+        Processor(ProcessorSettings()).restore(parts | {("s", part): damage(parts["s", part])})
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda place: place["early_names"].clear(),
+        lambda place: place["join"]["progress"].update(events=5),
+        lambda place: place["events"]["segments"].append(place["events"]["segments"][0]),
+    ],
+)
+def test_a_place_that_disagrees_with_its_events_is_refused(parts, change):
+    with pytest.raises(UnreadableStateError):
+        Processor(ProcessorSettings()).restore(
+            parts | {("s", "place"): rewritten(parts["s", "place"], change)}
+        )
