@@ -54,8 +54,8 @@ def join_of(state: JoinState, store: Store, settings: ProcessorSettings) -> Join
     wait = labels.wait or Span(max(budgets.waiting_events - 1, 1e-9) * holds_labels)
     most = (min(budget, sys.maxsize) for budget in (budgets.waiting_events, budgets.waiting_bytes))
     rules = as_record(Rules(float(wait.length), wait.is_time, holds_labels, -1, *most))
-    progress, supply = as_record(state.progress), as_record(state.supply)
-    sampler = as_record(state.sampler)
+    progress, supply = _record(state.progress), _record(state.supply)
+    sampler = _record(state.sampler)
     outcomes = np.array([state.outcomes.get(outcome, 0) for outcome in OUTCOMES], np.int64)
     clock, progress.rows = _clock_of(state.clock, wait.is_time), 0
     return Join(rules, progress, outcomes, store, sampler, supply, clock, np.zeros(0, ROW))
