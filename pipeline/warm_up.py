@@ -1,7 +1,9 @@
 """Making the process ready for its first event."""
 
 import logging
+from collections.abc import Iterator
 from functools import cache
+from typing import Any
 
 import orjson
 from numba.core import event
@@ -13,7 +15,8 @@ from granulo.pipeline.settings import Fields, ProcessorSettings
 
 log = logging.getLogger(__name__)
 
-EVENTS = 20  # enough for the first tree
+EVENTS = 40  # enough for a tree, a refit, and a store that has to grow
+FIELDS = Fields(stream="stream", incumbent="incumbent")
 
 
 class _Announcer(event.Listener):
@@ -43,23 +46,24 @@ def warm_up(settings: ProcessorSettings) -> None:
 def compile_models(settings: ProcessorSettings) -> None:
     """Run the chosen models on a few records that take every path, and store the result."""
     announce_compiling()
-    processor = Processor(
-        ProcessorSettings(
-            model=settings.model,
-            models=settings.models,
-            preset=settings.preset,
-            fields=Fields(stream="stream"),
-        ),
-        keeps_journal=True,
-    )
+    chosen = {"model": settings.model, "models": settings.models, "preset": settings.preset}
+    own = ProcessorSettings.model_validate(chosen | {"fields": FIELDS})
+    values = map(orjson.dumps, _documents())
+    records = Records.of(Record(offset, None, value) for offset, value in enumerate(values))
+    processor = Processor(own, keeps_journal=True)
+    for part in records[:1], records[1:]:  # the journal starts after a snapshot
+        _ = processor.process(part).predictions, processor.take_changes()
+    (stream,) = processor.streams.values()
+    column = stream.schema.index["kind", "category"]
+    stream.schema.hand_over(column, 0, "new", EVENTS)
+    stream.models.forget_category(column, 0)
+    stream.models.measure_reliance()
+
+
+def _documents() -> Iterator[dict[str, Any]]:
+    """Events, and late labels that name no stream. Then every label is corrected."""
     for number in range(EVENTS):
-        asked = {"id": number, "stream": "s", "ts": 0, "incumbent": {"a": 0.5}, "x": number}
-        label = {"id": number, "label": "ab"[number % 2]}
-        documents = enumerate((asked | {"kind": f"k{number}"}, label), processor.offset)
-        sent = (Record(offset, None, orjson.dumps(document)) for offset, document in documents)
-        _ = processor.process(Records.of(sent)).predictions
-        if not number:
-            processor.take_changes()  # the journal starts after a snapshot
-    for stream in processor.streams.values():
-        stream.models.measure_reliance()
-        stream.models.forget_category(stream.schema.index["kind", "category"], 0)
+        features = {"x": number, "kind": f"k{number}"}
+        yield {"id": number, "stream": "s", "ts": 0, "incumbent": {"a": 0.5}} | features
+        yield {"id": number, "label": "ab"[number % 2]}
+    yield from ({"id": number, "label": "ba"[number % 2]} for number in range(EVENTS))

@@ -34,7 +34,7 @@ from granulo.pipeline.storage.migrations import migrate
 from granulo.pipeline.storage.reconcile import reconcile
 from granulo.pipeline.storage.snapshots import MAIN, load_stream, saved_model
 from granulo.pipeline.stream import Stream
-from granulo.pipeline.warm_up import compile_models
+from granulo.pipeline.warm_up import announce_compiling
 from granulo.producers.source import TableReading
 
 NAME = "python"  # of the stream
@@ -190,7 +190,7 @@ class Classifier:
         for name in sorted(given.keys() & FOR_RECORDS):
             raise ValueError(f"Bad setting: {name} is for records, and a Classifier is given dicts")
         self._given, settings = given, as_settings(given)
-        compile_models(settings)
+        announce_compiling()
         quota = Quota(settings.limits.partition_bytes)
         if saved is None:
             stream = Stream.blank(NAME, 0, settings, quota)

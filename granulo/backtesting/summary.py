@@ -49,9 +49,7 @@ def summarise(run: Backtest) -> Summary:
         "events": run.events,
         "rejected": run.reader.rejected,
         "streams": len(streams),
-        "features": list(
-            run.reader.source.features or {n: 0 for s in streams for n in s.fields.features}
-        ),
+        "features": _features(run),
         "unreadable_values": unreadable,
         "classes": confusions[BASELINES[0]].actual(),
         "hidden_labels": run.hidden_labels,
@@ -85,6 +83,13 @@ def summarise(run: Backtest) -> Summary:
             if name not in BASELINES
         },
     }
+
+
+def _features(run: Backtest) -> list[str]:
+    """Those of a table are in its order, without any that its stream has left out."""
+    learned = {name: None for stream in run.streams for name in stream.fields.features}
+    left_out = {name for stream in run.streams[:1] for name in stream.fields.left_out}
+    return [name for name in run.reader.source.features if name not in left_out] or list(learned)
 
 
 def _beats(model: Confusion, baseline: Confusion) -> bool | None:

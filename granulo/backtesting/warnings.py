@@ -22,10 +22,12 @@ def warn_of_likely_mistakes(run: Backtest) -> None:
     _warn_of_unused_settings(run.settings, run.streams)
     if (decision := run.settings.decision) and decision.label not in run.totals.classes:
         log.warning("decision.class was not used, since no label was %s.", quoted(decision.label))
+    columns = run.reader.source.features  # of a table
     for stream in run.streams[:1]:
-        _warn_of_spellings(stream, run.reader.source.features)
+        _warn_of_spellings(stream, columns)
         _warn_of_labels(run, stream)
-        if note := note_on_left_out(stream.fields, stream.schema.has_time):
+        # A table has had its chance to give a time, and has no ts to send one in.
+        if note := note_on_left_out(stream.fields, stream.schema.has_time or bool(columns)):
             log.warning("%s", note)
     for alert in run.problems[:LISTED_PROBLEMS]:
         log.warning("At event %s: %s", f"{alert['event']:,}", alert["message"])
@@ -82,7 +84,8 @@ def _warn_of_spellings(stream: Stream, table_columns: tuple[str, ...]) -> None:
         for one, other in islice(_spelt_twice(values), 1):
             log.warning("%s and %s were learned as two categories of %s.", one, other, quoted(name))
     codes = {name for name, values in categories.items() if all(map(NUMBER.fullmatch, values))}
-    for name in sorted(codes - set(table_columns)):
+    chosen = {name for name, vote in stream.fields.votes.items() if vote.is_fixed}  # or an id
+    for name in sorted(codes - chosen - set(table_columns)):
         log.warning(
             "Feature %s was learned as a category, because its values were quoted codes. "
             "If they are measurements, add --set features.%s=number.",

@@ -11,6 +11,7 @@ from granulo.backtesting.run import Backtest
 from granulo.backtesting.summary import print_summary, summarise
 from granulo.demo.view import View
 from granulo.pipeline.settings import ProcessorSettings
+from granulo.pipeline.warm_up import compile_models
 from granulo.producers.disturbances.apply import disturb
 from granulo.producers.opening import SourceOptions, open_source
 from granulo.producers.pacing import at_rate
@@ -24,6 +25,7 @@ EVENTS_PER_LINE = 500
 
 
 def run_demo(settings: ProcessorSettings, events: int, rate: float) -> None:
+    compile_models(settings)  # or the view would stand still meanwhile
     source = open_source(SOURCE, SourceOptions(limit=events))
     source = disturb(source, Disturbances(plant_outliers=OUTLIER_SHARE))
     run, console = Backtest(source, settings, stream="demo"), Console()

@@ -50,9 +50,11 @@ class Growth:
                 self._values.table.values["role"][self._positions[name]] = PASSED_OVER
                 del self._kinds[name]
         were_ids = {name for name in self._kinds if known.kind_of(name) == fields.ID}
+        settled = were_ids | self._settings.features.keys()
         known.add(self._kinds)
         for name, kind in self._kinds.items():
-            if kind in TYPES and (name in were_ids or name in self._settings.features):
+            is_wrapped = type(self._values.value(self._positions[name])) is dict  # as a category
+            if kind in TYPES and (is_wrapped or name in settled):
                 known.fix_type(name, TYPES[kind])
 
     def _add(self, name: str, at: int, kind: int | None) -> None:
