@@ -14,12 +14,14 @@ from sklearn.metrics import average_precision_score, log_loss, roc_auc_score
 from benchmarks.events import as_batches, disturbed, events_of
 from benchmarks.peers import retrained_lightgbm
 from benchmarks.speed import late_labels
+from benchmarks.speed.contest import Plan, seconds_option
 from benchmarks.tables import files_in, print_header, print_row
 from granulo.models.arrays import Flags, Floats
 from granulo.pipeline.processor import Processor
 from granulo.pipeline.settings import ProcessorSettings
 from granulo.pipeline.warm_up import warm_up
 from granulo.producers.source import Disturbances
+from harness.versions import Version, beside_option
 
 DELAY, UNSCORED = 1000, 3000  # events
 RARE = "1"
@@ -109,11 +111,20 @@ def look_for_leaks(files: dict[str, Path]) -> None:
 @click.argument("paths", nargs=-1, required=True, type=click.Path(exists=True, path_type=Path))
 @click.option("--leaks", is_flag=True, help="Shuffle the labels instead. Each AUC should be 50.")
 @click.option("--kafka", is_flag=True, help="Time a worker instead, beside Quix Streams.")
-def main(paths: list[Path], leaks: bool, kafka: bool) -> None:
+@beside_option
+@seconds_option
+def main(
+    paths: list[Path], leaks: bool, kafka: bool, versions: list[Version], seconds: int
+) -> None:
     """PATHS are CSV files, or folders of them, with a `label` of 0 or 1, and perhaps a `time`."""
     logging.disable(logging.WARNING)
     warm_up(ProcessorSettings())
-    (late_labels.measure if kafka else look_for_leaks if leaks else compare)(files_in(paths))
+    if kafka:
+        late_labels.measure(files_in(paths), Plan(versions, 1, seconds))
+    elif versions[1:]:
+        raise click.UsageError("--beside needs --kafka. In process, use benchmarks.speed.ways_in.")
+    else:
+        (look_for_leaks if leaks else compare)(files_in(paths))
 
 
 if __name__ == "__main__":

@@ -2,7 +2,6 @@
 
 import secrets
 import subprocess
-import sys
 from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import NamedTuple, Self
@@ -12,7 +11,8 @@ from kafka import KafkaConsumer, TopicPartition
 from granulo.cli.settings import load_settings
 from granulo.pipeline.kafka.topics import prepare_topics
 from harness import scraping
-from harness.processes import ENVIRONMENT, free_port, running, wait_for
+from harness.processes import free_port, running, wait_for
+from harness.versions import HERE, Version
 
 
 class RunningWorker(NamedTuple):
@@ -49,14 +49,14 @@ class Installation:
         prepare_topics(self.settings)
         self._consumer = stack.enter_context(closing(KafkaConsumer(bootstrap_servers=broker)))
 
-    def worker(self, *launcher: str) -> RunningWorker:
+    def worker(self, *launcher: str, version: Version = HERE) -> RunningWorker:
         port = free_port()
         command = [
-            *(*launcher, sys.executable, "-m", "granulo", "worker", "--broker", self.broker),
+            *(*launcher, version.python, "-P", "-m", "granulo", "worker", "--broker", self.broker),
             *("--prefix", self.settings.prefix, "--metrics-port", str(port)),
         ]
         log = self._folder / f"worker-{port}.log"
-        process = self._stack.enter_context(running(command, log, env=ENVIRONMENT))
+        process = self._stack.enter_context(running(command, log, env=version.environment))
         return RunningWorker(process, port, log)
 
     def size(self, topic: str) -> int:

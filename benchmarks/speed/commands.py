@@ -2,22 +2,31 @@
 
 import os
 import subprocess
-import sys
 import tempfile
 import time
 from contextlib import closing
+from functools import partial
 from itertools import cycle, islice
 from pathlib import Path
 from statistics import median
 
 from kafka import KafkaProducer
 
+from benchmarks.speed.contest import Plan
 from benchmarks.tables import print_header, print_row
 from granulo.pipeline.garbage import collect_rarely
 from granulo.pipeline.kafka.partitioning import ByKey
+from harness.versions import HERE, Version
 
-GRANULO = [sys.executable, "-m", "granulo"]
-SMALL_BACKTEST = ("backtest", "synthetic:sea", "--limit", "100")
+GRANULO = "-m", "granulo"
+SMALL_BACKTEST = *GRANULO, "backtest", "synthetic:sea", "--limit", "100"
+WARM_UP = "from granulo.pipeline import warm_up as own; own.warm_up(own.ProcessorSettings())"
+STARTS = (
+    "`granulo --help`",
+    "The first backtest, which compiles",
+    "A worker's first warm-up, which compiles more",
+    "A later backtest of 100 events",
+)
 PRODUCED_EVENTS = 300_000
 
 
@@ -26,34 +35,37 @@ def _children_cpu() -> float:
     return times.children_user + times.children_system
 
 
-def _run(*arguments: str, **variables: str) -> tuple[float, float]:
-    """The seconds that it took, and its CPU seconds."""
-    start, cpu_before = time.monotonic(), _children_cpu()
-    subprocess.run(
-        [*GRANULO, *arguments], env=os.environ | variables, check=True, capture_output=True
-    )
-    return time.monotonic() - start, _children_cpu() - cpu_before
+def _run(*arguments: str, version: Version = HERE, **variables: str) -> float:
+    """The CPU seconds that Python takes with these arguments."""
+    before, environment = _children_cpu(), version.environment | variables
+    command = version.python, "-P", *arguments
+    subprocess.run(command, env=environment, check=True, capture_output=True)
+    return _children_cpu() - before
 
 
-def starting(repeats: int) -> None:
-    print_header("Start", "Seconds")
-    print_row("`granulo --help`", f"{median(_run('--help')[0] for _ in range(repeats)):.2f}")
-    with tempfile.TemporaryDirectory() as cache:
-        first, *later = (
-            _run(*SMALL_BACKTEST, NUMBA_CACHE_DIR=cache)[0] for _ in range(1 + repeats)
-        )
-    print_row("The first backtest, which compiles", f"{first:.0f}")
-    print_row("A later backtest of 100 events", f"{median(later):.2f}")
+def _starts(version: Version, repeats: int) -> list[float]:
+    run = partial(_run, version=version)
+    with tempfile.TemporaryDirectory() as cache, tempfile.TemporaryDirectory() as other:
+        first, *later = (run(*SMALL_BACKTEST, NUMBA_CACHE_DIR=cache) for _ in range(1 + repeats))
+        warm_up = run("-c", WARM_UP, NUMBA_CACHE_DIR=other)
+    return [median(run(*GRANULO, "--help") for _ in range(repeats)), first, warm_up, median(later)]
 
 
-def producing(broker: str, folder: Path, values: list[bytes], repeats: int) -> None:
+def starting(plan: Plan) -> None:
+    print_header("CPU seconds", *(version.name for version in plan.versions))
+    columns = (_starts(version, plan.repeats) for version in plan.versions)
+    for name, *seconds in zip(STARTS, *columns, strict=True):
+        print_row(name, *(f"{own:.2f}" for own in seconds))
+
+
+def producing(broker: str, folder: Path, values: list[bytes], plan: Plan) -> None:
     file = folder / "events.jsonl"
     file.write_bytes(b"\n".join(values))
     arguments = "produce", str(file), "--loop", f"--limit={PRODUCED_EVENTS}", f"--broker={broker}"
-    cpu_seconds = median(_run(*arguments)[1] for _ in range(repeats))
+    cpu_seconds = median(_run(*GRANULO, *arguments) for _ in range(plan.repeats))
     print_header("Sending", "Events per CPU-second")
     print_row("`granulo produce`, from JSON Lines", f"{PRODUCED_EVENTS / cpu_seconds:,.0f}")
-    cpu_seconds = median(_sending_alone(broker, values) for _ in range(repeats))
+    cpu_seconds = median(_sending_alone(broker, values) for _ in range(plan.repeats))
     print_row("kafka-python's `send` in a bare loop", f"{PRODUCED_EVENTS / cpu_seconds:,.0f}")
 
 

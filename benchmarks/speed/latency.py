@@ -5,16 +5,14 @@ from random import Random
 
 import numpy as np
 
-from benchmarks.speed.contest import CHECKPOINTS, Contest, worker
+from benchmarks.speed.contest import SECONDS, Contest, Plan, worker
 from benchmarks.speed.workers import PARTITIONS, STREAMS, WARM_UP_EVENTS, interleave
 from benchmarks.steady import Route, send_steadily
 from benchmarks.tables import print_header, print_row
 from granulo.models.arrays import Floats
-from granulo.pipeline.worker.settings import WorkerSettings
 
 RATE = 5_000
 SETTLING_SECONDS = 5  # left out, while the broker's JIT warms up
-SECONDS = (CHECKPOINTS + 1) * WorkerSettings().checkpoint_seconds
 EVENTS = round(RATE * (SETTLING_SECONDS + SECONDS))
 
 
@@ -37,11 +35,11 @@ def percentiles(broker: str, folder: Path, values: list[bytes], streams: int) ->
     return [np.percentile(one, [50, 99, 99.9]) for one in delays]
 
 
-def measure(broker: str, folder: Path, values: list[bytes], repeats: int) -> None:
+def measure(broker: str, folder: Path, values: list[bytes], plan: Plan) -> None:
     print_header(f"At {RATE:,} events a second", "Median", "99th percentile", "99.9th")
     loads = "in turn", "at random", "at random, at half the rate"
     many = [f"{STREAMS:,} streams, {load}" for load in loads]
     for names, streams in ((["One stream"], 1), (many, STREAMS)):
-        runs = [percentiles(broker, folder, values, streams) for _ in range(repeats)]
+        runs = [percentiles(broker, folder, values, streams) for _ in range(plan.repeats)]
         for name, figures in zip(names, np.median(runs, axis=0), strict=True):
             print_row(name, *(f"{1000 * seconds:,.0f} ms" for seconds in figures))

@@ -1,25 +1,47 @@
-"""The processor alone, on the kinds of traffic that a good average would hide."""
+"""Generated inputs, with the kinds of traffic that a good average would hide."""
 
 import random
-import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import partial
-from itertools import cycle, islice
-from statistics import median
 from typing import Any, NamedTuple
 
+import numpy as np
 import orjson
+from google.protobuf.message_factory import GetMessageClass
 
-from benchmarks.tables import print_header, print_row
-from granulo.pipeline.inputs.records import Record, Records
-from granulo.pipeline.processor import Processor
-from granulo.pipeline.settings import Fields, ProcessorSettings
-from granulo.pipeline.warm_up import warm_up
+from granulo.pipeline.formats.proto_files import compiled
+from granulo.pipeline.formats.schema import Schema
 
 Event = dict[str, Any]
 
-EVENTS = 20_000
-WIDE = 500
+NUMBERS, WIDE = 10, 500  # features
+CATEGORIES = 4, 25, 600  # how many values each has
+NAMES = [f"x{number}" for number in range(NUMBERS)]
+PROTO_FILE = "event.proto"
+PROTO = 'syntax = "proto3"; message Event { string label = 1; %s }' % "".join(  # noqa: UP031
+    f"double {name} = {number};" for number, name in enumerate(NAMES, start=2)
+)
+
+
+def table(rows: int) -> dict[str, list[Any]]:
+    """Numbers, categories and then a label, which is "bad" in about one row in seven."""
+    chance = np.random.default_rng(0)
+    numbers = chance.normal(size=(NUMBERS, rows)).round(4)
+    codes = np.array([chance.integers(count, size=rows) for count in CATEGORIES])
+    risk = numbers[0] * numbers[1] + numbers[2] + (codes[1] < 5) + chance.logistic(0, 0.5, rows)
+    return {
+        **dict(zip(NAMES, numbers.tolist(), strict=True)),
+        **{f"kind{n}": [f"k{code}" for code in own] for n, own in enumerate(codes)},
+        "label": np.where(risk > 2, "bad", "ok").tolist(),
+    }
+
+
+def _numeric_events(count: int) -> list[Event]:
+    columns = table(count)
+    return [
+        {"features": {name: columns[name][row] for name in NAMES}, "label": label}
+        for row, label in enumerate(columns["label"])
+    ]
 
 
 def _edited(edit: Callable[[int, int, float], Any]) -> Callable[[list[Event]], Iterator[Event]]:
@@ -51,39 +73,46 @@ def _foreign(events: list[Event]) -> Iterator[Event]:
         yield {"order": {"ref": number}, "basket": event["features"], "outcome": outcome}
 
 
+def _protobuf(events: list[Event]) -> Iterator[bytes]:
+    kind = GetMessageClass(compiled(Schema("PROTOBUF", PROTO, {})).message_types_by_name["Event"])
+    return (kind(label=one["label"], **one["features"]).SerializeToString() for one in events)
+
+
 def _widened(events: list[Event]) -> Iterator[Event]:
-    """Each event holds the values of those before it too."""
-    values = [value for event in events for value in event["features"].values()]
-    step = len(events[0]["features"])
-    for event, end in zip(events[WIDE:], range((WIDE + 1) * step, len(values), step), strict=False):
-        yield event | {"features": {f"v{i}": v for i, v in enumerate(values[end - WIDE : end])}}
+    noise = np.random.default_rng(1).normal(size=(len(events), WIDE - NUMBERS)).round(4)
+    for event, row in zip(events, noise.tolist(), strict=True):
+        yield event | {"features": event["features"] | {f"v{i}": v for i, v in enumerate(row)}}
 
 
 def _sparse(events: list[Event]) -> Iterator[Event]:
-    """After one event with every feature, each has a few that are picked at random."""
+    """Each has a few features, which are picked at random."""
     chance, names = random.Random(0), [f"v{i}" for i in range(WIDE)]
-    yield {"features": dict.fromkeys(names, 0)}
     for event in events:
         values = event["features"].values()
-        yield event | {
-            "features": dict(zip(chance.sample(names, len(values)), values, strict=True))
-        }
+        yield event | {"features": dict(zip(chance.sample(names, NUMBERS), values, strict=True))}
 
 
 class Shape(NamedTuple):
-    rewrite: Callable[[list[Event]], Iterable[Event]] = iter
+    rewrite: Callable[[list[Event]], Iterable[Event | bytes]] = iter
     fetch: int = 5_000  # records
     streams: int = 1
-    settings: ProcessorSettings = ProcessorSettings()
-    events: int = EVENTS
+    settings: Mapping[str, Any] = {}
+    share: float = 1  # of the usual number of events
+
+    def entries(self, events: int) -> list[tuple[bytes, bytes]]:
+        """The records' keys and values."""
+        made = self.rewrite(_numeric_events(events))
+        values = (one if isinstance(one, bytes) else orjson.dumps(one) for one in made)
+        return [(b"stream-%d" % (n % self.streams), value) for n, value in enumerate(values)]
 
 
-FOREIGN = Fields(id="order.ref", label="outcome.class", features=["basket"])
+NESTED = {"fields": {"id": "order.ref", "label": "outcome.class", "features": ["basket"]}}
+PROTOBUF = {"schema_file": PROTO_FILE, "fields": {"label": "label"}}
 SHAPES = {
-    "Numbers, with their labels": Shape(),
+    "Records of numbers, with their labels": Shape(),
     "In fetches of 10": Shape(fetch=10),
-    "In fetches of 1": Shape(fetch=1, events=EVENTS // 4),
-    "1,000 new streams, interleaved": Shape(streams=1_000, events=5 * EVENTS),
+    "In fetches of one record": Shape(fetch=1, share=0.4),
+    "1,000 new streams, interleaved": Shape(streams=1_000),
     "Half the features are categories": Shape(
         _edited(lambda _, i, value: f"c{round(value * 20) % 5}" if i % 2 else value)
     ),
@@ -95,32 +124,9 @@ SHAPES = {
     ),
     "Nine events in ten have no label": Shape(_labels_scarce),
     "Labels come 100 events late": Shape(partial(_labels_late, 100)),
-    "Labels come 5,000 events late": Shape(partial(_labels_late, 5_000), events=5 * EVENTS),
-    "Nested JSON, read by `fields`": Shape(_foreign, settings=ProcessorSettings(fields=FOREIGN)),
-    f"{WIDE} features": Shape(_widened, events=EVENTS // 4),
-    f"{WIDE} features, a few in each event": Shape(_sparse, events=EVENTS // 4),
+    "Labels come 5,000 events late": Shape(partial(_labels_late, 5_000)),
+    "Nested JSON, read by `fields`": Shape(_foreign, settings=NESTED),
+    "Protobuf": Shape(_protobuf, settings=PROTOBUF),
+    f"{WIDE} features": Shape(_widened, share=0.2),
+    f"{WIDE} sparse features, {NUMBERS} in each event": Shape(_sparse, share=0.2),
 }
-
-
-def records_of(shape: Shape, values: list[bytes]) -> Records:
-    events = [orjson.loads(value) for value in islice(cycle(values), shape.events)]
-    return Records.of(
-        Record(offset, b"stream-%d" % (offset % shape.streams), orjson.dumps(event))
-        for offset, event in enumerate(shape.rewrite(events))
-    )
-
-
-def rate(shape: Shape, records: Records) -> float:
-    """Predictions per CPU-second."""
-    processor, predictions, start = Processor(shape.settings), 0, time.process_time()
-    for first in range(0, len(records), shape.fetch):
-        predictions += len(processor.process(records[first : first + shape.fetch]).predictions)
-    return predictions / (time.process_time() - start)
-
-
-def measure(values: list[bytes], repeats: int) -> None:
-    warm_up(ProcessorSettings())
-    print_header("The processor alone", "Events per CPU-second")
-    for name, shape in SHAPES.items():
-        records = records_of(shape, values)
-        print_row(name, f"{median(rate(shape, records) for _ in range(repeats)):,.0f}")

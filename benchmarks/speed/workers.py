@@ -6,15 +6,22 @@ from pathlib import Path
 from statistics import median
 
 from benchmarks.backlog import fill, looped
-from benchmarks.speed.contest import SCRAPE_SECONDS, Contender, Contest, Timing, peer, worker
+from benchmarks.speed.contest import (
+    SCRAPE_SECONDS,
+    Contender,
+    Contest,
+    Plan,
+    Timing,
+    peer,
+    with_quix,
+    worker,
+)
 from benchmarks.steady import key_of
 from benchmarks.tables import print_header, print_row
-from granulo.models.catalogue import DEFAULT_MODEL
 from granulo.pipeline.worker.settings import WorkerSettings
 from harness.processes import wait_for
 from harness.scraping import scrape
 
-BACKLOG = 8_000_000
 PARTITIONS = WorkerSettings().topics.partitions
 STREAMS, WARM_UP_EVENTS = 1_000, 2_000
 SCRAPED_STREAMS = 10_000
@@ -42,36 +49,43 @@ def interleave(contest: Contest, values: list[bytes], streams: int, events: int)
         fill(contest.broker, contest.source, partition, share)
 
 
-def beside_peers(broker: str, folder: Path, values: list[bytes], repeats: int) -> None:
-    contest = Contest(broker, folder)
-    interleave(contest, values, 1, BACKLOG)
-    contenders = {
-        f"Granulo, {DEFAULT_MODEL}": worker(),
+def beside_forwarder(broker: str, folder: Path, values: list[bytes], plan: Plan) -> None:
+    interleave(contest := Contest(broker, folder), values, 1, plan.backlog)
+    forwarder = {"Bare aiokafka, forwarding only": peer("bare_aiokafka")}
+    compare(contest, "One stream", plan.workers | forwarder, plan)
+
+
+def beside_peers(broker: str, folder: Path, values: list[bytes], plan: Plan) -> None:
+    interleave(contest := Contest(broker, folder), values, 1, plan.backlog)
+    others = {
         "Granulo, egnn": worker("--model", "egnn"),
         "Stock Faust, River ARF": peer("faust_river"),
         "Stock Faust, forwarding only": peer("stock_faust"),
-        "Quix Streams, River ARF": peer("quix_river"),
-        "Bare aiokafka, forwarding only": peer("bare_aiokafka"),
+        **with_quix({"Quix Streams, River ARF": peer("quix_river")}),
     }
-    compare(contest, "One stream", contenders, repeats)
+    compare(contest, "One stream", plan.workers | others, plan)
 
 
 def compare(
-    contest: Contest, title: str, contenders: dict[str, Contender], repeats: int, warm_up: int = 1
+    contest: Contest, title: str, contenders: dict[str, Contender], plan: Plan, warm_up: int = 1
 ) -> None:
     """They take turns, so that a slow spell of the machine falls on all alike."""
-    rounds = [[contest.time(one, warm_up) for one in contenders.values()] for _ in range(repeats)]
+    rounds = [
+        [contest.time(one, plan.seconds, warm_up) for one in contenders.values()]
+        for _ in range(plan.repeats)
+    ]
     timings = [_typical(runs) for runs in zip(*rounds, strict=True)]
     print_header(title, *COLUMNS, "The first row ÷ this")
     for name, timing in zip(contenders, timings, strict=True):
         print_row(name, *_cells(timing), f"{timings[0].per_cpu_second / timing.per_cpu_second:.2f}")
 
 
-def with_many_streams(broker: str, folder: Path, values: list[bytes], repeats: int) -> None:
+def with_many_streams(broker: str, folder: Path, values: list[bytes], plan: Plan) -> None:
     contest, warm_up = Contest(broker, folder, PARTITIONS), STREAMS * WARM_UP_EVENTS
-    interleave(contest, values, STREAMS, warm_up + BACKLOG)
+    interleave(contest, values, STREAMS, warm_up + plan.backlog)
     rounds = [
-        [contest.time(worker(), warm_up, copies) for copies in (1, 2)] for _ in range(repeats)
+        [contest.time(worker(), plan.seconds, warm_up, copies) for copies in (1, 2)]
+        for _ in range(plan.repeats)
     ]
     one, two = (_typical(runs) for runs in zip(*rounds, strict=True))
     print_header(f"{STREAMS:,} interleaved streams", *COLUMNS, "CPU per event")
@@ -86,18 +100,18 @@ def _scrape(port: int) -> tuple[float, int]:
     return time.monotonic() - start, series
 
 
-def scraping(broker: str, folder: Path, values: list[bytes], repeats: int) -> None:
+def scraping(broker: str, folder: Path, values: list[bytes], plan: Plan) -> None:
     """Every stream has had an event since the scrape before."""
     contest = Contest(broker, folder, PARTITIONS)
     scrapes: dict[str, list[tuple[float, int]]] = {"Keeping up": [], "On a backlog": []}
     interleave(contest, values, SCRAPED_STREAMS, SCRAPED_STREAMS)
     with contest.started(worker(), SCRAPED_STREAMS) as run:
-        for _ in range(5 * repeats):
+        for _ in range(5 * plan.repeats):
             interleave(contest, values, SCRAPED_STREAMS, SCRAPED_STREAMS)
             wait_for(lambda: contest.size(run.sink) >= contest.size(contest.source), "the worker")
             scrapes["Keeping up"].append(_scrape(run.ports[0]))
-        interleave(contest, values, SCRAPED_STREAMS, 100 * repeats * SCRAPED_STREAMS)
-        for _ in range(5 * repeats):
+        interleave(contest, values, SCRAPED_STREAMS, 400 * plan.repeats * SCRAPED_STREAMS)
+        for _ in range(5 * plan.repeats):
             time.sleep(SCRAPE_SECONDS)
             scrapes["On a backlog"].append(_scrape(run.ports[0]))
     print_header(f"/metrics with {SCRAPED_STREAMS:,} streams", "Series", "Median", "Slowest")
