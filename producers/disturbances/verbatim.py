@@ -18,17 +18,14 @@ from granulo.pipeline.errors import RefusedError
 from granulo.pipeline.formats.readers import Readers
 from granulo.pipeline.quota import Quota
 from granulo.pipeline.routing import Router
-from granulo.pipeline.settings import Limits, ProcessorSettings
+from granulo.pipeline.settings import ProcessorSettings
 from granulo.pipeline.stream import Stream
 from granulo.producers.blocks import EVENT, LABEL, VERBATIM, Blocks
 from granulo.producers.packed import Packed, ragged_maps
 
-WIDEST = Limits(record_bytes=2**31, text_length=10_000, features=2**20)  # the processor has its own
-
 
 def decoded(blocks: Blocks, settings: ProcessorSettings, readers: Readers | None) -> Blocks:
     """With classes and labels as the processor would find them. A bad record stays as it is."""
-    settings = settings.model_copy(update={"limits": WIDEST})
     reader, sorter = RecordReader(settings, readers), _Sorter(settings)
     for block in blocks:
         rows, is_kept = np.flatnonzero(block.kinds == VERBATIM), np.ones(len(block), np.bool_)
@@ -98,7 +95,7 @@ class _Sorter:
         return is_event
 
     def _stream(self, key: bytes | None) -> Stream:
-        if len(self._streams) >= WIDEST.partition_streams:
+        if len(self._streams) >= self._settings.limits.partition_streams:
             key = key if key in self._streams else None
         if key not in self._streams:
             self._streams[key] = _Unscored.blank("", 0, self._settings, Quota(sys.maxsize))
