@@ -86,7 +86,8 @@ class Processor:
         commands, done = commands_in(records), 0
         for end in (*commands, len(records)):
             while done < end:
-                done += self._take(records[done:end], outputs, until)
+                part = records[done:end] if done or commands else records
+                done += self._take(part, outputs, until)
                 self.offset = records.offsets.item(done - 1) + 1
                 if until():
                     return
@@ -152,7 +153,8 @@ class Processor:
         opened = self._origins.unwrap(records)
         documents = self._reader.read(opened.records, opened.is_dropped)
         end = len(documents.starts)
-        documents.refusals.update((at, why) for at, why in opened.refusals.items() if at < end)
+        if opened.refusals:
+            documents.refusals.update({at: why for at, why in opened.refusals.items() if at < end})
         values, at = self._decoder.decode(opened.records, documents), 0
         route = self._router.route_of(values)
         while at < end:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from itertools import accumulate
 from typing import Any
 
 import numpy as np
@@ -34,7 +35,7 @@ class Packed:
 
     @classmethod
     def of_bytes(cls, values: Sequence[bytes]) -> "Packed":
-        bounds = np.cumsum([0, *map(len, values)])
+        bounds = np.array([0, *accumulate(map(len, values))], np.int64)
         return cls(np.frombuffer(bytearray().join(values), np.uint8), bounds[:-1], bounds[1:])
 
     @classmethod

@@ -6,40 +6,50 @@ from typing import Any
 
 import narwhals.stable.v2 as nw
 import pyarrow
-from narwhals.dependencies import get_pandas, is_pandas_dataframe, is_pandas_series
+from narwhals.dependencies import get_pandas, is_pandas_dataframe
 
 from granulo.pipeline.errors import quoted
 from granulo.pipeline.inputs.meanings import as_name
 from granulo.producers.tables.values import as_cells, decoded
 
 
+def columns_of(data: Any) -> list[Any] | None:
+    """Give a table's series, or None if it is no table. narwhals would slow down pandas's."""
+    if is_pandas_dataframe(data):
+        return [series for _, series in data.items()]
+    frame = nw.from_native(data, eager_only=True, pass_through=True)
+    return list(frame.iter_columns()) if isinstance(frame, nw.DataFrame) else None
+
+
+def named_indexes(data: Any) -> list[Any]:
+    """Give the levels of a pandas table's index that say something, as series."""
+    if not is_pandas_dataframe(data) or isinstance(data.index, get_pandas().RangeIndex):
+        return []
+    levels = [name for name in data.index.names if name is not None and name not in data]
+    return [data.index.get_level_values(name).to_series() for name in levels]
+
+
 def as_arrow(data: Any, ignored: Collection[str]) -> pyarrow.Table:
+    frame = nw.from_native(data, eager_only=True)
     if not is_pandas_dataframe(data):
-        return nw.from_native(data, eager_only=True).to_arrow()
-    columns = list(nw.from_native(data, eager_only=True).iter_columns())
-    if not isinstance(data.index, get_pandas().RangeIndex):  # which only numbers the rows
-        levels = [name for name in data.index.names if name is not None and name not in data]
-        indexes = (data.index.get_level_values(name).to_series() for name in levels)
-        columns += (nw.from_native(index, series_only=True) for index in indexes)
+        return frame.to_arrow()
+    columns = (columns_of(data) or []) + named_indexes(data)
     names = [str(column.name) for column in columns]
     arrays = [
-        pyarrow.nulls(len(data))
-        if name in ignored and column.dtype == nw.Object
-        else as_array(column)
+        pyarrow.nulls(len(data)) if name in ignored and column.dtype == object else as_array(column)
         for name, column in zip(names, columns, strict=True)
     ]
     return pyarrow.table(arrays, names=names)
 
 
-def as_array(column: nw.Series[Any]) -> Any:
-    native = column.to_native()
+def as_array(column: Any) -> Any:
     try:
-        if not is_pandas_series(native):
+        if isinstance(column, nw.Series):
             return column.to_arrow()
-        values = getattr(native.dtype, "categories", native)
-        if isinstance(values.dtype, get_pandas().IntervalDtype):  # bins, as `cut` makes them
-            native = native.astype("category").cat.rename_categories(str)
-        return pyarrow.array(native, from_pandas=True)
+        values, kind = column.values, column.dtype  # which Arrow takes sooner than a series
+        if isinstance(getattr(kind, "categories", column).dtype, get_pandas().IntervalDtype):
+            values = column.astype("category").cat.rename_categories(str)  # bins, as from `cut`
+        return pyarrow.array(column if kind.kind == "M" else values, from_pandas=True)
     except (pyarrow.ArrowException, OverflowError, TypeError) as error:
         raise ValueError(
             f"column {quoted(column.name)} can't be read: {error}. "

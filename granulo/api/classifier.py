@@ -86,7 +86,10 @@ class Classifier:
             self._learn(self._decoder.of_packed([pack(event)]))
         except RefusedError as refusal:
             raise ValueError(str(refusal)) from None
-        self._note_time(event)
+        finally:
+            self._labels.settle()
+        if "time_name" in event:
+            self._note_time(event["time_name"])
 
     @_locked
     def predict_one(self, x: Features) -> Any:
@@ -116,7 +119,7 @@ class Classifier:
         done = 0
         try:
             for values in self._blocks(rows, list(map(self._labels.name, labels_of(labels)))):
-                self._learn(values, settles=False)
+                self._learn(values)
                 done += len(values.records)
         except RefusedError as refusal:
             raise ValueError(f"row {done + refusal.position}: {refusal}") from None
@@ -138,7 +141,9 @@ class Classifier:
         classes, is_ranked = self._stream.classes, labels != NONE
         left = np.maximum(1 - chances.sum(axis=1, where=is_ranked), 0)
         share = left / np.maximum(len(classes) - is_ranked.sum(axis=1), 1)
-        table = share[:, None].repeat(len(classes) + 1, axis=1)  # the last column is for NONE
+        table: Floats = share[:, None].repeat(
+            len(classes) + 1, axis=1
+        )  # the last column is for NONE
         table[np.arange(len(table))[:, None], labels] = chances
         return table[:, [classes[name] for name in self._labels.sorted_names()]]
 
@@ -203,9 +208,9 @@ class Classifier:
         stream.update_charge()
         self._stream, self._previewer, self._decoder = stream, Previewer(stream), Decoder(settings)
         self._labels, self._lock = Labels(stream, labels), threading.RLock()
-        if (name := stream.schema.time_name) is not None and not reading:
+        if (time := stream.schema.time_name) is not None and not reading:
             form = stream.time_form if stream.time_form in DATE_ORDERS else "unknown"
-            reading = {"time": name, "time_form": form, "skipped": (name,)}
+            reading = {"time": time, "time_form": form, "skipped": (time,)}
         self._keep_reading(TableReading(**reading))
 
     def _keep_reading(self, reading: TableReading) -> None:
@@ -215,25 +220,21 @@ class Classifier:
         if stream.time_form == "unknown" and reading.time_form in DATE_ORDERS:
             stream.time_form = reading.time_form
 
-    def _note_time(self, event: dict[str, Any]) -> None:
-        if "time_name" in event and self._reading.time is None:
-            name, reading = event["time_name"], self._reading
+    def _note_time(self, name: str) -> None:
+        if (reading := self._reading).time is None:
             self._keep_reading(reading._replace(time=name, skipped=(*reading.skipped, name)))
 
     def _finish(self) -> Stream:
         self._stream.finish_batch()
         return self._stream
 
-    def _learn(self, values: Values, settles: bool = True) -> None:
+    def _learn(self, values: Values) -> None:
         """The models run when the batch is full, or when an answer is needed."""
-        stream = self._stream
-        stream.revision += 1
+        self._stream.revision += 1
         try:
-            take(stream, values, 0, len(values.table.items))
+            take(self._stream, values, 0, len(values.table.items))
         finally:
-            stream.results.clear()
-            if settles and self._labels.new:
-                self._labels.settle()
+            self._stream.results.clear()
 
     def _predict(self, x: Features, counts: bool = True) -> tuple[Values, Floats]:
         """While new features keep coming, as words do, an event may well have only new ones."""
@@ -269,7 +270,7 @@ class Classifier:
 
         stream, decoder = self._stream, self._decoder
         packed = packed_table(table, self._reading, stream.schema.types, stream.settings.features)
-        rows = [] if packed else list(positional_rows(table))
+        rows = [] if packed else positional_rows(table)
         length = packed.length if packed else len(rows)
         if labels is not None and length != len(labels):
             raise ValueError(f"there are {length} rows, but {len(labels)} labels")
@@ -291,16 +292,17 @@ class Classifier:
         for number, x in enumerate(rows):
             try:
                 event = as_event(x, self._reading)
-                event["label"] = labels[number] if labels else None
+                if labels:
+                    event["label"] = labels[number]
                 block.append(packed := pack(event))
             except (ValueError, TypeError) as error:
                 yield from [block] if block else []
                 kind = TypeError if isinstance(error, TypeError) else ValueError
                 raise kind(f"row {number}: {error}") from None
-            if names is None:
-                self._note_time(event)
-            else:
+            if names is not None:
                 names |= event["features"]
+            elif "time_name" in event:
+                self._note_time(event["time_name"])
             if (size := size + len(packed)) > BLOCK_BYTES or number + 1 == len(rows):
                 yield block
                 block, size = [], 0

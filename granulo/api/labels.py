@@ -1,6 +1,7 @@
 """Labels as Python gives them, and the names that a stream has for them."""
 
 import math
+from collections import deque
 from collections.abc import Iterable, Mapping
 from enum import Enum
 from typing import Any
@@ -26,7 +27,7 @@ class Labels(dict[Any, Any]):
         super().__init__({None: None})
         self._stream = stream
         self.given: dict[str, Any] = {}  # by name
-        self.new: list[Any] = []  # the labels that have been named since `settle`
+        self._new = deque[Any]()  # the labels that have been named since `settle`
         for name in stream.classes:
             self._add(name, given.get(name, stream.label_values.get(name, name)))
 
@@ -36,11 +37,11 @@ class Labels(dict[Any, Any]):
             return NO_NAME
         if value not in self:
             self[value] = as_name(value, self._stream.classes) or None
-            self.new.append(label)
+            self._new.append(label)
         return self[value]
 
     def name(self, label: Any) -> Any:
-        """Call `settle` once the stream has been given it, if there are `new` ones."""
+        """Call `settle` once the stream has been given it."""
         try:
             return self[label]
         except TypeError:  # it has no hash
@@ -48,8 +49,8 @@ class Labels(dict[Any, Any]):
 
     def settle(self) -> None:
         """Keep those that have started a class. The others' events may have been refused."""
-        while self.new:
-            name = self[value := plain(label := self.new.pop(0))]
+        while self._new:
+            name = self[value := plain(label := self._new.popleft())]
             if name not in self._stream.classes:
                 del self[value]
             elif name not in self.given:

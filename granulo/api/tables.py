@@ -6,12 +6,11 @@ from datetime import date, time
 from functools import lru_cache
 from typing import Any, NamedTuple
 
-import narwhals.stable.v2 as nw
 import numpy as np
 import pyarrow
 from pyarrow import types
 
-from granulo.api.arrow import as_array
+from granulo.api.arrow import as_array, columns_of, named_indexes
 from granulo.api.values import Features, as_value, plain
 from granulo.pipeline.inputs.meanings import is_id_name
 from granulo.pipeline.inputs.records import Records
@@ -24,6 +23,7 @@ from granulo.producers.tables.columns import Column, Role
 from granulo.producers.tables.table import SAMPLE_ROWS
 
 MATRIX_CELLS = 2**15  # in a block, which then stays in the CPU's cache
+LISTS = list, tuple, np.ndarray
 
 Types = Mapping[str, FeatureType]
 Parts = Iterator[dict[str, Packed]]  # of each block of events: the features, and any time
@@ -69,23 +69,21 @@ def packed_table(
     and has its rows read by `positional_rows`.
     """
     array, names = table if isinstance(table, NamedArray) else (table, None)
-    if isinstance(array, np.ndarray) or hasattr(array, "tocsr"):
+    if isinstance(array, np.ndarray) or hasattr(type(array), "tocsr"):
         if array.ndim != 2 or array.dtype.kind not in "iuf" or not array.shape[1]:
             return None
         names = names or list_names(array.shape[1])
         if set(names).isdisjoint(reading.skipped):
             return PackedTable(array.shape[0], names, reading, _matrix_parts(array, names))
-    frame = nw.from_native(table, eager_only=True, pass_through=True)
-    if not isinstance(frame, nw.DataFrame):
+    if (columns := columns_of(table)) is None:
         return None
-    if (index := nw.maybe_get_index(frame)) is not None:  # a backtest reads an index with a name
-        used = {*known, reading.time} - {None, *frame.columns}
-        if levels := [name for name in index.names if name in used]:
-            frame = nw.from_native(table.reset_index(levels), eager_only=True)
-    return _packed_frame(frame, reading, known, declared)
+    columns += (
+        one for one in named_indexes(table) if one.name in known or one.name == reading.time
+    )
+    return _packed_frame(columns, len(table), reading, known, declared)
 
 
-def positional_rows(table: Any) -> Iterator[Features]:
+def positional_rows(table: Any) -> list[Features]:
     """Rows that are dicts already stay as they are."""
     table, names = table if isinstance(table, NamedArray) else (table, None)
     if hasattr(table, "tocsr"):
@@ -94,9 +92,12 @@ def positional_rows(table: Any) -> Iterator[Features]:
         table = np.asarray(table)
     elif isinstance(table, Mapping | str) or not isinstance(table, Iterable):
         raise TypeError(f"give a table or a list of dicts, and not a {type(table).__name__}")
-    for row in table:
-        is_listed = isinstance(row, list | tuple | np.ndarray)
-        yield dict(zip(names or list_names(len(row)), row, strict=True)) if is_listed else row
+    return [
+        dict(zip(names or list_names(len(row)), row, strict=True))
+        if isinstance(row, LISTS)
+        else row
+        for row in table
+    ]
 
 
 def _dense_parts(array: Any) -> Iterator[Any]:
@@ -115,10 +116,10 @@ def _matrix_parts(array: Any, names: Sequence[str]) -> Parts:
 
 
 def _packed_frame(
-    frame: nw.DataFrame[Any], reading: TableReading, known: Types, declared: Types
+    frame: list[Any], length: int, reading: TableReading, known: Types, declared: Types
 ) -> PackedTable:
     columns: list[tuple[Column, Any]] = []
-    for series in frame.iter_columns():
+    for series in frame:
         name = str(series.name)
         if name == reading.time or name not in reading.skipped:
             cells = _as_arrow(series, is_time=name == reading.time)
@@ -135,14 +136,14 @@ def _packed_frame(
     names = [column.name for column, _ in features]
 
     def parts() -> Parts:
-        for start in range(0, len(frame), size := rows_in_block(len(columns))):
+        for start in range(0, length, size := rows_in_block(len(columns))):
             rows = slice(start, start + size)
             read = [_as_feature(column, cells[rows], start) for column, cells in features]
-            stack = stacked(read or [Packed.missing(len(frame[rows]))])
+            stack = stacked(read or [Packed.missing(min(size, length - start))])
             ts = {"ts": values.as_times(chosen[1][rows], reading.time_form)} if chosen else {}
             yield {"features": maps(names or [""], stack), **ts}
 
-    return PackedTable(len(frame), names, reading, parts())
+    return PackedTable(length, names, reading, parts())
 
 
 def _as_arrow(series: Any, is_time: bool) -> Any:

@@ -6,6 +6,7 @@ import gc
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cache, wraps
+from operator import itemgetter, setitem
 from typing import Any, TypeVar, cast
 
 import numba
@@ -127,18 +128,6 @@ def brief_entry(function: Function) -> Function:
     return entry(function, releases_gil=False)
 
 
-class Record(np.void):  # type: ignore[misc]
-    """Like `np.record`, whose every attribute costs microseconds, even those that numba reads."""
-
-    def __getattr__(self, name: str) -> Any:
-        if name not in (self.dtype.names or ()):
-            raise AttributeError(name)
-        return self[name]
-
-    def __setattr__(self, name: str, value: Any) -> None:
-        self[name] = value
-
-
 @cache
 def layout_of(kind: type) -> np.dtype[Any]:
     """For an array of records with a dataclass's fields. No padding, as it is stored as it is."""
@@ -154,5 +143,11 @@ def as_record(fields: Fields) -> Fields:
 
 @cache
 def _record_layout(names: tuple[str, ...], kinds: tuple[np.dtype[Any], ...]) -> np.dtype[Any]:
-    """Shared, as one takes a kilobyte."""
-    return np.dtype((Record, np.dtype(list(zip(names, kinds, strict=True)), align=True)))
+    """Shared, as one takes a kilobyte. An attribute of `np.record` would cost microseconds."""
+    fields = {name: property(itemgetter(name), _setter(name)) for name in names}
+    kind = type("Record", (np.void,), {"__slots__": (), **fields})
+    return np.dtype((kind, np.dtype(list(zip(names, kinds, strict=True)), align=True)))
+
+
+def _setter(name: str) -> Callable[[Any, Any], None]:
+    return lambda record, value: setitem(record, name, value)

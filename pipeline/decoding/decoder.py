@@ -2,7 +2,6 @@
 
 import math
 from functools import lru_cache
-from itertools import accumulate
 from typing import Any
 
 import numpy as np
@@ -10,6 +9,7 @@ from msgspec.structs import replace
 from xxhash import xxh3_64_digest, xxh3_64_intdigest
 
 from granulo.models.arrays import Flags
+from granulo.models.arrays import Records as Rows
 from granulo.models.runtime.kernel import as_record
 from granulo.models.runtime.pinning import Pinned
 from granulo.pipeline.decoding import flattening, places
@@ -34,12 +34,18 @@ from granulo.pipeline.inputs.records import Record, Records, stream_name
 from granulo.pipeline.settings import ProcessorSettings
 
 WHOLE_IDS = range(-(2**63), 2**64)
+BYTE = np.dtype(np.uint8)
 USUAL_VALUE_BYTES = 6  # with its name; most take more
 
 
 def key_of(event_id: EventId) -> int:
     """What an event is found by."""
     return xxh3_64_intdigest(f"{event_id}".encode()) >> 1
+
+
+def _unset(count: int, kind: np.dtype[Any]) -> Rows:
+    """`np.empty` would first look at each of its fields."""
+    return np.ndarray(count, kind, np.empty(count * kind.itemsize, BYTE))
 
 
 @lru_cache(maxsize=16)
@@ -70,15 +76,13 @@ class Decoder:
         if self._places.is_full:
             self._forget_places()
         data, starts, ends, updates, refusals = documents
-        items = np.empty(len(starts), ITEM)
-        room = (
-            len(items)
-            + (len(data) if len(items) < 2 else int((ends - starts).sum())) // USUAL_VALUE_BYTES
-        )
+        count, size = len(starts), len(data)
+        items = _unset(count, ITEM)
+        room = count + (size if count < 2 else int((ends - starts).sum())) // USUAL_VALUE_BYTES
         is_own_form = records.is_packed if is_own_form is None else is_own_form
         form = places.OWN_FORM if is_own_form else self._form
         while True:
-            table = Table(data, items, np.empty(room + 1, VALUE), self._readers)
+            table = Table(data, items, _unset(room + 1, VALUE), self._readers)
             problems = flatten(self._walker, table, records.table, starts, ends, updates, form)
             if problems != NO_ROOM:
                 break
@@ -101,14 +105,8 @@ class Decoder:
 
     def of_packed(self, packed: list[bytes], is_own_form: bool = True) -> Values:
         """Documents that were in no record: those of a request, or of a call from Python."""
-        edges, (records, updates) = (
-            np.array([0, *accumulate(map(len, packed))]),
-            _blank(len(packed)),
-        )
-        data = np.frombuffer(bytearray().join(packed), np.uint8)
-        return self.decode(
-            records, Documents(data, edges[:-1], edges[1:], updates, {}), is_own_form
-        )
+        records, is_update = _blank(len(packed))
+        return self.decode(records, Documents.joined(packed, is_update, {}), is_own_form)
 
     def _forget_places(self) -> None:
         self._places, most = Places(self._settings), self._settings.limits.features + len(PARTS)

@@ -1,7 +1,6 @@
 """From a batch of records, in any format, to one MessagePack map for each."""
 
 from itertools import accumulate
-from operator import add
 from typing import NamedTuple
 
 import numpy as np
@@ -38,6 +37,14 @@ class Documents(NamedTuple):
     refusals: dict[int, RefusedError]  # by position
 
     @classmethod
+    def joined(
+        cls, packed: list[bytes], is_update: Flags, refusals: dict[int, RefusedError]
+    ) -> "Documents":
+        edges = np.array([0, *accumulate(map(len, packed))], np.int64)
+        data = np.frombuffer(bytearray().join(packed), np.uint8)
+        return cls(data, edges[:-1], edges[1:], is_update, refusals)
+
+    @classmethod
     def of_packed(cls, records: Records) -> "Documents":
         starts = records.table["value"].copy()
         ends, is_update = starts + records.table["whole_size"], np.zeros(len(starts), np.bool_)
@@ -67,22 +74,24 @@ class DocumentReader:
         """Read the first records, at least one, and as many more as there is room for."""
         if records.is_packed:
             return Documents.of_packed(records)
-        table, is_update = records.table, np.zeros(len(records), np.bool_)
-        view, most, readers = records.data.data, self._most_bytes, self.readers
-        headers, topics = records.headers_named(SCHEMA_HEADERS), readers.topics_of(records)
-        starts, sizes, kinds = (
-            table[name].tolist() for name in ("value", "whole_size", "is_label")
-        )
-        skips = (bytes(len(table)) if is_dropped is None else is_dropped.tobytes()) + b"\1"
-        values = list(map(view.__getitem__, map(slice, starts, map(add, starts, sizes))))
-        may_be_plain = all(readers.may_be_json) and not headers and max(sizes, default=0) <= most
-        packed, refusals, size, was_plain = list[bytes](), dict[int, RefusedError](), 0, True
-        while len(packed) < len(table) and size <= MOST_BYTES and len(refusals) < MOST_REFUSALS:
+        table, count, view = records.table, len(records.table), records.data.data
+        most, readers, is_update = self._most_bytes, self.readers, np.zeros(count, np.bool_)
+        headers, sizes = records.headers_named(SCHEMA_HEADERS), table["whole_size"].tolist()
+        skips = (bytes(count) if is_dropped is None else is_dropped.tobytes()) + b"\1"
+        starts = table["value"].tolist()
+        values = [view[start : start + sizes[at]] for at, start in enumerate(starts)]
+        may_be_plain = all(readers.may_be_json) and not headers and max(sizes or [0]) <= most
+        packed: list[bytes] = []
+        refusals: dict[int, RefusedError] = {}
+        topics, size, was_plain = None, 0, True
+        while (at := len(packed)) < count and size <= MOST_BYTES and len(refusals) < MOST_REFUSALS:
             if was_plain and may_be_plain:
-                end = skips.find(1, at := len(packed))
-                packed += plain_objects(map(values.__getitem__, range(at, end)), MARKS)
-            if (at := len(packed)) == len(table):
-                break
+                run = map(values.__getitem__, range(at, skips.find(1, at)))
+                packed += plain_objects(run, MARKS)
+                if (at := len(packed)) == count:
+                    break
+            if topics is None:  # plain JSON needs neither
+                topics, kinds = readers.topics_of(records), table["is_label"].tolist()
             document, was_plain = b"", False
             try:
                 if not (skips[at] or (self._is_debezium and not sizes[at])):  # or it is a tombstone
@@ -107,9 +116,7 @@ class DocumentReader:
                 refusals[at] = RefusedError(Cause.MALFORMED, problem)
             packed.append(document)
             size += len(document)
-        edges = np.fromiter(accumulate(map(len, packed), initial=0), np.int64, len(packed) + 1)
-        data = np.frombuffer(bytearray().join(packed), np.uint8)
-        return Documents(data, edges[:-1], edges[1:], is_update[: len(packed)], refusals)
+        return Documents.joined(packed, is_update[: len(packed)], refusals)
 
     def _is_bare(self, document: Document, is_label: bool) -> bool:
         is_own_form = not (is_label or self._has_paths) and "features" in document

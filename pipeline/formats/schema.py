@@ -1,7 +1,6 @@
 """What every format is given, and gives."""
 
 from collections.abc import Callable, Iterable, Set
-from contextlib import suppress
 from itertools import takewhile
 from typing import Any, NamedTuple
 
@@ -92,8 +91,10 @@ def json_object(value: bytes | memoryview) -> Document:
 def plain_objects(values: Iterable[memoryview], marks: frozenset[str]) -> list[bytes]:
     """Parse and pack JSON in the libraries alone, up to an object that fails or has such a key."""
     packed: list[bytes] = []
-    with suppress(*CONTENT_ERRORS):
+    try:
         packed.extend(map(_encode, takewhile(marks.isdisjoint, map(_parse_quickly, values))))
+    except CONTENT_ERRORS:
+        return packed  # and the caller finds out why
     return packed
 
 

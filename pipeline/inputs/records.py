@@ -161,7 +161,7 @@ class Records:
 
     @property
     def has_headers(self) -> bool:
-        return bool(np.count_nonzero(self.table["header_count"]))
+        return len(self.table["header_count"].nonzero()[0]) > 0
 
     def from_offset(self, offset: int) -> "Records":
         first = bisect_left(self.offsets, offset)

@@ -195,6 +195,21 @@ def append(store: Store, number: int, sent_at: int, size: int) -> int:
 
 
 @inlined
+def free_last(store: Store) -> None:
+    """Take back the last slots if nothing leads to them, so that previews need no more room."""
+    counts, heads = store.counts, store.events.heads
+    while (
+        counts.end and heads[counts.end - 1].state == GONE and heads[counts.end - 1].key == NO_KEY
+    ):
+        counts.end -= 1
+        counts.cells_end = heads[counts.end].start
+    counts.oldest, counts.oldest_early = (
+        min(counts.oldest, counts.end),
+        min(counts.oldest_early, counts.end),
+    )
+
+
+@inlined
 def give_key(store: Store, slot: int, key: int) -> None:
     """The slot that had it before can no longer be found."""
     heads = store.events.heads

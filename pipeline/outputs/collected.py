@@ -1,7 +1,7 @@
 """From scored batches and refusals to the records to publish."""
 
 import base64
-from collections import Counter
+from collections import defaultdict
 from functools import cached_property
 from itertools import groupby
 from typing import Any, NamedTuple
@@ -45,9 +45,10 @@ class Outputs:
     """What to publish, by topic. Each stream's records are in the order of its input."""
 
     def __init__(self, partition: int) -> None:
-        self.alerts, self.dead_letters = list[Record](), list[Record]()
-        self.refusals: Counter[Cause] = Counter()
-        self.problems: Counter[str] = Counter()  # of the partition's own alerts
+        self.alerts: list[Record] = []
+        self.dead_letters: list[Record] = []
+        self.refusals: dict[Cause, int] = defaultdict(int)
+        self.problems: dict[str, int] = defaultdict(int)  # of the partition's own alerts
         self.stray_labels = 0  # that no stream here has taken
         self.batches: list[ScoredBatch] = []
         self.displaced: list[Displaced] = []

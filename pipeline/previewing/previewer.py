@@ -10,6 +10,7 @@ from granulo.pipeline.barrier import take
 from granulo.pipeline.decoding.values import Values
 from granulo.pipeline.errors import Cause, RefusedError, listed
 from granulo.pipeline.previewing.request_share import RequestShare
+from granulo.pipeline.scoring.batch import ScoredBatch
 from granulo.pipeline.scoring.published import LABEL
 from granulo.pipeline.stream import Stream
 
@@ -27,12 +28,10 @@ class Previewer:
     def __init__(self, stream: Stream, needs_features: bool = False) -> None:
         """With `needs_features`, an event that has a value for none of the stream's is refused."""
         self.stream, self._needs_features = stream, needs_features
-        self._decision = stream.settings.decision
-        self._has_share = bool(self._decision and self._decision.share)
-        # A share, and the columns of a model that is no forecaster, are held for a whole batch.
-        self._needs_own_batch = self._has_share or len(stream.models.forecasters) < len(
-            stream.models
-        )
+        self._has_share = bool(stream.request.share)
+        # Whether events count towards a share, or open one-hot columns, holds for a whole batch.
+        has_one_hot = not all(model.forecaster for model in stream.models)
+        self._needs_own_batch = self._has_share or has_one_hot
         self._share: RequestShare | None = None
 
     def predict(self, asked: Sequence[Values], counts: bool = False) -> Floats:
@@ -57,12 +56,12 @@ class Previewer:
                 take(stream, values, start, end, True)
                 count += end - start
         finally:
-            batches = stream.finish_batch()
+            results = [one.result for one in stream.finish_batch() if type(one) is ScoredBatch]
             if self._needs_own_batch:
                 stream.request.is_preview = False
-        rows = _joined([batch.result.published for batch in batches])[-count:]
+        rows = _joined([one.published[: one.predictions] for one in results])[-count:]
         if self._needs_features:
-            is_empty = _joined([batch.result.is_empty for batch in batches])[-count:]
+            is_empty = _joined([one.is_empty for one in results])[-count:]
             if True in (flags := is_empty.tolist()):
                 raise self._refusal(*_places(spans)[flags.index(True)][:2])
         return rows

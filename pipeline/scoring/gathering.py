@@ -8,6 +8,7 @@ from granulo.models.arrays import NONE, Flags, Floats, Ints, Records, Singles
 from granulo.models.runtime.kernel import brief_entry, inlined
 from granulo.models.runtime.pinning import Pinned
 from granulo.pipeline.labels.join import Join
+from granulo.pipeline.labels.store import free_last
 
 
 class Sheet(NamedTuple):
@@ -90,6 +91,7 @@ def exchange(stream: Pinned[Any], pinned: Pinned[Sheet], by_classes: Floats) -> 
         _copy(answers.derived[row.slot], sheet.derived[at])
         for forecaster, predictor in enumerate(sheet.forecasters):
             _copy(answers.ranks[row.slot, forecaster], sheet.ranks[predictor, at])
+    free_last(join.store)
 
 
 @inlined

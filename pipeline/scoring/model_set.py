@@ -126,9 +126,8 @@ class ModelSet:
     def learn(self, work: Workspace, request: Request) -> None:
         """Each model predicts each row, and then learns it."""
         batch, scores = work.for_models(), work.by_classes
-        for row, model in enumerate(
-            self._models
-        ):  # first, since the preprocessor may withhold labels
+        # These come first, since the preprocessor may withhold labels.
+        for row, model in enumerate(self._models):
             if not model.forecaster:
                 plain = Batch(batch.low, batch.high, batch.labels, batch.classes, batch.replaced)
                 own_scores = model.decide(work, row, plain, request)

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import numpy as np
 from numpy.typing import NDArray
 
 from granulo.models.arrays import Flags, Floats, Ints, Records
@@ -10,7 +11,7 @@ from granulo.pipeline.scoring.workspace import Workspace
 
 
 class BatchResult:
-    """A copy of the workspace's block. Most of its arrays are never asked for."""
+    """It holds the workspace's block. Most of its arrays are never asked for."""
 
     __slots__ = ("_block", "_places", "_ranked", "breakages", "drifts", "outliers", "predictions")
 
@@ -23,7 +24,7 @@ class BatchResult:
         drifts: list[Drift],
         breakages: list[Breakage],
     ) -> None:
-        self._block, self._places, self._ranked = work.block.copy(), work.places, ranked
+        self._block, self._places, self._ranked = work.final_block(), work.places, ranked
         self.predictions = predictions  # one for each new event
         self.outliers, self.drifts, self.breakages = outliers, drifts, breakages
 
@@ -94,4 +95,5 @@ class BatchResult:
         return self._array("published")
 
     def _array(self, name: str) -> NDArray[Any]:
-        return self._places[name].view(self._block)
+        shape, dtype, start = self._places[name]
+        return np.ndarray(shape, dtype, self._block, start)

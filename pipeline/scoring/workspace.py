@@ -55,18 +55,16 @@ class Place(NamedTuple):
     dtype: np.dtype[Any]
     start: int
 
-    def view(self, block: bytearray) -> Array:
-        return np.ndarray(self.shape, self.dtype, block, self.start)
-
 
 class Workspace:
     """What must start blank is in one block, so that one copy clears it and another keeps it."""
 
-    def __init__(self, rows: int, size: Size) -> None:
+    def __init__(self, rows: int, size: Size, is_kept: bool) -> None:
         columns, classes, forecasters, shape, is_scored = size
         self.classes, self.class_numbers = classes, np.arange(classes)
         outliers = Outliers.blank(rows, columns)
         own = self._make_block(_blanks(rows, size, outliers))
+        self._blank = bytes(self._block) if is_kept else None
         # These have a row for each model, then any incumbent's, and then the baselines' guesses.
         self.guesses, self.confidences, self.ranks = (own[name] for name in BY_PREDICTOR)
         self.baselines = self.guesses[-len(BASELINES) :]
@@ -97,7 +95,8 @@ class Workspace:
 
     def gather(self, stream: Pinned[Any]) -> None:
         """Start a batch, with the rows that a stream has taken."""
-        self.block[:] = self._blank
+        if self._blank:
+            self._block[:] = self._blank
         self.has_intervals = gather(stream, self.pinned)
 
     def for_models(self) -> ScaledBatch:
@@ -107,14 +106,22 @@ class Workspace:
         low, high = self.sheet.low, self.sheet.high
         return self.scaled._replace(high=high, middle=(low + high) / 2)
 
+    def final_block(self) -> bytearray:
+        """Returns one that no later batch will change."""
+        return self._block.copy() if self._blank else self._block
+
     def _make_block(self, blanks: dict[str, Array]) -> dict[str, Array]:
         self.places: dict[str, Place] = {}
-        self.block = bytearray()
+        parts, size = list[Any](), 0
         for name, blank in blanks.items():
-            self.places[name] = Place(blank.shape, blank.dtype, len(self.block))
-            self.block += blank.tobytes() + bytes(-blank.nbytes % ALIGNMENT)
-        self._blank = bytes(self.block)
-        return {name: place.view(self.block) for name, place in self.places.items()}
+            self.places[name], gap = (
+                Place(blank.shape, blank.dtype, size),
+                -blank.nbytes % ALIGNMENT,
+            )
+            parts += blank.reshape(-1).view(np.uint8), bytes(gap)
+            size += blank.nbytes + gap
+        self._block = bytearray().join(parts)
+        return {n: np.ndarray(*at[:2], self._block, at.start) for n, at in self.places.items()}
 
 
 def _blanks(rows: int, size: Size, outliers: Outliers) -> dict[str, Array]:
@@ -144,9 +151,9 @@ def _blanks(rows: int, size: Size, outliers: Outliers) -> dict[str, Array]:
 def workspace_for(rows: int, size: Size) -> Workspace:
     """It holds until this thread's next call."""
     is_small = rows <= MOST_KEPT_ROWS and rows * size.columns <= MOST_KEPT_CELLS
-    return _kept(threading.get_ident(), rows, size) if is_small else Workspace(rows, size)
+    return _kept(threading.get_ident(), rows, size) if is_small else Workspace(rows, size, False)
 
 
 @lru_cache(MOST_KEPT)
 def _kept(_thread: int, rows: int, size: Size) -> Workspace:
-    return Workspace(rows, size)
+    return Workspace(rows, size, True)

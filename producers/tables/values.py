@@ -44,7 +44,9 @@ def as_feature(column: Column, cells: pyarrow.Array) -> tuple[Packed, Ints]:
     numbers, strays = as_numbers(column, cells)
     if column.role == Role.UNSEEN and len(strays):  # the stream will settle its type
         return numbers.changed(strays, as_names(column, cells)[strays]), NO_ROWS
-    return numbers.changed(strays, Packed.of([UNREADABLE] * len(strays))), strays
+    if len(strays):
+        numbers = numbers.changed(strays, Packed.of([UNREADABLE] * len(strays)))
+    return numbers, strays
 
 
 def as_names(column: Column, cells: pyarrow.Array) -> Packed:
@@ -180,7 +182,8 @@ def taken(cells: pyarrow.Array, rows: Ints) -> pyarrow.Array:
 
 
 def _floats(cells: pyarrow.Array) -> Floats:
-    numbers = _view(cells.cast(pyarrow.float64(), safe=False), np.float64).copy()
+    floats = cells if types.is_float64(cells.type) else cells.cast(pyarrow.float64(), safe=False)
+    numbers = _view(floats, np.float64).copy()
     if cells.null_count:
         numbers[as_flags(cells.is_null())] = np.nan
     return numbers

@@ -38,10 +38,13 @@ def test_each_request_gets_its_own_answers_and_only_a_bad_one_fails():
 
 def test_an_incumbents_answer_is_used_and_leaves_the_model_as_it_was():
     driver = Driver().send(*two_classes(200))
-    before, asked = driver.state(), {"features": {"x": 3, "y": 0}, "incumbent": {"a": 0.9}}
+    before, asked = (
+        saved_model(driver.stream),
+        {"features": {"x": 3, "y": 0}, "incumbent": {"a": 0.9}},
+    )
     (made,) = ask(driver, [asked])
     ask(driver, [asked | {"incumbent": "review"}])
-    assert driver.state() == before
+    assert saved_model(driver.stream) == before
     expected = driver.send(asked).predictions[-1]["probabilities"]
     assert orjson.loads(made)["probabilities"] == expected
 

@@ -159,7 +159,40 @@ def test_a_model_keeps_to_its_time_when_the_columns_come_in_another_order():
     model = pickle.loads(pickled := pickle.dumps(fitted(frame, LATE)))
     assert chances(model, frame.iloc[:, ::-1]) == chances(model, frame)
     assert (model.predict_many(frame) == LATE).mean() > 0.9
+    model.save("m.granulo")
+    assert chances(granulo.load("m.granulo"), frame.iloc[:, ::-1]) == chances(model, frame)
     assert pickled.count(b"granulo.") == 1  # it names no class but its own
+
+
+def test_so_does_one_that_learns_dicts():
+    rows = [{"when": when, "joined": TIMES[0]} for when in TIMES]
+    fitted(rows, LATE).save("m.granulo")
+    turned = [dict(reversed(row.items())) for row in rows]
+    assert (granulo.load("m.granulo").predict_many(turned) == LATE).mean() > 0.9
+
+
+def test_a_saved_file_keeps_the_order_of_days_and_months():
+    frame = pd.DataFrame({"at": TIMES.strftime("%d/%m/%Y %H:%M")})
+    (model := fitted(frame, LATE)).save("m.granulo")
+    assert chances(granulo.load("m.granulo"), frame[:5]) == chances(model, frame)[:5]
+
+
+@pytest.mark.parametrize(
+    ("row", "label"), [({"a": 1e99}, 7), ({"a": b"p"}, 7), ({"a": 1}, [7]), ({"a": 1}, np.inf)]
+)
+def test_the_rows_before_a_refused_one_are_learned_and_no_others(row, label):
+    model = granulo.Classifier()
+    with pytest.raises(ValueError, match="row 2: "):
+        model.learn_many([{"a": 1}, {"a": 2}, row, {"a": 3}], [0, 2, label, True])
+    model.learn_one({"a": 4}, 1)
+    assert (repr(model.classes), "3 events" in repr(model)) == ("[0, 1, 2]", True)
+
+
+@pytest.mark.parametrize("table", [[], FRAME[:0], X[:0]])
+def test_a_table_may_have_no_rows(table):
+    (model := fitted(FRAME, Y)).learn_many(table, [])
+    assert model.predict_many(table).shape == (0,)
+    assert model.predict_proba_many(table).shape == (0, 2)
 
 
 @pytest.mark.parametrize("labels", [Y, Y * 1, Y + 0.5, Y * 1.0, pd.Categorical(Y * 1)])

@@ -67,13 +67,15 @@ def client(tmp_path_factory):
 
 def test_each_event_is_answered_as_if_it_came_next(client):
     asked = list(map(question, EVENTS[1000:1004]))
-    asked[1]["features"] = asked[1]["features"] | {"age": 9000, "new": "x"}
+    asked[1]["features"] = asked[1]["features"] | {"age": 9000, "merchant": "new"}
     asked[2] |= {"ts": "2026-03-01T09:30:00Z"}
     asked[3] |= {"incumbent": {"fraud": 0.4}}
     expected = [as_a_worker_would(EVENTS[:1000], event) for event in asked]
+    asked[0]["features"] = asked[0]["features"] | {"unknown": "x"}  # which is ignored
     assert expected[1]["outlier"]
     assert client.post(asked) == client.post(asked, "/predict?stream=s") == (200, expected)
     assert client.post(asked[0]) == (200, expected[0])
+    assert client.post([]) == (200, [])
     assert "granulo_serve_model_age_seconds" in client.get("/metrics")
 
 
@@ -88,13 +90,15 @@ def test_each_event_is_answered_as_if_it_came_next(client):
         ([{"features": [1]}, {"features": {"age": 1e99}}], "", 422, "event 2: feature 'age'"),
         ([{"features": {"age": v}} for v in (1, 2, "1e99", 3)], "", 422, "event 3: feature 'age'"),
         ({"features": [1], "id": 1.5}, "", 422, "id must be"),
+        ([{"features": [1]}, 7], "", 422, "event 2: an event must be a JSON object"),
+        ({"id": 1, "label": "ok"}, "", 422, "features is missing"),
         ({"features": [1]}, "?stream=other", 404, "'other'"),
         ({"features": {"Amount": 900}}, "", 422, "'merchant', and was given 'Amount'"),
         ({"features": {}}, "", 422, "none of the model's features"),
         ({"features": {"amount": None, "sum": 9}}, "", 422, "none of the model's features"),
         ([{"features": {"age": 30}}, {"features": [900]}], "", 422, "event 2: it has none"),
     ],
-    ids=range(13),
+    ids=range(15),
 )
 def test_bad_input_gets_a_4xx_that_names_it(client, body, path, status, message):
     found, answer = client.post(body, f"/predict{path}")
