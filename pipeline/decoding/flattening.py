@@ -104,9 +104,11 @@ def _walk(walker: Walker, table: Table, item: Struct) -> bool:
         place, start = walker.places.answers[found], at
         kind, count, at = read_head(data, at)
         if kind >= LIST and place.branch != places.NO_BRANCH and depth < MOST_DEPTH:
-            depth = _enter(frames, depth, place.branch, kind, count)
-            has_own |= place.role == places.FEATURES
-            continue
+            if count or place.role != places.FEATURE:
+                depth = _enter(frames, depth, place.branch, kind, count)
+                has_own |= place.role == places.FEATURES
+                continue
+            kind = NULL  # so that empty ones count towards the limit
         value = table.values[item.last]
         value.name, value.role, value.kind, value.start = place.name, place.role, kind, start
         value.end = end_of(data, kind, count, at)

@@ -53,8 +53,12 @@ class Places:
             form, parent = self._branches[branch]
             name = f"{'x' * (form == OWN_FEATURES)}{position}" if position else key.decode()
             path = name if parent is None else f"{parent}.{name}"
-            place = self._known[branch, position, key] = self._place(form, path)
-            self._characters += len(path) + OVERHEAD
+            place = self._place(form, path)
+            _, role, own_branch = PACKED.unpack(place)
+            # No limit counts the ignored ones, and they can be worked out again.
+            if role != IGNORED or own_branch != NO_BRANCH or not self.is_full:
+                self._known[branch, position, key] = place
+                self._characters += len(path) + OVERHEAD
         return place
 
     def _place(self, form: int, path: str) -> bytes:
@@ -68,6 +72,8 @@ class Places:
             role = FEATURE if form == OWN_FEATURES else OWN_ROLES.get(path, IGNORED)
             role = IGNORED if role == STREAM and not self._names_streams else role
             branch = OWN_FEATURES if role == FEATURES else NO_BRANCH
+        if role == IGNORED:
+            return PACKED.pack(0, role, branch)
         self.names[code := code_of(path)] = path
         if role == FEATURE and len(path) > self._most:
             return PACKED.pack(code, TOO_LONG, NO_BRANCH)

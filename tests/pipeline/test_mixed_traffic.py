@@ -1,7 +1,6 @@
 """Every kind of record and command at once, against an unbroken run."""
 
 import random
-from collections import Counter
 from itertools import count, islice
 from operator import itemgetter
 
@@ -17,12 +16,17 @@ from tests.support.processing import Driver, as_bytes
 
 KEYS = [b"s", b"s", b"s", b"t", b"u"]
 FLAT = {"incumbent": "incumbent"}
+SMALL = {"model": ["fmm"], "models": {"fmm": {"budget": 8}}, "budgets": {"categories": 3}}
 SETTINGS = [
     {"budgets": {"waiting_events": 60, "categories": 3}},
     {"labels": {"wait": 80, "default": "a"}, "model": ["egnn", "ensemble"]},
     {"labels": {"wait": "90s"}, "budgets": {"waiting_bytes": 5000}, "fields": FLAT},
-    {"labels": {"default": "new"}, "budgets": {"waiting_events": 50}, "limits": {"classes": 5}},
-    {"model": ["cfmm"], "limits": {"partition_bytes": 150_000}, "fields": FLAT},
+    {
+        "labels": {"default": "new"},
+        "budgets": {"waiting_events": 50, "waiting_bytes": 5000},
+        "limits": {"classes": 5},
+    },
+    {**SMALL, "limits": {"partition_bytes": 480_000}, "fields": FLAT},
 ]
 
 
@@ -94,4 +98,5 @@ def test_batches_checkpoints_restarts_and_previews_change_nothing(seed):
         chance.choice([broken.snapshot, broken.restart, bool, bool])()
     for ours, theirs in zip(results(broken.restart()), results(whole), strict=True):
         assert ours == theirs
-    assert Counter(whole.outcomes).keys() >= set(OUTCOMES) - {"defaulted", "orphan"}
+    assert whole.outcomes.keys() >= set(OUTCOMES) - {"defaulted", "orphan"}
+    assert (whole.stream.join.sampler.thinned > 0) == ("budgets" in settings)

@@ -31,6 +31,7 @@ def read_sample(name):
         streams=facts.pop("streams", {}),
         versions=facts.pop("versions", {}),
         journal=facts.pop("journal", []),
+        kept=facts.pop("kept"),
         facts=facts,
         records=[record.encode() for record in sample["records"]],
         expected=sample["expected"],

@@ -4,6 +4,7 @@ import base64
 
 import orjson
 import pytest
+from pydantic import ValidationError
 
 from granulo.pipeline.formats.schema import pack
 from granulo.pipeline.inputs.records import Record, Records
@@ -151,3 +152,20 @@ def test_new_classes_and_outliers_are_alerts():
     assert sorted(new_classes) == ["a", "b"]
     assert driver.predictions[-1]["outlier"]
     assert {"type": "outlier", "id": 7, "offset": 100}.items() <= driver.alerts[-1].items()
+
+
+def test_empty_lists_count_as_features_so_that_no_record_has_too_many_paths():
+    driver = Driver(fields={}).send({"x": 1, "a": [[]] * 1999}, {"x": 1, "a": [{}] * 300_000})
+    assert (len(driver.predictions), driver.columns) == (1, [("x", None)])
+    assert "limits.features" in driver.dead_letters[0]["reason"]
+
+
+def test_any_number_of_other_fields_are_passed_over():
+    others = {f"{number:x}": 0 for number in range(90_000)}
+    driver = Driver().send(GOOD, others | GOOD, GOOD)
+    assert driver.state() == Driver().send(*[GOOD] * 3).state()
+
+
+def test_the_limit_on_features_has_a_maximum():
+    with pytest.raises(ValidationError, match="less than or equal to 9000"):
+        Driver(limits={"features": 9_001})

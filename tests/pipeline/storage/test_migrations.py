@@ -4,6 +4,7 @@ Each sample in `stored` was written by its release, and is never rewritten. Its 
 seven models. There is a checkpoint, the records that came next and what the release made of them,
 that stream as a saved file, and the facts that the release reported. From format 2 on, there are
 also streams that are patched, paused, reset or only in the journal, and their earlier versions.
+The facts under `kept` are those that the release of format 2 found in each sample.
 """
 
 import base64
@@ -19,7 +20,7 @@ import pytest
 import granulo
 from granulo.models.catalogue import KINDS
 from granulo.pipeline.decoding.decoder import key_of
-from granulo.pipeline.labels.store import EARLY, WAITING
+from granulo.pipeline.labels.store import EARLY, LEARNED, WAITING
 from granulo.pipeline.processor import Processor
 from granulo.pipeline.settings import ProcessorSettings
 from granulo.pipeline.storage.checkpoints import load_checkpoint
@@ -29,6 +30,7 @@ from granulo.pipeline.storage.snapshots import saved_model
 from tests.support.processing import Driver
 from tests.support.samples import SAMPLES, read_sample, unzipped
 
+STATES = {"waiting": WAITING, "learned": LEARNED, "early": EARLY}
 only_format_1 = pytest.mark.parametrize("sample", ["1"], indirect=True)
 from_format_2 = pytest.mark.parametrize("sample", SAMPLES[1:], indirect=True)
 
@@ -70,6 +72,28 @@ def test_everything_that_was_learned_arrives(driver, sample):
         "outcomes": driver.outcomes,
     }
     assert list(sample.facts["granules"]) == list(KINDS)
+
+
+@pytest.mark.parametrize("state", STATES)
+def test_every_event_and_early_label_arrives_with_the_label_that_it_had(driver, sample, state):
+    expected = {key_of(event_id): label for event_id, label in sample.kept[state].items()}
+    assert kept(driver.restart().stream, STATES[state]) == expected
+
+
+@from_format_2
+def test_every_learned_event_can_still_be_corrected(driver, sample):
+    learned, before = sample.kept["learned"], driver.restart().score
+    latest = list(learned)[-100:]  # each correction takes the place of the oldest
+    driver.send(*({"id": one, "label": "ab"[learned[one] == "a"]} for one in latest))
+    assert (driver.outcomes["corrected"], driver.score.scored) == (100, before.scored)
+    assert driver.score.correct < before.correct
+
+
+@only_format_1
+def test_every_early_label_meets_its_event(driver, sample):
+    early, before = sample.kept["early"], driver.restart().score
+    driver.send(*({"id": event_id, "features": {"x": 1}} for event_id in early))
+    assert (driver.score.scored, driver.early) == (before.scored + len(early), 0)
 
 
 def test_it_goes_on_predicting_about_as_well(driver, sample):
