@@ -26,7 +26,7 @@ SETTINGS = [
         "budgets": {"waiting_events": 50, "waiting_bytes": 5000},
         "limits": {"classes": 5},
     },
-    {**SMALL, "limits": {"partition_bytes": 480_000}, "fields": FLAT},
+    {**SMALL, "limits": {"partition_bytes": 520_000}, "labels": {"default": "a"}, "fields": FLAT},
 ]
 
 
