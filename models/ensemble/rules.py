@@ -38,7 +38,7 @@ class Events(NamedTuple):
     weight: Floats
 
     def passing(self, tests: list[Test]) -> Flags:
-        passes = (allowed[self.bins[input_id]] for input_id, allowed in tests)
+        passes = (allowed.take(self.bins[input_id]) for input_id, allowed in tests)
         return reduce(np.logical_and, passes, np.ones(len(self.label), np.bool_))
 
     def share_of(self, label: int) -> float:
@@ -56,7 +56,7 @@ def measured_rules(
     is_held_out = np.random.default_rng(0).random(len(rows)) < 0.5
     fitting, held_out = (
         Events(
-            window.bins[:, part],
+            window.bins.take(part, axis=1),
             window.label[part].astype(np.int64),
             window.weight[part].astype(float),
         )
@@ -90,22 +90,19 @@ class Pruner:
 
     def __init__(self, events: Events, label: int, binning: Binning) -> None:
         self._bins, self._is_category = events.bins, binning.is_category
-        self._weights = events.weight, events.weight * (events.label == label)
+        self._weight, self._is_own = events.weight, (events.label == label).astype(np.int64)
         self._share = events.share_of(label)
-        self._by_bin = np.array(
-            [[np.bincount(bins, weight, BINS) for weight in self._weights] for bins in events.bins]
-        )
+        self._by_bin = np.array([self._sums(bins, BINS) for bins in events.bins])
 
     def prune(self, box: Box) -> tuple[float, Box]:
-        alone = [
-            self._evidence(*self._by_bin[input_id] @ allowed) for input_id, allowed in box.tests
-        ]
+        by_test = [self._by_bin[input_id] @ allowed for input_id, allowed in box.tests]
+        alone = self._evidence(*np.reshape(by_test, (-1, 2)).T)
         tests = [box.tests[i] for i in np.argsort(alone, kind="stable")[::-1][:MOST_CONDITIONS]]
         passed = np.zeros(self._bins.shape[1], np.uint8)  # a bit for each test
         for position, (input_id, allowed) in enumerate(tests):
             passed |= (allowed.astype(np.uint8) << position).take(self._bins[input_id])
         # From the events that pass exactly each set of tests, to those that pass at least it.
-        sums = np.array([np.bincount(passed, weight, 2 ** len(tests)) for weight in self._weights])
+        sums = self._sums(passed, 2 ** len(tests))
         for position in range(len(tests)):
             halves = sums.reshape(2, -1, 2, 2**position)
             halves[:, :, 0] += halves[:, :, 1]
@@ -119,6 +116,12 @@ class Pruner:
                 by_input[input_id] = by_input.get(input_id, allowed) & allowed
         return float(evidence[best]), box._replace(tests=list(by_input.items()))
 
+    def _sums(self, groups: Bytes, count: int) -> Floats:
+        """By group: the weight of its events, and of those among them that have the class."""
+        sums = np.bincount(self._is_own * count + groups, self._weight, 2 * count).reshape(2, -1)
+        sums[0] += sums[1]
+        return sums.astype(float, copy=False)
+
     def _evidence(self, events: Floats, hits: Floats) -> Floats:
         """The log likelihood that is gained by giving these events a share of their own."""
         share, precision = self._share, (hits + self._share) / (events + 1)
@@ -129,9 +132,9 @@ class Pruner:
 
     def _cost(self, input_id: int, allowed: Flags) -> float:
         """Each category that it has to name is one more choice."""
-        named = (
-            allowed[self._by_bin[input_id, 0] > 0] if self._is_category[input_id] else allowed[:0]
-        )
+        if not self._is_category[input_id]:
+            return CONDITION_COST
+        named = allowed[self._by_bin[input_id, 0] > 0]
         return CONDITION_COST + int(min(named.sum(), (~named).sum()))
 
 
@@ -145,7 +148,7 @@ def _granule_boxes(granules: list[Rule], binning: Binning) -> Iterator[Box]:
             )
             tests += [(column, (bins >= first) & (bins != MISSING)), (column, bins <= last)]
         for column, slots in granule.categories.items():
-            tests.append((column, np.isin(bins, np.minimum(slots or [OTHER], OTHER))))
+            tests.append((column, np.bincount(np.minimum(slots or [OTHER], OTHER), None, BINS) > 0))
         yield Box(granule.label, granule.granule, tests)
 
 
@@ -165,25 +168,26 @@ def _distinct(
 ) -> list[tuple[float, list[Test], list[int]]]:
     """Those that can be measured well, with the granules of weaker ones that say the same."""
     kept: list[tuple[float, list[Test], list[int]]] = []
-    is_own, share = events.label == label, events.share_of(label)
-    found: list[Flags] = []  # by rule, among the class's events
-    is_found = np.zeros(is_own.sum(), np.bool_)
+    is_own, share, count = events.label == label, events.share_of(label), np.count_nonzero
+    found: list[Flags] = []  # by rule, the class's events that it has
+    is_found = np.zeros_like(is_own)
     for strength, box in sorted(pruned, key=lambda pair: -pair[0]):
         passes = events.passing(box.tests)
-        hits, weights = passes[is_own], events.weight[passes]
-        if not box.tests or len(weights) < LEAST_EVENTS:
+        hits, rows = passes & is_own, np.flatnonzero(passes)
+        if not box.tests or len(rows) < LEAST_EVENTS:
             continue
-        precision = events.weight[is_own][hits].sum() / weights.sum()
-        squares = np.square(weights * (is_own[passes] - precision)).sum()
+        weights, is_hit = events.weight.take(rows), is_own.take(rows)
+        precision = (weights * is_hit).sum() / weights.sum()
+        squares = np.square(weights * (is_hit - precision)).sum()
         error = np.sqrt(squares + 0.25) / weights.sum()  # a few events that agree prove little
         if (kept and error > MOST_ERROR) or precision - 2 * error <= share:
             continue
-        if (hits & ~is_found).sum() >= LEAST_NEW_SHARE * hits.sum():
+        if count(hits & ~is_found) >= LEAST_NEW_SHARE * count(hits):
             kept.append((strength, box.tests, []))
             found.append(hits)
             is_found |= hits
         if box.granule != NONE:
-            likeness = [(hits & other).sum() / (hits | other).sum() for other in found]
+            likeness = [count(hits & other) / count(hits | other) for other in found]
             kept[int(np.argmax(likeness))][2].append(box.granule)
     return kept
 

@@ -1,6 +1,7 @@
 """Filling in the report's template."""
 
 from collections import Counter
+from functools import cache
 from itertools import cycle, takewhile
 from typing import Any
 
@@ -26,7 +27,8 @@ SHOWN_RULES, SHOWN_CONDITIONS, SHOWN_ROWS, SHOWN_FINDINGS = 6, 6, 30, 5
 SHOWN_STREAMS = 2000
 
 
-def render(run: Backtest, summary: Summary, history: History) -> str:
+@cache
+def _templates() -> jinja2.Environment:
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("granulo.backtesting.report", "."),
         autoescape=True,
@@ -41,8 +43,13 @@ def render(run: Backtest, summary: Summary, history: History) -> str:
         "printable": printable,
         "in_words": move_in_words,
     }
+    return environment
+
+
+def render(run: Backtest, summary: Summary, history: History) -> str:
     is_fleet = len(run.streams) > 1
-    return environment.get_template("fleet.html" if is_fleet else "report.html").render(
+    page = _templates().get_template("fleet.html" if is_fleet else "report.html")
+    return page.render(
         _fleet(run) if is_fleet else _one_stream(run, summary, history),
         source=run.reader.source,
         summary=summary,
