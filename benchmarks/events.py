@@ -33,15 +33,25 @@ def disturbed(events: list[Event], wanted: Disturbances) -> list[bytes]:
     return values_of(disturb(Source("", map(Block.of_rows, batched(rows, BLOCK_ROWS)), ""), wanted))
 
 
-def as_batches(values: Iterable[bytes], offset: int = 0) -> list[Records]:
-    records = (Record(number, b"s", value) for number, value in enumerate(values, offset))
+def as_batches(values: Iterable[bytes], offset: int = 0, key: bytes = b"s") -> list[Records]:
+    records = (Record(number, key, value) for number, value in enumerate(values, offset))
     return list(map(Records.of, batched(records, BATCH)))
 
 
-def send(processor: Processor, values: Iterable[bytes]) -> Iterator[Outputs]:
-    return map(processor.process, as_batches(values, processor.offset))
+def send(processor: Processor, values: Iterable[bytes], key: bytes = b"s") -> Iterator[Outputs]:
+    return map(processor.process, as_batches(values, processor.offset, key))
 
 
-def answers(processor: Processor, values: Iterable[bytes]) -> list[dict[str, Any]]:
-    made = (outputs.predictions.spans("value") for outputs in send(processor, values))
+def predictions(
+    processor: Processor, events: Iterable[Event], key: bytes = b"s"
+) -> Iterator[Event]:
+    """It takes the events only as it needs them, so there may be millions."""
+    for batch in batched(map(orjson.dumps, events), BATCH):
+        yield from answers(processor, batch, key)
+
+
+def answers(
+    processor: Processor, values: Iterable[bytes], key: bytes = b"s"
+) -> list[dict[str, Any]]:
+    made = (outputs.predictions.spans("value") for outputs in send(processor, values, key))
     return [orjson.loads(value or b"") for value in chain.from_iterable(made)]

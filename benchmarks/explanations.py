@@ -10,8 +10,7 @@ from typing import Any
 import click
 import numpy as np
 
-from benchmarks.events import events_of
-from benchmarks.processing import Json, predictions
+from benchmarks.events import Event, events_of, predictions
 from benchmarks.tables import files_in, print_header, print_row
 from granulo.operations.rules import rules_of
 from granulo.pipeline.processor import Processor
@@ -24,7 +23,7 @@ WELL_COVERED = 50  # of those checked
 TOLERANCE = 0.1
 
 # By name: the features that make it, and whether it holds.
-CAUSES: dict[str, tuple[set[str], Callable[[Json], bool]]] = {
+CAUSES: dict[str, tuple[set[str], Callable[[Event], bool]]] = {
     "a large amount": ({"amount"}, lambda f: f["amount"] > 150),
     "one of 20 merchants in 1,000": ({"merchant"}, lambda f: int(f["merchant"][1:]) % 50 == 0),
     "one channel": ({"channel"}, lambda f: f["channel"] == "c0"),
@@ -34,12 +33,12 @@ CAUSES: dict[str, tuple[set[str], Callable[[Json], bool]]] = {
 }
 
 
-def _planted(seed: int) -> Iterator[tuple[Json, list[str]]]:
+def _planted(seed: int) -> Iterator[tuple[Event, list[str]]]:
     """Events with 24 features, and the causes that each has."""
     chance = random.Random(seed)
     for _ in range(PLANTED_EVENTS):
         hour = chance.randrange(24)
-        features: Json = {f"x{number}": chance.gauss(0, 1) for number in range(20)} | {
+        features: Event = {f"x{number}": chance.gauss(0, 1) for number in range(20)} | {
             "amount": chance.lognormvariate(3, 1),
             "merchant": f"m{chance.randrange(1000)}",
             "channel": f"c{chance.randrange(30)}",
@@ -69,7 +68,7 @@ def check_reasons() -> None:
         print_row(name, f"{len(right[name]):,}", f"{np.mean(right[name]):.1%}")
 
 
-def _meets(value: Any, condition: Json, first_class: str) -> bool:
+def _meets(value: Any, condition: Event, first_class: str) -> bool:
     if value is None or value != value:
         return bool(condition["missing"])
     if "categories" in condition:
@@ -82,7 +81,7 @@ def _meets(value: Any, condition: Json, first_class: str) -> bool:
     return condition["support"] is not None and is_within
 
 
-def _with_derived(stream: Stream, events: list[Json]) -> list[Json]:
+def _with_derived(stream: Stream, events: list[Event]) -> list[Event]:
     """The features of the stream's latest events, whose derived values are in its window."""
     names = [
         column.name
@@ -97,7 +96,7 @@ def _with_derived(stream: Stream, events: list[Json]) -> list[Json]:
     ]
 
 
-def _errors(events: list[Json]) -> Iterator[tuple[float, int]]:
+def _errors(events: list[Event]) -> Iterator[tuple[float, int]]:
     """For each rule: how far off its precision was on the next events, and how many it covered."""
     processor, later = Processor(ProcessorSettings()), events[LEARNED : LEARNED + CHECKED]
     list(predictions(processor, events[:LEARNED]))

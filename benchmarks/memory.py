@@ -6,7 +6,7 @@ from collections import deque
 from collections.abc import Iterator
 from itertools import islice
 
-from benchmarks.processing import Json, predictions
+from benchmarks.events import Event, predictions
 from benchmarks.tables import print_header, print_row
 from granulo.pipeline.processor import Processor
 from granulo.pipeline.settings import ProcessorSettings
@@ -20,11 +20,11 @@ CHECKPOINTS, EVENTS_BETWEEN = 200, 100
 SHAPES = (8, 0, 0, 100), (40, 0, 0, 50_000), (25, 10, 5, 150_000), (0, 0, 40, 40_000)
 
 
-def _events(numbers: int, few: int, many: int) -> Iterator[Json]:
+def _events(numbers: int, few: int, many: int) -> Iterator[Event]:
     """Labels are random, so that every granule is made."""
     chance = random.Random(0)
     while True:
-        features: Json = {f"x{i}": chance.random() for i in range(numbers)}
+        features: Event = {f"x{i}": chance.random() for i in range(numbers)}
         features |= {f"few{i}": f"v{chance.randrange(10)}" for i in range(few)}
         features |= {f"many{i}": f"v{chance.randrange(VALUES)}" for i in range(many)}
         yield {"features": features, "label": chance.choice("ab")}

@@ -13,7 +13,7 @@ from pathlib import Path
 import numpy as np
 from click.testing import CliRunner
 
-from benchmarks.processing import Json, predictions
+from benchmarks.events import Event, predictions
 from benchmarks.tables import print_header, print_row
 from granulo.cli.commands.backtest import backtest
 from granulo.pipeline.processor import Processor
@@ -28,12 +28,12 @@ WAITING_FEATURES = 20
 Work = Callable[[], object]
 
 
-def _processing(events: Iterator[Json], budgets: Budgets) -> Work:
+def _processing(events: Iterator[Event], budgets: Budgets) -> Work:
     return lambda: deque(predictions(Processor(ProcessorSettings(budgets=budgets)), events), 0)
 
 
 def categories(values: int, _: Path) -> Work:
-    def events() -> Iterator[Json]:
+    def events() -> Iterator[Event]:
         chance = random.Random(0)
         for _ in range(CATEGORY_EVENTS):
             drawn = [chance.randrange(values) for _ in range(CATEGORY_FEATURES)]
@@ -44,7 +44,7 @@ def categories(values: int, _: Path) -> Work:
 
 
 def waiting_events(count: int, _: Path) -> Work:
-    def records() -> Iterator[Json]:
+    def records() -> Iterator[Event]:
         chance = random.Random(0)
         for number in range(count):
             features = {f"x{i}": number % 2 + chance.random() for i in range(WAITING_FEATURES)}

@@ -7,8 +7,7 @@ from pathlib import Path
 import click
 import numpy as np
 
-from benchmarks.events import events_of
-from benchmarks.processing import predictions
+from benchmarks.events import events_of, predictions
 from benchmarks.tables import files_in, print_header, print_row
 from granulo.pipeline.processor import Processor
 from granulo.pipeline.settings import ProcessorSettings

@@ -34,7 +34,7 @@ class _Announcer(event.Listener):
 @cache
 def announce_compiling() -> None:
     """From now on, say so the first time that a kernel is not in the cache."""
-    event.register("numba:compile", _Announcer())
+    event.register("numba:compile", _Announcer())  # type: ignore[no-untyped-call]
 
 
 def warm_up(settings: ProcessorSettings) -> None:

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from granulo.models.arrays import Flags, Ints
+from granulo.pipeline.decoding.values import PARTS
 from granulo.pipeline.errors import PipelineError
 from granulo.pipeline.inputs.records import Record, Records
 from granulo.producers.packed import Packed, concatenated, maps, stacked
@@ -20,7 +21,6 @@ Item = TypeVar("Item")
 # What a row is. An added label is a delayed one, which the source had no row for.
 EVENT, LABEL, ADDED_LABEL, VERBATIM, DAMAGED = range(5)
 FIELDS = "id", "features", "label", "ts", "incumbent", "stream"  # of Granulo's own form
-PARTS = "id", "label", "stream", "ts", "incumbent"  # in the order of `special_paths`
 BLOCK_ROWS = 8192
 BLOCK_CELLS = 2**19
 

@@ -59,10 +59,7 @@ def open_frame(frame: Any, options: SourceOptions) -> Source:
     """An Arrow table."""
     from granulo.producers.tables.frames import read_frame  # pyarrow takes a while to import
 
-    source = read_frame(frame, options.table)
-    return _limited(
-        source if options.shuffle is None else _shuffled(source, options.shuffle), options
-    )
+    return _limited(_shuffled(read_frame(frame, options.table), options.shuffle), options)
 
 
 def _limited(source: Source, options: SourceOptions) -> Source:
@@ -79,7 +76,7 @@ def _open_generator(reference: str, options: SourceOptions) -> Source:
         return source
     length = options.limit or GENERATED_EVENTS
     source = replace(source, blocks=_first(source.blocks, length), length=length)
-    return source if options.shuffle is None else _shuffled(source, options.shuffle)
+    return _shuffled(source, options.shuffle)
 
 
 def _open_once(reference: str, options: SourceOptions) -> Source:
@@ -95,7 +92,7 @@ def _open_once(reference: str, options: SourceOptions) -> Source:
         raise SourceError("standard input can be read only once, so it can't loop")
     else:
         source = read_file(reference, options.table, options.has_fields)
-    return source if options.shuffle is None else _shuffled(source, options.shuffle)
+    return _shuffled(source, options.shuffle)
 
 
 def _first(blocks: Blocks, count: int) -> Blocks:
@@ -104,7 +101,9 @@ def _first(blocks: Blocks, count: int) -> Blocks:
         count -= len(block)
 
 
-def _shuffled(source: Source, seed: int) -> Source:
+def _shuffled(source: Source, seed: int | None) -> Source:
+    if seed is None:
+        return source
     whole = Block.joined([Block.of([]), *source.blocks])
     order = list(range(len(whole)))
     random.Random(seed).shuffle(order)

@@ -15,6 +15,12 @@ class SourceError(Exception):
     """A source can't be read or sent. The message gives the cause and the fix."""
 
 
+def unreadable(error: Exception, kind: str = "", unit: str = "", done: int = 0) -> SourceError:
+    """Explain a library's error, which came after that many lines, rows or records."""
+    how, place = kind and f" as {kind}", f" after {unit} {done}" if done else ""
+    return SourceError(f"it can't be read{how}{place}: {getattr(error, 'strerror', None) or error}")
+
+
 class Damaged(NamedTuple):
     """A row that could not be made into an event."""
 

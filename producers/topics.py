@@ -77,8 +77,8 @@ def read_range(
             start_at(consumer, starts)
             found = filter(is_wanted, filter(None, in_order_of_time(consumer, ends)))
             for batch in batched(found, BLOCK_RECORDS):
-                rows = _source_rows(batch, topic, own) if own else _events_rows(batch, origins)
-                if block := Block.of_rows(rows):
+                rows = own and [_source_row(record, topic, own) for record in batch]
+                if block := Block.of_rows(rows or _events_rows(batch, origins)):
                     yield block
 
     offsets = sum(max(ends[p] - starts[p], 0) for p in ends)
@@ -94,15 +94,9 @@ def as_copy(record: ConsumerRecord, stream: str, is_label: bool, offset: int = 0
     return Record(offset, *own, place, is_label, stream.encode())
 
 
-def _source_rows(batch: list[ConsumerRecord], topic: str, own: OwnTopics) -> list[Row | Damaged]:
-    return [
-        (
-            one.offset,
-            one.value or b"",
-            Origin(0, None, as_copy(one, own.stream, one.topic != topic)),
-        )
-        for one in batch
-    ]
+def _source_row(record: ConsumerRecord, topic: str, own: OwnTopics) -> Row:
+    copy = as_copy(record, own.stream, is_label=record.topic != topic)
+    return record.offset, copy.value, Origin(0, None, copy)
 
 
 def _events_rows(
@@ -127,16 +121,12 @@ def _bounds(
     consumer: KafkaConsumer, partitions: list[TopicPartition], start: Bound, end: Bound
 ) -> tuple[Offsets, Offsets]:
     firsts, lasts = consumer.beginning_offsets(partitions), consumer.end_offsets(partitions)
-    return _offsets(consumer, start, firsts, lasts) or firsts, _offsets(
-        consumer, end, firsts, lasts
-    ) or lasts
 
-
-def _offsets(
-    consumer: KafkaConsumer, bound: Bound, firsts: Offsets, lasts: Offsets
-) -> Offsets | None:
-    if isinstance(bound, datetime):
+    def offsets(bound: int | datetime) -> Offsets:
+        if isinstance(bound, int):
+            return {p: min(max(bound, firsts[p]), last) for p, last in lasts.items()}
         milliseconds = max(round(seconds_of(bound) * 1000), 0)
         found = consumer.offsets_for_times(dict.fromkeys(lasts, milliseconds))
         return {p: min(found[p].offset, last) if found[p] else last for p, last in lasts.items()}
-    return None if bound is None else {p: min(max(bound, firsts[p]), lasts[p]) for p in lasts}
+
+    return offsets(start or 0), lasts if end is None else offsets(end)

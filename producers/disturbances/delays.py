@@ -15,7 +15,7 @@ from granulo.pipeline.inputs.meanings import parse_time
 from granulo.pipeline.inputs.spans import Span, parse_span
 from granulo.producers.blocks import ADDED_LABEL, Block, Blocks
 from granulo.producers.disturbances.labels import as_numpy, with_ids
-from granulo.producers.replay_times import with_times
+from granulo.producers.pacing import with_times
 from granulo.producers.source import SourceError
 
 Timed = Iterator[tuple[Block, Floats, Floats]]  # with its events' own times, and the replay's

@@ -87,10 +87,8 @@ def _moving(feature: str, factor: float, offset: float) -> Change:
         events, has_changed = block.features[rows].tolist(), False
         for features in events:
             if type(value := features.get(feature)) is list:  # an interval
-                features[feature], has_changed = (
-                    sorted(end * factor + offset for end in value),
-                    True,
-                )
+                features[feature] = sorted(end * factor + offset for end in value)
+                has_changed = True
             elif type(value) in (int, float):
                 features[feature], has_changed = value * factor + offset, True
         return replace(block, features=block.features.changed(rows, Packed.of(events))), has_changed

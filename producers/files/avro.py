@@ -14,7 +14,7 @@ from granulo.pipeline.formats.avro import AvroReader
 from granulo.pipeline.formats.schema import Document, Schema, unpack
 from granulo.producers.blocks import Block, batched
 from granulo.producers.files.typed import as_cell, text_columns
-from granulo.producers.source import Source, SourceError, TableOptions
+from granulo.producers.source import Source, TableOptions, unreadable
 from granulo.producers.tables.table import SAMPLE_ROWS, Table, chunks_of, read_table
 
 
@@ -64,9 +64,7 @@ def _records(path: Path, name_fields: Set[str]) -> Iterator[Document]:
                     number += 1
                     yield unpack(packed)
     except Exception as error:  # fastavro has no base class for its own
-        place = f" after record {number}" if number else ""
-        cause = getattr(error, "strerror", None) or error
-        raise SourceError(f"it can't be read as Avro{place}: {cause}") from error
+        raise unreadable(error, "Avro", "record", number) from error
 
 
 def _cells(record: Document, prefix: str = "") -> Iterator[tuple[str, Any]]:

@@ -10,7 +10,7 @@ import openpyxl
 
 from granulo.producers.files.header import HEAD_LINES, find_table
 from granulo.producers.files.typed import as_cell, text_columns
-from granulo.producers.source import SourceError, TableOptions
+from granulo.producers.source import SourceError, TableOptions, unreadable
 from granulo.producers.tables.cells import is_missing, is_number
 from granulo.producers.tables.columns import FEW_VALUES, Role
 from granulo.producers.tables.table import SAMPLE_ROWS, Line, Table, chunks_of
@@ -63,9 +63,7 @@ def _rows(path: Path) -> Iterator[SheetRow]:
             for number, values in _filled_rows(sheet):
                 yield sheet.title, number, values
     except Exception as error:  # openpyxl has no base class for its own
-        place = f" after row {number}" if number else ""
-        cause = getattr(error, "strerror", None) or error
-        raise SourceError(f"it can't be read as an Excel workbook{place}: {cause}") from error
+        raise unreadable(error, "an Excel workbook", "row", number) from error
 
 
 def _filled_rows(sheet: Any) -> Iterator[tuple[int, list[object]]]:

@@ -55,7 +55,7 @@ def _read(path: str, options: TableOptions, has_fields: bool) -> Source:
 
         return read_avro(name, path, options, has_fields)
     if kind == "parquet":
-        from granulo.producers.files.parquet import read_parquet
+        from granulo.producers.tables.frames import read_parquet
 
         table = read_parquet(path)
     elif kind == "excel":

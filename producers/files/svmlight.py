@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow
 
 from granulo.producers.blocks import rows_in_block
-from granulo.producers.source import Damaged, SourceError
+from granulo.producers.source import Damaged, SourceError, unreadable
 from granulo.producers.tables.columns import Role
 from granulo.producers.tables.table import Chunk, Table
 
@@ -36,7 +36,7 @@ def read_svmlight(lines: Iterator[str]) -> Table:
     try:
         matrix, labels = load_svmlight_file(text, zero_based=True)
     except (ValueError, OverflowError) as error:
-        raise SourceError(f"it can't be read as svmlight: {error}") from error
+        raise unreadable(error, "svmlight") from error
     used, positions = np.unique(matrix.indices, return_inverse=True)
     if len(used) > MOST_FEATURES:
         raise SourceError(f"it has {len(used):,} features; keep at most {MOST_FEATURES:,}")

@@ -12,7 +12,7 @@ from typing import Any
 
 from xopen import xopen
 
-from granulo.producers.source import SourceError
+from granulo.producers.source import SourceError, unreadable
 
 log = logging.getLogger(__name__)
 
@@ -47,9 +47,7 @@ def read_text(path: str, encodings: tuple[str, ...]) -> Iterator[str]:
     except SourceError:
         raise
     except Exception as error:  # each codec has errors of its own
-        place = f" after line {number}" if number else ""
-        cause = getattr(error, "strerror", None) or error
-        raise SourceError(f"it can't be read{place}: {cause}") from error
+        raise unreadable(error, unit="line", done=number) from error
 
 
 def lines_of(texts: Iterable[str]) -> Iterator[str]:

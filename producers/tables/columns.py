@@ -6,12 +6,7 @@ from dataclasses import dataclass
 from enum import Enum, auto
 from functools import cached_property
 
-from granulo.pipeline.inputs.meanings import (
-    NEVER_NAMES,
-    TimeForm,
-    looks_like_time,
-    time_form,
-)
+from granulo.pipeline.inputs.meanings import NEVER_NAMES, TimeForm, looks_like_time, time_form
 from granulo.producers.source import SourceError
 from granulo.producers.tables.cells import Amount, as_amount, is_missing
 
@@ -69,9 +64,7 @@ class Column:
         unit = _commonest_unit(amounts)
         with_unit = [cell for cell, amount in amounts.items() if amount.unit == unit]
         is_measured = len(with_unit) > FEW_VALUES or any("." in cell for cell in with_unit)
-        is_usual = sum(map(self.counts.__getitem__, with_unit)) >= (1 - STRAY_SHARE) * len(
-            self.sample
-        )
+        is_usual = sum(self.counts[c] for c in with_unit) >= (1 - STRAY_SHARE) * len(self.sample)
         word = unit if is_measured and is_usual else None
         return {cell: a for cell, a in amounts.items() if a.is_number or a.unit == word}
 

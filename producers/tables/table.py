@@ -27,6 +27,7 @@ log = logging.getLogger(__name__)
 
 SAMPLE_ROWS = 1_000  # from which the columns are judged
 TOTALS = "(?i)^(totals?|grand total|sum)$"
+HEADING_ROLES = Role.ROW_ID, Role.TIME, Role.OTHER_TIME  # of a first column that may say "Total"
 UNDECODED = re.compile("[\udc80-\udcff]")
 
 Line = tuple[int, list[str]]  # its number, and its trimmed cells
@@ -195,9 +196,7 @@ class _Events:
         """Find the rows that are no data, such as totals and repeated headers."""
         reasons: dict[int, str] = {}
         first = self._columns[0]
-        is_heading = first.role in (Role.ROW_ID, Role.TIME, Role.OTHER_TIME) or is_id_name(
-            first.name
-        )
+        is_heading = first.role in HEADING_ROLES or is_id_name(first.name)
         if is_heading and values.is_text(chunk.columns[0].type):
             is_total = compute.match_substring_regex(values.as_text(chunk.columns[0]), TOTALS)
             totals = np.flatnonzero(values.as_flags(is_total)).tolist()

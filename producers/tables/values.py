@@ -86,9 +86,8 @@ def as_times(cells: pyarrow.Array, form: TimeForm) -> Packed:
                 ticks = cells.cast(moments, safe=False).view(pyarrow.int64())
                 return Packed.numbers(_floats(ticks) / PER_SECOND["us"])
     seconds = _usual_numbers(cells, "point")
-    if np.count_nonzero(np.isfinite(seconds) & (seconds > LAST_DATE)) + cells.null_count < len(
-        cells
-    ):
+    epochs = np.count_nonzero(np.isfinite(seconds) & (seconds > LAST_DATE))
+    if epochs + cells.null_count < len(cells):
         distinct, codes = _distinct(cells)
         return Packed.numbers(np.array([parse_time(cell, form) for cell in distinct], float)[codes])
     while (is_finer := seconds > LATEST_EPOCH).any():

@@ -66,7 +66,7 @@ def test_a_rollback_undoes_5000_poisoned_labels_and_can_be_undone(deployment):
     deployment.run("rollback", "s", "--to", began, "--yes")
     deployment.send(map(as_bytes, map(answer, probe[:10])))
     assert abs(accuracy() - healthy) <= 0.01
-    assert stored(deployment, len(sent)).join.outcomes["joined"] == 10
+    assert stored(deployment, len(sent)).outcomes["joined"] == 10
     (undo,) = [version for version in versions() if version["before"] == "rollback"]
     assert undo["time"] in deployment.run("snapshots", "s").stdout
     deployment.run("rollback", "s", "--to", undo["version"], input="y\n")
