@@ -35,6 +35,7 @@ from granulo.pipeline.settings import BASELINES, ModelSpec, ProcessorSettings
 
 # A batch has every column, however few its events name, so short events could make a vast one.
 MOST_BATCH_CELLS, LEAST_WIDTH = 2**16, 16
+MOST_IDLE_VERDICTS = 2**13
 FIRST_HORIZON, LAST_HORIZON = 2**8, 2**20
 
 
@@ -110,6 +111,9 @@ class Stream:
         self.run_models()
         results, self.results, self.intake.first = self.results, [], NONE
         vars(self).pop("values", None)  # or each quiet stream would keep a whole fetch alive
+        if len(self._verdicts) > MOST_IDLE_VERDICTS:  # ignored values have them too
+            self._verdicts = np.zeros(0, VERDICT)
+            self.pin()
         return results
 
     def start_join(self, state: JoinState, events: Store) -> None:
