@@ -91,7 +91,7 @@ class Schema:
             else:
                 self.index[column.feature, column.type] = index
                 self.fields.note_column(column.feature, column.type, index)
-            if column.is_category and column.categories:
+            if column.is_category:
                 self.vocabulary.put(index, 0, list(map(code_of, column.categories)), 0)
                 self.fields.note_spellings(column.feature, column.categories)
 

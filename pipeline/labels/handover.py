@@ -38,9 +38,9 @@ def handed_over(
         if source is not None:
             new.derived[:, target] = answers.derived[:, source]
     if is_trusted.any():
-        for own, old in zip(new, answers.converted(shape), strict=True):
-            if own is not new.derived:
-                own[is_trusted] = old[is_trusted]
+        old = answers.converted(shape)._replace(derived=new.derived)
+        for part in Answers._fields:
+            getattr(new, part)[is_trusted] = getattr(old, part)[is_trusted]
     return Events(heads, cells[is_kept], new)
 
 
