@@ -34,7 +34,7 @@ from granulo.pipeline.scoring.workspace import Size, workspace_for
 from granulo.pipeline.settings import BASELINES, ModelSpec, ProcessorSettings
 
 # A batch has every column, however few its events name, so short events could make a vast one.
-MOST_BATCH_CELLS, LEAST_WIDTH = 2**16, 16
+MOST_BATCH_CELLS, LEAST_WIDTH = 2**17, 32
 MOST_IDLE_VERDICTS = 2**13
 FIRST_HORIZON, LAST_HORIZON = 2**8, 2**20
 

@@ -69,19 +69,16 @@ class Ensemble(Forecaster):
         self, batch: ScaledBatch, request: Request, forecasts: Forecasts, decisions: Decisions
     ) -> None:
         events, row = len(batch.labels), 0
-        while True:
-            if (
-                self._prepared is None
-                or self._room <= events - row
-                or self._classes != batch.classes
-            ):
-                self._prepared = Pinned(self._prepare(events - row, batch.classes))
-            self._room -= events - row
-            row = until_upkeep(self._prepared, batch, request, row, decisions, forecasts)
-            if row == NONE:
-                return
+        if self._prepared is None or self._room <= events or self._classes != batch.classes:
+            self._prepared = Pinned(self._prepare(events, batch.classes))
+        self._room -= events
+        while (
+            row := until_upkeep(self._prepared, batch, request, row, decisions, forecasts)
+        ) != NONE:
             self._keep_up()
-            self._room = 0
+            if not self._tabular.is_in(self._prepared.value.parts.tabular):
+                self._prepared = Pinned(self._prepare(events - row, batch.classes))
+                self._room -= events - row
 
     def _prepare(self, events: int, classes: int) -> Prepared:
         ahead = min(self._granular.examples // 4 + LEAST_ROOM, MOST_ROOM)

@@ -15,6 +15,7 @@ from granulo.models.ensemble.trees.growing import DECAY, Scratch, replace_tree, 
 from granulo.models.ensemble.watch import Watch
 from granulo.models.ensemble.window import (
     LEAST_ROWS,
+    MOST_ROWS,
     Window,
     bin_again,
     row_bytes,
@@ -27,7 +28,7 @@ FIRST_UPKEEP = 16  # labels
 LEAST_STRIDE, MOST_STRIDE = 8, 150  # labels between two trees
 ROWS_PER_STRIDE = 60  # so that trees come quickly while the window is short
 CATCH_UP_STRIDE = 32  # after a rest or a drift
-MOST_BINNING_STRIDE, BINNING_AFTER_DRIFT = 10_000, 1000
+MOST_BINNING_STRIDE, BINNING_AFTER_DRIFT = MOST_ROWS, 1000  # the first renews the whole window
 MULTIPLIER = np.uint64(0xBF58476D1CE4E5B9)
 INPUT_SHARE, LEAST_INPUTS = 0.3, 3  # that each tree may split on
 DOUBT = 0.05  # the part of the additive model's first variances that comes back at a drift
@@ -123,6 +124,10 @@ class Tabular:
             self._elsewhere,
         )
 
+    def is_in(self, parts: Parts) -> bool:
+        """Whether they still have its arrays, after upkeep."""
+        return parts.forest is self.forest and parts.additive is self._additive
+
     def keep_up(self, priors: Floats, has_trees: bool, is_catching_up: bool) -> None:
         """Do what is due. `priors` has a logit for each class that the members tell apart."""
         if self.schedule.has_drifted:
@@ -209,7 +214,7 @@ class Tabular:
         self._elsewhere = stored.array("elsewhere", self._elsewhere)
 
     def _grow_tree(self, priors: Floats, window: Window, at: int) -> None:
-        number, varying = int(self.schedule.trees), np.flatnonzero(self.binning.varies)
+        number, varying = int(self.schedule.trees), self.binning.varies.nonzero()[0]
         if len(priors) < 2 or not len(varying):
             return
         count = max(round(INPUT_SHARE * len(varying)), LEAST_INPUTS)
@@ -245,4 +250,4 @@ class Tabular:
 def _shuffled(count: int, seed: int) -> Ints:
     """By a hash, since numpy's generators may change from one release to the next."""
     keys = np.arange(seed << 16, (seed << 16) + count, dtype=np.uint64) * MULTIPLIER
-    return np.argsort((keys ^ keys >> np.uint64(29)) * MULTIPLIER, kind="stable")
+    return ((keys ^ keys >> np.uint64(29)) * MULTIPLIER).argsort(kind="stable")

@@ -34,17 +34,25 @@ class Memo(NamedTuple):
 def recall(memo: Memo, data: Bytes, start: int, end: int, first: int, second: int) -> int:
     """Returns the position of the answer, which holds until the next call."""
     question = _mixed(np.uint64(memo.seed + end - start), np.uint64(first << 32 | second))
-    for word_start in range(start, end, 8):
-        word = np.uint64(0)
-        for position in range(word_start, min(word_start + 8, end)):
-            word = word << np.uint64(8) | data[np.uint64(position)]
-        question = _mixed(question, word)
+    for word_end in range(start + 8, end + 8, 8):
+        question = _mixed(question, _word(data, word_end - 8, min(word_end, end)))
     slot = np.int64(question >> np.uint64(64 - SLOT_BITS))
     if memo.questions[slot] != question:
         memo.context[0], memo.context[1] = first, second
         ask(memo.function, data, start, end, memo.answers[slot : slot + 1])
         memo.questions[slot] = question
     return int(slot)
+
+
+@checked
+def _word(data: Bytes, start: int, end: int) -> np.uint64:
+    """Up to eight bytes as a number. They are read at once, with any before them shifted out."""
+    if 8 <= end <= len(data):
+        return np.uint64(data[end - 8 : end].view(np.uint64)[0] >> np.uint64(8 * (start + 8 - end)))
+    word = np.uint64(0)
+    for position in range(end - 1, start - 1, -1):
+        word = word << np.uint64(8) | data[position]
+    return word
 
 
 @checked

@@ -79,14 +79,13 @@ class DocumentReader:
         headers, sizes = records.headers_named(SCHEMA_HEADERS), table["whole_size"].tolist()
         skips = (bytes(count) if is_dropped is None else is_dropped.tobytes()) + b"\1"
         starts = table["value"].tolist()
-        values = [view[start : start + sizes[at]] for at, start in enumerate(starts)]
         may_be_plain = all(readers.may_be_json) and not headers and max(sizes or [0]) <= most
         packed: list[bytes] = []
         refusals: dict[int, RefusedError] = {}
         topics, size, was_plain = None, 0, True
         while (at := len(packed)) < count and size <= MOST_BYTES and len(refusals) < MOST_REFUSALS:
             if was_plain and may_be_plain:
-                run = map(values.__getitem__, range(at, skips.find(1, at)))
+                run = (view[starts[n] : starts[n] + sizes[n]] for n in range(at, skips.find(1, at)))
                 packed += plain_objects(run, MARKS)
                 if (at := len(packed)) == count:
                     break
@@ -99,7 +98,7 @@ class DocumentReader:
                         raise too_many_bytes(sizes[at], most)
                     if not sizes[at] and table["value_size"][at] < 0:
                         raise RefusedError(Cause.MALFORMED, "the record has no value")
-                    value = values[at].tobytes()
+                    value = view[starts[at] : starts[at] + sizes[at]].tobytes()
                     found = readers.read(value, topics[at], kinds[at], headers.get(at, ()))
                     if isinstance(found, bytes):
                         document = found

@@ -131,7 +131,7 @@ class Store(NamedTuple):
             np.flatnonzero(self.is_kept()),
             self.counts.cells_end // max(self.counts.end, 1),
         )
-        spare = max(int(SPARE_SHARE * len(kept)), events, LEAST_SPARE)
+        spare = max(int(SPARE_SHARE * len(kept)), min(4 * events, len(kept)), events, LEAST_SPARE)
         own = self.events.of(kept, spare, width + spare * (usual + 1 if self.counts.end else width))
         return self.holding(own, len(kept))
 
