@@ -27,7 +27,8 @@ HANGS = {
     "ConsumerThread._bundle = lambda self, *_: self.thread_loop.stop()": "Kafka client failed",
 }
 SLOW_MODEL = (
-    "accept = Stream.accept_event; Stream.accept_event = lambda *a: time.sleep(0.02) or accept(*a)"
+    "run = Stream.run_models; "
+    "Stream.run_models = lambda own: time.sleep(0.02 * own.join.progress.rows) or run(own)"
 )
 PATCHED_WORKER = """
 import asyncio, time
