@@ -144,7 +144,8 @@ class Fields:
     def leave_out(self, stored: Mapping[str, LeftOut]) -> None:
         """Those that are features already stay so."""
         stored = {name: one for name, one in stored.items() if name not in self.features}
-        self.add({name: TIME if one.is_time else ID for name, one in stored.items()})
+        kinds = {name: TIME if one.is_time else ID for name, one in stored.items()}
+        self.add({name: kind for name, kind in kinds.items() if kind != self.kind_of(name)})
         for name, one in stored.items():
             if not one.is_time and one.seen:
                 watch = self.table["watch"][self.rows[name]]

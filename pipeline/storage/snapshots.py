@@ -42,6 +42,8 @@ class Main(msgspec.Struct):
     label_values: dict[str, bool | int | float] = {}
     time_form: TimeForm = "unknown"
     time_name: str | None = None
+    left_out: dict[str, LeftOut] = {}
+    undecided: dict[str, Annotated[int, msgspec.Meta(ge=UNSEEN, le=SUSPECT)]] = {}
 
 
 class Place(msgspec.Struct):
@@ -51,8 +53,6 @@ class Place(msgspec.Struct):
     join: JoinState
     events: Contents
     early_names: list[str] = []
-    left_out: dict[str, LeftOut] = {}
-    undecided: dict[str, Annotated[int, msgspec.Meta(ge=UNSEEN, le=SUSPECT)]] = {}
 
 
 def saved_model(stream: Stream) -> bytes:
@@ -71,6 +71,8 @@ def saved_model(stream: Stream) -> bytes:
         stream.label_values,
         stream.time_form,
         schema.time_name,
+        schema.fields.left_out,
+        schema.fields.undecided,
     )
     return seal(msgspec.msgpack.encode(main))
 
@@ -79,8 +81,7 @@ def place_of(stream: Stream, events: Contents) -> Place:
     known, fields = stream.label_names if events.early else {}, stream.fields
     names = sorted({known[code] for *_, code in events.early} - stream.classes.keys())
     held = state_of(stream.join, stream.usual_fields, fields), events, names
-    others = fields.left_out, fields.undecided
-    return Place(stream.key, stream.stream_per, stream.text_length, *held, *others)
+    return Place(stream.key, stream.stream_per, stream.text_length, *held)
 
 
 def changed_parts(stream: Stream) -> dict[str, bytes | None]:
@@ -116,6 +117,8 @@ def load_stream(
         stream.label_values, stream.time_form = main.label_values, main.time_form
         stream.classes = {label: index for index, label in enumerate(main.classes)}
         schema.time_name = main.time_name
+        schema.fields.leave_out(main.left_out)
+        schema.fields.add({n: k for n, k in main.undecided.items() if n not in schema.fields.rows})
         stream.start_join(JoinState.after(main.events, len(main.classes)), stream.join.store)
         if PLACE in snapshot:
             _restore_place(stream, snapshot)
@@ -137,8 +140,6 @@ def _restore_place(stream: Stream, snapshot: Snapshot) -> None:
         place.text_length,
     )
     stream.early_names = {code_of(name): name for name in place.early_names}
-    stream.fields.leave_out(place.left_out)
-    stream.fields.add({n: k for n, k in place.undecided.items() if n not in stream.fields.rows})
     is_sent = np.array([not column.derived for column in stream.schema.columns], np.bool_)
     events = place.events, snapshot, is_sent, len(stream.classes)
     stream.start_join(place.join, stream.segments.restore(stream.join.store, *events))

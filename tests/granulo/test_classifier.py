@@ -1,5 +1,6 @@
 import copy
 import pickle
+import random
 from datetime import UTC, datetime, timedelta
 from decimal import Decimal
 from enum import Enum
@@ -193,3 +194,17 @@ def test_a_saved_model_warm_starts_a_worker_and_an_exported_one_loads():
 def test_a_mistake_is_a_value_error_that_names_it(call, message):
     with pytest.raises(ValueError, match=message):
         call(granulo.Classifier())
+
+
+def test_a_model_that_is_saved_while_it_watches_an_id_goes_on_as_if_it_had_not_been(tmp_path):
+    chance = random.Random(0)
+    shops = [chance.randrange(400) for _ in range(900)]
+    rows = [{"shop_id": shop, "amount": chance.random()} for shop in shops]
+    labels = [shop % 2 for shop in shops]
+    model = granulo.Classifier()
+    model.learn_many(rows[:40], labels[:40])
+    model.save(tmp_path / "young")
+    loaded = granulo.load(tmp_path / "young")
+    for one in (model, loaded):
+        one.learn_many(rows[40:], labels[40:])
+    assert (loaded.predict_proba_many(rows) == model.predict_proba_many(rows)).all()

@@ -62,7 +62,6 @@ def place_from_2(
         "join": state,
         "events": {"segments": segments, "early": early, "learned": end, "forgotten": first},
         "early_names": [label for _, label, _ in join["early"]],
-        "left_out": {name: old[:2] for name, old in place.get("left_out", {}).items()},
     }, parts
 
 

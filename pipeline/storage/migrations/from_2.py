@@ -28,9 +28,9 @@ def from_2(snapshot: Mapping[str, bytes]) -> dict[str, bytes]:
     main["arrays"] = {name: (a.dtype.str, a.shape, a.tobytes()) for name, a in arrays.items()}
     main["features"], parts = votes_from_2(main["features"]), dict[str, bytes]()
     if "place" in snapshot:
-        place, parts = place_from_2(
-            msgspec.msgpack.decode(unseal(snapshot["place"])), snapshot, main
-        )
+        old = msgspec.msgpack.decode(unseal(snapshot["place"]))
+        main["left_out"] = {name: one[:2] for name, one in old.get("left_out", {}).items()}
+        place, parts = place_from_2(old, snapshot, main)
         parts["place"] = seal(msgspec.msgpack.encode(place), 3)
     return parts | {"main": seal(msgspec.msgpack.encode(main), 3)}
 
