@@ -34,6 +34,8 @@ CLASS_ROW = np.dtype([("key", "<i8"), ("number", "<i8")])
 
 @dataclass
 class Intake:
+    """It holds what the kernel and Python tell each other about one stream."""
+
     has_paths: bool = False
     has_time: bool = False
     has_all_classes: bool = False  # that the limit allows
@@ -51,7 +53,7 @@ class Intake:
 
 
 class State(NamedTuple):
-    """All of a stream that a record can change before the models run."""
+    """It holds all of a stream that a record can change before the models run."""
 
     intake: Intake
     encoder: Encoder
@@ -101,11 +103,8 @@ def knows(stream: Pinned[State], key: int) -> bool:
 
 @inlined
 def _find_stream(route: Route, table: Table, item: Struct, record: Struct) -> None:
-    data, start, size = (
-        route.keys,
-        record.stream_key,
-        record.stream_key_size * (route.way == BY_KEY),
-    )
+    data, start = route.keys, record.stream_key
+    size = record.stream_key_size * (route.way == BY_KEY)
     if route.way == BY_FIELD:
         name = table.values[max(item.stream, 0)]
         data, start, size = table.data, name.start, (name.end - name.start) * (item.stream != NONE)

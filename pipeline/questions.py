@@ -26,7 +26,7 @@ RANKED = struct.Struct(f"<h{RANK.itemsize - 6}xf")  # its class and its probabil
 
 
 class Questions:
-    """Each function takes bytes from the kernel, and gives bytes back."""
+    """It holds the functions that a stream's kernel calls. Each takes bytes, and gives bytes."""
 
     def __init__(self, stream: "Stream") -> None:
         self.unreadable = Counter({OTHER_FEATURES: 0})  # values, by feature
@@ -76,9 +76,8 @@ class Questions:
         if not (has_place and all(map(classes.__contains__, self.answered))):
             stream.intake.has_new_answer = True
             return b""
-        return b"".join(
-            [RANKED.pack(classes[name], chance) for name, chance in ranked[:MOST_RANKS]]
-        )
+        ranks = [RANKED.pack(classes[name], chance) for name, chance in ranked[:MOST_RANKS]]
+        return b"".join(ranks)
 
     def _count_unreadable(self, name: str) -> None:
         is_named = name in self.unreadable or len(self.unreadable) <= NAMED_UNREADABLE

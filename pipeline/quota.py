@@ -30,6 +30,8 @@ class WaitingRoom:
 
 
 class Quota:
+    """It holds what each of a partition's streams is charged, and the room that this leaves."""
+
     def __init__(self, limit: int) -> None:
         self.room = as_record(WaitingRoom(0, min(limit, sys.maxsize)))
         self._limit = limit

@@ -35,7 +35,7 @@ class Origin(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class Block:
-    """Rows of a source, with a column for each of their parts.
+    """A block holds rows of a source, with a column for each of their parts.
 
     Events and labels have the fields of Granulo's own form. A verbatim row is a record in any
     format, which only the processor reads. A damaged row could not be read at all.

@@ -19,7 +19,7 @@ FLOAT = np.dtype([("tag", "u1"), ("value", ">f8")])
 
 @dataclass(frozen=True, slots=True)
 class Packed:
-    """A value for each row, as a span of `data`. An empty span is a missing value.
+    """It holds a value for each row, as a span of `data`. An empty span is a missing value.
 
     Spans may be shared and in any order, so choosing rows copies no value. A stack of columns has
     a row of `starts` and of `ends` for each.

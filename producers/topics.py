@@ -48,6 +48,7 @@ def read_range(
     """`reference` is a topic with any bounds: `orders,start=2026-03-01,end=2026-04-01`."""
     topic, wanted = parse_reference("kafka", reference, lambda _: Range)
     own = own if own and own.is_source(topic) else None
+    label_topics = own.labels if own else ()
     with reader(client_options) as consumer:
         partitions = [
             p for p in partitions_of(consumer, topic) if wanted.partition in (None, p.partition)
@@ -59,12 +60,8 @@ def read_range(
             raise SourceError(
                 f"kafka:{reference} has no records; a bound is an offset, or like 2026-03-01"
             )
-        if labels := [
-            p for name in (own.labels if own else ()) for p in partitions_of(consumer, name)
-        ]:
-            times = (
-                end if isinstance(end, datetime) else None for end in (wanted.start, wanted.end)
-            )
+        if labels := [p for name in label_topics for p in partitions_of(consumer, name)]:
+            times = (at if isinstance(at, datetime) else None for at in (wanted.start, wanted.end))
             label_starts, label_ends = _bounds(consumer, labels, *times)
             starts, ends = {**starts, **label_starts}, {**ends, **label_ends}
 
@@ -83,7 +80,7 @@ def read_range(
 
     offsets = sum(max(ends[p] - starts[p], 0) for p in ends)
     reading = f"{offsets:,} offsets of {len(partitions)} partition(s)"
-    reading += f", with the labels of {', '.join(own.labels)}" if own and own.labels else ""
+    reading += f", with the labels of {', '.join(label_topics)}" if label_topics else ""
     return Source(topic, blocks(), reading, offsets, is_verbatim=True, numbered_by="Offset")
 
 

@@ -62,7 +62,7 @@ def _locked(method: Method) -> Method:
 
 
 class Classifier:
-    """Learns from one event at a time, exactly as a worker does. Threads take turns at it.
+    """A classifier learns one event at a time, exactly as a worker does. Threads take turns at it.
 
     The keywords are the models' settings, such as `model="egnn"` or `decision={"class": 1,
     "threshold": 0.3}`.
@@ -79,7 +79,7 @@ class Classifier:
 
     @_locked
     def learn_one(self, x: Features, y: Any) -> None:
-        """With None for `y`, the event is taken in as one that will get no label."""
+        """Learn an event. With None for `y`, it is taken in as one that will get no label."""
         event = as_event(x, self._reading)
         event["label"] = self._labels.name(y)
         try:
@@ -93,29 +93,28 @@ class Classifier:
 
     @_locked
     def predict_one(self, x: Features) -> Any:
-        """The class, or None while there is nothing to go by."""
+        """Return the event's class, or None while there is nothing to go by."""
         return self._label(self._predict(x)[1].view(np.int64).item(LABEL))
 
     @_locked
     def predict_proba_one(self, x: Features) -> dict[Any, float]:
-        """By class, for the ten likeliest."""
+        """Return the probabilities of the ten likeliest classes, by class."""
         self._require_probabilities()
         return self._chances(self._predict(x, counts=False)[1])
 
     @_locked
     def explain_one(self, x: Features) -> dict[str, Any]:
-        """All that a worker would publish of it, with its reasons and its outlier score."""
+        """Return all that a worker would publish of it, with its reasons and its outlier score."""
         values, rows = self._predict(x)
-        found: dict[str, Any] = msgspec.json.decode(
-            as_json(values, [(self._stream.names, rows)]).data.data
-        )
+        line = as_json(values, [(self._stream.names, rows)])
+        found: dict[str, Any] = msgspec.json.decode(line.data.data)
         del found["stream"], found["id"]
         found["prediction"] = self._label(rows.view(np.int64).item(LABEL))
         return found | {"probabilities": self._chances(rows) or None}
 
     @_locked
     def learn_many(self, rows: Any, labels: Any) -> None:
-        """In order. If a row is refused, those before it have been learned."""
+        """Learn the rows in order. If one is refused, those before it have been learned."""
         done = 0
         try:
             for values in self._blocks(rows, list(map(self._labels.name, labels_of(labels)))):
@@ -128,46 +127,44 @@ class Classifier:
 
     @_locked
     def predict_many(self, rows: Any) -> NDArray[Any]:
-        """Each as `predict_one` would."""
+        """Predict each row as `predict_one` would."""
         found = self._predict_many(rows).view(np.int64)[:, LABEL]
         labels = sorted(set(found.tolist()))
         return as_array(list(map(self._label, labels)))[np.searchsorted(labels, found)]
 
     @_locked
     def predict_proba_many(self, rows: Any) -> NDArray[np.float64]:
-        """A column for each of `classes`. Those beyond the ten likeliest share what is left."""
+        """Return a column for each of `classes`. Those beyond the ten likeliest share the rest."""
         self._require_probabilities()
         labels, chances = ranks_in(self._predict_many(rows, counts=False))
         classes, is_ranked = self._stream.classes, labels != NONE
         left = np.maximum(1 - chances.sum(axis=1, where=is_ranked), 0)
         share = left / np.maximum(len(classes) - is_ranked.sum(axis=1), 1)
-        table: Floats = share[:, None].repeat(
-            len(classes) + 1, axis=1
-        )  # the last column is for NONE
+        table: Floats = share[:, None].repeat(len(classes) + 1, axis=1)  # the last is for NONE
         table[np.arange(len(table))[:, None], labels] = chances
         return table[:, [classes[name] for name in self._labels.sorted_names()]]
 
     @property
     @_locked
     def classes(self) -> list[Any]:
-        """Those seen so far, sorted."""
+        """These are the classes seen so far, sorted."""
         return [self._labels.given[name] for name in self._labels.sorted_names()]
 
     @_locked
     def rules(self) -> list[str]:
-        """The published model as IF-THEN rules, strongest first."""
+        """Return the published model as IF-THEN rules, strongest first."""
         stream = self._finish()
         return list(map(as_sentence, rules_of(stream, stream.models.published)))
 
     @_locked
     def save(self, path: str | os.PathLike[str]) -> None:
-        """For `granulo.load`, `granulo serve`, or a worker's `warm_start`."""
+        """Write a file for `granulo.load`, `granulo serve`, or a worker's `warm_start`."""
         with replacing(os.fspath(path)) as file:
             file.write(saved_model(self._finish()))
 
     @classmethod
     def from_bytes(cls, saved: bytes, **settings: Any) -> Self:
-        """From the contents of a saved file."""
+        """Make one from the contents of a saved file."""
         return cls.from_state((settings, saved, {}, {}))
 
     @classmethod
@@ -321,7 +318,7 @@ class Classifier:
 
 
 def load(path: str | os.PathLike[str], **settings: Any) -> Classifier:
-    """A model from `Classifier.save`, `granulo backtest --save` or `granulo export`."""
+    """Open a model from `Classifier.save`, `granulo backtest --save` or `granulo export`."""
     try:
         return Classifier.from_bytes(Path(path).read_bytes(), **settings)
     except ValueError as error:

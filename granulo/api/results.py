@@ -30,7 +30,7 @@ FRAME_PIXELS = 900
 
 
 class BacktestResult:
-    """In a notebook, it shows as its report."""
+    """It holds a backtest's summary, alerts and model. In a notebook, it shows as its report."""
 
     def __init__(
         self, run: Backtest, given: dict[str, Any], labels: dict[str, Any], keeps_predictions: bool
@@ -47,14 +47,14 @@ class BacktestResult:
 
     @cached_property
     def predictions(self) -> list[dict[str, Any]]:
-        """As on the predictions topic."""
+        """These are as on the predictions topic."""
         if self._predictions is None:
             raise ValueError("they were not kept; give backtest predictions=True")
         return list(map(orjson.loads, self._predictions))
 
     @cached_property
     def model(self) -> Classifier:
-        """As it was at the end. It reads the table's columns as the backtest did."""
+        """This is the model at the end. It reads the table's columns as the backtest did."""
         settings = {name: self._given[name] for name in MODEL_SETTINGS if name in self._given}
         source, saved = self._run.reader.source, saved_model(self._run.stream)
         categories = dict.fromkeys(source.categories, "category")
@@ -62,7 +62,7 @@ class BacktestResult:
         return Classifier.from_state((settings, saved, self._labels, source.table._asdict()))
 
     def report(self, path: str | os.PathLike[str] | None = None) -> str:
-        """A page of charts, as HTML. It is also written to `path`, if there is one."""
+        """Return a page of charts, as HTML. It is also written to `path`, if there is one."""
         page = render(self._run, self.summary, self._history)
         if path is not None:
             Path(path).write_text(page, "utf-8")

@@ -54,7 +54,7 @@ def stored_columns(
 
 
 class Backtest:
-    """A run over one source: a processor for each partition, and their streams' totals."""
+    """It holds a run over one source: a processor for each partition, and their streams' totals."""
 
     def __init__(
         self,
@@ -72,11 +72,8 @@ class Backtest:
         self.counters: list[Callable[[Scored], None]] = [self.totals.add, self.traffic.add]
         self._pending: list[Scored] = []
         # A table or a generator gives events in Granulo's own form.
-        self.settings = (
-            settings
-            if source.is_verbatim
-            else settings.model_copy(update={"fields": None, "format": None})
-        )
+        own_form = {"fields": None, "format": None}
+        self.settings = settings if source.is_verbatim else settings.model_copy(update=own_form)
         self._readers = readers if readers and source.is_verbatim else Readers(self.settings)
         self._saved = read_warm_starts(settings)
         self._processors: dict[int, Processor] = {}

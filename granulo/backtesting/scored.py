@@ -28,7 +28,7 @@ class Scored(NamedTuple):
     def of(cls, batch: ScoredBatch, earlier_events: int) -> "Scored":
         """A stream's own numbers go on from a saved model's, and start again at a reset."""
         result, is_repeat = batch.result, batch.result.is_repeat
-        events = earlier_events + batch.count_events()
+        events = earlier_events + result.predictions
         numbers = result.numbers + (events - batch.events)
         sent_at = batch.values.table.items["sent_at"][result.positions]
         times = np.where(np.isnan(result.times) & (sent_at > 0), sent_at / 1000, result.times)

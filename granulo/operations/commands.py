@@ -82,11 +82,9 @@ def choose_version(found: Found, when: str) -> Version:
 
 
 def read_version(settings: ClusterSettings, found: Found, version: Version) -> bytes:
-    """Packed."""
-    name, pieces = (
-        settings.topic_names.history,
-        dict.fromkeys(version.keys(found.partition, found.name), b""),
-    )
+    """Return its model, still packed."""
+    name = settings.topic_names.history
+    pieces = dict.fromkeys(version.keys(found.partition, found.name), b"")
     if topic := find_topic(settings, name):
         tp = TopicPartition(name, found.partition % topic.partitions)
         with plain_kafka_errors(settings), reader(settings.client_options()) as consumer:

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import msgspec
 import orjson
 
-from granulo.pipeline.decoding.reading import RecordReader
+from granulo.pipeline.decoding.decoder import RecordReader
 from granulo.pipeline.decoding.values import EVENT, LATE_LABEL
 from granulo.pipeline.errors import quoted
 from granulo.pipeline.features.screening import note_on_left_out
@@ -55,13 +55,14 @@ def _read(
     processor = Processor(settings, readers=readers)
     outputs = processor.process(records)
     reasons = Counter(orjson.loads(one.value)["reason"] for one in outputs.dead_letters)
+    is_fine = reasons.total() <= len(records) / 2
     yield (
-        reasons.total() <= len(records) / 2,
+        is_fine,
         f"Of the latest {len(records)} records of {topic}, {len(outputs.predictions)} are events, "
         f"and {reasons.total()} would be dead letters.",
     )
     for reason, count in reasons.most_common(3):
-        yield reasons.total() <= len(records) / 2, f"  {count} refused: {reason}"
+        yield is_fine, f"  {count} refused: {reason}"
     documents = [
         values.document(position)
         for values in RecordReader(settings, readers).read(records)
@@ -77,16 +78,12 @@ def _read(
     for stream in sorted(processor.streams.values(), key=lambda stream: -stream.events)[:1]:
         if types := list(stream.schema.types.items()):
             listed = ", ".join(f"{name} ({kind})" for name, kind in types[:SHOWN_FEATURES])
-            more = (
-                f", and {len(types) - SHOWN_FEATURES} more" if len(types) > SHOWN_FEATURES else ""
-            )
+            more = f", and {len(rest)} more" if (rest := types[SHOWN_FEATURES:]) else ""
             yield True, f"  Stream {quoted(stream.name)} would learn from {listed}{more}."
         if note := note_on_left_out(stream.fields, stream.schema.has_time):
             yield True, f"  {note}"
     if unmet := unmet_names(settings, set(processor.streams)):
         yield True, f"  {unmet}"
     if len(processor.streams) > max(len(outputs.predictions) / 2, 10) and not settings.stream_path:
-        yield (
-            False,
-            "  Nearly every key starts a model of its own. List this topic in topics.sources.",
-        )
+        advice = "List this topic in topics.sources."
+        yield False, f"  Nearly every key starts a model of its own. {advice}"

@@ -127,9 +127,8 @@ class Routes(Collector):
                 return parse_json(await request.read())
         except web.HTTPRequestEntityTooLarge:
             most = self._settings.limits.record_bytes
-            raise RequestError(
-                413, f"the body has over {most} bytes (limits.record_bytes)"
-            ) from None
+            problem = f"the body has over {most} bytes (limits.record_bytes)"
+            raise RequestError(413, problem) from None
         except TimeoutError:
             raise RequestError(408, f"the body took over {BODY_SECONDS} s") from None
         except ConnectionError:  # a caller that gives up is no fault of the server's
@@ -172,7 +171,6 @@ class Routes(Collector):
         except PipelineError as error:
             raise RequestError(500, str(error)) from None
         if served is None:
-            raise RequestError(
-                404, f"no stream {f'{quoted(name)} ' if name else ''}has been stored"
-            )
+            which = f"{quoted(name)} " if name else ""
+            raise RequestError(404, f"no stream {which}has been stored")
         return served

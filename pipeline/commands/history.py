@@ -44,6 +44,8 @@ class Plan(NamedTuple):
 
 
 class History:
+    """It holds the list of each stream's versions, and the contents of those not yet written."""
+
     def __init__(
         self, partition: int, parts: Mapping[PartName, bytes], most: int, days: float
     ) -> None:

@@ -1,12 +1,13 @@
 """From documents to a table of values that are within the limits."""
 
 import math
+from collections.abc import Iterator
 from functools import lru_cache
 from typing import Any
 
 import numpy as np
 from msgspec.structs import replace
-from xxhash import xxh3_64_digest, xxh3_64_intdigest
+from xxhash import xxh3_64_digest
 
 from granulo.models.arrays import Flags
 from granulo.models.arrays import Records as Rows
@@ -17,30 +18,16 @@ from granulo.pipeline.decoding.flattening import FRAME, NO_ROOM, SEEN, Rules, Wa
 from granulo.pipeline.decoding.memo import Memo
 from granulo.pipeline.decoding.places import Places
 from granulo.pipeline.decoding.readings import READING, code_of, read_packed, scalar_of
-from granulo.pipeline.decoding.values import (
-    ITEM,
-    PARTS,
-    REFUSED,
-    VALUE,
-    EventId,
-    Readers,
-    Table,
-    Values,
-)
+from granulo.pipeline.decoding.values import ITEM, PARTS, REFUSED, VALUE, Lookups, Table, Values
 from granulo.pipeline.errors import Cause, RefusedError, over_limit, quoted, too_long
-from granulo.pipeline.formats.documents import Documents, label_paths
-from granulo.pipeline.formats.schema import pack
+from granulo.pipeline.formats.documents import DocumentReader, Documents, label_paths
+from granulo.pipeline.formats.readers import Readers
+from granulo.pipeline.formats.schema import WHOLE_NUMBERS, pack
 from granulo.pipeline.inputs.records import Record, Records, stream_name
 from granulo.pipeline.settings import ProcessorSettings
 
-WHOLE_IDS = range(-(2**63), 2**64)
 BYTE = np.dtype(np.uint8)
 USUAL_VALUE_BYTES = 6  # with its name; most take more
-
-
-def key_of(event_id: EventId) -> int:
-    """What an event is found by."""
-    return xxh3_64_intdigest(f"{event_id}".encode()) >> 1
 
 
 def _unset(count: int, kind: np.dtype[Any]) -> Rows:
@@ -54,7 +41,10 @@ def _blank(count: int) -> tuple[Records, Flags]:
 
 
 class Decoder:
-    """It remembers what it has met, only to be quicker. One thread may use it at a time."""
+    """A decoder turns documents into `Values`. One thread may use it at a time.
+
+    It holds the paths and the values that it has met, only to be quicker.
+    """
 
     def __init__(self, settings: ProcessorSettings) -> None:
         self._settings, limits = settings, settings.limits
@@ -63,13 +53,13 @@ class Decoder:
         always = code_of(self._always) if self._always else 0
         self._rules = as_record(Rules(limits.features, limits.text_length, always))
         readings, scratch = Memo.of(read_packed, READING), np.empty(32, np.uint8)
-        self._readers = Pinned(Readers(readings, id(xxh3_64_digest), scratch))
+        self._lookups = Pinned(Lookups(readings, id(xxh3_64_digest), scratch))
         self._forget_places()
 
     def decode(
         self, records: Records, documents: Documents, is_own_form: bool | None = None
     ) -> Values:
-        """Of as many records as there are documents. Those that are refused are marked.
+        """Decode as many records as there are documents, and mark those that are refused.
 
         By default, packed records are in Granulo's own form, whatever the settings say.
         """
@@ -82,7 +72,7 @@ class Decoder:
         is_own_form = records.is_packed if is_own_form is None else is_own_form
         form = places.OWN_FORM if is_own_form else self._form
         while True:
-            table = Table(data, items, _unset(room + 1, VALUE), self._readers)
+            table = Table(data, items, _unset(room + 1, VALUE), self._lookups)
             problems = flatten(self._walker, table, records.table, starts, ends, updates, form)
             if problems != NO_ROOM:
                 break
@@ -98,13 +88,13 @@ class Decoder:
         return values
 
     def of_own_form(self, documents: list[dict[str, Any]], record: Record) -> Values:
-        """Documents that Granulo has made, which stand in that record's place."""
+        """Decode documents that Granulo has made, which stand in that record's place."""
         own = (replace(record, value=pack(one), is_label=False) for one in documents)
         records = Records.of(own, is_packed=True)
         return self.decode(records, Documents.of_packed(records))
 
     def of_packed(self, packed: list[bytes], is_own_form: bool = True) -> Values:
-        """Documents that were in no record: those of a request, or of a call from Python."""
+        """Decode documents that were in no record: those of a request, or of a call from Python."""
         records, is_update = _blank(len(packed))
         return self.decode(records, Documents.joined(packed, is_update, {}), is_own_form)
 
@@ -116,9 +106,8 @@ class Decoder:
     def _check(self, values: Values, position: int) -> None:
         item, limits = values.table.items[position], self._settings.limits
         if (problem := item["problem"]) > flattening.INCOMPLETE:
-            raise self._refusal(
-                problem, values.names[values.table.values["name"][item["last"] - 1]]
-            )
+            culprit = values.table.values[item["last"] - 1]
+            raise self._refusal(problem, values.names[culprit["name"]])
         # Outputs have to carry the key.
         key = values.records.record(position).key
         if key and len(stream_name(key, 0)) > limits.text_length:
@@ -126,9 +115,8 @@ class Decoder:
         for name, at in values.features(position) if values.is_event(position) else ():
             self._check_length(f"feature {quoted(name)}", scalar_of(values.value(at)))
         self._check_length("id", event_id := values.part(position, "id"))
-        if not (
-            type(event_id) in (str, type(None)) or (type(event_id) is int and event_id in WHOLE_IDS)
-        ):
+        is_whole = type(event_id) is int and event_id in WHOLE_NUMBERS
+        if not (is_whole or type(event_id) in (str, type(None))):
             raise RefusedError(Cause.BAD_FIELD, "id must be text or a whole number within 64 bits")
         for what in ("label", "stream"):
             self._check_length(what, name := values.part(position, what))
@@ -157,3 +145,17 @@ class Decoder:
         part = "label" if item["key"] else "id"
         path = getattr(label_paths(self._settings), part)
         return f"the record has nothing at {path!r}; check label_fields.{part}"
+
+
+class RecordReader:
+    """It turns records into `Values`, for those who read them outside a processor."""
+
+    def __init__(self, settings: ProcessorSettings, readers: Readers | None) -> None:
+        self._documents, self._decoder = DocumentReader(settings, readers), Decoder(settings)
+        self.readers = self._documents.readers
+
+    def read(self, records: Records) -> Iterator[Values]:
+        """Give them all, in as many parts as it takes. Their schemas must have been fetched."""
+        while len(records):
+            yield (values := self._decoder.decode(records, self._documents.read(records)))
+            records = records[len(values.table.items) :]

@@ -25,7 +25,7 @@ from granulo.pipeline.decoding.packed import (
     read_head,
     spell_whole,
 )
-from granulo.pipeline.decoding.values import EVENT, LATE_LABEL, SKIPPED, Readers, Table
+from granulo.pipeline.decoding.values import EVENT, LATE_LABEL, SKIPPED, Lookups, Table
 
 MOST_DEPTH = 16
 FRAME = np.dtype([("branch", "<i8"), ("left", "<i8"), ("position", "<i8"), ("is_list", "<i8")])
@@ -187,15 +187,15 @@ def _note_part(item: Struct, role: int) -> None:
 
 @checked
 def _identify(rules: Rules, table: Table, item: Struct, has_features: bool) -> None:
-    readers = table.readers.value
+    lookups = table.lookups.value
     if item.id != NONE:
-        item.key = _key_of(readers, table.data, table.values[item.id])
+        item.key = _key_of(lookups, table.data, table.values[item.id])
         if not item.key and table.values[item.id].kind == TEXT:  # it is empty
             item.id = NONE
     if item.label != NONE:
         label = table.values[item.label]
-        found = recall(readers.readings, table.data, label.start, label.end, 0, 0)
-        item.code = readers.readings.answers[found].name
+        found = recall(lookups.readings, table.data, label.start, label.end, 0, 0)
+        item.code = lookups.readings.answers[found].name
         if not item.code and label.kind != TEXT:
             item.problem = DOUBTFUL
     if item.is_update and not item.code:  # it can only bring a label
@@ -208,20 +208,20 @@ def _identify(rules: Rules, table: Table, item: Struct, has_features: bool) -> N
 
 
 @checked
-def _key_of(readers: Readers, data: Bytes, value: Struct) -> int:
-    """The same for 7 and "7", and 0 for no id."""
+def _key_of(lookups: Lookups, data: Bytes, value: Struct) -> int:
+    """Return what an event is found by. It is the same for 7 and "7", and 0 for no id."""
     if value.kind == WHOLE:
-        end = spell_whole(data, value.start, readers.scratch, 0)
-        return hash_of(readers, readers.scratch, 0, end)
+        end = spell_whole(data, value.start, lookups.scratch, 0)
+        return hash_of(lookups, lookups.scratch, 0, end)
     _, size, start = read_head(data, value.start)
-    return hash_of(readers, data, start, start + size) if value.kind == TEXT and size else 0
+    return hash_of(lookups, data, start, start + size) if value.kind == TEXT and size else 0
 
 
 @checked
-def hash_of(readers: Readers, data: Bytes, start: int, end: int) -> int:
-    """In 63 bits."""
-    ask(readers.hash, data, start, end, readers.scratch)
+def hash_of(lookups: Lookups, data: Bytes, start: int, end: int) -> int:
+    """Return a hash of 63 bits."""
+    ask(lookups.hash, data, start, end, lookups.scratch)
     hashed = np.uint64(0)
     for position in range(8):
-        hashed = hashed << np.uint64(8) | readers.scratch[position]
+        hashed = hashed << np.uint64(8) | lookups.scratch[position]
     return int(np.int64(hashed >> np.uint64(1)))

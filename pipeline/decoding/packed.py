@@ -1,13 +1,11 @@
 """Reading MessagePack in kernels. Its layout is in the specification at msgpack.org."""
 
-from typing import Any
-
-import msgspec
 import numpy as np
 
 from granulo.models.arrays import Bytes
 from granulo.models.extremes import float_of
 from granulo.models.runtime.kernel import checked
+from granulo.pipeline.formats.schema import unpack as unpack
 
 NULL, WHOLE, NUMBER, PAIR, TEXT, OTHER, LIST, MAP = range(8)  # a pair is a list of two numbers
 NIL, FLOAT64, UINT64 = 0xC0, 0xCB, 0xCF
@@ -17,13 +15,8 @@ UNSIGNED, SIGNED, EXTENSION = range(3)
 def _heads() -> np.ndarray:
     """By a value's first byte: its kind, the bytes that follow, how to read them, and its count."""
     heads = np.array([(OTHER, 0, UNSIGNED, 0)] * 256)
-    for first, last, kind in (
-        (0, 0x7F, WHOLE),
-        (0x80, 0x8F, MAP),
-        (0x90, 0x9F, LIST),
-        (0xA0, 0xBF, TEXT),
-    ):
-        heads[first : last + 1] = [(kind, 0, UNSIGNED, n) for n in range(last + 1 - first)]
+    for first, count, kind in (0, 128, WHOLE), (0x80, 16, MAP), (0x90, 16, LIST), (0xA0, 32, TEXT):
+        heads[first : first + count] = [(kind, 0, UNSIGNED, n) for n in range(count)]
     heads[0xE0:] = [(WHOLE, 0, UNSIGNED, n) for n in range(-32, 0)]
     heads[0xD4:0xD9] = [(OTHER, 0, EXTENSION, n) for n in (1, 2, 4, 8, 16)]
     for first, kind, way, sizes in (
@@ -42,11 +35,6 @@ def _heads() -> np.ndarray:
 
 
 HEADS = _heads()
-_DECODER = msgspec.msgpack.Decoder(ext_hook=lambda _, digits: int(bytes(digits)))
-
-
-def unpack(raw: bytes | memoryview) -> Any:
-    return _DECODER.decode(raw)
 
 
 @checked

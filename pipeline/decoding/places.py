@@ -31,7 +31,7 @@ OVERHEAD = 100
 
 
 class Places:
-    """What is at each path that has been met. Its `memo` answers for a key within a branch."""
+    """It holds what is at each path that it has met. Its `memo` answers for a key in a branch."""
 
     def __init__(self, settings: ProcessorSettings) -> None:
         self.names: dict[int, str] = {}  # of features, by code

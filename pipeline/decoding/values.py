@@ -53,8 +53,8 @@ class Label(NamedTuple):
     label: str
 
 
-class Readers(NamedTuple):
-    """What kernels need to make sense of a value."""
+class Lookups(NamedTuple):
+    """Kernels need these to make sense of a value."""
 
     readings: Memo
     hash: int  # the address of the function for ids
@@ -62,14 +62,16 @@ class Readers(NamedTuple):
 
 
 class Table(NamedTuple):
+    """A table is what kernels read of a batch: its documents' bytes, and where each value lies."""
+
     data: Bytes
     items: Rows  # one for each record
     values: Rows
-    readers: Pinned[Readers]
+    lookups: Pinned[Lookups]
 
 
 class Values(NamedTuple):
-    """The table, and all that Python needs for the rare record that it has to look at."""
+    """It holds a batch's table, and all that Python needs for the rare record that it looks at."""
 
     records: Records
     table: Table
@@ -82,7 +84,7 @@ class Values(NamedTuple):
         return unpack(self.table.data[start:end].data)
 
     def part(self, position: int, part: str) -> Any:
-        """Of a record."""
+        """Return one of a record's `PARTS`, or None."""
         found = self.table.items[part].item(position)
         return None if found == NONE else self.value(found)
 
@@ -93,14 +95,14 @@ class Values(NamedTuple):
         return as_name(self.part(position, "label")) if item["code"] else None
 
     def stream(self, position: int) -> str | None:
-        """By `fields.stream`."""
+        """Return the name that a record has at `fields.stream`."""
         return name_of(self.part(position, "stream"))
 
     def is_event(self, position: int) -> bool:
         return bool(self.table.items["kind"].item(position) == EVENT)
 
     def features(self, position: int) -> Iterator[tuple[str, int]]:
-        """Of a record: each one's name, and its position among the values."""
+        """Give the name of each of a record's features, and its position among the values."""
         first, last = self.table.items[["first", "last"]].item(position)
         for at, (name, *_, role, _) in enumerate(self.table.values[first:last].tolist(), first):
             if role == FEATURE:
@@ -110,7 +112,7 @@ class Values(NamedTuple):
         return next((self.value(at) for own, at in self.features(position) if own == name), None)
 
     def document(self, position: int) -> dict[str, Any]:
-        """A record in Granulo's own form, with the name of any stream."""
+        """Return a record in Granulo's own form, with the name of any stream."""
         parts = {part: self.part(position, part) for part in PARTS}
         parts |= {"label": self.label(position), "stream": self.stream(position)}
         if self.is_event(position):

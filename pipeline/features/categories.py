@@ -21,7 +21,7 @@ LEAST_SPARSITY = 4  # entries of the hash table for each slot, so that most sear
 
 
 class Vocabulary(NamedTuple):
-    """The slots of a stream's category columns, with a row for each of those. Times are events."""
+    """It holds a row of slots for each of a stream's category columns. Times count events."""
 
     row: Ints  # by column; NONE for one that has no slots
     held: Ints
@@ -42,10 +42,8 @@ class Vocabulary(NamedTuple):
         rows = np.where(is_category, len(self.held) + np.cumsum(is_category) - 1, NONE)
         count = len(self.held) + sum(is_category)
         held, codes, used_at, taken_at = (padded(array, count) for array in self[1:5])
-        row, table = (
-            np.append(self.row, rows).astype(np.int64),
-            padded(self.table, count, fill=NONE),
-        )
+        row = np.append(self.row, rows).astype(np.int64)
+        table = padded(self.table, count, fill=NONE)
         return Vocabulary(row, held, codes, used_at, taken_at, table, self.budget)
 
     @property

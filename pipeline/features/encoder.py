@@ -62,6 +62,8 @@ class Notes:
 
 
 class Encoder(NamedTuple):
+    """It holds the arrays of a stream's `Fields` and its categories' slots, for kernels to use."""
+
     notes: Notes
     fields: Records
     names: Index
@@ -98,7 +100,7 @@ def encode(
 
 @inlined
 def commit(encoder: Encoder, table: Table, item: Struct, now: int) -> None:
-    notes, vocabulary, scratch = encoder.notes, encoder.vocabulary, table.readers.value.scratch
+    notes, vocabulary, scratch = encoder.notes, encoder.vocabulary, table.lookups.value.scratch
     for position in range(item.last - item.first):
         verdict, at = encoder.verdicts[position], item.first + position
         if verdict.outcome == MISSING:
@@ -142,7 +144,7 @@ def _read(
         verdict.outcome = NEEDS_KIND if has_repeated else LEFT_OUT
         return low, high
     if field.kind != NUMBER or value.kind > packed.PAIR:
-        memo = table.readers.value.readings
+        memo = table.lookups.value.readings
         reading = memo.answers[recall(memo, table.data, value.start, value.end, 0, 0)]
         flags, code, low, high = reading.flags, reading.code, reading.low, reading.high
         if flags & (readings.UNREADABLE | MISSING_BY_KIND[field.kind]):
@@ -199,14 +201,14 @@ def _outcome(
 @inlined
 def _watch(encoder: Encoder, table: Table, row: int, value: Struct, key: int) -> None:
     """Count it if another of the latest events had it. A retry is no repeat."""
-    watch, seen, readers = encoder.watches[row], encoder.seen[row], table.readers.value
-    own, event = np.uint32(hash_of(readers, table.data, value.start, value.end)), np.uint32(key)
+    watch, seen, lookups = encoder.watches[row], encoder.seen[row], table.lookups.value
+    own, event = np.uint32(hash_of(lookups, table.data, value.start, value.end)), np.uint32(key)
     others = 0
     for place in range(REMEMBERED_VALUES):
         others += (seen[0, place] == own) & ((seen[1, place] != event) | (key == 0))
     if others:
-        found = recall(readers.readings, table.data, value.start, value.end, 0, 0)
-        if readers.readings.answers[found].flags & (PLACEHOLDER | NO_NUMBER | readings.UNREADABLE):
+        found = recall(lookups.readings, table.data, value.start, value.end, 0, 0)
+        if lookups.readings.answers[found].flags & (PLACEHOLDER | NO_NUMBER | readings.UNREADABLE):
             return
         watch.repeats += 1
     place = watch.values % REMEMBERED_VALUES

@@ -22,10 +22,7 @@ FIELD = np.dtype(
     [
         ("key", "<i8"),  # its name's code
         ("stray", "<f8"),  # the code of the last word among numbers; one that repeats counts once
-        (
-            "true",
-            "<f8",
-        ),  # these two are the codes of booleans, which an old model may spell its way
+        ("true", "<f8"),  # these two are booleans' codes, as an old model may spell them its way
         ("false", "<f8"),
         ("unlabelled", "<i8"),  # these two say whether events usually have it
         ("labelled", "<i8"),
@@ -40,6 +37,7 @@ FIELD = np.dtype(
     align=True,
 )
 BLANK = np.array((0, 0, code_of("true"), code_of("false"), 0, 0, NONE, NONE, *[0] * 5), FIELD)
+VOTE = ["kind", "lead", "stray", "is_fixed"]  # the parts of a field that a `TypeVote` stores
 REMEMBERED_VALUES = 256
 WATCH = np.dtype([("repeats", "<i8"), ("values", "<i8")])
 
@@ -63,7 +61,7 @@ class LeftOut(msgspec.Struct, array_like=True):
 
 
 class Fields:
-    """A table with a row for each name, after a blank one that stands for all the others.
+    """It holds a table with a row for each name, after a blank one that stands for all others.
 
     Kernels change its votes in place. Whatever else changes may replace its arrays.
     """
@@ -75,7 +73,7 @@ class Fields:
         self.watches = np.zeros(0, WATCH)
         self.seen = np.zeros((0, 2, REMEMBERED_VALUES), np.uint32)  # values, and their events' ids
         self.add({name: KINDS[vote.type] for name, vote in votes.items()})
-        for part in ("lead", "stray", "is_fixed"):
+        for part in VOTE[1:]:
             self.table[part][1:] = [getattr(vote, part) for vote in votes.values()]
 
     @property
@@ -85,14 +83,14 @@ class Fields:
 
     @property
     def votes(self) -> dict[str, TypeVote]:
-        parts = self.table[["kind", "lead", "stray", "is_fixed"]].tolist()
+        parts = self.table[VOTE].tolist()
         return {n: TypeVote(TYPES[parts[r][0]], *parts[r][1:]) for n, r in self.features.items()}
 
     def kind_of(self, name: str) -> int:
         return int(self.table["kind"][self.rows.get(name, 0)])
 
     def add(self, kinds: Mapping[str, int]) -> None:
-        """Or decide those that had no type."""
+        """Add names with their kinds, or decide those that had no type."""
         new = [name for name in kinds if name not in self.rows]
         self.rows |= {name: row for row, name in enumerate(new, len(self.table))}
         self.table = np.concatenate([self.table, BLANK.repeat(len(new))])
@@ -108,11 +106,8 @@ class Fields:
                 self.seen = np.append(self.seen, np.zeros((1, *self.seen.shape[1:]), np.uint32), 0)
 
     def fix_type(self, name: str, feature_type: FeatureType) -> bool:
-        """Of a feature. Returns whether that changed it."""
-        own, fixed = (
-            self.table[["kind", "lead", "stray", "is_fixed"]],
-            (KINDS[feature_type], SETTLED_LEAD, 0, True),
-        )
+        """Fix a feature's type, and return whether that changed it."""
+        own, fixed = self.table[VOTE], (KINDS[feature_type], SETTLED_LEAD, 0, True)
         is_news, own[self.rows[name]] = own.item(self.rows[name]) != fixed, fixed
         return bool(is_news)
 

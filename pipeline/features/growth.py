@@ -14,7 +14,10 @@ from granulo.pipeline.settings import ProcessorSettings
 
 
 class Growth:
-    """Working it out changes nothing, and raises RefusedError for an event that is past a limit."""
+    """It holds the fields, columns and slots that one event needs.
+
+    Working them out changes nothing, and raises RefusedError for an event that is past a limit.
+    """
 
     def __init__(
         self,
@@ -72,7 +75,7 @@ class Growth:
         schema, column = self._schema, self._schema.index[name, "category"]
         if name not in schema.with_statistics:
             self.columns += statistics_of(name)
-        elif (slot := schema.idle_slot(column, now)) != NONE:
+        elif (slot := schema.vocabulary.idle_slot(column, now)) != NONE:
             self.handovers.append((column, slot, category))
 
     def _check_room(self) -> None:

@@ -102,10 +102,6 @@ class Schema:
         lacking = self.with_statistics - {c.feature for c in self.columns if c.is_class}
         return in_order(Column(f, "category", part) for f in lacking for part in CLASS_STATISTICS)
 
-    def idle_slot(self, column: int, now: int) -> int:
-        """Returns the slot that can change hands now, or NONE."""
-        return self.vocabulary.idle_slot(column, now)
-
     def hand_over(self, column: int, slot: int, category: str, now: int) -> None:
         self.vocabulary.put(column, slot, [code_of(category)], now)
         self.columns, categories = list(self.columns), list(self.columns[column].categories)

@@ -53,7 +53,7 @@ def _check_text(text: bytes) -> bytes:
 
 
 class AvroReader:
-    """The plan that the kernel follows for one schema, and the buffer that it writes to."""
+    """It holds the plan that the kernel follows for one schema, and the buffer that it fills."""
 
     def __init__(self, schema: Schema) -> None:
         self._name_fields, self._named = schema.name_fields, dict[str, Any]()

@@ -14,9 +14,8 @@ from granulo.models.runtime.kernel import brief_entry, checked
 from granulo.pipeline.formats.schema import MOST_VALUES
 from granulo.pipeline.inputs.wire import read_field, read_number, read_varint, write_number
 
-NULL, BOOLEAN, FLOAT, DOUBLE, LONG, STRING, BYTES, FIXED, ENUM, UNION, RECORD, ARRAY, MAP = range(
-    13
-)
+NULL, BOOLEAN, FLOAT, DOUBLE, LONG, STRING, BYTES, FIXED = range(8)  # the scalars
+ENUM, UNION, RECORD, ARRAY, MAP = range(8, 13)
 MOST_DEPTH = 100
 FULL, BAD_INDEX, TOO_DEEP, TOO_MANY = range(-1, -5, -1)
 # MessagePack's marks. The longest form of each is valid for any size.

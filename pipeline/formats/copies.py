@@ -157,7 +157,7 @@ class _Numbering(dict[bytes, bytes]):
 
 
 class Origins:
-    """How far one partition of the events topic has come in each partition that is copied to it."""
+    """It holds how far a partition of the events topic has come in each that is copied to it."""
 
     def __init__(self) -> None:
         self.has_changed = False

@@ -47,7 +47,10 @@ SchemaKey = tuple[str, bytes]  # a topic and a prefix, since each of a registry'
 
 
 class Readers:
-    """Only `fetch` reaches the registry. Call it with any `unknown` schemas before reading."""
+    """It holds a reader for each schema that it has met.
+
+    Only `fetch` reaches the registry. Call it with any `unknown` schemas before reading.
+    """
 
     def __init__(self, settings: ProcessorSettings, registry: Registry | None = None) -> None:
         self.lookups = 0  # a sign of life, as a flood of damaged records takes one each
@@ -57,12 +60,12 @@ class Readers:
         self._failing_since: dict[SchemaKey, float] = {}
         self._is_json = settings.format == "json"
         self._names = name_fields(settings.fields, settings.label_fields)
-        self._events_topic = (
-            settings.topic_names.events if isinstance(settings, ClusterSettings) else ""
-        )
-        if settings.format in ("avro", "protobuf") and not (settings.schema_file or registry):
-            raise PipelineError(f"format {settings.format} needs registry.url or schema_file")
+        self._events_topic = ""
+        if isinstance(settings, ClusterSettings):
+            self._events_topic = settings.topic_names.events
         kind = settings.format.upper() if settings.format in ("avro", "protobuf") else None
+        if kind and not (settings.schema_file or registry):
+            raise PipelineError(f"format {settings.format} needs registry.url or schema_file")
         files = settings.schema_file, settings.label_schema_file
         self._from_files = [self._file_reader(file, kind) if file else None for file in files]
         self.may_be_json = files[0] is None, files[1] is None  # of events, and of labels

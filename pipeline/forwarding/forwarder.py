@@ -112,11 +112,8 @@ class Forwarder:
             copied = await self._resume(admin, consumer, topics)
             if not await self._commit(consumer, copied, topics):
                 return  # a late start that a crash forgot would skip what came since
-            log.info(
-                "Copying %s into %s",
-                ", ".join(sorted(topics.keys() - {self._events})),
-                self._events,
-            )
+            sources = ", ".join(sorted(topics.keys() - {self._events}))
+            log.info("Copying %s into %s", sources, self._events)
             committed, due_at = copied, time.monotonic()
             committed_at = due_at
             try:
@@ -145,17 +142,12 @@ class Forwarder:
         )
         firsts, ends = await consumer.beginning_offsets(tps), await consumer.end_offsets(tps)
         for tp in tps:
-            commit = commits.get(tuple(tp))
-            if (
-                commit
-                and commit.offset >= 0
-                and is_same_topic(commit.metadata or "", topics[tp.topic].id)
-            ):
+            commit, topic_id = commits.get(tuple(tp)), topics[tp.topic].id
+            if commit and commit.offset >= 0 and is_same_topic(commit.metadata or "", topic_id):
                 starts[tp] = commit.offset if commit.offset <= ends[tp] else firsts[tp]
             else:
-                starts[tp] = (
-                    ends[tp] if self._job.start_from == "latest" and not commits else firsts[tp]
-                )
+                skips_past = self._job.start_from == "latest" and not commits
+                starts[tp] = ends[tp] if skips_past else firsts[tp]
             if starts[tp] < firsts[tp]:
                 log.error(
                     "Kafka deleted %d offsets of %s partition %d before they were read. Raise the "

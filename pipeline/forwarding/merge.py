@@ -13,7 +13,7 @@ NEVER = 2**63 - 1
 
 
 class Queue:
-    """What has been fetched of one partition, and not yet copied."""
+    """It holds what has been fetched of one partition, and not yet copied."""
 
     def __init__(self, topic: str, partition: int, is_label: bool) -> None:
         self._sources, self.is_label = [(topic, partition)], is_label
@@ -29,11 +29,8 @@ class Queue:
             self.times = np.maximum.accumulate(np.where(times <= latest, times, 0))
         else:
             self.times = np.minimum.accumulate(times[::-1])[::-1]
-        table["is_label"], table["source"], table["source_offset"] = (
-            self.is_label,
-            0,
-            table["offset"],
-        )
+        table["is_label"] = self.is_label
+        table["source"], table["source_offset"] = 0, table["offset"]
         self.records = Records(records.data, table, self._sources)
 
 

@@ -6,7 +6,7 @@ from typing import Protocol
 import numpy as np
 
 from granulo.models.arrays import Ints
-from granulo.pipeline.decoding.reading import RecordReader
+from granulo.pipeline.decoding.decoder import RecordReader
 from granulo.pipeline.decoding.values import EVENT, LATE_LABEL
 from granulo.pipeline.formats.copies import KEPT_KEY_BYTES
 from granulo.pipeline.formats.readers import Readers

@@ -73,7 +73,7 @@ class Record(msgspec.Struct, gc=False):
 
 @dataclass(slots=True, eq=False)
 class Records:
-    """A batch of records: their bytes in one buffer, and a row for each that says where they are.
+    """It holds a batch of records in one buffer, and a row for each that says where its bytes are.
 
     A row has the fields of `Record`. Each of `SPANS` is a start in `data` and a size, which is -1
     for null. `stream_key` is the record's own key unless it is a copy, and the headers are as Kafka
@@ -114,12 +114,11 @@ class Records:
         size, data = len(values), bytearray(values.data if type(values) is np.ndarray else values)
         data += key or b""
         own = size, -1 if key is None else len(key)
-        table = np.array([(offset, 0, 0, NO_SOURCE, 0, size, 0, *own, *own, 0, size, 0, 0)], ROW)
-        if len(ends) != 1 or ends[0] != size:
-            table = table.repeat(len(ends))
-            table["offset"] += np.arange(len(ends))
-            table["value"][1:] = ends[:-1]
-            table["value_size"] = table["whole_size"] = ends - table["value"]
+        first = np.array([(offset, 0, 0, NO_SOURCE, 0, 0, 0, *own, *own, 0, 0, 0, 0)], ROW)
+        table = first.repeat(len(ends))
+        table["offset"] += np.arange(len(ends))
+        table["value"][1:] = ends[:-1]
+        table["value_size"] = table["whole_size"] = ends - table["value"]
         return cls(np.frombuffer(data, np.uint8), table, (), True)
 
     @classmethod

@@ -73,9 +73,8 @@ class RecordBatch:
         times = self._now, self._now
         head = CHECKED.pack(self._codec, self._count - 1, *times, *self._producer, self._count)
         length = HEADER_BYTES - UNCOUNTED_BYTES + len(self._body)
-        return (
-            FRAME.pack(0, length, -1, MAGIC, crc32c(self._body, crc32c(head))) + head + self._body
-        )
+        checksum = crc32c(self._body, crc32c(head))
+        return FRAME.pack(0, length, -1, MAGIC, checksum) + head + self._body
 
 
 @brief_entry

@@ -75,6 +75,8 @@ class ClockState:
 
 
 class Clock(NamedTuple):
+    """It holds the latest events' times, and marks of how far the stream had come by when."""
+
     state: ClockState
     moved: Moment  # when it last did
     paced: Moment  # when the pace was measured
@@ -96,9 +98,9 @@ def clock_news(clock: Clock) -> Iterator[tuple[str, str]]:
     elif news:
         what = "been out of line" if news == IS_OUT_OF_LINE else "not moved on"
         time = float(clock.times[state.voters - 1])
-        date = (
-            f"{datetime.fromtimestamp(time, UTC):%Y-%m-%d %H:%M}" if _is_real(time) else f"{time:g}"
-        )
+        date = f"{time:g}"
+        if _is_real(time):
+            date = f"{datetime.fromtimestamp(time, UTC):%Y-%m-%d %H:%M}"
         yield "clock", STANDSTILL.format(what, events, date, int(length))
 
 

@@ -27,10 +27,8 @@ def handed_over(
     columns = np.array(targets, np.int64)[cells["column"]]
     is_kept = columns != NONE
     cells["column"], ends = columns, np.append(0, is_kept.cumsum())
-    heads["start"], heads["size"] = (
-        ends[heads["start"]],
-        ends[heads["start"] + heads["size"]] - ends[heads["start"]],
-    )
+    starts, stops = ends[heads["start"]], ends[heads["start"] + heads["size"]]
+    heads["start"], heads["size"] = starts, stops - starts
     for field in ("label", "came_with", "taught"):
         heads[field] = np.append(labels, NONE)[heads[field]]
     new = Answers.blank(len(heads), shape)

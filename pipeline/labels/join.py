@@ -80,6 +80,8 @@ class Progress:
 
 
 class Join(NamedTuple):
+    """It holds a stream's events, all that decides their waits, and the next batch's rows."""
+
     rules: Rules
     progress: Progress
     outcomes: Ints
@@ -202,9 +204,8 @@ def take_label(join: Join, late: Arrival) -> None:
     if is_waiting and before == NONE:
         join.outcomes[JOINED] += 1
         if late.sent_at > head.sent_at > 0:  # -1 and 0 stand for no time
-            join.progress.delay_ms += min(
-                late.sent_at - head.sent_at, 2**63 - 1 - join.progress.delay_ms
-            )
+            room = 2**63 - 1 - join.progress.delay_ms
+            join.progress.delay_ms += min(late.sent_at - head.sent_at, room)
         note_delay(join.sampler, head.number, now)
     elif int(before) in (int(label), NONE):  # with NONE, it is too late to correct it
         join.outcomes[DUPLICATE] += 1
@@ -222,7 +223,7 @@ def take_label(join: Join, late: Arrival) -> None:
 @inlined
 def keep_early(join: Join, late: Arrival, code: int) -> None:
     """Take a label for which there is no event. It may be of no class yet, so its code is kept."""
-    store, slot, progress = join.store, late.known, join.progress
+    store, slot, progress, rules = join.store, late.known, join.progress, join.rules
     _drop_orphans(join)
     if slot != NONE and _state(join, slot) == EARLY:
         join.outcomes[DUPLICATE if store.events.heads[slot].sent_at == code else CORRECTED] += 1
@@ -232,9 +233,7 @@ def keep_early(join: Join, late: Arrival, code: int) -> None:
         give_key(store, slot, late.key)
         set_state(store, slot, EARLY)
     join.supply.strays += 1
-    review_supply(
-        join.supply, join.sampler, progress.events, progress.ended, join.rules.holds_labels
-    )
+    review_supply(join.supply, join.sampler, progress.events, progress.ended, rules.holds_labels)
 
 
 @inlined

@@ -67,11 +67,10 @@ def _count(usual: UsualFields, encoder: Encoder, values: int, has_label: bool) -
     for verdict in encoder.verdicts[:values]:
         if _is_given(verdict):
             field, given = encoder.fields[verdict.field], given + 1
-            shared += (
-                field.labelled == usual.labelled.mark
-                if has_label
-                else field.unlabelled == usual.unlabelled.mark
-            )
+            if has_label:
+                shared += field.labelled == usual.labelled.mark
+            else:
+                shared += field.unlabelled == usual.unlabelled.mark
     return given, shared
 
 

@@ -45,7 +45,7 @@ class Contents(msgspec.Struct):
 
 
 class Segments:
-    """Those that the latest snapshot has."""
+    """It holds the list of the segments that a stream's latest snapshot has."""
 
     def __init__(self) -> None:
         self.are_stale = False  # their events have been changed
@@ -56,7 +56,7 @@ class Segments:
         return [part for segment in self._stored for part in segment.parts]
 
     def take_changes(self, store: Store) -> tuple[Contents, dict[str, bytes | None]]:
-        """With the parts that may have changed; None for one that is gone."""
+        """Return the contents, and the parts that may have changed, with None for one now gone."""
         heads, parts = store.heads, dict[str, bytes | None](dict.fromkeys(self.part_names))
         slots = np.flatnonzero(store.is_kept() & (heads["state"] != EARLY))
         numbers, sizes = heads["number"][slots], heads["size"][slots].astype(np.int64)
@@ -88,9 +88,8 @@ class Segments:
         shape, early = store.events.answers.shape, np.zeros(len(contents.early), HEAD)
         early[["key", "number", "sent_at"]], early["state"] = contents.early, EARLY
         own = [_read([parts[n] for n in s.parts], shape, classes) for s in contents.segments]
-        events = Events.joined(
-            [*own, Events(early, np.zeros(0, CELL), Answers.blank(len(early), shape))]
-        )
+        labels = Events(early, np.zeros(0, CELL), Answers.blank(len(early), shape))
+        events = Events.joined([*own, labels])
         numbers = events.heads["number"][: len(events.heads) - len(early)]
         if (np.diff(numbers) <= 0).any() or not is_sent[events.cells["column"]].all():
             raise ValueError("its waiting events are out of order, or have the wrong columns")
@@ -112,12 +111,8 @@ class Segments:
         for segment, start, end in [*staying, (None, len(numbers), len(numbers))]:
             while done < start:
                 cut = min(max(int(ends.searchsorted(ends[done] + FULL_BYTES)) - 1, done + 1), start)
-                yield (
-                    Segment(int(numbers[done]), int(numbers[cut - 1]), cut - done),
-                    done,
-                    cut,
-                    True,
-                )
+                new = Segment(int(numbers[done]), int(numbers[cut - 1]), cut - done)
+                yield new, done, cut, True
                 done = cut
             if segment:
                 yield segment, start, end, False
@@ -132,9 +127,8 @@ def _part(heads: Records, fields: tuple[str, ...], more: Mapping[str, np.ndarray
 
 def _heads(stored: StoredState, fields: tuple[str, ...]) -> Records:
     heads, labels = np.zeros(stored.length("steps"), HEAD), range(NONE, stored.classes)
-    ranges = dict.fromkeys(("label", "taught", "came_with"), labels) | {
-        "state": range(WAITING, LEARNED + 1)
-    }
+    ranges = dict.fromkeys(("label", "taught", "came_with"), labels)
+    ranges["state"] = range(WAITING, LEARNED + 1)
     heads["number"] = stored.array("steps", heads["number"], None).cumsum()
     for name in fields:
         heads[name] = stored.array(name, heads[name], ranges.get(name))

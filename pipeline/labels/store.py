@@ -83,7 +83,10 @@ class Events(NamedTuple):
 
 
 class Store(NamedTuple):
-    """No two slots have the same key, and `used` is always counted in the partition's room too."""
+    """It holds a stream's events, and an index of their ids.
+
+    No two slots have the same key, and `used` is always counted in the partition's room too.
+    """
 
     counts: Counts
     room: WaitingRoom
@@ -121,22 +124,19 @@ class Store(NamedTuple):
 
     def drop_waiting(self, slots: Ints) -> None:
         self.heads["state"][slots] = GONE
-        self._count(
-            self.counts.waiting - len(slots), self.counts.used - _size_of(self.heads, slots)
-        )
+        freed = _size_of(self.heads, slots)
+        self._count(self.counts.waiting - len(slots), self.counts.used - freed)
 
     def with_room(self, events: int, width: int) -> "Store":
-        """For that many more events, the next with that many cells. Slots are renumbered."""
-        kept, usual = (
-            np.flatnonzero(self.is_kept()),
-            self.counts.cells_end // max(self.counts.end, 1),
-        )
+        """Make room for that many more events, the next with that many cells. Slots move."""
+        kept = np.flatnonzero(self.is_kept())
+        usual = self.counts.cells_end // max(self.counts.end, 1)
         spare = max(int(SPARE_SHARE * len(kept)), min(4 * events, len(kept)), events, LEAST_SPARE)
         own = self.events.of(kept, spare, width + spare * (usual + 1 if self.counts.end else width))
         return self.holding(own, len(kept))
 
     def holding(self, events: Events, count: int) -> "Store":
-        """With the first of these in place of its own."""
+        """Return a store that has the first of these events in place of its own."""
         counts, heads = self.counts, events.heads[:count]
         store = self._replace(events=events, ids=index_of(heads["key"], len(events.heads)))
         counts.end, counts.cells_end = count, heads["size"].sum()
@@ -203,10 +203,8 @@ def free_last(store: Store) -> None:
     ):
         counts.end -= 1
         counts.cells_end = heads[counts.end].start
-    counts.oldest, counts.oldest_early = (
-        min(counts.oldest, counts.end),
-        min(counts.oldest_early, counts.end),
-    )
+    counts.oldest = min(counts.oldest, counts.end)
+    counts.oldest_early = min(counts.oldest_early, counts.end)
 
 
 @inlined

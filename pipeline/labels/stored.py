@@ -76,9 +76,8 @@ def state_of(join: Join, usual: UsualFields, fields: Fields) -> JoinState:
     clock, votes = join.clock, {}
     for part, vote in usual._asdict().items():
         is_usual = (fields.table[part] == vote.mark).tolist()
-        votes[part] = StoredVote(
-            sorted(n for n, r in fields.rows.items() if is_usual[r]), int(vote.lead)
-        )
+        names = sorted(name for name, row in fields.rows.items() if is_usual[row])
+        votes[part] = StoredVote(names, int(vote.lead))
     moved, paced, ended = (_plain(Moment, moment) for moment in clock[1:4])
     times, numbers = (own[: clock.state.voters].tolist() for own in (clock.times, clock.numbers))
     marks = clock.marks[: clock.state.marks].tolist()

@@ -72,9 +72,8 @@ def _outlier(batch: ScoredBatch, row: int) -> Alert:
 
 def _breakage(batch: ScoredBatch, breakage: Breakage) -> Alert:
     column, problem = batch.names.columns[breakage.column], problem_of(batch, breakage)
-    value = (
-        None if breakage.problem == "missing" else _value(batch.sent(breakage.row, column), column)
-    )
+    is_missing = breakage.problem == "missing"
+    value = None if is_missing else _value(batch.sent(breakage.row, column), column)
     shown = f"{value:.10g}" if isinstance(value, float) else quoted(str(value))
     return {
         "problem": problem,

@@ -18,7 +18,7 @@ from granulo.pipeline.inputs.records import (
 )
 from granulo.pipeline.inputs.wire import tracing_headers
 from granulo.pipeline.outputs.alerts import alerts_of, as_alert
-from granulo.pipeline.outputs.predictions import ENCODER, predictions_of
+from granulo.pipeline.outputs.predictions import ENCODER, as_json
 from granulo.pipeline.scoring.batch import Notice, ScoredBatch
 from granulo.pipeline.stream import Stream
 
@@ -42,7 +42,7 @@ class Displaced(NamedTuple):
 
 
 class Outputs:
-    """What to publish, by topic. Each stream's records are in the order of its input."""
+    """It holds what to publish, by topic. Each stream's records are in the order of its input."""
 
     def __init__(self, partition: int) -> None:
         self.alerts: list[Record] = []
@@ -59,8 +59,10 @@ class Outputs:
         """Ask for these once all the batches are in. A backtest may never."""
         parts = []
         for _, run in groupby(self.batches, lambda batch: id(batch.values)):
-            lines = predictions_of(batches := list(run), self._partition)
-            parts.append(batches[0].values.records.replies(lines.positions, lines.data, lines.ends))
+            batches = list(run)
+            values, rows = batches[0].values, [(one.names, one.result.published) for one in batches]
+            lines = as_json(values, rows, self._partition)
+            parts.append(values.records.replies(lines.positions, lines.data, lines.ends))
         return Records.joined(parts)
 
     def add_batch(self, batch: ScoredBatch) -> None:

@@ -1,7 +1,6 @@
 """The predictions topic's records, which a kernel writes as JSON."""
 
 import struct
-from collections.abc import Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -18,26 +17,15 @@ from granulo.pipeline.decoding.readings import NO_CATEGORY, reading_of, scalar_o
 from granulo.pipeline.decoding.values import Values
 from granulo.pipeline.inputs.meanings import as_category
 from granulo.pipeline.scoring import published as at_
-from granulo.pipeline.scoring.batch import Names, ScoredBatch, Texts
+from granulo.pipeline.scoring.batch import Names, Texts
 from granulo.pipeline.scoring.published import DECIMALS, PROBABILITY_DECIMALS
 
 ENCODER = msgspec.json.Encoder()  # orjson would keep 4 kB of memory for each short record
 PIECES = (
     *('{"stream":', ',"id":', ',"partition":', ',"offset":', ',"model":', ',"prediction":'),
-    *(
-        ',"confidence":',
-        ',"probabilities":',
-        ',"reasons":',
-        '{"feature":',
-        ',"value":',
-        ',"effect":',
-    ),
-    *(
-        ',"granule":',
-        ',"outlier":false,"outlier_score":',
-        ',"outlier":true,"outlier_score":',
-        "null",
-    ),
+    *(',"confidence":', ',"probabilities":'),
+    *(',"reasons":', '{"feature":', ',"value":', ',"effect":', ',"granule":'),
+    *(',"outlier":false,"outlier_score":', ',"outlier":true,"outlier_score":', "null"),
 )
 STREAM, ID, PARTITION, OFFSET, MODEL, PREDICTION, CONFIDENCE, PROBABILITIES = range(8)
 REASONS, NAME, VALUE, EFFECT, GRANULE, USUAL, OUTLIER, NULL = range(8, len(PIECES))
@@ -56,14 +44,8 @@ class Lines(NamedTuple):
     positions: Ints  # of the record that each is for
 
 
-def predictions_of(batches: Sequence[ScoredBatch], partition: int = NO_PLACE) -> Lines:
-    """The batches must be of the same records. With no partition, they have no place on Kafka."""
-    parts = [(one.names, one.result.published[: one.result.predictions]) for one in batches]
-    return as_json(batches[0].values, parts, partition)
-
-
 def as_json(values: Values, parts: list[tuple[Names, Floats]], partition: int = NO_PLACE) -> Lines:
-    """Write rows of `published.py`, which are of these records."""
+    """Write these records' rows of `published.py`. With no partition, they name no Kafka offset."""
     records, table = values.records, values.table
     sources = _sources(tuple(records.sources))
     size, count, done = 6 * len(table.data), 0, 0  # an escape takes six bytes
@@ -71,10 +53,10 @@ def as_json(values: Values, parts: list[tuple[Names, Floats]], partition: int = 
         size += len(rows) * (FIXED_BYTES + NAMES * names.texts.longest + sources.longest)
         count += len(rows)
     out, ends, positions = np.empty(size, np.uint8), np.empty(count, INT), np.empty(count, INT)
-    given = *table[:3], records.table, sources, partition, id(_as_number), id(_as_category)
+    lines = Lines(out, ends, positions)
+    given = Given(*table[:3], records.table, sources, partition, id(_as_number), id(_as_category))
     for names, rows in parts:
-        written = Lines(out, ends, positions), done, rows, names.texts, names.codes
-        _write(*written, len(names.classes), Given(*given))
+        _write(lines, done, rows, names.texts, names.codes, len(names.classes), given)
         done += len(rows)
     return Lines(out[: ends.item(-1) if done else 0], ends, positions)
 
@@ -117,11 +99,10 @@ def _write(
         row, whole = rows[number], rows[number].view(np.int64)
         item, record = given.items[whole[at_.POSITION]], given.records[whole[at_.POSITION]]
         at = _say(out, _name(out, _say(out, at, STREAM), texts, 0), ID)
-        at = (
-            _say(out, at, NULL)
-            if item.id == NONE
-            else _id(out, at, given.data, given.values[item.id])
-        )
+        if item.id == NONE:
+            at = _say(out, at, NULL)
+        else:
+            at = _id(out, at, given.data, given.values[item.id])
         if given.partition != NO_PLACE:
             at = _whole(out, _say(out, at, PARTITION), given.partition)
             at = _whole(out, _say(out, at, OFFSET), record.offset)
@@ -137,18 +118,11 @@ def _write(
         at = _put(out, at, CLOSE) if opener == COMMA else _say(out, at, NULL)
         at, opener = _say(out, at, REASONS), OPEN_LIST
         for reason in range(at_.REASONS, at_.RANKS, 3):
-            if whole[reason] != NONE:
-                at = _name(
-                    out, _say(out, _put(out, at, opener), NAME), texts, 2 + classes + whole[reason]
-                )
-                at = _value(
-                    out,
-                    _say(out, at, VALUE),
-                    row[reason + 1 : reason + 2],
-                    codes[whole[reason]],
-                    item,
-                    given,
-                )
+            column = whole[reason]
+            if column != NONE:
+                at = _name(out, _say(out, _put(out, at, opener), NAME), texts, 2 + classes + column)
+                value = row[reason + 1 : reason + 2]
+                at = _value(out, _say(out, at, VALUE), value, codes[column], item, given)
                 at = _decimal(out, _say(out, at, EFFECT), row[reason + 2], DECIMALS)
                 at, opener = _put(out, at, CLOSE), COMMA
         at = _put(out, at, CLOSE_LIST) if opener == COMMA else _say(out, at, NULL)
@@ -187,10 +161,8 @@ def _whole(out: Bytes, at: int, number: int) -> int:
 def _decimal(out: Bytes, at: int, number: float, decimals: int) -> int:
     if not abs(number) < 1e12:
         return _say(out, at, NULL)
-    at, digits = (
-        _put(out, at, MINUS) if number < 0 else at,
-        np.uint64(np.rint(abs(number) * 10**decimals)),
-    )
+    at = _put(out, at, MINUS) if number < 0 else at
+    digits = np.uint64(np.rint(abs(number) * 10**decimals))
     while decimals > 1 and not digits % np.uint64(10):
         digits, decimals = digits // np.uint64(10), decimals - 1
     end = write_digits(out, at, digits, decimals + 1)
@@ -217,9 +189,8 @@ def _value(out: Bytes, at: int, number: Floats, code: int, item: Struct, given: 
     if code:
         for value in given.values[item.first : item.last]:
             if value.name == code and value.role == FEATURE:
-                return at + int(
-                    ask(given.as_category, given.data, value.start, value.end, out[at:])
-                )
+                size = ask(given.as_category, given.data, value.start, value.end, out[at:])
+                return at + int(size)
         return _say(out, at, NULL)
     if abs(number[0]) < 1e9 and np.rint(number[0] * 1e6) / 1e6 == number[0]:
         return _decimal(out, at, number[0], 6)

@@ -59,7 +59,7 @@ class Previewer:
             results = [one.result for one in stream.finish_batch() if type(one) is ScoredBatch]
             if self._needs_own_batch:
                 stream.request.is_preview = False
-        rows = _joined([one.published[: one.predictions] for one in results])[-count:]
+        rows = _joined([one.published for one in results])[-count:]
         if self._needs_features:
             is_empty = _joined([one.is_empty for one in results])[-count:]
             if True in (flags := is_empty.tolist()):

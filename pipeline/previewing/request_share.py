@@ -20,7 +20,7 @@ REMEMBERED = 2**16  # events
 
 
 class RequestShare:
-    """The requests since the stream last changed. The stream's own past decides the first few."""
+    """It holds the requests since the stream last changed, whose own past decides the first few."""
 
     def __init__(self, stream: Stream) -> None:
         self.revision = stream.revision

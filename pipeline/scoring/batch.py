@@ -30,7 +30,7 @@ class Texts(NamedTuple):
 
 @dataclass(frozen=True)
 class Names:
-    """Those of a stream, until it next grows."""
+    """It holds the names of a stream's models, classes and columns, until the stream next grows."""
 
     stream: str
     predictors: list[str]  # the published model, the other models, and the baselines
@@ -50,7 +50,7 @@ class Names:
 
 
 class Notice(NamedTuple):
-    """An alert."""
+    """A notice is an alert that has yet to be written, with the record that it is about."""
 
     record: Record
     id: EventId | None
@@ -65,6 +65,8 @@ class Notice(NamedTuple):
 
 
 class ScoredBatch(NamedTuple):
+    """It holds the result of one run of a stream's models, and all that is needed to publish it."""
+
     values: Values  # `result.positions` has each row's record among these
     result: BatchResult
     events: int  # that the stream had had by the end of it
@@ -78,12 +80,9 @@ class ScoredBatch(NamedTuple):
     def last_timestamp(self) -> int:
         return int(self.values.table.items["sent_at"].item(self.result.positions.item(-1)))
 
-    def count_events(self) -> int:
-        return self.result.predictions
-
     def events_so_far(self) -> Ints:
         """How many events the stream had had by each row."""
-        return np.cumsum(~self.result.is_repeat) + (self.events - self.count_events())
+        return np.cumsum(~self.result.is_repeat) + (self.events - self.result.predictions)
 
     def sent(self, row: int, column: Column) -> Any:
         """The value that a new event's row has from its record."""

@@ -28,9 +28,8 @@ class NamedModel:
 
     def decide(self, work: Workspace, row: int, batch: Batch, request: Request) -> ClassScores:
         """Answer into that row of the workspace, and learn. This is not for a forecaster."""
-        decisions, scores = cast(OneHot, self.learner).process(
-            batch, work.sheet.now, request.is_preview
-        )
+        learner = cast(OneHot, self.learner)
+        decisions, scores = learner.process(batch, work.sheet.now, request.is_preview)
         decisions.withhold(work.sheet.is_empty | work.sheet.abstains)
         for own, theirs in zip(work.decisions[row], decisions, strict=True):
             own[:] = theirs

@@ -116,10 +116,8 @@ class OneHot:
 
     def _open(self, places: list[Place]) -> None:
         (sources, slots), start = np.transpose(places), len(self._slots)
-        self._sources, self._slots = (
-            np.append(self._sources, sources),
-            np.append(self._slots, slots),
-        )
+        self._sources = np.append(self._sources, sources)
+        self._slots = np.append(self._slots, slots)
         self._start_afresh(np.arange(start, len(self._slots)))
 
     def _start_afresh(self, own: Ints) -> None:

@@ -10,10 +10,28 @@ from granulo.models.drift.monitor import Breakage, Drift
 from granulo.pipeline.scoring.workspace import Workspace
 
 
+def _in_block(name: str) -> Any:
+    return property(lambda result: result.array(name))
+
+
 class BatchResult:
     """It holds the workspace's block. Most of its arrays are never asked for."""
 
     __slots__ = ("_block", "_places", "_ranked", "breakages", "drifts", "outliers", "predictions")
+
+    # These are by row.
+    positions: Ints = _in_block("positions")  # of the record that brought it, or ended its wait
+    numbers: Ints = _in_block("events")  # of its event in its stream, from 1
+    times: Floats = _in_block("times")  # NaN for a repeat, and for an event that has none
+    labels: Ints = _in_block("labels")
+    replaced: Ints = _in_block("replaced")  # the label that its own corrects, or NONE
+    is_repeat: Flags = _in_block("is_repeat")  # it is an earlier event, now with its label
+    is_empty: Flags = _in_block("is_empty")  # it has a value for none of the stream's features
+    outlier_score: Floats = _in_block("outlier_score")
+    causes: Records = _in_block("causes")
+    # These are by predictor first.
+    guesses: Ints = _in_block("guesses")  # as they were scored
+    confidences: Floats = _in_block("confidences")  # of those guesses, but for the baselines'
 
     def __init__(
         self,
@@ -33,67 +51,15 @@ class BatchResult:
         return bool(self.outliers or self.drifts or self.breakages)
 
     @property
-    def positions(self) -> Ints:
-        """Of the record that brought each row, or that ended its event's wait."""
-        return self._array("positions")
-
-    @property
-    def numbers(self) -> Ints:
-        """Of each row's event in its stream, from 1."""
-        return self._array("events")
-
-    @property
-    def times(self) -> Floats:
-        """NaN for a repeat, and for an event that has none."""
-        return self._array("times")
-
-    @property
-    def labels(self) -> Ints:
-        return self._array("labels")
-
-    @property
-    def replaced(self) -> Ints:
-        """The label that each row's corrects, or NONE."""
-        return self._array("replaced")
-
-    @property
-    def is_repeat(self) -> Flags:
-        """The row is an earlier event, now with its label."""
-        return self._array("is_repeat")
-
-    @property
-    def is_empty(self) -> Flags:
-        """The row has a value for none of the stream's features."""
-        return self._array("is_empty")
-
-    @property
-    def guesses(self) -> Ints:
-        """A row for each predictor, as they were scored."""
-        return self._array("guesses")
-
-    @property
-    def confidences(self) -> Floats:
-        """Of those guesses, but for the baselines'."""
-        return self._array("confidences")
-
-    @property
     def ranks(self) -> dict[str, Records]:
-        """Of each predictor that gives probabilities."""
-        return {name: self._array("ranks")[row] for name, row in self._ranked.items()}
-
-    @property
-    def outlier_score(self) -> Floats:
-        return self._array("outlier_score")
-
-    @property
-    def causes(self) -> Records:
-        return self._array("causes")
+        """Those of each predictor that gives probabilities, by its name."""
+        return {name: self.array("ranks")[row] for name, row in self._ranked.items()}
 
     @property
     def published(self) -> Floats:
-        """As in `published.py`."""
-        return self._array("published")
+        """It has a row for each new event, as in `published.py`."""
+        return self.array("published")[: self.predictions]
 
-    def _array(self, name: str) -> NDArray[Any]:
+    def array(self, name: str) -> NDArray[Any]:
         shape, dtype, start = self._places[name]
         return np.ndarray(shape, dtype, self._block, start)

@@ -41,7 +41,7 @@ class Activity:
 
     def note(self, step: Iterable[Outputs], now: float) -> None:
         """Labels don't count, since one that names no stream finds its event wherever that is."""
-        for name in {b.stream for outputs in step for b in outputs.batches if b.count_events()}:
+        for name in {b.stream for outputs in step for b in outputs.batches if b.result.predictions}:
             known = self._streams.get(name)
             self._streams[name] = Active(now, known.first if known else now)
 

@@ -14,14 +14,10 @@ class Blob(NamedTuple):
     inflated: int = 0  # its size then, or 0 if it is not compressed
 
     @classmethod
-    def compressed(cls, content: bytes) -> "Blob":
-        # The result comes in a buffer as large as the content, which a copy leaves behind.
-        return cls(bytes(memoryview(zstandard.compress(content, LEVEL))), len(content))
-
-    @classmethod
     def smallest(cls, content: bytes) -> "Blob":
-        blob = cls.compressed(content)
-        return blob if len(blob.data) < len(content) else cls(content)
+        # The result comes in a buffer as large as the content, which a copy leaves behind.
+        data = bytes(memoryview(zstandard.compress(content, LEVEL)))
+        return cls(data, len(content)) if len(data) < len(content) else cls(content)
 
     @property
     def size(self) -> int:

@@ -32,7 +32,7 @@ class Account:
 
 
 class Changes:
-    """Holds the streams that have changed since their snapshots.
+    """It holds the streams that have changed since their snapshots.
 
     Each is either `behind`, with all its changes in the journal, or edited, and then the next
     checkpoint takes its snapshot.

@@ -78,11 +78,11 @@ class _AsItWas(Quota):
         return self._stream.horizon < self.granted
 
 
-def replay(stream: Stream, tail: Tail, decoder: Decoder | None = None) -> None:
+def replay(stream: Stream, tail: Tail) -> None:
     """Apply the entries again. Their outputs have been published, and are dropped."""
     own, stream.quota = stream.quota, (quota := _AsItWas(stream))
     stream.key, is_old = tail.key, tail.version < FORMAT_VERSION
-    decoder = decoder or Decoder(stream.settings)
+    decoder = Decoder(stream.settings)
     stream.update_charge()
     with reading_contents():
         entries = _split(entries_from_2(tail.entries) if is_old else tail.entries)

@@ -72,7 +72,7 @@ def segments_among(names: Iterable[PartName]) -> range:
 
 
 class StoredJournal:
-    """Holds the tails in the segments that it has read: of every stream, or `only` of one."""
+    """It holds the tails in the segments that it has read: of every stream, or `only` of one."""
 
     def __init__(self, only: str | None = None) -> None:
         self.tails: dict[str, Tail] = {}
@@ -116,7 +116,7 @@ class StoredJournal:
 
 
 class Journal:
-    """Holds the entries for the next segment, and knows which stored ones are still needed."""
+    """It holds the entries for the next segment, and knows which stored ones are still needed."""
 
     def __init__(self, settings: ProcessorSettings) -> None:
         self.size = 0  # of all that has been added, in bytes

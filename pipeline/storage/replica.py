@@ -54,7 +54,7 @@ class StoredStream(NamedTuple):
 
 
 class Replica:
-    """Holds a partition's latest record for each key: of every stream, or `only` of one.
+    """It holds a partition's latest record for each key: of every stream, or `only` of one.
 
     The rest describes the newest checkpoint among those at the last `refresh`.
     """

@@ -58,9 +58,8 @@ class Place(msgspec.Struct):
 def saved_model(stream: Stream) -> bytes:
     specs = [ModelSpec(m.name, m.kind, m.settings.model_dump()) for m in stream.models]
     schema, classes = stream.schema, list(stream.classes)
-    arrays = packed(
-        stream.models.state() | nest("categories", schema.state() | stream.derived.state())
-    )
+    categories = nest("categories", schema.state() | stream.derived.state())
+    arrays = packed(stream.models.state() | categories)
     names = classes, schema.fields.votes, schema.columns, specs
     main = Main(
         arrays,
@@ -104,10 +103,8 @@ def load_stream(
         main = msgspec.msgpack.decode(unseal(snapshot[MAIN]), type=Main)
         _check_names(main)
         schema = Schema(main.features, main.columns, settings.budgets.categories)
-        models, stored = (
-            ModelSet(main.models, schema),
-            StoredState.unpacked(main.arrays, len(main.classes)),
-        )
+        models = ModelSet(main.models, schema)
+        stored = StoredState.unpacked(main.arrays, len(main.classes))
         if main.has_incumbent:
             models.add_incumbent()
         models.restore(stored)
@@ -134,11 +131,8 @@ def restore_join(stream: Stream, place: bytes) -> None:
 
 def _restore_place(stream: Stream, snapshot: Snapshot) -> None:
     place = msgspec.msgpack.decode(unseal(snapshot[PLACE]), type=Place)
-    stream.key, stream.stream_per, stream.text_length = (
-        place.key,
-        place.stream_per,
-        place.text_length,
-    )
+    stream.key, stream.stream_per = place.key, place.stream_per
+    stream.text_length = place.text_length
     stream.early_names = {code_of(name): name for name in place.early_names}
     is_sent = np.array([not column.derived for column in stream.schema.columns], np.bool_)
     events = place.events, snapshot, is_sent, len(stream.classes)
@@ -155,8 +149,5 @@ def _check_names(main: Main) -> None:
         raise ValueError("a class or a column is there twice")
     if any(len(set(column.categories)) < len(column.categories) for column in main.columns):
         raise ValueError("a category is there twice")
-    if (
-        not {column.feature for column in main.columns if not column.is_time}
-        <= main.features.keys()
-    ):
+    if any(column.feature not in main.features for column in main.columns if not column.is_time):
         raise ValueError("a column has no feature")

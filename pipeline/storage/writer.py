@@ -34,7 +34,7 @@ class Rounds(NamedTuple):
 
 
 class CheckpointWriter:
-    """Plans one owner's checkpoints. If a write fails, the writer must be thrown away."""
+    """It plans one owner's checkpoints. If a write fails, the writer must be thrown away."""
 
     def __init__(
         self, partition: int, token: str, table: Table, start: Checkpoint, log_end: int = 0

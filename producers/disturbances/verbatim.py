@@ -10,8 +10,8 @@ import numpy as np
 
 from granulo.models.arrays import NONE, Flags
 from granulo.pipeline import barrier
+from granulo.pipeline.decoding.decoder import RecordReader
 from granulo.pipeline.decoding.places import FEATURE
-from granulo.pipeline.decoding.reading import RecordReader
 from granulo.pipeline.decoding.values import EVENT as DECODED_EVENT
 from granulo.pipeline.decoding.values import PARTS, REFUSED, SKIPPED, Values
 from granulo.pipeline.errors import RefusedError

@@ -63,9 +63,8 @@ def _read(path: str, options: TableOptions, has_fields: bool) -> Source:
 
         table = read_excel(path, options)
     else:
-        opening, texts = _opening(
-            read_text(path, UNICODE if kind == "json" else UNICODE_OR_WINDOWS)
-        )
+        encodings = UNICODE if kind == "json" else UNICODE_OR_WINDOWS
+        opening, texts = _opening(read_text(path, encodings))
         first = opening[-1].strip()
         if kind == "json" or JSON_START.match(first):
             if options != TableOptions():

@@ -139,9 +139,8 @@ def _role_of_text(column: Column) -> Role:
 
 
 def _role_of_names(column: Column) -> Role:
-    return (
-        Role.ROW_ID if TELLING_ROWS <= len(column.sample) == len(column.counts) else Role.CATEGORY
-    )
+    never_repeats = TELLING_ROWS <= len(column.sample) == len(column.counts)
+    return Role.ROW_ID if never_repeats else Role.CATEGORY
 
 
 def _role_of(column: Column) -> Role:

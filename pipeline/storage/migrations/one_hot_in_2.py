@@ -76,10 +76,8 @@ def fold_categories(columns: list[list[Any]], kinds: list[str], arrays: Arrays) 
             arrays |= {model + name: array for name, array in own.items()}
     for name in (f"preprocessor/{name}" for name in BY_COLUMN):
         arrays[name] = folding.numbers(arrays[name], blank=np.nan if "previous" in name else 0)
-    for name, blank in (
-        ("preprocessor/profiles.mean", np.nan),
-        ("preprocessor/profiles.variance", 0),
-    ):
+    for part, blank in ("mean", np.nan), ("variance", 0):
+        name = f"preprocessor/profiles.{part}"
         arrays[name] = folding.numbers(arrays[name], 1, blank)
     _fold_alarms(folding, arrays)
     arrays["categories/used_at"] = folding.used_at
@@ -129,16 +127,11 @@ def _fold_alarms(folding: Folding, arrays: Arrays) -> None:
         detectors["seen"][own] = signals[own] >= 0
 
     counts = arrays["alarms/classes.values"][:, firsts]
-    for name, total in (
-        ("usual", counts > 0),
-        ("recent", counts > 0),
-        ("variance", 0),
-        ("values", counts),
-    ):
-        means = arrays[f"alarms/classes.{name}"] = _taken(
-            arrays[f"alarms/classes.{name}"].T, signals
-        ).T
-        means[:, wholes] = total
+    totals = {"usual": counts > 0, "recent": counts > 0, "variance": 0, "values": counts}
+    for part, total in totals.items():
+        name = f"alarms/classes.{part}"
+        arrays[name] = _taken(arrays[name].T, signals).T
+        arrays[name][:, wholes] = total
 
 
 def _taken(array: NDArray[Any], rows: Ints) -> NDArray[Any]:

@@ -16,10 +16,10 @@ import msgspec
 import numpy as np
 import orjson
 import pytest
+from xxhash import xxh3_64_intdigest
 
 import granulo
 from granulo.models.catalogue import KINDS
-from granulo.pipeline.decoding.decoder import key_of
 from granulo.pipeline.labels.store import EARLY, LEARNED, WAITING
 from granulo.pipeline.processor import Processor
 from granulo.pipeline.settings import ProcessorSettings
@@ -47,6 +47,11 @@ def driver(sample):
     driver.processor.restore(checkpoint.parts)
     driver.stored = dict(checkpoint.parts)
     return driver
+
+
+def key_of(event_id):
+    """What stored state finds an event by, in every format."""
+    return xxh3_64_intdigest(f"{event_id}".encode()) >> 1
 
 
 def kept(stream, state):
