@@ -250,4 +250,5 @@ class Tabular:
 def _shuffled(count: int, seed: int) -> Ints:
     """By a hash, since numpy's generators may change from one release to the next."""
     keys = np.arange(seed << 16, (seed << 16) + count, dtype=np.uint64) * MULTIPLIER
-    return ((keys ^ keys >> np.uint64(29)) * MULTIPLIER).argsort(kind="stable")
+    order: Ints = ((keys ^ keys >> np.uint64(29)) * MULTIPLIER).argsort(kind="stable")
+    return order

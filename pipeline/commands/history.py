@@ -5,13 +5,13 @@ result depends on them, since a rollback brings its model along. So they may fol
 """
 
 import math
-import zlib
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from itertools import count
 from typing import NamedTuple
 
 import msgspec
+from isal.isal_zlib import crc32
 
 from granulo.pipeline.commands.messages import pack
 from granulo.pipeline.outputs.collected import Outputs
@@ -140,7 +140,7 @@ class History:
         known = [*self._stored.get(name, []), *self._versions(name)]
         slot = next(slot for slot in count() if all(slot != version.slot for version in known))
         number = max((version.number for version in known), default=0) + 1
-        contents = slot, len(packed), zlib.crc32(packed), last.applied_at
+        contents = slot, len(packed), crc32(packed), last.applied_at
         new = Version(number, last.time, now, before, stream.events, standing_of(stream), *contents)
         self._changed[name] = thinned([*self._young(name, now), new], self._most, now)
         self._packed[name, slot] = packed

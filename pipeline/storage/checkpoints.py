@@ -13,11 +13,11 @@ A writer also counts the offsets that its records should get, so that one stream
 the rest. A manifest that lies where it says shows that nobody else has written meanwhile.
 """
 
-import zlib
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import orjson
+from isal.isal_zlib import crc32
 
 from granulo.pipeline.storage.blobs import Blob
 from granulo.pipeline.storage.envelope import UnreadableStateError, reading_contents, unseal
@@ -192,6 +192,6 @@ def read_blob(table: Table, index: Index, name: PartName) -> Blob:
 def _joined(table: Table, writer: WriterId, name: PartName, entry: Entry) -> Blob:
     keys = writer.chunk_keys(name, entry)
     data = b"".join([table.get(key, b"") for key in keys])
-    if zlib.crc32(data) != entry.checksum:
+    if crc32(data) != entry.checksum:
         raise UnreadableStateError(f"the chunks under {keys[0]!r} are missing or damaged")
     return Blob(data, entry.inflated)

@@ -1,9 +1,10 @@
 """The wrapping of stored state: a mark, the format's version and a checksum."""
 
 import struct
-import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
+
+from isal.isal_zlib import crc32
 
 from granulo.pipeline.errors import PipelineError
 
@@ -17,7 +18,7 @@ class UnreadableStateError(PipelineError):
 
 
 def seal(payload: bytes, version: int = FORMAT_VERSION) -> bytes:
-    return HEADER.pack(MARK, version, zlib.crc32(payload)) + payload
+    return HEADER.pack(MARK, version, crc32(payload)) + payload
 
 
 def version_of(sealed: bytes) -> int:
@@ -34,7 +35,7 @@ def version_of(sealed: bytes) -> int:
 
 def unseal(sealed: bytes) -> memoryview:
     payload = memoryview(sealed)[HEADER.size :]
-    if not sealed.startswith(HEADER.pack(MARK, version_of(sealed), zlib.crc32(payload))):
+    if not sealed.startswith(HEADER.pack(MARK, version_of(sealed), crc32(payload))):
         raise UnreadableStateError("it is damaged (its checksum is wrong)")
     return payload
 

@@ -1,11 +1,11 @@
 """Planning the writes of checkpoints, in the layout that `checkpoints.py` describes."""
 
-import zlib
 from collections import Counter
 from collections.abc import Mapping
 from typing import NamedTuple
 
 import orjson
+from isal.isal_zlib import crc32
 
 from granulo.pipeline.storage.blobs import Blob
 from granulo.pipeline.storage.checkpoints import (
@@ -113,5 +113,5 @@ class CheckpointWriter:
         ]
         if chunks:
             self._chunks[name] = chunks
-            self._entries[name] = Entry(slots, zlib.crc32(data), offsets, blob.inflated)
+            self._entries[name] = Entry(slots, crc32(data), offsets, blob.inflated)
         return writes

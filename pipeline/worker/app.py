@@ -47,6 +47,7 @@ ATTEND_SECONDS = 0.05
 SUPERVISE_SECONDS = 0.2
 STOP_SECONDS = 10
 QUEUED_FETCHES = 4
+FETCH_BYTES = 2**21  # of a partition, so that in a backlog each of its streams gets a long batch
 SWITCH_SECONDS = 0.001  # the consumer's thread needs the interpreter several times for a fetch
 CRASHED_MEMBER_SECONDS = 2
 BLOCKED = "One step holds the worker up. If its models are that slow, raise stall_seconds"
@@ -203,6 +204,7 @@ def _create_app(settings: WorkerSettings) -> faust.App:
         broker_heartbeat_interval=min(1.0, settings.session_seconds / 3),
         broker_request_timeout=max(60.0, settings.session_seconds),
         producer_request_timeout=60.0,
+        consumer_max_fetch_size=FETCH_BYTES,
         stream_buffer_maxsize=QUEUED_FETCHES,
         stream_recovery_delay=0.0,
         stream_wait_empty=False,
