@@ -15,6 +15,7 @@ from typing import Any, BinaryIO, NamedTuple, cast
 import numpy as np
 from aiokafka.codec import snappy_decode
 from aiokafka.record.memory_records import MemoryRecords
+from crc32c import crc32c
 
 from granulo.models.arrays import Bytes
 from granulo.models.runtime.kernel import brief_entry
@@ -37,6 +38,7 @@ MAGIC_AT, ATTRIBUTES_AT, FIRST_TIME_AT, LAST_TIME_AT, COUNT_AT = 16, 22, 27, 35,
 CODEC_MASK, HAS_APPEND_TIME = 0x07, 0x08
 STREAMED_CODECS = {CODECS[name]: name for name in ("gzip", "lz4", "zstd")}
 
+CHECKED_AT = 21  # a batch's checksum covers all from here on
 WHOLE_BATCH_BYTES, WHOLE_BATCH_RECORDS = 2**21, 50_000  # up to these, a batch is read in one piece
 HEADERS_BYTES = 2**16  # of one streamed record; the rest are skipped
 SKIP_BYTES = 2**20
@@ -132,10 +134,13 @@ class Batches:
 class _Batch:
     def __init__(self, parsed: Any, content: bytes, fetch: Batches) -> None:
         self._parsed, self._content, self._fetch = parsed, content, fetch
-        self.validate_crc = parsed.validate_crc
         self.base_offset, self.next_offset = parsed.base_offset, parsed.next_offset
         self.producer_id, self.is_transactional = parsed.producer_id, parsed.is_transactional
         self.is_control_batch = False
+
+    def validate_crc(self) -> bool:
+        """aiokafka's own check is several times slower."""
+        return bool(crc32c(memoryview(self._content)[CHECKED_AT:]) == self._parsed.crc)
 
     def __iter__(self) -> Iterator[WholeBatch | Record]:
         content = self._content
