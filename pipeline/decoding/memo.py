@@ -37,7 +37,13 @@ def recall(memo: Memo, data: Bytes, start: int, end: int, first: int, second: in
     for word_end in range(start + 8, end + 8, 8):
         question = _mixed(question, _word(data, word_end - 8, min(word_end, end)))
     slot = np.int64(question >> np.uint64(64 - SLOT_BITS))
+    if memo.questions[slot ^ 1] == question:
+        return int(slot ^ 1)
     if memo.questions[slot] != question:
+        # Its neighbour takes the one that was here, or two names would oust each other for ever.
+        if memo.questions[slot]:
+            memo.questions[slot ^ 1] = memo.questions[slot]
+            memo.answers[slot ^ 1] = memo.answers[slot]
         memo.context[0], memo.context[1] = first, second
         ask(memo.function, data, start, end, memo.answers[slot : slot + 1])
         memo.questions[slot] = question
