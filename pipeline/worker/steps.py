@@ -15,7 +15,6 @@ from granulo.pipeline.processor import Processor
 
 SLICE_SECONDS = 0.02
 STREAM_SECONDS, MOST_STEP_SECONDS = 0.01, 0.5  # a step has the first for each of its streams
-MOST_READING_SECONDS = 0.06  # of a step; what it has decoded by then and not taken is wasted
 LEAST_RECORDS = 4
 MOST_GROWTH = 4  # of a step, over the one before
 
@@ -41,9 +40,8 @@ class Stepper:
             outputs = Outputs(processor.partition)
             deadline = (started := time.perf_counter()) + SLICE_SECONDS
             if not spent:
-                reading = min(self._aim, MOST_READING_SECONDS)
                 some = records.from_offset(first)[: self._size]
-                processor.accept(some, outputs, partial(_is_past, started + reading))
+                processor.accept(some, outputs, partial(_is_past, deadline))
             while not (is_done or _is_past(deadline)):
                 is_done = not processor.finish_stream(outputs)
                 streams += not is_done
