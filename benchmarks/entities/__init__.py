@@ -1,0 +1,1 @@
+"""What entities' histories gain, and what they cost."""
