@@ -1,7 +1,7 @@
 """A model's state as a flat mapping of plain arrays, which is how it is stored."""
 
 from collections.abc import Iterable
-from typing import Any, Protocol, TypeVar, cast
+from typing import Any, Protocol, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -20,9 +20,7 @@ def flatten(prefix: str, part: Any) -> Arrays:
 
 
 def _fields(part: Any) -> Iterable[tuple[str, NDArray[Any]]]:
-    if isinstance(part, np.void):
-        return zip(part.dtype.names or (), map(np.asarray, part.item()), strict=True)
-    return zip(part._fields, part, strict=True)
+    return zip(part._fields, map(np.asarray, part), strict=True)
 
 
 def packed(arrays: Arrays) -> dict[str, PackedArray]:
@@ -80,8 +78,6 @@ class StoredState:
             self.array(f"{prefix}.{field}", expected, within.get(field, COUNTS))
             for field, expected in _fields(like)
         ]
-        if isinstance(like, np.void):
-            return cast(Part, np.array([tuple(values)], like.dtype)[0])
         return type(like)(*values)
 
     def require(self, condition: bool | np.bool_, name: str, problem: str) -> None:
@@ -110,7 +106,9 @@ def padded(array: NDArray[Any], length: int, axis: int = 0, fill: float = 0) -> 
         return array
     shape = list(array.shape)
     shape[axis] = length
-    result = np.full(shape, fill, array.dtype) if fill else np.zeros(shape, array.dtype)
+    result = np.zeros(shape, array.dtype)
+    if fill:
+        result.fill(fill)
     if array.size:
         result[tuple(map(slice, array.shape))] = array
     return result

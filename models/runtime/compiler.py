@@ -11,17 +11,14 @@ import sys
 from typing import Any, NamedTuple
 
 import llvmlite.binding as llvm
-import numpy as np
 from numba import _dynfunc
 from numba.core import config
 from numba.core.codegen import CPUCodeLibrary
 from numba.core.compiler import Compiler
-from numba.core.pythonapi import PythonAPI
 from numba.core.registry import cpu_target
 from numba.core.runtime.nrt import rtsys
 
 ENVIRONMENT = "environment"  # a global, by which numba's code finds Python's objects
-RECORD_DATA_WORD = object.__basicsize__ // np.intp().itemsize + 1  # in a PyVoidScalarObject
 _loaded: dict[str, Any] = {}  # by name, which LLVM takes only once
 
 
@@ -55,13 +52,6 @@ class _Translation(CPUCodeLibrary):
         self._finalized = True
 
 
-class _PythonApi(PythonAPI):
-    def extract_record_data(self, record: Any, _: Any) -> Any:
-        """Read numpy's `obval`. numba asks for a buffer, whose format takes microseconds."""
-        words = self.builder.bitcast(record, self.voidptr.as_pointer())
-        return self.builder.load(self.builder.gep(words, [self.py_ssize_t(RECORD_DATA_WORD)]))
-
-
 class Translator(Compiler):
     """numba's compiler, without its last steps."""
 
@@ -70,7 +60,6 @@ class Translator(Compiler):
         state.flags.no_compile = True
         state.library = _Translation(context.codegen(), function.__qualname__)
         context.get_env_name = lambda _: ENVIRONMENT
-        context.get_python_api = lambda builder: _PythonApi(context, builder)
         result = super().compile_extra(function)
         context.insert_user_function(state.library, result.fndesc, [state.library])
         return result._replace(entry_point=state.library)  # by which callers find it

@@ -2,17 +2,19 @@
 
 # mypy: allow-untyped-calls, disable-error-code=attr-defined
 
+import ctypes
 import gc
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from functools import cache, wraps
-from operator import itemgetter, setitem
-from typing import Any, TypeVar, cast
+from enum import Enum
+from functools import cache, partial, update_wrapper
+from typing import Any, Self, TypeVar, cast
 
 import numba
 import numpy as np
 from numba.core.compiler_lock import global_compiler_lock
 from numba.core.registry import CPUDispatcher
+from numba.extending import typeof_impl
 
 from granulo.models.runtime import compiler, kernel_cache
 
@@ -110,17 +112,16 @@ def entry(function: Function, releases_gil: bool = True) -> Function:
     It releases the GIL, so that the Kafka client's heartbeats go on.
     """
     dispatcher = _Kernel(function) if releases_gil else _Kernel(function, "brief")
-    native: Any = None
 
-    @wraps(function)
-    def call(*arguments: Any) -> Any:
-        nonlocal native
-        if native is None:
-            native = dispatcher._compile_for_args(*arguments)
-            dispatcher._can_compile = False
-        return dispatcher(*arguments) if check_entry_types else native(*arguments)
+    def first_call(*arguments: Any) -> Any:
+        native = dispatcher._compile_for_args(*arguments)
+        dispatcher._can_compile = False
+        # From now on no Python code comes between a caller and the kernel.
+        call.__setstate__((dispatcher if check_entry_types else native, (), None, vars(call)))
+        return call(*arguments)
 
-    return cast(Function, call)
+    call = partial(first_call)
+    return cast(Function, update_wrapper(call, function))
 
 
 def brief_entry(function: Function) -> Function:
@@ -134,20 +135,36 @@ def layout_of(kind: type) -> np.dtype[Any]:
     return np.dtype([(name, np.asarray(v).dtype) for name, v in vars(kind()).items()])
 
 
+class _Record(ctypes.Structure):
+    """A kernel takes it for one of numpy's records, which Python is far slower to read and set.
+
+    Like a named tuple, it has `_fields`, and is made from their values and gives them in order.
+    """
+
+    __slots__ = ()
+
+    def __iter__(self) -> Iterator[Any]:
+        return map(self.__getattribute__, self._fields)
+
+    @property
+    def data(self) -> Self:
+        """numba asks a record for this buffer."""
+        return self
+
+
+typeof_impl.register(_Record)(lambda record, _: record._numba_type_)
+
+
 def as_record(fields: Fields) -> Fields:
     """Copy an object's scalar attributes into a record, which a kernel can read and set."""
-    values = vars(fields)
-    layout = _record_layout(tuple(values), tuple(np.asarray(v).dtype for v in values.values()))
-    return cast(Fields, np.array([tuple(values.values())], layout)[0])
+    values = vars(fields).values()
+    return cast(Fields, _record_class(tuple(vars(fields)), tuple(map(type, values)))(*values))
 
 
 @cache
-def _record_layout(names: tuple[str, ...], kinds: tuple[np.dtype[Any], ...]) -> np.dtype[Any]:
-    """Shared, as one takes a kilobyte. An attribute of `np.record` would cost microseconds."""
-    fields = {name: property(itemgetter(name), _setter(name)) for name in names}
-    kind = type("Record", (np.void,), {"__slots__": (), **fields})
-    return np.dtype((kind, np.dtype(list(zip(names, kinds, strict=True)), align=True)))
-
-
-def _setter(name: str) -> Callable[[Any, Any], None]:
-    return lambda record, value: setitem(record, name, value)
+def _record_class(names: tuple[str, ...], kinds: tuple[type, ...]) -> type:
+    own: list[Any] = [np.int64 if issubclass(kind, Enum) else kind for kind in kinds]
+    layout = list(zip(names, map(np.ctypeslib.as_ctypes_type, own), strict=True))
+    record = type("Record", (_Record,), {"__slots__": (), "_fields": names, "_fields_": layout})
+    record._numba_type_ = numba.from_dtype(np.dtype(record))
+    return record

@@ -6,12 +6,11 @@ longer than an event does, and with many streams most calls have only one event.
 
 # mypy: allow-untyped-calls, allow-untyped-decorators
 
-from functools import cached_property
 from typing import Any, Generic, NamedTuple, TypeVar
 
 import numba
 import numpy as np
-from numba.core import types
+from numba.core import cgutils, types
 from numba.core.registry import cpu_target
 from numba.core.typing.templates import AttributeTemplate
 from numba.extending import (
@@ -28,6 +27,7 @@ from numba.extending import (
 from granulo.models.runtime.kernel import brief_entry
 
 Value = TypeVar("Value", bound=tuple[Any, ...], covariant=True)
+FIRST_SLOT = object.__basicsize__ // np.intp().itemsize  # in words
 
 
 class Pinned(Generic[Value]):
@@ -37,19 +37,23 @@ class Pinned(Generic[Value]):
     All tuples of one class must have the same types, as for an `entry`.
     """
 
-    def __init__(self, value: Value) -> None:
-        self.value = value
+    __slots__ = ("_address", "_memory", "value")  # kernels read the first; Python sorts them
 
-    @cached_property
+    def __init__(self, value: Value) -> None:
+        self.value, self._address = value, 0
+
+    @property
     def address(self) -> int:
-        layout = _layout_of(self.value)
-        self._memory = np.empty(layout.words, np.int64)
-        return int(layout.unpack(self._memory, self.value))
+        if not self._address:
+            layout = _layout_of(self.value)
+            self._memory = np.empty(layout.words, np.int64)
+            self._address = layout.unpack(self._memory, self.value)
+        return self._address
 
     def replace(self, value: Any) -> None:
         """With a tuple of the same class, at the same address."""
         self.value = value
-        if "address" in vars(self):
+        if self._address:
             _layout_of(value).unpack(self._memory, value)
 
 
@@ -128,8 +132,10 @@ def _load(context: Any, builder: Any, pinned: PinnedType, address: Any) -> Any:
 
 @unbox(PinnedType)
 def _unbox(_: Any, pinned: Any, unboxing: Any) -> Any:
-    api = unboxing.pyapi
-    number = api.object_getattr_string(pinned, "address")
-    address = api.long_as_voidptr(number)
-    api.decref(number)
-    return NativeValue(address, is_error=api.c_api_error())
+    """Looking an attribute up by its name would take longer than many a kernel does."""
+    api, builder = unboxing.pyapi, unboxing.builder
+    words = builder.bitcast(pinned, api.pyobj.as_pointer())
+    slot = builder.gep(words, [api.py_ssize_t(FIRST_SLOT)])
+    with builder.if_then(cgutils.is_null(builder, api.long_as_voidptr(builder.load(slot)))):
+        api.decref(api.object_getattr_string(pinned, "address"))
+    return NativeValue(api.long_as_voidptr(builder.load(slot)), is_error=api.c_api_error())

@@ -108,4 +108,4 @@ def _record(decoded: Any) -> Any:
 
 
 def _plain(kind: type[Kind], record: Any) -> Kind:
-    return kind(*record.item())
+    return kind(*record)
