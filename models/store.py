@@ -4,6 +4,7 @@ Granules are a named tuple of arrays whose last axis runs over granules, oldest 
 a value per column are laid out column by granule, so that inner loops vectorise across granules.
 """
 
+import math
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
@@ -12,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from granulo.models.runtime.kernel import as_record, kernel, shared
-from granulo.models.state import Arrays, StoredState, flatten, padded
+from granulo.models.state import Arrays, StoredState, flatten
 
 Granules = TypeVar("Granules", bound=tuple[NDArray[Any], ...])
 
@@ -47,10 +48,10 @@ class Store(Generic[Granules]):
         needed = min(self.counts.held + more, self._most_slots)
         if needed > self.slots:
             slots = whole_lines(min(max(needed, 2 * self.slots), self._most_slots))
-            self._replace([padded(array, slots, axis=-1) for array in self._by_column()])
+            self._resize(0, slots)
 
     def widen(self, columns: int) -> None:
-        self._replace([padded(a, columns) if a.ndim == 2 else a for a in self._by_column()])
+        self._resize(columns, 0)
 
     def most_bytes(self, columns: int) -> int:
         each = sum(a.itemsize * (columns if a.ndim == 2 else 1) for a in self.granules)
@@ -64,25 +65,31 @@ class Store(Generic[Granules]):
     def restore(self, prefix: str, stored: StoredState, budget: int, classes: int) -> None:
         self.counts = stored.load(f"{prefix}.counts", self.counts, held=range(budget + 1))
         like = (np.empty((*a.shape[:-1], self.counts.held), a.dtype) for a in self._by_column())
-        self._replace(stored.load(prefix, type(self.granules)(*like), label=range(classes)))
+        loaded = stored.load(prefix, type(self.granules)(*like), label=range(classes))
+        self.granules = type(loaded)(*(_aligned(a, a.shape) for a in self._turned(loaded)))
 
     def _by_column(self) -> Granules:
         return type(self.granules)(*self._turned(self.granules))
 
-    def _replace(self, by_column: Iterable[NDArray[Any]]) -> None:
-        self.granules = type(self.granules)(*map(_aligned, self._turned(by_column)))
+    def _resize(self, columns: int, slots: int) -> None:
+        """Make room for at least that many of each."""
+        arrays = []
+        for position, array in enumerate(self.granules):
+            least = (slots, columns) if position in self._transposed else (columns, slots)
+            shape = tuple(map(max, array.shape, least[-array.ndim :]))
+            arrays.append(array if shape == array.shape else _aligned(array, shape))
+        self.granules = type(self.granules)(*arrays)
 
     def _turned(self, arrays: Iterable[NDArray[Any]]) -> list[NDArray[Any]]:
         return [array.T if i in self._transposed else array for i, array in enumerate(arrays)]
 
 
-def _aligned(array: NDArray[Any]) -> NDArray[Any]:
-    """In C order, from the start of a cache line: a vector that straddles two costs two loads."""
-    if not array.size or (array.flags.c_contiguous and array.ctypes.data % CACHE_LINE == 0):
-        return array
-    room = np.empty(array.nbytes + CACHE_LINE, np.uint8)
-    result = np.ndarray(array.shape, array.dtype, room.data, -room.ctypes.data % CACHE_LINE)
-    result[...] = array
+def _aligned(array: NDArray[Any], shape: tuple[int, ...]) -> NDArray[Any]:
+    """Pad a copy that starts on a cache line: a vector that straddles two costs two loads."""
+    room = np.zeros(math.prod(shape) * array.itemsize + CACHE_LINE, np.uint8)
+    result = np.ndarray(shape, array.dtype, room, -room.ctypes.data % CACHE_LINE)
+    if array.size:
+        result[tuple(map(slice, array.shape))] = array
     return result
 
 

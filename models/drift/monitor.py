@@ -1,6 +1,5 @@
 """Watching a stream's batches, and reporting each drift and broken feature with what changed."""
 
-import math
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -33,6 +32,10 @@ from granulo.models.state import Arrays, StoredState, flatten, padded, rearrange
 REPORTED_MOVES = 3
 LEAST_CLASS_SHIFT = 0.5  # deviations; a recent mean is about half this noisy
 RANKING_REST = 500  # labels after an alarm, which would show the same change again
+SIGNAL_BYTES, COLUMN_BYTES = (
+    sum(padded(array, 1).nbytes for array in kind.empty())
+    for kind in (InputDetector, QualityDetector)
+)
 
 
 class Rows(NamedTuple):
@@ -160,12 +163,8 @@ class DriftMonitor:
         return list(np.flatnonzero(is_on).tolist())
 
     def most_bytes(self, columns: int, categories: int, classes: int) -> int:
-        inputs, quality = self._detectors.inputs, self._detectors.quality
-        per_signal, per_column = (
-            sum(a.itemsize * math.prod(a.shape[1:]) for a in part) for part in (inputs, quality)
-        )
         signals = columns + WATCHED_SLOTS * categories
-        return signals * (per_signal + 32 * classes) + columns * per_column
+        return signals * (SIGNAL_BYTES + 32 * classes) + columns * COLUMN_BYTES
 
     def state(self) -> Arrays:
         parts = self._detectors._asdict().items()

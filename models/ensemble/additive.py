@@ -42,7 +42,7 @@ class Additive(NamedTuple):
         weight = np.zeros((outputs, len(binning.feature), BINS), np.float32)
         variance = np.empty_like(weight)
         variance[:] = np.where(binning.is_category, CATEGORY_VARIANCE, NUMBER_VARIANCE)[:, None]
-        bias = np.tile([0, BIAS_VARIANCE], (outputs, 1))
+        bias = np.array([[0, BIAS_VARIANCE]]).repeat(outputs, axis=0)
         return cls(weight, variance, weight[..., 0].copy(), bias)
 
     def resized(self, outputs: int, binning: Binning) -> "Additive":
@@ -56,8 +56,9 @@ class Additive(NamedTuple):
         return resized
 
     def move_bins(self, sources: Ints) -> None:
-        for plane in (self.weight, self.variance):
-            plane[:] = np.take_along_axis(plane, sources[None], axis=2)
+        places = sources + BINS * np.arange(len(sources))[:, None]
+        for plane in (*self.weight, *self.variance):
+            plane[:] = plane.take(places)
 
     def doubt(self, part: float, binning: Binning) -> None:
         """Move each variance this part of the way back to where it started."""

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from granulo.models.arrays import NONE, Bytes, Columns, Flags, Floats, Ints
-from granulo.models.runtime.kernel import inlined, kernel
+from granulo.models.runtime.kernel import entry, inlined, kernel
 from granulo.models.state import padded
 
 BINS = 64  # so that a set of them is the bits of one integer
@@ -50,15 +50,26 @@ class Binning(NamedTuple):
 
     def move_edges(self, values: Floats) -> Ints:
         """To the quantiles of these rows. Returns, by input, the old bin that each is most like."""
-        ordered = np.sort(values[:: -(-len(values) // QUANTILE_ROWS)].T)  # NaN sorts last
-        counts = (~np.isnan(ordered)).sum(axis=1, keepdims=True)
-        edges = np.full_like(self.edges, np.inf)
-        edges[:, :-1] = np.take_along_axis(ordered, (counts * QUANTILES).astype(np.int64), axis=1)
-        edges = np.where(counts > 0, edges, self.edges)
+        ordered = values[:: -(-len(values) // QUANTILE_ROWS)].T.copy()
+        ordered.sort()  # NaN sorts last
         sources = np.arange(BINS)[None].repeat(len(self.feature), axis=0)
-        sources[self.numbers, :MISSING] = (self.edges[:, None, :] < edges[:, :, None]).sum(axis=2)
-        self.edges[:] = edges
+        _move_edges(self.edges, self.numbers, ordered, sources, np.empty(MISSING))
         return sources
+
+
+@entry
+def _move_edges(edges: Floats, numbers: Ints, ordered: Floats, sources: Ints, new: Floats) -> None:
+    """A number that has no value keeps its edges."""
+    for number, input_id in enumerate(numbers):
+        count, new[-1] = 0, np.inf
+        for value in ordered[number]:
+            count += not np.isnan(value)
+        for found, share in enumerate(QUANTILES):
+            new[found] = ordered[number, int(count * share)] if count else edges[number, found]
+        for found in range(MISSING):
+            sources[input_id, found] = bin_of(edges[number], new[found])
+        for found in range(MISSING):
+            edges[number, found] = new[found]
 
 
 @inlined

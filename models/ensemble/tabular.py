@@ -10,7 +10,7 @@ from granulo.models.arrays import Columns, Floats, Ints
 from granulo.models.ensemble.additive import Additive, fit
 from granulo.models.ensemble.binning import BINS, OTHER, Binning
 from granulo.models.ensemble.shares import MOST_OUTPUTS, outputs_for
-from granulo.models.ensemble.trees.forest import LEAVES, MOST_TREES, NODES, Forest
+from granulo.models.ensemble.trees.forest import LEAVES, MOST_TREES, NODES, Forest, move_splits
 from granulo.models.ensemble.trees.growing import DECAY, Scratch, replace_tree, score_again
 from granulo.models.ensemble.watch import Watch
 from granulo.models.ensemble.window import (
@@ -230,7 +230,7 @@ class Tabular:
         if len(binning.edges):
             sources = binning.move_edges(window.values[: window.cursor.rows])
             self._additive.move_bins(sources)
-            self.forest.move_bins(sources)
+            move_splits(self.forest, sources)
             bin_again(window, binning.numbers, binning.edges, binning.varies)
             self.schedule.has_stale_scores = True
 

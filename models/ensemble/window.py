@@ -70,6 +70,9 @@ class Window(NamedTuple):
     def with_limit(self, limit: int) -> "Window":
         if limit == self.cursor.limit:
             return self
+        if not len(self.label):
+            self.cursor.limit = limit
+            return self
         kept = self.oldest_first()[-limit:]
         counts = self.cursor.offered, self.cursor.added, self.cursor.corrected
         cursor = as_record(Cursor(limit, len(kept), len(kept) % limit, *counts))
@@ -196,7 +199,7 @@ def _holds(window: Window, binning: Binning, row: int, values: Floats, bins: Byt
 
 @entry
 def bin_again(window: Window, numbers: Ints, edges: Floats, varies: Flags) -> None:
-    for row in range(window.cursor.rows):
-        for number, input_id in enumerate(numbers):
+    for number, input_id in enumerate(numbers):
+        for row in range(window.cursor.rows):
             window.bins[input_id, row] = bin_of(edges[number], window.values[row, number])
             varies[input_id] |= window.bins[input_id, row] != window.bins[input_id, 0]

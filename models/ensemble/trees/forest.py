@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from granulo.models.arrays import Bytes, Floats, Ints, Singles
 from granulo.models.ensemble.binning import BINS
-from granulo.models.runtime.kernel import inlined, kernel
+from granulo.models.runtime.kernel import entry, inlined, kernel
 from granulo.models.state import padded
 
 MOST_TREES = 128  # room is made for an even number at a time
@@ -43,16 +43,21 @@ class Forest(NamedTuple):
     def with_outputs(self, outputs: int) -> "Forest":
         return self._replace(value=padded(self.value, outputs, axis=2)[..., :outputs])
 
-    def move_bins(self, sources: Ints) -> None:
-        """`sources` has, by input, the old bin that each bin is to follow."""
-        bits = np.unpackbits(self.mask[..., None].view(np.uint8), axis=-1, bitorder="little")
-        moved = np.take_along_axis(bits, sources[self.input], axis=-1)
-        self.mask[:] = np.packbits(moved, axis=-1, bitorder="little").view(np.uint64)[..., 0]
-
     def copy_bin(self, input_id: int, source: int, target: int) -> None:
         """Send one bin of an input wherever another goes."""
         differs = (self.mask >> np.uint64(source) ^ self.mask >> np.uint64(target)) & np.uint64(1)
         self.mask[:] ^= np.where(self.input == input_id, differs << np.uint64(target), 0)
+
+
+@entry
+def move_splits(forest: Forest, sources: Ints) -> None:
+    """`sources` has, by input, the old bin that each bin is to follow."""
+    for tree in range(len(forest.mask)):
+        for node in range(LEAVES):
+            old, new, own = forest.mask[tree, node], np.uint64(0), sources[forest.input[tree, node]]
+            for found in range(BINS):
+                new |= (old >> np.uint64(own[found]) & np.uint64(1)) << np.uint64(found)
+            forest.mask[tree, node] = new
 
 
 @inlined
