@@ -10,6 +10,7 @@ import numpy as np
 
 from granulo.models.arrays import NONE
 from granulo.models.drift.period import has_ended
+from granulo.models.state import padded
 from granulo.pipeline import admission
 from granulo.pipeline.admission import TO_ONE, Route, admit
 from granulo.pipeline.decoding.decoder import Decoder
@@ -17,12 +18,12 @@ from granulo.pipeline.decoding.readings import code_of
 from granulo.pipeline.decoding.values import Label, Values
 from granulo.pipeline.errors import RefusedError, over_limit, quoted
 from granulo.pipeline.features.growth import Growth
-from granulo.pipeline.features.schema import Column, time_columns
+from granulo.pipeline.features.schema import time_columns
 from granulo.pipeline.inputs.meanings import READ_AS_DATES, as_name, parse_time
 from granulo.pipeline.inputs.records import ROW as RECORD
 from granulo.pipeline.inputs.records import Record
 from granulo.pipeline.labels.clock import clock_news
-from granulo.pipeline.labels.join import EXPIRED, MOST_ENDED, ROW
+from granulo.pipeline.labels.join import EXPIRED, MOST_ENDED
 from granulo.pipeline.labels.sampling import shed
 from granulo.pipeline.labels.store import EARLY, WAITING
 from granulo.pipeline.labels.supply import supply_news
@@ -37,15 +38,11 @@ NO_ROUTE = Route(TO_ONE, 0, np.zeros(0, np.uint8), np.zeros(0, RECORD), np.zeros
 
 def take(stream: Stream, values: Values, start: int, end: int, is_preview: bool = False) -> None:
     """Give these records to one stream. A RefusedError says at which `position` it has stopped."""
-    if getattr(stream, "values", None) is not values:
-        stream.values, stream.intake.first = values, NONE
-    stream.questions.is_preview = is_preview
+    stream.read_from(values, is_preview)
     while start < end:
         start, stop = admit(stream.state, NO_ROUTE, values.table, start, end, is_preview)
         try:
-            if stop == admission.REFUSAL:
-                raise values.refusals[start]
-            start += bool(stop) and resolve(stream, stop, start)
+            start += bool(stop) and resolve(stream, values, stop, start)
         except RefusedError as refusal:
             refusal.position = start
             raise
@@ -62,12 +59,14 @@ def take_labels(stream: Stream, decoder: Decoder, record: Record, labels: Collec
         except RefusedError:
             refused += 1
     stream.run_models()
-    stream.values, stream.intake.first = own, NONE
+    stream.read_from(own)
     return refused
 
 
-def resolve(stream: Stream, stop: int, position: int) -> bool:
+def resolve(stream: Stream, values: Values, stop: int, position: int) -> bool:
     """Returns whether the record has been taken. Raises RefusedError."""
+    if stop == admission.REFUSAL:
+        raise values.refusals[position]
     if stop == admission.NEWS:
         _follow_news(stream, position)
     elif stop == admission.ROOM:
@@ -84,15 +83,13 @@ def resolve(stream: Stream, stop: int, position: int) -> bool:
 def keep_budgets(stream: Stream) -> None:
     counts, rules = stream.join.store.counts, stream.join.rules
     while counts.waiting > rules.most_events or counts.used > rules.most_bytes:
-        shed_waiting(
-            stream, int(counts.used - rules.most_bytes), int(counts.waiting - rules.most_events)
-        )
+        shed_waiting(stream, counts.used - rules.most_bytes, counts.waiting - rules.most_events)
 
 
 def shed_waiting(stream: Stream, size: int = 0, events: int = 1) -> None:
     """Drop at least this many events, and about this many bytes."""
     join, slots = stream.join, stream.join.store.slots(WAITING)
-    least = min(max(events, size * len(slots) // int(join.store.counts.used), 1), len(slots))
+    least = min(max(events, size * len(slots) // join.store.counts.used, 1), len(slots))
     numbers = join.store.heads["number"][slots]
     goes = shed(join.sampler, numbers, stream.events, least, bool(join.rules.wait))
     join.outcomes[EXPIRED] += goes.sum()
@@ -102,9 +99,9 @@ def shed_waiting(stream: Stream, size: int = 0, events: int = 1) -> None:
 def teach_corrections(stream: Stream) -> None:
     """Those that came in a pause, which has ended."""
     owed = np.flatnonzero(stream.join.store.is_owed())
-    for start in range(0, len(owed), int(stream.intake.most_rows)):
+    for start in range(0, len(owed), stream.intake.most_rows):
         slots = owed[start : start + stream.intake.most_rows]
-        stream.pin(rows=stream.join.corrections(slots))
+        stream.make_room(rows=stream.join.corrections(slots))
         stream.run_models()
 
 
@@ -121,24 +118,22 @@ def _grow(stream: Stream, stop: int, position: int) -> None:
         if growth.columns or growth.handovers:
             stream.run_models()
         growth.note_fields()
-        _open_columns(stream, growth.columns)
-        for column, slot, name in growth.handovers:
-            stream.schema.hand_over(column, slot, name, stream.events + 1)
-            stream.models.forget_category(column, slot)
+        stream.open_columns(growth.columns)
+        for handover in growth.handovers:
+            stream.hand_over(*handover)
         stream.notes.reviewed_at = stream.events + 1
         stream.notes.crowded_out += len(growth.handovers)
     if stop & admission.TIME:
-        _open_columns(stream, time_columns())
+        stream.open_columns(time_columns())
     if stop & admission.UPKEEP:
         _keep_up(stream, position)
     for new in (settings.labels.default if stop & admission.DEFAULT_CLASS else None, label):
         if new is not None:
             _add_class(stream, new, position)
-    stream.follow_growth()
 
 
 def _new_class(stream: Stream, position: int) -> str:
-    label = stream.values.label(position) or stream.early_names[int(stream.intake.code)]
+    label = stream.values.label(position) or stream.early_names[stream.intake.code]
     if stream.class_of(label) == NONE and stream.intake.has_all_classes:
         problem = f"label {quoted(label)} is one class too many for this stream"
         raise over_limit(problem, "classes", stream.settings.limits.classes)
@@ -146,40 +141,20 @@ def _new_class(stream: Stream, position: int) -> str:
 
 
 def _add_class(stream: Stream, name: str, position: int) -> None:
-    """It is never refused for room."""
-    if (number := stream.class_of(name)) == NONE:
-        _alert(stream, position, "new_class", {"class": name}, bool(stream.intake.is_event))
-        stream.classes[name] = len(stream.classes)
-        stream.update_charge()
-    elif name not in stream.classes:
-        stream.spellings[name] = number
-
-
-def _open_columns(stream: Stream, columns: list[Column]) -> None:
-    if columns:
-        stream.run_models()
-        stream.schema.open(columns)
-        stream.models.follow_schema()
-        stream.derived.follow_schema()
-        stream.update_charge()
-        stream.follow_growth()
+    if stream.class_of(name) == NONE:
+        _alert(stream, position, "new_class", {"class": name}, stream.intake.is_event)
+    stream.add_class(name)
 
 
 def _add_incumbent(stream: Stream, position: int) -> None:
-    stream.run_models()
-    stream.takes_answers = True
-    if not stream.questions.is_preview:
-        if not stream.models.incumbent:
-            stream.models.add_incumbent()
-            stream.update_charge()
-        for name in stream.questions.answered:
-            _add_class(stream, name, position)
-    stream.follow_growth()
+    stream.add_incumbent()
+    for name in () if stream.questions.is_preview else stream.questions.answered:
+        _add_class(stream, name, position)
 
 
 def _keep_up(stream: Stream, position: int) -> None:
     events, models, values = stream.events, stream.models, stream.values
-    _open_columns(stream, stream.schema.class_statistics(len(stream.classes)))
+    stream.open_columns(stream.schema.class_statistics(len(stream.classes)))
     if stream.horizon <= min(events, LAST_HORIZON):
         charge = stream.charge(horizon=2 * stream.horizon)
         if stream.quota.has_room_for_history(stream.name, charge):
@@ -200,21 +175,18 @@ def _keep_up(stream: Stream, position: int) -> None:
 
 
 def _make_room(stream: Stream, position: int) -> None:
-    first, last = stream.values.table.items[["first", "last"]].item(position)
-    join, width, rows = stream.join, 2 * (last - first), int(stream.join.progress.rows)
+    values = len(stream.values.positions(position))
+    join, width, rows = stream.join, 2 * values, stream.join.progress.rows
     store, counts = join.store, join.store.counts
     if counts.end == len(store.events.heads) or counts.cells_end + width > len(store.events.cells):
         stream.run_models()  # since its rows name slots
         store = store.with_room(2 * rows, width)
     elif rows >= stream.intake.most_rows:
         stream.run_models()
-    needed, room = (
-        rows + 3 + min(int(counts.waiting), MOST_ENDED) * bool(join.rules.wait),
-        join.rows,
-    )
+    needed, room = rows + 3 + min(counts.waiting, MOST_ENDED) * bool(join.rules.wait), join.rows
     if needed > len(room):
-        room = np.concatenate([room, np.zeros(2 * needed - len(room), ROW)])
-    stream.pin(last - first, store=store, rows=room)
+        room = padded(room, 2 * needed)
+    stream.make_room(values, store=store, rows=room)
 
 
 def _follow_news(stream: Stream, position: int) -> None:

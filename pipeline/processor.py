@@ -9,7 +9,7 @@ from collections.abc import Callable, Mapping
 from itertools import count
 
 from granulo.models.arrays import NONE
-from granulo.pipeline import admission, barrier
+from granulo.pipeline import barrier
 from granulo.pipeline.admission import admit
 from granulo.pipeline.commands.messages import Command, Uploads, commands_in
 from granulo.pipeline.commands.rollback import match_models, take_over_waiting
@@ -168,16 +168,13 @@ class Processor:
 
     def _resolve(self, values: Values, stop: int, at: int, outputs: Outputs) -> bool:
         """Where the kernel has stopped. Returns whether that record has been dealt with."""
-        stream, is_done = None, True
+        stream, is_done = self._router.stream_at(values, at), True
         try:
-            if stop == admission.REFUSAL:
-                stream = self._router.known(values, at)
-                raise values.refusals[at]
-            if stop == admission.NO_STREAM:
+            if stream is None:
                 self._take_stray(values, at, outputs)
             else:
-                horizon = (stream := self._router.stream_at(values, at)).horizon
-                is_done = barrier.resolve(stream, stop, at)
+                horizon = stream.horizon
+                is_done = barrier.resolve(stream, values, stop, at)
                 if stream.horizon > horizon:
                     self._note(stream, entries.grant(stream.horizon))
         except RefusedError as refusal:
@@ -205,6 +202,8 @@ class Processor:
 
     def _take_stray(self, values: Values, at: int, outputs: Outputs) -> None:
         """Of a record that names no stream, or one that has had no event."""
+        if at in values.refusals:
+            raise values.refusals[at]
         key, record = self._router.key_of(values, at), values.records.record(at)
         if key is None and values.is_event(at):
             problem = f"the record has nothing at {self._settings.stream_path!r} (fields.stream)"
@@ -254,8 +253,7 @@ class Processor:
         else:
             stream = Stream.blank(name, self.partition, settings, quota)
         stream.key = key
-        quota.require(name, stream.charge())
-        stream.update_charge()
+        stream.update_charge(may_refuse=True)
         try:
             barrier.take(stream, values, at, at + 1)
         except RefusedError:

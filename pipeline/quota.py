@@ -21,6 +21,9 @@ class Charge(NamedTuple):
     history: int = 0
 
 
+NO_CHARGE = Charge()
+
+
 @dataclass
 class WaitingRoom:
     """The bytes of all the partition's waiting events, which its streams' kernels count."""
@@ -36,11 +39,11 @@ class Quota:
         self.room = as_record(WaitingRoom(0, min(limit, sys.maxsize)))
         self._limit = limit
         self._charges: dict[str, Charge] = {}  # by stream
-        self._total = Charge()
+        self._total = NO_CHARGE
 
     @property
     def is_overfull(self) -> bool:
-        return bool(self.room.used > self.room.limit)
+        return self.room.used > self.room.limit
 
     def require(self, stream: str, charge: Charge) -> None:
         total = self._total_with(stream, charge)
@@ -51,7 +54,7 @@ class Quota:
     def has_room_for_history(self, stream: str, charge: Charge) -> bool:
         total = self._total_with(stream, charge)
         is_within_share = total.history <= MOST_HISTORY_SHARE * self._limit
-        left = self._limit - sum(total) - int(self.room.used)
+        left = self._limit - sum(total) - self.room.used
         return is_within_share and left >= LEAST_WAITING_SHARE * self._limit
 
     def charge(self, stream: str, charge: Charge) -> None:
@@ -60,11 +63,11 @@ class Quota:
         self.room.limit = min(max(self._limit - sum(self._total), least), sys.maxsize)
 
     def release(self, stream: str, waiting_bytes: int) -> None:
-        self.charge(stream, Charge())
+        self.charge(stream, NO_CHARGE)
         del self._charges[stream]
         self.room.used -= waiting_bytes
 
     def _total_with(self, stream: str, charge: Charge) -> Charge:
-        before = self._charges.get(stream, Charge())
-        parts = zip(self._total, before, charge, strict=True)
-        return Charge(*(total - old + new for total, old, new in parts))
+        total, old = self._total, self._charges.get(stream, NO_CHARGE)
+        models = total.models - old.models + charge.models
+        return Charge(models, total.history - old.history + charge.history)

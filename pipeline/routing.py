@@ -57,20 +57,16 @@ class Router(dict[bytes, bytes]):
         """None for a record that should name its stream in a field, and does not."""
         if self._way == BY_FIELD:
             return _key_named(values.part(position, "stream"))
-        start, size = values.records.table[["stream_key", "stream_key_size"]].item(position)
+        table = values.records.table
+        start, size = table["stream_key"].item(position), table["stream_key_size"].item(position)
         return values.records.data[start : start + max(size, 0) * (self._way == BY_KEY)].tobytes()
 
-    def stream_at(self, values: Values, position: int) -> Stream:
-        """Of a record that the kernel has found one for."""
-        return self._by_key[self.key_of(values, position) or b""]
-
-    def known(self, values: Values, position: int) -> Stream | None:
-        """Of a record that could not be decoded."""
-        return (
-            None
-            if self._way == BY_FIELD
-            else self._by_key.get(self.key_of(values, position) or b"")
-        )
+    def stream_at(self, values: Values, position: int) -> Stream | None:
+        """A field can't name the stream of a record that could not be decoded."""
+        if self._way == BY_FIELD and position in values.refusals:
+            return None
+        key = self.key_of(values, position)
+        return None if key is None else self._by_key.get(key)
 
     def with_event(self, values: Values, position: int) -> Stream | None:
         """A label that names no stream goes to the one that has its event, if that is here."""
@@ -89,7 +85,8 @@ class Router(dict[bytes, bytes]):
             del self._by_key[stream.key]
 
     def touch(self, stream: Stream, values: Values) -> None:
-        self._touched[stream], stream.values, stream.questions.is_preview = None, values, False
+        self._touched[stream] = None
+        stream.read_from(values)
 
     def next_touched(self) -> Stream | None:
         """The one that was touched first, which no longer is."""

@@ -1,6 +1,6 @@
 """One stream: its features, its events and its models, and the batch that passes between them."""
 
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -11,14 +11,14 @@ from granulo.models.runtime.pinning import Pinned
 from granulo.models.state import positions_in
 from granulo.pipeline.admission import CLASS_ROW, Intake, State
 from granulo.pipeline.decoding.readings import code_of
-from granulo.pipeline.decoding.values import Values
+from granulo.pipeline.decoding.values import NO_VALUES, Values
 from granulo.pipeline.features.derived import DerivedFeatures
 from granulo.pipeline.features.encoder import VERDICT, Encoder, Notes
 from granulo.pipeline.features.index import index_of
-from granulo.pipeline.features.schema import Schema
+from granulo.pipeline.features.schema import Column, Schema
 from granulo.pipeline.inputs.meanings import TimeForm, as_name
 from granulo.pipeline.labels import store
-from granulo.pipeline.labels.answers import AnswerShape
+from granulo.pipeline.labels.answers import Answers, AnswerShape
 from granulo.pipeline.labels.join import OUTCOMES, Join
 from granulo.pipeline.labels.segments import Segments
 from granulo.pipeline.labels.store import Store
@@ -43,11 +43,9 @@ class Stream:
     """It holds all that has been learned under one key.
 
     `admission.py` adds records' rows to its `state`, and `run_models` scores them as a batch. The
-    models are run before their columns, classes or horizon change, and `follow_growth` is called
-    after. So they see the same input however the records were batched.
+    methods that change its columns or classes run the models first, so those see the same input
+    however the records were batched. Each method leaves `state` with the stream's present arrays.
     """
-
-    values: Values  # the records that its rows are from
 
     def __init__(
         self,
@@ -79,6 +77,7 @@ class Stream:
         self.revision = 0  # rises with each change since it was made or loaded
         self.inherited: dict[tuple[str, ...], float] = {}  # its counters when it was loaded
         self.problems = dict.fromkeys(LABEL_PROBLEMS + FEATURE_PROBLEMS, 0)  # alerts, since then
+        self.values = NO_VALUES  # the records that its rows are from
         self.results: list[ScoredBatch | Notice] = []  # since `finish_batch`
         self.request: Request = request_for(settings)
         self.questions = Questions(self)
@@ -86,7 +85,9 @@ class Stream:
         self.intake = as_record(Intake(bool(settings.paths), on_time=time, on_answer=answer))
         self.notes = as_record(Notes(float(settings.limits.magnitude), 0, 0, unreadable, category))
         self._verdicts, self._time = np.zeros(0, VERDICT), np.zeros(1)
+        self.state = Pinned(cast(State, ()))  # which the next line fills
         self.start_join(JoinState.after(0, 0), Store.empty(quota.room, self.answer_shape))
+        self.fields.on_growth = self._pin
 
     @classmethod
     def blank(
@@ -95,71 +96,79 @@ class Stream:
         schema = Schema({}, [], settings.budgets.categories)
         return cls(name, partition, settings, quota, ModelSet(settings.specs(), schema), schema)
 
+    def read_from(self, values: Values, is_preview: bool = False) -> None:
+        """Call this before the kernel gives it any of these records."""
+        if values is not self.values:
+            self.values, self.intake.first = values, NONE
+        self.questions.is_preview = is_preview
+
     def run_models(self) -> None:
         """On the rows that have been added, if any."""
-        if not (rows := self.join.progress.rows):
+        if not (progress := self.join.progress).rows:
             return
-        work = workspace_for(int(rows), self.size)
+        work = workspace_for(progress.rows, self.size)
         work.gather(self.state)
         self.derived.fill(work.batch, work.context, self.horizon)
         self.models.learn(work, self.request)
-        result = self.models.assess(work, self.state, not self.is_paused)
-        self.results.append(ScoredBatch(self.values, result, self.events, self.names))
+        result = self.models.assess(work, self.state, not progress.is_paused)
+        self.results.append(ScoredBatch(self.values, result, progress.events, self.names))
 
     def finish_batch(self) -> list[ScoredBatch | Notice]:
         """The results of all the records that it has taken since the last call."""
         self.run_models()
         results, self.results, self.intake.first = self.results, [], NONE
-        vars(self).pop("values", None)  # or each quiet stream would keep a whole fetch alive
+        self.values = NO_VALUES  # or each quiet stream would keep a whole fetch alive
         if len(self._verdicts) > MOST_IDLE_VERDICTS:  # ignored values have them too
             self._verdicts = np.zeros(0, VERDICT)
-            self.pin()
+            self._pin()
         return results
 
     def start_join(self, state: JoinState, events: Store) -> None:
         self.join: Join = join_of(state, events, self.settings)
         self.usual_fields = usual_fields_of(state, self.fields)
-        self.follow_growth()
+        self._follow_classes()
 
-    def follow_growth(self) -> None:
-        """Bring all that depends on its columns, classes, models and horizon in line with them."""
-        schema, models, join, shape = self.schema, self.models, self.join, self.answer_shape
-        self.size = Size(
-            len(schema.columns),
-            len(self.classes),
-            models.forecaster_rows,
-            shape,
-            bool(models.incumbent),
-        )
-        self.names = Names(self.name, models.predictors, list(self.classes), schema.columns)
-        self.intake.has_time = schema.has_time
-        self.intake.has_all_classes = len(self.classes) >= self.settings.limits.classes
-        self.intake.most_rows = MOST_BATCH_CELLS // max(len(schema.columns), LEAST_WIDTH)
-        join.rules.default = self.class_of(self.settings.labels.default)
-        if self.settings.decision and self.settings.decision.changes_predictions:
-            self.request.label = self.decision_class
-        if (events := join.store.events).answers.shape != shape:
-            self.replace_events(events._replace(answers=events.answers.converted(shape)))
-        codes = map(code_of, known := self.spellings | self.classes)
-        self._classes = np.array(list(zip(codes, known.values(), strict=True)), CLASS_ROW)
-        self._class_index = index_of(self._classes["key"])
-        self.pin()
-
-    def pin(self, values: int = 0, **of_join: Any) -> None:
-        """Call this whenever an array has been replaced. It makes room for an event's values."""
+    def make_room(self, values: int = 0, **of_join: Any) -> None:
+        """Make room for an event's values, and replace any of the join's parts."""
         if values > len(self._verdicts):
             self._verdicts = np.zeros(2 * values, VERDICT)
-        fields, self.join = self.fields, self.join._replace(**of_join)
-        names = fields.table, fields.ids, fields.watches, fields.seen
-        encoder = Encoder(self.notes, *names, self.schema.vocabulary, self._verdicts)
-        classes = self._classes, self._class_index
-        state = State(self.intake, encoder, self.usual_fields, self.join, *classes, self._time)
-        self.state: Pinned[State] = getattr(self, "state", None) or Pinned(state)
-        self.state.replace(state)
+        self.join = self.join._replace(**of_join)
+        self._pin()
 
-    def replace_events(self, events: store.Events) -> None:
-        """With others in the same slots. Call `pin` after."""
-        self.join = self.join._replace(store=self.join.store._replace(events=events))
+    def open_columns(self, columns: list[Column]) -> None:
+        if columns:
+            self.run_models()
+            self.schema.open(columns)
+            self.models.follow_schema()
+            self.derived.follow_schema()
+            self.update_charge()
+            self._follow_growth()
+
+    def hand_over(self, column: int, slot: int, category: str) -> None:
+        """Give a slot to a category of the next event."""
+        self.run_models()
+        self.schema.hand_over(column, slot, category, self.events + 1)
+        self.models.forget_category(column, slot)
+        self._follow_growth()
+
+    def add_class(self, name: str) -> None:
+        """Add a class, or another spelling of one. It is never refused for room."""
+        if (number := self.class_of(name)) == NONE:
+            self.run_models()
+            self.classes[name] = len(self.classes)
+            self.update_charge()
+        elif name not in self.classes:
+            self.spellings[name] = number
+        self._follow_classes()
+
+    def add_incumbent(self) -> None:
+        """A preview only needs room for its answers."""
+        self.run_models()
+        self.takes_answers = True
+        if not (self.questions.is_preview or self.models.incumbent):
+            self.models.add_incumbent()
+            self.update_charge()
+        self._follow_growth()
 
     def rearrange_models(self, specs: list[ModelSpec]) -> None:
         """Reorder, add and drop models. Those that stay keep all that they have learned."""
@@ -173,9 +182,8 @@ class Stream:
             positions_in([*names, *BASELINES], [*(spec.name for spec in specs), *BASELINES]),
             positions_in(forecasters, list(models.forecasters)),
         )
-        self.replace_events(events._replace(answers=answers))
         self.segments.are_stale = True
-        self.follow_growth()
+        self._follow_growth(answers)
 
     @property
     def label_names(self) -> dict[int, str]:
@@ -187,15 +195,15 @@ class Stream:
 
     @property
     def events(self) -> int:
-        return int(self.join.progress.events)
+        return self.join.progress.events
 
     @property
     def waiting(self) -> int:
-        return int(self.join.store.counts.waiting)
+        return self.join.store.counts.waiting
 
     @property
     def waiting_bytes(self) -> int:
-        return int(self.join.store.counts.used)
+        return self.join.store.counts.used
 
     @property
     def outcomes(self) -> dict[str, int]:
@@ -204,7 +212,7 @@ class Stream:
 
     @property
     def is_paused(self) -> bool:
-        return bool(self.join.progress.is_paused)
+        return self.join.progress.is_paused
 
     @property
     def answer_shape(self) -> AnswerShape:
@@ -224,21 +232,57 @@ class Stream:
         """What an event with all its features counts for in `budgets.waiting_bytes`."""
         return store.VALUE_BYTES * len(self.schema.index) + store.EVENT_BYTES
 
-    def charge(self, more: list[Any] | None = None, horizon: int = 0) -> Charge:
+    def charge(self, more: list[Column] | None = None, horizon: int = 0) -> Charge:
         """What it can take at the most, with more columns, and at least this horizon."""
-        columns, horizon = self.schema.columns + (more or []), max(horizon, self.horizon)
-        classes, (correctable, size) = len(self.classes), self._correctable(horizon)
+        horizon, classes = max(horizon, self.horizon), len(self.classes)
+        correctable, size = self._correctable(horizon)
         history = self.models.history_bytes(horizon, classes) + self.derived.history_bytes(horizon)
-        return Charge(self.models.most_bytes(columns, classes), history + correctable * size)
+        return Charge(self.models.most_bytes(more or [], classes), history + correctable * size)
 
-    def update_charge(self) -> None:
-        self.quota.charge(self.name, self.charge())
+    def update_charge(self, may_refuse: bool = False) -> None:
+        charge = self.charge()
+        if may_refuse:
+            self.quota.require(self.name, charge)
+        self.quota.charge(self.name, charge)
         self.join.store.keep_learned(self._correctable(self.horizon)[0])
+
+    def _follow_classes(self) -> None:
+        codes = map(code_of, known := self.spellings | self.classes)
+        self._classes = np.array(list(zip(codes, known.values(), strict=True)), CLASS_ROW)
+        self._class_index = index_of(self._classes["key"])
+        self.intake.has_all_classes = len(self.classes) >= self.settings.limits.classes
+        self.join.rules.default = self.class_of(self.settings.labels.default)
+        if self.settings.decision and self.settings.decision.changes_predictions:
+            self.request.label = self.decision_class
+        self._follow_growth()
+
+    def _follow_growth(self, answers: Answers | None = None) -> None:
+        """Bring all that depends on its columns, classes and models in line with them."""
+        columns, models, shape = self.schema.columns, self.models, self.answer_shape
+        predictors = models.forecaster_rows, shape, bool(models.incumbent)
+        self.size = Size(len(columns), len(self.classes), *predictors)
+        self.names = Names(self.name, models.predictors, list(self.classes), columns)
+        self.intake.has_time = self.schema.has_time
+        self.intake.most_rows = MOST_BATCH_CELLS // max(len(columns), LEAST_WIDTH)
+        own = self.join.store
+        if answers or own.events.answers.shape != shape:
+            events = own.events._replace(answers=answers or own.events.answers.converted(shape))
+            self.join = self.join._replace(store=own._replace(events=events))
+        self._pin()
+
+    def _pin(self) -> None:
+        fields = self.fields
+        names = fields.table, fields.ids, fields.watches, fields.seen
+        encoder = Encoder(self.notes, *names, self.schema.vocabulary, self._verdicts)
+        classes = self._classes, self._class_index
+        self.state.replace(
+            State(self.intake, encoder, self.usual_fields, self.join, *classes, self._time)
+        )
 
     def _correctable(self, horizon: int) -> tuple[int, int]:
         """How many learned events are kept, and the size of one."""
-        shape = self.answer_shape  # which previews may have widened
-        shape = shape if self.models.incumbent else shape._replace(incumbent=0)
+        if (shape := self.answer_shape).incumbent and not self.models.incumbent:
+            shape = shape._replace(incumbent=0)  # only previews have widened it
         size = self.waiting_size + shape.size
         most = max(self.settings.budgets.correctable_bytes // size, store.LEAST_LEARNED)
         return min(horizon, most), size

@@ -80,8 +80,8 @@ class Values(NamedTuple):
     always: str | None  # the class of every record from a topic of labels
 
     def value(self, position: int) -> Any:
-        _, _, _, start, end, _, _ = self.table.values.item(position)
-        return unpack(self.table.data[start:end].data)
+        data, _, values, _ = self.table
+        return unpack(data.data[values["start"].item(position) : values["end"].item(position)])
 
     def part(self, position: int, part: str) -> Any:
         """Return one of a record's `PARTS`, or None."""
@@ -101,10 +101,16 @@ class Values(NamedTuple):
     def is_event(self, position: int) -> bool:
         return bool(self.table.items["kind"].item(position) == EVENT)
 
+    def positions(self, position: int) -> range:
+        """Return those of a record's values."""
+        items = self.table.items
+        return range(items["first"].item(position), items["last"].item(position))
+
     def features(self, position: int) -> Iterator[tuple[str, int]]:
         """Give the name of each of a record's features, and its position among the values."""
-        first, last = self.table.items[["first", "last"]].item(position)
-        for at, (name, *_, role, _) in enumerate(self.table.values[first:last].tolist(), first):
+        places = self.positions(position)
+        own = self.table.values[places.start : places.stop]
+        for at, name, role in zip(places, own["name"].tolist(), own["role"].tolist(), strict=True):
             if role == FEATURE:
                 yield self.names[name], at
 
@@ -118,6 +124,10 @@ class Values(NamedTuple):
         if self.is_event(position):
             parts["features"] = {name: self.value(at) for name, at in self.features(position)}
         return {name: part for name, part in parts.items() if part is not None}
+
+
+_NO_TABLE = Table(np.empty(0, np.uint8), np.empty(0, ITEM), np.empty(0, VALUE), Pinned[Any](()))
+NO_VALUES = Values(Records.joined([]), _NO_TABLE, {}, {}, None)
 
 
 def name_of(value: Any) -> str | None:

@@ -3,6 +3,7 @@
 Rows hold a category's code, which never changes. Slots are few, and can change hands.
 """
 
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
@@ -39,10 +40,10 @@ class Vocabulary(NamedTuple):
         return cls(row, held, np.empty((0, room)), used_at, taken_at, table, budget)
 
     def with_columns(self, is_category: list[bool]) -> "Vocabulary":
-        rows = np.where(is_category, len(self.held) + np.cumsum(is_category) - 1, NONE)
-        count = len(self.held) + sum(is_category)
+        row, count = padded(self.row, len(self.row) + len(is_category), fill=NONE), len(self.held)
+        for column in compress(range(len(self.row), len(row)), is_category):
+            row[column], count = count, count + 1
         held, codes, used_at, taken_at = (padded(array, count) for array in self[1:5])
-        row = np.append(self.row, rows).astype(np.int64)
         table = padded(self.table, count, fill=NONE)
         return Vocabulary(row, held, codes, used_at, taken_at, table, self.budget)
 

@@ -1,6 +1,6 @@
 """The names that a stream has met in its events, and what it takes each of them for."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Annotated, Any
 
 import msgspec
@@ -36,7 +36,8 @@ FIELD = np.dtype(
     ],
     align=True,
 )
-BLANK = np.array((0, 0, code_of("true"), code_of("false"), 0, 0, NONE, NONE, *[0] * 5), FIELD)
+BOOLEAN_CODES = code_of("true"), code_of("false")
+BLANK = np.array((0, 0, *BOOLEAN_CODES, 0, 0, NONE, NONE, *[0] * 5), FIELD).tobytes()
 VOTE = ["kind", "lead", "stray", "is_fixed"]  # the parts of a field that a `TypeVote` stores
 REMEMBERED_VALUES = 256
 WATCH = np.dtype([("repeats", "<i8"), ("values", "<i8")])
@@ -63,13 +64,14 @@ class LeftOut(msgspec.Struct, array_like=True):
 class Fields:
     """It holds a table with a row for each name, after a blank one that stands for all others.
 
-    Kernels change its votes in place. Whatever else changes may replace its arrays.
+    Kernels change its votes in place. `add` replaces its arrays, and then calls `on_growth`.
     """
 
     def __init__(self, votes: Mapping[str, TypeVote]) -> None:
+        self.on_growth: Callable[[], None] = lambda: None
         self.rows: dict[str, int] = {}  # by name
         self.features: dict[str, int] = {}  # the rows of those that are learned
-        self.table = BLANK.reshape(1).copy()
+        self.table = np.frombuffer(BLANK, FIELD)
         self.watches = np.zeros(0, WATCH)
         self.seen = np.zeros((0, 2, REMEMBERED_VALUES), np.uint32)  # values, and their events' ids
         self.add({name: KINDS[vote.type] for name, vote in votes.items()})
@@ -93,7 +95,7 @@ class Fields:
         """Add names with their kinds, or decide those that had no type."""
         new = [name for name in kinds if name not in self.rows]
         self.rows |= {name: row for row, name in enumerate(new, len(self.table))}
-        self.table = np.concatenate([self.table, BLANK.repeat(len(new))])
+        self.table = np.frombuffer(bytearray(self.table.tobytes() + BLANK * len(new)), FIELD)
         self.table["key"][len(self.table) - len(new) :] = list(map(code_of, new))
         self.ids = index_of(self.table["key"])
         for name, kind in kinds.items():
@@ -104,6 +106,7 @@ class Fields:
                 self.table["watch"][row] = len(self.watches)
                 self.watches = np.append(self.watches, np.zeros(1, WATCH))
                 self.seen = np.append(self.seen, np.zeros((1, *self.seen.shape[1:]), np.uint32), 0)
+        self.on_growth()
 
     def fix_type(self, name: str, feature_type: FeatureType) -> bool:
         """Fix a feature's type, and return whether that changed it."""

@@ -7,7 +7,7 @@ from granulo.pipeline.decoding.values import Values
 from granulo.pipeline.errors import over_limit, quoted, too_large
 from granulo.pipeline.features import encoder, fields
 from granulo.pipeline.features.fields import TYPES
-from granulo.pipeline.features.schema import Column, Schema, in_order, natural_order, statistics_of
+from granulo.pipeline.features.schema import Column, Schema, natural_order, statistics_of
 from granulo.pipeline.features.screening import kind_of_new
 from granulo.pipeline.inputs.meanings import as_category
 from granulo.pipeline.settings import ProcessorSettings
@@ -32,16 +32,17 @@ class Growth:
         self.handovers: list[tuple[int, int, str]] = []  # a column, a slot, and its new category
         self._schema, self._settings, self._values = schema, settings, values
         self._kinds: dict[str, int] = {}
+        self._wrapped: set[str] = set()  # the names whose values say that they are categories
         self._positions = dict(values.features(position))
         first = values.table.items["first"].item(position)
-        found = verdicts[["outcome", "kind"]].tolist()
-        for name in sorted(self._positions, key=natural_order):
+        found = list(zip(verdicts["outcome"].tolist(), verdicts["kind"].tolist(), strict=True))
+        new = [name for name, at in self._positions.items() if found[at - first][0] > encoder.TAKEN]
+        for name in sorted(new, key=natural_order):
             outcome, kind = found[(at := self._positions[name]) - first]
             if outcome == encoder.NEEDS_SLOT:
                 self._find_slot(name, as_category(scalar_of(values.value(at))), now)
-            elif outcome > encoder.TAKEN:
+            else:
                 self._add(name, at, kind if kind in TYPES else None)
-        self.columns = in_order(self.columns)
         self._check_room()
 
     def note_fields(self) -> None:
@@ -53,15 +54,16 @@ class Growth:
                 self._values.table.values["role"][self._positions[name]] = PASSED_OVER
                 del self._kinds[name]
         were_ids = {name for name in self._kinds if known.kind_of(name) == fields.ID}
-        settled = were_ids | self._settings.features.keys()
+        settled = were_ids | self._wrapped | self._settings.features.keys()
         known.add(self._kinds)
         for name, kind in self._kinds.items():
-            is_wrapped = type(self._values.value(self._positions[name])) is dict  # as a category
-            if kind in TYPES and (is_wrapped or name in settled):
+            if kind in TYPES and name in settled:
                 known.fix_type(name, TYPES[kind])
 
     def _add(self, name: str, at: int, kind: int | None) -> None:
         value, known = self._values.value(at), self._schema.fields
+        if type(value) is dict:
+            self._wrapped.add(name)
         if kind is None:
             kind = self._kinds[name] = kind_of_new(name, value, known, self._settings)
         if kind == fields.NUMBER:

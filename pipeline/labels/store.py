@@ -72,14 +72,11 @@ class Events(NamedTuple):
 
     def of(self, slots: Ints, spare: int = 0, spare_cells: int = 0) -> "Events":
         """A copy of some, with room for more after them."""
-        sizes, starts = (self.heads[field][slots].astype(np.int64) for field in ("size", "start"))
-        ends = np.flatnonzero(np.diff(slots, append=NONE) != 1)  # of runs of neighbours
-        firsts = np.append(0, ends[:-1] + 1)[: len(ends)]
-        runs = slots[firsts], slots[ends] + 1, len(slots) + spare
-        heads, *answers = (_copied(array, *runs) for array in (self.heads, *self.answers))
-        heads["start"][: len(slots)] = sizes.cumsum() - sizes
-        runs = starts[firsts], starts[ends] + sizes[ends], sizes.sum() + spare_cells
-        return Events(heads, _copied(self.cells, *runs), Answers._make(answers))
+        slots, length = np.ascontiguousarray(slots, np.int64), len(slots) + spare
+        heads, *answers = (_copied(array, slots, length) for array in (self.heads, *self.answers))
+        cells = np.zeros(int(heads["size"].sum()) + spare_cells, CELL)
+        _copy_cells(cells, self.cells, heads[: len(slots)])
+        return Events(heads, cells, Answers._make(answers))
 
 
 class Store(NamedTuple):
@@ -138,7 +135,7 @@ class Store(NamedTuple):
     def holding(self, events: Events, count: int) -> "Store":
         """Return a store that has the first of these events in place of its own."""
         counts, heads = self.counts, events.heads[:count]
-        store = self._replace(events=events, ids=index_of(heads["key"], len(events.heads)))
+        store = Store(counts, self.room, events, index_of(heads["key"], len(events.heads)))
         counts.end, counts.cells_end = count, heads["size"].sum()
         waiting, counts.early = store.slots(WAITING), len(store.slots(EARLY))
         counts.oldest = counts.oldest_early = 0
@@ -154,20 +151,31 @@ def _size_of(heads: Records, slots: Ints) -> int:
     return VALUE_BYTES * int(heads["size"][slots].sum()) + EVENT_BYTES * len(slots)
 
 
-def _copied(array: NDArray[Any], starts: Ints, ends: Ints, length: int) -> NDArray[Any]:
-    """These runs of its rows, end to end. numpy would copy records a field at a time."""
+def _copied(array: NDArray[Any], rows: Ints, length: int) -> NDArray[Any]:
+    """These of its rows, and then zeros. numpy would copy records a field at a time."""
     copy = np.zeros((length, *array.shape[1:]), array.dtype)
-    if copy.size and len(starts):
+    if copy.size and len(rows):
         target, source = (own.reshape(-1).view(np.uint8) for own in (copy, array))
-        _copy_runs(target, source, starts, ends, copy[0].nbytes)
+        _copy_rows(target, source, rows, copy.nbytes // length)
     return copy
 
 
 @brief_entry
-def _copy_runs(target: Bytes, source: Bytes, starts: Ints, ends: Ints, size: int) -> None:
-    at = 0
-    for run, start in enumerate(starts):
-        at = copy_bytes(target, at, source, size * start, size * ends[run])
+def _copy_rows(target: Bytes, source: Bytes, rows: Ints, size: int) -> None:
+    at, start = 0, rows[0]
+    for position, row in enumerate(rows):
+        if position + 1 == len(rows) or rows[position + 1] != row + 1:  # a run of neighbours ends
+            at = copy_bytes(target, at, source, size * start, size * (row + 1))
+            start = rows[min(position + 1, len(rows) - 1)]
+
+
+@brief_entry
+def _copy_cells(target: Records, source: Records, heads: Records) -> None:
+    """Lay these events' cells end to end, and point the heads at them."""
+    at, size = 0, target.itemsize
+    for head in heads:
+        start, head.start = size * np.int64(head.start), at // size
+        at = copy_bytes(target, at, source, start, start + size * np.int64(head.size))
 
 
 @inlined

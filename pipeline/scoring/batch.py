@@ -24,8 +24,8 @@ class Texts(NamedTuple):
 
     @classmethod
     def of(cls, texts: list[bytes]) -> "Texts":
-        sizes = [0, *map(len, texts)]
-        return cls(np.frombuffer(bytearray().join(texts), np.uint8), np.cumsum(sizes), max(sizes))
+        sizes, data = [0, *map(len, texts)], np.frombuffer(bytearray().join(texts), np.uint8)
+        return cls(data, np.array(sizes).cumsum(), max(sizes))
 
 
 @dataclass(frozen=True)
@@ -40,7 +40,7 @@ class Names:
     @cached_property
     def texts(self) -> Texts:
         """Those that predictions have, as JSON."""
-        names = self.stream, self.predictors[0], *self.classes, *(c.name for c in self.columns)
+        names = self.stream, self.predictors[0], *self.classes, *[c.name for c in self.columns]
         return Texts.of(list(map(msgspec.json.encode, names)))
 
     @cached_property

@@ -70,12 +70,13 @@ class ModelSet:
     def published(self) -> NamedModel:
         return self._models[0]
 
-    def most_bytes(self, columns: list[Column], classes: int) -> int:
-        """This leaves out the past events that forecasters keep."""
-        categories = sum(column.is_category for column in columns)
+    def most_bytes(self, more: list[Column], classes: int) -> int:
+        """With more columns. This leaves out the past events that forecasters keep."""
+        columns, vocabulary = self._schema.columns + more, self._schema.vocabulary
+        categories = len(vocabulary.held) + sum(column.is_category for column in more)
         return (
             RECENT_BYTES * classes * (len(self.forecasters) + bool(self.incumbent))
-            + categories * self._schema.vocabulary.bytes_per_column
+            + categories * vocabulary.bytes_per_column
             + self.preprocessor.most_bytes(len(columns), classes)
             + self.alarms.most_bytes(len(columns), categories, classes)
             + sum(model.most_bytes(columns, classes) for model in self)

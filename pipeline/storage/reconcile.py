@@ -27,7 +27,6 @@ def reconcile(stream: Stream, settings: ProcessorSettings) -> bool:
     for name in settings.features.keys() & stream.fields.features.keys():
         has_changed |= stream.fields.fix_type(name, settings.features[name])
     has_changed |= admit_named(stream.fields, settings)
-    stream.pin()
     before, stream.text_length = (stream.text_length, stream.waiting), settings.limits.text_length
     keep_budgets(stream)
     return has_changed or before != (stream.text_length, stream.waiting)
