@@ -2,7 +2,7 @@
 
 import os
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from functools import wraps
 from pathlib import Path
 from typing import Any, Self, TypeVar, cast
@@ -11,38 +11,37 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
+from granulo.api.asked import AskedEvents
 from granulo.api.labels import Labels, as_array, labels_of
 from granulo.api.old_pickles import as_plain_reading
-from granulo.api.values import Features, as_event, as_settings, plain
+from granulo.api.reader import Reader
+from granulo.api.values import Features, as_id, as_settings, plain
 from granulo.cli.files import replacing
 from granulo.models.arrays import NONE, Floats
 from granulo.operations.rules import rules_of
 from granulo.operations.sentences import as_sentence
+from granulo.pipeline.admission import knows
 from granulo.pipeline.barrier import take
-from granulo.pipeline.decoding.decoder import Decoder
 from granulo.pipeline.decoding.values import Values
 from granulo.pipeline.errors import PipelineError, RefusedError
-from granulo.pipeline.formats.documents import Documents
 from granulo.pipeline.formats.schema import pack
-from granulo.pipeline.inputs.meanings import DATE_ORDERS
 from granulo.pipeline.outputs.predictions import as_json
 from granulo.pipeline.previewing.previewer import Previewer, none_known
 from granulo.pipeline.quota import Quota
+from granulo.pipeline.scoring.batch import ScoredBatch
 from granulo.pipeline.scoring.published import LABEL, blank_published, ranks_in
 from granulo.pipeline.storage.envelope import UnreadableStateError
 from granulo.pipeline.storage.migrations import migrate
 from granulo.pipeline.storage.reconcile import reconcile
-from granulo.pipeline.storage.snapshots import MAIN, load_stream, saved_model
+from granulo.pipeline.storage.snapshots import MAIN, changed_parts, load_stream, saved_model
 from granulo.pipeline.stream import Stream
 from granulo.pipeline.warm_up import announce_compiling
-from granulo.producers.source import TableReading
 
 NAME = "python"  # of the stream
-BLOCK_BYTES = 2**18  # of dicts, which then stay in the CPU's cache
-FOR_RECORDS = "fields", "format", "label_fields", "labels", "schema_file", "warm_start"
+FOR_RECORDS = "fields", "format", "label_fields", "schema_file", "warm_start"
 
-# The settings, the saved stream, the labels as they were given, and how to read a table.
-State = tuple[dict[str, Any], bytes | None, dict[str, Any], dict[str, Any]]
+# The settings, a saved file or a snapshot, the labels as they were given, and how to read a table.
+State = tuple[dict[str, Any], bytes | dict[str, bytes] | None, dict[str, Any], dict[str, Any]]
 Method = TypeVar("Method", bound=Callable[..., Any])
 
 
@@ -79,17 +78,59 @@ class Classifier:
 
     @_locked
     def learn_one(self, x: Features, y: Any) -> None:
-        """Learn an event. With None for `y`, it is taken in as one that will get no label."""
-        event = as_event(x, self._reading)
-        event["label"] = self._labels.name(y)
+        """Learn an event. With None for `y`, it is taken in as one that will get no label.
+
+        If labels keep coming late, for events that were predicted one at a time, each of those is
+        learned as it was when it was predicted.
+        """
+        event, name = self._reader.one(x), self._labels.name(y)
         try:
-            self._learn(self._decoder.of_packed([pack(event)]))
+            if not self._asked.take_label(event, name):
+                take(self._stream, self._reader.labelled(event, name), 0, 1)
+                self._reader.note_time(event.document)
+                self._asked.note_learned(event)
         except RefusedError as refusal:
             raise ValueError(str(refusal)) from None
         finally:
-            self._labels.settle()
-        if "time_name" in event:
-            self._note_time(event["time_name"])
+            self._settle()
+
+    @_locked
+    def process_one(self, x: Features, id: Any = None) -> dict[str, Any]:  # noqa: A002
+        """Take in an event as a worker does, and return what `explain_one` would have.
+
+        It counts in its entities' histories, and waits for `label_one` to name its `id`.
+
+        >>> model = Classifier()
+        >>> model.process_one({"amount": 81.5, "card": "c7"}, id="t9")["prediction"]
+        >>> model.label_one("t9", "fraud")
+        True
+        """
+        event = self._reader.one(x)
+        values = self._reader.decode([pack(event.document | {"id": as_id(id)})])
+        try:
+            take(self._stream, values, 0, 1)
+            batches = [one for one in self._stream.finish_batch() if type(one) is ScoredBatch]
+        except RefusedError as refusal:
+            raise ValueError(str(refusal)) from None
+        finally:
+            self._settle()
+        self._reader.note_time(event.document)
+        self._asked.drop(event)
+        return self._answer(values, batches[-1].result.published[-1:])
+
+    @_locked
+    def label_one(self, id: Any, y: Any) -> bool:  # noqa: A002
+        """Give an event of `process_one` its label, or correct it. Return whether it was found."""
+        if (event_id := as_id(id)) in (None, "") or (name := self._labels.name(y)) is None:
+            raise ValueError("label_one needs both an id and a label")
+        values = self._reader.decode([pack({"id": event_id, "label": name})])
+        try:
+            take(self._stream, values, 0, 1)
+        except RefusedError as refusal:
+            raise ValueError(str(refusal)) from None
+        finally:
+            self._settle()
+        return knows(self._stream.state, values.table.items["key"].item(0))
 
     @_locked
     def predict_one(self, x: Features) -> Any:
@@ -105,25 +146,22 @@ class Classifier:
     @_locked
     def explain_one(self, x: Features) -> dict[str, Any]:
         """Return all that a worker would publish of it, with its reasons and its outlier score."""
-        values, rows = self._predict(x)
-        line = as_json(values, [(self._stream.names, rows)])
-        found: dict[str, Any] = msgspec.json.decode(line.data.data)
-        del found["stream"], found["id"]
-        found["prediction"] = self._label(rows.view(np.int64).item(LABEL))
-        return found | {"probabilities": self._chances(rows) or None}
+        return self._answer(*self._predict(x))
 
     @_locked
     def learn_many(self, rows: Any, labels: Any) -> None:
         """Learn the rows in order. If one is refused, those before it have been learned."""
         done = 0
         try:
-            for values in self._blocks(rows, list(map(self._labels.name, labels_of(labels)))):
-                self._learn(values)
+            names = list(map(self._labels.name, labels_of(labels)))
+            for values in self._reader.blocks(rows, names):
+                take(self._stream, values, 0, len(values.records))
+                self._stream.results.clear()
                 done += len(values.records)
         except RefusedError as refusal:
             raise ValueError(f"row {done + refusal.position}: {refusal}") from None
         finally:
-            self._labels.settle()
+            self._settle()
 
     @_locked
     def predict_many(self, rows: Any) -> NDArray[Any]:
@@ -175,8 +213,10 @@ class Classifier:
 
     @_locked
     def __getstate__(self) -> State:
-        saved = saved_model(self._finish())
-        return self._given, saved, dict(self._labels.given), self._reading._asdict()
+        stream = self._finish()
+        stream.segments.are_stale = True  # so that all of them are given
+        parts = {name: part for name, part in sorted(changed_parts(stream).items()) if part}
+        return self._given, parts, self._labels.state(), self._reader.reading._asdict()
 
     @_locked
     def __repr__(self) -> str:
@@ -198,57 +238,55 @@ class Classifier:
             stream = Stream.blank(NAME, 0, settings, quota)
         else:
             try:
-                stream = load_stream(NAME, 0, migrate({MAIN: saved}), settings, quota)
+                snapshot = saved if isinstance(saved, dict) else {MAIN: saved}
+                stream = load_stream(NAME, 0, migrate(snapshot), settings, quota)
                 reconcile(stream, settings)
             except (RefusedError, PipelineError, UnreadableStateError) as error:
                 raise ValueError(str(error)) from None
         stream.update_charge()
-        self._stream, self._previewer, self._decoder = stream, Previewer(stream), Decoder(settings)
-        self._labels, self._lock = Labels(stream, labels), threading.RLock()
-        if (time := stream.schema.time_name) is not None and not reading:
-            form = stream.time_form if stream.time_form in DATE_ORDERS else "unknown"
-            reading = {"time": time, "time_form": form, "skipped": (time,)}
-        self._keep_reading(TableReading(**reading))
-
-    def _keep_reading(self, reading: TableReading) -> None:
-        """A saved file has only the time's name and form."""
-        self._reading, stream = reading, self._stream
-        stream.schema.time_name = reading.time
-        if stream.time_form == "unknown" and reading.time_form in DATE_ORDERS:
-            stream.time_form = reading.time_form
-
-    def _note_time(self, name: str) -> None:
-        if (reading := self._reading).time is None:
-            self._keep_reading(reading._replace(time=name, skipped=(*reading.skipped, name)))
+        self._stream, self._previewer, self._lock = stream, Previewer(stream), threading.RLock()
+        if (default := settings.labels.default) is not None:
+            labels = {default: dict(given["labels"])["default"]} | labels
+        self._labels, self._reader = Labels(stream, labels), Reader(stream, reading)
+        self._asked = AskedEvents(stream, self._reader)
 
     def _finish(self) -> Stream:
         self._stream.finish_batch()
         return self._stream
 
-    def _learn(self, values: Values) -> None:
-        """The models run when the batch is full, or when an answer is needed."""
+    def _settle(self) -> None:
+        """Call this when the stream has been given records, even if it refused one.
+
+        The models run later: when the batch is full, or when an answer is needed.
+        """
         self._stream.revision += 1
-        try:
-            take(self._stream, values, 0, len(values.table.items))
-        finally:
-            self._stream.results.clear()
+        self._stream.results.clear()
+        self._labels.settle()
 
     def _predict(self, x: Features, counts: bool = True) -> tuple[Values, Floats]:
         """While new features keep coming, as words do, an event may well have only new ones."""
-        event, stream = as_event(x, self._reading), self._stream
-        values, known = self._decoder.of_packed([pack(event)]), stream.fields.features
-        given = event["features"]
+        event, stream = self._reader.one(x), self._stream
+        known, given = stream.fields.features, event.document["features"]
         is_foreign = known and known.keys().isdisjoint(given) and stream.events >= stream.settles_at
         if is_foreign and any(plain(value) is not None for value in given.values()):
             raise UnknownFeaturesError(f"the event has {none_known(known, given)}")
         try:
-            return values, self._previewer.predict([values], counts)
+            rows = self._previewer.predict([event.values], counts)
         except RefusedError as refusal:
             raise ValueError(str(refusal)) from None
+        self._asked.add(event)
+        return event.values, rows
+
+    def _answer(self, values: Values, rows: Floats) -> dict[str, Any]:
+        line = as_json(values, [(self._stream.names, rows)])
+        found: dict[str, Any] = msgspec.json.decode(line.data.data)
+        del found["stream"], found["id"]
+        found["prediction"] = self._label(rows.view(np.int64).item(LABEL))
+        return found | {"probabilities": self._chances(rows) or None}
 
     def _predict_many(self, rows: Any, counts: bool = True) -> Floats:
         found, names = [], dict[str, Any]()
-        for values in self._blocks(rows, None, names):
+        for values in self._reader.blocks(rows, None, names):
             try:
                 found.append(self._previewer.predict([values], counts))
             except RefusedError as refusal:
@@ -259,58 +297,14 @@ class Classifier:
             raise UnknownFeaturesError(f"the rows have {none_known(known, names)}")
         return np.concatenate(found) if found else blank_published(0, 1)
 
-    def _blocks(
-        self, table: Any, labels: list[Any] | None, names: dict[str, Any] | None = None
-    ) -> Iterator[Values]:
-        """Give a table's rows, and add its features to the keys of `names`."""
-        from granulo.api.tables import packed_table, positional_rows  # pyarrow is slow to import
-
-        stream, decoder = self._stream, self._decoder
-        packed = packed_table(table, self._reading, stream.schema.types, stream.settings.features)
-        rows = [] if packed else positional_rows(table)
-        length = packed.length if packed else len(rows)
-        if labels is not None and length != len(labels):
-            raise ValueError(f"there are {length} rows, but {len(labels)} labels")
-        if packed is None:
-            yield from map(decoder.of_packed, self._packed_dicts(rows, labels, names))
-            return
-        if names is None:
-            self._keep_reading(packed.reading)
-        elif length:
-            names |= dict.fromkeys(packed.names)
-        for records in packed.records(labels):
-            yield decoder.decode(records, Documents.of_packed(records))
-
-    def _packed_dicts(
-        self, rows: list[Features], labels: list[Any] | None, names: dict[str, Any] | None
-    ) -> Iterator[list[bytes]]:
-        """The rows before a bad one are given first."""
-        block, size = list[bytes](), 0
-        for number, x in enumerate(rows):
-            try:
-                event = as_event(x, self._reading)
-                if labels:
-                    event["label"] = labels[number]
-                block.append(packed := pack(event))
-            except (ValueError, TypeError) as error:
-                yield from [block] if block else []
-                kind = TypeError if isinstance(error, TypeError) else ValueError
-                raise kind(f"row {number}: {error}") from None
-            if names is not None:
-                names |= event["features"]
-            elif "time_name" in event:
-                self._note_time(event["time_name"])
-            if (size := size + len(packed)) > BLOCK_BYTES or number + 1 == len(rows):
-                yield block
-                block, size = [], 0
-
     def _label(self, number: int) -> Any:
         return None if number == NONE else self._labels.given[self._stream.names.classes[number]]
 
     def _chances(self, rows: Floats) -> dict[Any, float]:
+        given, names = self._labels.given, self._stream.names.classes
         labels, chances = ranks_in(rows[0])
         ranks = zip(labels.tolist(), chances.tolist(), strict=True)
-        return {self._label(label): chance for label, chance in ranks if label != NONE}
+        return {given[names[label]]: chance for label, chance in ranks if label != NONE}
 
     def _require_probabilities(self) -> None:
         if not (model := self._stream.models.published).forecaster:

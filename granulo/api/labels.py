@@ -4,6 +4,7 @@ import math
 from collections import deque
 from collections.abc import Iterable, Mapping
 from enum import Enum
+from itertools import islice
 from typing import Any
 
 import narwhals.stable.v2 as nw
@@ -28,8 +29,10 @@ class Labels(dict[Any, Any]):
         self._stream = stream
         self.given: dict[str, Any] = {}  # by name
         self._new = deque[Any]()  # the labels that have been named since `settle`
-        for name in stream.classes:
-            self._add(name, given.get(name, stream.label_values.get(name, name)))
+        # By name, those whose classes may start later: the default, and labels that came early.
+        self._expected = dict(given)
+        self.update({plain(label): name for name, label in given.items()})
+        self._follow_classes()
 
     def __missing__(self, label: Any) -> Any:
         value = plain(label)
@@ -49,12 +52,23 @@ class Labels(dict[Any, Any]):
 
     def settle(self) -> None:
         """Keep those that have started a class. The others' events may have been refused."""
+        stream = self._stream
         while self._new:
             name = self[value := plain(label := self._new.popleft())]
-            if name not in self._stream.classes:
+            if name in stream.classes or name in stream.early_names.values():
+                self._expected.setdefault(name, label)
+            else:
                 del self[value]
-            elif name not in self.given:
-                self._add(name, label)
+        if len(self.given) < len(stream.classes):
+            self._follow_classes()
+
+    def state(self) -> dict[str, Any]:
+        return self._expected | self.given
+
+    def _follow_classes(self) -> None:
+        stream = self._stream
+        for name in islice(stream.classes, len(self.given), None):
+            self._add(name, self._expected.get(name, stream.label_values.get(name, name)))
 
     def _add(self, name: str, label: Any) -> None:
         value = plain(label)

@@ -25,7 +25,16 @@ from granulo.producers.disturbances.apply import disturb
 from granulo.producers.opening import SourceOptions, open_frame, open_source
 from granulo.producers.source import Disturbances, SourceError, TableOptions
 
-MODEL_SETTINGS = "budgets", "decision", "features", "limits", "preset", "reasons"
+MODEL_SETTINGS = (
+    "aggregates",
+    "budgets",
+    "decision",
+    "entities",
+    "features",
+    "limits",
+    "preset",
+    "reasons",
+)
 FRAME_PIXELS = 900
 
 

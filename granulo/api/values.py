@@ -7,6 +7,7 @@ from decimal import Decimal
 from enum import Enum
 from numbers import Real
 from typing import Any
+from uuid import UUID
 
 import numpy as np
 from pydantic import ValidationError
@@ -60,6 +61,14 @@ def as_event(features: Features, reading: TableReading) -> dict[str, Any]:
         if "ts" not in event:
             event["ts"], event["time_name"] = value.isoformat(), name
     return event
+
+
+def as_id(given: Any) -> Any:
+    if type(value := plain(given)) in PLAIN:
+        return value
+    if isinstance(value, UUID):
+        return str(value)
+    raise ValueError(f"id must be text or a whole number, not {type(given).__name__}")
 
 
 def plain(value: Any) -> Any:

@@ -183,7 +183,7 @@ def test_a_saved_model_warm_starts_a_worker_and_an_exported_one_loads():
     ("call", "message"),
     [
         (lambda _: granulo.Classifier(modle="egnn"), "modle: there is no such setting"),
-        (lambda _: granulo.Classifier(labels={"wait": 5}), "labels is for records"),
+        (lambda _: granulo.Classifier(format="json"), "format is for records"),
         (lambda model: model.learn_one({"x": 1e40}, "a"), "'x'"),
         (lambda model: model.learn_one({"x": 1}, ["a"]), "label must be"),
         (lambda model: model.learn_many([{"x": 1}], ["a", "b"]), "1 rows, but 2 labels"),

@@ -1,0 +1,114 @@
+"""From Python's dicts and tables to the values that a stream takes."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import msgspec
+
+from granulo.api.values import Features, as_event
+from granulo.pipeline.decoding.decoder import Decoder
+from granulo.pipeline.decoding.readings import code_of
+from granulo.pipeline.decoding.values import Values
+from granulo.pipeline.formats.documents import Documents
+from granulo.pipeline.formats.schema import pack
+from granulo.pipeline.inputs.meanings import DATE_ORDERS
+from granulo.pipeline.stream import Stream
+from granulo.producers.source import TableReading
+
+BLOCK_BYTES = 2**18  # of dicts, which then stay in the CPU's cache
+
+
+class Event(msgspec.Struct, eq=False):
+    """It holds one dict of features, in Granulo's own form."""
+
+    document: dict[str, Any]  # it may share the caller's dict, so read it only during a call
+    packed: bytes
+    values: Values
+
+
+class Reader:
+    """It holds which of a stream's columns is the time, and which are left out.
+
+    It also holds the latest event, since one is often predicted and then learned.
+    """
+
+    def __init__(self, stream: Stream, reading: dict[str, Any]) -> None:
+        """A saved file has no `reading`, but only the time's name and form."""
+        self._stream, self._decoder = stream, Decoder(stream.settings)
+        self.decode = self._decoder.of_packed
+        self._latest: Event | None = None
+        if (time := stream.schema.time_name) is not None and not reading:
+            form = stream.time_form if stream.time_form in DATE_ORDERS else "unknown"
+            reading = {"time": time, "time_form": form, "skipped": (time,)}
+        self._keep(TableReading(**reading))
+
+    def one(self, x: Features) -> Event:
+        packed = pack(document := as_event(x, self.reading))
+        if (event := self._latest) is None or event.packed != packed:
+            self._latest = event = Event(document, packed, self.decode([packed]))
+        event.document = document
+        return event
+
+    def labelled(self, event: Event, name: Any) -> Values:
+        """The stream reads only a label's code, unless that starts a class."""
+        if name not in self._stream.classes:
+            return self.decode([pack(event.document | {"label": name})])
+        event.values.table.items["code"][0] = code_of(name)
+        return event.values
+
+    def note_time(self, event: dict[str, Any]) -> None:
+        """The first time that the stream takes in is found by its name from then on."""
+        if "time_name" in event and (reading := self.reading).time is None:
+            name = event["time_name"]
+            self._keep(reading._replace(time=name, skipped=(*reading.skipped, name)))
+
+    def blocks(
+        self, table: Any, labels: list[Any] | None, names: dict[str, Any] | None = None
+    ) -> Iterator[Values]:
+        """Give a table's rows, and add its features to the keys of `names`."""
+        from granulo.api.tables import packed_table, positional_rows  # pyarrow is slow to import
+
+        stream = self._stream
+        packed = packed_table(table, self.reading, stream.schema.types, stream.settings.features)
+        rows = [] if packed else positional_rows(table)
+        length = packed.length if packed else len(rows)
+        if labels is not None and length != len(labels):
+            raise ValueError(f"there are {length} rows, but {len(labels)} labels")
+        if packed is None:
+            yield from map(self.decode, self._packed_dicts(rows, labels, names))
+            return
+        if names is None:
+            self._keep(packed.reading)
+        elif length:
+            names |= dict.fromkeys(packed.names)
+        for records in packed.records(labels):
+            yield self._decoder.decode(records, Documents.of_packed(records))
+
+    def _keep(self, reading: TableReading) -> None:
+        self.reading, stream = reading, self._stream
+        stream.schema.time_name = reading.time
+        if stream.time_form == "unknown" and reading.time_form in DATE_ORDERS:
+            stream.time_form = reading.time_form
+
+    def _packed_dicts(
+        self, rows: list[Features], labels: list[Any] | None, names: dict[str, Any] | None
+    ) -> Iterator[list[bytes]]:
+        """The rows before a bad one are given first."""
+        block, size = list[bytes](), 0
+        for number, x in enumerate(rows):
+            try:
+                event = as_event(x, self.reading)
+                if labels:
+                    event["label"] = labels[number]
+                block.append(packed := pack(event))
+            except (ValueError, TypeError) as error:
+                yield from [block] if block else []
+                kind = TypeError if isinstance(error, TypeError) else ValueError
+                raise kind(f"row {number}: {error}") from None
+            if names is None:
+                self.note_time(event)
+            else:
+                names |= event["features"]
+            if (size := size + len(packed)) > BLOCK_BYTES or number + 1 == len(rows):
+                yield block
+                block, size = [], 0
