@@ -6,13 +6,14 @@ measures it, so that choosing the conditions doesn't flatter the figures.
 
 from collections.abc import Iterator
 from functools import reduce
+from itertools import compress, groupby, repeat
 from typing import NamedTuple
 
 import numpy as np
 
 from granulo.models.arrays import NONE, Bytes, Condition, Flags, Floats, Ints, MeasuredRule, Rule
 from granulo.models.ensemble.binning import BINS, MISSING, OTHER, Binning
-from granulo.models.ensemble.trees.forest import LEAVES, Forest
+from granulo.models.ensemble.trees.forest import DEPTH, LEAVES, Forest
 from granulo.models.ensemble.window import Window
 
 MOST_CONDITIONS = 8  # of a box, that are tried in every combination
@@ -28,6 +29,13 @@ Test = tuple[int, Flags]  # an input, and which of its bins pass
 
 class Box(NamedTuple):
     label: int
+    granule: int
+    inputs: Ints  # these two have its tests
+    allowed: Flags
+
+
+class Pruned(NamedTuple):
+    strength: float
     granule: int
     tests: list[Test]
 
@@ -65,8 +73,9 @@ def measured_rules(
     boxes = [*_granule_boxes(granules, binning), *_leaf_boxes(forest)]
     rules = []
     for label in np.intersect1d(fitting.label, held_out.label).tolist():
-        pruner = Pruner(fitting, label, binning)
-        pruned = [pruner.prune(box) for box in boxes if box.label == label]
+        pruner, own = Pruner(fitting, label, binning), (box for box in boxes if box.label == label)
+        runs = groupby(own, lambda box: min(len(box.inputs), MOST_CONDITIONS))
+        pruned = [one for count, run in runs if count for one in pruner.prune(list(run))]
         for strength, tests, merged in _distinct(pruned, label, held_out) or [(0.0, [], [])]:
             passes = held_out.passing(tests)
             covered, hits = (
@@ -94,27 +103,43 @@ class Pruner:
         self._share = events.share_of(label)
         self._by_bin = np.array([self._sums(bins, BINS) for bins in events.bins])
 
-    def prune(self, box: Box) -> tuple[float, Box]:
-        by_test = [self._by_bin[input_id] @ allowed for input_id, allowed in box.tests]
-        alone = self._evidence(*np.reshape(by_test, (-1, 2)).T)
-        tests = [box.tests[i] for i in np.argsort(alone, kind="stable")[::-1][:MOST_CONDITIONS]]
-        passed = np.zeros(self._bins.shape[1], np.uint8)  # a bit for each test
-        for position, (input_id, allowed) in enumerate(tests):
-            passed |= (allowed.astype(np.uint8) << position).take(self._bins[input_id])
+    def prune(self, boxes: list[Box]) -> Iterator[Pruned]:
+        """They must have equally many tests, or else more than can be tried."""
+        inputs, allowed = map(np.array, zip(*self._best_tests(boxes), strict=True))  # by box first
+        count = inputs.shape[1]
+        bits = allowed.astype(np.uint8) << np.arange(count, dtype=np.uint8)[:, None]
+        sums = np.array(
+            [self._sums(passed, 2**count) for passed in map(self._passed, inputs, bits)]
+        )
         # From the events that pass exactly each set of tests, to those that pass at least it.
-        sums = self._sums(passed, 2 ** len(tests))
-        for position in range(len(tests)):
-            halves = sums.reshape(2, -1, 2, 2**position)
-            halves[:, :, 0] += halves[:, :, 1]
-        evidence = self._evidence(*sums)
-        is_used = np.arange(len(evidence))[:, None] >> np.arange(len(tests)) & 1
-        costs = np.array([self._cost(*test) for test in tests]) + CONDITION_SHARE * evidence.max()
-        best = int((evidence - is_used @ costs).argmax())
-        by_input: dict[int, Flags] = {}
-        for (input_id, allowed), used in zip(tests, is_used[best], strict=True):
-            if used:
-                by_input[input_id] = by_input.get(input_id, allowed) & allowed
-        return float(evidence[best]), box._replace(tests=list(by_input.items()))
+        for position in range(count):
+            halves = sums.reshape(-1, 2, 2**position)
+            halves[:, 0] += halves[:, 1]
+        evidence, by_set = self._evidence(sums[:, 0], sums[:, 1]), np.zeros((len(boxes), 1))
+        for costs in self._costs(inputs, allowed).T + CONDITION_SHARE * evidence.max(axis=1):
+            by_set = np.hstack([by_set, by_set + costs[:, None]])
+        for at, best in enumerate((evidence - by_set).argmax(axis=1).tolist()):
+            by_input: dict[int, Flags] = {}
+            is_used = (best >> position & 1 for position in range(count))
+            for input_id, own in compress(
+                zip(inputs[at].tolist(), allowed[at], strict=True), is_used
+            ):
+                by_input[input_id] = by_input.get(input_id, own) & own
+            yield Pruned(evidence.item(at, best), boxes[at].granule, list(by_input.items()))
+
+    def _best_tests(self, boxes: list[Box]) -> Iterator[tuple[Ints, Flags]]:
+        """Give those of each box that tell most by themselves."""
+        sums = [(self._by_bin[box.inputs] @ box.allowed[..., None])[..., 0] for box in boxes]
+        alone, end = self._evidence(*np.concatenate(sums).T), 0
+        for box in boxes:
+            own = alone[end : (end := end + len(box.inputs))]
+            best = own.argsort(kind="stable")[: -MOST_CONDITIONS - 1 : -1]
+            yield box.inputs[best], box.allowed[best]
+
+    def _passed(self, inputs: Ints, bits: Bytes) -> Bytes:
+        """By event, a bit for each test."""
+        tests = zip(inputs.tolist(), bits, strict=True)
+        return reduce(np.bitwise_or, (own.take(self._bins[input_id]) for input_id, own in tests))
 
     def _sums(self, groups: Bytes, count: int) -> Floats:
         """By group: the weight of its events, and of those among them that have the class."""
@@ -130,51 +155,52 @@ class Pruner:
             gain += (events - hits) * np.log((1 - precision) / (1 - share))
         return np.where(precision > share, gain, 0.0)
 
-    def _cost(self, input_id: int, allowed: Flags) -> float:
-        """Each category that it has to name is one more choice."""
-        if not self._is_category[input_id]:
-            return CONDITION_COST
-        named = allowed[self._by_bin[input_id, 0] > 0]
-        return CONDITION_COST + int(min(named.sum(), (~named).sum()))
+    def _costs(self, inputs: Ints, allowed: Flags) -> Floats:
+        """Each category that a test has to name is one more choice."""
+        occurs = (self._by_bin[:, 0] > 0)[inputs]
+        named = np.minimum((occurs & allowed).sum(axis=-1), (occurs & ~allowed).sum(axis=-1))
+        costs: Floats = CONDITION_COST + named * self._is_category[inputs]
+        return costs
 
 
 def _granule_boxes(granules: list[Rule], binning: Binning) -> Iterator[Box]:
-    bins = np.arange(BINS)
+    at_most = np.tri(BINS, dtype=np.bool_)  # these two are by the bin at the limit
+    at_least = at_most.T & (np.arange(BINS) != MISSING)
     for granule in granules:
-        tests, low, high = [], granule.support_low, granule.support_high
-        for column in np.flatnonzero(~np.isnan(low)).tolist():
-            first, last = binning.edges[binning.place[column]].searchsorted(
-                [low[column], high[column]]
-            )
-            tests += [(column, (bins >= first) & (bins != MISSING)), (column, bins <= last)]
-        for column, slots in granule.categories.items():
-            tests.append((column, np.bincount(np.minimum(slots or [OTHER], OTHER), None, BINS) > 0))
-        yield Box(granule.label, granule.granule, tests)
+        numbers = np.flatnonzero(~np.isnan(granule.support_low))
+        inputs = np.array([*numbers.repeat(2).tolist(), *granule.categories], np.int64)
+        allowed, end = np.zeros((len(inputs), BINS), np.bool_), 2 * len(numbers)
+        edges = binning.edges[binning.place[numbers]]
+        allowed[:end:2] = at_least[(edges < granule.support_low[numbers, None]).sum(axis=1)]
+        allowed[1:end:2] = at_most[(edges < granule.support_high[numbers, None]).sum(axis=1)]
+        for row, slots in enumerate(granule.categories.values(), end):
+            for slot in slots or [OTHER]:
+                allowed[row, min(slot, OTHER)] = True
+        yield Box(granule.label, granule.granule, inputs, allowed)
 
 
 def _leaf_boxes(forest: Forest) -> Iterator[Box]:
     goes_right = (forest.mask[..., None] >> np.arange(BINS, dtype=np.uint64) & np.uint64(1)) > 0
-    for tree, leaf in np.argwhere(forest.value[:, LEAVES:].any(axis=2)).tolist():
-        node, tests = LEAVES + leaf, []
-        label = int(np.argmax([0, *forest.value[tree, node]]))
-        while node > 1:
-            node, side = divmod(node, 2)
-            tests.append((int(forest.input[tree, node]), goes_right[tree, node] == side))
-        yield Box(label, NONE, tests)
+    trees, leaves = forest.value[:, LEAVES:].any(axis=2).nonzero()
+    labels = np.pad(forest.value[trees, LEAVES + leaves], ((0, 0), (1, 0))).argmax(axis=1)
+    parents, sides = np.divmod((LEAVES + leaves)[:, None] >> np.arange(DEPTH), 2)
+    inputs = forest.input[trees[:, None], parents].astype(np.int64)
+    allowed = goes_right[trees[:, None], parents] == sides[..., None]
+    return map(Box, labels.tolist(), repeat(NONE), inputs, allowed)
 
 
 def _distinct(
-    pruned: list[tuple[float, Box]], label: int, events: Events
+    pruned: list[Pruned], label: int, events: Events
 ) -> list[tuple[float, list[Test], list[int]]]:
     """Those that can be measured well, with the granules of weaker ones that say the same."""
     kept: list[tuple[float, list[Test], list[int]]] = []
     is_own, share, count = events.label == label, events.share_of(label), np.count_nonzero
     found: list[Flags] = []  # by rule, the class's events that it has
     is_found = np.zeros_like(is_own)
-    for strength, box in sorted(pruned, key=lambda pair: -pair[0]):
+    for box in sorted((one for one in pruned if one.tests), key=lambda one: -one.strength):
         passes = events.passing(box.tests)
         hits, rows = passes & is_own, np.flatnonzero(passes)
-        if not box.tests or len(rows) < LEAST_EVENTS:
+        if len(rows) < LEAST_EVENTS:
             continue
         weights, is_hit = events.weight.take(rows), is_own.take(rows)
         precision = (weights * is_hit).sum() / weights.sum()
@@ -183,7 +209,7 @@ def _distinct(
         if (kept and error > MOST_ERROR) or precision - 2 * error <= share:
             continue
         if count(hits & ~is_found) >= LEAST_NEW_SHARE * count(hits):
-            kept.append((strength, box.tests, []))
+            kept.append((box.strength, box.tests, []))
             found.append(hits)
             is_found |= hits
         if box.granule != NONE:
