@@ -1,11 +1,15 @@
 """From a batch of records, in any format, to one MessagePack map for each."""
 
+from functools import partial
 from itertools import accumulate
 from typing import NamedTuple
 
 import numpy as np
 
 from granulo.models.arrays import Bytes, Flags, Ints
+from granulo.models.runtime.buffers import ask
+from granulo.models.runtime.kernel import brief_entry
+from granulo.models.state import padded
 from granulo.pipeline.errors import Cause, RefusedError, quoted, too_many_bytes
 from granulo.pipeline.formats.changes import INSERTS, MARKS, UPDATE, Unwrapper
 from granulo.pipeline.formats.framing import SCHEMA_HEADERS
@@ -15,13 +19,16 @@ from granulo.pipeline.formats.schema import (
     Document,
     name_fields,
     pack,
-    plain_objects,
+    packed_if_plain,
 )
-from granulo.pipeline.inputs.records import Records
+from granulo.pipeline.inputs.records import Records, Table
 from granulo.pipeline.settings import Fields, ProcessorSettings
 
-# At a time, since ten bytes of Avro or Protobuf can take 200 kB, or milliseconds to refuse.
-MOST_BYTES, MOST_REFUSALS = 2**23, 256
+# At a time, since ten bytes of Avro or Protobuf can take 200 kB, or milliseconds to refuse. The
+# later stages also find a smaller part in the CPU's cache.
+MOST_BYTES, MOST_REFUSALS = 2**21, 256
+MOST_GROWTH = 3  # from JSON to MessagePack, where "0.5," takes nine bytes
+_PACK_PLAIN = partial(packed_if_plain, MARKS)
 
 
 class Documents(NamedTuple):
@@ -74,38 +81,40 @@ class DocumentReader:
         """Read the first records, at least one, and as many more as there is room for."""
         if records.is_packed:
             return Documents.of_packed(records)
-        table, count, view = records.table, len(records.table), records.data.data
-        most, readers, is_update = self._most_bytes, self.readers, np.zeros(count, np.bool_)
-        headers, sizes = records.headers_named(SCHEMA_HEADERS), table["whole_size"].tolist()
-        skips = (bytes(count) if is_dropped is None else is_dropped.tobytes()) + b"\1"
-        starts = table["value"].tolist()
-        may_be_plain = all(readers.may_be_json) and not headers and max(sizes or [0]) <= most
-        packed: list[bytes] = []
+        table, count, most = records.table, len(records.table), self._most_bytes
+        headers = records.headers_named(SCHEMA_HEADERS)
+        text = sum(table["value_size"].tolist()) + count  # a null's size is -1
+        out = np.empty(MOST_GROWTH * min(text, MOST_BYTES), np.uint8)
+        edges, is_update = np.zeros(count + 1, np.int64), np.zeros(count, np.bool_)
+        is_dropped = is_update.copy() if is_dropped is None else is_dropped
         refusals: dict[int, RefusedError] = {}
-        topics, size, was_plain = None, 0, True
-        while (at := len(packed)) < count and size <= MOST_BYTES and len(refusals) < MOST_REFUSALS:
-            if was_plain and may_be_plain:
-                run = (view[starts[n] : starts[n] + sizes[n]] for n in range(at, skips.find(1, at)))
-                packed += plain_objects(run, MARKS)
-                if (at := len(packed)) == count:
+        may_be_plain = is_plain = all(self.readers.may_be_json) and not headers
+        at, size, rows = 0, 0, None
+        while at < count and size <= MOST_BYTES and len(refusals) < MOST_REFUSALS:
+            if is_plain:
+                given = records.data, table, is_dropped, id(_PACK_PLAIN), most
+                at, size = _pack_plain(*given, at, out, edges)
+                if at == count:
                     break
-            if topics is None:  # plain JSON needs neither
-                topics, kinds = readers.topics_of(records), table["is_label"].tolist()
-            document, was_plain = b"", False
+            if rows is None:  # plain JSON needs none of this
+                rows, view = self._rows(records, is_dropped), records.data.data
+                room, ends = out.data, edges[1:].data
+            start, length, topic, is_label, is_skipped = rows[at]
+            document, is_plain = b"", False
             try:
-                if not (skips[at] or (self._is_debezium and not sizes[at])):  # or it is a tombstone
-                    if sizes[at] > most:
-                        raise too_many_bytes(sizes[at], most)
-                    if not sizes[at] and table["value_size"][at] < 0:
+                if not is_skipped:
+                    if length > most:
+                        raise too_many_bytes(length, most)
+                    if not length and table["value_size"][at] < 0:
                         raise RefusedError(Cause.MALFORMED, "the record has no value")
-                    value = view[starts[at] : starts[at] + sizes[at]].tobytes()
-                    found = readers.read(value, topics[at], kinds[at], headers.get(at, ()))
+                    value = view[start : start + length].tobytes()
+                    found = self.readers.read(value, topic, is_label, headers.get(at, ()))
                     if isinstance(found, bytes):
                         document = found
-                    elif self._is_bare(found, kinds[at]):
-                        document, was_plain = pack(found), value.startswith(b"{")
+                    elif self._is_bare(found, is_label):
+                        document, is_plain = pack(found), may_be_plain and value.startswith(b"{")
                     else:
-                        operation, row = self._unwrap(found, kinds[at])
+                        operation, row = self._unwrap(found, is_label)
                         document = pack(row) if operation in (None, UPDATE, *INSERTS) else b""
                         is_update[at] = operation == UPDATE
             except RefusedError as refusal:
@@ -113,9 +122,21 @@ class DocumentReader:
             except CONTENT_ERRORS as error:  # which would come again at every start
                 problem = f"the record can't be read: {quoted(error)}"
                 refusals[at] = RefusedError(Cause.MALFORMED, problem)
-            packed.append(document)
-            size += len(document)
-        return Documents.joined(packed, is_update[: len(packed)], refusals)
+            if (end := size + len(document)) > len(room):
+                room = (out := padded(out, 2 * end)).data
+            room[size:end] = document
+            ends[at], at, size = end, at + 1, end
+        return Documents(out[:size], edges[:at], edges[1 : at + 1], is_update[:at], refusals)
+
+    def _rows(self, records: Records, is_dropped: Flags) -> list[tuple[int, int, str, bool, bool]]:
+        """Give each value's start, size and topic, and whether it is a label or to be skipped."""
+        table = records.table
+        is_skipped = is_dropped | self._is_debezium & (table["whole_size"] == 0)  # a tombstone
+        starts, sizes, kinds = (
+            table[part].tolist() for part in ("value", "whole_size", "is_label")
+        )
+        topics = self.readers.topics_of(records)
+        return list(zip(starts, sizes, topics, kinds, is_skipped.tolist(), strict=True))
 
     def _is_bare(self, document: Document, is_label: bool) -> bool:
         is_own_form = not (is_label or self._has_paths) and "features" in document
@@ -126,3 +147,19 @@ class DocumentReader:
         if is_label or self._has_paths:
             return unwrapper.unwrap(document)
         return None, unwrapper.payload_of(document) or {}
+
+
+@brief_entry
+def _pack_plain(
+    data: Bytes, table: Table, skips: Flags, pack: int, most: int, at: int, out: Bytes, edges: Ints
+) -> tuple[int, int]:
+    """Pack records for as long as they are plain. Returns the next, and its place in `out`."""
+    while at < len(table) and edges[at] <= MOST_BYTES and not skips[at]:
+        row, room = table[at], out[edges[at] :]
+        if not 0 < row.whole_size <= min(most, row.value_size, len(room) // MOST_GROWTH):
+            break
+        size = ask(pack, data, row.value, row.value + row.value_size, room)
+        if not size:
+            break
+        edges[at + 1], at = edges[at] + size, at + 1
+    return at, edges[at]

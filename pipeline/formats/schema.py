@@ -1,7 +1,6 @@
 """What every format is given, and gives."""
 
-from collections.abc import Callable, Iterable, Set
-from itertools import takewhile
+from collections.abc import Callable, Set
 from typing import Any, NamedTuple
 
 import msgspec
@@ -88,14 +87,16 @@ def json_object(value: bytes | memoryview) -> Document:
     return document
 
 
-def plain_objects(values: Iterable[memoryview], marks: frozenset[str]) -> list[bytes]:
-    """Parse and pack JSON in the libraries alone, up to an object that fails or has such a key."""
-    packed: list[bytes] = []
+def packed_if_plain(marks: frozenset[str], value: bytes) -> bytes:
+    """Parse and pack JSON in the libraries alone. It gives nothing for an object with such a key.
+
+    Nor does it if they fail, and the caller then finds out why.
+    """
     try:
-        packed.extend(map(_encode, takewhile(marks.isdisjoint, map(_parse_quickly, values))))
+        document = _parse_quickly(value)
+        return _encode(document) if marks.isdisjoint(document) else b""
     except CONTENT_ERRORS:
-        return packed  # and the caller finds out why
-    return packed
+        return b""
 
 
 def malformed(kind: str, problem: object) -> RefusedError:

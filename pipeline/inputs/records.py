@@ -123,7 +123,7 @@ class Records:
 
     @classmethod
     def joined(cls, parts: Sequence["Records"]) -> "Records":
-        parts = [part for part in parts if len(part)]
+        parts = [part for part in parts if len(part.table)]
         if len(parts) < 2:
             return parts[0] if parts else cls(np.empty(0, np.uint8), np.empty(0, ROW))
         pieces, tables, sources, size = [], [], list[tuple[str, int]](), 0
@@ -163,8 +163,9 @@ class Records:
         return len(self.table["header_count"].nonzero()[0]) > 0
 
     def from_offset(self, offset: int) -> "Records":
-        first = bisect_left(self.offsets, offset)
-        return self[first:] if first else self
+        offsets = self.table["offset"]
+        is_whole = not len(offsets) or offsets.item(0) >= offset
+        return self if is_whole else self[bisect_left(offsets, offset) :]
 
     def record(self, position: int) -> Record:
         return self._record(self.table.item(position))

@@ -2,8 +2,7 @@
 
 import base64
 from collections import defaultdict
-from functools import cached_property
-from itertools import groupby
+from itertools import zip_longest
 from typing import Any, NamedTuple
 
 import msgspec
@@ -53,17 +52,21 @@ class Outputs:
         self.batches: list[ScoredBatch] = []
         self.displaced: list[Displaced] = []
         self._partition = partition
+        self._predictions: Records | None = None
 
-    @cached_property
+    @property
     def predictions(self) -> Records:
         """Ask for these once all the batches are in. A backtest may never."""
-        parts = []
-        for _, run in groupby(self.batches, lambda batch: id(batch.values)):
-            batches = list(run)
-            values, rows = batches[0].values, [(one.names, one.result.published) for one in batches]
-            lines = as_json(values, rows, self._partition)
-            parts.append(values.records.replies(lines.positions, lines.data, lines.ends))
-        return Records.joined(parts)
+        if self._predictions is None:
+            parts, rows = [], []
+            for batch, following in zip_longest(self.batches, self.batches[1:]):
+                rows.append((batch.names, batch.result.published))
+                if following is None or following.values is not batch.values:
+                    data, ends, positions = as_json(batch.values, rows, self._partition)
+                    parts.append(batch.values.records.replies(positions, data, ends))
+                    rows = []
+            self._predictions = Records.joined(parts)
+        return self._predictions
 
     def add_batch(self, batch: ScoredBatch) -> None:
         self.batches.append(batch)
