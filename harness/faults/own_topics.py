@@ -25,6 +25,8 @@ SCHEMA = {
         {"name": "ts", "type": "double"},
         {"name": "x", "type": "double"},
         {"name": "y", "type": "double"},
+        {"name": "card", "type": "string"},
+        {"name": "amount", "type": "double"},
         {"name": "line", "type": ["null", "string"]},
         {"name": "label", "type": ["null", "string"]},
         {"name": "incumbent", "type": ["null", {"type": "map", "values": "double"}]},

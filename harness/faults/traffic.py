@@ -6,7 +6,7 @@ import threading
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
-from itertools import count, islice
+from itertools import islice
 
 import orjson
 from aiokafka import AIOKafkaProducer
@@ -21,6 +21,7 @@ OUTAGE_EVERY = 4_500  # events; then one feature is stuck for a while, and anoth
 WAIT_SECONDS = 600  # of the events' own time; that spans several checkpoints
 START, WILD_TIMES = 1_800_000_000, (0, 4e9)
 BURST_EVERY, BURST = 2_000, 150  # events. In a burst the labels are wrong, or else the times
+CARDS, STOLEN_SHARE, STOLEN_PAYMENTS = 300, 0.01, 8  # that share of the payments start a theft
 SEND_SECONDS = 0.25
 MOST_UNSTORED = 8_000  # records; a busy machine then makes a run slower, and no backlog endless
 BAD_RECORDS = (
@@ -36,27 +37,48 @@ BAD_RECORDS = (
 Entry = tuple[bytes, bytes | None]
 
 
+def payments(chance: random.Random) -> Iterator[tuple[dict[str, object], bool]]:
+    """Give each payment's features, and whether its card is stolen.
+
+    Only a card's history tells: a thief pays in a burst, and several times the card's usual amount.
+    """
+    usual = [chance.lognormvariate(3, 1.5) for _ in range(CARDS)]
+    thefts: list[int] = []  # the card of each payment that a thief has yet to make
+    while True:
+        is_stolen = bool(thefts) and chance.random() < 0.5
+        card = thefts.pop() if is_stolen else chance.randrange(CARDS)
+        if chance.random() < STOLEN_SHARE:
+            thefts += [chance.randrange(CARDS)] * STOLEN_PAYMENTS
+        amount = usual[card] * chance.lognormvariate(1.5 * is_stolen, 0.3)
+        yield {"card": f"c{card}", "amount": round(amount, 2)}, is_stolen
+
+
 def stream_values(
     chance: random.Random, lines: Sequence[object], wait: int = WAIT_SECONDS
 ) -> Iterator[bytes | None]:
-    """Drifting events a second apart, with outliers, broken features, wild times and bad records.
+    """Drifting payments a second apart, with outliers, broken features, wild times and bad records.
 
     Labels come at once, late, after the wait or never, and some are repeated or corrected.
     Some events are sent again.
     """
     late: defaultdict[int, list[bytes]] = defaultdict(list)
-    for number in count():
+    for number, (payment, is_stolen) in enumerate(payments(chance)):
         side, luck = chance.randrange(3), chance.random()
-        label = "abc"[(side + number // CONCEPT_EVENTS) % 3]
+        label = "c" if is_stolen else "abc"[(side + number // CONCEPT_EVENTS) % 3]
         x, y = chance.gauss(4 * side, 1), chance.gauss(0, 300 if luck < 0.002 else 1)
         event: dict[str, object] = {
             "id": None if luck > 0.8 else number,
             "ts": chance.choice(WILD_TIMES) if chance.random() < 0.002 else START + number,
-            "features": {"x": round(x, 3), "y": round(y, 3), "line": chance.choice(lines)},
+            "features": {
+                "x": round(x, 3),
+                "y": round(y, 3),
+                "line": chance.choice(lines),
+                **payment,
+            },
             "label": None if luck < 0.3 else label,
         }
         if number % OUTAGE_EVERY > 0.9 * OUTAGE_EVERY:
-            event["features"] = {"x": round(x, 3), "y": 0.0}
+            event["features"] = {"x": round(x, 3), "y": 0.0, **payment}
         if number % BURST_EVERY >= BURST_EVERY - BURST and event["id"] is not None:
             if number // BURST_EVERY % 2:
                 event["ts"] = WILD_TIMES[number // BURST_EVERY // 2 % 2]
