@@ -48,7 +48,7 @@ class AskedEvents:
         self._stream, self._reader = stream, reader
         self._events = OrderedDict[int, tuple[int, bytes]]()  # by digest: its turn, and the event
         self._turn = self._labelled_at = 0  # the questions so far, and by the latest label
-        self._thread = 0
+        self._latest, self._thread = b"", 0  # a question is listed only if its label is not next
         self._clear()
 
     def add(self, event: Event) -> None:
@@ -115,7 +115,7 @@ class AskedEvents:
     def _clear(self) -> None:
         self._events.clear()
         self._spare_bytes = self._stream.settings.budgets.waiting_bytes
-        self._latest: bytes = b""  # it is listed only if its label does not come next
+        self._latest = b""
         self._late, self._since = 0, math.inf  # a run of late labels, and its first question
 
     def _take_in(self, since: float) -> None:
