@@ -5,6 +5,7 @@ operations that IEEE 754 fixes to the last bit.
 """
 
 import numpy as np
+from xxhash import xxh3_64_intdigest
 
 from granulo.models.arrays import Floats, Ints
 from granulo.models.extremes import bits_of, float_of
@@ -15,6 +16,11 @@ FRACTION_BITS = 52  # of a float64
 LOG_OF_2 = 0.6931471805599453
 ROOT_OF_HALF_BITS = int(np.sqrt(0.5).view(np.int64))
 GOLDEN_RATIO = (5**0.5 - 1) / 2
+
+
+def code_of(name: str) -> int:
+    """What stands for a name in a row: a hash that a float64 holds exactly, and never 0."""
+    return (xxh3_64_intdigest(name.encode()) >> 12) + 1
 
 
 @kernel

@@ -2,6 +2,9 @@
 
 Each problem gathers evidence as a CUSUM test does. Real features have gaps and runs of their own,
 so an alert also needs twice the most evidence that has ever come to nothing.
+
+One user who fills the stream looks like all of these at once: their id takes over, and their age
+and country stick. So evidence then grows very slowly, unless the id is an upstream's default.
 """
 
 from dataclasses import dataclass
@@ -10,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from granulo.models.arithmetic import log
+from granulo.models.arithmetic import code_of, log
 from granulo.models.arrays import NONE, Flags, Floats, Ints, Records
 from granulo.models.drift.signals import Signals
 from granulo.models.runtime.kernel import inlined, kernel, layout_of
@@ -30,6 +33,17 @@ OTHER_VALUE_STEP = 8.0  # so a feature that seldom repeats is stuck though 5% st
 COUNTERS = 256  # in the count-min sketch of a feature's categories
 KEPT_EACH_PERIOD = 0.75
 RECURRING = 0.4  # what an alert counts for after three periods
+ENTITY_VALUES = 32  # an entity's sketch is as even as that of this many values that never collide
+FILLING_EVIDENCE = SUSPECT_EVIDENCE / 2
+PATIENT_STEP = (ALARM_EVIDENCE - SUSPECT_EVIDENCE) / MEMORY
+DEFAULT_NAMES = (
+    *("unknown", "unk", "undefined", "unspecified", "unassigned", "unset", "not set", "not_set"),
+    *("none", "null", "nil", "nan", "na", "missing", "empty", "error", "invalid"),
+    *("default", "other", "new", "anonymous", "guest", "test", "0", "-1", "-", "?"),
+)
+DEFAULTS = np.unique(
+    [float(code_of(own)) for name in DEFAULT_NAMES for own in (name, name.title(), name.upper())]
+)
 
 
 @dataclass
@@ -88,7 +102,10 @@ class QualityDetector(NamedTuple):
 @inlined
 def observe_features(detector: QualityDetector, signals: Signals, values: Floats) -> bool:
     """Returns whether a problem has begun."""
-    has_begun = False
+    has_begun = is_one_user = False
+    for column in signals.sent:
+        if signals.is_category[column]:
+            is_one_user |= _is_filling(detector, column, values[column])
     for column in signals.sent:
         value, feature, tests = values[column], detector.features[column], detector.tests[column]
         if signals.former[column] != NONE and not np.isnan(values[signals.former[column]]):
@@ -99,17 +116,18 @@ def observe_features(detector: QualityDetector, signals: Signals, values: Floats
         feature.events += 1
         is_missing = np.isnan(value)
         is_young = feature.events <= WARM_UP or feature.values < LEAST_VALUES
-        if not tests[MISSING].is_on:
+        if not (tests[MISSING].is_on or is_one_user):
             feature.missing += (is_missing - feature.missing) / min(feature.events, MEMORY)
         if is_missing or tests[MISSING].evidence:
             step = is_missing - feature.missing - LOST_SHARE * (1 - feature.missing)
-            has_begun |= _weigh(tests[MISSING], step, is_young)
+            has_begun |= _weigh(tests[MISSING], step, is_one_user, is_young)
         if is_missing:
             continue
         feature.values += 1
         if signals.is_category[column]:
-            has_begun |= _watch_categories(feature, tests, detector.sketch[column], value, is_young)
-        has_begun |= _watch_repeats(feature, tests[STUCK], value, is_young)
+            sketch = detector.sketch[column]
+            has_begun |= _watch_categories(feature, tests, sketch, value, is_one_user, is_young)
+        has_begun |= _watch_repeats(feature, tests[STUCK], value, is_one_user, is_young)
     return has_begun
 
 
@@ -123,9 +141,52 @@ def find_suspects(detector: QualityDetector, is_suspect: Flags) -> None:
 
 
 @inlined
-def _watch_repeats(feature: Feature, test: Cusum, value: float, is_young: bool) -> bool:
+def _is_filling(detector: QualityDetector, column: int, code: float) -> bool:
+    """Whether that is a user who has had much of the stream, but not for long."""
+    feature, tests = detector.features[column], detector.tests[column]
+    has_taken_over = code == feature.candidate and tests[NEW_CATEGORY].evidence > FILLING_EVIDENCE
+    is_stuck = code == feature.stuck_at and tests[STUCK].evidence > FILLING_EVIDENCE
+    is_on = tests[NEW_CATEGORY].is_on or tests[STUCK].is_on
+    return (has_taken_over or is_stuck) and not is_on and _is_user(detector.sketch[column], code)
+
+
+@kernel
+def _is_user(sketch: NDArray[np.uint16], code: float) -> bool:
+    """Whether the other values are many, each with a small share, and this is no default."""
+    total = squares = 0
+    for counter, count in enumerate(sketch):
+        if counter not in _counters(code):
+            total, squares = total + int(count), squares + int(count) ** 2
+    return total**2 > 2 * ENTITY_VALUES * squares and code not in DEFAULTS
+
+
+@inlined
+def _counters(code: float) -> tuple[int, int]:
+    return int(code) % COUNTERS, int(code) // COUNTERS % COUNTERS
+
+
+@inlined
+def _count(feature: Feature, sketch: NDArray[np.uint16], code: float, is_unusual: bool) -> float:
+    """Returns the category's share so far. An unusual event is not counted."""
+    one, other = _counters(code)
+    share = min(sketch[one], sketch[other]) / max(feature.counted, 1)
+    if not is_unusual:
+        sketch[one] += 1
+        sketch[other] += other != one
+        feature.counted += 1
+    if feature.counted >= 2 * MEMORY:
+        feature.counted = MEMORY
+        for counter in range(COUNTERS):
+            sketch[counter] //= 2
+    return float(share)
+
+
+@inlined
+def _watch_repeats(
+    feature: Feature, test: Cusum, value: float, is_one_user: bool, is_young: bool
+) -> bool:
     is_repeat, feature.last = value == feature.last, value
-    if not test.is_on:
+    if not (test.is_on or is_one_user):
         feature.repeated += (is_repeat - feature.repeated) / min(feature.values, MEMORY)
     if not test.evidence:
         feature.stuck_at = value
@@ -134,22 +195,19 @@ def _watch_repeats(feature: Feature, test: Cusum, value: float, is_young: bool) 
     step = min(-log(max(feature.repeated, 0.1)), MOST_STUCK_STEP)
     if value != feature.stuck_at:
         step = -OTHER_VALUE_STEP / (1 - feature.repeated) ** 2
-    return _weigh(test, step, is_young)
+    return _weigh(test, step, is_one_user, is_young)
 
 
 @inlined
 def _watch_categories(
-    feature: Feature, tests: Records, sketch: NDArray[np.uint16], code: float, is_young: bool
+    feature: Feature,
+    tests: Records,
+    sketch: NDArray[np.uint16],
+    code: float,
+    is_one_user: bool,
+    is_young: bool,
 ) -> bool:
-    one, other, test = int(code) % COUNTERS, int(code) // COUNTERS % COUNTERS, tests[NEW_CATEGORY]
-    share = min(sketch[one], sketch[other]) / max(feature.counted, 1)
-    sketch[one] += 1
-    sketch[other] += other != one
-    feature.counted += 1
-    if feature.counted >= 2 * MEMORY:
-        feature.counted = MEMORY
-        for counter in range(COUNTERS):
-            sketch[counter] //= 2
+    test, share = tests[NEW_CATEGORY], _count(feature, sketch, code, is_one_user)
     if test.is_on and code == feature.candidate and share > 4 * NEW_SHARE:
         _end(test)  # it is one of the usual ones now
     # A first sight gives way to the next, since among many values most are never seen again.
@@ -157,7 +215,10 @@ def _watch_categories(
     if is_new and test.evidence <= 1 - 2 * TAKEN_SHARE and code != feature.candidate:
         feature.candidate, test.evidence = code, 0.0
     is_taken = code == feature.candidate and (test.evidence > 0 or is_new)
-    if not ((is_taken or test.evidence) and _weigh(test, is_taken - TAKEN_SHARE, is_young)):
+    step, is_others_run = is_taken - TAKEN_SHARE, code == feature.last and not is_taken
+    if is_others_run and test.evidence and not test.is_on and _is_user(sketch, feature.candidate):
+        step = -OTHER_VALUE_STEP  # the next user's turn has come
+    if not ((is_taken or test.evidence) and _weigh(test, step, is_one_user, is_young)):
         return False
     tests[STUCK].is_on = tests[STUCK].evidence > 0  # which then needs no alert
     # One whose categories come in runs, such as the month, is taken over all the time.
@@ -167,9 +228,10 @@ def _watch_categories(
 
 
 @inlined
-def _weigh(test: Cusum, step: float, is_young: bool) -> bool:
+def _weigh(test: Cusum, step: float, is_one_user: bool, is_young: bool) -> bool:
     """Returns whether the problem has just begun."""
-    test.evidence += step
+    is_patient = is_one_user and test.evidence > SUSPECT_EVIDENCE
+    test.evidence += min(step, PATIENT_STEP) if is_patient else step
     test.peak = max(test.peak, test.evidence)
     if test.evidence <= max(test.peak - ALARM_EVIDENCE if test.is_on else 0.0, 0.0):
         _end(test)

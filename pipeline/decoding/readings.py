@@ -5,8 +5,8 @@ import struct
 from typing import Any, NamedTuple
 
 import numpy as np
-from xxhash import xxh3_64_intdigest
 
+from granulo.models.arithmetic import code_of as code_of
 from granulo.pipeline.decoding.packed import unpack
 from granulo.pipeline.inputs import meanings
 
@@ -27,11 +27,6 @@ class Reading(NamedTuple):
 
 READING = np.dtype(list(zip(Reading._fields, ["<i8"] * 2 + ["<f8"] * 3, strict=True)))
 PACKED = struct.Struct("<2q3d")
-
-
-def code_of(name: str) -> int:
-    """What stands for a name in a row: a hash that a float64 holds exactly, and never 0."""
-    return (xxh3_64_intdigest(name.encode()) >> 12) + 1
 
 
 def scalar_of(value: Any) -> Any:

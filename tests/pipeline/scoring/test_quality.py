@@ -81,6 +81,62 @@ def test_each_takeover_of_a_well_mixed_feature_is_reported():
     assert len(alarms(Driver(model=["fmm"]).send(*events))) == 4
 
 
+def filled(user, users=300, share=1.0, spans=((BREAK_AT, 3000),), count=3500):
+    """Each user has an age and a country of their own, but the one who fills it has no zone."""
+    chance = random.Random(0)
+    for number in range(count):
+        own = chance.randrange(users)
+        features = {"user": f"u{own}", "age": own % 60, "country": f"c{own % 3}", "zone": own % 7}
+        if any(start <= number < end for start, end in spans) and chance.random() < share:
+            features = {"user": user, "age": 33, "country": "far"}
+        yield {"features": features | {"amount": chance.lognormvariate(3, 1)}}
+
+
+def problems(events):
+    alerts = alarms(Driver(model=["fmm"]).send(*events))
+    return {(a["problem"], a["feature"]): a["event"] for a in alerts if "problem" in a}
+
+
+@pytest.mark.parametrize(
+    ("user", "users", "share"),
+    [("u7", 300, 1), ("u7", 60, 1), ("alice", 5000, 1), ("u7", 300, 0.5), ("bot-1", 300, 0.9)],
+)
+def test_a_user_who_fills_the_stream_for_a_while_breaks_nothing(user, users, share):
+    assert problems(filled(user, users, share)) == {}
+
+
+def test_nor_does_one_who_comes_straight_after_another():
+    events = list(filled("u7", spans=[(1000, 1600)], count=1600))
+    for event in events[1000:1300]:
+        event["features"] |= {"user": "u8", "age": 8, "country": "c2", "zone": 1}
+    assert problems(events) == {}
+
+
+def test_a_category_with_few_values_is_no_entity():
+    assert problems(filled("u7", users=25))["stuck", "user"] < BREAK_AT + 150
+
+
+def test_but_one_value_for_ever_does():
+    found = problems(filled("u7", spans=[(BREAK_AT, 7000)], count=7000))
+    assert found["new_category", "user"] > BREAK_AT + 4500
+
+
+@pytest.mark.parametrize("default", ["unknown", "NULL", "Guest", "-1"])
+def test_a_default_is_no_user_even_after_one_has_filled_the_stream(default):
+    events = list(filled("u7", spans=[(500, 1500)], count=2500))
+    for event in events[2000:]:
+        event["features"]["user"] = default
+    assert 2000 < problems(events).pop(("new_category", "user")) < 2150
+
+
+def test_a_number_that_freezes_is_found_when_other_users_show_it():
+    events = list(filled("u7", spans=[(1000, 1500)], count=1700))
+    for event in events[1200:]:
+        event["features"]["amount"] = 5
+    ((problem, event),) = problems(events).items()
+    assert (problem, 1500 < event < 1600) == (("stuck", "amount"), True)
+
+
 def test_reliance_is_of_the_model_that_is_published_now():
     events = list(broken("amount", None))
     driver = Driver().send(*events[:BREAK_AT]).restart(model=["fmm", "ensemble"])
