@@ -52,9 +52,8 @@ class Outliers(NamedTuple):
     by_column: Floats
 
     @classmethod
-    def blank(cls, rows: int, columns: int) -> "Outliers":
-        found = np.zeros(rows), np.zeros((rows, MOST_CAUSES), CAUSE)
-        return cls(*found, np.empty(max(BINS, 2 * POINTS), np.float32), np.empty(columns))
+    def into(cls, score: Floats, causes: Records, columns: int) -> "Outliers":
+        return cls(score, causes, np.empty(max(BINS, 2 * POINTS), np.float32), np.empty(columns))
 
 
 class OutlierDetector:

@@ -21,7 +21,7 @@ from granulo.models.forecasts import (
     no_ranks,
     ranks_for,
 )
-from granulo.models.outliers.detector import Outliers
+from granulo.models.outliers.detector import CAUSE, MOST_CAUSES, Outliers
 from granulo.models.outliers.normality import ClassScores
 from granulo.models.preprocessing import ScaledBatch
 from granulo.models.runtime.pinning import Pinned
@@ -34,6 +34,7 @@ from granulo.pipeline.settings import BASELINES
 MOST_KEPT, MOST_KEPT_ROWS, MOST_KEPT_CELLS = 256, 64, 2**11
 ALIGNMENT = 8
 BY_PREDICTOR = "guesses", "confidences", "ranks"
+BY_MODEL = "granules", "reasons"
 
 Array = NDArray[Any]
 
@@ -48,12 +49,21 @@ class Size(NamedTuple):
     scores_incumbent: bool
 
 
-class Place(NamedTuple):
-    """Of an array within a block of bytes."""
+Place = tuple[tuple[int, ...], np.dtype[Any], int]  # an array's shape, type and start in a block
 
-    shape: tuple[int, ...]
+
+class Blank(NamedTuple):
+    """It holds one row of an array as a batch starts, for each predictor if it is by those."""
+
+    before: tuple[int, ...]  # these two are its shape, on either side of the rows
+    after: tuple[int, ...]
     dtype: np.dtype[Any]
-    start: int
+    contents: list[bytes]
+
+    @classmethod
+    def of(cls, array: Array, axis: int) -> "Blank":
+        contents = [own.tobytes() for own in (array if axis else [array])]
+        return cls(array.shape[:axis], array.shape[axis + 1 :], array.dtype, contents)
 
 
 class Workspace:
@@ -62,8 +72,7 @@ class Workspace:
     def __init__(self, rows: int, size: Size, is_kept: bool) -> None:
         columns, classes, forecasters, shape, is_scored = size
         self.classes, self.class_numbers = classes, np.arange(classes)
-        outliers = Outliers.blank(rows, columns)
-        own = self._make_block(_blanks(rows, size, outliers))
+        own = self._make_block(rows, _blanks(ranks_for(classes), shape, is_scored))
         self._blank = bytes(self._block) if is_kept else None
         # These have a row for each model, then any incumbent's, and then the baselines' guesses.
         self.guesses, self.confidences, self.ranks = (own[name] for name in BY_PREDICTOR)
@@ -87,7 +96,7 @@ class Workspace:
         self.decisions = list(map(Decisions, self.guesses, own["granules"], self.confidences))
         given = sheet.origin, sheet.numbers, sheet.is_empty, sheet.abstains, self.incumbent
         self.forecasts = list(map(partial(Forecasts, *given), self.ranks, own["reasons"]))
-        self.outliers = outliers._replace(score=own["outlier_score"], causes=own["causes"])
+        self.outliers = Outliers.into(own["outlier_score"], own["causes"], columns)
         self.watched = Rows(
             self.sent, low, sheet.labels, sheet.is_uncounted, self.guesses, self.ranks
         )
@@ -110,42 +119,42 @@ class Workspace:
         """Returns one that no later batch will change."""
         return self._block.copy() if self._blank else self._block
 
-    def _make_block(self, blanks: dict[str, Array]) -> dict[str, Array]:
+    def _make_block(self, rows: int, blanks: dict[str, Blank]) -> dict[str, Array]:
         self.places: dict[str, Place] = {}
-        parts, size = list[Any](), 0
-        for name, blank in blanks.items():
-            self.places[name], gap = (
-                Place(blank.shape, blank.dtype, size),
-                -blank.nbytes % ALIGNMENT,
-            )
-            parts += blank.reshape(-1).view(np.uint8), bytes(gap)
-            size += blank.nbytes + gap
-        self._block = bytearray().join(parts)
-        return {n: np.ndarray(*at[:2], self._block, at.start) for n, at in self.places.items()}
+        parts, size = [], 0
+        for name, (before, after, dtype, contents) in blanks.items():
+            self.places[name] = (*before, rows, *after), dtype, size
+            for content in contents:
+                parts.append(content * rows)
+                size += len(content) * rows
+            parts.append(bytes(-size % ALIGNMENT))
+            size += -size % ALIGNMENT
+        self._block = block = bytearray().join(parts)
+        return {name: np.ndarray(*at[:2], block, at[2]) for name, at in self.places.items()}
 
 
-def _blanks(rows: int, size: Size, outliers: Outliers) -> dict[str, Array]:
-    models, ranks = size.answers.models, ranks_for(size.classes)
-    predictors = models + size.scores_incumbent
-    none, guesses = np.full(rows, NONE), np.full((predictors + len(BASELINES), rows), NONE)
+@lru_cache(MOST_KEPT)
+def _blanks(ranks: int, shape: AnswerShape, scores_incumbent: bool) -> dict[str, Blank]:
+    models, predictors = shape.models, shape.models + scores_incumbent
+    none, guesses = np.full(1, NONE), np.full((predictors + len(BASELINES), 1), NONE)
     guesses[models:predictors] = ABSENT
     flags = "is_repeat", "is_preview", "is_uncounted", "is_empty", "abstains"
-    return {
+    arrays = {
         **dict.fromkeys(("labels", "replaced", "taught", "untaught", "origin"), none),
-        **dict.fromkeys(("positions", "events", "now", "numbers"), np.zeros(rows, np.int64)),
-        **dict.fromkeys(flags, np.zeros(rows, np.bool_)),
-        "times": np.zeros(rows),
-        "derived": np.zeros((rows, size.answers.derived), np.float32),
-        **ClassScores.blank(rows)._asdict(),
+        **dict.fromkeys(("positions", "events", "now", "numbers"), np.zeros(1, np.int64)),
+        **dict.fromkeys(flags, np.zeros(1, np.bool_)),
+        **dict.fromkeys(("times", "outlier_score"), np.zeros(1)),
+        "derived": np.zeros((1, shape.derived), np.float32),
+        **ClassScores.blank(1)._asdict(),
         "guesses": guesses,
-        "confidences": np.full((predictors, rows), np.nan),
-        "ranks": no_ranks(predictors * rows, ranks).reshape(predictors, rows, ranks),
-        "granules": np.full((models, rows), NONE),
-        "reasons": filled(models * rows, MOST_REASONS, NO_REASON).reshape(models, rows, -1),
-        "outlier_score": outliers.score,
-        "causes": outliers.causes,
-        "published": blank_published(rows, ranks),
+        "confidences": np.full((predictors, 1), np.nan),
+        "ranks": no_ranks(predictors, ranks)[:, None],
+        "granules": np.full((models, 1), NONE),
+        "reasons": filled(models, MOST_REASONS, NO_REASON)[:, None],
+        "causes": np.zeros((1, MOST_CAUSES), CAUSE),
+        "published": blank_published(1, ranks),
     }
+    return {name: Blank.of(own, name in BY_PREDICTOR + BY_MODEL) for name, own in arrays.items()}
 
 
 def workspace_for(rows: int, size: Size) -> Workspace:
