@@ -84,16 +84,17 @@ class Processor:
         """
         records = records.from_offset(self.offset)
         commands, done = commands_in(records), 0
-        for end in (*commands, len(records)):
+        offsets = records.offsets
+        for end in (*commands, len(offsets)):
             while done < end:
                 part = records[done:end] if done or commands else records
                 done += self._take(part, outputs, until)
-                self.offset = records.offsets.item(done - 1) + 1
+                self.offset = offsets.item(done - 1) + 1
                 if until():
                     return
             if end in commands:
                 self._take_command(commands[end], records.record(end), outputs)
-                done, self.offset = end + 1, records.offsets.item(end) + 1
+                done, self.offset = end + 1, offsets.item(end) + 1
 
     def finish_stream(self, outputs: Outputs) -> bool:
         """Add the outputs of a stream that has accepted records. Returns whether there was one."""
@@ -197,8 +198,8 @@ class Processor:
         stream.intake.first = NONE
 
     def _finish(self, outputs: Outputs) -> None:
-        while self.finish_stream(outputs):
-            pass
+        while self._router.touched:
+            self.finish_stream(outputs)
 
     def _take_stray(self, values: Values, at: int, outputs: Outputs) -> None:
         """Of a record that names no stream, or one that has had no event."""

@@ -28,7 +28,7 @@ class Router(dict[bytes, bytes]):
     def __init__(self, settings: ProcessorSettings, partition: int) -> None:
         self.streams: dict[str, Stream] = {}  # by name
         self._by_key: dict[bytes, Stream] = {}
-        self._touched = OrderedDict[Stream, None]()
+        self.touched: OrderedDict[Stream, None] = OrderedDict()
         self._settings, self._partition = settings, partition
         by_key = BY_KEY if settings.stream_per == "key" else BY_PARTITION
         self._way = BY_FIELD if settings.stream_path else by_key
@@ -85,13 +85,13 @@ class Router(dict[bytes, bytes]):
             del self._by_key[stream.key]
 
     def touch(self, stream: Stream, values: Values) -> None:
-        self._touched[stream] = None
+        self.touched[stream] = None
         stream.read_from(values)
 
     def next_touched(self) -> Stream | None:
         """The one that was touched first, which no longer is."""
         self.clear()
-        return self._touched.popitem(last=False)[0] if self._touched else None
+        return self.touched.popitem(last=False)[0] if self.touched else None
 
     def _adopt(self, key: bytes) -> Stream | None:
         """Format 1 stored only a stream's name, and a command gives no more."""

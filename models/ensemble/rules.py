@@ -139,7 +139,8 @@ class Pruner:
     def _passed(self, inputs: Ints, bits: Bytes) -> Bytes:
         """By event, a bit for each test."""
         tests = zip(inputs.tolist(), bits, strict=True)
-        return reduce(np.bitwise_or, (own.take(self._bins[input_id]) for input_id, own in tests))
+        passed: Bytes = reduce(np.bitwise_or, (own.take(self._bins[at]) for at, own in tests))
+        return passed
 
     def _sums(self, groups: Bytes, count: int) -> Floats:
         """By group: the weight of its events, and of those among them that have the class."""
@@ -181,7 +182,7 @@ def _granule_boxes(granules: list[Rule], binning: Binning) -> Iterator[Box]:
 
 def _leaf_boxes(forest: Forest) -> Iterator[Box]:
     goes_right = (forest.mask[..., None] >> np.arange(BINS, dtype=np.uint64) & np.uint64(1)) > 0
-    trees, leaves = forest.value[:, LEAVES:].any(axis=2).nonzero()
+    trees, leaves = np.nonzero(forest.value[:, LEAVES:].any(axis=2))
     labels = np.pad(forest.value[trees, LEAVES + leaves], ((0, 0), (1, 0))).argmax(axis=1)
     parents, sides = np.divmod((LEAVES + leaves)[:, None] >> np.arange(DEPTH), 2)
     inputs = forest.input[trees[:, None], parents].astype(np.int64)

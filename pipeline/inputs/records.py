@@ -30,6 +30,7 @@ DEAD_LETTER_KEY_BYTES = 10_000
 NUMBERS = "offset", "timestamp", "is_label", "source", "source_offset", "whole_size", "header_count"
 SPANS = "key", "stream_key", "value", "headers"
 ROW = np.dtype([(n, np.int64) for n in (*NUMBERS, *(s + e for s in SPANS for e in ("", "_size")))])
+WHOLE_ROW = np.dtype((np.void, ROW.itemsize))
 NO_SOURCE = -1
 
 Table = NDArray[Any]  # of ROW
@@ -147,8 +148,8 @@ class Records:
     def __getitem__(self, rows: slice | Ints | Flags) -> "Records":
         if isinstance(rows, slice):
             table = np.ascontiguousarray(self.table[rows])
-        else:  # several times quicker than indexing, which copies each field by itself
-            table = self.table.take(np.flatnonzero(rows) if rows.dtype == np.bool_ else rows)
+        else:
+            table = self._rows(np.flatnonzero(rows) if rows.dtype == np.bool_ else rows)
         return Records(self.data, table, self.sources, self.is_packed)
 
     def __iter__(self) -> Iterator[Record]:
@@ -192,10 +193,15 @@ class Records:
         self, rows: Ints, values: Bytes, ends: Ints, names: HeaderNames = TRACING
     ) -> "Records":
         """Make records of the values that lie end to end, with the keys and headers of `rows`."""
-        table = self.table.take(rows)
-        data = np.empty(_fill_replies(self.data, table, values, ends, names.address, NOWHERE), "u1")
-        _fill_replies(self.data, table, values, ends, names.address, data)
+        table = self._rows(rows)
+        given = self.data, table, values, ends, names.address
+        _fill_replies(*given, data := np.empty(_fill_replies(*given, NOWHERE), np.uint8))
         return Records(data, table)
+
+    def _rows(self, rows: NDArray[Any]) -> Table:
+        """Copy some. Indexing would look at each field by itself, which takes far longer."""
+        whole = np.ndarray(len(self.table), WHOLE_ROW, self.table)
+        return np.ndarray(len(rows), ROW, whole.take(rows))
 
     def _record(self, row: tuple[int, ...]) -> Record:
         offset, timestamp, is_label, source, source_offset, whole_size, count, *spans = row

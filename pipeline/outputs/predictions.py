@@ -11,6 +11,7 @@ from granulo.models.arrays import NONE, Bytes, Floats, Ints, Records, Struct
 from granulo.models.forecasts import MOST_RANKS, MOST_REASONS
 from granulo.models.runtime.buffers import ask, copy_bytes
 from granulo.models.runtime.kernel import brief_entry, checked, kernel
+from granulo.models.state import padded
 from granulo.pipeline.decoding.packed import WHOLE, read_head, spell_whole, unpack, write_digits
 from granulo.pipeline.decoding.places import FEATURE
 from granulo.pipeline.decoding.readings import NO_CATEGORY, reading_of, scalar_of
@@ -34,8 +35,9 @@ QUOTE, COMMA, MINUS, POINT, COLON, BACKSLASH, OPEN_LIST, CLOSE_LIST, OPEN, CLOSE
 ESCAPE, HEX = (np.frombuffer(text, np.uint8) for text in (b"\\u00", b"0123456789abcdef"))
 NAMES = 3 + MOST_RANKS + MOST_REASONS  # that one prediction can have
 FIXED_BYTES = 2_500  # of all else but its id and its categories, at the most
+USUAL_BYTES = 400  # of a prediction
 NO_PLACE = -1
-INT = np.dtype(np.int64)
+BYTE, INT = np.dtype(np.uint8), np.dtype(np.int64)
 
 
 class Lines(NamedTuple):
@@ -47,18 +49,16 @@ class Lines(NamedTuple):
 def as_json(values: Values, parts: list[tuple[Names, Floats]], partition: int = NO_PLACE) -> Lines:
     """Write these records' rows of `published.py`. With no partition, they name no Kafka offset."""
     records, table = values.records, values.table
-    sources = _sources(tuple(records.sources))
-    size, count, done = 6 * len(table.data), 0, 0  # an escape takes six bytes
-    for names, rows in parts:
-        size += len(rows) * (FIXED_BYTES + NAMES * names.texts.longest + sources.longest)
-        count += len(rows)
-    out, ends, positions = np.empty(size, np.uint8), np.empty(count, INT), np.empty(count, INT)
-    lines = Lines(out, ends, positions)
+    sources, count = _sources(tuple(records.sources)), sum([len(rows) for _, rows in parts])
+    out = np.empty(USUAL_BYTES * count + 2 * FIXED_BYTES, BYTE)
+    ends, positions, first = np.empty(count, INT), np.empty(count, INT), 0
     given = Given(*table[:3], records.table, sources, partition, id(_as_number), id(_as_category))
     for names, rows in parts:
-        _write(lines, done, rows, names.texts, names.codes, len(names.classes), given)
-        done += len(rows)
-    return Lines(out[: ends.item(-1) if done else 0], ends, positions)
+        own, done = (rows, names.texts, names.codes, len(names.classes), given), 0
+        while (done := _write(out, ends, positions, first, done, *own)) < len(rows):
+            out = padded(out, 2 * len(out))
+        first += done
+    return Lines(out[: ends.item(-1) if count else 0], ends, positions)
 
 
 class Given(NamedTuple):
@@ -91,13 +91,28 @@ def _as_category(raw: bytes) -> bytes:
 
 @brief_entry
 def _write(
-    lines: Lines, done: int, rows: Floats, texts: Texts, codes: Ints, classes: int, given: Given
-) -> None:
-    """`texts` has the stream's name and its model's, then the classes', and then the columns'."""
-    out, at = lines.data, lines.ends[done - 1] if done else 0
-    for number in range(len(rows)):
+    out: Bytes,
+    ends: Ints,
+    positions: Ints,
+    first: int,
+    start: int,
+    rows: Floats,
+    texts: Texts,
+    codes: Ints,
+    classes: int,
+    given: Given,
+) -> int:
+    """Write the rows from `start` on, after `first` lines. Returns the next that has no room.
+
+    `texts` has the stream's name and its model's, then the classes', and then the columns'.
+    """
+    at = ends[first + start - 1] if first + start else 0
+    most = FIXED_BYTES + NAMES * texts.longest + given.sources.longest
+    for number in range(start, len(rows)):
         row, whole = rows[number], rows[number].view(np.int64)
         item, record = given.items[whole[at_.POSITION]], given.records[whole[at_.POSITION]]
+        if at + most + 6 * (item.end - item.start) > len(out):  # an escape takes six bytes
+            return number
         at = _say(out, _name(out, _say(out, at, STREAM), texts, 0), ID)
         if item.id == NONE:
             at = _say(out, at, NULL)
@@ -132,8 +147,9 @@ def _write(
         if record.source != NONE:
             at = _name(out, at, given.sources, record.source)
             at = _put(out, _whole(out, at, record.source_offset), CLOSE)
-        at = lines.ends[done + number] = _put(out, at, CLOSE)
-        lines.positions[done + number] = whole[at_.POSITION]
+        at = ends[first + number] = _put(out, at, CLOSE)
+        positions[first + number] = whole[at_.POSITION]
+    return len(rows)
 
 
 @checked
