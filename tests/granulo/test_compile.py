@@ -9,7 +9,7 @@ pytestmark = pytest.mark.slow
 
 # It runs a command, and then prints the entries that have no machine code.
 PROGRAM = """
-import importlib, inspect, pkgutil, sys
+import functools, importlib, inspect, pkgutil, sys
 from granulo.cli.main import granulo as command
 
 command(sys.argv[1:], standalone_mode=False)
@@ -17,8 +17,8 @@ for package in ("granulo.models", "granulo.pipeline", "granulo.producers"):
     for found in pkgutil.walk_packages(importlib.import_module(package).__path__, f"{package}."):
         if "entry\\n" in open(found.module_finder.find_spec(found.name).origin).read():
             module = importlib.import_module(found.name)
-            for _, own in inspect.getmembers(module, inspect.isfunction):
-                if inspect.getclosurevars(own).nonlocals.get("native", True) is None:
+            for _, own in inspect.getmembers(module, lambda own: type(own) is functools.partial):
+                if getattr(own.func, "__name__", "") == "first_call":
                     print(f"{own.__module__.rpartition('.')[2]}.{own.__name__}", file=sys.stderr)
 """
 
