@@ -28,6 +28,7 @@ from granulo.pipeline.settings import Fields, ProcessorSettings
 # later stages also find a smaller part in the CPU's cache.
 MOST_BYTES, MOST_REFUSALS = 2**21, 256
 MOST_GROWTH = 3  # from JSON to MessagePack, where "0.5," takes nine bytes
+COLUMNS = "value", "whole_size", "is_label"
 _PACK_PLAIN = partial(packed_if_plain, MARKS)
 
 
@@ -89,26 +90,27 @@ class DocumentReader:
         is_dropped = is_update.copy() if is_dropped is None else is_dropped
         refusals: dict[int, RefusedError] = {}
         may_be_plain = is_plain = all(self.readers.may_be_json) and not headers
-        at, size, rows = 0, 0, None
+        at, size, topics = 0, 0, None
         while at < count and size <= MOST_BYTES and len(refusals) < MOST_REFUSALS:
             if is_plain:
                 given = records.data, table, is_dropped, id(_PACK_PLAIN), most
                 at, size = _pack_plain(*given, at, out, edges)
-                if at == count:
+                if at == count or size > MOST_BYTES:
                     break
-            if rows is None:  # plain JSON needs none of this
-                rows, view = self._rows(records, is_dropped), records.data.data
-                room, ends = out.data, edges[1:].data
-            start, length, topic, is_label, is_skipped = rows[at]
+            if topics is None:  # plain JSON needs none of these
+                topics, skips = self.readers.topics_of(records), is_dropped.tobytes()
+                starts, sizes, kinds = (table[part].tolist() for part in COLUMNS)
+                view, room, ends = records.data.data, out.data, edges[1:].data
+            start, length, is_label = starts[at], sizes[at], kinds[at]
             document, is_plain = b"", False
             try:
-                if not is_skipped:
+                if not (skips[at] or (self._is_debezium and not length)):  # or it is a tombstone
                     if length > most:
                         raise too_many_bytes(length, most)
                     if not length and table["value_size"][at] < 0:
                         raise RefusedError(Cause.MALFORMED, "the record has no value")
                     value = view[start : start + length].tobytes()
-                    found = self.readers.read(value, topic, is_label, headers.get(at, ()))
+                    found = self.readers.read(value, topics[at], is_label, headers.get(at, ()))
                     if isinstance(found, bytes):
                         document = found
                     elif self._is_bare(found, is_label):
@@ -127,16 +129,6 @@ class DocumentReader:
             room[size:end] = document
             ends[at], at, size = end, at + 1, end
         return Documents(out[:size], edges[:at], edges[1 : at + 1], is_update[:at], refusals)
-
-    def _rows(self, records: Records, is_dropped: Flags) -> list[tuple[int, int, str, bool, bool]]:
-        """Give each value's start, size and topic, and whether it is a label or to be skipped."""
-        table = records.table
-        is_skipped = is_dropped | self._is_debezium & (table["whole_size"] == 0)  # a tombstone
-        starts, sizes, kinds = (
-            table[part].tolist() for part in ("value", "whole_size", "is_label")
-        )
-        topics = self.readers.topics_of(records)
-        return list(zip(starts, sizes, topics, kinds, is_skipped.tolist(), strict=True))
 
     def _is_bare(self, document: Document, is_label: bool) -> bool:
         is_own_form = not (is_label or self._has_paths) and "features" in document

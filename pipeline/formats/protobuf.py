@@ -1,12 +1,13 @@
 """Protobuf records, through Google's upb."""
 
 import math
-from collections.abc import Set
+from collections.abc import Callable, Set
 from functools import lru_cache, partial
 from operator import attrgetter
 from pathlib import Path
 from typing import Any
 
+import msgspec
 from google.protobuf import json_format
 from google.protobuf.descriptor import FieldDescriptor
 from google.protobuf.descriptor_pb2 import FileDescriptorProto
@@ -14,6 +15,7 @@ from google.protobuf.message import DecodeError
 from google.protobuf.message_factory import GetMessageClass
 from google.protobuf.unknown_fields import UnknownFieldSet
 
+from granulo.pipeline.formats.changes import MARKS
 from granulo.pipeline.formats.proto_files import compiled, spells_out_maps
 from granulo.pipeline.formats.schema import (
     MOST_VALUES,
@@ -22,7 +24,9 @@ from granulo.pipeline.formats.schema import (
     Schema,
     UnusableSchemaError,
     malformed,
+    pack,
     too_many_values,
+    unpack,
 )
 from granulo.pipeline.formats.values import Convert, bytes_as_name, scaled
 
@@ -58,20 +62,29 @@ class _Messages:
     def __init__(self, name_fields: Set[str]) -> None:
         self._name_fields = name_fields
         self._converters: dict[str, Convert] = dict(WELL_KNOWN)
-        self._classes: dict[str, Any] = {}
+        self._roots: dict[Any, tuple[Callable[[bytes], Any], Convert, bool]] = {}  # by descriptor
         self._values = 0
 
-    def read(self, descriptor: Any, payload: bytes) -> Document:
-        if (kind := self._classes.get(descriptor.full_name)) is None:
-            kind = self._classes[descriptor.full_name] = GetMessageClass(descriptor)
+    def read(self, descriptor: Any, payload: bytes) -> Document | bytes:
+        parse, convert, is_bare = self._roots.get(descriptor) or self._add_root(descriptor)
         self._values = 0
         try:
-            document = self._converter(descriptor)(kind.FromString(payload))
+            packed = pack(convert(parse(payload)))
         except (DecodeError, ValueError, json_format.Error) as error:
             raise malformed("Protobuf", error) from None
-        if not isinstance(document, dict):
+        if is_bare:
+            return packed
+        if not isinstance(document := unpack(packed), dict):
             raise malformed("Protobuf", "its message is a single value")
         return document
+
+    def _add_root(self, descriptor: Any) -> tuple[Callable[[bytes], Any], Convert, bool]:
+        """Return how to parse and convert it, and whether it is sure to be a bare row."""
+        convert = self._converter(descriptor)
+        is_row = descriptor.full_name not in WELL_KNOWN and convert is not _decimal
+        is_bare = is_row and MARKS.isdisjoint(descriptor.fields_by_name)
+        self._roots[descriptor] = GetMessageClass(descriptor).FromString, convert, is_bare
+        return self._roots[descriptor]
 
     def _converter(self, descriptor: Any) -> Convert:
         if known := self._converters.get(descriptor.full_name):
@@ -79,24 +92,27 @@ class _Messages:
         if [(field.name, field.type) for field in descriptor.fields] == VARIABLE_DECIMAL:
             return _decimal
         fields = descriptor.fields
-        plan: list[tuple[str, bool, Convert | None]] = []  # of the fields that are not as they are
+        plan: list[tuple[str, str, bool, Convert | None]] = []  # of those that are not as they are
         # A plain field that is absent on the wire is 0, false or empty, and no gap.
-        names = [field.name for field in fields]
-        values_of = attrgetter(*names, "DESCRIPTOR", "DESCRIPTOR")  # a tuple, however few they are
+        names = {f"part{number}": field.name for number, field in enumerate(fields)}
+        values_of = attrgetter(*names.values(), "DESCRIPTOR", "DESCRIPTOR")  # always a tuple
+        # It is packed as a map, and is several times quicker than a dict to make and to pack.
+        row_of = msgspec.defstruct("Row", names, rename=names, gc=False)
 
-        def convert(message: Any) -> Document:
+        def convert(message: Any) -> Any:
             self._count(len(names))
-            document = dict(zip(names, values_of(message), strict=False))
-            for name, has_presence, change in plan:
+            row = row_of(*values_of(message)[:-2])
+            for part, name, has_presence, change in plan:
                 if has_presence and not message.HasField(name):
-                    document[name] = None
+                    setattr(row, part, None)
                 elif change:
-                    document[name] = change(document[name])
-            return document
+                    setattr(row, part, change(getattr(row, part)))
+            return row
 
         self._converters[descriptor.full_name] = convert  # before its fields, which may lead back
-        changes = [(field.name, field.has_presence, self._field(field)) for field in fields]
-        plan += [step for step in changes if any(step[1:])]
+        for part, field in zip(names, fields, strict=True):
+            if (change := self._field(field)) or field.has_presence:
+                plan.append((part, field.name, field.has_presence, change))
         return convert
 
     def _field(self, field: Any) -> Convert | None:
@@ -140,7 +156,7 @@ def protobuf_reader(schema: Schema) -> Reader:
     counts_entries = spells_out_maps(schema.imports.get(file.name, schema.text))
     first = _message_at(outermost, [0], counts_entries)  # which a lone 0 means
 
-    def read(payload: bytes) -> Document:
+    def read(payload: bytes) -> Document | bytes:
         count, at = _index(payload, 0)
         indexes = []
         for _ in range(count):
@@ -185,7 +201,7 @@ def bare_protobuf_reader(schema: Schema, folder: Path) -> Reader:
     if len(roots) != 1:
         names = ", ".join(root.name for root in roots) or "none"
         raise UnusableSchemaError(f"it needs one message that is no other's field, and has {names}")
-    return lambda payload: messages.read(roots[0], payload)
+    return partial(messages.read, roots[0])
 
 
 def _index(payload: bytes, at: int) -> tuple[int, int]:

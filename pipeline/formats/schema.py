@@ -4,6 +4,7 @@ from collections.abc import Callable, Set
 from typing import Any, NamedTuple
 
 import msgspec
+from msgspec.structs import fields
 from pydantic_core import from_json
 
 from granulo.pipeline.errors import Cause, RefusedError
@@ -65,6 +66,8 @@ def pack(value: Any) -> bytes:
 
 
 def _with_extensions(value: Any) -> Any:
+    if isinstance(value, msgspec.Struct):
+        value = {part.encode_name: getattr(value, part.name) for part in fields(value)}
     if type(value) is dict:
         return {name: _with_extensions(part) for name, part in value.items()}
     if type(value) in (list, tuple):

@@ -144,3 +144,9 @@ def test_a_stream_refuses_features_past_the_limit_and_serves_the_rest():
     driver.send({"features": {"x": 1, "y": 1}}, {"features": {"z": 1}}, {"features": {"y": 1}})
     assert [prediction["offset"] for prediction in driver.predictions] == [0, 2]
     assert "feature 'z' is one too many" in driver.dead_letters[0]["reason"]
+
+
+def test_a_fetch_of_megabytes_is_published_whole_however_long_its_ids_are():
+    ids = [f"{chr(1) * 200}{number}" for number in range(5000)]
+    events = ({"id": own, "features": {"x": 0.5}, "note": "n" * 300} for own in ids)
+    assert [one["id"] for one in Driver().send(*events).predictions] == ids

@@ -49,6 +49,9 @@ def test_debeziums_decimal_is_a_number_and_a_whole_one_stays_whole(registry):
     row = message_class(text, "Row")(a={"scale": 1, "value": b"\x0f"}, b={"value": b"\x7f" * 8})
     value = registry.add(text, schemaType="PROTOBUF") + b"\0" + row.SerializeToString()
     assert read(value, registry) == {"a": 1.5, "b": 0x7F7F7F7F7F7F7F7F}
+    row.b.value = (10**30).to_bytes(16)  # past what MessagePack has
+    value = registry.add(text, schemaType="PROTOBUF") + b"\0" + row.SerializeToString()
+    assert read(value, registry) == {"a": 1.5, "b": 10**30}
 
 
 def test_every_type_becomes_what_json_would_have(registry, prefix, order):
