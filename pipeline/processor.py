@@ -28,6 +28,7 @@ from granulo.pipeline.scoring.batch import Notice
 from granulo.pipeline.scoring.problems import about_problem, problem_of
 from granulo.pipeline.settings import ANY_STREAM, ProcessorSettings
 from granulo.pipeline.storage import entries
+from granulo.pipeline.storage.agreement import Basis
 from granulo.pipeline.storage.changes import Changes
 from granulo.pipeline.storage.checkpoints import ORIGINS, STRAYS, UPLOADS, Changed, PartName
 from granulo.pipeline.storage.envelope import reading_contents, seal, unseal
@@ -70,6 +71,10 @@ class Processor:
         self._origins, self._uploads, self.strays = Origins(), Uploads(), Strays()
         self._quota = Quota(settings.limits.partition_bytes)
         self.changes = Changes(settings, keeps_journal)
+
+    @property
+    def basis(self) -> Basis:
+        return Basis.of(self._settings, self._reader.readers, self._saved)
 
     def process(self, records: Records) -> Outputs:
         outputs = Outputs(self.partition)
@@ -122,11 +127,11 @@ class Processor:
     def restore(self, parts: Mapping[PartName, bytes]) -> None:
         """Raises rather than lose anything to the settings, unless they allow it."""
         settings, quota, changes = self._settings, self._quota, self.changes
-        journal = StoredJournal.read(parts)
+        journal = StoredJournal(parts)
         if not journal.can_go_on_with(settings):
             changes.replace(snapshots := in_place_of_journal(parts, journal, self.partition))
             parts = {name: part for name, part in {**parts, **snapshots}.items() if part}
-            journal = StoredJournal.read(parts)
+            journal = StoredJournal(parts)
         for own_name, own in self._own_parts().items():
             if own_name in parts:
                 with reading_contents():

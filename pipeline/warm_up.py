@@ -12,6 +12,7 @@ from granulo.pipeline.garbage import collect_rarely
 from granulo.pipeline.inputs.records import Record, Records
 from granulo.pipeline.processor import Processor
 from granulo.pipeline.settings import Fields, ProcessorSettings
+from granulo.pipeline.storage.agreement import hashes_of
 
 log = logging.getLogger(__name__)
 
@@ -52,7 +53,7 @@ def compile_models(settings: ProcessorSettings) -> None:
     records = Records.of(Record(offset, None, value) for offset, value in enumerate(values))
     processor = Processor(own, keeps_journal=True)
     for part in records[:1], records[1:]:  # the journal starts after a snapshot
-        _ = processor.process(part).predictions, processor.take_changes()
+        _ = hashes_of(processor.process(part)), processor.take_changes()
     (stream,) = processor.streams.values()
     column = stream.schema.index["kind", "category"]
     stream.schema.hand_over(column, 0, "new", EVENTS)

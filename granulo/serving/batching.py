@@ -15,8 +15,7 @@ Asked = tuple[Values, asyncio.Future[Lines]]
 
 
 class Batcher:
-    def __init__(self, counts: bool = False) -> None:
-        self._counts = counts  # whether requests count towards `decision.share`
+    def __init__(self) -> None:
         self._asked = defaultdict[Previewer, list[Asked]](list)
 
     def predict(self, model: Previewer, events: Values) -> asyncio.Future[Lines]:
@@ -29,7 +28,7 @@ class Batcher:
     def _answer(self, model: Previewer, asked: list[Asked]) -> None:
         asked = [(events, answer) for events, answer in asked if not answer.cancelled()]
         try:
-            rows = model.predict([events for events, _ in asked], self._counts)
+            rows = model.predict([events for events, _ in asked], counts=True)
             made, end = [], 0
             for events, _ in asked:
                 own = rows[end : (end := end + len(events.records))]

@@ -6,7 +6,7 @@ import re
 import secrets
 import time
 from collections.abc import Iterator
-from itertools import islice, pairwise
+from itertools import pairwise
 from typing import Any
 
 from aiohttp import web
@@ -18,12 +18,13 @@ from prometheus_client.registry import Collector
 from granulo.pipeline.decoding.decoder import Decoder
 from granulo.pipeline.decoding.flattening import INCOMPLETE
 from granulo.pipeline.decoding.values import EVENT, Values
-from granulo.pipeline.errors import Cause, PipelineError, RefusedError, quoted
+from granulo.pipeline.errors import Cause, RefusedError, quoted
 from granulo.pipeline.formats.schema import pack, parse_json
 from granulo.pipeline.outputs.predictions import ENCODER
+from granulo.pipeline.settings import ProcessorSettings
 from granulo.pipeline.worker.settings import WorkerSettings
 from granulo.serving.batching import Batcher
-from granulo.serving.served_models import Served, ServedModels
+from granulo.serving.served import Served, Source
 
 log = logging.getLogger(__name__)
 
@@ -39,13 +40,11 @@ class RequestError(Exception):
 
 
 class Routes(Collector):
-    def __init__(
-        self, models: ServedModels, settings: WorkerSettings, token: str, is_file: bool
-    ) -> None:
-        self._models, self._settings = models, settings
+    def __init__(self, source: Source, settings: WorkerSettings, token: str) -> None:
+        self._source, self._settings = source, settings
         self._token = token.encode()
-        self._decoder = Decoder(settings)
-        self._batcher = Batcher(counts=is_file)  # or else the workers' traffic sets the share
+        self._decoder, self._decodes_with = Decoder(source.settings), source.settings
+        self._batcher = Batcher()
         self._registry = registry = CollectorRegistry()
         self._requests = Counter(
             "granulo_serve_requests", "Requests to predict.", ["status"], registry=registry
@@ -66,18 +65,22 @@ class Routes(Collector):
 
     def collect(self) -> Iterator[Metric]:
         """No stream is named, since this path needs no token."""
-        models, served = self._models, list(self._models.served.values())
-        yield GaugeMetricFamily("granulo_serve_streams", "Streams in memory.", len(served))
-        yield CounterMetricFamily("granulo_serve_loads", "Versions of models loaded.", models.loads)
-        if served:
-            age = time.time() - min(one.stored_at for one in served)
+        now = self._source.status()
+        yield GaugeMetricFamily("granulo_serve_streams", "Streams in memory.", now.streams)
+        yield CounterMetricFamily("granulo_serve_loads", "Files or checkpoints loaded.", now.loads)
+        yield GaugeMetricFamily("granulo_serve_lag_records", "Offsets not yet applied.", now.lag)
+        yield CounterMetricFamily(
+            "granulo_serve_disagreements", "With a worker's checkpoint.", now.disagreements
+        )
+        if now.as_of is not None:
+            age = max(time.time() - now.as_of, 0)
             yield GaugeMetricFamily("granulo_serve_model_age_seconds", "Of the oldest.", age)
 
     async def _health(self, _: web.Request) -> web.Response:
         return web.Response(text="ok\n")
 
     async def _readiness(self, _: web.Request) -> web.Response:
-        if self._models.is_ready:
+        if self._source.is_ready:
             return web.Response(text="ready\n")
         return web.Response(status=503, text="reading the models\n")
 
@@ -87,11 +90,16 @@ class Routes(Collector):
             self._check_caller(request)
             document = await self._document(request)
             is_list = type(document) is list
-            events = self._events(document if is_list else [document])
-            served = await self._served(request.query.get("stream"), events)
+            documents = document if is_list else [document]
+            events = self._events(documents, self._source.settings)
+            served = self._served(request.query.get("stream"), events)
+            if (own := served.previewer.stream.settings) is not self._decodes_with:
+                events = self._events(documents, own)  # the workers are changing their settings
             made = await self._predictions(served, events) if document != [] else b""
             status, body = 200, b"[%b]" % made if is_list else made
-            headers["Granulo-Model-Age"] = f"{max(time.time() - served.stored_at, 0):.0f}"
+            headers["Granulo-Model-Age"] = f"{max(time.time() - served.as_of, 0):.0f}"
+            if served.offset is not None:
+                headers["Granulo-Offset"] = str(served.offset)
         except RefusedError as refusal:
             problem = f"event {refusal.position + 1}: " * is_list + str(refusal)
             status, body = 422, ENCODER.encode({"error": problem})
@@ -136,9 +144,11 @@ class Routes(Collector):
         except (ValueError, web.RequestPayloadError) as error:
             raise RequestError(400, f"the body is not valid JSON: {error}") from None
 
-    def _events(self, documents: list[Any]) -> Values:
+    def _events(self, documents: list[Any], settings: ProcessorSettings) -> Values:
         if len(documents) > (most := self._settings.serve.events):
             raise RequestError(413, f"the list has over {most} events (serve.events)")
+        if settings is not self._decodes_with:
+            self._decoder, self._decodes_with = Decoder(settings), settings
         packed = [pack(one if type(one) is dict else {}) for one in documents]
         events = self._decoder.of_packed(packed, is_own_form=False)
         for position, kind in enumerate(events.table.items["kind"].tolist()):
@@ -146,6 +156,7 @@ class Routes(Collector):
                 refusal = self._refusal(documents[position], events, position)
                 refusal.position = position
                 raise refusal
+        events.table.items["sent_at"] = time.time_ns() // 10**6  # as a producer would stamp them
         return events
 
     def _refusal(self, document: Any, events: Values, position: int) -> RefusedError:
@@ -153,24 +164,19 @@ class Routes(Collector):
             return RefusedError(Cause.MALFORMED, "an event must be a JSON object")
         if position in events.refusals and events.table.items[position]["problem"] != INCOMPLETE:
             return events.refusals[position]
-        problem = "it has no features" if self._settings.paths else "features is missing"
+        problem = "it has no features" if self._decodes_with.paths else "features is missing"
         return RefusedError(Cause.BAD_FIELD, problem)
 
-    async def _served(self, name: str | None, events: Values) -> Served:
-        models = self._models
-        if not models.is_ready:
+    def _served(self, name: str | None, events: Values) -> Served:
+        source = self._source
+        if not source.is_ready:
             raise RequestError(503, "the models are still being read")
         if name is None:
-            named = range(len(events.records) if self._settings.stream_path else 0)
-            names = [*set(map(events.stream, named)) - {None}] or [*islice(models.versions, 2)]
+            named = range(len(events.records) if source.settings.stream_path else 0)
+            names = [*set(map(events.stream, named)) - {None}] or source.two_names()
             if len(names) > 1:
                 raise RequestError(400, "there are several streams; choose one with ?stream=NAME")
             name = f"{names[0]}" if names else ""
-        try:
-            served = models.served.get(name) or await asyncio.to_thread(models.load, name)
-        except PipelineError as error:
-            raise RequestError(500, str(error)) from None
-        if served is None:
-            which = f"{quoted(name)} " if name else ""
-            raise RequestError(404, f"no stream {which}has been stored")
+        if (served := source.find(name)) is None:
+            raise RequestError(404, f"there is no stream {quoted(name) if name else 'yet'}")
         return served

@@ -5,25 +5,18 @@ import logging
 import signal
 import socket
 import sys
-import threading
-from contextlib import suppress
-from functools import partial
 from pathlib import Path
 from typing import Any
 
 from aiohttp import web
 
-from granulo.models.arrays import NONE
-from granulo.pipeline.errors import PipelineError, listed, quoted
+from granulo.pipeline.errors import PipelineError
 from granulo.pipeline.kafka.credentials import is_loopback, read_secret
-from granulo.pipeline.storage import changelog
-from granulo.pipeline.storage.model_files import read_model_file
-from granulo.pipeline.stream import Stream
-from granulo.pipeline.warm_up import warm_up
 from granulo.pipeline.worker.settings import WorkerSettings
 from granulo.pipeline.worker.start_up import answering_probes, listen
 from granulo.serving.routes import Routes
-from granulo.serving.served_models import ServedModels
+from granulo.serving.saved_model import SavedModel
+from granulo.serving.served import Source
 
 log = logging.getLogger(__name__)
 
@@ -50,44 +43,21 @@ def serve(settings: WorkerSettings, file: Path | None) -> None:
         )
     if (token or own.token_file) and len(token) < LEAST_TOKEN_LENGTH:
         raise PipelineError(f"The token must have at least {LEAST_TOKEN_LENGTH} characters.")
-    models, stopping = ServedModels(settings), threading.Event()
     with answering_probes(listener := listen(own.host, own.port, "--port or --host")):
         if file:
-            _, stream = read_model_file(file, file.stem, settings)
-            _check_decision(settings, stream)
-            kinds = [stream.models.published.kind]
-            warm_up(settings.model_copy(update={"model": kinds, "models": {}}))
-            follow = partial(models.follow_file, file, stopping)
+            source: Source = SavedModel(file, settings)
         else:
-            warm_up(settings)
-            follow = partial(changelog.follow, settings, models.update, stopping)
+            from granulo.serving.follower import Follower  # Kafka's clients are slow to import
+
+            source = Follower(settings)
     sys.setswitchinterval(SWITCH_SECONDS)
-    follower = threading.Thread(target=follow, name="follower", daemon=True)
-    follower.start()
-    try:
-        routes = Routes(models, settings, token, is_file=file is not None)
-        asyncio.run(_listen(routes, settings, follower, listener))
-    finally:
-        stopping.set()
-        follower.join(STOP_SECONDS)
-
-
-def _check_decision(settings: WorkerSettings, stream: Stream) -> None:
-    """A file learns nothing, so a decision that can't apply to it would never flag an event."""
-    if problem := settings.why_no_decision(stream.models.published.kind):
-        raise PipelineError(f"The saved model does not fit the settings: {problem}.")
-    decision = settings.decision
-    if decision and decision.changes_predictions and stream.decision_class == NONE:
-        raise PipelineError(
-            f"decision.class is {quoted(decision.label)}, and the saved model has no such class. "
-            f"It has {listed(stream.classes) or 'none'}."
-        )
+    asyncio.run(_listen(Routes(source, settings, token), settings, source, listener))
 
 
 async def _listen(
-    routes: Routes, settings: WorkerSettings, follower: threading.Thread, listener: socket.socket
+    routes: Routes, settings: WorkerSettings, source: Source, listener: socket.socket
 ) -> None:
-    own, loop, stopping = settings.serve, asyncio.get_running_loop(), asyncio.Event()
+    own, loop = settings.serve, asyncio.get_running_loop()
     runner = web.AppRunner(
         routes.application(),
         access_log=None,
@@ -105,13 +75,12 @@ async def _listen(
         return server()
 
     accepting = await loop.create_server(connect, sock=listener)
+    following = asyncio.create_task(source.follow())
     for number in (signal.SIGINT, signal.SIGTERM):
-        loop.add_signal_handler(number, stopping.set)
+        loop.add_signal_handler(number, following.cancel)
     log.info("Serving on http://%s:%d/predict", own.host, own.port)
-    while follower.is_alive() and not stopping.is_set():
-        with suppress(TimeoutError):
-            await asyncio.wait_for(stopping.wait(), 1)
+    await asyncio.wait([following])
     accepting.close()
     await runner.cleanup()
-    if not stopping.is_set():
-        raise PipelineError("The models can no longer be followed, for the reason above.")
+    if not following.cancelled():
+        following.result()

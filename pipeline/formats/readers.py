@@ -4,6 +4,7 @@ import asyncio
 import logging
 import math
 import time
+import zlib
 from collections import ChainMap
 from pathlib import Path
 
@@ -69,6 +70,8 @@ class Readers:
         files = settings.schema_file, settings.label_schema_file
         self._from_files = [self._file_reader(file, kind) if file else None for file in files]
         self.may_be_json = files[0] is None, files[1] is None  # of events, and of labels
+        sources = bool(registry), *(file and file.read_bytes() for file in files)
+        self.fingerprint = zlib.crc32(repr(sources).encode())  # of where its schemas come from
 
     def unknown(self, records: Records) -> set[SchemaKey]:
         """Return the schemas that these records name, whether or not copies have been unwrapped."""

@@ -44,6 +44,13 @@ def find_topic(settings: ClusterSettings, name: str) -> Topic | None:
         return describe(admin, name)
 
 
+def workers_topic(settings: ClusterSettings, name: str) -> Topic:
+    """Returns one that a worker makes."""
+    if (topic := find_topic(settings, name)) is None:
+        raise PipelineError(f"There is no topic {name} yet. Start a worker, or check --prefix.")
+    return topic
+
+
 def describe(admin: KafkaAdminClient, name: str) -> Topic | None:
     return describe_all(admin, name).get(name)
 

@@ -25,13 +25,16 @@ class Previewer:
     They share a batch with any rows that are still to be learned, so both take one pass.
     """
 
-    def __init__(self, stream: Stream, needs_features: bool = False) -> None:
-        """With `needs_features`, an event that has a value for none of the stream's is refused."""
+    def __init__(self, stream: Stream, needs_features: bool = False, is_live: bool = False) -> None:
+        """With `needs_features`, an event that has a value for none of the stream's is refused.
+
+        A stream that `is_live` takes a topic's events, and those alone decide `decision.share`.
+        """
         self.stream, self._needs_features = stream, needs_features
-        self._has_share = bool(stream.request.share)
+        self._has_share = bool(stream.request.share) and not is_live
         # Whether events count towards a share, or open one-hot columns, holds for a whole batch.
         has_one_hot = not all(model.forecaster for model in stream.models)
-        self._needs_own_batch = self._has_share or has_one_hot
+        self._needs_own_batch = bool(stream.request.share) or has_one_hot
         self._share: RequestShare | None = None
 
     def predict(self, asked: Sequence[Values], counts: bool = False) -> Floats:

@@ -28,16 +28,16 @@ class Active(NamedTuple):
         return other.last < self.first or other.last < self.last - SILENT_SECONDS
 
 
-def read_activity(parts: Mapping[PartName, bytes]) -> dict[str, Active]:
-    if ACTIVITY not in parts:
-        return {}
-    with reading_contents():
-        return msgspec.msgpack.decode(unseal(parts[ACTIVITY]), type=dict[str, Active])
-
-
 class Activity:
     def __init__(self, parts: Mapping[PartName, bytes]) -> None:
-        self._streams = read_activity(parts)
+        self._streams: dict[str, Active] = {}
+        if ACTIVITY in parts:
+            with reading_contents():
+                stored = unseal(parts[ACTIVITY])
+                self._streams = msgspec.msgpack.decode(stored, type=dict[str, Active])
+
+    def of(self, name: str) -> Active:
+        return self._streams.get(name, Active())
 
     def note(self, step: Iterable[Outputs], now: float) -> None:
         """Labels don't count, since one that names no stream finds its event wherever that is."""

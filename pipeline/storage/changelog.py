@@ -1,39 +1,42 @@
 """Reading the workers' stored streams from Kafka, without disturbing the workers.
 
-`stored_streams` reads them all, `find_stream` reads one, and `follow` keeps up with them.
+`stored_streams` reads them all, `find_stream` reads one, and `read_partition` a whole checkpoint.
 """
 
 import logging
-import threading
-import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from typing import NamedTuple
 
 from kafka import KafkaConsumer, TopicPartition
 from kafka.consumer.fetcher import ConsumerRecord
-from kafka.errors import KafkaError
 
 from granulo.pipeline.errors import PipelineError, quoted
 from granulo.pipeline.kafka.cluster import ClusterSettings, plain_kafka_errors
 from granulo.pipeline.kafka.consuming import key_of, offsets_of, reader, records_at, records_in
-from granulo.pipeline.kafka.topics import Topic, find_topic
-from granulo.pipeline.storage.activity import ACTIVITY
+from granulo.pipeline.kafka.topics import workers_topic
+from granulo.pipeline.quota import Quota
+from granulo.pipeline.settings import ProcessorSettings
+from granulo.pipeline.storage.activity import ACTIVITY, Activity
 from granulo.pipeline.storage.checkpoints import (
     MANIFEST,
     VERSIONS,
     Index,
     PartName,
+    Parts,
     WriterId,
+    newest_index,
     part_of,
     read_index,
     read_manifest,
+    read_parts,
+    snapshot_parts,
 )
 from granulo.pipeline.storage.envelope import UnreadableStateError
-from granulo.pipeline.storage.journal import is_journal
-from granulo.pipeline.storage.replica import Replica, StoredStream, holders
+from granulo.pipeline.storage.journal import StoredJournal, is_journal
+from granulo.pipeline.storage.loading import rebuild_stream
 from granulo.pipeline.storage.snapshots import MAIN
-from granulo.pipeline.storage.versions import Version
+from granulo.pipeline.storage.versions import Version, read_versions
 from granulo.pipeline.stream import Stream
 
 log = logging.getLogger(__name__)
@@ -41,8 +44,7 @@ log = logging.getLogger(__name__)
 # A seek has to wait out the fetch before it, and throws away what that brought.
 SEEKING = {"fetch_max_wait_ms": 1, "max_partition_fetch_bytes": 2**16}
 WINDOW_GROWTH = 4  # of the search for the last manifest
-LOOK_SECONDS = 1
-TOPIC_SECONDS = 5  # between looks at whether the topic has grown, or has been made again
+DEFAULTS = ProcessorSettings()  # a snapshot is loaded as it was stored, whatever the settings
 
 
 class Found(NamedTuple):
@@ -63,13 +65,62 @@ class Found(NamedTuple):
         return self.stream
 
 
+class StoredPartition:
+    """It holds a changelog partition's latest record for each key: of all streams, or `only` one.
+
+    The rest describes the newest checkpoint among those, once `open` has been called.
+    """
+
+    def __init__(self, partition: int, only: str | None = None) -> None:
+        self.partition, self._only = partition, only
+        self.table: dict[str, bytes] = {}
+        self.written_at = 0.0  # of its last manifest, in seconds since 1970
+        self.end = 0  # the offset up to which it has been scanned
+
+    def add(self, records: Iterable[ConsumerRecord]) -> None:
+        for record in records:
+            stream, part = part_of(key := key_of(record))
+            if record.value is None:
+                self.table.pop(key, None)
+            elif not stream or self._only in (None, stream):
+                self.table[key] = record.value
+                self.written_at = record.timestamp / 1000 if part == MANIFEST else self.written_at
+
+    def open(self) -> "StoredPartition":
+        self._index = newest_index(self.table)
+        self._names = self._index.parts if self._index else []
+        own = self._read(name for name in self._names if is_journal(name) or name == ACTIVITY)
+        self.journal, self.activity = StoredJournal(own, self._only), Activity(own)
+        self._snapshots = snapshot_parts(self._names)
+        # By stream. One that was reset has only versions.
+        self.has_model = {name: name in self._snapshots for name, _ in self._names if name}
+        self.has_model |= dict.fromkeys(self.journal.tails, True)
+        return self
+
+    def load(self, name: str, needs_events: bool = True) -> Stream:
+        """Unless it `needs_events`, those that wait are read only if its tail calls for them."""
+        tail = self.journal.tails.get(name)
+        names = self._snapshots.get(name, []) if needs_events or tail else [MAIN]
+        snapshot = {n[1]: part for n, part in self._read((name, n) for n in names).items()}
+        settings = tail.applied_with() if tail else DEFAULTS
+        return rebuild_stream(name, self.partition, snapshot, tail, settings, Quota(0))[0]
+
+    def versions(self, name: str) -> list[Version]:
+        own = name, VERSIONS
+        return read_versions(self._read([own])[own]) if own in self._names else []
+
+    def _read(self, names: Iterable[PartName]) -> Parts:
+        return read_parts(self.table, self._index, names) if self._index else Parts({})
+
+
 def stored_streams(settings: ClusterSettings) -> Iterator[Stream]:
     """Yields every stream as of its partition's last checkpoint."""
-    partitions = _partitions(settings, _topic(settings))
+    partitions = _partitions(settings)
     with plain_kafka_errors(settings), reader(settings.client_options()) as consumer:
         for tp in partitions:
             with _reading(tp):
-                yield from (one.load() for one in _by_scanning(consumer, tp).streams().values())
+                stored = _by_scanning(consumer, tp).open()
+                yield from (stored.load(name) for name, has in stored.has_model.items() if has)
 
 
 def stored_stream(settings: ClusterSettings, name: str, partition: int | None) -> Stream:
@@ -77,90 +128,51 @@ def stored_stream(settings: ClusterSettings, name: str, partition: int | None) -
 
 
 def find_stream(settings: ClusterSettings, name: str, partition: int | None) -> Found:
-    """Of a key that has moved, it finds the stream that gets its events now."""
-    partitions, replicas = _partitions(settings, _topic(settings)), []
+    """A key that has moved leaves a stream behind. This finds the one that had the last event."""
+    partitions, found = _partitions(settings), []
     with plain_kafka_errors(settings), reader(settings.client_options(), **SEEKING) as consumer:
         for tp in (tp for tp in partitions if partition in (None, tp.partition)):
             with _reading(tp):
-                replicas.append(_by_offsets(consumer, tp, name) or _by_scanning(consumer, tp, name))
-    if not (found := holders(replicas).get(name)):
+                stored = _by_offsets(consumer, tp, name) or _by_scanning(consumer, tp, name).open()
+            found += [stored] * (name in stored.has_model)
+    if not found:
         where = "" if partition is None else f" on partition {partition}"
         raise PipelineError(
             f"No stream {quoted(name)} has been stored{where}. "
             "`granulo streams` lists those that have."
         )
-    _check_moved(name, live := found[0], found[1:])
+    live = max(found, key=lambda one: (one.activity.of(name), one.has_model[name]))
+    _check_moved(name, live, [one for one in found if one is not live])
     with _reading(partitions[live.partition]):
-        stream = live.streams()[name].load(needs_events=False) if live.has_model[name] else None
+        stream = live.load(name, needs_events=False) if live.has_model[name] else None
         return Found(name, live.partition, stream, live.versions(name))
 
 
-def follow(
-    settings: ClusterSettings,
-    update: Callable[[dict[str, StoredStream]], None],
-    stopping: threading.Event,
-) -> None:
-    """Calls `update` with all the live streams, at first and after each checkpoint.
-
-    While Kafka is away or the changelog can't be read, it says why and tries again.
-    """
-    changelog, told = settings.topic_names.changelog, None
-    while not stopping.is_set():
-        try:
-            topic = _topic(settings)
-            with reader(settings.client_options()) as consumer:
-                consumer.assign(_partitions(settings, topic))
-                for streams in _read_on(consumer, stopping, settings, topic):
-                    told = None
-                    update(streams)
-        except (PipelineError, KafkaError) as error:
-            if (problem := str(error).removesuffix(".")) != told:
-                told = problem
-                log.warning("Topic %s can't be followed: %s. Trying again.", changelog, problem)
-            stopping.wait(LOOK_SECONDS)
+def read_partition(settings: ClusterSettings, partition: int) -> StoredPartition:
+    tp = TopicPartition(settings.topic_names.changelog, partition)
+    with plain_kafka_errors(settings), reader(settings.client_options()) as consumer:
+        return _by_scanning(consumer, tp)
 
 
-def _read_on(
-    consumer: KafkaConsumer, stopping: threading.Event, settings: ClusterSettings, topic: Topic
-) -> Iterator[dict[str, StoredStream]]:
-    """It ends if the topic grows, or is made again."""
-    replicas = {tp: Replica(tp.partition) for tp in sorted(consumer.assignment())}
-    ends, looked_at, is_first = consumer.end_offsets(list(replicas)), time.monotonic(), True
-    streams: dict[Replica, dict[str, StoredStream]] = {}
-    while not stopping.is_set():
-        for tp, records in consumer.poll(1000 * LOOK_SECONDS).items():
-            _add(replicas[tp], records)
-        # Compaction leaves old manifests without their chunks, so the past is read to its end.
-        if not (ends := {tp: end for tp, end in ends.items() if consumer.position(tp) < end}):
-            news = {one: one.streams() for one in replicas.values() if one.refresh()}
-            if news or is_first:
-                streams, is_first = streams | news, False
-                live = {name: streams[found[0]] for name, found in holders(streams).items()}
-                yield {name: own[name] for name, own in live.items() if name in own}
-        if time.monotonic() - looked_at > TOPIC_SECONDS:
-            with suppress(PipelineError):  # Kafka is away, and the consumer will go on by itself
-                if find_topic(settings, settings.topic_names.changelog) != topic:
-                    return
-            looked_at = time.monotonic()
+def _by_scanning(
+    consumer: KafkaConsumer, tp: TopicPartition, only: str | None = None
+) -> StoredPartition:
+    stored, offsets = StoredPartition(tp.partition, only), offsets_of(consumer, tp)
+    stored.add(records_in(consumer, tp, offsets))
+    stored.end = offsets.stop
+    return stored
 
 
-def _by_scanning(consumer: KafkaConsumer, tp: TopicPartition, only: str | None = None) -> Replica:
-    replica = Replica(tp.partition, only)
-    _add(replica, records_in(consumer, tp, offsets_of(consumer, tp)))
-    replica.refresh()
-    return replica
-
-
-def _by_offsets(consumer: KafkaConsumer, tp: TopicPartition, stream: str) -> Replica | None:
+def _by_offsets(consumer: KafkaConsumer, tp: TopicPartition, stream: str) -> StoredPartition | None:
     """Returns None unless the last manifest shows that it is the newest, and its offsets hold."""
-    replica, kept = Replica(tp.partition, stream), offsets_of(consumer, tp)
+    stored, kept = StoredPartition(tp.partition, stream), offsets_of(consumer, tp)
 
     def fetch(offsets: Iterable[int]) -> None:
         wanted = set(offsets)
         records = list(records_at(consumer, tp, {offset for offset in wanted if offset in kept}))
         if len(records) < len(wanted):
             raise UnreadableStateError("a chunk is no longer where it was")
-        _add(replica, records)
+        stored.add(records)
 
     def fetch_parts(index: Index, names: Iterable[PartName]) -> None:
         fetch(at for name in names for one in index.stored_as(name).values() for at in one.offsets)
@@ -169,14 +181,14 @@ def _by_offsets(consumer: KafkaConsumer, tp: TopicPartition, stream: str) -> Rep
         last = _last_manifest(consumer, tp, kept)
         if last is None or (manifest := read_manifest(last.value)).lies_at != last.offset:
             return None
-        _add(replica, [last])
+        stored.add([last])
         fetch(manifest.of_index.offsets)
-        index = read_index(replica.table, WriterId.of(key_of(last)))
+        index = read_index(stored.table, WriterId.of(key_of(last)))
         fetch_parts(index, (name for name in index.parts if is_journal(name) or name == ACTIVITY))
-        replica.refresh()
-        own, has_tail = (n for n in index.parts if n[0] == stream), stream in replica.journal.tails
+        has_tail = stream in stored.open().journal.tails
+        own = (name for name in index.parts if name[0] == stream)
         fetch_parts(index, (name for name in own if has_tail or name[1] in (MAIN, VERSIONS)))
-        return replica
+        return stored
     return None
 
 
@@ -193,15 +205,10 @@ def _last_manifest(
     return None
 
 
-def _add(replica: Replica, records: Iterable[ConsumerRecord]) -> None:
-    for record in records:
-        replica.add(key_of(record), record.value, record.timestamp)
-
-
-def _check_moved(name: str, live: Replica, rest: list[Replica]) -> None:
+def _check_moved(name: str, live: StoredPartition, rest: list[StoredPartition]) -> None:
     """A command must not guess, while a key may still be going to two partitions."""
     others = [one for one in rest if one.has_model[name] or not live.has_model[name]]
-    if not all(live.active(name).has_succeeded(one.active(name)) for one in others):
+    if not all(live.activity.of(name).has_succeeded(one.activity.of(name)) for one in others):
         numbers = " and ".join(map(str, sorted(one.partition for one in (live, *rest))))
         raise PipelineError(f"Stream {quoted(name)} is on partitions {numbers}: give --partition.")
     for one in others:
@@ -211,14 +218,9 @@ def _check_moved(name: str, live: Replica, rest: list[Replica]) -> None:
         )
 
 
-def _topic(settings: ClusterSettings) -> Topic:
-    if (topic := find_topic(settings, name := settings.topic_names.changelog)) is None:
-        raise PipelineError(f"There is no topic {name} yet. Start a worker, or check --prefix.")
-    return topic
-
-
-def _partitions(settings: ClusterSettings, topic: Topic) -> list[TopicPartition]:
-    return [TopicPartition(settings.topic_names.changelog, n) for n in range(topic.partitions)]
+def _partitions(settings: ClusterSettings) -> list[TopicPartition]:
+    name = settings.topic_names.changelog
+    return [TopicPartition(name, n) for n in range(workers_topic(settings, name).partitions)]
 
 
 @contextmanager

@@ -31,6 +31,7 @@ ORIGINS: PartName = ("", "origins")
 UPLOADS: PartName = ("", "uploads")
 STRAYS: PartName = ("", "strays")
 SETTINGS: PartName = ("", "settings")
+BASIS: PartName = ("", "basis")
 VERSIONS = "versions"  # the part that lists a stream's history, and may outlive it
 MANIFEST = "manifest"
 
@@ -96,6 +97,7 @@ class Checkpoint(NamedTuple):
     offset: int  # of the next input record
     topic_id: str  # of the input, since offsets mean nothing in another topic of the same name
     parts: Parts
+    digest: int = 0  # of all the outputs so far, as in `agreement.py`
 
 
 class Manifest(NamedTuple):
@@ -103,6 +105,8 @@ class Manifest(NamedTuple):
     topic_id: str
     of_index: Entry
     lies_at: int | None  # its own offset, if nobody else wrote to the log
+    digest: int
+    basis: int  # that part's checksum
 
 
 class Index(NamedTuple):
@@ -112,6 +116,7 @@ class Index(NamedTuple):
     offset: int
     topic_id: str
     entries: dict[PartName, Entry]
+    digest: int
 
     @property
     def parts(self) -> list[PartName]:
@@ -157,14 +162,16 @@ def load_checkpoint(table: Table) -> Checkpoint | None:
     """Returns the newest checkpoint among one partition's keys."""
     if (index := newest_index(table)) is None:
         return None
-    return Checkpoint(index.offset, index.topic_id, read_parts(table, index, index.parts))
+    parts = read_parts(table, index, index.parts)
+    return Checkpoint(index.offset, index.topic_id, parts, index.digest)
 
 
 def read_manifest(content: bytes) -> Manifest:
     with reading_contents():
         fields = orjson.loads(unseal(content))
         index = Entry(*fields["index"])
-        return Manifest(fields["offset"], fields["topic_id"], index, fields.get("lies_at"))
+        later = fields.get("lies_at"), fields.get("digest", 0), fields.get("basis", 0)
+        return Manifest(fields["offset"], fields["topic_id"], index, *later)
 
 
 def read_index(table: Table, writer: WriterId) -> Index:
@@ -174,7 +181,7 @@ def read_index(table: Table, writer: WriterId) -> Index:
         entries = {(stream, part): Entry(*entry) for stream, part, *entry in listed}
         if any((s, part.removesuffix(patches_of_2.SUFFIX)) not in entries for s, part in entries):
             raise ValueError("it has patches for a part that is missing")
-        return Index(writer, manifest.offset, manifest.topic_id, entries)
+        return Index(writer, manifest.offset, manifest.topic_id, entries, manifest.digest)
 
 
 def read_parts(table: Table, index: Index, names: Iterable[PartName]) -> Parts:

@@ -5,7 +5,7 @@ are only bytes, which can be joined end to end: `entries.py` makes them and appl
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Mapping
 from typing import NamedTuple
 
 import msgspec
@@ -53,61 +53,36 @@ class Tail(NamedTuple):
         with reading_contents():
             return ProcessorSettings.model_validate_json(self.settings)
 
-    def after(self, earlier: "Tail") -> "Tail | None":
-        """Returns what this adds to the earlier one, or None if it does not go on from there."""
-        is_alike = (self.version, self.settings) == (earlier.version, earlier.settings)
-        if is_alike and self.entries.startswith(earlier.entries):
-            return self._replace(entries=self.entries[len(earlier.entries) :])
-        return None
-
 
 def is_journal(name: PartName) -> bool:
     return not name[0] and name[1].startswith(PART)
 
 
-def segments_among(names: Iterable[PartName]) -> range:
-    with reading_contents():
-        numbers = [int(name[1].removeprefix(PART)) for name in names if is_journal(name)]
-    return range(min(numbers, default=0), max(numbers, default=-1) + 1)
-
-
 class StoredJournal:
-    """It holds the tails in the segments that it has read: of every stream, or `only` of one."""
+    """It holds the tails in a checkpoint's segments: of every stream, or `only` of one."""
 
-    def __init__(self, only: str | None = None) -> None:
+    def __init__(self, parts: Mapping[PartName, bytes], only: str | None = None) -> None:
         self.tails: dict[str, Tail] = {}
         self.first_segments: dict[str, int] = {}  # by stream, oldest first
-        self.segments = range(0)
         self.size = 0  # as `Journal` counts it
-        self._only = only
-
-    @classmethod
-    def read(cls, parts: Mapping[PartName, bytes]) -> "StoredJournal":
-        (journal := cls()).read_on(segments_among(parts), parts.__getitem__)
-        return journal
-
-    def read_on(self, segments: range, read: Callable[[PartName], bytes]) -> None:
-        """Take in those that are new. They must overlap any that it has read before."""
-        added = defaultdict[str, list[bytearray]](list)
+        pieces = defaultdict[str, list[bytearray]](list)
         with reading_contents():
-            for number in range(max(segments.start, self.segments.stop), segments.stop):
-                sealed = read(_part(number))
+            numbers = [int(name[1].removeprefix(PART)) for name in parts if is_journal(name)]
+            self.segments = range(min(numbers, default=0), max(numbers, default=-1) + 1)
+            for number in self.segments:
+                sealed = parts[_part(number)]
                 segment = msgspec.msgpack.decode(unseal(sealed), type=Segment)
                 form = version_of(sealed), segment.settings
                 self.size += SEGMENT_WEIGHT + sum(len(p.entries) for p in segment.tails.values())
                 for name in self.tails.keys() & segment.cleared:
-                    del self.tails[name], self.first_segments[name]
-                    added.pop(name, None)
+                    del self.tails[name], self.first_segments[name], pieces[name]
                 for name, piece in segment.tails.items():
-                    if self._only in (None, name):
+                    if only in (None, name):
                         self.first_segments.setdefault(name, number)
-                        earlier = self.tails[name].entries if name in self.tails else b""
-                        self.tails[name] = Tail(piece.key, earlier, *form)
-                        added[name].append(piece.entries)
-        for name, pieces in added.items():
-            tail = self.tails[name]
-            self.tails[name] = tail._replace(entries=b"".join([tail.entries, *pieces]))
-        self.segments = segments
+                        self.tails[name] = Tail(piece.key, b"", *form)
+                        pieces[name].append(piece.entries)
+        for name, own in pieces.items():
+            self.tails[name] = self.tails[name]._replace(entries=b"".join(own))
 
     def can_go_on_with(self, settings: ProcessorSettings) -> bool:
         """All the segments of a journal have one format, and the same settings."""

@@ -123,12 +123,6 @@ def load_stream(
     return stream
 
 
-def restore_join(stream: Stream, place: bytes) -> None:
-    """That is all that predicting needs of the part `place`: it may have to be withheld."""
-    with reading_contents():
-        stream.start_join(msgspec.msgpack.decode(unseal(place), type=Place).join, stream.join.store)
-
-
 def _restore_place(stream: Stream, snapshot: Snapshot) -> None:
     place = msgspec.msgpack.decode(unseal(snapshot[PLACE]), type=Place)
     stream.key, stream.stream_per = place.key, place.stream_per

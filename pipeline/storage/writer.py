@@ -9,6 +9,7 @@ from isal.isal_zlib import crc32
 
 from granulo.pipeline.storage.blobs import Blob
 from granulo.pipeline.storage.checkpoints import (
+    BASIS,
     CHUNK_BYTES,
     INDEX,
     MANIFEST,
@@ -49,7 +50,7 @@ class CheckpointWriter:
         self._garbage = list(table)
         self._entries: dict[PartName, Entry] = {}
         self._chunks: dict[PartName, list[bytes]] = {}
-        self._opening = {} if newest_writer(table) else self._manifest(start.offset, NO_ENTRY)
+        self._opening = {} if newest_writer(table) else self._manifest(start.offset, 0)
         self._sizes = {name: blob.size for name, blob in self._staged.items()}
         self.size = sum(self._sizes.values())  # of the state, before compression
 
@@ -61,7 +62,9 @@ class CheckpointWriter:
             if content:
                 self._sizes[name] = blob.size
 
-    def plan(self, changes: Mapping[PartName, bytes | None], offset: int) -> Rounds:
+    def plan(
+        self, changes: Mapping[PartName, bytes | None], offset: int, digest: int = 0
+    ) -> Rounds:
         self.stage(changes)
         chunks: Writes = {}
         self.written = Counter()
@@ -70,20 +73,21 @@ class CheckpointWriter:
         index = [(*name, *entry) for name, entry in self._entries.items() if name != INDEX]
         chunks |= self._replace(INDEX, Blob.smallest(orjson.dumps(index)))
 
-        manifest = self._manifest(offset, self._entries[INDEX])
+        manifest = self._manifest(offset, digest)
         deletions: Writes = dict.fromkeys(self._garbage)
         if deletions:
             self._log_end += len(deletions)
             # Faust's recovery waits for the log's last offset, and compaction removes a deletion.
-            deletions |= self._manifest(offset, self._entries[INDEX])
+            deletions |= self._manifest(offset, digest)
         rounds = Rounds(self._opening, chunks, manifest, deletions)
         self._staged, self._opening, self._garbage = {}, {}, []
         return rounds
 
-    def _manifest(self, offset: int, index: Entry) -> Writes:
+    def _manifest(self, offset: int, digest: int) -> Writes:
+        index, basis = (self._entries.get(name, NO_ENTRY) for name in (INDEX, BASIS))
         fields = {"offset": offset, "topic_id": self._topic_id, "index": tuple(index)}
-        content = orjson.dumps(fields | {"lies_at": self._next_offset()})
-        return {self.id.key(MANIFEST): seal(content)}
+        fields |= {"lies_at": self._next_offset(), "digest": digest, "basis": basis.checksum}
+        return {self.id.key(MANIFEST): seal(orjson.dumps(fields))}
 
     def _next_offset(self) -> int:
         self._log_end += 1

@@ -85,7 +85,8 @@ class Checkpointer:
                     continue
                 plan = plans[number] = await self._in_thread(partition.storage.plan)
             writer = partition.storage.writer
-            rounds[number] = await self._in_thread(partial(writer.plan, plan.parts, plan.offset))
+            planning = partial(writer.plan, plan.parts, plan.offset, plan.digest)
+            rounds[number] = await self._in_thread(planning)
             partition.storage.history.add_credit(writer.written)
         return plans, rounds
 

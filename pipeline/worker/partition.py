@@ -12,12 +12,7 @@ from granulo.pipeline.outputs.metrics.readings import counters
 from granulo.pipeline.processor import Processor
 from granulo.pipeline.settings import ProcessorSettings
 from granulo.pipeline.storage.activity import Activity
-from granulo.pipeline.storage.checkpoints import (
-    SETTINGS,
-    Checkpoint,
-    Parts,
-    load_checkpoint,
-)
+from granulo.pipeline.storage.checkpoints import BASIS, SETTINGS, Checkpoint, Parts, load_checkpoint
 from granulo.pipeline.storage.envelope import UnreadableStateError
 from granulo.pipeline.storage.writer import CheckpointWriter
 from granulo.pipeline.worker.faust_internals import Fetch
@@ -85,7 +80,9 @@ class Partition:
         start = start._replace(topic_id=topic_id or start.topic_id)  # a broker may gain ids
         writer = CheckpointWriter(number, token, stored.table, start, stored.end)
         saved_offset = start.offset if adopted == before else None
-        storage = Storage(processor, writer, history, activity, adopted, saved_offset)
+        if (basis := processor.basis.as_part()) != parts.get(BASIS):
+            processor.changes.replace({BASIS: basis})
+        storage = Storage(processor, writer, history, activity, adopted, saved_offset, start.digest)
         return cls(processor, storage, source)
 
     async def rewind(self) -> None:

@@ -12,6 +12,7 @@ from granulo.pipeline.commands.history import Plan as HistoryPlan
 from granulo.pipeline.outputs.collected import Outputs
 from granulo.pipeline.processor import Processor
 from granulo.pipeline.storage.activity import ACTIVITY, Activity
+from granulo.pipeline.storage.agreement import added_to, hashes_of
 from granulo.pipeline.storage.checkpoints import SETTINGS, Changed
 from granulo.pipeline.storage.writer import CheckpointWriter
 from granulo.pipeline.worker.rollout import Adopted
@@ -26,6 +27,7 @@ class Plan(NamedTuple):
     offset: int
     parts: Changed
     history: HistoryPlan
+    digest: int
 
 
 class Storage:
@@ -39,10 +41,11 @@ class Storage:
         activity: Activity,
         adopted: Adopted,
         saved_offset: int | None,
+        digest: int = 0,
     ) -> None:
         self.writer, self.history, self.adopted = writer, history, adopted
         self.processor, self._activity = processor, activity
-        self._saved_offset = saved_offset
+        self._saved_offset, self._digest = saved_offset, digest
         self._credit, self._credited_at = 0.0, time.monotonic()  # in seconds
         if replaced := processor.changes.take_replaced():
             writer.stage(replaced)
@@ -57,6 +60,8 @@ class Storage:
         """Call this after each step of the processor, with all its outputs."""
         self.history.note(step, self.processor.streams, now := time.time())
         self._activity.note(step, now)
+        for outputs in step:
+            self._digest = added_to(self._digest, hashes_of(outputs))
 
     def is_snapshot_due(self, is_idle: bool) -> bool:
         changes = self.processor.changes
@@ -83,7 +88,7 @@ class Storage:
         history = self.history.plan(self.processor.streams, time.time())
         parts = self.processor.take_changes() | history.parts | {SETTINGS: self.adopted.as_part()}
         parts[ACTIVITY] = self._activity.as_part(self._is_stored)
-        return Plan(offset, parts, history)
+        return Plan(offset, parts, history, self._digest)
 
     def _is_stored(self, name: str) -> bool:
         return name in self.processor.streams or self.history.has_versions(name)

@@ -24,7 +24,7 @@ class TopicWatch:
         self._options = settings.client_options()
         self._names = names = settings.topic_names
         self._topics = {name: topics[name] for name in (names.events, names.changelog)}
-        self._problem: str | None = None
+        self.problem: str | None = None
         self._done = threading.Event()
 
     def __enter__(self) -> Self:
@@ -35,8 +35,8 @@ class TopicWatch:
         self._done.set()
 
     def check(self) -> None:
-        if self._problem:
-            raise PipelineError(self._problem)
+        if self.problem:
+            raise PipelineError(self.problem)
 
     def _watch(self) -> None:
         while not self._done.wait(LOOK_SECONDS):
@@ -49,7 +49,7 @@ class TopicWatch:
         while not self._done.is_set():
             changes = set(filter(None, map(self._change, admin.describe_topics([*self._topics]))))
             # Twice, since a broker that has just started may not know the topic yet.
-            self._problem = self._problem or min(changes & before, default=None)
+            self.problem = self.problem or min(changes & before, default=None)
             before = changes
             self.answers += 1
             self._done.wait(LOOK_SECONDS)

@@ -1,4 +1,4 @@
-"""`granulo serve`, from a saved file and from the checkpoints."""
+"""`granulo serve`, from a saved file."""
 
 import http.client
 import socket
@@ -34,6 +34,7 @@ class Client:
         with closing(http.client.HTTPConnection("127.0.0.1", self.port, timeout=20)) as connection:
             connection.request("POST", path, as_bytes(body), headers)
             response = connection.getresponse()
+            self.headers = response.headers
             return response.status, orjson.loads(response.read())
 
 
@@ -163,27 +164,3 @@ def test_a_decision_that_could_never_flag_stops_the_start(model, name, message):
 
 def test_it_listens_elsewhere_only_with_a_token():
     assert "GRANULO_SERVE__TOKEN" in granulo("serve", "--host", "192.0.2.1", fails=True).stderr
-
-
-def test_it_follows_the_checkpoints(deployment):
-    port, event = free_port(), question(EVENTS[-1])
-    deployment.start("serve", "--port", port)
-    worker = deployment.worker().ready()
-    client = Client(port)
-    assert client.post(event)[0] == 404
-
-    def answers(expected, path="/predict"):
-        return wait_for(lambda: client.post(event, path) == (200, expected), "the checkpoint")
-
-    for start, end in ((0, 900), (900, 1000)):
-        deployment.send(map(as_bytes, EVENTS[start:end]))
-        answers(as_a_worker_would(EVENTS[:end], event))
-    deployment.send(map(as_bytes, EVENTS[:50]), key=b"t")
-    answers(as_a_worker_would(EVENTS[:50], event, stream="t"), "/predict?stream=t")
-    assert "?stream=NAME" in client.post(event)[1]["error"]
-
-    worker.stop()
-    deployment.worker().ready()
-    deployment.run("reset", "t", "--yes")
-    wait_for(lambda: client.post(event, "/predict?stream=t")[0] == 404, "the reset")
-    answers(as_a_worker_would(EVENTS[:1000], event))

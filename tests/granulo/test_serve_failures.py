@@ -8,21 +8,29 @@ from aiohttp.test_utils import TestClient, TestServer
 
 from granulo.pipeline.worker.settings import WorkerSettings
 from granulo.serving.routes import Routes
+from granulo.serving.served import Served, Status
 
 TOKEN = "0123456789abcdef"
 
 
 class Broken:
+    stream = SimpleNamespace(settings=WorkerSettings())
+
     def predict(self, events, counts):
         raise IndexError("a private detail")
 
 
 def ask(authorization):
-    served = {"s": SimpleNamespace(previewer=Broken(), stored_at=0)}
-    models = SimpleNamespace(is_ready=True, served=served, versions=served, loads=1)
+    source = SimpleNamespace(
+        is_ready=True,
+        settings=Broken.stream.settings,
+        find=lambda _: Served(Broken(), 0),
+        two_names=lambda: ["s"],
+        status=lambda: Status(1, 1, 0),
+    )
 
     async def run():
-        app = Routes(models, WorkerSettings(), TOKEN, is_file=False).application()
+        app = Routes(source, WorkerSettings(), TOKEN).application()
         async with TestClient(TestServer(app)) as client:
             headers = {"Authorization": authorization}
             answer = await client.post("/predict", json={"features": [1]}, headers=headers)

@@ -14,7 +14,7 @@ from granulo.cli.options import cluster_options
 @click.option("--host", help="Any but loopback needs a token.  [default: 127.0.0.1]")
 @cluster_options
 def serve(file: Path | None, port: int | None, host: str | None, **flags: Any) -> None:
-    """Answer POST /predict, from a saved FILE or else from the workers' checkpoints."""
+    """Answer POST /predict, from a saved FILE or else as a replica of the workers."""
     from granulo.cli.settings import load_settings
     from granulo.serving import server
 

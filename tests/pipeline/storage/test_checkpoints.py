@@ -45,7 +45,7 @@ def test_a_large_part_is_cut_into_chunks_and_only_changed_ones_are_written():
     second = writes(writer, {A: content[:-1] + b"!"}, 2)
     apply(table, second)
     assert sum(len(value) for _, value in second) < 1000
-    assert load_checkpoint(table) == (2, "topic", {A: content[:-1] + b"!", B: b"b"})
+    assert load_checkpoint(table) == (2, "topic", {A: content[:-1] + b"!", B: b"b"}, 0)
 
 
 def test_keys_do_not_pile_up():
@@ -80,7 +80,7 @@ def test_chunks_that_have_lost_their_manifest_are_an_error_and_never_a_fresh_sta
 def test_a_crash_within_a_partitions_first_checkpoint_leaves_its_starting_point(landed):
     table = {}
     apply(table, writes(take_over(table, "x"), {A: b"model"}, 9)[:landed])
-    assert load_checkpoint(table) == (0, "topic", {})
+    assert load_checkpoint(table) == (0, "topic", {}, 0)
 
 
 @given(st.lists(st.tuples(st.integers(0, 3), st.integers(0, 7)), max_size=40))

@@ -92,7 +92,7 @@ def test_it_holds_no_value_that_is_left_out(fields):
 
     driver = Driver(keeps_journal=True, fields=fields)
     driver.send(*map(event, range(3)), {"id": 1, "label": "a", "card": "secret"})
-    (tail,) = StoredJournal.read(driver.snapshot()).tails.values()
+    (tail,) = StoredJournal(driver.snapshot()).tails.values()
     assert (tail.entries.count(b"Springfield"), tail.entries.count(b"secret")) == (3, 0)
     assert driver.state() == driver.restart().state()
 

@@ -9,6 +9,7 @@ from contextlib import ExitStack
 import pytest
 
 from harness.processes import free_port, local_kafka, running, wait_for
+from tests.granulo.test_serve_on_kafka import Server
 from tests.support.deployment import Deployment, Worker
 from tests.support.processing import as_bytes, two_classes
 from tests.support.tools import require
@@ -130,18 +131,24 @@ def test_without_kafka_a_worker_is_unhealthy_and_then_exits_unless_it_returns(
     deployment, own_broker
 ):
     patient, impatient = deployment.worker(), beside(deployment, "other").worker(*IMPATIENT)
+    server, asked = Server(deployment), {"features": {"x": 1}}
     patient.ready()
     deployment.send(EVENTS[:20])
     patient.reaches("granulo_events_total", 20)
     impatient.ready()
+    before = server.ready().caught_up(asked)
 
     own_broker.close()
     status, reason = wait_for(lambda: complaint(impatient), "/healthz to fail")
     assert status == 503
     assert "Check that Kafka is running" in reason
     assert "Check that Kafka is running" in impatient.failure()
+    assert server.post(asked) == (200, before)  # `serve` goes on, and says how old its answer is
+    assert int(server.headers["Granulo-Model-Age"]) >= 5
 
     own_broker.start()
     deployment.send(EVENTS[20:])
     assert [p["offset"] for p in deployment.outputs("predictions", 40)] == list(range(40))
     wait_for(lambda: patient.get("/healthz"), "/healthz to pass")
+    assert server.caught_up(asked) != before
+    assert server.total("disagreements_total") == 0
