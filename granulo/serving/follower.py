@@ -5,7 +5,6 @@ two steps. A replica is restored in a thread, while the one that it replaces sti
 """
 
 import asyncio
-import gc
 import logging
 import math
 import time
@@ -131,15 +130,15 @@ class Follower:
         while True:
             for number in numbers:
                 if self._needs_replica(number, patience=BEHIND_SECONDS + 2 * took[number]):
-                    started, is_first = time.monotonic(), not took[number]
+                    started, old = time.monotonic(), self._replicas.get(number)
                     try:
                         self._connect(consumer, await in_thread(self._load, number, topic_id))
                     except PipelineError as error:
                         self._tell(f"The checkpoint of partition {number} can't be read", error)
                         await asyncio.sleep(RETRY_SECONDS)
                     took[number] = time.monotonic() - started
-                    if not is_first:
-                        gc.collect()  # a stream refers to itself
+                    if old and old is not self._replicas[number]:
+                        await _free(old)
                         await asyncio.sleep(took[number])  # so that it never takes all the time
             self.is_ready |= len(self._connected) == len(numbers) and all(
                 self._lags[n].has_caught_up or not self._replicas[n].is_following for n in numbers
@@ -234,3 +233,10 @@ class Follower:
         if self._told.get(message, -math.inf) < now - WARNING_SECONDS:
             self._told[message] = now
             log.warning("%s", message)
+
+
+async def _free(replica: Replica) -> None:
+    """A stream refers to itself. The collector would come late, and then hold up every request."""
+    while replica.processor.streams:
+        await asyncio.sleep(0)  # so a request that has chosen the stream is answered first
+        vars(replica.processor.streams.popitem()[1]).clear()
