@@ -153,7 +153,7 @@ def _measure(name: str, port: int, bodies: list[bytes], seconds: float) -> None:
 
 @click.command()
 @click.argument("source")
-@click.option("--seconds", default=40.0)
+@click.option("--seconds", default=10.0)
 def main(source: str, seconds: float) -> None:
     """The worker has learned SOURCE, and goes on with it again. Its events are the requests."""
     values, port, granulo = event_values(source), free_port(), [sys.executable, "-m", "granulo"]

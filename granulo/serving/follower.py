@@ -44,7 +44,9 @@ class Follower:
     def __init__(self, settings: WorkerSettings) -> None:
         self.is_ready = False
         self.settings: ProcessorSettings = settings  # until a checkpoint has the workers'
-        self._own, self._names = settings, settings.topic_names
+        # They stand in where an earlier release's checkpoint has none, and nothing is stored.
+        self._own = settings.model_copy(update={"allow_loss": True})
+        self._names = settings.topic_names
         self._replicas: dict[int, Replica] = {}
         self._lags: dict[int, Lag] = {}  # these go on from one replica to the next
         self._connected: set[int] = set()  # those whose records the present consumer fetches
@@ -74,9 +76,7 @@ class Follower:
 
     def status(self) -> Status:
         streams = {number: len(one.processor.streams) for number, one in self._replicas.items()}
-        as_of = min(
-            (self._lags[number].as_of for number in streams if streams[number]), default=None
-        )
+        as_of = min((self._lags[n].as_of for n in streams if streams[n]), default=None)
         lag = sum(self._lags[number].records for number in streams)
         return Status(sum(streams.values()), self._loads, as_of, lag, self._disagreements)
 
@@ -207,12 +207,11 @@ class Follower:
                 replica.stop(str(error))
 
     def _note_manifests(self, replica: Replica, records: list[Any]) -> None:
-        """One that can't be read, such as a later release's, leaves the replica unchecked."""
         try:
             for record in records:
                 if record.value and part_of(key := key_of(record)) == ("", MANIFEST):
                     replica.note_manifest(WriterId.of(key), read_manifest(record.value))
-        except PipelineError as error:
+        except PipelineError as error:  # it may be a later release's
             replica.stop(f"its checkpoint can't be read: {error}")
 
     async def _apply(self, consumer: AIOKafkaConsumer) -> None:

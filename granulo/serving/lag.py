@@ -1,4 +1,4 @@
-"""How far a replica is behind its partition, by this machine's clock alone."""
+"""How far a replica is behind its partition."""
 
 from collections import deque
 

@@ -46,6 +46,7 @@ log = logging.getLogger(__name__)
 
 STEP_SECONDS, MOST_GROWTH = 0.002, 4  # a request waits for one step; the second is of its size
 MOST_HASH_BYTES = 2**24  # that wait for a checkpoint, which may not come for days
+READERS_SETTINGS = "format", "fields", "label_fields"
 NO_RECORDS = Records.of([])
 NO_MANIFEST = Manifest(0, "", NO_ENTRY, None, 0, 0)
 
@@ -141,17 +142,13 @@ class Replica:
 
     def _restore(self, parts: Parts, own: WorkerSettings) -> None:
         basis = Basis.read(parts[BASIS]) if BASIS in parts else None
-        lenient = own.model_copy(update={"allow_loss": True})
-        settings = _settings_in(basis.settings) if basis else lenient
+        settings = self.settings = _settings_in(basis.settings) if basis else own
         saved = _WarmStarts(basis.warm_starts if basis else {}, own)
         self.readers: Readers | None = None
         with suppress(PipelineError):  # the format needs a schema, and there is none
-            shared = {
-                name: getattr(settings, name) for name in ("format", "fields", "label_fields")
-            }
+            shared = {name: getattr(settings, name) for name in READERS_SETTINGS}
             self.readers = own.model_copy(update=shared).readers()
         readers = self.readers or Readers(ProcessorSettings())
-        self.settings = settings
         self.processor = Processor(settings, self.number, self._first.offset, saved, readers)
         self.processor.restore(parts)
         self.processor.changes.take_replaced()  # nothing is ever stored

@@ -7,7 +7,6 @@ prediction and dead letter so far, which is the same however the records were ba
 from collections.abc import Mapping
 from typing import Self
 
-import msgspec
 import numpy as np
 from isal.isal_zlib import crc32
 
@@ -18,14 +17,15 @@ from granulo.pipeline.formats.readers import Readers
 from granulo.pipeline.inputs.records import Table
 from granulo.pipeline.outputs.collected import Outputs
 from granulo.pipeline.settings import ProcessorSettings
-from granulo.pipeline.storage.envelope import reading_contents, seal, unseal
+from granulo.pipeline.storage.checkpoints import Sealed
+from granulo.pipeline.storage.envelope import unseal
 from granulo.pipeline.storage.snapshots import MAIN, Snapshot
 
 DIGESTS = 2**32
 MIXER = 0x2545F4914F6CDD1D
 
 
-class Basis(msgspec.Struct):
+class Basis(Sealed):
     settings: bytes  # as JSON, without those that name files
     schemas: int  # as in `Readers.fingerprint`
     warm_starts: dict[str, int]  # their checksums, by stream
@@ -36,14 +36,6 @@ class Basis(msgspec.Struct):
     ) -> Self:
         chosen = settings.json_without({"schema_file", "label_schema_file", "warm_start"})
         return cls(chosen, readers.fingerprint, {n: checksum_of(saved[n]) for n in sorted(saved)})
-
-    @classmethod
-    def read(cls, part: bytes) -> Self:
-        with reading_contents():
-            return msgspec.msgpack.decode(unseal(part), type=cls)
-
-    def as_part(self) -> bytes:
-        return seal(msgspec.msgpack.encode(self))
 
 
 def checksum_of(saved: Snapshot) -> int:

@@ -14,13 +14,14 @@ the rest. A manifest that lies where it says shows that nobody else has written 
 """
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
+import msgspec
 import orjson
 from isal.isal_zlib import crc32
 
 from granulo.pipeline.storage.blobs import Blob
-from granulo.pipeline.storage.envelope import UnreadableStateError, reading_contents, unseal
+from granulo.pipeline.storage.envelope import UnreadableStateError, reading_contents, seal, unseal
 from granulo.pipeline.storage.migrations import patches_of_2
 
 PartName = tuple[str, str]  # a stream, and a part of its snapshot
@@ -38,6 +39,18 @@ MANIFEST = "manifest"
 Table = Mapping[str, bytes]
 Writes = dict[str, bytes | None]  # None deletes
 Changed = dict[PartName, bytes | None]  # None for a part that is gone
+
+
+class Sealed(msgspec.Struct):
+    """It is stored as a part of its own."""
+
+    @classmethod
+    def read(cls, part: bytes) -> Self:
+        with reading_contents():
+            return msgspec.msgpack.decode(unseal(part), type=cls)
+
+    def as_part(self) -> bytes:
+        return seal(msgspec.msgpack.encode(self))
 
 
 class WriterId(NamedTuple):

@@ -7,7 +7,6 @@ whose own are among the earlier ones runs with the stored ones, while another wo
 import asyncio
 import logging
 from collections.abc import Callable
-from typing import Self
 
 import msgspec
 
@@ -15,7 +14,8 @@ from granulo.pipeline.errors import PipelineError
 from granulo.pipeline.kafka.group import fingerprints_in_group
 from granulo.pipeline.processor import Processor
 from granulo.pipeline.settings import LOCAL_SETTINGS, ProcessorSettings
-from granulo.pipeline.storage.envelope import UnreadableStateError, reading_contents, seal, unseal
+from granulo.pipeline.storage.checkpoints import Sealed
+from granulo.pipeline.storage.envelope import UnreadableStateError, reading_contents
 from granulo.pipeline.worker.settings import WorkerSettings
 
 log = logging.getLogger(__name__)
@@ -23,18 +23,10 @@ log = logging.getLogger(__name__)
 REMEMBERED = 16  # earlier settings
 
 
-class Adopted(msgspec.Struct):
+class Adopted(Sealed):
     fingerprint: str
     settings: bytes  # as JSON
     earlier: list[str]
-
-    @classmethod
-    def read(cls, part: bytes) -> Self:
-        with reading_contents():
-            return msgspec.msgpack.decode(unseal(part), type=cls)
-
-    def as_part(self) -> bytes:
-        return seal(msgspec.msgpack.encode(self))
 
 
 class Rollout:
