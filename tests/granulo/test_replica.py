@@ -239,6 +239,6 @@ def test_it_and_the_commands_read_the_patches_and_the_journal_of_format_2(name):
     stored.table = sample.table
     models = [name for name, has in stored.open().has_model.items() if has]
     assert {name: stored.load(name).events for name in models} == expected
-    replica = replica_of(sample.table, "")
+    replica = replica_of(sample.table, "", allow_loss=True)
     assert {name: one.events for name, one in replica.processor.streams.items()} == expected
     assert "earlier release" in replica.problem
