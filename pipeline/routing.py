@@ -2,6 +2,7 @@
 
 import struct
 from collections import OrderedDict
+from typing import ClassVar
 
 import numpy as np
 
@@ -25,6 +26,8 @@ class Router(dict[bytes, bytes]):
     there while that stream is touched.
     """
 
+    _any: ClassVar[Stream | None] = None
+
     def __init__(self, settings: ProcessorSettings, partition: int) -> None:
         self.streams: dict[str, Stream] = {}  # by name
         self._by_key: dict[bytes, Stream] = {}
@@ -33,7 +36,6 @@ class Router(dict[bytes, bytes]):
         by_key = BY_KEY if settings.stream_per == "key" else BY_PARTITION
         self._way = BY_FIELD if settings.stream_path else by_key
         self._find, self._address = self.__getitem__, np.zeros(1, np.int64)
-        self._any: Stream | None = None
 
     def __missing__(self, asked: bytes) -> bytes:
         key = _key_named(unpack(asked) if asked else None) if self._way == BY_FIELD else asked
@@ -46,8 +48,9 @@ class Router(dict[bytes, bytes]):
     @property
     def any_state(self) -> Pinned[State]:
         """It only tells the kernel the type of the others."""
-        self._any = self._any or Stream.blank("", 0, self._settings, Quota(0))
-        return self._any.state
+        if Router._any is None:
+            Router._any = Stream.blank("", 0, self._settings, Quota(0))
+        return Router._any.state
 
     def route_of(self, values: Values) -> Route:
         self._values, records = values, values.records
