@@ -10,7 +10,7 @@ import numpy as np
 from granulo.models.arithmetic import exp, first_most, log, softmax
 from granulo.models.arrays import NONE, Flags, Floats, Records
 from granulo.models.calibration import learn_correction
-from granulo.models.ensemble.mix import LOGIT_STEPS, SILENT, Mix, member_weights
+from granulo.models.ensemble.mix import LOGIT_STEPS, SILENT, Mix, member_weights, pivot_of
 from granulo.models.ensemble.resting import Rest, note_losses
 from granulo.models.ensemble.shares import Shares
 from granulo.models.forecasts import MEMBERS, MOST_RANKS
@@ -21,6 +21,7 @@ WEIGHT_RATE, SHARPNESS_RATE = 0.01, 0.001
 EARLY_BOOST, EARLY_LABELS = 10.0, 500
 LEAST_WEIGHT = 0.002  # so that a member can come back
 LEAST_SHARPNESS, MOST_SHARPNESS = 0.1, 4.0
+PIVOT_KEPT = 1 - 1 / 30_000  # with each label
 LEAST_CHANCE = 0.002  # in a loss, so that no single label decides who rests
 
 
@@ -68,7 +69,20 @@ def judge(
         learn_correction(mix.calibration, probability[best], best == truth, sign)
     if truth != NONE:
         rate = WEIGHT_RATE * (1 + EARLY_BOOST * max(1 - shares.total[0] / EARLY_LABELS, 0.0))
+        if sign > 0:
+            _follow_pivot(mix, ranks, work)
         _learn_weights(mix, ranks, truth, rate, sign, work)
+
+
+@inlined
+def _follow_pivot(mix: Mix, ranks: Records, work: JudgingWork) -> None:
+    """With more than two classes it fades away."""
+    curvature, logit = work.probability[0] * work.probability[1] * (len(ranks) == 2), 0.0
+    for member in range(MEMBERS):
+        logit += work.weights[member] * ranks[1].logits[member]
+    logit *= (ranks[1].label - ranks[0].label) / (LOGIT_STEPS * mix.sharpness[0])
+    mix.pivot[0] = PIVOT_KEPT * mix.pivot[0] + curvature * logit
+    mix.pivot[1] = PIVOT_KEPT * mix.pivot[1] + curvature
 
 
 @kernel
@@ -80,7 +94,8 @@ def _loss(chance: float) -> float:
 def _mix_again(mix: Mix, shares: Shares, ranks: Records, work: JudgingWork) -> None:
     member_weights(mix, work.was_heard, work.weights)
     for rank in range(len(ranks)):
-        logit = shares.logit[ranks[rank].label]
+        label = ranks[rank].label
+        logit = shares.logit[label] - (mix.sharpness[0] - 1) * pivot_of(mix, label)
         for member in range(MEMBERS):
             logit += work.weights[member] * ranks[rank].logits[member] / LOGIT_STEPS
         work.probability[rank] = logit
@@ -105,5 +120,8 @@ def _learn_weights(
             after += mix.weight[member]
     for member in range(MEMBERS):
         mix.weight[member] *= before / after if work.was_heard[member] else 1.0
+    for rank in range(len(ranks)):
+        error = (rank == truth) - work.probability[rank]
+        whole -= sign * error * mix.sharpness[0] * pivot_of(mix, ranks[rank].label)
     sharpness = mix.sharpness[0] * exp(SHARPNESS_RATE * whole)
     mix.sharpness[0] = min(max(sharpness, LEAST_SHARPNESS), MOST_SHARPNESS)

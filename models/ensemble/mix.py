@@ -28,10 +28,13 @@ class Mix(NamedTuple):
     weight: Floats  # by member; they sum to 1
     sharpness: Floats  # one value, which multiplies the mean of the logits
     calibration: Calibration
+    # With two classes: fading sums of that mean logit times its curvature, and of the curvature.
+    # Sharpening about their ratio keeps the mean probability. About 0, it inflates a rare class.
+    pivot: Floats
 
     @classmethod
     def untrained(cls) -> "Mix":
-        return cls(np.array(FIRST_WEIGHTS), np.ones(1), Calibration.untrained())
+        return cls(np.array(FIRST_WEIGHTS), np.ones(1), Calibration.untrained(), np.zeros(2))
 
     def trust_granules(self) -> None:
         """At least as much as at first, or they would take too long to earn it after a drift."""
@@ -39,14 +42,15 @@ class Mix(NamedTuple):
         self.weight[:] /= math.fsum(self.weight)
 
     def state(self) -> Arrays:
-        own = {"mix.weight": self.weight, "mix.sharpness": self.sharpness}
+        own = {"mix.weight": self.weight, "mix.sharpness": self.sharpness, "mix.pivot": self.pivot}
         return own | flatten("calibration", self.calibration)
 
     def restored(self, stored: StoredState) -> "Mix":
         weight = stored.array("mix.weight", self.weight)
         sharpness = stored.array("mix.sharpness", self.sharpness)
         stored.require((weight > 0).all() and 0 < sharpness[0] < np.inf, "mix", "is out of range")
-        return Mix(weight, sharpness, stored.load("calibration", self.calibration))
+        calibration = stored.load("calibration", self.calibration)
+        return Mix(weight, sharpness, calibration, stored.array("mix.pivot", self.pivot))
 
 
 @inlined
@@ -60,14 +64,19 @@ def member_weights(mix: Mix, is_heard: Flags, weights: Floats) -> None:
 
 
 @inlined
+def pivot_of(mix: Mix, label: int) -> float:
+    return float(mix.pivot[0] / (mix.pivot[1] + 1) if label == 1 else 0.0)
+
+
+@inlined
 def mix_logits(
     mix: Mix, weights: Floats, logits: Floats, shares: Shares, probability: Floats
 ) -> int:
     """Returns how many of the classes have had a label."""
-    classes = 0
+    classes, sharpness = 0, mix.sharpness[0] if weights.any() else 1.0
     for label in range(len(probability)):
         classes += shares.logit[label] > -np.inf
-        probability[label] = shares.logit[label]
+        probability[label] = shares.logit[label] - (sharpness - 1) * pivot_of(mix, label)
         for member in range(MEMBERS):
             probability[label] += weights[member] * logits[member, label]
     softmax(probability, len(probability))

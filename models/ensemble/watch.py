@@ -3,6 +3,9 @@
 An event's lead is how much higher its class's logit is than on other classes' events. A CUSUM test
 looks for a fall in it. The commonest class gives no evidence, so neither a burst of a rare class
 nor a stretch without it raises an alarm, though both change every model's loss.
+
+Leads may also swing together, with the time of day or the weather. The test allows for as much of
+that as the stream has shown, by the variance of their running mean.
 """
 
 from dataclasses import dataclass
@@ -21,6 +24,9 @@ THRESHOLD = 10.0  # of the log likelihood ratio
 # Errors come in runs, which the test doesn't allow for. So a lead of 0 adds no more evidence than
 # this for each label of the stream, nor than the second for each label that counts.
 MOST_STEP, MOST_RARE_STEP = 0.04, 0.5
+SWING_MEMORY = 30  # leads
+USUAL_SWING = 3.0  # times the variance, which learning itself brings about
+MOST_SWING = 4.0  # times the variance, so that a drift itself raises that only slowly
 KEPT_AT_ALARM = 0.85  # of the usual lead, so that alarms go on while little is regained
 
 
@@ -30,6 +36,8 @@ class Watch:
     lead: float = 0.0  # these two are the usual ones
     variance: float = 0.0
     evidence: float = 0.0
+    swing: float = 0.0  # the recent leads' mean, less the usual lead
+    swing_variance: float = 0.0  # scaled, so that it is `variance` if leads are independent
 
 
 @inlined
@@ -49,10 +57,15 @@ def has_drifted(
     watch.leads += 1
     if watch.leads > WARM_UP and watch.lead > (LEAST_LEAD / 2 if watch.evidence else LEAST_LEAD):
         most = min(MOST_STEP / (1 - shares.labels[commonest] / shares.total[0]), MOST_RARE_STEP)
-        weight = min(FALL * watch.lead / watch.variance, most / watch.lead)
+        variance = max(watch.variance, watch.swing_variance - USUAL_SWING * watch.variance)
+        weight = min(FALL * watch.lead / variance, most / watch.lead)
         watch.evidence = add_evidence(watch.evidence, weight * ((1 - FALL / 2) * watch.lead - lead))
     rate = 1 / min(watch.leads, LEAD_MEMORY)
     watch.variance += rate * ((lead - watch.lead) ** 2 - watch.variance)
+    watch.swing += (lead - watch.lead - watch.swing) / SWING_MEMORY
+    most_square = MOST_SWING * max(watch.variance, watch.swing_variance)
+    square = min(2 * SWING_MEMORY * watch.swing**2, most_square)
+    watch.swing_variance += rate * (square - watch.swing_variance)
     watch.lead += rate * (lead - watch.lead)
     if watch.evidence <= THRESHOLD:
         return False
