@@ -49,12 +49,14 @@ class Columns(NamedTuple):
     feature: Ints  # the column that each is derived from, or else its own
     derived: Flags  # worked out, and not sent by the user
     former: Ints  # the feature as it first was, where it has since changed its type; or NONE
+    is_candidate: Flags  # a derived one that a learner is to use only once it has earned its place
 
     @classmethod
     def numbers(cls, indices: Ints) -> "Columns":
         """Plain ones, each a feature of its own."""
         neither = np.zeros(len(indices), np.bool_)
-        return cls(indices, neither, neither, indices, neither, np.full(len(indices), NONE))
+        former = np.full(len(indices), NONE)
+        return cls(indices, neither, neither, indices, neither, former, neither)
 
 
 class Decisions(NamedTuple):

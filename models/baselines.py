@@ -28,6 +28,11 @@ class Baselines:
         self._seen = Pinned(Seen(as_record(BaselineGuesses()), np.zeros(0, np.int64)))
         self._classes = 0
 
+    @property
+    def labels(self) -> Ints:
+        """How many each class has had."""
+        return self._seen.value.labels
+
     def process(self, labels: Ints, replaced: Ints, classes: int, out: Ints) -> None:
         """Fill two rows with predictions: the majority class so far, and the last label."""
         if classes > self._classes:

@@ -8,9 +8,11 @@ import numpy as np
 
 from granulo.models.arrays import Batch, Columns, Decisions, Flags, Floats, Ints, MeasuredRule, Rule
 from granulo.models.catalogue import KINDS
+from granulo.models.entities.scores import NO_SCORES, EarlierScores
 from granulo.models.forecasts import Forecasts, Request
 from granulo.models.outliers.ranks import FLAG_SCORE
 from granulo.models.preprocessing import Preprocessor, ScaledBatch
+from granulo.models.runtime.pinning import Pinned
 from granulo.models.settings import LearnerSettings
 from granulo.models.state import Arrays, StoredState
 from granulo.models.store import GranuleCounts
@@ -43,7 +45,12 @@ class Forecaster(Learner, Protocol):
     """A learner that gives each class a probability, and keeps past events to learn from."""
 
     def forecast(
-        self, batch: ScaledBatch, request: Request, forecasts: Forecasts, decisions: Decisions
+        self,
+        batch: ScaledBatch,
+        request: Request,
+        forecasts: Forecasts,
+        decisions: Decisions,
+        scores: Pinned[EarlierScores] = NO_SCORES,
     ) -> None:
         """As `process`, into blank forecasts and decisions. `request` is a record."""
 
@@ -52,6 +59,9 @@ class Forecaster(Learner, Protocol):
 
     def reliance(self) -> Floats:
         """How much each feature moves its predictions, at that feature's own column."""
+
+    def used_columns(self) -> Flags:
+        """Which it learns from. A candidate must have earned its place."""
 
     def forget_category(self, column: int, slot: int) -> None:
         """The slot passes to another category."""

@@ -97,7 +97,7 @@ class Parts(NamedTuple):
     shapes: Shapes
     has_only_numbers: bool
     derived: Ints  # these two are columns that make no event an outlier
-    categories: Ints
+    unscaled: Ints  # categories and candidates, which have no span
     work: Floats  # three values by column
 
 
@@ -123,7 +123,9 @@ class Preprocessor:
             shapes=old.shapes.with_columns(len(scale.span)),
             has_only_numbers=old.has_only_numbers and bool(is_number.all()),
             derived=np.append(old.derived, columns.indices[columns.derived]),
-            categories=np.append(old.categories, columns.indices[columns.is_category]),
+            unscaled=np.append(
+                old.unscaled, columns.indices[columns.is_category | columns.is_candidate]
+            ),
             work=np.empty((3, len(scale.span))),
         )
 
@@ -173,13 +175,13 @@ class Preprocessor:
 
 @brief_entry
 def _scale_and_score(parts: Pinned[Parts], batch: ScaledBatch, scores: ClassScores) -> None:
-    scale, profiles, usual, shapes, has_only_numbers, derived, categories, work = parts.value
+    scale, profiles, usual, shapes, has_only_numbers, derived, unscaled, work = parts.value
     numbers, values, terms = work[0], work[1], work[2]
     for row in range(len(batch.labels)):
         for column in range(len(values)):
             numbers[column] = values[column] = batch.middle[row, column]
             batch.span[row, column] = scale.span[column]
-        for column in categories:
+        for column in unscaled:
             numbers[column] = values[column] = np.nan
         for column in derived:
             values[column] = np.nan

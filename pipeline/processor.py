@@ -179,10 +179,10 @@ class Processor:
             if stream is None:
                 self._take_stray(values, at, outputs)
             else:
-                horizon = stream.horizon
+                allowance = stream.allowance
                 is_done = barrier.resolve(stream, values, stop, at)
-                if stream.horizon > horizon:
-                    self._note(stream, entries.grant(stream.horizon))
+                if stream.allowance != allowance:
+                    self._note(stream, entries.grant(*stream.allowance))
         except RefusedError as refusal:
             outputs.add_dead_letter(values.records.record(at), refusal)
             name, streams = (stream.name, [stream]) if stream else ("", self.streams.values())

@@ -51,7 +51,8 @@ class Quota:
             problem = "this partition has no room for more streams or features"
             raise over_limit(problem, "partition_bytes", self._limit)
 
-    def has_room_for_history(self, stream: str, charge: Charge) -> bool:
+    def has_room_for_history(self, stream: str, charge: Charge, allowance: tuple[int, int]) -> bool:
+        """A replay goes by the `allowance` that is asked for, since it knows no other stream."""
         total = self._total_with(stream, charge)
         is_within_share = total.history <= MOST_HISTORY_SHARE * self._limit
         left = self._limit - sum(total) - self.room.used

@@ -1,10 +1,9 @@
 """The settings that decide the processor's results, and so apply to every driver alike."""
 
-from collections.abc import Set
+from collections.abc import Iterator, Set
 from pathlib import Path
 from typing import Annotated, Any, Literal, NamedTuple, Self
 
-import numpy as np
 import orjson
 from pydantic import (
     BaseModel,
@@ -20,9 +19,11 @@ from pydantic import (
 
 from granulo.models.catalogue import DEFAULT_MODEL, KINDS
 from granulo.pipeline.inputs.meanings import as_name
-from granulo.pipeline.inputs.spans import Span, parse_span
+from granulo.pipeline.inputs.spans import Span, parse_span, span_text
 
 FeatureType = Literal["number", "category"]
+Take = Literal["count", "sum", "mean", "ratio", "difference", "rate", "since_last", "score"]
+MOST_BY, MOST_AGGREGATES = 3, 200
 BASELINES = ("majority", "no_change")
 ANY_STREAM = "*"  # in warm_start
 INCUMBENT = "incumbent"  # the name under which the user's own model is scored
@@ -37,24 +38,17 @@ def _as_class(value: Any) -> Any:
     return as_name(value) if isinstance(value, str | int | float) else value
 
 
-def _as_wait(value: Any) -> Span:
+def _as_span(value: Any) -> Span:
     # Stored settings give a number of events as "200.0".
-    wait = value if isinstance(value, Span) else parse_span(str(value).removesuffix(".0"))
-    if not wait.length:
+    span = value if isinstance(value, Span) else parse_span(str(value).removesuffix(".0"))
+    if not span.length:
         raise ValueError("it must be more than 0")
-    return wait
-
-
-def _as_text(wait: Span) -> str:
-    return (
-        f"{np.format_float_positional(wait.length, min_digits=6)}s"
-        if wait.is_time
-        else f"{wait.length}"
-    )
+    return span
 
 
 ClassName = Annotated[str, BeforeValidator(_as_class), Field(min_length=1)]
 Names = Annotated[list[str], BeforeValidator(split_commas)]
+Length = Annotated[Span, BeforeValidator(_as_span), PlainSerializer(span_text)]
 
 
 class Section(BaseModel):
@@ -78,13 +72,14 @@ class Budgets(Section):
 
     categories: PositiveInt = 32
     category_values: PositiveInt = 2**18
+    entity_bytes: PositiveInt = 160_000_000
     waiting_events: PositiveInt = 100_000
     waiting_bytes: PositiveInt = 2**26
     correctable_bytes: PositiveInt = 2**21
 
 
 class Labels(Section):
-    wait: Annotated[Span, BeforeValidator(_as_wait), PlainSerializer(_as_text)] | None = None
+    wait: Length | None = None
     default: ClassName | None = None  # of an event whose wait ends with no label
 
 
@@ -133,6 +128,46 @@ class Decision(Section):
         return self
 
 
+class AggregateSettings(Section):
+    """One of the user's own things to tell of an entity's history."""
+
+    by: Annotated[Names, Field(max_length=MOST_BY)] = []  # none is the whole stream
+    take: Take
+    of: str | None = None
+    label: Annotated[ClassName | None, Field(alias="class")] = None
+    half_life: Length | None = None
+    last: Annotated[int, Field(ge=0, le=10**6)] = 0  # of the entity's own events
+    recent: Annotated[int, Field(ge=0, le=10**6)] = 0
+    role: Annotated[Names, Field(alias="as")] = []
+
+    @model_validator(mode="after")
+    def _check_take(self) -> Self:
+        given = {name for name, own in self.model_dump(by_alias=True).items() if own}
+        given -= {"by", "take", "as"}
+        needed, allowed = TAKES[self.take]
+        for name in needed - given:
+            raise ValueError(f"take = {self.take!r} needs {name}")
+        for name in sorted(given - needed - allowed):
+            raise ValueError(f"take = {self.take!r} has no use for {name}")
+        if self.role and (len(self.role) != len(self.by) or self.take == "score" or self.recent):
+            raise ValueError(
+                "as needs one feature for each in by, and goes with no score or recent"
+            )
+        return self
+
+
+# For each take, the settings that it needs, and the others that it may have.
+TAKES: dict[Take, tuple[set[str], set[str]]] = {
+    "count": (set(), {"class", "half_life"}),
+    "sum": ({"of"}, {"half_life"}),
+    "mean": ({"of"}, {"half_life", "last"}),
+    "ratio": ({"of"}, {"half_life", "last", "recent"}),
+    "difference": ({"of"}, {"half_life", "last", "recent"}),
+    "rate": ({"class"}, {"half_life", "last"}),
+    "since_last": (set(), set()),
+    "score": ({"class"}, {"last"}),
+}
+
 # Those about one machine's files, and one start.
 LOCAL_SETTINGS = frozenset(
     {"allow_loss", "format", "label_schema_file", "schema_file", "warm_start"}
@@ -152,6 +187,8 @@ class ProcessorSettings(Section):
     preset: Literal["default", "paper"] = "default"
     models: dict[str, dict[str, Any]] = {}
     features: dict[str, FeatureType] = {}
+    entities: Names | None = None  # they are found by default
+    aggregates: Annotated[dict[str, AggregateSettings], Field(max_length=MOST_AGGREGATES)] = {}
     fields: Fields | None = None
     label_fields: LabelFields = LabelFields()
     format: Literal["json", "avro", "protobuf", "debezium"] | None = None
@@ -164,6 +201,11 @@ class ProcessorSettings(Section):
     warm_start: dict[str, Path] = {}  # saved models, by the stream that starts from each
     limits: Limits = Limits()
     budgets: Budgets = Budgets()
+
+    @property
+    def feature_types(self) -> dict[str, FeatureType]:
+        """Those that are given, and those that `entities` and `aggregates` call for."""
+        return dict(self._types_called_for()) | self.features
 
     @property
     def paths(self) -> Fields | None:
@@ -201,6 +243,23 @@ class ProcessorSettings(Section):
     def specs(self) -> list[ModelSpec]:
         """The models of a new stream."""
         return [self.spec(name) for name in self.model or [DEFAULT_MODEL]]
+
+    def _types_called_for(self) -> Iterator[tuple[str, FeatureType]]:
+        yield from ((name, "category") for name in self.entities or ())
+        for own in self.aggregates.values():
+            yield from ((name, "category") for name in (*own.by, *own.role))
+            if own.of:
+                yield own.of, "number"
+
+    @model_validator(mode="after")
+    def _check_types(self) -> Self:
+        for name, kind in self._types_called_for():
+            if self.feature_types[name] != kind:
+                raise ValueError(
+                    f"{name!r} can't be both a category and a number: an entity is a category, "
+                    "and an aggregate is of a number"
+                )
+        return self
 
     @model_validator(mode="after")
     def _check_streams(self) -> Self:

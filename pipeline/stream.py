@@ -13,6 +13,7 @@ from granulo.pipeline.admission import CLASS_ROW, Intake, State
 from granulo.pipeline.decoding.readings import code_of
 from granulo.pipeline.decoding.values import NO_VALUES, Values
 from granulo.pipeline.features.derived import DerivedFeatures
+from granulo.pipeline.features.discovery import Discovery
 from granulo.pipeline.features.encoder import VERDICT, Encoder, Notes
 from granulo.pipeline.features.index import index_of
 from granulo.pipeline.features.schema import Column, Schema
@@ -63,6 +64,8 @@ class Stream:
         self.text_length = settings.limits.text_length  # that its names and ids were held to
         self.schema, self.fields, self.models = schema, schema.fields, models
         self.derived = DerivedFeatures(schema, settings.budgets.category_values)
+        self.discovery = Discovery(schema, settings)
+        self.entity_room = 0  # the bytes that the quota last let its entities grow to
         self.horizon = horizon  # the past events that the quota has room for
         models.set_horizon(horizon)
         models.alarms.ranks_outliers = settings.preset != "paper"
@@ -109,7 +112,9 @@ class Stream:
         work = workspace_for(progress.rows, self.size)
         work.gather(self.state)
         self.derived.fill(work.batch, work.context, self.horizon)
-        self.models.learn(work, self.request)
+        if self.discovery.progress.columns:
+            self.discovery.note(work.sheet.times, work.sent, work.sheet.counts)
+        self.models.learn(work, self.request, self.derived.entities)
         result = self.models.assess(work, self.state, not progress.is_paused)
         self.results.append(ScoredBatch(self.values, result, progress.events, self.names))
 
@@ -140,9 +145,15 @@ class Stream:
             self.run_models()
             self.schema.open(columns)
             self.models.follow_schema()
-            self.derived.follow_schema()
+            self.derived.follow_schema(self.class_of)
             self.update_charge()
             self._follow_growth()
+            self.open_columns(list(self.discovery.given()))
+
+    def retire_aggregates(self, columns: list[int]) -> None:
+        for column in columns:
+            self.schema.retire(column)
+        self._follow_classes()
 
     def hand_over(self, column: int, slot: int, category: str) -> None:
         """Give a slot to a category of the next event."""
@@ -184,6 +195,11 @@ class Stream:
         )
         self.segments.are_stale = True
         self._follow_growth(answers)
+
+    @property
+    def allowance(self) -> tuple[int, int]:
+        """What the quota has given it so far."""
+        return self.horizon, self.entity_room
 
     @property
     def label_names(self) -> dict[int, str]:
@@ -232,11 +248,12 @@ class Stream:
         """What an event with all its features counts for in `budgets.waiting_bytes`."""
         return store.VALUE_BYTES * len(self.schema.index) + store.EVENT_BYTES
 
-    def charge(self, more: list[Column] | None = None, horizon: int = 0) -> Charge:
-        """What it can take at the most, with more columns, and at least this horizon."""
+    def charge(self, more: list[Column] | None = None, horizon: int = 0, room: int = 0) -> Charge:
+        """What it can take at the most, with more columns, and at least this horizon and room."""
         horizon, classes = max(horizon, self.horizon), len(self.classes)
         correctable, size = self._correctable(horizon)
         history = self.models.history_bytes(horizon, classes) + self.derived.history_bytes(horizon)
+        history += max(room, self.derived.entities.size) + self.discovery.size
         return Charge(self.models.most_bytes(more or [], classes), history + correctable * size)
 
     def update_charge(self, may_refuse: bool = False) -> None:
@@ -250,6 +267,8 @@ class Stream:
         codes = map(code_of, known := self.spellings | self.classes)
         self._classes = np.array(list(zip(codes, known.values(), strict=True)), CLASS_ROW)
         self._class_index = index_of(self._classes["key"])
+        if self.schema.aggregates or self.derived.entities.counts:
+            self.derived.follow_schema(self.class_of)
         self.intake.has_all_classes = len(self.classes) >= self.settings.limits.classes
         self.join.rules.default = self.class_of(self.settings.labels.default)
         if self.settings.decision and self.settings.decision.changes_predictions:

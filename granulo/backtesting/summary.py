@@ -12,6 +12,7 @@ from granulo.backtesting.warnings import warn_of_likely_mistakes
 from granulo.cli.terminal import decimal, percent, print_table, printable
 from granulo.models.arrays import NONE
 from granulo.models.forecasts import MOST_RANKS
+from granulo.operations.entities import chosen
 from granulo.pipeline.errors import quoted
 from granulo.pipeline.labels.join import OUTCOMES
 from granulo.pipeline.outputs.metrics.readings import Series, counters, sizes
@@ -50,6 +51,7 @@ def summarise(run: Backtest) -> Summary:
         "rejected": run.reader.rejected,
         "streams": len(streams),
         "features": _features(run),
+        **chosen(streams),
         "unreadable_values": unreadable,
         "classes": confusions[BASELINES[0]].actual(),
         "hidden_labels": run.hidden_labels,
@@ -135,6 +137,9 @@ def print_summary(summary: Summary) -> None:
         "input drifts": len(summary["input_drifts"]),
     }
     click.echo(_counted(counts))
+    if aggregates := summary["aggregates"]:
+        whose = ", ".join(summary["entities"]) or "the stream"
+        click.echo(fill(printable(f"Histories of {whose}: {', '.join(aggregates)}"), width=100))
     if late := _counted(summary["late_labels"]):
         click.echo(f"Late labels: {late}")
     if thinned := summary["thinned_events"]:

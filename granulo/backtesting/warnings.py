@@ -65,13 +65,20 @@ def _warn_of_thinning(stream: Stream) -> None:
 
 
 def _warn_of_unused_settings(settings: ProcessorSettings, streams: list[Stream]) -> None:
+    features = {name for s in streams for name in s.fields.features}
     for section, kind, present in (
         ("warm_start", "stream", {s.name for s in streams}),
-        ("features", "feature", {name for s in streams for name in s.fields.features}),
+        ("features", "feature", features),
+        ("aggregates", "features", {c.feature for s in streams for c in s.schema.columns}),
         ("models", "model", {model.name for s in streams for model in s.models}),
     ):
         for name in sorted(getattr(settings, section).keys() - present):
             log.warning("%s.%s was not used, since the run had no such %s.", section, name, kind)
+    for name in sorted({*(settings.entities or ())} - features):
+        log.warning("entities names %s, but the run had no such feature.", quoted(name))
+    has_spans = any(own.half_life and own.half_life.is_time for own in settings.aggregates.values())
+    if has_spans and not any(stream.schema.has_time for stream in streams):
+        log.warning("An aggregate's half_life is a time, but no event has one. Give them a ts.")
 
 
 def _warn_of_spellings(stream: Stream, table_columns: tuple[str, ...]) -> None:

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 import msgspec
 import orjson
 
+from granulo.operations.entities import entities_of
 from granulo.pipeline.decoding.decoder import RecordReader
 from granulo.pipeline.decoding.values import EVENT, LATE_LABEL
 from granulo.pipeline.errors import quoted
@@ -19,7 +20,7 @@ from granulo.pipeline.worker.settings import WorkerSettings
 from granulo.pipeline.worker.warm_starts import unmet_names
 from granulo.producers.topics import as_copy
 
-LATEST_RECORDS = 200  # of each topic
+LATEST_RECORDS = 3000  # of each topic, which is enough to show its entities
 SHOWN_CHARACTERS, SHOWN_FEATURES = 400, 30
 
 Found = tuple[bool, str]  # whether it is fine, and in words
@@ -80,6 +81,9 @@ def _read(
             listed = ", ".join(f"{name} ({kind})" for name, kind in types[:SHOWN_FEATURES])
             more = f", and {len(rest)} more" if (rest := types[SHOWN_FEATURES:]) else ""
             yield True, f"  Stream {quoted(stream.name)} would learn from {listed}{more}."
+        if aggregates := stream.schema.aggregates.values():
+            whose = ", ".join(entities_of(aggregates)) or "the stream itself"
+            yield True, f"  It would keep histories of {whose}."
         if note := note_on_left_out(stream.fields, stream.schema.has_time):
             yield True, f"  {note}"
     if unmet := unmet_names(settings, set(processor.streams)):

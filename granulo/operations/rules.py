@@ -2,11 +2,13 @@
 
 import math
 from collections.abc import Iterable
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from granulo.models.arrays import Condition, MeasuredRule, Rule
+from granulo.pipeline.features.aggregates import class_in_words
 from granulo.pipeline.features.schema import Column
 from granulo.pipeline.scoring.named_model import NamedModel
 from granulo.pipeline.stream import Stream
@@ -67,7 +69,7 @@ def _measured_condition(stream: Stream, condition: Condition, label: int) -> Des
             "others": condition.takes_others,
         }
     if condition.seen is None:
-        return described | dict.fromkeys(("above", "at_most", "core", "support"))
+        return _told(column, described | dict.fromkeys(("above", "at_most", "core", "support")))
     below, least, most, above = condition.seen
     if column.derived in RATES and stream.derived.table.totals.highest == 1:
         rated = label if len(classes) == 2 else 0
@@ -75,7 +77,30 @@ def _measured_condition(stream: Stream, condition: Condition, label: int) -> Des
         if rated == 0:  # it is kept for all the other classes together
             above, most, least, below = (0 - end for end in condition.seen)
     ends = {"above": _roundest(below, least), "at_most": _roundest(most, above)}
-    return described | ends | {"core": [least, most], "support": [least, most]}
+    return _told(column, described | ends | {"core": [least, most], "support": [least, most]})
+
+
+def _told(column: Column, condition: Described) -> Described:
+    """A condition on an entity's history gets its `text`, since its name says little."""
+    if own := column.aggregate:
+        in_words, shown, unknown = own.in_words, own.shown, own.unknown
+    elif "rate_of" in condition:
+        lately = "lately " * (column.derived == "recent_rate")
+        rate = f"{lately}this {column.feature}'s {class_in_words(condition['rate_of'])} rate"
+        in_words = partial("{} is {} from the usual one".format, rate)
+        shown, unknown = _in_points, f"{column.feature} is missing"
+    else:
+        return condition
+    ends = (("over", condition["above"]), ("at most", condition["at_most"]))
+    bounds = " and ".join(f"{word} {shown(end)}" for word, end in ends if end is not None)
+    clauses = [unknown] * condition["missing"]
+    if condition["support"]:
+        clauses.append(in_words(bounds or "some amount"))
+    return condition | {"text": f"({', or '.join(clauses)})" if clauses[1:] else clauses[0]}
+
+
+def _in_points(value: float) -> str:
+    return f"{100 * value:+.3g} points"
 
 
 def _roundest(low: float, high: float) -> float | None:
@@ -95,7 +120,7 @@ def _conditions(stream: Stream, rule: Rule) -> list[Described]:
         if index in rule.categories:
             names = _names(stream, column, rule.categories[index])
             conditions.append({"feature": column.name, "categories": names})
-        elif not math.isnan(cores[index][0]):
+        elif not (column.is_candidate or math.isnan(cores[index][0])):
             conditions.append(
                 {"feature": column.name, "core": cores[index], "support": supports[index]}
             )

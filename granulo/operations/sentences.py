@@ -20,7 +20,9 @@ def as_sentence(rule: Described, most_conditions: int | None = None) -> str:
 
 
 def _clause(condition: Described) -> str:
-    subject = condition["feature"] + (f"({condition['rate_of']})" if "rate_of" in condition else "")
+    if "text" in condition:
+        return str(condition["text"])
+    subject = condition["feature"]
     values = _categories(condition) if "categories" in condition else _numbers(condition)
     if condition.get("missing"):
         return f"({subject} is missing, or {values})" if values else f"{subject} is missing"

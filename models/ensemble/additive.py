@@ -78,7 +78,7 @@ def add_weights(
     for output in range(len(scores)):
         score, variance = model.bias[output]
         for input_id, found in enumerate(bins):
-            if binning.varies[input_id]:
+            if binning.is_used[input_id]:
                 score += model.weight[output, input_id, found]
                 variance += model.variance[output, input_id, found]
         scores[output], variances[output] = score, variance
@@ -109,7 +109,7 @@ def learn_additive(
         model.bias[output, 0] = bias + variance * step
         model.bias[output, 1] = variance * (1 + FORGETTING - variance * shrink)
         for input_id, found in enumerate(bins):
-            if binning.varies[input_id]:
+            if binning.is_used[input_id]:
                 weights, spread = model.weight[output, input_id], model.variance[output, input_id]
                 model.usual[output, input_id] += USUAL_RATE * (
                     weights[found] - model.usual[output, input_id]

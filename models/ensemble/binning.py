@@ -22,16 +22,17 @@ QUANTILES = _EVEN * _EVEN * (3 - 2 * _EVEN)
 
 
 class Binning(NamedTuple):
-    place: Ints  # these four by input: a number's position among the numbers, or NONE
+    place: Ints  # these five by input: a number's position among the numbers, or NONE
     feature: Ints
     is_category: Flags
-    varies: Flags  # it has had two bins, and so can tell events apart
+    is_candidate: Flags
+    is_used: Flags  # it has had two bins, and so can tell events apart; or it has earned its place
     edges: Floats  # by number, the highest value of each bin but MISSING
 
     @classmethod
     def empty(cls) -> "Binning":
         numbers, flags = np.empty(0, np.int64), np.empty(0, np.bool_)
-        return cls(numbers, numbers, flags, flags, np.empty((0, MISSING)))
+        return cls(numbers, numbers, flags, flags, flags, np.empty((0, MISSING)))
 
     @property
     def numbers(self) -> Ints:
@@ -44,7 +45,8 @@ class Binning(NamedTuple):
             np.where(is_category, NONE, np.cumsum(~is_category) - 1),
             np.append(self.feature, columns.feature),
             is_category,
-            padded(self.varies, len(is_category)),
+            np.append(self.is_candidate, columns.is_candidate),
+            padded(self.is_used, len(is_category)),
             padded(self.edges, int(np.sum(~is_category)), fill=np.inf),
         )
 

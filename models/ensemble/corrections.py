@@ -80,6 +80,9 @@ class Corrections(NamedTuple):
             window.doubt(-int(pending.drifts))
             label, weight = (own[: window.cursor.rows] for own in (window.label, window.weight))
             shares.recount(np.bincount(label, weight, len(changed)).astype(float))
+            tabular.binning.is_used[tabular.binning.is_candidate] = (
+                False  # they may have misled too
+            )
             tabular.grow_again(priors, start)
             pending.misled_to = pending.latest_event
         tabular.fit_additive(priors)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from granulo.models.arrays import NONE, Columns, Decisions, Floats, MeasuredRule, Rule
+from granulo.models.arrays import NONE, Columns, Decisions, Flags, Floats, MeasuredRule, Rule
 from granulo.models.ensemble.blend import Blend
 from granulo.models.ensemble.corrections import Corrections
 from granulo.models.ensemble.decision import RecentChances
@@ -17,6 +17,7 @@ from granulo.models.ensemble.shares import Shares, outputs_for
 from granulo.models.ensemble.steps import Parts, Prepared, Work, until_upkeep
 from granulo.models.ensemble.tabular import Tabular
 from granulo.models.ensemble.window import MOST_ROWS
+from granulo.models.entities.scores import NO_SCORES, EarlierScores
 from granulo.models.forecasts import Forecasts, Request, no_ranks
 from granulo.models.model import Forecaster
 from granulo.models.preprocessing import ScaledBatch
@@ -66,14 +67,19 @@ class Ensemble(Forecaster):
         return decisions
 
     def forecast(
-        self, batch: ScaledBatch, request: Request, forecasts: Forecasts, decisions: Decisions
+        self,
+        batch: ScaledBatch,
+        request: Request,
+        forecasts: Forecasts,
+        decisions: Decisions,
+        scores: Pinned[EarlierScores] = NO_SCORES,
     ) -> None:
         events, row = len(batch.labels), 0
         if self._prepared is None or self._room <= events or self._classes != batch.classes:
             self._prepared = Pinned(self._prepare(events, batch.classes))
         self._room -= events
         while (
-            row := until_upkeep(self._prepared, batch, request, row, decisions, forecasts)
+            row := until_upkeep(self._prepared, batch, request, row, decisions, forecasts, scores)
         ) != NONE:
             self._keep_up()
             if not self._tabular.is_in(self._prepared.value.parts.tabular):
@@ -123,6 +129,9 @@ class Ensemble(Forecaster):
     def reliance(self) -> Floats:
         classes, self._room = self._granular.classes, 0
         return reliance(self._tabular.prepare(0, classes), self._mix.weight, classes)
+
+    def used_columns(self) -> Flags:
+        return self._tabular.binning.is_used
 
     def counts(self) -> GranuleCounts:
         return self._granular.counts()

@@ -9,7 +9,7 @@ import numpy as np
 
 from granulo.models.arrays import Flags, Floats, Ints
 from granulo.models.ensemble.binning import Binning
-from granulo.models.ensemble.mix import GRANULES
+from granulo.models.ensemble.mix import GRANULES, TREES
 from granulo.models.forecasts import MEMBERS
 from granulo.models.runtime.kernel import inlined
 
@@ -58,7 +58,6 @@ def note_losses(rest: Rest, member: int, loss_with: float, loss_without: float) 
 
 @inlined
 def review_members(rest: Rest, weights: Floats, labels: int, binning: Binning) -> None:
-    granules_stay = len(binning.edges) == len(binning.place) < LEAST_COLUMNS
     for member in range(MEMBERS):
         gain = rest.loss_without[member] - rest.loss_with[member]
         least = LEAST_GAINS[member] * rest.loss_with[member]
@@ -71,9 +70,17 @@ def review_members(rest: Rest, weights: Floats, labels: int, binning: Binning) -
             rest.is_awake[member], rest.until[member] = True, labels + TRIAL
             rest.loss_with[member] *= KEPT_AT_TRIAL
             rest.loss_without[member] *= KEPT_AT_TRIAL
-        elif gain < least and not (member == GRANULES and granules_stay):
+        elif gain < least and not _stays(member, binning):
             rest.is_awake[member], rest.until[member] = False, labels + rest.length[member]
             rest.length[member] = min(BACKOFF * rest.length[member], MOST_REST)
+
+
+@inlined
+def _stays(member: int, binning: Binning) -> bool:
+    """Candidates earn their place by the trees' errors."""
+    if member == GRANULES:
+        return len(binning.edges) == len(binning.place) < LEAST_COLUMNS
+    return member == TREES and bool(binning.is_candidate.any())
 
 
 @inlined

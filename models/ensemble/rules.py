@@ -168,7 +168,7 @@ def _granule_boxes(granules: list[Rule], binning: Binning) -> Iterator[Box]:
     at_most = np.tri(BINS, dtype=np.bool_)  # these two are by the bin at the limit
     at_least = at_most.T & (np.arange(BINS) != MISSING)
     for granule in granules:
-        numbers = np.flatnonzero(~np.isnan(granule.support_low))
+        numbers = np.flatnonzero(~(np.isnan(granule.support_low) | binning.is_candidate))
         inputs = np.array([*numbers.repeat(2).tolist(), *granule.categories], np.int64)
         allowed, end = np.zeros((len(inputs), BINS), np.bool_), 2 * len(numbers)
         edges = binning.edges[binning.place[numbers]]

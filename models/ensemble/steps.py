@@ -45,6 +45,7 @@ from granulo.models.ensemble.shares import (
 from granulo.models.ensemble.trees.forest import MOST_TREES, add_trees, credit_splits
 from granulo.models.ensemble.watch import has_drifted
 from granulo.models.ensemble.window import WEIGHT_KEPT, add_row, admission, find_row
+from granulo.models.entities.scores import EarlierScores, note_scores, recall_scores
 from granulo.models.forecasts import MEMBERS, Forecasts, Request
 from granulo.models.preprocessing import Sample, ScaledBatch, sample_at
 from granulo.models.runtime.kernel import entry, inlined
@@ -117,6 +118,7 @@ def until_upkeep(
     start: int,
     decisions: Decisions,
     forecasts: Forecasts,
+    scores: Pinned[EarlierScores],
 ) -> int:
     """Returns the row after the one that made upkeep due, or NONE when the batch is done."""
     parts, work = prepared.value
@@ -124,6 +126,7 @@ def until_upkeep(
     for row in range(start, len(batch.labels)):
         sample, origin, known = sample_at(batch, row), forecasts.origin[row], _known(parts)
         label, replaced = sample.label, sample.replaced
+        recall_scores(scores.value, batch, row, origin)
         ranks, answer = forecasts.ranks[row], forecasts.incumbent[row if origin == NONE else origin]
         has_answer = len(answer) > 0 and answer[0].label != NONE
         has_granules = is_awake[GRANULES] or (
@@ -138,6 +141,7 @@ def until_upkeep(
             classes, is_empty = batch.classes if has_answer else known, forecasts.is_empty[row]
             answer = answer[: has_answer * len(answer)]
             unknown = _forecast(parts, work, answer, classes, is_empty, ranks)
+            note_scores(scores.value, row, work.probability[:classes])
             predicted = decide(request, parts.chances, work.probability[:classes], unknown)
             if predicted != NONE:
                 # Even the only class so far is not certain.

@@ -8,11 +8,12 @@ import numpy as np
 
 from granulo.models.arrays import Columns, Floats, Ints
 from granulo.models.ensemble.additive import Additive, fit
-from granulo.models.ensemble.binning import BINS, OTHER, Binning
+from granulo.models.ensemble.auditions import earning
+from granulo.models.ensemble.binning import BINS, MISSING, OTHER, Binning
 from granulo.models.ensemble.shares import MOST_OUTPUTS, outputs_for
 from granulo.models.ensemble.trees.forest import LEAVES, MOST_TREES, NODES, Forest, move_splits
 from granulo.models.ensemble.trees.growing import DECAY, Scratch, replace_tree, score_again
-from granulo.models.ensemble.watch import Watch
+from granulo.models.ensemble.watch import WARM_UP, Watch
 from granulo.models.ensemble.window import (
     LEAST_ROWS,
     MOST_ROWS,
@@ -31,6 +32,8 @@ CATCH_UP_STRIDE = 32  # after a rest or a drift
 MOST_BINNING_STRIDE, BINNING_AFTER_DRIFT = MOST_ROWS, 1000  # the first renews the whole window
 MULTIPLIER = np.uint64(0xBF58476D1CE4E5B9)
 INPUT_SHARE, LEAST_INPUTS = 0.3, 3  # that each tree may split on
+AUDITION_STRIDES, YOUNG_TREES = (12, 48), 480  # trees between two, up to that many and later
+CANDIDATE_BINNING = 4000  # labels between a candidate's first bins and its second
 DOUBT = 0.05  # the part of the additive model's first variances that comes back at a drift
 
 
@@ -82,13 +85,12 @@ class Tabular:
         self._horizon = horizon
 
     def open_columns(self, columns: Columns) -> None:
-        before = self.binning
-        self.binning = before.with_columns(columns)
+        self.binning = self.binning.with_columns(columns)
         self._additive = self._additive.resized(len(self._additive.bias), self.binning)
         self.window = self.window.with_inputs(self.binning)
         self.set_horizon(self._horizon)
-        if len(self.binning.edges) > len(before.edges):
-            self._bin_soon()
+        if not (columns.is_category | columns.is_candidate).all():
+            self._bin_soon(FIRST_UPKEEP)
 
     def forget_category(self, column: int, slot: int) -> None:
         """Its rows join the categories that have no bin, and the trees treat the bin as theirs."""
@@ -142,6 +144,7 @@ class Tabular:
             score_again(self.forest, window.bins, window.scores, np.empty(rows, np.uint8))
             schedule.has_stale_scores = False
         if has_trees and labels >= schedule.next_tree:
+            self._audition(priors)
             self._grow_tree(priors, window, window.cursor.added)
             most = CATCH_UP_STRIDE if is_catching_up else MOST_STRIDE
             schedule.next_tree = labels + min(max(rows // ROWS_PER_STRIDE, LEAST_STRIDE), most)
@@ -188,7 +191,7 @@ class Tabular:
         """There may be room for more classes, depending on how events were batched."""
         outputs = outputs_for(classes)
         return (
-            {"binning.varies": self.binning.varies, "binning.edges": self.binning.edges}
+            {"binning.varies": self.binning.is_used, "binning.edges": self.binning.edges}
             | self.window.state(outputs)
             | flatten("additive", self._additive.resized(outputs, self.binning))
             | flatten("forest", self.forest.with_outputs(outputs))
@@ -200,7 +203,7 @@ class Tabular:
     def restore(self, stored: StoredState, classes: int) -> None:
         outputs, binning = outputs_for(classes), self.binning
         self.binning = binning._replace(
-            varies=stored.array("binning.varies", binning.varies),
+            is_used=stored.array("binning.varies", binning.is_used),
             edges=stored.array("binning.edges", binning.edges),
         )
         stored.require((self.binning.edges[:, -1] == np.inf).all(), "binning.edges", "don't end")
@@ -213,8 +216,22 @@ class Tabular:
         self._watch = stored.load("watch", self._watch)
         self._elsewhere = stored.array("elsewhere", self._elsewhere)
 
+    def _audition(self, priors: Floats) -> None:
+        trees = self.schedule.trees
+        turn, is_between = divmod(trees, AUDITION_STRIDES[trees > YOUNG_TREES])
+        if is_between or not turn or len(priors) < 2:
+            return
+        binning, window = self.binning, self.window
+        candidates = np.flatnonzero(binning.is_candidate & ~binning.is_used)
+        has_bins = binning.edges[binning.place[candidates], 0] < np.inf
+        # A new one's rows come only with their labels, which may be long after it was opened.
+        if (window.bins[candidates[~has_bins], window.cursor.next - 1] != MISSING).any():
+            self._bin_soon(CANDIDATE_BINNING)
+        if has_bins.any():
+            binning.is_used[earning(window, priors, candidates[has_bins], turn)] = True
+
     def _grow_tree(self, priors: Floats, window: Window, at: int) -> None:
-        number, varying = int(self.schedule.trees), self.binning.varies.nonzero()[0]
+        number, varying = int(self.schedule.trees), self.binning.is_used.nonzero()[0]
         if len(priors) < 2 or not len(varying):
             return
         count = max(round(INPUT_SHARE * len(varying)), LEAST_INPUTS)
@@ -222,7 +239,9 @@ class Tabular:
         if len(self.forest.mask) <= number % MOST_TREES:
             self.forest = self.forest.with_trees(min(2 * number + 16, MOST_TREES))
         scratch = Scratch.blank(int(window.cursor.rows), len(priors) - 1, len(inputs))
-        replace_tree(self.forest, window, priors, inputs, self.binning.is_category, number, scratch)
+        lead = self._watch.lead if self._watch.leads > WARM_UP else 0.0
+        is_category = self.binning.is_category
+        replace_tree(self.forest, window, priors, inputs, is_category, number, lead, scratch)
         self.forest.grown_at[number % MOST_TREES], self.schedule.trees = at, number + 1
 
     def _move_bins(self) -> None:
@@ -231,12 +250,15 @@ class Tabular:
             sources = binning.move_edges(window.values[: window.cursor.rows])
             self._additive.move_bins(sources)
             move_splits(self.forest, sources)
-            bin_again(window, binning.numbers, binning.edges, binning.varies)
+            bin_again(window, binning.numbers, binning)
             self.schedule.has_stale_scores = True
 
-    def _bin_soon(self) -> None:
+    def _bin_soon(self, stride: int) -> None:
+        """And again after about that many labels."""
         schedule = self.schedule
-        schedule.binning_since = schedule.labels
+        schedule.binning_since = max(
+            schedule.binning_since, schedule.labels + FIRST_UPKEEP - stride
+        )
         schedule.next_binning = min(schedule.next_binning, schedule.labels + FIRST_UPKEEP)
 
     def _doubt_the_past(self) -> None:

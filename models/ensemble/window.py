@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from granulo.models.arithmetic import scattered
-from granulo.models.arrays import NONE, Bytes, Flags, Floats, Ints, Singles
+from granulo.models.arrays import NONE, Bytes, Floats, Ints, Singles
 from granulo.models.ensemble.binning import BINS, MISSING, OTHER, Binning, bin_of
 from granulo.models.runtime.kernel import as_record, entry, inlined
 from granulo.models.state import Arrays, StoredState, flatten, padded
@@ -86,7 +86,7 @@ class Window(NamedTuple):
         before[:] = after
 
     def drop_statistics(self, binning: Binning, rows: Ints) -> None:
-        is_derived = binning.feature != np.arange(len(binning.feature))
+        is_derived = (binning.feature != np.arange(len(binning.feature))) | binning.is_candidate
         self.values[np.ix_(rows, is_derived[binning.numbers])] = np.nan
         self.bins[np.ix_(is_derived, rows)] = MISSING
 
@@ -137,7 +137,9 @@ def row_bytes(binning: Binning) -> int:
 
 
 def row_limit(binning: Binning, horizon: int) -> int:
-    return max(min(horizon, MOST_ROWS, MOST_BYTES // row_bytes(binning)), LEAST_ROWS)
+    """Candidates come on top of the bytes, since a shorter window would cost what they gain."""
+    size = row_bytes(binning) - 28 * int(binning.is_candidate.sum()) // 3
+    return max(min(horizon, MOST_ROWS, MOST_BYTES // max(size, 1)), LEAST_ROWS)
 
 
 @inlined
@@ -164,9 +166,8 @@ def add_row(window: Window, binning: Binning, values: Floats, bins: Bytes, score
             window.values[row, binning.place[column]] = value
     for input_id, found in enumerate(bins):
         window.bins[input_id, row] = found
-        binning.varies[input_id] |= (
-            found != window.bins[input_id, row - 1 if row else cursor.rows - 1]
-        )
+        varies = found != window.bins[input_id, row - 1 if row else cursor.rows - 1]
+        binning.is_used[input_id] |= varies & ~binning.is_candidate[input_id]
     for output in range(len(window.scores)):
         window.scores[output, row] = scores[output] if output < len(scores) else 0.0
     return row
@@ -198,8 +199,9 @@ def _holds(window: Window, binning: Binning, row: int, values: Floats, bins: Byt
 
 
 @entry
-def bin_again(window: Window, numbers: Ints, edges: Floats, varies: Flags) -> None:
+def bin_again(window: Window, numbers: Ints, binning: Binning) -> None:
     for number, input_id in enumerate(numbers):
         for row in range(window.cursor.rows):
-            window.bins[input_id, row] = bin_of(edges[number], window.values[row, number])
-            varies[input_id] |= window.bins[input_id, row] != window.bins[input_id, 0]
+            window.bins[input_id, row] = bin_of(binning.edges[number], window.values[row, number])
+            varies = window.bins[input_id, row] != window.bins[input_id, 0]
+            binning.is_used[input_id] |= varies & ~binning.is_candidate[input_id]

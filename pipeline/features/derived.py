@@ -1,21 +1,24 @@
 """Turning rows into what the models read: categories' slots, and the derived columns.
 
-Those are the hour, the weekday and the categories' statistics. They are taken when an event is
-predicted, and wait with it for its label. Taken when the label comes, the statistics would be
-fresher than any that a prediction can have.
+Those are the hour, the weekday, the categories' statistics and the entities' histories. They are
+taken when an event is predicted, and wait with it for its label. Taken when the label comes, they
+would be fresher than any that a prediction can have.
 """
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
 from granulo.models import category_statistics as statistics
-from granulo.models.arrays import NONE, WITHHELD, Batch, Floats, Ints, Singles
+from granulo.models.arrays import NONE, WITHHELD, Batch, Flags, Floats, Ints, Singles
 from granulo.models.category_statistics import LEAST_SLOTS, MOST_LOAD, CategoryTable
+from granulo.models.entities.following import Histories, Visit, follow
 from granulo.models.runtime.kernel import brief_entry, inlined
 from granulo.models.runtime.pinning import Pinned
-from granulo.models.state import Arrays, StoredState
+from granulo.models.state import Arrays, StoredState, nest
 from granulo.pipeline.features.categories import Vocabulary, find_slot, has_free_slot
+from granulo.pipeline.features.histories import EntityHistories
 from granulo.pipeline.features.schema import (
     CLASS_STATISTICS,
     STATISTICS,
@@ -34,6 +37,10 @@ class RowContext(NamedTuple):
     times: Floats
     origin: Ints  # the row that has an earlier event's derived values; NONE for a new event
     now: Ints  # the number of the latest event that had been encoded when the row was added
+    sent_at: Ints
+    counts: Flags  # it is a new event, and neither a preview nor a retry
+    heard: Ints  # these two are as in the join's rows
+    unheard: Ints
     derived: Singles  # filled in for the new events
     sent: Floats  # filled in, by column: each number's middle and each category's code
 
@@ -44,6 +51,7 @@ class Places(NamedTuple):
     categories: Ints  # these two are columns
     derived: Ints
     hour: int  # its position, with the weekday next; or NONE
+    goes_by_records: bool  # an aggregate needs a time, and only the records' timestamps give one
     statistics: Ints  # by feature: its column, its rate's position, and its usual class's or NONE
 
 
@@ -51,22 +59,25 @@ class Parts(NamedTuple):
     places: Places
     vocabulary: Vocabulary
     table: CategoryTable
+    histories: Histories
 
 
 class DerivedFeatures:
-    """It holds the statistics of all of a stream's categories, for at most `budget` values."""
+    """It holds the entities' histories, and the statistics of at most `budget` categories."""
 
     def __init__(self, schema: Schema, budget: int) -> None:
         self.table = CategoryTable.empty()
+        self.entities = EntityHistories(schema)
         self._schema, self._budget = schema, budget
-        self.follow_schema()
+        self.follow_schema(lambda _: NONE)
 
     def __len__(self) -> int:
         return len(self._places.derived)
 
-    def follow_schema(self) -> None:
-        """Call this when columns have been opened."""
+    def follow_schema(self, class_of: Callable[[str | None], int]) -> None:
+        """Call this when columns have been opened or retired, or a class has been added."""
         schema = self._schema
+        self.entities.follow_schema(class_of)
         derived = {index: column for index, column in enumerate(schema.columns) if column.derived}
         kinds = [column.derived for column in derived.values()]
         if not all(_is_whole(kinds, group) for group in (TIME_PARTS, STATISTICS, CLASS_STATISTICS)):
@@ -81,6 +92,7 @@ class DerivedFeatures:
             np.flatnonzero(schema.vocabulary.row != NONE),
             np.array(list(derived), np.int64),
             kinds.index("hour") if "hour" in kinds else NONE,
+            not schema.has_time and bool(self.entities.kernel.recipes["by_time"].any()),
             np.array(features, np.int64).reshape(-1, 3),
         )
         table = self.table.with_leaders() if "usual_class" in kinds else self.table
@@ -90,6 +102,8 @@ class DerivedFeatures:
         """The batch comes with codes, and is left with slots. The table learns its labels."""
         if len(self._places.statistics) and batch.classes > len(self.table.counts):
             self._set_table(self.table.with_classes(batch.classes))
+        if self.entities.make_room(len(batch.labels)):
+            self._set_table(self.table)
         row, most_slots = 0, self._most_slots(horizon)
         while True:
             can_grow = 0 < self.table.slots.size <= most_slots // 2
@@ -98,19 +112,25 @@ class DerivedFeatures:
                 return
             self._set_table(self.table.doubled())
 
+    def grow_entities(self, slots: Ints, events: int) -> None:
+        self.entities.grow(slots, events)
+        self._set_table(self.table)
+
     def history_bytes(self, horizon: int) -> int:
         return self.table.slot_bytes * max(self._most_slots(horizon), self.table.slots.size)
 
     def state(self) -> Arrays:
-        return self.table.state()
+        return self.table.state() | nest("entities", self.entities.state())
 
     def restore(self, stored: StoredState) -> None:
+        self.entities.restore(stored.nested("entities"))
         self._set_table(self.table.restored(stored))
         is_sound = bool(self.table.slots.size or not len(self._places.statistics))
         stored.require(is_sound, "slots", "is empty")
 
     def _set_table(self, table: CategoryTable) -> None:
-        self.table, self._parts = table, Pinned(Parts(self._places, self._schema.vocabulary, table))
+        parts = Parts(self._places, self._schema.vocabulary, table, self.entities.kernel)
+        self.table, self._parts = table, Pinned(parts)
 
     def _most_slots(self, horizon: int) -> int:
         features = len(self._places.statistics)
@@ -128,7 +148,7 @@ def _until_full(
     parts: Pinned[Parts], most_held: float, batch: Batch, rows: RowContext, start: int
 ) -> int:
     """Returns the row before which the table has to grow, or NONE."""
-    places, vocabulary, table = parts.value
+    places, vocabulary, table, histories = parts.value
     for row in range(start, len(batch.labels)):
         if table.totals.held > most_held and batch.labels[row] >= 0:  # so never for a preview
             return row
@@ -147,6 +167,11 @@ def _until_full(
             own[places.hour + 1] = (rows.times[row] // DAY + FIRST_WEEKDAY) % 7 + 1
         if len(places.statistics):
             _follow_statistics(places, table, sent, own, origin == NONE, label, batch.replaced[row])
+        if len(histories.lookups):
+            time = rows.sent_at[row] / 1000 if places.goes_by_records else rows.times[row]
+            time = time if origin == NONE else np.nan
+            event = row, rows.now[row], time, origin == NONE, rows.counts[row]
+            follow(histories, Visit(*event, rows.heard[row], rows.unheard[row]), sent, own)
         for position, column in enumerate(places.derived):
             low[column] = high[column] = own[position]
     return NONE

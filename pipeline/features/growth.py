@@ -54,7 +54,7 @@ class Growth:
                 self._values.table.values["role"][self._positions[name]] = PASSED_OVER
                 del self._kinds[name]
         were_ids = {name for name in self._kinds if known.kind_of(name) == fields.ID}
-        settled = were_ids | self._wrapped | self._settings.features.keys()
+        settled = were_ids | self._wrapped | self._settings.feature_types.keys()
         known.add(self._kinds)
         for name, kind in self._kinds.items():
             if kind in TYPES and name in settled:

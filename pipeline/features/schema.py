@@ -1,7 +1,8 @@
 """A stream's features, and the models' columns that they take.
 
 A feature takes one column, whether it is a number or a category. One with more categories than it
-has slots also gets columns of statistics, and a time gets its hour and weekday. A feature that
+has slots also gets columns of statistics, and a time gets its hour and weekday. Each aggregate
+of an entity's history takes a column too. A feature that
 changes its type keeps its old column, which is then missing in every event. So nothing learned is
 lost if it changes back, and a row that waits for its label keeps its meaning.
 """
@@ -17,12 +18,13 @@ from msgspec.structs import replace
 from granulo.models.arrays import NONE, Columns
 from granulo.models.state import Arrays, StoredState
 from granulo.pipeline.decoding.readings import code_of
+from granulo.pipeline.features.aggregates import Aggregate
 from granulo.pipeline.features.categories import Vocabulary
 from granulo.pipeline.features.fields import Fields, TypeVote
 from granulo.pipeline.settings import FeatureType
 
 Derivation = Literal[
-    "hour", "weekday", "rate", "recent_rate", "labels", "usual_class", "usual_rate"
+    "hour", "weekday", "rate", "recent_rate", "labels", "usual_class", "usual_rate", "aggregate"
 ]
 TIME = "ts"
 TIME_PARTS: tuple[Derivation, ...] = "hour", "weekday"
@@ -35,6 +37,20 @@ class Column(msgspec.Struct, array_like=True, gc=False):
     type: FeatureType  # of the values that it is made from
     derived: Derivation | None = None
     categories: list[str] = []  # by slot
+    aggregate: Aggregate | None = None  # none once it has been retired. `feature` is its name
+
+    @classmethod
+    def of(cls, name: str, aggregate: Aggregate) -> "Column":
+        return cls(name, "number", "aggregate", aggregate=aggregate)
+
+    @property
+    def has_feature(self) -> bool:
+        """It is one of the user's features, or a statistic of one."""
+        return not self.is_time and self.derived != "aggregate"
+
+    @property
+    def is_candidate(self) -> bool:
+        return self.derived == "aggregate" and (not self.aggregate or self.aggregate.is_automatic)
 
     @property
     def is_time(self) -> bool:
@@ -52,7 +68,11 @@ class Column(msgspec.Struct, array_like=True, gc=False):
 
     @property
     def name(self) -> str:
-        return f"{self.feature}.{self.derived}" if self.derived else self.feature
+        return (
+            f"{self.feature}.{self.derived}"
+            if self.derived not in (None, "aggregate")
+            else self.feature
+        )
 
 
 class Schema:
@@ -66,6 +86,7 @@ class Schema:
         room = max([budget, *(len(column.categories) for column in columns)])
         self.vocabulary = Vocabulary.empty(budget, room)
         self.with_statistics: set[str] = set()
+        self.aggregates: dict[int, Aggregate] = {}  # by column
         self.has_time = False
         self.time_name: str | None = None  # of the table's column that gave the times
         self.open(columns)
@@ -77,7 +98,7 @@ class Schema:
     def active_columns(self) -> dict[int, Column]:
         """Returns them by index, without those of a type that their feature no longer has."""
         columns, types = enumerate(self.columns), self.types
-        return {i: c for i, c in columns if c.is_time or c.type == types[c.feature]}
+        return {i: c for i, c in columns if not c.has_feature or c.type == types[c.feature]}
 
     def open(self, columns: list[Column]) -> None:
         start, self.columns = len(self.columns), self.columns + columns
@@ -85,6 +106,8 @@ class Schema:
         for index, column in enumerate(columns, start):
             if column.is_time:
                 self.has_time = True
+            elif column.derived == "aggregate":
+                self.aggregates |= {index: column.aggregate} if column.aggregate else {}
             elif column.derived:
                 self.with_statistics.add(column.feature)
                 self.fields.note_column(column.feature, "has_statistics", True)
@@ -102,6 +125,17 @@ class Schema:
         lacking = self.with_statistics - {c.feature for c in self.columns if c.is_class}
         return in_order(Column(f, "category", part) for f in lacking for part in CLASS_STATISTICS)
 
+    def can_keep(self, aggregate: Aggregate) -> bool:
+        """Whether its features have their columns."""
+        has_parts = all((name, "category") in self.index for name in aggregate.by + aggregate.role)
+        return has_parts and (not aggregate.of or (aggregate.of, "number") in self.index)
+
+    def retire(self, column: int) -> None:
+        """The aggregate's column stays, and is missing in every later event."""
+        del self.aggregates[column]
+        self.columns = list(self.columns)
+        self.columns[column] = replace(self.columns[column], aggregate=None)
+
     def hand_over(self, column: int, slot: int, category: str, now: int) -> None:
         self.vocabulary.put(column, slot, [code_of(category)], now)
         self.columns, categories = list(self.columns), list(self.columns[column].categories)
@@ -112,7 +146,7 @@ class Schema:
         """Describe the columns from this one on."""
         columns, indices = self.columns[start:], range(start, len(self.columns))
         features = [
-            index if column.is_time else self.index[column.feature, column.type]
+            self.index[column.feature, column.type] if column.has_feature else index
             for index, column in zip(indices, columns, strict=True)
         ]
         return Columns.numbers(np.array(indices, np.int64))._replace(
@@ -120,6 +154,7 @@ class Schema:
             derived=np.array([column.derived is not None for column in columns], np.bool_),
             former=np.array(list(map(self._former, columns, features)), np.int64),
             is_category=np.array([c.is_category or c.is_class for c in columns], np.bool_),
+            is_candidate=np.array([column.is_candidate for column in columns], np.bool_),
         )
 
     def state(self) -> Arrays:
@@ -135,7 +170,7 @@ class Schema:
     def _former(self, column: Column, own: int) -> int:
         other: FeatureType = "category" if column.type == "number" else "number"
         found = self.index.get((column.feature, other), own)
-        return found if found < own else NONE
+        return found if found < own and column.has_feature else NONE
 
 
 def statistics_of(feature: str) -> list[Column]:

@@ -19,7 +19,7 @@ MOST_WATCHED = 20  # ids, in a stream
 
 def kind_of_new(name: str, value: Any, known: Fields, settings: ProcessorSettings) -> int:
     """By a value that is readable, and that would not be missing as a category."""
-    flags, declared = readings.reading_of(value).flags, settings.features.get(name)
+    flags, declared = readings.reading_of(value).flags, settings.feature_types.get(name)
     if declared:
         return fields.KINDS[declared]
     if known.kind_of(name) == fields.ID:  # its values have repeated, though they may be numbers
@@ -42,7 +42,7 @@ def admit_named(known: Fields, settings: ProcessorSettings) -> bool:
     named = [
         name
         for name in known.left_out | known.undecided
-        if name in settings.features
+        if name in settings.feature_types
         or (_is_named(name, settings) and known.kind_of(name) != fields.UNSEEN)
     ]
     known.add(dict.fromkeys(named, fields.UNKNOWN))

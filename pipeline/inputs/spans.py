@@ -3,6 +3,8 @@
 import re
 from typing import NamedTuple
 
+import numpy as np
+
 SPAN = re.compile(r"(\d[\d_]{0,14})|(\d{1,24}(?:\.\d+)?) ?([smhdw])", re.ASCII)
 UNIT_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 604_800}
 
@@ -19,3 +21,11 @@ def parse_span(text: str) -> Span:
         raise ValueError("give a number of events, or a time such as 90s, 15m, 2h, 30d or 6w")
     events, amount, unit = match.groups()
     return Span(int(events)) if events else Span(float(amount) * UNIT_SECONDS[unit], True)
+
+
+def span_text(span: Span) -> str:
+    """As a user would write it, and as `parse_span` reads it back."""
+    if not span.is_time:
+        return f"{span.length:.0f}"
+    unit = next((unit for unit in "dhm" if span.length % UNIT_SECONDS[unit] == 0), "s")
+    return f"{np.format_float_positional(span.length / UNIT_SECONDS[unit], trim='-')}{unit}"

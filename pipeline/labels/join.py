@@ -1,7 +1,8 @@
 """Where events wait for late labels, and labels for their events.
 
 With a default class, a label that comes is held until its event's wait ends. Learned at once, the
-labels that are sent would run ahead of the defaults, and make their classes look too common.
+labels that are sent would run ahead of the defaults, and make their classes look too common. The
+entities' histories get it at once all the same, since the models learn from what those said then.
 """
 
 from dataclasses import dataclass
@@ -51,7 +52,10 @@ ROW = np.dtype(
         ("replaced", "<i2"),
         ("taught", "<i2"),  # the same for the models, which get fewer
         ("untaught", "<i2"),
+        ("heard", "<i2"),  # the same for the entities' histories, which get a held label at once
+        ("unheard", "<i2"),
         ("is_repeat", "?"),
+        ("counts", "?"),  # it is a new event, and neither a preview nor a retry
         ("is_preview", "?"),  # it is only predicted, and changes nothing
         ("abstains", "?"),  # what has been learned can't be trusted
     ],
@@ -97,7 +101,8 @@ class Join(NamedTuple):
         rows[["label", "replaced", "is_repeat"]] = WITHHELD, NONE, True
         rows["slot"], rows["now"], self.progress.rows = slots, self.progress.events, len(slots)
         rows[["number", "taught", "untaught"]] = heads[["number", "label", "taught"]][slots]
-        heads["taught"][slots] = rows["taught"]
+        heads["taught"][slots] = rows["heard"] = rows["taught"]
+        rows["unheard"] = rows["untaught"]
         return rows
 
 
@@ -163,7 +168,8 @@ def take_event(join: Join, new: Arrival, is_early: bool, is_again: bool) -> None
     slot = add_event(join, new, False)
     head, row = join.store.events.heads[slot], join.rows[join.progress.rows - 1]
     head.label, head.came_with = label, NONE if is_early else label
-    join.progress.events = number
+    join.progress.events, row.counts = number, not is_again
+    row.heard = NONE if join.progress.is_paused else label
     if is_nameless and rules.holds_labels and needs_ids(supply):
         join.outcomes[EXPIRED] += 1  # no label can reach it, so its silence means nothing
     elif not is_again:
@@ -171,6 +177,7 @@ def take_event(join: Join, new: Arrival, is_early: bool, is_again: bool) -> None
             _expire(join, new.known)
         give_key(join.store, slot, key)
         if rules.holds_labels or (key != NO_KEY and label == NONE):
+            head.taught = row.heard
             _wait(join, slot)
         else:
             row.label = UNLABELLED if label == NONE else label
@@ -218,6 +225,9 @@ def take_label(join: Join, late: Arrival) -> None:
     head.label = label
     if not (is_waiting and join.rules.holds_labels):
         _teach(join, late.known, NONE if is_waiting else before, late.position)
+    elif not join.progress.is_paused:
+        row = join.rows[_add_row(join, late.known, late.position)]
+        row.heard, row.unheard, head.taught = label, head.taught, label
 
 
 @inlined
@@ -297,9 +307,10 @@ def _expire(join: Join, slot: int) -> None:
 def _teach(join: Join, slot: int, replaced: int, position: int) -> None:
     """Add an earlier event's row again, with its label."""
     head, row = join.store.events.heads[slot], join.rows[_add_row(join, slot, position)]
-    row.label, row.replaced, untaught = head.label, replaced, head.taught
+    row.label, row.replaced, unheard = head.label, replaced, head.taught
+    untaught = head.taught = head.taught if head.state == LEARNED else NONE
     if _remember(join, slot):
-        row.taught, row.untaught = head.label, untaught
+        row.taught, row.untaught, row.heard, row.unheard = head.label, untaught, head.label, unheard
 
 
 @inlined
@@ -322,7 +333,8 @@ def _add_row(join: Join, slot: int, position: int) -> int:
     row.slot, row.position, row.number = slot, position, join.store.events.heads[slot].number
     row.now, row.time = join.progress.events, np.nan
     row.label, row.replaced, row.taught, row.untaught = WITHHELD, NONE, WITHHELD, NONE
-    row.is_repeat, row.is_preview, row.abstains = True, False, False
+    row.heard = row.unheard = NONE
+    row.is_repeat, row.counts, row.is_preview, row.abstains = True, False, False, False
     join.progress.rows += 1
     return join.progress.rows - 1
 

@@ -64,10 +64,19 @@ def _outlier(batch: ScoredBatch, row: int) -> Alert:
         if index != NONE:
             column = batch.names.columns[index]
             usual = float(str(np.float32(median))) if column.type == "number" else None
-            value = _value(batch.sent(row, column), column)
-            features.append({"feature": column.feature, "value": value, "median": usual})
+            features.append(
+                {"feature": column.feature, **_cause(batch, row, index), "median": usual}
+            )
     score = float(result.outlier_score[row].round(DECIMALS))
     return {"model": batch.names.predictors[0], "outlier_score": score, "features": features}
+
+
+def _cause(batch: ScoredBatch, row: int, index: int) -> Alert:
+    columns = batch.names.columns
+    if not (aggregate := columns[index].aggregate):
+        return {"value": _value(batch.sent(row, columns[index]), columns[index])}
+    value = batch.result.derived[row, sum(bool(column.derived) for column in columns[:index])]
+    return {"value": float(str(value)), "text": aggregate.tell(float(value))}
 
 
 def _breakage(batch: ScoredBatch, breakage: Breakage) -> Alert:

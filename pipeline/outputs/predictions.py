@@ -18,7 +18,7 @@ from granulo.pipeline.decoding.readings import NO_CATEGORY, reading_of, scalar_o
 from granulo.pipeline.decoding.values import Values
 from granulo.pipeline.inputs.meanings import as_category
 from granulo.pipeline.scoring import published as at_
-from granulo.pipeline.scoring.batch import Names, Texts
+from granulo.pipeline.scoring.batch import TOLD, Names, Texts
 from granulo.pipeline.scoring.published import DECIMALS, PROBABILITY_DECIMALS
 
 ENCODER = msgspec.json.Encoder()  # orjson would keep 4 kB of memory for each short record
@@ -54,7 +54,8 @@ def as_json(values: Values, parts: list[tuple[Names, Floats]], partition: int = 
     ends, positions, first = np.empty(count, INT), np.empty(count, INT), 0
     given = Given(*table[:3], records.table, sources, partition, id(_as_number), id(_as_category))
     for names, rows in parts:
-        own, done = (rows, names.texts, names.codes, len(names.classes), given), 0
+        tell, done = names.tell, 0  # which has to outlive the calls
+        own = rows, names.texts, names.codes, len(names.classes), id(tell), given
         while (done := _write(out, ends, positions, first, done, *own)) < len(rows):
             out = padded(out, 2 * len(out))
         first += done
@@ -100,6 +101,7 @@ def _write(
     texts: Texts,
     codes: Ints,
     classes: int,
+    tell: int,
     given: Given,
 ) -> int:
     """Write the rows from `start` on, after `first` lines. Returns the next that has no room.
@@ -136,8 +138,11 @@ def _write(
             column = whole[reason]
             if column != NONE:
                 at = _name(out, _say(out, _put(out, at, opener), NAME), texts, 2 + classes + column)
-                value = row[reason + 1 : reason + 2]
-                at = _value(out, _say(out, at, VALUE), value, codes[column], item, given)
+                at, value = _say(out, at, VALUE), row[reason + 1 : reason + 2]
+                if codes[column] == TOLD:
+                    at += ask(tell, row, 8 * reason, 8 * reason + 16, out[at:])
+                else:
+                    at = _value(out, at, value, codes[column], item, given)
                 at = _decimal(out, _say(out, at, EFFECT), row[reason + 2], DECIMALS)
                 at, opener = _put(out, at, CLOSE), COMMA
         at = _put(out, at, CLOSE_LIST) if opener == COMMA else _say(out, at, NULL)

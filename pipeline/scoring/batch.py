@@ -1,8 +1,10 @@
 """A batch of one stream's rows, with what its models made of them."""
 
+import math
+import struct
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import msgspec
 import numpy as np
@@ -10,9 +12,13 @@ import numpy as np
 from granulo.models.arrays import Bytes, Ints
 from granulo.pipeline.decoding.readings import code_of
 from granulo.pipeline.decoding.values import EventId, Values
+from granulo.pipeline.features.aggregates import Aggregate
 from granulo.pipeline.features.schema import Column
 from granulo.pipeline.inputs.records import Record
 from granulo.pipeline.scoring.result import BatchResult
+
+TOLD = -1
+REASON = struct.Struct("<qd")
 
 
 class Texts(NamedTuple):
@@ -41,12 +47,23 @@ class Names:
     def texts(self) -> Texts:
         """Those that predictions have, as JSON."""
         names = self.stream, self.predictors[0], *self.classes, *[c.name for c in self.columns]
-        return Texts.of(list(map(msgspec.json.encode, names)))
+        # These are never copied. They make room for what `tell` gives.
+        told = [column.aggregate.tell(1e30) * 2 for column in self.columns if column.aggregate]
+        return Texts.of(list(map(msgspec.json.encode, (*names, *told))))
 
     @cached_property
     def codes(self) -> Ints:
-        """By column: the code of a category's feature, or else 0."""
-        return np.array([c.is_category and code_of(c.feature) for c in self.columns], np.int64)
+        """By column: the code of a category's feature, TOLD for an aggregate, or else 0."""
+        codes = [
+            TOLD if c.aggregate else c.is_category and code_of(c.feature) for c in self.columns
+        ]
+        return np.array(codes, np.int64)
+
+    def tell(self, reason: bytes) -> bytes:
+        """Returns a reason's value and its text as JSON, from the bytes of its column and value."""
+        column, value = REASON.unpack(reason)
+        text = msgspec.json.encode(cast(Aggregate, self.columns[column].aggregate).tell(value))
+        return b'%b,"text":%b' % (b"null" if math.isnan(value) else b"%.6g" % value, text)
 
 
 class Notice(NamedTuple):

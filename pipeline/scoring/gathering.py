@@ -24,9 +24,13 @@ class Sheet(NamedTuple):
     replaced: Ints
     taught: Ints
     untaught: Ints
+    heard: Ints
+    unheard: Ints
+    sent_at: Ints
     origin: Ints  # these two are as in `Forecasts`
     numbers: Ints
     is_repeat: Flags
+    counts: Flags
     is_preview: Flags
     is_uncounted: Flags  # it is one or the other
     is_empty: Flags
@@ -51,6 +55,8 @@ def gather(stream: Pinned[Any], pinned: Pinned[Sheet]) -> bool:
         sheet.now[at], sheet.times[at] = row.now, row.time
         sheet.labels[at], sheet.replaced[at] = row.label, row.replaced
         sheet.taught[at], sheet.untaught[at] = row.taught, row.untaught
+        sheet.heard[at], sheet.unheard[at], sheet.counts[at] = row.heard, row.unheard, row.counts
+        sheet.sent_at[at] = join.store.events.heads[row.slot].sent_at
         sheet.is_repeat[at], sheet.is_preview[at] = row.is_repeat, row.is_preview
         sheet.is_uncounted[at], sheet.abstains[at] = row.is_repeat or row.is_preview, row.abstains
         # A stream that has no features has none to miss.

@@ -9,6 +9,7 @@ import numpy as np
 from granulo.models.arrays import NONE, Batch
 from granulo.models.baselines import Baselines
 from granulo.models.calibration import calibrate
+from granulo.models.entities.scores import NO_SCORES
 from granulo.models.forecasts import Request
 from granulo.models.outliers.normality import ClassScores
 from granulo.models.preprocessing import Preprocessor
@@ -22,6 +23,7 @@ from granulo.models.state import (
     positions_in,
     rearranged,
 )
+from granulo.pipeline.features.histories import EntityHistories
 from granulo.pipeline.features.schema import Column, Schema
 from granulo.pipeline.scoring.alarms import Alarms
 from granulo.pipeline.scoring.estimates import Estimates, add_estimates
@@ -55,7 +57,7 @@ class ModelSet:
         self.alarms = Alarms(len(specs))
         self._models = [NamedModel(spec, schema) for spec in specs]
         self.preprocessor = Preprocessor()
-        self._baselines = Baselines()
+        self.baselines = Baselines()
         self._schema, self._columns = schema, 0  # that have been opened
         self._list_predictors()
         self.follow_schema()
@@ -124,8 +126,11 @@ class ModelSet:
                 model.forecaster.open_columns(self._schema.for_models())
         self._move_scores()
 
-    def learn(self, work: Workspace, request: Request) -> None:
-        """Each model predicts each row, and then learns it."""
+    def learn(self, work: Workspace, request: Request, entities: EntityHistories) -> None:
+        """Each model predicts each row, and then learns it.
+
+        The first forecaster that can see them keeps the entities' scores, for the others too.
+        """
         batch, scores = work.for_models(), work.by_classes
         # These come first, since the preprocessor may withhold labels.
         for row, model in enumerate(self._models):
@@ -137,16 +142,20 @@ class ModelSet:
                         ours[:] = theirs
                     scores = ClassScores.blank(len(batch.labels))
         self.preprocessor.process_into(batch, scores)
+        earlier = entities.scores
         for row, model in enumerate(self._models):
             if model.forecaster:
                 view = self.preprocessor.view(batch, model.settings)
-                model.forecaster.forecast(view, request, work.forecasts[row], work.decisions[row])
+                own = earlier if model.settings.derived_features else NO_SCORES
+                answers = work.forecasts[row], work.decisions[row]
+                model.forecaster.forecast(view, request, *answers, own)
+                if own is not NO_SCORES:
+                    kept, earlier = view.middle.take(entities.score_columns, axis=1), NO_SCORES
+                    work.sheet.derived[:, entities.score_positions] = kept
 
     def assess(self, work: Workspace, stream: Pinned[Any], learns: bool) -> BatchResult:
         """Score the rows that the models have had, and raise any alarms."""
-        self._baselines.process(
-            work.sheet.labels, work.sheet.replaced, work.classes, work.baselines
-        )
+        self.baselines.process(work.sheet.labels, work.sheet.replaced, work.classes, work.baselines)
         if self.incumbent:  # a model that answers before any label must not seem to beat them
             np.copyto(work.baselines, work.guesses[0], where=work.baselines == NONE)
         exchange(stream, work.pinned, work.by_classes.score)
@@ -217,7 +226,7 @@ class ModelSet:
     def _stored_parts(self) -> dict[str, Stored]:
         parts: dict[str, Stored] = {
             "preprocessor": self.preprocessor,
-            "baselines": self._baselines,
+            "baselines": self.baselines,
             "alarms": self.alarms,
             **{f"model{position}": model for position, model in enumerate(self)},
         }

@@ -85,7 +85,8 @@ class OneHot:
         """Returns all its columns, each with the event from which it can have a value."""
         vocabulary, wanted = self._schema.vocabulary, dict[Place, int]()
         for index, column in enumerate(self._schema.columns):
-            if column.derived in CLASS_STATISTICS and not self._settings.derived_features:
+            is_optional = column.derived in (*CLASS_STATISTICS, "aggregate")
+            if column.is_candidate or (is_optional and not self._settings.derived_features):
                 continue  # even a column that is always missing counts in a mean over columns
             if column.is_category:
                 row = vocabulary.row[index]

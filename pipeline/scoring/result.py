@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from granulo.models.arrays import Flags, Floats, Ints, Records
+from granulo.models.arrays import Flags, Floats, Ints, Records, Singles
 from granulo.models.drift.monitor import Breakage, Drift
 from granulo.pipeline.scoring.workspace import Workspace
 
@@ -27,6 +27,7 @@ class BatchResult:
     replaced: Ints = _in_block("replaced")  # the label that its own corrects, or NONE
     is_repeat: Flags = _in_block("is_repeat")  # it is an earlier event, now with its label
     is_empty: Flags = _in_block("is_empty")  # it has a value for none of the stream's features
+    derived: Singles = _in_block("derived")
     outlier_score: Floats = _in_block("outlier_score")
     causes: Records = _in_block("causes")
     # These are by predictor first.

@@ -78,7 +78,7 @@ class Workspace:
         self.guesses, self.confidences, self.ranks = (own[name] for name in BY_PREDICTOR)
         self.baselines = self.guesses[-len(BASELINES) :]
         self.incumbent = self.ranks[-1] if is_scored else no_ranks(rows, shape.incumbent)
-        # `sent` keeps the codes of categories, and has the derived columns missing.
+        # `sent` keeps the codes of categories, and has the derived columns missing unless watched.
         low, high, span, self.sent = np.empty((4, rows, columns))
         own |= {"low": low, "high": high, "incumbent": self.incumbent}
         own |= {
@@ -91,7 +91,7 @@ class Workspace:
         self.batch = Batch(low, high, *taught)
         # One array for both ends spares the models some work.
         self.scaled, self.has_intervals = ScaledBatch(low, low, low, span, *taught), False
-        self.context = RowContext(sheet.times, sheet.origin, sheet.now, sheet.derived, self.sent)
+        self.context = RowContext._make([*map(own.__getitem__, RowContext._fields[:-1]), self.sent])
         self.by_classes = ClassScores(*map(own.__getitem__, ClassScores._fields))
         self.decisions = list(map(Decisions, self.guesses, own["granules"], self.confidences))
         given = sheet.origin, sheet.numbers, sheet.is_empty, sheet.abstains, self.incumbent
@@ -138,9 +138,10 @@ def _blanks(ranks: int, shape: AnswerShape, scores_incumbent: bool) -> dict[str,
     models, predictors = shape.models, shape.models + scores_incumbent
     none, guesses = np.full(1, NONE), np.full((predictors + len(BASELINES), 1), NONE)
     guesses[models:predictors] = ABSENT
-    flags = "is_repeat", "is_preview", "is_uncounted", "is_empty", "abstains"
+    flags = "is_repeat", "counts", "is_preview", "is_uncounted", "is_empty", "abstains"
     arrays = {
         **dict.fromkeys(("labels", "replaced", "taught", "untaught", "origin"), none),
+        **dict.fromkeys(("heard", "unheard", "sent_at"), none),
         **dict.fromkeys(("positions", "events", "now", "numbers"), np.zeros(1, np.int64)),
         **dict.fromkeys(flags, np.zeros(1, np.bool_)),
         **dict.fromkeys(("times", "outlier_score"), np.zeros(1)),

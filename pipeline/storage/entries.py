@@ -31,13 +31,14 @@ HEAD = struct.Struct("<qIi")  # a record's timestamp, its document's size, and t
 HEADS = np.dtype([("timestamp", "<i8"), ("size", "<u4"), ("kind", "<i4")])
 HEAD_BYTES = HEAD.size
 IS_LABEL, IS_UPDATE = 1, 2  # from a topic of labels, and from a change record
-IS_GRANT, IS_SHED = 4, 8  # these have no record. The first has a horizon in place of a timestamp
+# These have no record. In place of a timestamp, the first has a horizon and the last a size.
+IS_GRANT, IS_SHED, IS_ROOM = 4, 8, 16
 SHED = HEAD.pack(0, 0, IS_SHED)  # some waiting events had to make room
 Entry = tuple[int, int, bytes]
 
 
-def grant(horizon: int) -> bytes:
-    return HEAD.pack(horizon, 0, IS_GRANT)
+def grant(horizon: int, entity_room: int) -> bytes:
+    return HEAD.pack(horizon, 0, IS_GRANT) + HEAD.pack(entity_room, 0, IS_ROOM)
 
 
 def of_taken(stream: Stream) -> bytes:
@@ -70,27 +71,27 @@ def _write(out: Bytes, head: Rows, data: Bytes, items: Rows, values: Rows, posit
 class _AsItWas(Quota):
     """Whatever is in the journal was given room."""
 
-    def __init__(self, stream: Stream) -> None:
+    def __init__(self) -> None:
         super().__init__(sys.maxsize)
-        self.granted, self._stream = 0, stream
+        self.granted = dict.fromkeys((IS_GRANT, IS_ROOM, IS_SHED), 0)
 
-    def has_room_for_history(self, stream: str, charge: Charge) -> bool:
-        return self._stream.horizon < self.granted
+    def has_room_for_history(self, stream: str, charge: Charge, allowance: tuple[int, int]) -> bool:
+        return allowance[0] <= self.granted[IS_GRANT] and allowance[1] <= self.granted[IS_ROOM]
 
 
 def replay(stream: Stream, tail: Tail) -> None:
     """Apply the entries again. Their outputs have been published, and are dropped."""
-    own, stream.quota = stream.quota, (quota := _AsItWas(stream))
+    own, stream.quota = stream.quota, (quota := _AsItWas())
     stream.key, is_old = tail.key, tail.version < FORMAT_VERSION
     decoder = Decoder(stream.settings)
     stream.update_charge()
     with reading_contents():
         entries = _split(entries_from_2(tail.entries) if is_old else tail.entries)
-        for kind, run in groupby(entries, lambda entry: entry[1] & (IS_GRANT | IS_SHED)):
+        for kind, run in groupby(entries, lambda entry: entry[1] & (IS_GRANT | IS_SHED | IS_ROOM)):
             if not kind:
                 _apply(stream, decoder, list(run), is_own_form=is_old)
-            for horizon, *_ in run if kind else ():
-                quota.granted = max(quota.granted, horizon)
+            for amount, *_ in run if kind else ():
+                quota.granted[kind] = max(quota.granted[kind], amount)
                 if kind == IS_SHED and stream.waiting:
                     barrier.shed_waiting(stream)
     stream.quota = own

@@ -6,6 +6,7 @@ from pydantic import ValidationError
 
 from granulo.pipeline.barrier import keep_budgets
 from granulo.pipeline.errors import PipelineError, quoted
+from granulo.pipeline.features.aggregates import Aggregate
 from granulo.pipeline.features.screening import admit_named
 from granulo.pipeline.inputs.records import stream_name
 from granulo.pipeline.labels.store import WAITING
@@ -24,9 +25,14 @@ def reconcile(stream: Stream, settings: ProcessorSettings) -> bool:
     has_changed = _reconcile_models(stream, settings)
     if problem := settings.why_no_decision(stream.models.published.kind):
         raise _conflict(stream, [problem], "Add it with --model, ahead of the stream's own models.")
-    for name in settings.features.keys() & stream.fields.features.keys():
-        has_changed |= stream.fields.fix_type(name, settings.features[name])
+    for name in settings.feature_types.keys() & stream.fields.features.keys():
+        has_changed |= stream.fields.fix_type(name, settings.feature_types[name])
     has_changed |= admit_named(stream.fields, settings)
+    if unwanted := _unwanted_aggregates(stream, settings):
+        stream.retire_aggregates(list(unwanted))
+    columns = len(stream.schema.columns)
+    stream.open_columns(list(stream.discovery.given()))
+    has_changed |= bool(unwanted) or len(stream.schema.columns) > columns
     before, stream.text_length = (stream.text_length, stream.waiting), settings.limits.text_length
     keep_budgets(stream)
     return has_changed or before != (stream.text_length, stream.waiting)
@@ -75,9 +81,22 @@ def _losses(stream: Stream, settings: ProcessorSettings) -> Iterator[str]:
     ):
         if given < needed:
             yield f"{setting} is {given}, and it needs {needed}, so {harm}"
+    yield from dict.fromkeys(_unwanted_aggregates(stream, settings).values())
     held = (store.heads["label"][store.slots(WAITING)] >= 0).sum()
     if held and not stream.join.rules.wait:
         yield f"labels.wait is not set, so {held} events that hold a label would never be learned"
+
+
+def _unwanted_aggregates(stream: Stream, settings: ProcessorSettings) -> dict[int, str]:
+    """By column, why each would be lost. A stream keeps those that the settings are silent on."""
+    unwanted, named = {}, settings.entities
+    for index, own in stream.schema.aggregates.items():
+        given = settings.aggregates.get(name := stream.schema.columns[index].feature)
+        if own.is_automatic and named is not None and not own.is_for(named):
+            unwanted[index] = "entities leaves out histories that it has, which would be lost"
+        elif not own.is_automatic and given and Aggregate.given(given) != own:
+            unwanted[index] = f"aggregates.{name} is not as it was, so its history would be lost"
+    return unwanted
 
 
 def _reconcile_models(stream: Stream, settings: ProcessorSettings) -> bool:

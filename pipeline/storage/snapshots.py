@@ -12,6 +12,7 @@ import numpy as np
 
 from granulo.models.state import PackedArray, StoredState, nest, packed
 from granulo.pipeline.decoding.readings import code_of
+from granulo.pipeline.features.discovery import Progress
 from granulo.pipeline.features.fields import SUSPECT, UNSEEN, LeftOut, TypeVote
 from granulo.pipeline.features.schema import Column, Schema
 from granulo.pipeline.inputs.meanings import TimeForm
@@ -44,6 +45,7 @@ class Main(msgspec.Struct):
     time_name: str | None = None
     left_out: dict[str, LeftOut] = {}
     undecided: dict[str, Annotated[int, msgspec.Meta(ge=UNSEEN, le=SUSPECT)]] = {}
+    discovery: Progress = msgspec.field(default_factory=Progress)
 
 
 class Place(msgspec.Struct):
@@ -58,7 +60,9 @@ class Place(msgspec.Struct):
 def saved_model(stream: Stream) -> bytes:
     specs = [ModelSpec(m.name, m.kind, m.settings.model_dump()) for m in stream.models]
     schema, classes = stream.schema, list(stream.classes)
-    categories = nest("categories", schema.state() | stream.derived.state())
+    categories = nest(
+        "categories", schema.state() | stream.derived.state() | stream.discovery.state()
+    )
     arrays = packed(stream.models.state() | categories)
     names = classes, schema.fields.votes, schema.columns, specs
     main = Main(
@@ -72,6 +76,7 @@ def saved_model(stream: Stream) -> bytes:
         schema.time_name,
         schema.fields.left_out,
         schema.fields.undecided,
+        stream.discovery.progress,
     )
     return seal(msgspec.msgpack.encode(main))
 
@@ -111,6 +116,7 @@ def load_stream(
         stream = Stream(name, partition, settings, quota, models, schema, main.horizon)
         schema.restore(stored.nested("categories"))
         stream.derived.restore(stored.nested("categories"))
+        stream.discovery.restore(main.discovery, stored.nested("categories"))
         stream.label_values, stream.time_form = main.label_values, main.time_form
         stream.classes = {label: index for index, label in enumerate(main.classes)}
         schema.time_name = main.time_name
@@ -138,10 +144,10 @@ def _restore_place(stream: Stream, snapshot: Snapshot) -> None:
 
 
 def _check_names(main: Main) -> None:
-    columns = {(column.feature, column.type, column.derived) for column in main.columns}
-    if len(set(main.classes)) < len(main.classes) or len(columns) < len(main.columns):
+    columns = [(c.feature, c.type, c.derived) for c in main.columns if c.derived != "aggregate"]
+    if len(set(main.classes)) < len(main.classes) or len(set(columns)) < len(columns):
         raise ValueError("a class or a column is there twice")
     if any(len(set(column.categories)) < len(column.categories) for column in main.columns):
         raise ValueError("a category is there twice")
-    if any(column.feature not in main.features for column in main.columns if not column.is_time):
+    if any(column.feature not in main.features for column in main.columns if column.has_feature):
         raise ValueError("a column has no feature")

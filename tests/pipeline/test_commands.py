@@ -178,7 +178,8 @@ def test_a_command_to_no_stream_says_so():
 @pytest.mark.parametrize("model", ["ensemble", "egnn"])
 def test_a_paused_stream_predicts_and_is_scored_but_learns_nothing(model):
     events = payments(1430, merchants=60)
-    driver = Driver(model=[model]).send(*events[:1030]).command(Command.PAUSE).restart()
+    driver = Driver(model=[model], entities=[])  # whose histories go on with the events
+    driver.send(*events[:1030]).command(Command.PAUSE).restart()
     asked = list(map(question, payments(20, seed=1, merchants=60)))
     before = learned(driver), guesses(driver, asked)
     flipped = [e | {"label": "ok" if e["label"] == "fraud" else "fraud"} for e in events[1030:]]

@@ -52,6 +52,8 @@ def _row(stream: dict[str, Any], name: str) -> list[str]:
 
 
 def _describe(stream: "Stream") -> dict[str, Any]:
+    from granulo.operations.entities import chosen
+
     scores, classes, models = stream.models.scores, list(stream.classes), {}
     for row, model in enumerate(stream.models):
         scored, correct = scores.totals[row].tolist()
@@ -70,4 +72,9 @@ def _describe(stream: "Stream") -> dict[str, Any]:
         "waiting": stream.waiting,
         "paused": stream.is_paused,
     }
-    return {"stream": stream.name, "partition": stream.partition} | counts | {"models": models}
+    return (
+        {"stream": stream.name, "partition": stream.partition}
+        | counts
+        | chosen([stream])
+        | {"models": models}
+    )

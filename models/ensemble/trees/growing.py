@@ -29,7 +29,11 @@ SAMPLED_SHARE = 0.5  # at the most, so that the trees of a short window differ t
 CHANCE_BITS, IMPORTANCE_UNIT = 30, 2.0**40  # sums of integers are quicker, and exact
 GRADIENT, CURVATURE, WEIGHT = range(3)
 MOST_LOGIT = 20.0
-MOST_STEP = 10.0  # before the rate
+MOST_VALUE = 0.5  # of a leaf, at the plain rate
+# The plain rate suits weak signals, and with the decay it never gets a sharp one near 0 or 1. So
+# where the trees tell the classes well apart, a leaf whose step is large and well founded gets more.
+SURE_RATE, SHARP_LEAD = 0.15, 0.5  # it starts at this lead, as in `watch.py`, and is whole at twice
+EVIDENCE = 20.0  # the squared z at which a leaf gets half of it
 
 Rows = NDArray[np.uint16]
 
@@ -81,6 +85,7 @@ def replace_tree(
     inputs: Ints,
     is_category: Flags,
     number: int,
+    lead: float,
     scratch: Scratch,
 ) -> None:
     """Grow the tree with this number, on these inputs, in the place of the oldest."""
@@ -100,7 +105,7 @@ def replace_tree(
     _find_splits(forest, tree, len(rows), unit, inputs, is_category, scratch)
     for output in range(len(scores)):
         _find_slopes(window, rows, output + 1, scratch)
-        _find_values(forest.value[tree, :, output], len(rows), scratch)
+        _find_values(forest.value[tree, :, output], len(rows), lead, scratch)
     add_tree(forest, tree, 1.0, window.bins, scores, scratch.nodes)
 
 
@@ -222,9 +227,9 @@ def _slot(node: int) -> int:
 
 
 @inlined
-def _find_values(values: Singles, rows: int, scratch: Scratch) -> None:
+def _find_values(values: Singles, rows: int, lead: float, scratch: Scratch) -> None:
     """A Newton step in each leaf."""
-    totals = scratch.totals
+    totals, sure_rate = scratch.totals, SURE_RATE * min(max(lead / SHARP_LEAD - 1, 0.0), 1.0)
     totals[:] = 0.0
     for i, leaf in enumerate(scratch.nodes[:rows]):
         totals[leaf, GRADIENT] += scratch.slopes[i, GRADIENT]
@@ -232,7 +237,9 @@ def _find_values(values: Singles, rows: int, scratch: Scratch) -> None:
         totals[leaf, WEIGHT] += scratch.weight[i]
     for leaf in range(LEAVES, NODES):
         step = totals[leaf, GRADIENT] / (totals[leaf, CURVATURE] + PENALTY)
-        values[leaf] = RATE * clip(step, MOST_STEP)
+        evidence, size = (step * totals[leaf, GRADIENT]) ** 2, min(step * step, 1.0)
+        more = sure_rate * size * size * evidence / (evidence + EVIDENCE**2)
+        values[leaf] = clip((RATE + more) * step, MOST_VALUE + more)
     for node in range(LEAVES - 1, 0, -1):
         left, right = totals[2 * node, WEIGHT], totals[2 * node + 1, WEIGHT]
         totals[node, WEIGHT] = left + right

@@ -47,7 +47,7 @@ def fraud_auc(driver, events, start):
     ("model", "classes"), [("ensemble", 2), ("ensemble", 5), ("egnn", 2), ("egnn", 5), ("efmm", 2)]
 )
 def test_one_of_a_hundred_shops_decides_the_class(model, classes):
-    driver = Driver(model=[model]).send(*shops(4000, classes=classes))
+    driver = Driver(model=[model], entities=[]).send(*shops(4000, classes=classes))
     assert driver.recent().accuracy() > 0.97
     of_many = ["shop.usual_class", "shop.usual_rate"] * (classes > 2)
     assert driver.derived == ["shop.rate", "shop.recent_rate", "shop.labels", *of_many]

@@ -40,8 +40,9 @@ def minutes(start, end):
 def test_positives_alone_teach_exactly_what_all_labels_would_at_the_full_wait():
     events, chance = payments(4000), random.Random(0)
     events.insert(0, events[0] | {"id": "first", "label": "ok"})
-    ours = waiting_for(300).send(*positives_late(events, lambda: chance.randint(0, 300)))
-    full = Driver().send(*list(labelled_late(events, 300))[:-301])
+    ours = waiting_for(300, entities=[])  # or their histories would have the labels sooner
+    ours.send(*positives_late(events, lambda: chance.randint(0, 300)))
+    full = Driver(entities=[]).send(*list(labelled_late(events, 300))[:-301])
     assert ours.chances()[400:] == pytest.approx(full.chances()[400:], abs=0.02)
     assert ours.score == pytest.approx(full.score, abs=2)
     rate = np.mean([event["label"] == "fraud" for event in events[1000:]])

@@ -1,0 +1,1 @@
+"""What each card, machine or customer has done so far."""

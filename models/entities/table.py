@@ -1,0 +1,111 @@
+"""The entities that a stream remembers, in hash tables of bounded size.
+
+Each kind of entity, such as cards or pairs of a card and a merchant, has a table. They lie end to
+end in the same arrays. A slot has a key, a head, and a few cells, each of which is a fading mean.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from granulo.models.arrays import NONE, Bytes, Ints, Records, Struct
+from granulo.models.runtime.kernel import entry, inlined, kernel
+
+HEAD = np.dtype([("time", "<f8"), ("number", "<u4"), ("worth", "<f4")])  # when it last changed
+CELL = np.dtype([("weight", "<f4"), ("mean", "<f4")])
+TABLE = np.dtype([(name, "<i8") for name in ("slots", "width", "held", "first", "first_cell")])
+FREE = 0  # in place of a key
+REACH = 32  # slots from its own, within which an entity is kept
+MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
+
+
+class Tables(NamedTuple):
+    """It holds the slots of all the tables. No slot is ever freed, so a search ends at one."""
+
+    tables: Records
+    keys: Ints
+    heads: Records
+    cells: Records
+
+    @classmethod
+    def blank(cls, slots: list[int], widths: list[int]) -> "Tables":
+        tables = np.zeros(len(slots), TABLE)
+        tables["slots"], tables["width"] = slots, widths
+        cells = tables["slots"] * tables["width"]
+        tables["first"] = tables["slots"].cumsum() - tables["slots"]
+        tables["first_cell"] = cells.cumsum() - cells
+        count = sum(slots)
+        return cls(
+            tables, np.zeros(count, np.int64), np.zeros(count, HEAD), np.zeros(cells.sum(), CELL)
+        )
+
+    def copy_table(self, table: int, old: "Tables", source: int, cells: list[int]) -> None:
+        """`cells` has the old position of each of a slot's cells, or NONE."""
+        ours, theirs = self.tables[table], old.tables[source]
+        if ours["slots"] != theirs["slots"] or cells != list(range(theirs["width"])):
+            _copy_table(self, table, old, source, np.array(cells, np.int64))
+            return
+        ours["held"] = theirs["held"]
+        for target, values in zip(self._bytes_of(table), old._bytes_of(source), strict=True):
+            target[:] = values
+
+    def _bytes_of(self, table: int) -> list[Bytes]:
+        slots, width, _, first, cell = self.tables.item(table)
+        own = (
+            self.keys[first:][:slots],
+            self.heads[first:][:slots],
+            self.cells[cell:][: slots * width],
+        )
+        return [array.view(np.uint8) for array in own]
+
+
+def slot_bytes(width: Ints) -> Ints:
+    return 8 + HEAD.itemsize + CELL.itemsize * width
+
+
+@kernel
+def mixed(key: int, code: float) -> int:
+    """Returns the key of an entity that has one more part, which is a category's code."""
+    bits = (np.uint64(key) ^ np.uint64(code)) * MULTIPLIER
+    return int(np.int64((bits ^ bits >> np.uint64(29)) * MULTIPLIER | np.uint64(1)))
+
+
+@inlined
+def find(tables: Tables, table: Struct, key: int, number: int) -> int:
+    """Returns the key's slot, or else a free one, or else that of the least useful entity."""
+    start = place = ((key >> 32) & 0xFFFFFFFF) * int(table.slots) >> 32
+    for _ in range(min(REACH, table.slots)):
+        if tables.keys[table.first + place] == key or tables.keys[table.first + place] == FREE:
+            return int(table.first + place)
+        place = place + 1 if place + 1 < table.slots else 0
+    least, chosen = np.inf, 0
+    for step in range(min(REACH, table.slots)):
+        head = tables.heads[table.first + (start + step) % table.slots]
+        use = head.worth / (events_since(head, number) + 1)
+        least, chosen = (use, step) if use < least else (least, chosen)
+    return int(table.first + (start + chosen) % table.slots)
+
+
+@inlined
+def first_cell(table: Struct, slot: int) -> int:
+    return int(table.first_cell + (slot - table.first) * table.width)
+
+
+@inlined
+def events_since(head: Struct, number: int) -> int:
+    """A head has only the low bits of its event's number."""
+    return int(np.int64(np.uint32(number - np.int64(head.number))))
+
+
+@entry
+def _copy_table(new: Tables, target: int, old: Tables, source: int, cells: Ints) -> None:
+    table, before = new.tables[target], old.tables[source]
+    for was in range(before.first, before.first + before.slots):
+        if old.keys[was] != FREE:
+            slot = find(new, table, old.keys[was], int(np.int64(old.heads[was].number)))
+            table.held += new.keys[slot] == FREE
+            new.keys[slot], new.heads[slot] = old.keys[was], old.heads[was]
+            for position, cell in enumerate(cells):
+                if cell != NONE:
+                    own = old.cells[first_cell(before, was) + cell]
+                    new.cells[first_cell(table, slot) + position] = own
