@@ -143,9 +143,9 @@ def time_taken(paths: list[Path]) -> None:
 @click.option("--cards", default=1_000_000, show_default=True)
 def memory(cards: int) -> None:
     """Measure the memory of many cards' histories."""
-    with_them, without = costs.megabytes(cards)
+    with_them, without, held = costs.megabytes(cards)
     sizes = {"MB": with_them, "With no histories": without, "Added": with_them - without}
-    _print_figures({"Cards": cards} | sizes)
+    _print_figures({"Cards": cards, "Remembered": held} | sizes)
 
 
 if __name__ == "__main__":

@@ -22,7 +22,7 @@ def microseconds(table: pd.DataFrame, delay: str) -> list[float]:
 
 
 def megabytes(cards: int) -> list[float]:
-    """Return what a stream holds after that many cards have paid, with histories and without."""
+    """Return a stream's size after so many cards, with histories and without, and how many it has."""
     random, count = np.random.default_rng(0), PAYMENTS_EACH * cards
     columns = {
         "time": pd.date_range("2026-01-01", periods=count, freq="s"),
@@ -30,12 +30,14 @@ def megabytes(cards: int) -> list[float]:
         "amount": random.lognormal(3, 1, count).round(2),
         "label": (random.random(count) < 0.01).astype(int),
     }
-    batches, sizes = records_of(pd.DataFrame(columns), Disturbances()), []
+    batches, sizes = records_of(pd.DataFrame(columns), Disturbances(), "card"), []
+    held: list[int] = []
     for entities in (["card"], []):
         tracemalloc.start()
         processor = Processor(ProcessorSettings.model_validate({"entities": entities}))
         for batch in batches:
             processor.process(batch)
         sizes.append(tracemalloc.get_traced_memory()[0] / 1e6)
+        held += [s.derived.entities.counts.get(("card",), 0) for s in processor.streams.values()]
         tracemalloc.stop()
-    return sizes
+    return [*sizes, held[0]]

@@ -55,9 +55,11 @@ def run(table: pd.DataFrame, labels: str | Disturbances, /, **settings: Any) -> 
     return replay(records_of(table, labels), **settings)
 
 
-def records_of(table: pd.DataFrame, labels: str | Disturbances) -> list[Records]:
+def records_of(table: pd.DataFrame, labels: str | Disturbances, *named: str) -> list[Records]:
+    """A column that is `named` is kept, even if it looks like the rows' own ids."""
     wanted = Disturbances(delay_labels=labels) if isinstance(labels, str) else labels
-    source = open_frame(as_arrow(table, ()), SourceOptions(TableOptions(label="label")))
+    options = TableOptions(label="label", feature_types=dict.fromkeys(named, "category"))
+    source = open_frame(as_arrow(table, ()), SourceOptions(options))
     return as_batches(values_of(disturb(source, wanted)))
 
 
