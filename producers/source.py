@@ -85,7 +85,7 @@ class TableOptions:
         return replace(
             self,
             incumbent_class=settings.incumbent_class if self.incumbent else None,
-            feature_types=settings.features,
+            feature_types=settings.feature_types,
             name_fields=name_fields(settings.fields),
             expects_labels=bool(settings.labels.wait or settings.labels.default),
         )
