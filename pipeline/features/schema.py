@@ -38,19 +38,18 @@ class Column(msgspec.Struct, array_like=True, gc=False):
     derived: Derivation | None = None
     categories: list[str] = []  # by slot
     aggregate: Aggregate | None = None  # none once it has been retired. `feature` is its name
+    is_candidate: bool = False  # as in `Columns`. Models are laid out by it, so it never changes
 
     @classmethod
     def of(cls, name: str, aggregate: Aggregate) -> "Column":
-        return cls(name, "number", "aggregate", aggregate=aggregate)
+        """A score is a candidate, which only ensembles read: it is filled in while they run."""
+        is_candidate = aggregate.is_automatic or aggregate.take == "score"
+        return cls(name, "number", "aggregate", [], aggregate, is_candidate)
 
     @property
     def has_feature(self) -> bool:
         """It is one of the user's features, or a statistic of one."""
         return not self.is_time and self.derived != "aggregate"
-
-    @property
-    def is_candidate(self) -> bool:
-        return self.derived == "aggregate" and (not self.aggregate or self.aggregate.is_automatic)
 
     @property
     def is_time(self) -> bool:
