@@ -39,7 +39,11 @@ def take_over_waiting(version: Stream, timestamp: int, present: Stream, most_cla
     is_correctable = was_taught & np.isin(names, list(classes))[heads["label"]]
     slots = np.flatnonzero(store.is_kept() & ((heads["state"] != LEARNED) | is_correctable))
     events = store.events.of(slots)
-    held = events.heads["label"][events.heads["state"] == WAITING]
+    is_waiting = events.heads["state"] == WAITING
+    # A held label that the version's histories never had reaches them when its wait ends.
+    was_heard = has_had[slots] & (events.heads["taught_at"] <= version.events)
+    events.heads["taught"][is_waiting & ~was_heard] = NONE
+    held = events.heads["label"][is_waiting]
     for name in names[np.unique(held[held != NONE])].tolist():
         if name not in classes and len(classes) < most_classes:
             classes[name] = len(classes)

@@ -42,5 +42,6 @@ def handed_over(
     return Events(heads, cells[is_kept], new)
 
 
-def _derived(schema: Schema) -> list[str]:
-    return [column.name for column in schema.columns if column.derived]
+def _derived(schema: Schema) -> list[object]:
+    """An aggregate that has been changed leaves a column of the same name."""
+    return [(column.name, column.aggregate) for column in schema.columns if column.derived]

@@ -177,7 +177,7 @@ def take_event(join: Join, new: Arrival, is_early: bool, is_again: bool) -> None
             _expire(join, new.known)
         give_key(join.store, slot, key)
         if rules.holds_labels or (key != NO_KEY and label == NONE):
-            head.taught = row.heard
+            head.taught, head.taught_at = row.heard, number * (row.heard != NONE)
             _wait(join, slot)
         else:
             row.label = UNLABELLED if label == NONE else label
@@ -228,6 +228,7 @@ def take_label(join: Join, late: Arrival) -> None:
     elif not join.progress.is_paused:
         row = join.rows[_add_row(join, late.known, late.position)]
         row.heard, row.unheard, head.taught = label, head.taught, label
+        head.taught_at = now
 
 
 @inlined
@@ -308,7 +309,9 @@ def _teach(join: Join, slot: int, replaced: int, position: int) -> None:
     """Add an earlier event's row again, with its label."""
     head, row = join.store.events.heads[slot], join.rows[_add_row(join, slot, position)]
     row.label, row.replaced, unheard = head.label, replaced, head.taught
-    untaught = head.taught = head.taught if head.state == LEARNED else NONE
+    if head.state != LEARNED:  # until now, these were about the histories
+        head.taught, head.taught_at = NONE, 0
+    untaught = head.taught
     if _remember(join, slot):
         row.taught, row.untaught, row.heard, row.unheard = head.label, untaught, head.label, unheard
 

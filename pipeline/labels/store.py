@@ -32,10 +32,7 @@ HEAD = np.dtype(
         ("stamp", "<u4"),  # tells its time from others; 0 if it has none
         ("label", "<i2"),  # that it holds until its wait ends, or that it was scored with
         ("came_with", "<i2"),  # the label in its own record
-        (
-            "taught",
-            "<i2",
-        ),  # the models' label, which differs after a pause; or the histories' if held
+        ("taught", "<i2"),  # the models' label, which differs after a pause; the histories' if held
         ("state", "i1"),
     ]
 )
