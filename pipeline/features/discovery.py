@@ -1,6 +1,6 @@
 """Which aggregates a stream has: the user's own, and those that its surveys propose."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Annotated
 
 import msgspec
@@ -26,13 +26,14 @@ class Progress(msgspec.Struct):
     next_at: Count = 0  # the events by which the run ends, or else the next one starts
     columns: list[Count] = []  # that the run has; none between runs
     unlabelled: list[Aggregate] = []  # proposed, and waiting for a class to follow
+    entities: list[str] | None = None  # that were last named
 
 
 class Discovery:
     """It holds the run of events that is being surveyed, if there is one."""
 
     def __init__(self, schema: Schema, settings: ProcessorSettings) -> None:
-        self.progress = Progress()
+        self.progress = Progress(entities=settings.entities)
         self._schema, self._settings = schema, settings
         self._rows, self._filled = np.empty((0, 0)), 0  # the first column is the time
         self._is_on = settings.entities != [] and settings.preset != "paper"
@@ -40,6 +41,16 @@ class Discovery:
     @property
     def size(self) -> int:
         return self._rows.nbytes
+
+    def follow_settings(self) -> bool:
+        """Start afresh if other entities are named than before. Returns whether they are."""
+        named, old = self._settings.entities, self.progress
+        if named is None or (old.entities is not None and set(named) == set(old.entities)):
+            return False
+        unlabelled = [own for own in old.unlabelled if own.is_for(named)]
+        self.progress = Progress(unlabelled=unlabelled, entities=named)
+        self._rows, self._filled = np.empty((0, 0)), 0
+        return True
 
     def note(self, times: Floats, sent: Floats, counts: Flags) -> None:
         rows = counts.nonzero()[0][: len(self._rows) - self._filled]
@@ -74,7 +85,7 @@ class Discovery:
         self._rows, self._filled = np.empty((0, 0)), 0
         progress.columns, progress.next_at = [], events + min(events, MOST_PAUSE)
         progress.unlabelled += [own for own in wanted if own.label == LABEL]
-        return [Column.of(own.name, own) for own in wanted if own.label != LABEL]
+        return self._columns(own for own in wanted if own.label != LABEL)
 
     def with_class(self, label: str | None, is_mature: bool) -> list[Column]:
         """Returns the columns that have waited for a class to follow. With None there is none.
@@ -84,7 +95,7 @@ class Discovery:
         waiting = self.progress.unlabelled if label is not None else []
         self.progress.unlabelled = [a for a in waiting if a.take == "score" and not is_mature]
         ready = (replace(a, label=label) for a in waiting if a not in self.progress.unlabelled)
-        return [Column.of(own.name, own) for own in ready]
+        return self._columns(ready)
 
     def given(self) -> Iterator[Column]:
         """The user's aggregates that have yet to be opened, and whose features have come."""
@@ -106,6 +117,11 @@ class Discovery:
             self._rows = stored.array("run", like)
             self._filled = int(stored.array("filled", np.array(0), range(len(like) + 1)))
         self.progress = progress
+
+    def _columns(self, automatic: Iterable[Aggregate]) -> list[Column]:
+        """One gives way to the user's own of the same name."""
+        given = self._settings.aggregates
+        return [Column.of(own.name, own) for own in automatic if own.name not in given]
 
     def _new(self, proposed: list[Aggregate]) -> list[Aggregate]:
         known = [*self._schema.aggregates.values(), *self.progress.unlabelled]

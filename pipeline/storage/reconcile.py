@@ -30,6 +30,7 @@ def reconcile(stream: Stream, settings: ProcessorSettings) -> bool:
     has_changed |= admit_named(stream.fields, settings)
     if unwanted := _unwanted_aggregates(stream, settings):
         stream.retire_aggregates(list(unwanted))
+    has_changed |= stream.discovery.follow_settings()
     columns = len(stream.schema.columns)
     stream.open_columns(list(stream.discovery.given()))
     has_changed |= bool(unwanted) or len(stream.schema.columns) > columns
@@ -92,10 +93,10 @@ def _unwanted_aggregates(stream: Stream, settings: ProcessorSettings) -> dict[in
     unwanted, named = {}, settings.entities
     for index, own in stream.schema.aggregates.items():
         given = settings.aggregates.get(name := stream.schema.columns[index].feature)
-        if own.is_automatic and named is not None and not own.is_for(named):
-            unwanted[index] = "entities leaves out histories that it has, which would be lost"
-        elif not own.is_automatic and given and Aggregate.given(given) != own:
+        if given and Aggregate.given(given).as_setting() != own.as_setting():
             unwanted[index] = f"aggregates.{name} is not as it was, so its history would be lost"
+        elif not given and own.is_automatic and named is not None and not own.is_for(named):
+            unwanted[index] = "entities leaves out histories that it has, which would be lost"
     return unwanted
 
 
