@@ -80,6 +80,10 @@ class Aggregate(msgspec.Struct, frozen=True, omit_defaults=True):
         }
         return {"by": list(self.by)} | {name: value for name, value in own.items() if value}
 
+    def check(self) -> None:
+        """Raises ValueError unless settings could have given it. Kernels check no bounds."""
+        AggregateSettings(**self.as_setting())
+
     def in_words(self, amount: str) -> str:
         """`amount` is a value as it is `shown`, or a range of them."""
         lately = "lately" if self.half_life or self.last else "so far"

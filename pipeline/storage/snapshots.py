@@ -151,3 +151,7 @@ def _check_names(main: Main) -> None:
         raise ValueError("a category is there twice")
     if any(column.feature not in main.features for column in main.columns if column.has_feature):
         raise ValueError("a column has no feature")
+    for aggregate in filter(None, (column.aggregate for column in main.columns)):
+        aggregate.check()
+    for aggregate in main.discovery.unlabelled:
+        msgspec.structs.replace(aggregate, label="any").check()
