@@ -112,6 +112,8 @@ class Aggregate(msgspec.Struct, frozen=True, omit_defaults=True):
         """What a missing value means."""
         if self.take == "since_last":
             return "{who} has not been seen before".format(**self._words())
+        if self.take in ("ratio", "difference"):  # either side may be missing, or the usual 0
+            return "{of} can't be compared with {usual}".format(**self._words())
         return f"{self._words()['who']} has no {self.of or self.take} so far"
 
     def _words(self) -> dict[str, str | None]:
