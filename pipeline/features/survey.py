@@ -27,6 +27,7 @@ STEADY = (
 CHANCE = 2.5  # standard errors, within which that is taken for none
 BURSTY = 0.25  # the share of gaps under a tenth of their mean, which is 0.1 by chance
 MOST_COMPARED = 2048  # repeats
+STUCK_EVENTS = 1024  # with one time, after which histories go by events
 USUAL, RECENT = 32, 4  # an entity's events
 GROUP_EVENTS = 64  # of the stream, in the half-life of a group's labels
 SECONDS = 1, 4, 15, 60, 4 * 60, 15 * 60, 3600, 4 * 3600, 12 * 3600
@@ -87,7 +88,9 @@ def proposals(run: Run, named: list[str] | None) -> list[Aggregate]:
     else:
         entities = [own for own in found if own.by[0] in named]
     if not (step := _step(run.times)).length:
-        return []
+        if len(run.times) < STUCK_EVENTS:  # a longer run may show the clock moving
+            return []
+        step = Span(1)
     if entities:
         groups = [g for g in found if 1 < g.values < LEAST_VALUES and g.by[0] not in (named or ())]
         wanted = list(_of_entities(run, entities, groups[:MOST_GROUPS], step))
