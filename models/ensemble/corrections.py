@@ -80,9 +80,8 @@ class Corrections(NamedTuple):
             window.doubt(-int(pending.drifts))
             label, weight = (own[: window.cursor.rows] for own in (window.label, window.weight))
             shares.recount(np.bincount(label, weight, len(changed)).astype(float))
-            tabular.binning.is_used[tabular.binning.is_candidate] = (
-                False  # they may have misled too
-            )
+            binning = tabular.binning
+            binning.is_used[binning.is_candidate] = False  # the wrong labels may have earned that
             tabular.grow_again(priors, start)
             pending.misled_to = pending.latest_event
         tabular.fit_additive(priors)
@@ -113,6 +112,7 @@ class Corrections(NamedTuple):
         mix.weight[:] += part * (before[:MEMBERS] - mix.weight)
         mix.sharpness[:] += part * (before[MEMBERS:] - mix.sharpness)
         mix.calibration.forget(part)
+        mix.pivot[:] *= 1 - part
 
 
 @inlined

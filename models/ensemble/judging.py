@@ -69,20 +69,19 @@ def judge(
         learn_correction(mix.calibration, probability[best], best == truth, sign)
     if truth != NONE:
         rate = WEIGHT_RATE * (1 + EARLY_BOOST * max(1 - shares.total[0] / EARLY_LABELS, 0.0))
-        if sign > 0:
-            _follow_pivot(mix, ranks, work)
+        _follow_pivot(mix, ranks, sign, work)
         _learn_weights(mix, ranks, truth, rate, sign, work)
 
 
 @inlined
-def _follow_pivot(mix: Mix, ranks: Records, work: JudgingWork) -> None:
+def _follow_pivot(mix: Mix, ranks: Records, sign: float, work: JudgingWork) -> None:
     """With more than two classes it fades away."""
-    curvature, logit = work.probability[0] * work.probability[1] * (len(ranks) == 2), 0.0
+    curvature, logit = sign * work.probability[0] * work.probability[1] * (len(ranks) == 2), 0.0
     for member in range(MEMBERS):
         logit += work.weights[member] * ranks[1].logits[member]
     logit *= (ranks[1].label - ranks[0].label) / (LOGIT_STEPS * mix.sharpness[0])
     mix.pivot[0] = PIVOT_KEPT * mix.pivot[0] + curvature * logit
-    mix.pivot[1] = PIVOT_KEPT * mix.pivot[1] + curvature
+    mix.pivot[1] = max(PIVOT_KEPT * mix.pivot[1] + curvature, 0.0)
 
 
 @kernel

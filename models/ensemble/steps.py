@@ -126,7 +126,7 @@ def until_upkeep(
     for row in range(start, len(batch.labels)):
         sample, origin, known = sample_at(batch, row), forecasts.origin[row], _known(parts)
         label, replaced = sample.label, sample.replaced
-        recall_scores(scores.value, batch, row, origin)
+        recall_scores(scores.value, batch, row)
         ranks, answer = forecasts.ranks[row], forecasts.incumbent[row if origin == NONE else origin]
         has_answer = len(answer) > 0 and answer[0].label != NONE
         has_granules = is_awake[GRANULES] or (
@@ -272,8 +272,6 @@ def _learn(parts: Parts, work: Work, sample: Sample, replaced: int, known: int) 
         learn_additive(
             table.additive, table.binning, work.bins, variances, probability, label, replaced, 1.0
         )
-    if replaced != NONE:
-        return
     if is_known and is_awake[TREES]:
         _own_probabilities(shares, work.logits[TREES], probability[:end])
     if is_known and (is_awake[ADDITIVE] or is_awake[TREES]):
@@ -283,6 +281,8 @@ def _learn(parts: Parts, work: Work, sample: Sample, replaced: int, known: int) 
         )
         drifted = has_drifted(table.watch, table.elsewhere, logits[:end], shares, label)
         table.schedule.has_drifted = drifted and parts.granular.settings.forget_on_drift
+    if replaced != NONE:  # the window and the shares have had it
+        return
     count_label(shares, label)
     weight = admission(table.window, shares.labels[label] / shares.total[0], surprise)
     if weight:

@@ -65,7 +65,10 @@ def has_drifted(
     watch.swing += (lead - watch.lead - watch.swing) / SWING_MEMORY
     most_square = MOST_SWING * max(watch.variance, watch.swing_variance)
     square = min(2 * SWING_MEMORY * watch.swing**2, most_square)
-    watch.swing_variance += rate * (square - watch.swing_variance)
+    # A young model's lead swings as it learns, so this builds up slowly.
+    watch.swing_variance += (square - watch.swing_variance) / min(
+        max(watch.leads, LEAD_MEMORY // 2), LEAD_MEMORY
+    )
     watch.lead += rate * (lead - watch.lead)
     if watch.evidence <= THRESHOLD:
         return False

@@ -89,6 +89,8 @@ class Window(NamedTuple):
         is_derived = (binning.feature != np.arange(len(binning.feature))) | binning.is_candidate
         self.values[np.ix_(rows, is_derived[binning.numbers])] = np.nan
         self.bins[np.ix_(is_derived, rows)] = MISSING
+        if is_derived.any():  # or what those explained would blur the leaves that rely on them
+            self.weight[rows] = np.minimum(self.weight[rows], WEIGHT_KEPT[1])
 
     def oldest_first(self) -> Ints:
         return np.roll(np.arange(self.cursor.rows), -self.cursor.next)

@@ -31,7 +31,7 @@ GRADIENT, CURVATURE, WEIGHT = range(3)
 MOST_LOGIT = 20.0
 MOST_VALUE = 0.5  # of a leaf, at the plain rate
 # The plain rate suits weak signals, and with the decay it never gets a sharp one near 0 or 1. So
-# where the trees tell the classes well apart, a leaf whose step is large and well founded gets more.
+# where the trees tell the classes well apart, a leaf with a large, well-founded step gets more.
 SURE_RATE, SHARP_LEAD = 0.15, 0.5  # it starts at this lead, as in `watch.py`, and is whole at twice
 EVIDENCE = 20.0  # the squared z at which a leaf gets half of it
 
