@@ -141,7 +141,7 @@ def _take(state: State, table: Table, item: Struct, position: int, is_preview: b
         return needs
     new = Arrival(position, item.sent_at, item.key, known, label, time, size)
     if is_preview:
-        joining.add_event(join, new, True)
+        joining.add_event(join, new, True, joining.is_sent_again(join, new))
         return 0
     _link(intake, table, position)
     is_label = not intake.is_event or _take_event(state, table, item, new, early > 0)

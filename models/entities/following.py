@@ -59,7 +59,7 @@ class Visit(NamedTuple):
     row: int
     number: int  # of the stream's latest event
     time: float  # NaN if it has none
-    is_event: bool  # or it only brings a label
+    source: int  # the row that has its values, if it has been predicted before; else NONE
     counts: bool  # it is an event that is neither a preview nor a retry
     label: int  # these two are NONE, or a label that has just come and the one that it corrects
     replaced: int
@@ -70,13 +70,14 @@ def follow(histories: Histories, visit: Visit, sent: Floats, derived: Singles) -
     """Fill in a new event's `derived` values from the histories, and bring those up to date."""
     tables, work, has_label = histories.tables, histories.work, visit.label != visit.replaced
     for place in histories.places[visit.row]:
-        place.cell, place.is_new, place.counts = NONE, False, False
-    if not (visit.is_event or has_label):
+        place.cell, place.source, place.is_new, place.counts = NONE, visit.source, False, False
+    is_event = visit.source == NONE
+    if not (is_event or has_label):
         return
     time = _believed(histories.clock, visit.time, visit.counts)
     for lookup in histories.lookups:
         key, table = _key(lookup.parts, sent), tables.tables[lookup.table]
-        if key == FREE or not (visit.is_event or lookup.has_labels):
+        if key == FREE or not (is_event or lookup.has_labels):
             continue
         slot = find(tables, table, key, visit.number)
         head, at, is_new = tables.heads[slot], first_cell(table, slot), tables.keys[slot] != key
@@ -85,7 +86,7 @@ def follow(histories: Histories, visit: Visit, sent: Floats, derived: Singles) -
         then = time if is_new else min(head.time, max(time, histories.clock[USUAL]))
         seconds, events = max(time - then, 0.0), events_since(head, visit.number)
         _read(recipes, tables.cells[at:], is_new, seconds, events, work)
-        if visit.is_event and lookup.is_own:
+        if is_event and lookup.is_own:
             _add_event(recipes, sent, work)
         changes = lookup.is_own and (visit.counts or has_label)
         for output in histories.outputs[lookup.first : lookup.end]:
@@ -93,7 +94,7 @@ def follow(histories: Histories, visit: Visit, sent: Floats, derived: Singles) -
                 place = histories.places[visit.row, output.place]
                 place.cell = NONE if is_new and not changes else at + output.cell
                 place.is_new, place.counts = is_new and changes, visit.counts
-            elif visit.is_event:
+            elif is_event:
                 usual = histories.shares[lookup.recipe + output.cell].mean
                 derived[output.place] = _value(output, recipes[output.cell], usual, sent, work)
                 if output.watched != NONE:

@@ -15,8 +15,9 @@ from granulo.models.runtime.kernel import inlined
 from granulo.models.runtime.pinning import Pinned
 
 SCORE = np.dtype([("column", "<i8"), ("label", "<i8"), ("last", "<f8")])
-# A row's cell, or NONE; whether its slot has just changed hands; and whether the row counts.
-PLACE = np.dtype([("cell", "<i8"), ("is_new", "?"), ("counts", "?")], align=True)
+# A row's cell, or NONE; the row that has its earlier score, or NONE; whether its slot has just
+# changed hands; and whether the row counts.
+PLACE = np.dtype([("cell", "<i8"), ("source", "<i8"), ("is_new", "?"), ("counts", "?")], align=True)
 
 
 class EarlierScores(NamedTuple):
@@ -29,14 +30,14 @@ NO_SCORES = Pinned(EarlierScores(np.zeros(0, SCORE), np.zeros((0, 0), PLACE), np
 
 
 @inlined
-def recall_scores(scores: EarlierScores, batch: ScaledBatch, row: int, origin: int) -> None:
-    """Fill them into a row. One that comes again with its label has those that it had then."""
+def recall_scores(scores: EarlierScores, batch: ScaledBatch, row: int) -> None:
+    """Fill them into a row. One that comes again has those that it had then."""
     for position, own in enumerate(scores.columns):
         place = scores.places[row, position]
         if place.is_new:
             scores.cells[place.cell].weight = scores.cells[place.cell].mean = 0
-        score = np.nan if origin == NONE else batch.middle[origin, own.column]
-        if origin == NONE and place.cell != NONE and scores.cells[place.cell].weight:
+        score = np.nan if place.source == NONE else batch.middle[place.source, own.column]
+        if place.source == NONE and place.cell != NONE and scores.cells[place.cell].weight:
             score = scores.cells[place.cell].mean
         for values in (batch.low, batch.high, batch.middle):
             values[row, own.column] = score

@@ -46,10 +46,10 @@ class Tables(NamedTuple):
             _copy_table(self, table, old, source, np.array(cells, np.int64))
             return
         ours["held"] = theirs["held"]
-        for target, values in zip(self._bytes_of(table), old._bytes_of(source), strict=True):
+        for target, values in zip(self.bytes_of(table), old.bytes_of(source), strict=True):
             target[:] = values
 
-    def _bytes_of(self, table: int) -> list[Bytes]:
+    def bytes_of(self, table: int) -> list[Bytes]:
         slots, width, _, first, cell = self.tables.item(table)
         own = (
             self.keys[first:][:slots],

@@ -35,7 +35,7 @@ class RowContext(NamedTuple):
     """What goes with each row of a batch."""
 
     times: Floats
-    origin: Ints  # the row that has an earlier event's derived values; NONE for a new event
+    source: Ints  # the row with the derived values of an event that has come before; else NONE
     now: Ints  # the number of the latest event that had been encoded when the row was added
     sent_at: Ints
     counts: Flags  # it is a new event, and neither a preview nor a retry
@@ -153,7 +153,7 @@ def _until_full(
         if table.totals.held > most_held and batch.labels[row] >= 0:  # so never for a preview
             return row
         low, high, sent, own = batch.low[row], batch.high[row], rows.sent[row], rows.derived[row]
-        label, origin = batch.labels[row], rows.origin[row]
+        label, source = batch.labels[row], rows.source[row]
         for column in range(len(sent)):
             sent[column] = (low[column] + high[column]) / 2
         for column in places.categories:
@@ -161,16 +161,16 @@ def _until_full(
                 slot = _slot(vocabulary, column, sent[column], rows.now[row], label == WITHHELD)
                 low[column] = high[column] = slot
         for position in range(len(own)):
-            own[position] = np.nan if origin == NONE else rows.derived[origin, position]
-        if origin == NONE and places.hour != NONE:
+            own[position] = np.nan if source == NONE else rows.derived[source, position]
+        if source == NONE and places.hour != NONE:
             own[places.hour] = rows.times[row] % DAY // HOUR
             own[places.hour + 1] = (rows.times[row] // DAY + FIRST_WEEKDAY) % 7 + 1
         if len(places.statistics):
-            _follow_statistics(places, table, sent, own, origin == NONE, label, batch.replaced[row])
+            _follow_statistics(places, table, sent, own, source == NONE, label, batch.replaced[row])
         if len(histories.lookups):
             time = rows.sent_at[row] / 1000 if places.goes_by_records else rows.times[row]
-            time = time if origin == NONE else np.nan
-            event = row, rows.now[row], time, origin == NONE, rows.counts[row]
+            time = time if source == NONE else np.nan
+            event = row, rows.now[row], time, source, rows.counts[row]
             follow(histories, Visit(*event, rows.heard[row], rows.unheard[row]), sent, own)
         for position, column in enumerate(places.derived):
             low[column] = high[column] = own[position]

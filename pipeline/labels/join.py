@@ -44,6 +44,7 @@ MOST_ENDED = 256  # waits, by one event, so that no record takes long
 ROW = np.dtype(
     [
         ("slot", "<i4"),
+        ("first_slot", "<i4"),  # of the event that it is, or that it is a retry of; else NONE
         ("position", "<i4"),  # of the record that brought it, or that ended its wait
         ("number", "<i8"),  # of its event
         ("now", "<i8"),  # the stream's events by then
@@ -99,6 +100,7 @@ class Join(NamedTuple):
         """The rows that teach these events' labels, which were corrected and scored in a pause."""
         heads, rows = self.store.heads, np.zeros(len(slots), ROW)
         rows[["label", "replaced", "is_repeat"]] = WITHHELD, NONE, True
+        rows["first_slot"] = slots
         rows["slot"], rows["now"], self.progress.rows = slots, self.progress.events, len(slots)
         rows[["number", "taught", "untaught"]] = heads[["number", "label", "taught"]][slots]
         heads["taught"][slots] = rows["heard"] = rows["taught"]
@@ -165,7 +167,7 @@ def take_event(join: Join, new: Arrival, is_early: bool, is_again: bool) -> None
     is_nameless = new.key == NO_KEY and label == NONE
     note_event(supply, is_nameless)
     review_supply(supply, join.sampler, number, join.progress.ended, rules.holds_labels)
-    slot = add_event(join, new, False)
+    slot = add_event(join, new, False, is_again)
     head, row = join.store.events.heads[slot], join.rows[join.progress.rows - 1]
     head.label, head.came_with = label, NONE if is_early else label
     join.progress.events, row.counts = number, not is_again
@@ -187,13 +189,17 @@ def take_event(join: Join, new: Arrival, is_early: bool, is_again: bool) -> None
 
 
 @inlined
-def add_event(join: Join, new: Arrival, is_preview: bool) -> int:
-    """Give it a slot, and a row in which it is only predicted."""
+def add_event(join: Join, new: Arrival, is_preview: bool, is_again: bool) -> int:
+    """Give it a slot, and a row in which it is only predicted.
+
+    One that `is_again` gets the derived values that it had, or it would be in its own history.
+    """
     number = join.progress.events + 1
     slot = append(join.store, number, new.sent_at, new.size)
     join.store.events.heads[slot].stamp = _stamp_of(new.time)
     row = join.rows[_add_row(join, slot, new.position)]
     row.now, row.time, row.is_repeat, row.is_preview = number, new.time, False, is_preview
+    row.first_slot = new.known if is_again else NONE
     row.abstains = not join.rules.holds_labels and has_one_class(join.supply, join.sampler, number)
     return slot
 
@@ -334,7 +340,7 @@ def _remember(join: Join, slot: int) -> bool:
 def _add_row(join: Join, slot: int, position: int) -> int:
     row = join.rows[join.progress.rows]
     row.slot, row.position, row.number = slot, position, join.store.events.heads[slot].number
-    row.now, row.time = join.progress.events, np.nan
+    row.first_slot, row.now, row.time = slot, join.progress.events, np.nan
     row.label, row.replaced, row.taught, row.untaught = WITHHELD, NONE, WITHHELD, NONE
     row.heard = row.unheard = NONE
     row.is_repeat, row.counts, row.is_preview, row.abstains = True, False, False, False

@@ -27,6 +27,7 @@ class Sheet(NamedTuple):
     heard: Ints
     unheard: Ints
     sent_at: Ints
+    source: Ints  # as in `RowContext`
     origin: Ints  # these two are as in `Forecasts`
     numbers: Ints
     is_repeat: Flags
@@ -63,14 +64,18 @@ def gather(stream: Pinned[Any], pinned: Pinned[Sheet]) -> bool:
         has_features = sheet.low.shape[1] > sheet.derived.shape[1]
         sheet.is_empty[at] = has_features and join.store.events.heads[row.slot].size == 0
         _copy(sheet.incumbent[at], answers.incumbent[row.slot])
+        if row.first_slot != NONE:
+            number = join.store.events.heads[row.first_slot].number
+            own = number - sheet.events[sheet.new_rows[0]] if new else NONE
+            sheet.source[at] = sheet.new_rows[own] if own >= 0 else at
+            if own < 0:  # or its answers are still to come
+                _copy(sheet.derived[at], answers.derived[row.first_slot])
         if not row.is_repeat:
             sheet.new_rows[new], new = at, new + (not row.is_preview)
             continue
         sheet.numbers[at] = row.number if row.untaught == NONE else row.now
-        own = row.number - sheet.events[sheet.new_rows[0]] if new else NONE
-        sheet.origin[at] = sheet.new_rows[own] if own >= 0 else at
-        if own < 0:  # or its answers are still to come
-            _copy(sheet.derived[at], answers.derived[row.slot])
+        sheet.origin[at] = sheet.source[at]
+        if sheet.origin[at] == at:
             for forecaster, predictor in enumerate(sheet.forecasters):
                 _copy(sheet.ranks[predictor, at], answers.ranks[row.slot, forecaster])
     return has_intervals

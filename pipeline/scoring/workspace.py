@@ -141,7 +141,7 @@ def _blanks(ranks: int, shape: AnswerShape, scores_incumbent: bool) -> dict[str,
     flags = "is_repeat", "counts", "is_preview", "is_uncounted", "is_empty", "abstains"
     arrays = {
         **dict.fromkeys(("labels", "replaced", "taught", "untaught", "origin"), none),
-        **dict.fromkeys(("heard", "unheard", "sent_at"), none),
+        **dict.fromkeys(("heard", "unheard", "sent_at", "source"), none),
         **dict.fromkeys(("positions", "events", "now", "numbers"), np.zeros(1, np.int64)),
         **dict.fromkeys(flags, np.zeros(1, np.bool_)),
         **dict.fromkeys(("times", "outlier_score"), np.zeros(1)),

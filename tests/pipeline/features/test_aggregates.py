@@ -8,7 +8,10 @@ from math import nan
 import pytest
 from pydantic import ValidationError
 
+from granulo.pipeline.barrier import take
 from granulo.pipeline.commands.messages import Command
+from granulo.pipeline.decoding.decoder import Decoder
+from granulo.pipeline.formats.schema import pack
 from granulo.pipeline.inputs.records import Record
 from granulo.pipeline.settings import ProcessorSettings, explain
 from granulo.pipeline.storage.snapshots import saved_model
@@ -160,6 +163,15 @@ def counting(**settings):
     return driver.send(payment(-2, "z", "ok"), payment(-1, "z", "fraud"))
 
 
+@pytest.mark.parametrize("is_same_batch", [True, False])
+def test_a_retry_is_told_what_it_was_the_first_time_and_is_no_burst(is_same_batch):
+    aggregates = {name: {"by": "card", "take": name} for name in ("count", "since_last")}
+    driver, events = HistoryDriver(aggregates=aggregates), [payment(0), payment(7), payment(7)]
+    for batch in [events] if is_same_batch else [events[:2], events[2:]]:
+        driver.send(*batch).restart()
+    assert driver.told[1] == driver.told[2] == {"count": 2, "since_last": 7}
+
+
 def test_an_event_that_is_sent_again_counts_once():
     first = payment(1, label="fraud")
     told = counting().after(first, first, first, payment(2))
@@ -180,8 +192,11 @@ HOLDING = {"wait": 20, "default": "ok"}
 
 
 def labels_of_card(driver):
-    """By an event of the card, which never gets a label of its own, as it is only sent again."""
-    told = driver.after(payment(1))
+    """By a preview, which gets no label of its own."""
+    stream, event = driver.stream, pack(payment(10**6, ts=START + 1))
+    take(stream, Decoder(stream.settings).of_packed([event]), 0, 1, is_preview=True)
+    names = [column.name for column in stream.schema.columns if column.derived]
+    told = dict(zip(names, stream.finish_batch()[-1].result.derived[-1].tolist(), strict=True))
     return told["frauds"], told["fine"]
 
 
