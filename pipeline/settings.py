@@ -33,6 +33,12 @@ def split_commas(value: Any) -> Any:
     return [part.strip() for part in value.split(",")] if isinstance(value, str) else value
 
 
+def _as_entities(value: Any) -> Any:
+    if isinstance(value, str) and value.startswith("[") and value.endswith("]"):
+        raise ValueError('write a list as a,b or as ["a", "b"]')
+    return split_commas(value) if value != "" else []
+
+
 def _as_class(value: Any) -> Any:
     """As a label would be read, so that 1 and true need no quotes."""
     return as_name(value) if isinstance(value, str | int | float) else value
@@ -48,6 +54,7 @@ def _as_span(value: Any) -> Span:
 
 ClassName = Annotated[str, BeforeValidator(_as_class), Field(min_length=1)]
 Names = Annotated[list[str], BeforeValidator(split_commas)]
+Entities = Annotated[list[str], BeforeValidator(_as_entities)]
 Length = Annotated[Span, BeforeValidator(_as_span), PlainSerializer(span_text)]
 
 
@@ -131,7 +138,7 @@ class Decision(Section):
 class AggregateSettings(Section):
     """One of the user's own things to tell of an entity's history."""
 
-    by: Annotated[Names, Field(max_length=MOST_BY)] = []  # none is the whole stream
+    by: Annotated[Entities, Field(max_length=MOST_BY)] = []  # none is the whole stream
     take: Take
     of: str | None = None
     label: Annotated[ClassName | None, Field(alias="class")] = None
@@ -187,7 +194,7 @@ class ProcessorSettings(Section):
     preset: Literal["default", "paper"] = "default"
     models: dict[str, dict[str, Any]] = {}
     features: dict[str, FeatureType] = {}
-    entities: Names | None = None  # they are found by default
+    entities: Entities | None = None  # they are found by default
     aggregates: Annotated[dict[str, AggregateSettings], Field(max_length=MOST_AGGREGATES)] = {}
     fields: Fields | None = None
     label_fields: LabelFields = LabelFields()
@@ -205,7 +212,7 @@ class ProcessorSettings(Section):
     @property
     def feature_types(self) -> dict[str, FeatureType]:
         """Those that are given, and those that `entities` and `aggregates` call for."""
-        return dict(self._types_called_for()) | self.features
+        return {**dict.fromkeys(self._entity_features(), "category"), **self.features}
 
     @property
     def paths(self) -> Fields | None:
@@ -244,21 +251,23 @@ class ProcessorSettings(Section):
         """The models of a new stream."""
         return [self.spec(name) for name in self.model or [DEFAULT_MODEL]]
 
-    def _types_called_for(self) -> Iterator[tuple[str, FeatureType]]:
-        yield from ((name, "category") for name in self.entities or ())
+    def _entity_features(self) -> Iterator[str]:
+        yield from self.entities or ()
         for own in self.aggregates.values():
-            yield from ((name, "category") for name in (*own.by, *own.role))
-            if own.of:
-                yield own.of, "number"
+            yield from (*own.by, *own.role)
 
     @model_validator(mode="after")
     def _check_types(self) -> Self:
-        for name, kind in self._types_called_for():
-            if self.feature_types[name] != kind:
-                raise ValueError(
-                    f"{name!r} can't be both a category and a number: an entity is a category, "
-                    "and an aggregate is of a number"
-                )
+        types = self.feature_types
+        wrong = [name for name in self._entity_features() if types[name] != "category"]
+        numbers = [own.of for own in self.aggregates.values() if own.of]
+        for name in wrong + [name for name in numbers if types.get(name) == "category"]:
+            raise ValueError(
+                f"{name!r} can't be both a category and a number: an entity is a category, "
+                "and an aggregate is of a number"
+            )
+        for name in self.aggregates.keys() & {*types, *numbers}:
+            raise ValueError(f"aggregates.{name} has the name of a feature; choose another")
         return self
 
     @model_validator(mode="after")

@@ -22,7 +22,7 @@ def microseconds(table: pd.DataFrame, delay: str) -> list[float]:
 
 
 def megabytes(cards: int) -> list[float]:
-    """Return a stream's size after so many cards, with histories and without, and how many it has."""
+    """Return a stream's size with so many cards' histories and without, and how many it has."""
     random, count = np.random.default_rng(0), PAYMENTS_EACH * cards
     columns = {
         "time": pd.date_range("2026-01-01", periods=count, freq="s"),

@@ -7,6 +7,7 @@ from itertools import islice
 
 from granulo.backtesting.run import Backtest
 from granulo.backtesting.traffic import with_margin
+from granulo.operations.entities import likely_entities, unmet_settings
 from granulo.pipeline.errors import quoted
 from granulo.pipeline.features.screening import note_on_left_out
 from granulo.pipeline.inputs.meanings import NUMBER
@@ -69,16 +70,18 @@ def _warn_of_unused_settings(settings: ProcessorSettings, streams: list[Stream])
     for section, kind, present in (
         ("warm_start", "stream", {s.name for s in streams}),
         ("features", "feature", features),
-        ("aggregates", "features", {c.feature for s in streams for c in s.schema.columns}),
         ("models", "model", {model.name for s in streams for model in s.models}),
     ):
         for name in sorted(getattr(settings, section).keys() - present):
             log.warning("%s.%s was not used, since the run had no such %s.", section, name, kind)
-    for name in sorted({*(settings.entities or ())} - features):
-        log.warning("entities names %s, but the run had no such feature.", quoted(name))
-    has_spans = any(own.half_life and own.half_life.is_time for own in settings.aggregates.values())
-    if has_spans and not any(stream.schema.has_time for stream in streams):
-        log.warning("An aggregate's half_life is a time, but no event has one. Give them a ts.")
+    for problem in unmet_settings(settings, streams):
+        log.warning("%s", problem)
+    if streams and (names := likely_entities(settings, streams[0])):
+        log.warning(
+            "These were learned as numbers: %s. If they name entities, add --set entities=%s.",
+            ", ".join(map(quoted, names)),
+            ",".join(names),
+        )
 
 
 def _warn_of_spellings(stream: Stream, table_columns: tuple[str, ...]) -> None:

@@ -6,6 +6,7 @@ import re
 import tomllib
 import unicodedata
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -40,11 +41,19 @@ def load_settings(flags: Flags) -> WorkerSettings:
             if not isinstance(level.get(section), dict):
                 level[section] = {}
             level = level[section]
-        level[name] = value
+        level[name] = value if name in SECRETS else _as_list_or_table(value)
     try:
         return WorkerSettings.model_validate(settings)
     except ValidationError as error:
         raise PipelineError(f"Bad setting: {explain(error)}") from None
+
+
+def _as_list_or_table(value: Any) -> Any:
+    """As the file would have it. Other text may start the same way, as an IPv6 address does."""
+    if isinstance(value, str) and value.startswith(("[", "{")):
+        with suppress(tomllib.TOMLDecodeError):
+            return tomllib.loads(f"value = {value}")["value"]
+    return value
 
 
 def _from_file(chosen: str | None) -> dict[str, Any]:

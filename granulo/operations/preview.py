@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import msgspec
 import orjson
 
-from granulo.operations.entities import entities_of
+from granulo.operations.entities import entities_of, unmet_settings
 from granulo.pipeline.decoding.decoder import RecordReader
 from granulo.pipeline.decoding.values import EVENT, LATE_LABEL
 from granulo.pipeline.errors import quoted
@@ -83,9 +83,11 @@ def _read(
             yield True, f"  Stream {quoted(stream.name)} would learn from {listed}{more}."
         if aggregates := stream.schema.aggregates.values():
             whose = ", ".join(entities_of(aggregates)) or "the stream itself"
-            yield True, f"  It would keep histories of {whose}."
+            yield True, f"  From these records alone, it would keep histories of {whose}."
         if note := note_on_left_out(stream.fields, stream.schema.has_time):
             yield True, f"  {note}"
+    for problem in unmet_settings(settings, processor.streams.values()) if events else ():
+        yield True, f"  {problem}"
     if unmet := unmet_names(settings, set(processor.streams)):
         yield True, f"  {unmet}"
     if len(processor.streams) > max(len(outputs.predictions) / 2, 10) and not settings.stream_path:

@@ -87,7 +87,9 @@ class Aggregate(msgspec.Struct, frozen=True, omit_defaults=True):
     def in_words(self, amount: str) -> str:
         """`amount` is a value as it is `shown`, or a range of them."""
         lately = "lately" if self.half_life or self.last else "so far"
-        counted = "events" if self.label is None else f"{self._words()['label']} labels"
+        lately += f" (half-life {span_text(self.half_life)})" if self.half_life else ""
+        counted = "event" if self.label is None else f"{self._words()['label']} label"
+        counted += "s" * (amount.rpartition(" ")[2] != "1")
         return SENTENCES[self.take].format(
             **self._words(), amount=amount, lately=lately, counted=counted
         )
@@ -102,10 +104,19 @@ class Aggregate(msgspec.Struct, frozen=True, omit_defaults=True):
             return f"{(count := _rounded(value / size, 2))} {unit}{'s' * (count != '1')}"
         sign = "+" * (self.take == "difference" and value > 0)
         is_slight = self.take == "ratio" and 0.8 < value < 1.25
-        return sign + _rounded(value, 3 if is_slight or self.take in ("sum", "mean") else 2)
+        return (
+            f"{value:.2f}"
+            if is_slight
+            else sign + _rounded(value, 3 if self.take in ("sum", "mean") else 2)
+        )
 
     def tell(self, value: float) -> str:
-        return self.unknown if math.isnan(value) else self.in_words(self.shown(value))
+        if math.isnan(value):
+            return self.unknown
+        if self.take == "difference":
+            side, gap = "above" if value > 0 else "below", self.shown(abs(value)).lstrip("+")
+            return "{of} is {} {} {usual}".format(gap, side, **self._words())
+        return self.in_words(self.shown(value))
 
     @property
     def unknown(self) -> str:

@@ -9,11 +9,13 @@ import orjson
 import pytest
 
 from granulo import Classifier
+from granulo.cli.settings import load_settings
+from granulo.operations.entities import unmet_settings
 from granulo.operations.rules import rules_of
 from granulo.operations.sentences import as_sentence
 from granulo.pipeline.features.aggregates import Aggregate
 from granulo.pipeline.settings import AggregateSettings
-from tests.support.entities import HistoryDriver, card_payments
+from tests.support.entities import HistoryDriver, card_payments, payment
 from tests.support.tools import granulo
 
 USUAL = {"by": "card", "take": "ratio", "of": "amount", "last": 32}
@@ -28,7 +30,7 @@ USUAL = {"by": "card", "take": "ratio", "of": "amount", "last": 32}
         (
             {"by": "till", "take": "count", "class": "fraud", "half_life": "1d"},
             3.02,
-            "this till had 3 fraud labels lately",
+            "this till had 3 fraud labels lately (half-life 1d)",
         ),
         ({"by": "a,b", "take": "count"}, 12_345, "this a with this b had 12,345 events so far"),
         ({"take": "rate", "class": 1}, 0.123, "this stream had a class 1 rate of 12% so far"),
@@ -99,3 +101,30 @@ def test_python_agrees_with_a_worker_and_its_previews_change_nothing():
 def test_python_explains_a_bad_aggregate():
     with pytest.raises(ValueError, match=r"aggregates\.a: take = 'sum' needs of"):
         Classifier(aggregates={"a": {"take": "sum"}})
+
+
+@pytest.mark.parametrize(
+    ("given", "entities"),
+    [("a,b", ["a", "b"]), ('["a", "b"]', ["a", "b"]), ("[]", []), ("", [])],
+)
+def test_set_takes_a_list_as_the_file_does(given, entities):
+    own = 'aggregates.spent={by="a", take="sum", of="x"}'
+    settings = load_settings({"assignments": [f"entities={given}", own, "broker=[::1]:9092"]})
+    assert (settings.entities, settings.aggregates["spent"].of) == (entities, "x")
+    assert settings.broker == ["[::1]:9092"]
+
+
+@pytest.mark.parametrize(
+    ("aggregate", "problem"),
+    [
+        ({"by": "crad", "take": "count"}, "no event has had 'crad'"),
+        ({"by": "card", "take": "sum", "of": "shop"}, "'shop' is no number"),
+        ({"by": "card", "take": "count", "class": "Fraud"}, "which no label has had"),
+    ],
+)
+def test_an_aggregate_that_can_have_no_effect_is_named_and_harms_no_feature(aggregate, problem):
+    driver = HistoryDriver(aggregates={"own": aggregate})
+    driver.send(*(payment(n, label=("ok", "fraud")[n % 2], shop="s1") for n in range(9)))
+    (found,) = unmet_settings(driver.stream.settings, [driver.stream])
+    assert problem in found
+    assert driver.stream.schema.types["shop"] == "category"

@@ -105,7 +105,7 @@ def test_a_reading_that_is_odd_for_its_own_machine_is_an_outlier_without_labels(
     assert not [alert for alert in plain.alerts if alert["id"] == "odd"]
     (alert,) = (alert for alert in driver.alerts if alert["id"] == "odd")
     assert alert["features"][0]["value"] == pytest.approx(30, abs=0.5)
-    assert alert["features"][0]["text"] == "temp is +30 from this machine's usual"
+    assert alert["features"][0]["text"] == "temp is 30 above this machine's usual"
     assert len(driver.alerts) < 30
     assert not driver.problems
 
