@@ -39,7 +39,7 @@ class Request:
 
 
 class Forecasts(NamedTuple):
-    """A row for each of a batch's. The first five are given to the learner."""
+    """A row for each of a batch's. The first six are given to the learner."""
 
     # NONE for a new event. For one that comes again with its label, the row whose `ranks` say what
     # was forecast at the time: an earlier one, or its own if the caller has filled that in.
@@ -47,6 +47,7 @@ class Forecasts(NamedTuple):
     # Of a repeat, its event's number in the stream. Of a correction, the latest event's.
     number: Ints
     is_empty: Flags  # none of its features has a value
+    is_unknown: Flags  # its outcome will never be known
     abstains: Flags  # what has been learned can't be trusted
     incumbent: Records  # ranks of the classes that it named. A class alone has NaN for probability
     ranks: Records  # likeliest first
@@ -60,6 +61,7 @@ class Forecasts(NamedTuple):
             origin,
             np.zeros_like(origin),
             is_empty,
+            np.zeros_like(is_empty),
             np.zeros_like(is_empty),
             incumbent,
             ranks,

@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from granulo.models.arrays import NONE, Bytes, Floats, Ints, Records, Struct
+from granulo.models.entities.table import mixed
 from granulo.models.runtime.buffers import ask
 from granulo.models.runtime.kernel import brief_entry, inlined
 from granulo.models.runtime.pinning import Pinned, pinned_at
@@ -22,10 +23,11 @@ from granulo.pipeline.labels import join as joining
 from granulo.pipeline.labels.join import Arrival, Join
 from granulo.pipeline.labels.label_records import UsualFields, is_unlike_events, note_fields
 from granulo.pipeline.labels.store import slot_of
+from granulo.pipeline.labels.tickets import label_by_ticket
 
 # Why it stops, as bits. With NEWS the record has been taken, and with the others it has not.
-ROOM, FEATURES, CLASS, DEFAULT_CLASS, TIME, UPKEEP, INCUMBENT, NEWS, NO_STREAM, REFUSAL = (
-    1 << bit for bit in range(10)
+ROOM, FEATURES, CLASS, DEFAULT_CLASS, TIME, UPKEEP, INCUMBENT, NEWS, NO_STREAM, REFUSAL, TICKET = (
+    1 << bit for bit in range(11)
 )
 TO_ONE, BY_PARTITION, BY_KEY, BY_FIELD = range(4)  # how a record finds its stream
 UPKEEP_EVERY = 256  # events
@@ -101,6 +103,27 @@ def knows(stream: Pinned[State], key: int) -> bool:
     return joining.has_event(stream.value.join, slot_of(stream.value.join.store, key))
 
 
+@brief_entry
+def take_ticket(
+    stream: Pinned[State], table: Table, position: int, slots: Ints, label: int
+) -> None:
+    """Give its label to these events, for whose rows there must be room."""
+    join, sent_at = stream.value.join, table.items[position].sent_at
+    for slot in slots:
+        joining.take_label(join, Arrival(position, sent_at, 0, slot, label, np.nan, 0))
+
+
+@brief_entry
+def link(stream: Pinned[State], table: Table, position: int) -> None:
+    """Note that it has taken a record which Python dealt with."""
+    _link(stream.value.intake, table, position)
+
+
+@inlined
+def _key_of_number(number: int) -> int:
+    return mixed(0, number) & 0x7FFF_FFFF_FFFF_FFFF
+
+
 @inlined
 def _find_stream(route: Route, table: Table, item: Struct, record: Struct) -> None:
     data, start = route.keys, record.stream_key
@@ -115,9 +138,12 @@ def _find_stream(route: Route, table: Table, item: Struct, record: Struct) -> No
 def _take(state: State, table: Table, item: Struct, position: int, is_preview: bool) -> int:
     intake, join, store = state.intake, state.join, state.join.store
     values, now = item.last - item.first, join.progress.events + 1
-    if not _has_room(state, values):
-        return ROOM
+    if item.entity != NONE and not is_preview:
+        return TICKET
     known, size, worst = slot_of(store, item.key), 0, TAKEN
+    ends_waits = item.kind == EVENT and not is_preview
+    if not _has_room(state, values) or (ends_waits and joining.needs_guesses(join, known)):
+        return ROOM
     intake.is_event, early = item.kind == EVENT, 0
     if intake.is_event:
         cells = store.events.cells
@@ -139,7 +165,16 @@ def _take(state: State, table: Table, item: Struct, position: int, is_preview: b
         needs = needs or _read_answer(state, table, item)
     if needs:
         return needs
-    new = Arrival(position, item.sent_at, item.key, known, label, time, size)
+    key = item.key
+    if join.tickets.rules.horizon and intake.is_event and not is_preview:
+        key = key or _key_of_number(now)  # so that it waits, and can be corrected
+        if label == NONE:
+            cells = store.events.cells[store.counts.cells_end :][:size]
+            label = label_by_ticket(
+                join.tickets, cells, item.sent_at / 1000 if np.isnan(time) else time
+            )
+            early = label != NONE
+    new = Arrival(position, item.sent_at, key, known, label, time, size)
     if is_preview:
         joining.add_event(join, new, True, joining.is_sent_again(join, new))
         return 0
@@ -213,7 +248,7 @@ def _needs(state: State, worst: int, time: float) -> int:
     intake, rules, events = state.intake, state.join.rules, state.join.progress.events
     return (
         FEATURES * (worst > TAKEN)
-        | DEFAULT_CLASS * (rules.holds_labels and rules.default == NONE)
+        | DEFAULT_CLASS * (rules.holds_labels and not rules.accepts and rules.default == NONE)
         | TIME * (not (intake.has_time or np.isnan(time)))
         | UPKEEP * (events % UPKEEP_EVERY == 0 and intake.kept_up_at != events)
     )

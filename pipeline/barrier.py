@@ -3,34 +3,37 @@
 All that can refuse a record comes first, so a refused one changes nothing.
 """
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from typing import Any
 
 import numpy as np
 
-from granulo.models.arrays import NONE
+from granulo.models.arrays import NONE, Ints, Records
 from granulo.models.drift.period import has_ended
 from granulo.models.state import padded
 from granulo.pipeline import admission
 from granulo.pipeline.admission import TO_ONE, Route, admit
 from granulo.pipeline.decoding.decoder import Decoder
-from granulo.pipeline.decoding.readings import code_of
-from granulo.pipeline.decoding.values import Label, Values
-from granulo.pipeline.errors import RefusedError, over_limit, quoted
+from granulo.pipeline.decoding.readings import code_of, reading_of
+from granulo.pipeline.decoding.values import Label, Values, name_of
+from granulo.pipeline.errors import Cause, RefusedError, over_limit, quoted
 from granulo.pipeline.features.growth import Growth
 from granulo.pipeline.features.schema import time_columns
-from granulo.pipeline.inputs.meanings import READ_AS_DATES, as_name, parse_time
+from granulo.pipeline.inputs.meanings import READ_AS_DATES, as_name, parse_time, read_time
 from granulo.pipeline.inputs.records import ROW as RECORD
 from granulo.pipeline.inputs.records import Record
 from granulo.pipeline.labels.clock import clock_news
-from granulo.pipeline.labels.join import EXPIRED, MOST_ENDED
+from granulo.pipeline.labels.join import EXPIRED, MOST_ENDED, NO_OUTCOME, ORPHAN
 from granulo.pipeline.labels.sampling import shed
 from granulo.pipeline.labels.store import EARLY, WAITING
 from granulo.pipeline.labels.supply import supply_news
+from granulo.pipeline.labels.tickets import EVERY_EVENT, TICKET
 from granulo.pipeline.scoring.batch import Notice
+from granulo.pipeline.scoring.outcomes import has_questions, review_outcomes
 from granulo.pipeline.scoring.problems import about_problem
 from granulo.pipeline.stream import LAST_HORIZON, Stream
 
+REVIEW_EVERY = 2**10  # events
 RELIANCE_EVERY = 2**12  # events; and at each doubling before that
 FEW_LABELS = 50  # that tell which class is the rarer
 MATURE_DELAYS = 3  # times the labels' delay, after which a model has learned from its histories
@@ -71,6 +74,8 @@ def resolve(stream: Stream, values: Values, stop: int, position: int) -> bool:
         raise values.refusals[position]
     if stop == admission.NEWS:
         _follow_news(stream, position)
+    elif stop == admission.TICKET:
+        _take_ticket(stream, position)
     elif stop == admission.ROOM:
         _make_room(stream, position)
     elif stop == admission.INCUMBENT:
@@ -79,7 +84,7 @@ def resolve(stream: Stream, values: Values, stop: int, position: int) -> bool:
         _keep_up(stream, position)
     else:
         _grow(stream, stop, position)
-    return stop == admission.NEWS
+    return stop in (admission.NEWS, admission.TICKET)
 
 
 def keep_budgets(stream: Stream) -> None:
@@ -105,6 +110,41 @@ def teach_corrections(stream: Stream) -> None:
         slots = owed[start : start + stream.intake.most_rows]
         stream.make_room(rows=stream.join.corrections(slots))
         stream.run_models()
+
+
+def events_of_ticket(stream: Stream, values: Values, position: int) -> tuple[Records, Ints]:
+    """Returns it, with no label yet, and its events' slots. Raises RefusedError."""
+    time, sent_at = values.part(position, "ts"), values.table.items["sent_at"].item(position)
+    if time is None and sent_at <= 0:
+        raise RefusedError(Cause.BAD_FIELD, "the label has no time; check label_fields.ts")
+    seconds = sent_at / 1000 if time is None else read_time(time, stream.time_form)[0]
+    if seconds is None:
+        raise RefusedError(Cause.BAD_FIELD, f"the label's time {quoted(str(time))} can't be read")
+    entity, tickets = values.part(position, "entity"), stream.join.tickets
+    is_stream = tickets.rules.column == NONE and name_of(entity) == stream.name
+    code = EVERY_EVENT if is_stream else reading_of(entity).code or np.nan
+    ticket = np.array([(code, seconds, NONE)], TICKET)
+    return ticket, tickets.slots_of(stream.join.store, ticket)
+
+
+def _take_ticket(stream: Stream, position: int) -> None:
+    ticket, slots = events_of_ticket(stream, values := stream.values, position)
+    name, intake = f"{values.label(position)}", stream.intake
+    intake.is_event, intake.code = False, 0
+    if name not in stream.settings.labels.unknown:
+        _add_class(stream, _new_class(stream, position), position)
+    label = NO_OUTCOME if name in stream.settings.labels.unknown else stream.class_of(name)
+    ticket["label"], join = label, stream.join
+    stream.make_room(tickets=join.tickets.adding(ticket))
+    admission.link(stream.state, values.table, position)
+    for start in range(0, len(slots), intake.most_rows):
+        stream.run_models()
+        own = slots[start : start + intake.most_rows]
+        stream.make_room(rows=padded(stream.join.rows, len(own)))
+        admission.take_ticket(stream.state, values.table, position, own, label)
+    if not len(slots):
+        join.outcomes[ORPHAN] += 1
+        join.supply.strays += 1
 
 
 def _grow(stream: Stream, stop: int, position: int) -> None:
@@ -167,6 +207,10 @@ def _keep_up(stream: Stream, position: int) -> None:
     if events and (events.bit_count() == 1 or events % RELIANCE_EVERY == 0):
         stream.run_models()
         models.measure_reliance()
+    if events % REVIEW_EVERY == 0 and has_questions(stream.join.supply, stream.settings):
+        stream.run_models()
+        recent = models.scores.recent_confusion(0, list(stream.classes))
+        _tell(stream, position, review_outcomes(stream.join.supply, recent, events), True)
     _find_entities(stream)
     _grow_entities(stream)
     time = stream.state.value.time.item()
@@ -194,7 +238,7 @@ def _find_entities(stream: Stream) -> None:
         stream.run_models()
         if (
             settings.decision
-            or settings.labels.default
+            or settings.labels.default is not None
             or stream.models.baselines.labels.sum() >= FEW_LABELS
         ):
             stream.open_columns(discovery.with_class(_class_to_follow(stream), is_mature))
@@ -236,7 +280,7 @@ def _make_room(stream: Stream, position: int) -> None:
     if counts.end == len(store.events.heads) or counts.cells_end + width > len(store.events.cells):
         stream.run_models()  # since its rows name slots
         store = store.with_room(2 * rows, width)
-    elif rows >= stream.intake.most_rows:
+    elif rows >= stream.intake.most_rows or join.rules.reads_guesses:
         stream.run_models()
     needed, room = rows + 3 + min(counts.waiting, MOST_ENDED) * bool(join.rules.wait), join.rows
     if needed > len(room):
@@ -253,10 +297,16 @@ def _follow_news(stream: Stream, position: int) -> None:
     if stream.intake.code and (label := values.label(position)):
         _keep_name(stream, label)
     news += [*clock_news(join.clock), *supply_news(join.supply, join.sampler, stream.events)]
+    _tell(stream, position, news)
+    keep_budgets(stream)
+
+
+def _tell(
+    stream: Stream, position: int, news: Iterable[tuple[str, str]], is_next: bool = False
+) -> None:
     for problem, message in news:
         stream.problems[problem] += 1
-        _alert(stream, position, "data_quality", about_problem(problem, message))
-    keep_budgets(stream)
+        _alert(stream, position, "data_quality", about_problem(problem, message), is_next)
 
 
 def _keep_name(stream: Stream, label: str) -> None:

@@ -214,9 +214,11 @@ class Processor:
         if key is None and values.is_event(at):
             problem = f"the record has nothing at {self._settings.stream_path!r} (fields.stream)"
             raise RefusedError(Cause.BAD_FIELD, problem)
-        if key is None and (stream := self._router.with_event(values, at)):
-            self._router.touch(stream, values)
-            barrier.take(stream, values, at, at + 1)
+        if key is None and (streams := self._router.with_events(values, at)):
+            for stream in streams:
+                self._router.touch(stream, values)
+                barrier.take(stream, values, at, at + 1)
+                self._note(stream)  # at once, since a record can lead on to only one other
         elif key is None:
             outputs.stray_labels += 1
             message = self.strays.note_unmatched(self.streams.values())
@@ -226,6 +228,10 @@ class Processor:
         else:
             self._check_key(key)
             label = Label(values.part(at, "id"), f"{values.label(at)}")
+            if (entity := values.part(at, "entity")) is not None:
+                label = Label(
+                    None, label.label, entity, values.part(at, "ts") or record.timestamp / 1000
+                )
             outputs.stray_labels += self.strays.hold(key, label)
             self._report("", "no_labels", self.strays.why_unclaimed(key, label), record, outputs)
 

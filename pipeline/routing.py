@@ -6,8 +6,10 @@ from typing import ClassVar
 
 import numpy as np
 
+from granulo.models.arrays import NONE
 from granulo.models.runtime.pinning import Pinned
 from granulo.pipeline.admission import BY_FIELD, BY_KEY, BY_PARTITION, Route, State, knows
+from granulo.pipeline.barrier import events_of_ticket
 from granulo.pipeline.decoding.packed import unpack
 from granulo.pipeline.decoding.values import Values, name_of
 from granulo.pipeline.inputs.records import stream_name
@@ -71,11 +73,15 @@ class Router(dict[bytes, bytes]):
         key = self.key_of(values, position)
         return None if key is None else self._by_key.get(key)
 
-    def with_event(self, values: Values, position: int) -> Stream | None:
-        """A label that names no stream goes to the one that has its event, if that is here."""
-        key = values.table.items["key"].item(position)
+    def with_events(self, values: Values, position: int) -> list[Stream]:
+        """A label that names no stream goes to the one that has its event, and a ticket to all."""
+        items = values.table.items
+        if items["entity"].item(position) != NONE:
+            own = (self._by_key[key] for key in sorted(self._by_key))
+            return [one for one in own if len(events_of_ticket(one, values, position)[1])]
+        key = items["key"].item(position)
         found = [own for own, stream in self._by_key.items() if knows(stream.state, key)]
-        return self._by_key[min(found)] if found else None
+        return [self._by_key[min(found)]] if found else []
 
     def add(self, stream: Stream) -> None:
         self.streams[stream.name] = stream

@@ -44,6 +44,10 @@ def _as_class(value: Any) -> Any:
     return as_name(value) if isinstance(value, str | int | float) else value
 
 
+def _as_list(value: Any) -> Any:
+    return [value] if isinstance(value, int | float) else split_commas(value)
+
+
 def _as_span(value: Any) -> Span:
     # Stored settings give a number of events as "200.0".
     span = value if isinstance(value, Span) else parse_span(str(value).removesuffix(".0"))
@@ -88,6 +92,26 @@ class Budgets(Section):
 class Labels(Section):
     wait: Length | None = None
     default: ClassName | None = None  # of an event whose wait ends with no label
+    accept_predictions: bool = False  # such an event was predicted rightly
+    unknown: Annotated[list[ClassName], BeforeValidator(_as_list)] = []  # no outcome will be known
+    horizon: Length | None = None  # before a label's time, of the events that it is for
+
+    @property
+    def settle_silence(self) -> bool:
+        """Whether an event that gets no label is learned all the same."""
+        return self.default is not None or self.accept_predictions
+
+    @model_validator(mode="after")
+    def _check_together(self) -> Self:
+        if self.default is not None and self.accept_predictions:
+            raise ValueError("give a default or accept_predictions, not both")
+        if self.default in self.unknown:
+            raise ValueError("the default can't be one of the unknown labels")
+        if self.horizon and not self.horizon.is_time:
+            raise ValueError("the horizon must be a time, such as 24h")
+        if self.horizon and self.wait and self.wait.is_time and self.wait < self.horizon:
+            raise ValueError("the wait must be as long as the horizon, and then a label's delay")
+        return self
 
 
 class Fields(Section):
@@ -114,6 +138,8 @@ class LabelFields(Section):
     id: str | None = None
     label: str | None = None
     stream: str | None = None
+    ts: str | None = None  # when the label became known
+    entity: str | None = None  # in place of an id: a feature, whose value a label has at that path
     always: Annotated[ClassName | None, Field(alias="class")] = None  # in place of a label's field
 
 
@@ -123,6 +149,7 @@ class Decision(Section):
     label: Annotated[ClassName, Field(alias="class")]
     threshold: Annotated[float, Field(gt=0, le=1)] | None = None
     share: Annotated[float, Field(gt=0, lt=1)] | None = None
+    blocks: bool = False  # so the outcome of an event that is predicted as it won't be known
 
     @property
     def changes_predictions(self) -> bool:
@@ -253,6 +280,8 @@ class ProcessorSettings(Section):
 
     def _entity_features(self) -> Iterator[str]:
         yield from self.entities or ()
+        if (entity := self.label_fields.entity) and entity != self.stream_path:
+            yield entity
         for own in self.aggregates.values():
             yield from (*own.by, *own.role)
 
@@ -268,6 +297,17 @@ class ProcessorSettings(Section):
             )
         for name in self.aggregates.keys() & {*types, *numbers}:
             raise ValueError(f"aggregates.{name} has the name of a feature; choose another")
+        return self
+
+    @model_validator(mode="after")
+    def _check_labels(self) -> Self:
+        labels, fields = self.labels, self.label_fields
+        if bool(labels.horizon) != bool(fields.entity):
+            raise ValueError("give both label_fields.entity and labels.horizon, or neither")
+        if fields.entity and fields.id:
+            raise ValueError("give label_fields.entity or label_fields.id, not both")
+        if self.decision and self.decision.blocks and not (labels.wait or labels.settle_silence):
+            raise ValueError("decision.blocks needs labels.wait, to know that no label will come")
         return self
 
     @model_validator(mode="after")

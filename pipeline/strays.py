@@ -40,7 +40,7 @@ class Refusals(msgspec.Struct, array_like=True):
 
 
 class StoredStrays(msgspec.Struct):
-    labels: list[tuple[bytes, EventId, str]]
+    labels: list[tuple[bytes, Label]]
     unclaimed: int
     refusals: dict[str, Refusals]
 
@@ -112,13 +112,13 @@ class Strays:
         self.has_changed |= self._refusals.pop(name, None) is not None
 
     def state(self) -> bytes:
-        labels = [(key, one.id, one.label) for key, own in self._labels.items() for one in own]
+        labels = [(key, one) for key, own in self._labels.items() for one in own]
         return msgspec.json.encode(StoredStrays(labels, self._unclaimed, self._refusals))
 
     def restore(self, state: memoryview) -> None:
         stored = msgspec.json.decode(state, type=StoredStrays)
-        for key, event_id, label in stored.labels:
-            self.hold(key, Label(event_id, label))
+        for key, label in stored.labels:
+            self.hold(key, label)
         self._unclaimed, self._refusals = stored.unclaimed, stored.refusals
 
 

@@ -20,7 +20,7 @@ from granulo.pipeline.features.schema import Column, Schema
 from granulo.pipeline.inputs.meanings import TimeForm, as_name
 from granulo.pipeline.labels import store
 from granulo.pipeline.labels.answers import Answers, AnswerShape
-from granulo.pipeline.labels.join import OUTCOMES, Join
+from granulo.pipeline.labels.join import NO_OUTCOME, OUTCOMES, Join
 from granulo.pipeline.labels.segments import Segments
 from granulo.pipeline.labels.store import Store
 from granulo.pipeline.labels.stored import JoinState, join_of, usual_fields_of
@@ -204,7 +204,13 @@ class Stream:
     @property
     def label_names(self) -> dict[int, str]:
         """By code, all the names that an early label may have."""
-        return self.early_names | {code_of(name): name for name in self.spellings | self.classes}
+        return self.early_names | {code_of(name): name for name in self._known_labels}
+
+    @property
+    def _known_labels(self) -> dict[str, int]:
+        return (
+            self.spellings | self.classes | dict.fromkeys(self.settings.labels.unknown, NO_OUTCOME)
+        )
 
     def class_of(self, name: str | None) -> int:
         return NONE if name is None else self.classes.get(as_name(name, self.classes), NONE)
@@ -264,13 +270,15 @@ class Stream:
         self.join.store.keep_learned(self._correctable(self.horizon)[0])
 
     def _follow_classes(self) -> None:
-        codes = map(code_of, known := self.spellings | self.classes)
+        codes = map(code_of, known := self._known_labels)
         self._classes = np.array(list(zip(codes, known.values(), strict=True)), CLASS_ROW)
         self._class_index = index_of(self._classes["key"])
         if self.schema.aggregates or self.derived.entities.counts:
             self.derived.follow_schema(self.class_of)
         self.intake.has_all_classes = len(self.classes) >= self.settings.limits.classes
         self.join.rules.default = self.class_of(self.settings.labels.default)
+        if self.settings.decision and self.settings.decision.blocks:
+            self.join.rules.blocked = self.decision_class
         if self.settings.decision and self.settings.decision.changes_predictions:
             self.request.label = self.decision_class
         self._follow_growth()
@@ -282,6 +290,8 @@ class Stream:
         self.size = Size(len(columns), len(self.classes), *predictors)
         self.names = Names(self.name, models.predictors, list(self.classes), columns)
         self.intake.has_time = self.schema.has_time
+        entity = self.settings.label_fields.entity or ""
+        self.join.tickets.rules.column = self.schema.index.get((entity, "category"), NONE)
         self.intake.most_rows = MOST_BATCH_CELLS // max(len(columns), LEAST_WIDTH)
         own = self.join.store
         if answers or own.events.answers.shape != shape:

@@ -87,7 +87,7 @@ class TableOptions:
             incumbent_class=settings.incumbent_class if self.incumbent else None,
             feature_types=settings.feature_types,
             name_fields=name_fields(settings.fields),
-            expects_labels=bool(settings.labels.wait or settings.labels.default),
+            expects_labels=bool(settings.labels.wait or settings.labels.settle_silence),
         )
 
 

@@ -123,7 +123,7 @@ class AskedEvents:
         stream, reader = self._stream, self._reader
         asked = [(own, packed) for own, (turn, packed) in self._events.items() if turn >= since]
         self._clear()
-        if stream.settings.labels.default is not None:  # a what-if would be learned as that class
+        if stream.settings.labels.settle_silence:  # a what-if would be learned as that class
             warnings.warn(UNDER_A_DEFAULT, stacklevel=5)
             return
         for block in batched(asked, BLOCK_EVENTS):

@@ -175,7 +175,9 @@ class Backtest:
         if hidden:
             rows = np.flatnonzero(hidden.is_given & ~scored.is_repeat)
             self.hidden_labels += len(rows)
-            if self.settings.labels.default is None:  # or they are scored as that, when it is due
+            if (
+                not self.settings.labels.settle_silence
+            ):  # or they are scored as that, when it is due
                 scored = scored.with_labels(rows, hidden[rows].tolist())
         pending = self._pending
         if len(pending) == MOST_PENDING or (pending and scored.shape != pending[-1].shape):

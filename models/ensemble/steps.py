@@ -17,6 +17,7 @@ from granulo.models.ensemble.blend import (
     own_share,
     spread_answer,
 )
+from granulo.models.ensemble.blind_spots import note_unknown, spare_oldest, stand_in
 from granulo.models.ensemble.corrections import Corrections, note_change, note_correction, note_mix
 from granulo.models.ensemble.decision import RecentChances, decide
 from granulo.models.ensemble.granular import steps as granular
@@ -154,6 +155,8 @@ def until_upkeep(
             if 0 <= predicted < known and known > 1 and request.explains_others:
                 _explain(parts, work, request, sample, predicted, forecasts.reasons[row])
 
+        if forecasts.is_unknown[row] and known > 1:
+            _stand_in(parts, work, known, forecasts.number[row])
         is_correction = 0 <= replaced < known
         is_burst = is_correction and _correct(parts, work, sample, known, forecasts.number[row])
         if has_granules:
@@ -292,6 +295,21 @@ def _learn(parts: Parts, work: Work, sample: Sample, replaced: int, known: int) 
 
 
 @inlined
+def _stand_in(parts: Parts, work: Work, known: int, number: int) -> None:
+    """An event whose outcome is unknown still counts in the shares and the drift test.
+
+    Without those that are blocked, the rare class would seem to have dwindled, and changed.
+    """
+    table, end = parts.tabular, outputs_for(known) + 1
+    logits = work.logits[TREES if parts.rest.is_awake[TREES] else ADDITIVE, :end]
+    _own_probabilities(parts.shares, logits, work.probability[:end])
+    label = stand_in(work.probability[:end], number)
+    note_unknown(table.credits, logits[1:])
+    has_drifted(table.watch, table.elsewhere, logits, parts.shares, label)
+    count_label(parts.shares, label)
+
+
+@inlined
 def _correct(parts: Parts, work: Work, sample: Sample, known: int, event: int) -> bool:
     """Put the window and the shares right. Returns whether the correction is part of a burst."""
     table, window, shares = parts.tabular, parts.tabular.window, parts.shares
@@ -317,6 +335,7 @@ def _correct(parts: Parts, work: Work, sample: Sample, known: int, event: int) -
 @inlined
 def _add_row(parts: Parts, work: Work, sample: Sample, known: int) -> int:
     table, scores = parts.tabular, work.logits[TREES, 1 : outputs_for(known) + 1]
+    spare_oldest(table.credits, table.window)
     note_mix(parts.corrections, parts.mix, table.window.cursor.added)
     return add_row(table.window, table.binning, sample.middle, work.bins, scores)
 

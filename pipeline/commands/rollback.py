@@ -6,6 +6,7 @@ from granulo.models.arrays import NONE
 from granulo.pipeline.barrier import keep_budgets
 from granulo.pipeline.errors import PipelineError
 from granulo.pipeline.labels.handover import handed_over
+from granulo.pipeline.labels.join import NO_OUTCOME
 from granulo.pipeline.labels.store import LEARNED, WAITING
 from granulo.pipeline.labels.stored import state_of
 from granulo.pipeline.labels.supply import LabelSupply
@@ -52,6 +53,8 @@ def take_over_waiting(version: Stream, timestamp: int, present: Stream, most_cla
     events = handed_over(events, present.schema, version.schema, shape, labels, is_trusted)
     state = state_of(present.join, present.usual_fields, present.fields)
     state.supply = LabelSupply.after(present.events, len(classes))
+    renumbered = dict(enumerate(labels.tolist())) | {NO_OUTCOME: NO_OUTCOME}
+    state.tickets = [(entity, time, renumbered[label]) for entity, time, label in state.tickets]
     version.fields.leave_out(present.fields.left_out)
     version.early_names = present.label_names
     own = version.join.store

@@ -9,7 +9,7 @@ import numpy as np
 from msgspec.structs import replace
 from xxhash import xxh3_64_digest
 
-from granulo.models.arrays import Flags
+from granulo.models.arrays import NONE, Flags
 from granulo.models.arrays import Records as Rows
 from granulo.models.runtime.kernel import as_record
 from granulo.models.runtime.pinning import Pinned
@@ -51,7 +51,9 @@ class Decoder:
         self._always = settings.label_fields.always
         self._form = places.EVENT_PATHS if settings.paths else places.OWN_FORM
         always = code_of(self._always) if self._always else 0
-        self._rules = as_record(Rules(limits.features, limits.text_length, always))
+        entity = settings.label_fields.entity
+        is_stream = bool(entity) and entity == label_paths(settings).stream
+        self._rules = as_record(Rules(limits.features, limits.text_length, always, is_stream))
         readings, scratch = Memo.of(read_packed, READING), np.empty(32, np.uint8)
         self._lookups = Pinned(Lookups(readings, id(xxh3_64_digest), scratch))
         self._forget_places()
@@ -99,7 +101,7 @@ class Decoder:
         return self.decode(records, Documents.joined(packed, is_update, {}), is_own_form)
 
     def _forget_places(self) -> None:
-        self._places, most = Places(self._settings), self._settings.limits.features + len(PARTS)
+        self._places, most = Places(self._settings), self._settings.limits.features + len(PARTS) + 1
         work = np.zeros(flattening.MOST_DEPTH + 1, FRAME), np.zeros(2 << most.bit_length(), SEEN)
         self._walker = Pinned(Walker(self._rules, self._places.memo, *work))
 
@@ -118,7 +120,7 @@ class Decoder:
         is_whole = type(event_id) is int and event_id in WHOLE_NUMBERS
         if not (is_whole or type(event_id) in (str, type(None))):
             raise RefusedError(Cause.BAD_FIELD, "id must be text or a whole number within 64 bits")
-        for what in ("label", "stream"):
+        for what in ("label", "stream", "entity"):
             self._check_length(what, name := values.part(position, what))
             if type(name) in (list, dict) or name in (math.inf, -math.inf):
                 raise RefusedError(Cause.BAD_FIELD, f"{what} must be text, a number or a boolean")
@@ -142,8 +144,9 @@ class Decoder:
     def _why_incomplete(self, item: np.void) -> str:
         if item["form"] != places.LABEL_PATHS:
             return "features is missing, and a late label needs both id and label"
-        part = "label" if item["key"] else "id"
-        path = getattr(label_paths(self._settings), part)
+        entity = self._settings.label_fields.entity
+        part = "label" if item["key"] or item["entity"] != NONE else "entity" if entity else "id"
+        path = getattr(label_paths(self._settings), part, entity)
         return f"the record has nothing at {path!r}; check label_fields.{part}"
 
 

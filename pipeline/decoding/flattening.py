@@ -40,6 +40,7 @@ class Rules:
     features: int = 0  # these two are the limits
     text_length: int = 0
     always: int = 0  # the code of the class of every record from a topic of labels, or 0
+    stream_is_entity: bool = False  # in a ticket from there
     records: int = 0  # so far, so that `seen` need not be cleared
 
 
@@ -70,6 +71,7 @@ def flatten(
         item.start, item.end, item.sent_at = starts[position], ends[position], record.timestamp
         item.id = item.label = item.stream = item.ts = item.incumbent = item.next = NONE
         item.key = item.code = item.problem = 0
+        item.entity = NONE
         item.first, item.last, item.kind, item.is_update = used, used, SKIPPED, updates[position]
         item.form = places.LABEL_PATHS if record.is_label else form
         if item.end > item.start:
@@ -183,6 +185,8 @@ def _note_part(item: Struct, role: int) -> None:
         item.ts = item.last
     elif role == places.INCUMBENT:
         item.incumbent = item.last
+    elif role == places.ENTITY:
+        item.entity = item.last
 
 
 @checked
@@ -203,7 +207,10 @@ def _identify(rules: Rules, table: Table, item: Struct, has_features: bool) -> N
     if item.form == places.LABEL_PATHS and rules.always:
         item.code = rules.always
     item.kind = EVENT if has_features and not item.is_update else LATE_LABEL
-    if item.kind == LATE_LABEL and not (item.key and item.code):
+    if item.form == places.LABEL_PATHS and rules.stream_is_entity:
+        item.entity = item.stream
+    item.entity = item.entity if item.kind == LATE_LABEL else NONE
+    if item.kind == LATE_LABEL and not (item.code and (item.key or item.entity != NONE)):
         item.problem = INCOMPLETE
 
 

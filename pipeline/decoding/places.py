@@ -15,6 +15,7 @@ from granulo.pipeline.settings import Fields, ProcessorSettings
 # The forms of documents. Each is a branch to start from, and the last holds the first's features.
 OWN_FORM, EVENT_PATHS, LABEL_PATHS, OWN_FEATURES = range(4)
 ID, LABEL, STREAM, TIME, INCUMBENT, FEATURE, FEATURES, IGNORED, TOO_LONG, PASSED_OVER = range(10)
+ENTITY = 10  # that a ticket names
 OWN_ROLES = {
     "id": ID,
     "label": LABEL,
@@ -22,6 +23,7 @@ OWN_ROLES = {
     "ts": TIME,
     "incumbent": INCUMBENT,
     "features": FEATURES,
+    "entity": ENTITY,
 }
 NO_BRANCH = -1
 PLACE = np.dtype([("name", "<i8"), ("role", "<i4"), ("branch", "<i4")])  # the branch that it starts
@@ -36,6 +38,7 @@ class Places:
     def __init__(self, settings: ProcessorSettings) -> None:
         self.names: dict[int, str] = {}  # of features, by code
         self._names_streams = bool(settings.stream_path)
+        self._entity = settings.label_fields.entity
         self._most = settings.limits.text_length
         self._fields = {EVENT_PATHS: settings.paths, LABEL_PATHS: label_paths(settings)}
         self._branches: list[tuple[int, str | None]] = [(form, None) for form in range(4)]
@@ -65,12 +68,19 @@ class Places:
         branch = NO_BRANCH
         if fields := self._fields.get(form):
             role, leads_on = _role_by_paths(fields, path)
+            if form == LABEL_PATHS and self._entity:  # any id is the ticket's own
+                role = ENTITY if path == self._entity and role != STREAM else role
+                role, leads_on = (
+                    IGNORED if role == ID else role,
+                    leads_on or self._entity.startswith(f"{path}."),
+                )
             if leads_on:
                 branch = len(self._branches)
                 self._branches.append((form, path))
         else:
             role = FEATURE if form == OWN_FEATURES else OWN_ROLES.get(path, IGNORED)
             role = IGNORED if role == STREAM and not self._names_streams else role
+            role = IGNORED if role == ENTITY and not self._entity else role
             branch = OWN_FEATURES if role == FEATURES else NO_BRANCH
         if role == IGNORED:
             return PACKED.pack(0, role, branch)

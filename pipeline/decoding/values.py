@@ -38,6 +38,7 @@ ITEM = np.dtype(
         *((name, "<i4") for name in ("start", "end")),  # of its document
         *((name, "<i4") for name in ("first", "last")),  # of its values
         *((part, "<i4") for part in PARTS),  # each one's position among the values, or NONE
+        ("entity", "<i4"),  # the same, for the one that a ticket names in place of an id
         ("next", "<i4"),  # the next record that its stream took
         ("kind", "i1"),
         ("form", "i1"),
@@ -49,8 +50,10 @@ ITEM = np.dtype(
 
 
 class Label(NamedTuple):
-    id: EventId
+    id: EventId | None
     label: str
+    entity: Any = None  # these two are of a ticket
+    ts: Any = None
 
 
 class Lookups(NamedTuple):
@@ -119,7 +122,7 @@ class Values(NamedTuple):
 
     def document(self, position: int) -> dict[str, Any]:
         """Return a record in Granulo's own form, with the name of any stream."""
-        parts = {part: self.part(position, part) for part in PARTS}
+        parts = {part: self.part(position, part) for part in (*PARTS, "entity")}
         parts |= {"label": self.label(position), "stream": self.stream(position)}
         if self.is_event(position):
             parts["features"] = {name: self.value(at) for name, at in self.features(position)}

@@ -65,6 +65,7 @@ def label_paths(settings: ProcessorSettings) -> Fields:
     paths = {
         part: getattr(own, part) or getattr(fields, part) for part in ("id", "label", "stream")
     }
+    paths["ts"] = own.ts or fields.ts
     return Fields(features=[], **paths)
 
 

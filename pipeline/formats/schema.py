@@ -34,7 +34,9 @@ class UnusableSchemaError(Exception):
 
 def name_fields(*sections: Any) -> frozenset[str]:
     """The last parts of the paths of ids, labels and streams, in `fields` or `label_fields`."""
-    paths = (getattr(one, part) for one in sections if one for part in ("id", "label", "stream"))
+    paths = (
+        getattr(one, part, None) for one in sections for part in ("id", "label", "stream", "entity")
+    )
     return frozenset({"id", "label"} | {path.rpartition(".")[2] for path in paths if path})
 
 

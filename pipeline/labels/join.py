@@ -35,9 +35,11 @@ from granulo.pipeline.labels.supply import (
     note_label,
     review_supply,
 )
+from granulo.pipeline.labels.tickets import Tickets
 
-OUTCOMES = ("joined", "defaulted", "corrected", "duplicate", "orphan", "expired")
-JOINED, DEFAULTED, CORRECTED, DUPLICATE, ORPHAN, EXPIRED = range(len(OUTCOMES))
+OUTCOMES = "joined", "defaulted", "corrected", "duplicate", "orphan", "expired", "unknown"
+JOINED, DEFAULTED, CORRECTED, DUPLICATE, ORPHAN, EXPIRED, UNKNOWN = range(len(OUTCOMES))
+NO_OUTCOME = -3  # in place of a class: a label that says that none will be known
 EARLY_LABEL_PATIENCE = 1_000  # events that a label waits for its own; also the most that wait
 MOST_ENDED = 256  # waits, by one event, so that no record takes long
 # A row of the batch that is being gathered: a new event, or a repeat of one that has got a label.
@@ -58,6 +60,8 @@ ROW = np.dtype(
         ("is_repeat", "?"),
         ("counts", "?"),  # it is a new event, and neither a preview nor a retry
         ("is_preview", "?"),  # it is only predicted, and changes nothing
+        ("is_unknown", "?"),  # its outcome will never be known
+        ("is_silent", "?"),  # its wait has ended with no label
         ("abstains", "?"),  # what has been learned can't be trusted
     ],
     align=True,
@@ -69,7 +73,10 @@ class Rules:
     wait: float = 0.0  # 0 for none
     is_time: bool = False
     holds_labels: bool = False
+    accepts: bool = False  # the prediction, in place of a default
+    reads_guesses: bool = False  # at the end of a wait, so the models must have had the event
     default: int = NONE  # that class, once the stream has it
+    blocked: int = NONE  # likewise, the prediction that hides an outcome
     most_events: int = 0
     most_bytes: int = 0
 
@@ -94,6 +101,7 @@ class Join(NamedTuple):
     sampler: Sampler
     supply: LabelSupply
     clock: Clock
+    tickets: Tickets
     rows: Records
 
     def corrections(self, slots: Ints) -> Records:
@@ -127,6 +135,17 @@ def most_rows(join: Join) -> int:
 
 
 @inlined
+def needs_guesses(join: Join, known: int) -> bool:
+    """Whether the next event could end the wait of one that the models have yet to see."""
+    rows, counts = join.progress.rows, join.store.counts
+    return (
+        join.rules.reads_guesses
+        and rows > 0
+        and (counts.waiting < rows + MOST_ENDED or has_event(join, known))
+    )
+
+
+@inlined
 def early_code(join: Join, known: int) -> int:
     """That of the label which has come for an event before it, or 0."""
     if known == NONE or join.store.events.heads[known].state != EARLY:
@@ -142,8 +161,8 @@ def is_sent_again(join: Join, new: Arrival) -> bool:
     if new.known == NONE or heads[new.known].state == EARLY:
         return False
     head, start = heads[new.known], join.store.counts.cells_end
-    brings_label = new.label != NONE and head.came_with == NONE
-    if head.stamp == _stamp_of(new.time):
+    brings_label = new.label >= 0 and head.came_with == NONE
+    if head.time == new.time or (np.isnan(head.time) and np.isnan(new.time)):
         is_like = brings_label or not np.isnan(new.time)
     else:
         is_like = brings_label and head.label == NONE
@@ -154,7 +173,8 @@ def is_sent_again(join: Join, new: Arrival) -> bool:
 def take_event(join: Join, new: Arrival, is_early: bool, is_again: bool) -> None:
     """One that `is_again` only gets a prediction. With `is_early`, its label came before it."""
     rules, supply, number = join.rules, join.supply, join.progress.events + 1
-    key, label = (NO_KEY, NONE) if is_again else (new.key, new.label)
+    key, label = (NO_KEY, NONE) if is_again else (new.key, max(new.label, NONE))
+    is_unknown = new.label == NO_OUTCOME and not is_again
     if is_again:
         supply.latest_at += 1  # no label is due for it
     elif rules.wait:
@@ -162,9 +182,10 @@ def take_event(join: Join, new: Arrival, is_early: bool, is_again: bool) -> None
     if label != NONE:
         note_label(supply, label, number)
     if is_early:
+        join.outcomes[JOINED] += not is_unknown
+    if new.known != NONE and _state(join, new.known) == EARLY and is_early:
         set_state(join.store, new.known, GONE)
-        join.outcomes[JOINED] += 1
-    is_nameless = new.key == NO_KEY and label == NONE
+    is_nameless = new.key == NO_KEY and new.label == NONE
     note_event(supply, is_nameless)
     review_supply(supply, join.sampler, number, join.progress.ended, rules.holds_labels)
     slot = add_event(join, new, False, is_again)
@@ -178,7 +199,11 @@ def take_event(join: Join, new: Arrival, is_early: bool, is_again: bool) -> None
         if key != NO_KEY and new.known != NONE and _state(join, new.known) == WAITING:
             _expire(join, new.known)
         give_key(join.store, slot, key)
-        if rules.holds_labels or (key != NO_KEY and label == NONE):
+        head.is_unknown = is_unknown
+        if is_unknown and not rules.holds_labels:
+            join.outcomes[UNKNOWN] += 1
+            row.is_unknown = not join.progress.is_paused
+        elif rules.holds_labels or (key != NO_KEY and label == NONE):
             head.taught, head.taught_at = row.heard, number * (row.heard != NONE)
             _wait(join, slot)
         else:
@@ -196,7 +221,7 @@ def add_event(join: Join, new: Arrival, is_preview: bool, is_again: bool) -> int
     """
     number = join.progress.events + 1
     slot = append(join.store, number, new.sent_at, new.size)
-    join.store.events.heads[slot].stamp = _stamp_of(new.time)
+    join.store.events.heads[slot].time = new.time
     row = join.rows[_add_row(join, slot, new.position)]
     row.now, row.time, row.is_repeat, row.is_preview = number, new.time, False, is_preview
     row.first_slot = new.known if is_again else NONE
@@ -214,6 +239,14 @@ def take_label(join: Join, late: Arrival) -> None:
     """Give a label to its event, which may hold it."""
     head, label, now = join.store.events.heads[late.known], late.label, join.progress.events
     before, is_waiting = head.label, head.state == WAITING
+    if label == NO_OUTCOME:
+        if head.is_unknown or before != NONE or not is_waiting:  # an outcome that is known stands
+            join.outcomes[DUPLICATE] += 1
+            return
+        head.is_unknown = True
+        if not join.rules.holds_labels:
+            _settle(join, late.known, late.position)
+        return
     if is_waiting and before == NONE:
         join.outcomes[JOINED] += 1
         if late.sent_at > head.sent_at > 0:  # -1 and 0 stand for no time
@@ -285,23 +318,36 @@ def _end_waits(join: Join, new: Arrival) -> None:
             progress.ended = due
             break
         progress.ended = join.store.events.heads[slot].number
-        _settle(join, slot, new.position)
+        _end_wait(join, slot, new.position)
     if rules.holds_labels and new.known != NONE and _state(join, new.known) == WAITING:
-        _settle(join, new.known, new.position)
+        _end_wait(join, new.known, new.position)
+
+
+@inlined
+def _end_wait(join: Join, slot: int, position: int) -> None:
+    rows = join.progress.rows
+    _settle(join, slot, position)
+    if join.progress.rows > rows:
+        join.rows[rows].now += 1  # the event that ends it has been encoded
 
 
 @inlined
 def _settle(join: Join, slot: int, position: int) -> None:
-    """End an event's wait."""
-    head = join.store.events.heads[slot]
-    if head.label == NONE and join.rules.default == NONE:
+    """Give an event the label that it has, or that its silence means, or else give it up."""
+    head, rules, label = join.store.events.heads[slot], join.rules, join.rules.default
+    guess = join.store.events.answers.guesses[slot, 0] if rules.reads_guesses else NONE
+    label, is_silent = max(guess, NONE) if rules.accepts else label, head.label == NONE
+    if is_silent and (head.is_unknown or NONE != guess == rules.blocked):
+        join.outcomes[UNKNOWN] += 1
+        set_state(join.store, slot, GONE)
+        join.rows[_add_row(join, slot, position)].is_unknown = not join.progress.is_paused
+    elif is_silent and label == NONE:
         _expire(join, slot)
-        return
-    if head.label == NONE:
-        join.outcomes[DEFAULTED] += 1
-        head.label = join.rules.default
-    _teach(join, slot, NONE, position)
-    join.rows[join.progress.rows - 1].now += 1  # the event that ends it has been encoded
+    else:
+        join.outcomes[DEFAULTED] += is_silent
+        head.label = label if is_silent else head.label
+        _teach(join, slot, NONE, position)
+        join.rows[join.progress.rows - 1].is_silent = is_silent
 
 
 @inlined
@@ -342,7 +388,7 @@ def _add_row(join: Join, slot: int, position: int) -> int:
     row.slot, row.position, row.number = slot, position, join.store.events.heads[slot].number
     row.first_slot, row.now, row.time = slot, join.progress.events, np.nan
     row.label, row.replaced, row.taught, row.untaught = WITHHELD, NONE, WITHHELD, NONE
-    row.heard = row.unheard = NONE
+    row.heard, row.unheard, row.is_unknown, row.is_silent = NONE, NONE, False, False
     row.is_repeat, row.counts, row.is_preview, row.abstains = True, False, False, False
     join.progress.rows += 1
     return join.progress.rows - 1
@@ -363,8 +409,3 @@ def _drop_orphans(join: Join) -> None:
 @inlined
 def _state(join: Join, slot: int) -> int:
     return int(join.store.events.heads[slot].state)
-
-
-@inlined
-def _stamp_of(time: float) -> int:
-    return 0 if np.isnan(time) else int(time % 4_294_967 * 1000) + 1

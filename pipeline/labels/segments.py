@@ -18,8 +18,8 @@ from granulo.pipeline.labels.store import EARLY, EVENT_BYTES, HEAD, LEARNED, WAI
 
 FULL_BYTES, SMALL_BYTES = 2**18, 2**15  # one chunk of a checkpoint; cheap enough to write again
 LEAST_KEPT_SHARE = 0.6  # a lower one would take more room, and a higher one more writing
-MARKED = "label", "taught", "taught_at", "place", "state"
-FIXED = "key", "sent_at", "size", "stamp", "came_with"
+MARKED = "label", "taught", "taught_at", "place", "state", "is_unknown"
+FIXED = "key", "sent_at", "size", "time", "came_with"
 Part = dict[str, PackedArray]
 Count = Annotated[int, msgspec.Meta(ge=0, le=2**62)]
 Key = Annotated[int, msgspec.Meta(ge=0, le=2**63 - 1)]

@@ -27,13 +27,14 @@ HEAD = np.dtype(
         ("sent_at", "<i8"),  # in milliseconds; for a label, its code
         ("taught_at", "<i8"),  # the stream's events when the models got its label; 0 if they didn't
         ("place", "<i8"),  # among the learned events, from 1
+        ("time", "<f8"),  # NaN if it has none
         ("start", "<u4"),  # these two are of its cells
         ("size", "<u2"),
-        ("stamp", "<u4"),  # tells its time from others; 0 if it has none
         ("label", "<i2"),  # that it holds until its wait ends, or that it was scored with
         ("came_with", "<i2"),  # the label in its own record
         ("taught", "<i2"),  # the models' label, which differs after a pause; the histories' if held
         ("state", "i1"),
+        ("is_unknown", "?"),  # it has been told that its outcome will never be known
     ]
 )
 VALUE_BYTES, EVENT_BYTES = 8, 100  # what the budgets count for a waiting event
@@ -197,7 +198,7 @@ def append(store: Store, number: int, sent_at: int, size: int) -> int:
     head.key, head.number, head.sent_at, head.state = NO_KEY, number, sent_at, GONE
     head.start, head.size = counts.cells_end, size
     head.label = head.came_with = head.taught = NONE
-    head.taught_at = head.place = head.stamp = 0
+    head.taught_at, head.place, head.time, head.is_unknown = 0, 0, np.nan, False
     counts.end, counts.cells_end = slot + 1, counts.cells_end + size
     return slot
 

@@ -17,6 +17,7 @@ from granulo.pipeline.labels.label_records import UsualFields, Vote
 from granulo.pipeline.labels.sampling import Sampler
 from granulo.pipeline.labels.store import Store
 from granulo.pipeline.labels.supply import LabelSupply
+from granulo.pipeline.labels.tickets import TICKET, TicketRules, Tickets
 from granulo.pipeline.settings import ProcessorSettings
 
 Kind = TypeVar("Kind")
@@ -42,6 +43,7 @@ class JoinState(msgspec.Struct):
     sampler: Sampler = msgspec.field(default_factory=Sampler)
     clock: StoredClock = msgspec.field(default_factory=StoredClock)
     usual_fields: dict[str, StoredVote] = {}
+    tickets: list[tuple[float, float, int]] = []
 
     @classmethod
     def after(cls, events: int, classes: int) -> "JoinState":
@@ -50,15 +52,38 @@ class JoinState(msgspec.Struct):
 
 
 def join_of(state: JoinState, store: Store, settings: ProcessorSettings) -> Join:
-    labels, budgets, holds_labels = settings.labels, settings.budgets, bool(settings.labels.default)
-    wait = labels.wait or Span(max(budgets.waiting_events - 1, 1e-9) * holds_labels)
+    labels, budgets, holds_labels = (
+        settings.labels,
+        settings.budgets,
+        settings.labels.settle_silence,
+    )
+    wait = labels.wait or (holds_labels and labels.horizon)
+    wait = wait or Span(max(budgets.waiting_events - 1, 1e-9) * holds_labels)
+    accepts, blocks = (
+        labels.accept_predictions,
+        bool(settings.decision and settings.decision.blocks),
+    )
     most = (min(budget, sys.maxsize) for budget in (budgets.waiting_events, budgets.waiting_bytes))
-    rules = as_record(Rules(float(wait.length), wait.is_time, holds_labels, -1, *most))
+    rules = as_record(
+        Rules(
+            float(wait.length),
+            wait.is_time,
+            holds_labels,
+            accepts,
+            accepts or blocks,
+            -1,
+            -1,
+            *most,
+        )
+    )
+    kept, horizon = np.array(state.tickets, TICKET), labels.horizon.length if labels.horizon else 0
+    latest = float(kept["time"].max(initial=-np.inf))
+    tickets = Tickets(as_record(TicketRules(float(horizon), -1, latest)), kept)
     progress, supply = _record(state.progress), _record(state.supply)
     sampler = _record(state.sampler)
     outcomes = np.array([state.outcomes.get(outcome, 0) for outcome in OUTCOMES], np.int64)
     clock, progress.rows = _clock_of(state.clock, wait.is_time), 0
-    return Join(rules, progress, outcomes, store, sampler, supply, clock, np.zeros(0, ROW))
+    return Join(rules, progress, outcomes, store, sampler, supply, clock, tickets, np.zeros(0, ROW))
 
 
 def usual_fields_of(state: JoinState, fields: Fields) -> UsualFields:
@@ -88,6 +113,7 @@ def state_of(join: Join, usual: UsualFields, fields: Fields) -> JoinState:
         _plain(Sampler, join.sampler),
         StoredClock(_plain(ClockState, clock.state), (moved, paced, ended), times, numbers, marks),
         votes,
+        join.tickets.kept.tolist(),
     )
 
 

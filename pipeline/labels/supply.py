@@ -7,7 +7,7 @@ from granulo.models.arrays import NONE
 from granulo.models.runtime.kernel import inlined
 from granulo.pipeline.labels.sampling import FORGETTING, PATIENCE, Sampler
 
-LABEL_PROBLEMS = "one_class", "no_labels", "no_ids", "clock", "long_wait"
+LABEL_PROBLEMS = "one_class", "no_labels", "no_ids", "clock", "long_wait", "only_errors", "blocked"
 SEVERAL = -2  # in place of the only class
 LEAST_UNLABELLED = 20  # more than there are labelled events, before predictions are withheld
 TELLING_LABELS = 10  # before an alert about them
@@ -15,6 +15,7 @@ LOPSIDED_LEAD, LEAST_LEAD = 0.8, 50  # of one class's labels over all the others
 TELLING_NAMELESS = 200
 LEAST_SILENCE = 1_000  # events
 SILENT_GAPS = 4  # times the longest recent gap between two labels
+RARE_GAPS, FIRST_GAP = 16, 2_000  # times the mean gap, which starts at the second
 LEAST_STRAYS = 20  # labels that should have found their event
 
 ONE_CLASS = (
@@ -63,6 +64,10 @@ class LabelSupply:
     late: int = 0  # of the labels, those that found their event by its id
     nameless: int = 0  # events in a row that had neither an id nor a label
     news: int = 0
+    confirmed: int = 0  # these four are for `scoring/outcomes.py`
+    unconfirmed: float = 0.0
+    has_told_of_blocks: bool = False
+    has_told_of_errors: bool = False
 
     @classmethod
     def after(cls, events: int, classes: int) -> "LabelSupply":
@@ -124,6 +129,9 @@ def review_supply(
     if not supply.has_told_of_silence and max(silence, supply.strays) >= LEAST_SILENCE:
         is_expected = supply.labels >= TELLING_LABELS or waited_out >= LEAST_SILENCE
         is_long = silence + supply.strays > SILENT_GAPS * supply.longest_gap
+        if has_default and supply.strays < LEAST_STRAYS:  # a class may just be rare
+            usual = (supply.latest_at - supply.since + FIRST_GAP) / (supply.labels + 1)
+            is_long &= silence > RARE_GAPS * usual
         if is_long and (is_expected or supply.strays >= LEAST_STRAYS):
             supply.has_told_of_silence, supply.news = True, supply.news | IS_SILENT
 

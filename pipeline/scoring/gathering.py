@@ -9,6 +9,7 @@ from granulo.models.runtime.kernel import brief_entry, inlined
 from granulo.models.runtime.pinning import Pinned
 from granulo.pipeline.labels.join import Join
 from granulo.pipeline.labels.store import free_last
+from granulo.pipeline.scoring.outcomes import note_flagged
 
 
 class Sheet(NamedTuple):
@@ -35,6 +36,7 @@ class Sheet(NamedTuple):
     is_preview: Flags
     is_uncounted: Flags  # it is one or the other
     is_empty: Flags
+    is_unknown: Flags
     abstains: Flags
     derived: Singles
     incumbent: Records
@@ -57,6 +59,7 @@ def gather(stream: Pinned[Any], pinned: Pinned[Sheet]) -> bool:
         sheet.labels[at], sheet.replaced[at] = row.label, row.replaced
         sheet.taught[at], sheet.untaught[at] = row.taught, row.untaught
         sheet.heard[at], sheet.unheard[at], sheet.counts[at] = row.heard, row.unheard, row.counts
+        sheet.is_unknown[at], sheet.numbers[at] = row.is_unknown, row.number
         sheet.sent_at[at] = join.store.events.heads[row.slot].sent_at
         sheet.is_repeat[at], sheet.is_preview[at] = row.is_repeat, row.is_preview
         sheet.is_uncounted[at], sheet.abstains[at] = row.is_repeat or row.is_preview, row.abstains
@@ -97,6 +100,9 @@ def exchange(stream: Pinned[Any], pinned: Pinned[Sheet], by_classes: Floats) -> 
                 answers.guesses[row.slot, kept] = sheet.guesses[predictor, at]
         if row.is_repeat:
             _copy(sheet.confidences[:models, at], answers.probabilities[row.slot])
+            is_settled = row.label >= 0 and row.replaced == NONE and join.rules.default != NONE
+            if is_settled and 0 <= sheet.guesses[0, at] != join.rules.default:
+                note_flagged(join.supply, sheet.confidences[0, at], row.is_silent)
             continue
         _copy(answers.probabilities[row.slot], sheet.confidences[:models, at])
         _copy(answers.derived[row.slot], sheet.derived[at])

@@ -94,7 +94,14 @@ class Workspace:
         self.context = RowContext._make([*map(own.__getitem__, RowContext._fields[:-1]), self.sent])
         self.by_classes = ClassScores(*map(own.__getitem__, ClassScores._fields))
         self.decisions = list(map(Decisions, self.guesses, own["granules"], self.confidences))
-        given = sheet.origin, sheet.numbers, sheet.is_empty, sheet.abstains, self.incumbent
+        given = (
+            sheet.origin,
+            sheet.numbers,
+            sheet.is_empty,
+            sheet.is_unknown,
+            sheet.abstains,
+            self.incumbent,
+        )
         self.forecasts = list(map(partial(Forecasts, *given), self.ranks, own["reasons"]))
         self.outliers = Outliers.into(own["outlier_score"], own["causes"], columns)
         self.watched = Rows(
@@ -138,7 +145,15 @@ def _blanks(ranks: int, shape: AnswerShape, scores_incumbent: bool) -> dict[str,
     models, predictors = shape.models, shape.models + scores_incumbent
     none, guesses = np.full(1, NONE), np.full((predictors + len(BASELINES), 1), NONE)
     guesses[models:predictors] = ABSENT
-    flags = "is_repeat", "counts", "is_preview", "is_uncounted", "is_empty", "abstains"
+    flags = (
+        "is_repeat",
+        "counts",
+        "is_preview",
+        "is_uncounted",
+        "is_empty",
+        "is_unknown",
+        "abstains",
+    )
     arrays = {
         **dict.fromkeys(("labels", "replaced", "taught", "untaught", "origin"), none),
         **dict.fromkeys(("heard", "unheard", "sent_at", "source"), none),

@@ -16,6 +16,7 @@ from granulo.pipeline.features.discovery import Progress
 from granulo.pipeline.features.fields import SUSPECT, UNSEEN, LeftOut, TypeVote
 from granulo.pipeline.features.schema import Column, Schema
 from granulo.pipeline.inputs.meanings import TimeForm
+from granulo.pipeline.labels.join import NO_OUTCOME
 from granulo.pipeline.labels.segments import Contents
 from granulo.pipeline.labels.stored import JoinState, state_of
 from granulo.pipeline.outputs.metrics.readings import totals
@@ -139,6 +140,8 @@ def _restore_place(stream: Stream, snapshot: Snapshot) -> None:
     stream.start_join(place.join, stream.segments.restore(stream.join.store, *events))
     if (stream.join.store.heads["number"] > stream.events).any():
         raise ValueError("it keeps an event that it has not had")
+    if not all(NO_OUTCOME <= label < len(stream.classes) for *_, label in place.join.tickets):
+        raise ValueError("a ticket has no class")
     if not {code for *_, code in place.events.early} <= stream.label_names.keys():
         raise ValueError("an early label has no name")
 

@@ -114,7 +114,7 @@ def _segment(entries: list[Entry], sent: list[int], taught_at: int) -> tuple[byt
         "key": np.array(key, "<i8"),
         "sent_at": np.array(sent_at, "<i8"),
         "size": np.array(list(map(len, cells)), "<u2"),
-        "stamp": np.zeros(len(entries), "<u4"),
+        "time": np.full(len(entries), np.nan),
         "came_with": np.where(came_labelled, labels, -1).astype("<i2"),
         "column": np.array([sent[position] for row in cells for position, _ in row], "<u2"),
         "value": np.array([value for row in cells for _, value in row], "<f8"),
@@ -125,6 +125,7 @@ def _segment(entries: list[Entry], sent: list[int], taught_at: int) -> tuple[byt
         "taught_at": is_learned * np.int64(taught_at),
         "place": np.array(place, "<i8"),
         "state": np.where(is_learned, LEARNED, WAITING).astype("i1"),
+        "is_unknown": np.zeros(len(entries), "b1"),
     }
     return _packed(steps | fixed | _answers(answers)), _packed(steps | marks)
 

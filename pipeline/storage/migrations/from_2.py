@@ -69,6 +69,7 @@ def _of_ensemble(arrays: Document, model: str) -> dict[str, NDArray[Any]]:
         "forest.grown_at": np.zeros(trees, "i8"),
         "watch.swing": np.array(0.0),
         "watch.swing_variance": np.array(0.0),
+        "credits": np.zeros(16),
         "mix.pivot": np.zeros(2),
         "schedule.needs_refit": np.array(False),
         "inflation.shift": np.zeros(classes),
