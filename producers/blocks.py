@@ -17,10 +17,11 @@ from granulo.producers.packed import Packed, concatenated, maps, stacked
 from granulo.producers.source import Damaged, SourceError
 
 Item = TypeVar("Item")
+Paths = Sequence[str | None]
 
 # What a row is. An added label is a delayed one, which the source had no row for.
 EVENT, LABEL, ADDED_LABEL, VERBATIM, DAMAGED = range(5)
-FIELDS = "id", "features", "label", "ts", "incumbent", "stream"  # of Granulo's own form
+FIELDS = "id", "features", "label", "ts", "incumbent", "stream", "entity"  # of Granulo's own form
 BLOCK_ROWS = 8192
 BLOCK_CELLS = 2**19
 
@@ -51,6 +52,7 @@ class Block:
     ts: Packed
     incumbent: Packed
     stream: Packed
+    entity: Packed  # that a ticket names
     hidden_label: Packed
 
     @classmethod
@@ -99,13 +101,16 @@ class Block:
         names = [name for name in FIELDS if getattr(self, name).is_given.any()] or ["id"]
         return maps(names, stacked([getattr(self, name) for name in names]))
 
-    def values(self, paths: Sequence[str | None] | None = None) -> list[bytes]:
-        """Give each row as on a topic. With `paths`, of `PARTS`, each path is made one name."""
+    def values(self, paths: Paths | None = None, ticket_paths: Paths | None = None) -> list[bytes]:
+        """Give each row as on a topic. With `paths`, of `PARTS`, each path is made one name.
+
+        Those of a ticket end with the path of its entity.
+        """
         values, rows = self.text.spans(), np.flatnonzero(self.is_packed)
         for row, document in zip(rows.tolist(), self[rows].documents().tolist(), strict=True):
-            named = zip(paths, map(document.get, PARTS), strict=True) if paths else document.items()
-            given = {name: value for name, value in named if value is not None}
-            values[row] = msgspec.json.encode(given | ((paths and document.get("features")) or {}))
+            given = {name: value for name, value in document.items() if value is not None}
+            own = ticket_paths if "entity" in given else paths
+            values[row] = msgspec.json.encode(_flat(given, own) if own else given)
         return values
 
     def runs(self) -> Iterator[tuple[int, "Block"]]:
@@ -134,6 +139,15 @@ class Block:
 
 
 Blocks = Iterator[Block]
+
+
+def _flat(document: dict[str, Any], paths: Paths) -> dict[str, Any]:
+    """Only Granulo's own form can mark a value as a category."""
+    parts = zip(paths, (*PARTS, "entity"), strict=False)
+    return {path: document[part] for path, part in parts if path and part in document} | {
+        name: value.get("category", value) if type(value) is dict else value
+        for name, value in document.get("features", {}).items()
+    }
 
 
 def rows_in_block(width: int) -> int:

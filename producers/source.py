@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Literal, NamedTuple
 from granulo.pipeline.inputs.meanings import TimeForm
 
 if TYPE_CHECKING:  # importing them would double the time that `granulo --help` takes
-    from granulo.pipeline.settings import FeatureType, ProcessorSettings
+    from granulo.pipeline.settings import FeatureType, Fields, ProcessorSettings
     from granulo.producers.blocks import Block
 
 
@@ -44,6 +44,22 @@ class StoredColumns(NamedTuple):
     time: str | None = None
 
 
+class LabelColumns(NamedTuple):
+    """Where a table of labels has each of their parts."""
+
+    needed: dict[str, str]
+    optional: dict[str, str]
+
+
+@dataclass
+class LabelNotes:
+    """It holds what a replay has found out about a file of labels so far."""
+
+    name: str
+    labels: int = 0  # that have been sent
+    delays: list[float] = field(default_factory=list)  # seconds, from each event to its first label
+
+
 @dataclass(frozen=True)
 class Source:
     name: str
@@ -57,6 +73,13 @@ class Source:
     table: TableReading = field(default_factory=TableReading)
     categories: tuple[str, ...] = ()  # the columns that the user named as such
     label_column: int | None = None  # its position
+    id_column: str | None = None
+    label_file: LabelNotes | None = None
+
+    @property
+    def is_unlabelled(self) -> bool:
+        """It is a table with no label, neither in a column nor in a file."""
+        return bool(self.features) and self.label_column is None and not self.label_file
 
 
 @dataclass(frozen=True)
@@ -66,17 +89,25 @@ class TableOptions:
     label: str | None = None
     time: str | None = None
     incumbent: str | None = None
-    incumbent_class: str | None = None  # whose probability that column holds
+    incumbent_class: str | None = field(default=None, compare=False)  # whose probability that is
     ignore: tuple[str, ...] = ()
     category: tuple[str, ...] = ()
+    no_label: bool = False
     header: bool | None = None
     decimal: Literal["point", "comma"] | None = None
     # From settings, which hold for any source. So they don't count as options that were given.
     feature_types: Mapping[str, "FeatureType"] = field(default_factory=dict, compare=False)
+    fields: "Fields | None" = field(default=None, compare=False)
+    has_label_file: bool = field(default=False, compare=False)
+    label_columns: LabelColumns | None = field(default=None, compare=False)  # if it is that file
     expects_labels: bool = field(default=False, compare=False)  # for the rows that have none
     name_fields: frozenset[str] = field(default=frozenset({"id", "label"}), compare=False)
     # By the source's name, of the model that its stream starts from.
     stored: Callable[[str], StoredColumns] = field(default=lambda _: StoredColumns(), compare=False)
+
+    @property
+    def least_columns(self) -> int:
+        return 1 if self.no_label or self.label_columns else 2
 
     def under(self, settings: "ProcessorSettings") -> "TableOptions":
         """With what the settings say of the columns."""
@@ -84,10 +115,13 @@ class TableOptions:
 
         return replace(
             self,
-            incumbent_class=settings.incumbent_class if self.incumbent else None,
+            incumbent_class=settings.incumbent_class,
+            fields=settings.paths,
             feature_types=settings.feature_types,
             name_fields=name_fields(settings.fields),
-            expects_labels=bool(settings.labels.wait or settings.labels.settle_silence),
+            expects_labels=bool(
+                self.has_label_file or settings.labels.wait or settings.labels.settle_silence
+            ),
         )
 
 

@@ -2,7 +2,7 @@
 
 import html
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -22,8 +22,10 @@ from granulo.pipeline.errors import PipelineError
 from granulo.pipeline.inputs.meanings import as_name
 from granulo.pipeline.storage.snapshots import saved_model
 from granulo.producers.disturbances.apply import disturb
+from granulo.producers.labels.reading import read_labels
+from granulo.producers.labels.replay import with_labels
 from granulo.producers.opening import SourceOptions, open_frame, open_source
-from granulo.producers.source import Disturbances, SourceError, TableOptions
+from granulo.producers.source import Disturbances, Source, SourceError, TableOptions
 
 MODEL_SETTINGS = (
     "aggregates",
@@ -92,6 +94,8 @@ def backtest(
     data: Any,
     *,
     label: str | int | None = None,
+    labels: Any = None,
+    no_label: bool = False,
     time: str | int | None = None,
     incumbent: str | int | None = None,
     ignore: str | int | Iterable[str | int] = (),
@@ -111,7 +115,14 @@ def backtest(
     """Predict each row and then learn it, as `granulo backtest` does with the same options.
 
     `data` is a pandas, Polars or Arrow table, a file's path, or a source such as "synthetic:sea".
+    `labels` is a table or a file of labels, or a dict of the `labels` settings. To give both, put
+    the table in the dict, as in `{"table": tickets, "horizon": "24h"}`.
     """
+    if isinstance(labels, Mapping):
+        settings["labels"] = {name: own for name, own in labels.items() if name != "table"}
+        labels = labels.get("table")
+    if no_label and (label is not None or labels is not None):
+        raise ValueError("no_label goes with neither label nor a table of labels")
     chosen = as_settings(settings)
     shares = {
         "hide_labels": hide_labels,
@@ -122,6 +133,7 @@ def backtest(
         raise ValueError(f"{name} must be a share, from 0 to 1")
     label, time, incumbent = (None if n is None else str(n) for n in (label, time, incumbent))
     table = TableOptions(label, time, incumbent, ignore=_names(ignore), category=_names(category))
+    table = replace(table, no_label=no_label, has_label_file=labels is not None)
     table = replace(table.under(chosen), stored=stored_columns(chosen))
     options = SourceOptions(table, limit, shuffle, has_fields=bool(chosen.paths))
     wanted = Disturbances(
@@ -134,19 +146,36 @@ def backtest(
         seed,
     )
     try:
-        if isinstance(data, str | os.PathLike):
-            if (reference := os.fspath(data)).startswith("kafka:"):
-                raise ValueError("to read a topic, use the command `granulo backtest`")
-            source, labels = open_source(reference, options), {}
-        else:
-            from granulo.api.arrow import as_arrow, labels_in  # pyarrow takes a while to import
-
-            source = open_frame(frame := as_arrow(data, table.ignore), options)
-            labels = labels_in(frame.column(source.label_column))
+        data = _path_or_arrow(data, table.ignore)
+        source = (open_source if isinstance(data, str) else open_frame)(data, options)
+        classes = _classes(data, source)
+        if labels is not None:
+            file = read_labels(labels := _path_or_arrow(labels), chosen)
+            classes = _classes(labels, file.source) | classes
+            source = with_labels(source, file, chosen, options, wanted)
         run = Backtest(disturb(source, wanted, chosen), chosen, stream=None)
-        return BacktestResult(run, settings, labels, predictions)
+        return BacktestResult(run, settings, classes, predictions)
     except (PipelineError, SourceError) as error:
         raise ValueError(str(error)) from None
+
+
+def _path_or_arrow(data: Any, ignored: tuple[str, ...] = ()) -> Any:
+    if not isinstance(data, str | os.PathLike):
+        from granulo.api.arrow import as_arrow  # pyarrow takes a while to import
+
+        return as_arrow(data, ignored)
+    if (reference := os.fspath(data)).startswith("kafka:"):
+        raise ValueError("to read a topic, use the command `granulo backtest`")
+    return reference
+
+
+def _classes(data: Any, source: Source) -> dict[str, Any]:
+    """Give a frame's labels as it has them, by name."""
+    if isinstance(data, str) or source.label_column is None:
+        return {}
+    from granulo.api.arrow import labels_in
+
+    return labels_in(data.column(source.label_column))
 
 
 def _names(given: Any) -> tuple[str, ...]:

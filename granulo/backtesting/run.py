@@ -71,8 +71,8 @@ class Backtest:
         self.totals, self.traffic = Totals(), Traffic()  # whole only after `count_pending`
         self.counters: list[Callable[[Scored], None]] = [self.totals.add, self.traffic.add]
         self._pending: list[Scored] = []
-        # A table or a generator gives events in Granulo's own form.
-        own_form = {"fields": None, "format": None}
+        # A table or a generator gives events in Granulo's own form. A table has followed `fields`.
+        own_form = {"fields": settings.paths if source.features else None, "format": None}
         self.settings = settings if source.is_verbatim else settings.model_copy(update=own_form)
         self._readers = readers if readers and source.is_verbatim else Readers(self.settings)
         self._saved = read_warm_starts(settings)
@@ -97,7 +97,8 @@ class Backtest:
         if len(streams) != 1:
             raise PipelineError(
                 f"This needs one stream, and {self.reader.source.name} ends with {len(streams)}. "
-                "Choose one with kafka:TOPIC,key=KEY or kafka:TOPIC,partition=N."
+                "Choose one with kafka:TOPIC,key=KEY or kafka:TOPIC,partition=N, or for a file, "
+                "leave out fields.stream."
             )
         return streams[0]
 
@@ -166,7 +167,9 @@ class Backtest:
             line = lines[step.records.offsets.searchsorted(letter["offset"])]
             self.reader.reject(int(line), letter["reason"] + where)
         alerts = [orjson.loads(record.value or b"") for record in step.outputs.alerts]
-        self.problems += [alert for alert in alerts if alert["type"] == "data_quality"]
+        expected = "no_labels" if self.reader.source.is_unlabelled else None
+        problems = (alert for alert in alerts if alert["type"] == "data_quality")
+        self.problems += [alert for alert in problems if alert["problem"] != expected]
         return (alert for alert in alerts if alert["type"] == "drift")
 
     def _score(self, batch: ScoredBatch, hidden: Packed | None) -> None:

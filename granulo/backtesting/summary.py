@@ -7,6 +7,7 @@ from typing import Any
 
 import click
 
+from granulo.backtesting.label_notes import about_label_file, notes_on_labels
 from granulo.backtesting.run import Backtest
 from granulo.backtesting.warnings import warn_of_likely_mistakes
 from granulo.cli.terminal import decimal, percent, print_table, printable
@@ -26,6 +27,7 @@ BASELINE_TITLES = {"majority": "majority class", "no_change": "repeat last label
 SCORE_TITLES = {"auc": "AUC", "average_precision": "avg precision", "log_loss": "log loss"}
 LEAST_LEAD = 0.02  # the share of the baseline's errors that a model must save, to count as better
 USEFUL_AUC = 0.6
+LISTED_DRIFTS = 8
 PROBLEM_KEYS = "stream", "event", "problem", "feature", "message"
 
 
@@ -56,6 +58,9 @@ def summarise(run: Backtest) -> Summary:
         "classes": confusions[BASELINES[0]].actual(),
         "hidden_labels": run.hidden_labels,
         "late_labels": late | {"waiting": counts["waiting_events",]},
+        "label_file": about_label_file(run, late["orphan"]),
+        "unknown_share": late["unknown"]
+        / max(late["unknown"] + confusions[BASELINES[0]].total(), 1),
         "thinned_events": counts["thinned_events",],
         "month_of_waiting": run.traffic.month_of_waiting(run.events, streams)
         if has_clock
@@ -142,6 +147,8 @@ def print_summary(summary: Summary) -> None:
         click.echo(fill(printable(f"Histories of {whose}: {', '.join(aggregates)}"), width=100))
     if late := _counted(summary["late_labels"]):
         click.echo(f"Late labels: {late}")
+    for note in notes_on_labels(summary):
+        click.echo(fill(printable(note), width=100))
     if thinned := summary["thinned_events"]:
         click.echo(f"For lack of room, only a sample waited: {thinned:,} events were left out.")
     if late and (month := summary["month_of_waiting"]):
@@ -150,6 +157,9 @@ def print_summary(summary: Summary) -> None:
     if unreadable := summary["unreadable_values"]:
         by_feature = {f"of {printable(name)}": count for name, count in unreadable.items()}
         click.echo(f"Unreadable values, taken as missing: {_counted(by_feature)}")
+    if not summary["classes"]:
+        _print_unscored(summary)
+        return
     rows = [
         [
             name,
@@ -175,6 +185,27 @@ def print_summary(summary: Summary) -> None:
         _print_probability_scores(summary)
     for verdict in verdicts(summary):
         click.echo("\n" + fill(printable(verdict), width=100))
+
+
+def _print_unscored(summary: Summary) -> None:
+    drifts = [f"{event:,}" for event in summary["input_drifts"]]
+    where = "; ".join(drifts[:LISTED_DRIFTS]) + "; …" * (len(drifts) > LISTED_DRIFTS)
+    click.echo("No label was scored, so there is no accuracy.")
+    click.echo(f"The inputs drifted at event {where}." if drifts else "The inputs did not drift.")
+    models = {name: m for name, m in summary["models"].items() if m["outliers"] is not None}
+    has_estimate = any(model["estimated_accuracy"] for model in models.values())
+    rows = [
+        [
+            name,
+            f"{m['granules']:,}",
+            f"{m['outliers']:,}",
+            percent(m["outliers"] / summary["events"]),
+        ]
+        + [percent(m["estimated_accuracy"])] * has_estimate
+        for name, m in models.items()
+    ]
+    click.echo()
+    print_table(["model"], ["granules", "outliers", "share", *["estimated"] * has_estimate], rows)
 
 
 def _print_probability_scores(summary: Summary) -> None:

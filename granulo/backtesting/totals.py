@@ -35,8 +35,9 @@ class Totals:
         self._count_probabilities(batch)
 
     def estimated_accuracy(self, name: str) -> float | None:
+        """Give None if the model has given no confidence, as when it has had no label."""
         total, events = self._confidence[name], self._predictions[name]
-        return round(total / events, 9) if events and not np.isnan(total) else None
+        return round(total / events, 9) if total > 0 else None
 
     def _count_probabilities(self, batch: Scored) -> None:
         places = [self.classes.setdefault(name, len(self.classes)) for name in batch.classes]

@@ -55,6 +55,8 @@ source_options = _group(
     click.option("--shuffle", type=int, metavar="SEED", help="Put the rows in a random order."),
     click.option("--loop", is_flag=True, help="Go on without end, or until --limit."),
     click.option("--label", metavar="COLUMN", help="The class's column, by name or number."),
+    click.option("--labels", "label_file", metavar="FILE", help="Labels in a table of their own."),
+    click.option("--no-label", is_flag=True, help="It has none: look for outliers and drift."),
     click.option("--time", metavar="COLUMN", help="The events' time.  [default: the first such]"),
     click.option("--incumbent", metavar="COLUMN", help="What your present model said."),
     click.option("--ignore", metavar="COLUMN", multiple=True, help="Leave a column out."),

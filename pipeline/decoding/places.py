@@ -100,10 +100,10 @@ def _role_by_paths(fields: Fields, path: str) -> tuple[int, bool]:
     """And whether what it holds is wanted. Nothing else is walked, which bounds the work."""
     if path in (special := special_paths(fields)):
         return special.index(path), False
-    if _is_within(path, fields.features) and not _is_within(path, fields.ignore):
+    if is_within(path, fields.features) and not is_within(path, fields.ignore):
         return FEATURE, True
     return IGNORED, any(p and p.startswith(f"{path}.") for p in (*special, *fields.features))
 
 
-def _is_within(path: str, parents: list[str]) -> bool:
+def is_within(path: str, parents: list[str]) -> bool:
     return any(parent in ("*", path) or path.startswith(f"{parent}.") for parent in parents)

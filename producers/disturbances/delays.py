@@ -41,7 +41,7 @@ def delay(blocks: Blocks, least: Span, most: Span, chance: Random) -> Blocks:
     """Send each label in a record of its own, after a delay that is even between the two."""
     waiting, dues = Block.of([]), np.empty(0)  # in the order of their events
     random, events = as_numpy(chance), 0
-    for block, own, now in _timed(blocks, most.length) if most.is_time else _counted(blocks):
+    for block, own, now in timed(blocks, most.length) if most.is_time else _counted(blocks):
         rows, is_late = np.flatnonzero(block.is_event), block.is_event & block.label.is_given
         block, events = with_ids(block, is_late, events), events + len(rows)
         late, since = block[is_late], np.flatnonzero(is_late[rows])
@@ -85,7 +85,8 @@ def _counted(blocks: Blocks) -> Timed:
         yield block, numbers, numbers
 
 
-def _timed(blocks: Blocks, longest: float) -> Timed:
+def timed(blocks: Blocks, longest: float, needs_first: bool = True) -> Timed:
+    """An event with no time has that of the one before it."""
     ahead: deque[tuple[Block, list[float]]] = deque()
 
     def own_times() -> Iterator[float]:
@@ -95,7 +96,7 @@ def _timed(blocks: Blocks, longest: float) -> Timed:
             times = []
             for ts, origin in zip(events.ts.tolist(), events.origins, strict=True):
                 latest = parse_time(ts) or (origin.record.timestamp / 1000 if origin else latest)
-                if not latest and ts is None:
+                if needs_first and not latest and ts is None:
                     raise SourceError(
                         "--delay-labels in time needs the time of each event: a column of times, "
                         "or the field ts. Without one, give it in events"

@@ -40,24 +40,31 @@ def decoded(blocks: Blocks, settings: ProcessorSettings, readers: Readers | None
             is_kept[own] = found != SKIPPED
             parts: dict[str, Any] = {
                 name: getattr(block, name).changed(own, column)
-                for name, column in _columns(values, is_event)
+                for name, column in (*parts_of(values), ("features", _features(values, is_event)))
             }
             block = replace(block, kinds=kinds, **parts)
         yield block[is_kept]
 
 
-def _columns(values: Values, is_event: Flags) -> Iterator[tuple[str, Packed]]:
-    data, items, cells, _ = values.table
-    spans = Packed(data, cells["start"].astype(np.int64), cells["end"].astype(np.int64))
+def parts_of(values: Values) -> Iterator[tuple[str, Packed]]:
+    """Give the columns of a block, but for its features."""
+    items, spans = values.table.items, _spans(values)
     is_read = ~np.isin(items["kind"], (REFUSED, SKIPPED))
-    for part in PARTS:
+    for part in (*PARTS, "entity"):
         if part != "label":
-            is_wanted = is_read if part in ("id", "stream") else is_event
-            yield part, spans[items[part]].only(is_wanted & (items[part] != NONE))
+            yield part, spans[items[part]].only(is_read & (items[part] != NONE))
     _, firsts, classes = np.unique(items["code"] * is_read, True, True)
     labels = Packed.of(values.label(at) if is_read[at] else None for at in firsts.tolist())
     yield "label", labels[classes].only(is_read)
 
+
+def _spans(values: Values) -> Packed:
+    data, _, cells, _ = values.table
+    return Packed(data, cells["start"].astype(np.int64), cells["end"].astype(np.int64))
+
+
+def _features(values: Values, is_event: Flags) -> Packed:
+    _, items, cells, _ = values.table
     sizes = (items["last"] - items["first"]) * is_event
     owners = np.arange(len(items)).repeat(sizes)
     places = np.arange(len(owners)) + (items["first"] + sizes - sizes.cumsum())[owners]
@@ -65,7 +72,7 @@ def _columns(values: Values, is_event: Flags) -> Iterator[tuple[str, Packed]]:
     codes, named = np.unique(cells["name"][places[is_feature]], return_inverse=True)
     names = Packed.of(map(values.names.get, codes.tolist()))[named]
     counts = np.bincount(owners[is_feature], minlength=len(items))
-    yield "features", ragged_maps(names, spans[places[is_feature]], counts).only(is_event)
+    return ragged_maps(names, _spans(values)[places[is_feature]], counts).only(is_event)
 
 
 class _Unscored(Stream):

@@ -23,10 +23,12 @@ SEPARATORS = {"\t": "tabs", ";": "semicolons", "|": "bars", ",": "commas", " ": 
 def read_delimited(texts: Iterator[str], options: TableOptions) -> Table:
     # A no-break space looks like any other.
     head, texts = peeked((text.replace("\u00a0", " ") for text in texts), HEAD_LINES)
-    separator = _choose_separator(head)
-    rows = list(split(head, separator))
-    width, _ = _usual_width(sample := _whole(iter(rows)))
-    described = f"{SEPARATORS[separator]} between columns"
+    found = _choose_separator(head, options.least_columns)
+    rows = list(split(head, separator := found or "\t"))
+    width = max(_usual_width(sample := _whole(iter(rows)))[0], 1)
+    described = f"{SEPARATORS[found]} between columns" if found else "one column"
+    if not any(len(cells) == width for _, cells in sample):
+        raise SourceError("no table was found")
     top = find_table(_with_short_header_filled(sample, width), width, described, options)
     # A quoted heading may take several lines.
     start = next((row[0] for row in rows if row[0] >= top.first_line), top.first_line)
@@ -99,12 +101,15 @@ def _usual_width(lines: list[Line]) -> tuple[int, int]:
     return max(widths.items(), key=lambda item: (item[1], item[0]), default=(0, 0))
 
 
-def _choose_separator(head: list[str]) -> str:
+def _choose_separator(head: list[str], least_columns: int) -> str | None:
+    """Give None for a table of one column, in which a heading may have several words."""
     agreeing = {sep: _usual_width(_whole(split(head, sep)))[1] for sep in SEPARATORS}
     best = max(list(SEPARATORS)[:-1], key=agreeing.__getitem__)
     # Whitespace also splits titles and the text within cells, so it only stands in for tabs.
     if agreeing[" "] > agreeing[best] * (1 if best == "\t" else 2):
         best = " "
+    if least_columns == 1 and agreeing[best] <= (best == " ") * len(head) / 2:
+        return None
     if not agreeing[best]:
         raise SourceError("no table was found: it needs a feature and a label on each line")
     return best

@@ -24,7 +24,7 @@ def read_excel(path: str, options: TableOptions) -> Table:
     rows = _rows(Path(path))
     head = list(islice(rows, SAMPLE_ROWS))
     width = max((len(values) for _, _, values in head), default=0)
-    if width < 2:
+    if width < options.least_columns:
         raise SourceError("no table was found: it needs a feature and a label in each row")
 
     def line(row: SheetRow) -> Line:

@@ -42,10 +42,11 @@ def _find_header(sample: list[Line], width: int, options: TableOptions) -> tuple
     """The header, if any, and the number of the first line below it."""
     full = [line for line in sample if len(line[1]) == width or _is_padded(line[1], width)]
     used = sum(any(cells[i] for _, cells in full) for i in range(width))
+    least = min(max(used - 1, 2), width)  # an index column has no name
     if options.header is not False:
         for index, (number, cells) in enumerate(full):
             below = [cells for _, cells in full[index + 1 :]]
-            is_title = sum(map(bool, cells)) < max(used - 1, 2)  # an index column has no name
+            is_title = sum(map(bool, cells)) < least
             if not is_title and (options.header or _is_header(cells[:width], below, options)):
                 return (number, cells), number + 1
             if not is_title or is_number(cells[0]):
@@ -58,7 +59,11 @@ def _check_first_label(cells: list[str], below: list[list[str]], options: TableO
     """A header of numbers, such as wavelengths, looks like data but for its last cell."""
     labels = {row[-1] for row in below}
     is_lone = not (cells[-1] in labels or is_missing(cells[-1]) or is_number(cells[-1]))
-    if is_lone and not options.label and 0 < 10 * len(labels) <= len(below):
+    if (
+        is_lone
+        and not (options.label or options.label_columns)
+        and 0 < 10 * len(labels) <= len(below)
+    ):
         raise SourceError(
             f"its first row ends in {cells[-1][:40]!r}, which no other does, so it may be a "
             "header; say which with --header or --no-header"
@@ -72,7 +77,9 @@ def _is_padded(cells: list[str], width: int) -> bool:
 def _is_header(cells: list[str], below: list[list[str]], options: TableOptions) -> bool:
     columns = [[row[i] for row in below if not is_missing(row[i])] for i in range(len(cells))]
     unlike = [cell for cell, column in zip(cells, columns, strict=True) if cell not in column]
-    label_names = (*LABEL_NAMES, (options.label or "").lower())
+    named = options.label_columns.needed.values() if options.label_columns else ()
+    label = options.label or (options.fields.label if options.fields else "")
+    label_names = {name.lower() for name in (*LABEL_NAMES, label, *named)}
     if any(cell and cell.lower() in label_names and not is_number(cell) for cell in unlike):
         return True
     if len(cells) > 2 and cells == [str(i) for i in range(len(cells))]:

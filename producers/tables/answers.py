@@ -14,7 +14,7 @@ NO_AND_YES = ("0", "1"), ("false", "true"), ("no", "yes")
 
 
 class AnswerColumn:
-    def __init__(self, column: Column, label: Column, number_class: str | None) -> None:
+    def __init__(self, column: Column, label: Column | None, number_class: str | None) -> None:
         self._column = column
         column.decimal = decimal_mark(column.sample) or "point"
         read = NUMBER_READERS[column.decimal]
@@ -41,8 +41,8 @@ class AnswerColumn:
         return answers.changed(strays, Packed.of([UNREADABLE] * len(strays)))
 
 
-def _implied_class(column: Column, label: Column) -> str:
-    classes = {name.lower(): name for name in map(as_name, label.sample)}
+def _implied_class(column: Column, label: Column | None) -> str:
+    classes = {name.lower(): name for name in map(as_name, label.sample if label else ())}
     for no, yes in NO_AND_YES:
         if classes.keys() <= {no, yes} and (yes in classes or "0" in classes):
             return classes.get(yes, yes)

@@ -21,6 +21,7 @@ class Role(Enum):
     UNSEEN = auto()  # a feature with no value in the first rows
     LABEL = auto()
     INCUMBENT = auto()
+    STREAM = auto()
     ROW_ID = auto()
     TIME = auto()  # the event's
     OTHER_TIME = auto()
@@ -30,7 +31,7 @@ class Role(Enum):
 FEATURE_ROLES = (Role.NUMBER, Role.CATEGORY, Role.UNSEEN)
 
 
-@dataclass
+@dataclass(eq=False)
 class Column:
     position: int  # from 0
     name: str  # no other column's
@@ -40,6 +41,7 @@ class Column:
     is_missing: Callable[[str], bool] = is_missing
     is_verbatim: bool = False  # it is known to be text, so NA is a name
     is_forced: bool = False  # the user has named it as a category
+    is_id: bool = False  # it gives the events their ids
     decimal: str = "point"
 
     def keep_as_text(self, role: Role) -> None:

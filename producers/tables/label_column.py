@@ -2,7 +2,7 @@
 
 import logging
 
-from granulo.producers.source import SourceError
+from granulo.producers.source import SourceError, TableOptions
 from granulo.producers.tables.cells import NUMBER_READERS, decimal_mark
 from granulo.producers.tables.columns import FEW_VALUES, Column, Role, find_column
 
@@ -14,8 +14,18 @@ FEW_NUMBERED_CLASSES = 10
 LISTED_RIVALS = 3
 
 
-def choose_label(columns: list[Column], reference: str | None) -> Column:
-    label = find_column(columns, reference) if reference else _default_label(columns)
+def choose_label(
+    columns: list[Column], options: TableOptions, named: Column | None
+) -> Column | None:
+    """`named` is the column of `fields.label`."""
+    if options.no_label:
+        for column in columns:
+            if column.heading.lower() in LABEL_NAMES and not column.is_forced:
+                column.role = Role.IGNORED
+        return None
+    label = find_column(columns, options.label) if options.label else named
+    if not (label := label or _default_label(columns, is_needed=not options.has_label_file)):
+        return None
     if label.role == Role.INCUMBENT:
         raise SourceError(f"column {label.name!r} can't be both the label and the incumbent")
     if label.sample and (problem := _why_no_class(label)):
@@ -23,16 +33,15 @@ def choose_label(columns: list[Column], reference: str | None) -> Column:
     return label
 
 
-def _default_label(columns: list[Column]) -> Column:
-    candidates = [
-        column for column in columns if column.role not in (Role.IGNORED, Role.TIME, Role.INCUMBENT)
-    ] or columns
+def _default_label(columns: list[Column], is_needed: bool) -> Column | None:
+    taken = Role.IGNORED, Role.TIME, Role.INCUMBENT, Role.STREAM, Role.ROW_ID
+    candidates = [column for column in columns if column.role not in taken] or columns
     named = [column for column in candidates if column.heading.lower() in LABEL_NAMES]
     if len(named) > 1:
         names = " and ".join(repr(column.name) for column in named)
         raise SourceError(f"both {names} could be the label; choose with --label COLUMN")
-    if named:
-        return named[0]
+    if named or not is_needed:
+        return named[0] if named else None
     *others, last = candidates
     rivals = [
         c for c in reversed(others) if 1 < len(c.counts) <= FEW_VALUES and not _why_no_class(c)
@@ -41,7 +50,8 @@ def _default_label(columns: list[Column]) -> Column:
         names = " or ".join(repr(column.name) for column in rivals[:LISTED_RIVALS])
         raise SourceError(
             f"the last column, {last.name!r}, is unlikely to be the class: {problem}. "
-            f"Name the class's column with --label COLUMN{names and f'; it may be {names}'}"
+            f"Name the class's column with --label COLUMN{names and f'; it may be {names}'}. "
+            "If the table has none, add --no-label or --labels FILE"
         )
     return last
 

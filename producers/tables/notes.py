@@ -21,12 +21,14 @@ def describe(columns: list[Column]) -> str:
         return [column.name for column in columns if column.role in roles]
 
     features, categories = names(*FEATURE_ROLES), names(Role.CATEGORY)
-    parts = [f"label {names(Role.LABEL)[0]}", f"{len(features)} features ({_listed(features)})"]
+    label = "".join(f"label {name}" for name in names(Role.LABEL)) or "no label"
+    parts = [label, f"{len(features)} features ({_listed(features)})"]
     if categories:
         parts.append(f"{len(categories)} of them categories")
     if units := [f"{c.name} in {c.unit}" for c in columns if c.role == Role.NUMBER and c.unit]:
         parts.append(_listed(units))
     parts += [f"hour and weekday from {name}" for name in names(Role.TIME)]
+    parts += [f"a stream for each {name}" for name in names(Role.STREAM)]
     ignored = [
         *(f"{name} (row id)" for name in names(Role.ROW_ID)),
         *(f"{name} (time)" for name in names(Role.OTHER_TIME)),
@@ -35,8 +37,9 @@ def describe(columns: list[Column]) -> str:
     return "; ".join([*parts, f"ignored {', '.join(ignored)}"] if ignored else parts)
 
 
-def warn_of_doubts(columns: list[Column], label: Column) -> None:
-    if markers := {c for c in set(label.cells) - set(label.counts) if c.lower() not in NEVER_NAMES}:
+def warn_of_doubts(columns: list[Column], label: Column | None) -> None:
+    missing = set(label.cells) - set(label.counts) if label else set()
+    if label and (markers := {cell for cell in missing if cell.lower() not in NEVER_NAMES}):
         log.warning(
             "Rows labelled %s are taken to have no label. If that is a class, add --category %d.",
             min(markers),
@@ -52,7 +55,8 @@ def warn_of_doubts(columns: list[Column], label: Column) -> None:
                 column.name,
                 column.position + 1,
             )
-    _warn_of_leaks(columns, label)
+    if label:
+        _warn_of_leaks(columns, label)
 
 
 def _warn_of_numbers(column: Column) -> None:

@@ -20,6 +20,7 @@ from granulo.producers.tables.columns import (
     find_column,
 )
 from granulo.producers.tables.label_column import choose_label
+from granulo.producers.tables.named import leave_out_others, named_columns
 
 log = logging.getLogger(__name__)
 
@@ -31,18 +32,30 @@ TELLING_ROWS = 20  # it takes this many to tell an id from chance
 TELLING_STEPS = 3  # or this many, of exactly one each, in the first column
 TELLING_CODES = 10
 POINT_CURRENCIES = ("$", "£")
+UNDECIDED = None, Role.TEXT
+NAMED_ROLES = {"id": Role.ROW_ID, "incumbent": Role.INCUMBENT}
 
 
 def assign_roles(columns: list[Column], options: TableOptions, stored: StoredColumns) -> None:
     """Give a role to each column that has none, or stop where a guess could be wrong."""
-    _follow(columns, options, stored)
-    choose_label(columns, options.label).role = Role.LABEL
-    undecided = [column for column in columns if column.role in (None, Role.TEXT)]
+    named = _follow(columns, options, stored)
+    if label := choose_label(columns, options, named.get("label")):
+        label.role = Role.LABEL
+    for column in columns:
+        is_free = "id" not in named and column.role not in (Role.IGNORED, Role.LABEL)
+        column.is_id = column is named.get("id") or (is_free and column.identifies_rows)
+    listed = options.fields.features if options.fields else []
     if not any(column.role == Role.TIME for column in columns):
-        _choose_time(list(filter(_may_be_time, undecided)))
-    for column in undecided:
-        if column.role != Role.TIME:
+        unlisted = (c for c in columns if c.role in UNDECIDED and c.name not in listed)
+        _choose_time(list(filter(_may_be_time, unlisted)))
+    if options.fields:
+        free = [column for column in columns if column.role in (*UNDECIDED, *FEATURE_ROLES)]
+        leave_out_others(columns, free, options.fields)
+    for column in columns:
+        if column.role in UNDECIDED:
             column.role = _role_of(column)
+            if column.name in listed and column.role not in FEATURE_ROLES:
+                column.role = Role.NUMBER if column.is_numeric else Role.CATEGORY
     if not any(column.role in FEATURE_ROLES for column in columns):
         raise SourceError(
             "no column is left to be a feature. To keep one that looks like a row id or a time, "
@@ -57,9 +70,13 @@ def assign_roles(columns: list[Column], options: TableOptions, stored: StoredCol
         column.decimal = options.decimal or mark or usual or _only_decimal(column)
 
 
-def _follow(columns: list[Column], options: TableOptions, stored: StoredColumns) -> None:
+def _follow(
+    columns: list[Column], options: TableOptions, stored: StoredColumns
+) -> dict[str, Column]:
+    """Follow the flags, the settings and the model. Returns the columns that `fields` names."""
     categories = [find_column(columns, reference).name for reference in options.category]
     types = {**options.feature_types, **dict.fromkeys(categories, "category")}
+    names_time = options.time or (options.fields and "ts" in options.fields.model_fields_set)
     for column in columns:
         column.is_forced, wanted = column.name in categories, types.get(column.name)
         if (wanted or stored.types.get(column.name)) == "number":
@@ -68,14 +85,22 @@ def _follow(columns: list[Column], options: TableOptions, stored: StoredColumns)
             column.keep_as_text(Role.CATEGORY if wanted or not column.role else column.role)
         if column.role in (None, Role.TEXT) and column.name in stored.types:
             column.role = Role.CATEGORY
-        elif column.name == stored.time and not (wanted or options.time):
+        elif column.name == stored.time and not (wanted or names_time):
             column.role = Role.TIME
+    named = named_columns(columns, options)
+    for part in named.keys() & NAMED_ROLES.keys():
+        named[part].role = NAMED_ROLES[part]
+    if "stream" in named:
+        named["stream"].keep_as_text(Role.STREAM)
+    if "ts" in named:
+        name_time(named["ts"])
     for reference in options.ignore:
         find_column(columns, reference).role = Role.IGNORED
     if options.incumbent:
         find_column(columns, options.incumbent).role = Role.INCUMBENT
     if options.time:
-        _name_time(find_column(columns, options.time))
+        name_time(find_column(columns, options.time))
+    return named
 
 
 def _may_be_time(column: Column) -> bool:
@@ -105,7 +130,7 @@ def _is_plain_time(column: Column) -> bool:
     return column.time_form == "unknown" and not is_scattered
 
 
-def _name_time(column: Column) -> None:
+def name_time(column: Column) -> None:
     are_small = column.is_mostly(lambda cell: 0 <= _number(cell, -1) < LEAST_EPOCH)
     if are_small or not column.time_form:
         raise SourceError(f"column {column.name!r} can't be the time, as {_why_no_time(column)}")

@@ -20,6 +20,7 @@ from granulo.producers.tables import values
 from granulo.producers.tables.answers import AnswerColumn
 from granulo.producers.tables.cells import is_missing
 from granulo.producers.tables.columns import FEATURE_ROLES, Column, Role
+from granulo.producers.tables.label_rows import LabelRows
 from granulo.producers.tables.notes import describe, warn_of_doubts
 from granulo.producers.tables.roles import assign_roles
 
@@ -87,6 +88,10 @@ def read_table(name: str, table: Table, options: TableOptions) -> Source:
     if not any(sample):
         raise SourceError("it has no rows of data")
     columns = _columns(table, sample)
+    if options.label_columns:
+        return _read_labels(
+            name, table, LabelRows(columns, options.label_columns), chain(head, numbered)
+        )
     assign_roles(columns, options, options.stored(name))
     events = _Events(columns, options)
     return Source(
@@ -97,8 +102,20 @@ def read_table(name: str, table: Table, options: TableOptions) -> Source:
         tuple(column.name for column in events.features),
         table=_reading(columns),
         categories=tuple(column.name for column in events.features if column.is_forced),
-        label_column=events.label.position,
+        label_column=events.label.position if events.label else None,
+        id_column=next((column.name for column in columns if column.is_id), None),
     )
+
+
+def _read_labels(
+    name: str, table: Table, rows: LabelRows, numbered: Iterable[tuple[Chunk, Ints, int]]
+) -> Source:
+    blocks = (
+        Block.joined([rows.block(chunk.lines, chunk.columns), Block.of_rows(chunk.damaged)])
+        for chunk, _, _ in numbered
+    )
+    label = rows.parts["label"].position if "label" in rows.parts else None
+    return Source(name, filter(None, blocks), f"{table.format}; {rows}", label_column=label)
 
 
 def _numbered(chunks: Iterator[Chunk]) -> Iterator[tuple[Chunk, Ints, int]]:
@@ -157,7 +174,7 @@ class _Events:
 
     def __init__(self, columns: list[Column], options: TableOptions) -> None:
         self._columns, self._expects_labels = columns, options.expects_labels
-        self.label = label = next(column for column in columns if column.role == Role.LABEL)
+        self.label = label = next((c for c in columns if c.role == Role.LABEL), None)
         warn_of_doubts(columns, label)
         self.features = [column for column in columns if column.role in FEATURE_ROLES]
         self.answers = {
@@ -171,14 +188,16 @@ class _Events:
         cells = chunk.columns
         read = [values.as_feature(column, cells[column.position]) for column in self.features]
         features = maps([c.name for c in self.features], stacked([packed for packed, _ in read]))
-        parts = {"label": values.as_names(self.label, cells[self.label.position])}
+        parts = {"label": Packed.missing(len(numbers))}
         ids = Packed.numerals(numbers)
         for column, own in zip(self._columns, cells, strict=True):
             if column.role == Role.TIME:
                 parts["ts"] = values.as_times(own, column.time_form or "unknown")
             elif column.role == Role.INCUMBENT:
                 parts["incumbent"] = self.answers[column.position].answers(own)
-            elif column.identifies_rows and column.role not in (Role.IGNORED, Role.LABEL):
+            elif column.role in (Role.LABEL, Role.STREAM):
+                parts[column.role.name.lower()] = values.as_names(column, own)
+            if column.is_id:
                 given = values.as_names(column, own)
                 ids = ids.changed(rows := np.flatnonzero(given.is_given), given[rows])
         # With an id and no label, an event waits for one, and is not learned as unlabelled.

@@ -8,6 +8,7 @@ from typing import Any
 import jinja2
 
 from granulo.backtesting.findings import changes_in_words, move_in_words
+from granulo.backtesting.label_notes import notes_on_labels
 from granulo.backtesting.report import changes, charts
 from granulo.backtesting.report.charts import Chart, accuracy_curve
 from granulo.backtesting.report.classes import MATRIX_CLASSES, class_figures
@@ -55,7 +56,7 @@ def render(run: Backtest, summary: Summary, history: History) -> str:
         summary=summary,
         findings=list(changes_in_words(run)),
         shown_findings=SHOWN_FINDINGS,
-        verdicts=list(verdicts(summary)),
+        verdicts=[*verdicts(summary), *notes_on_labels(summary)],
     )
 
 

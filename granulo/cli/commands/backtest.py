@@ -100,6 +100,7 @@ def _check(flags: dict[str, Any], outputs: list[str]) -> None:
         raise click.UsageError(
             "A topic's keys name its streams; choose one with kafka:TOPIC,key=KEY."
         )
-    files = [Path(path).resolve() for path in (flags["source"], *outputs) if path != "-"]
+    paths = flags["source"], flags["label_file"], *outputs
+    files = [Path(path).resolve() for path in paths if path not in ("-", None)]
     if len(set(files)) < len(files) or outputs.count("-") > 1:
-        raise click.UsageError("The source and each output need a file of their own.")
+        raise click.UsageError("The source, its labels and each output need a file of their own.")

@@ -30,15 +30,26 @@ def produce(
     from granulo.cli.settings import load_settings
     from granulo.cli.sources import source_from
     from granulo.operations.produce import Pace, send_source
+    from granulo.pipeline.decoding.places import special_paths
     from granulo.pipeline.kafka.topics import prepare_events_topic
 
     if rate and speed:
         raise click.UsageError("Give --rate or --speed, not both.")
     settings = load_settings(flags)
     source = source_from(flags, settings)
-    if settings.paths and not source.is_verbatim:
+    is_json = not (settings.schema_file or settings.format == "debezium")
+    if settings.paths and not (source.is_verbatim or (source.features and is_json)):
         raise click.UsageError(
             f"The `fields` settings describe other JSON than {source.name} gives."
+        )
+    if settings.paths and flags["incumbent"] and not special_paths(settings.paths)[-1]:
+        raise click.UsageError("Under `fields`, name the incumbent's column in fields.incumbent.")
+    is_ticket_copied = settings.paths and settings.label_fields.entity
+    if flags["label_file"] and (
+        settings.schema_file or (is_ticket_copied and settings.label_schema_file)
+    ):
+        raise click.UsageError(
+            "Labels are sent as JSON, which a worker with that schema file won't read."
         )
     prepare_events_topic(settings)
     stream = stream or f"{source.name}-{secrets.token_hex(3)}"
