@@ -35,14 +35,15 @@ def about_label_file(run: Backtest, orphans: int) -> dict[str, Any] | None:
 def notes_on_labels(summary: dict[str, Any]) -> Iterator[str]:
     if file := summary["label_file"]:
         yield f"Of {file['labels']:,} labels in {file['name']}, {file['orphans']:,} found no event."
-        if file["median_delay"]:
+        median, wait = file["median_delay"], file["suggested_wait"]
+        if median:
             yield (
-                f"Half came within {file['median_delay']} of their events, and {COVERED_SHARE:.0%} "
-                f"within {file['suggested_wait']}. That suggests labels.wait={file['suggested_wait']}."
+                f"Half came within {median} of their events, and {COVERED_SHARE:.0%} "
+                f"within {wait}. That suggests labels.wait={wait}."
             )
-        elif file["suggested_wait"]:
+        elif wait:
             yield (
-                f"Each came at the time that it names, so labels.wait={file['suggested_wait']} "
+                f"Each came at the time that it names, so labels.wait={wait} "
                 "covers them. For a worker, add the time that one takes to arrive."
             )
     if share := summary["unknown_share"]:

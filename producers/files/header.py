@@ -78,6 +78,8 @@ def _is_header(cells: list[str], below: list[list[str]], options: TableOptions) 
     columns = [[row[i] for row in below if not is_missing(row[i])] for i in range(len(cells))]
     unlike = [cell for cell, column in zip(cells, columns, strict=True) if cell not in column]
     named = options.label_columns.needed.values() if options.label_columns else ()
+    if not {name for name in named if not name.isdecimal()}.isdisjoint(cells):
+        return True
     label = options.label or (options.fields.label if options.fields else "")
     label_names = {name.lower() for name in (*LABEL_NAMES, label, *named)}
     if any(cell and cell.lower() in label_names and not is_number(cell) for cell in unlike):

@@ -115,7 +115,7 @@ class _Replay:
             )
             for event, labels in self._matches(block[rows]):
                 self.notes.delays += [t - own[event] for t in times[labels] if t >= own[event]][:1]
-            due = np.arange(sent, sent := times.searchsorted(clock))
+            due = np.arange(sent, sent := int(times.searchsorted(clock)))
             places = [
                 2 * np.arange(len(block)),
                 2 * rows[now.searchsorted(times[due], "right")] - 1,

@@ -55,4 +55,4 @@ class LabelRows:
     def _read(part: str, column: Column, cells: pyarrow.Array) -> Packed:
         if part == "ts":
             return values.as_times(cells, column.time_form or "unknown")
-        return values.as_names(column, cells)
+        return (values.as_ids if part == "id" else values.as_names)(column, cells)

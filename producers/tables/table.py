@@ -198,7 +198,7 @@ class _Events:
             elif column.role in (Role.LABEL, Role.STREAM):
                 parts[column.role.name.lower()] = values.as_names(column, own)
             if column.is_id:
-                given = values.as_names(column, own)
+                given = values.as_ids(column, own)
                 ids = ids.changed(rows := np.flatnonzero(given.is_given), given[rows])
         # With an id and no label, an event waits for one, and is not learned as unlabelled.
         parts["id"] = ids if self._expects_labels else ids.only(parts["label"].is_given)

@@ -53,6 +53,11 @@ def as_names(column: Column, cells: pyarrow.Array) -> Packed:
     return _by_value(cells, lambda cell: None if column.is_missing(cell) else cell)
 
 
+def as_ids(column: Column, cells: pyarrow.Array) -> Packed:
+    """pandas writes 7 as 7.0 in a column that has gaps, and then two files would differ."""
+    return as_names(column, compute.replace_substring_regex(as_text(cells), r"^(\d+)\.0$", r"\1"))
+
+
 def as_numbers(column: Column, cells: pyarrow.Array) -> tuple[Packed, Ints]:
     """Give them, and the rows whose cell is neither a number nor missing."""
     numbers = _usual_numbers(cells := decoded(cells), column.decimal)

@@ -145,6 +145,12 @@ def test_a_list_of_ids_is_enough_where_all_have_one_class():
     assert (summary["classes"]["fraud"], summary["label_file"]["orphans"]) == (3, 0)
 
 
+def test_an_id_that_was_written_with_a_point_finds_its_event():
+    Path("labels.csv").write_text("id,label\n7.0,a\n12.0,b\n")
+    events = pd.DataFrame({"id": range(30), "size": [n * 7 % 11 for n in range(30)]})
+    assert granulo.backtest(events, labels="labels.csv").summary["classes"] == {"a": 1, "b": 1}
+
+
 def test_a_label_that_cannot_be_used_is_rejected_with_its_line(caplog):
     first = OUTCOMES[0]
     rows = [*OUTCOMES, first | {"known_at": "soon"}, first | {"outcome": None}]
