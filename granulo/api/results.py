@@ -15,7 +15,7 @@ from granulo.api.classifier import Classifier
 from granulo.api.values import as_settings, plain
 from granulo.backtesting.report.history import History
 from granulo.backtesting.report.page import render
-from granulo.backtesting.run import Backtest, stored_columns
+from granulo.backtesting.run import Backtest, stored_columns, without_labels
 from granulo.backtesting.summary import Summary, summarise
 from granulo.cli.terminal import percent
 from granulo.pipeline.errors import PipelineError
@@ -123,7 +123,7 @@ def backtest(
         labels = labels.get("table")
     if no_label and (label is not None or labels is not None):
         raise ValueError("no_label goes with neither label nor a table of labels")
-    chosen = as_settings(settings)
+    chosen = without_labels(as_settings(settings)) if no_label else as_settings(settings)
     shares = {
         "hide_labels": hide_labels,
         "label_noise": label_noise,

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Callable, Iterator
 from itertools import islice
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 import orjson
@@ -20,13 +20,15 @@ from granulo.pipeline.outputs.alerts import Alert
 from granulo.pipeline.outputs.collected import Outputs
 from granulo.pipeline.processor import Processor
 from granulo.pipeline.scoring.batch import ScoredBatch
-from granulo.pipeline.settings import ANY_STREAM, ProcessorSettings
+from granulo.pipeline.settings import ANY_STREAM, Labels, ProcessorSettings
 from granulo.pipeline.storage.model_files import read_model_file, read_warm_starts
 from granulo.pipeline.stream import Stream
 from granulo.pipeline.warm_up import announce_compiling
 from granulo.producers.blocks import BLOCK_ROWS, Block
 from granulo.producers.packed import Packed
 from granulo.producers.source import Source, StoredColumns
+
+Settings = TypeVar("Settings", bound=ProcessorSettings)
 
 MOST_PENDING = 256  # batches. They are counted together, as counting has a high fixed cost
 
@@ -51,6 +53,11 @@ def stored_columns(
         return StoredColumns(schema.types, schema.time_name)
 
     return stored
+
+
+def without_labels(settings: Settings) -> Settings:
+    """For a table that has none, whose events would otherwise all be learned as the default."""
+    return settings.model_copy(update={"labels": Labels()})
 
 
 class Backtest:

@@ -197,7 +197,6 @@ def _print_unscored(summary: Summary) -> None:
     rows = [
         [
             name,
-            f"{m['granules']:,}",
             f"{m['outliers']:,}",
             percent(m["outliers"] / summary["events"]),
         ]
@@ -205,7 +204,7 @@ def _print_unscored(summary: Summary) -> None:
         for name, m in models.items()
     ]
     click.echo()
-    print_table(["model"], ["granules", "outliers", "share", *["estimated"] * has_estimate], rows)
+    print_table(["model"], ["outliers", "share", *["estimated"] * has_estimate], rows)
 
 
 def _print_probability_scores(summary: Summary) -> None:

@@ -220,7 +220,7 @@ def test_a_table_with_no_label_gives_outliers_and_drift(capsys, caplog):
     write_csv("t.csv", [{"a": size, "b": chance.random()} for size in sizes])
     with pytest.raises(ValueError, match="add --no-label or --labels FILE"):
         granulo.backtest("t.csv")
-    result = granulo.backtest("t.csv", no_label=True, predictions=True)
+    result = granulo.backtest("t.csv", no_label=True, labels={"default": "ok"}, predictions=True)
     assert result.predictions[900]["outlier"]
     assert 2000 < result.summary["input_drifts"][0] < 3000
     assert result.summary["models"]["ensemble"]["estimated_accuracy"] is None

@@ -55,7 +55,7 @@ def backtest(
     The predictions are exactly those that a worker would publish.
     """
     from granulo.backtesting.report.history import History
-    from granulo.backtesting.run import Backtest, stored_columns
+    from granulo.backtesting.run import Backtest, stored_columns, without_labels
     from granulo.backtesting.summary import print_summary, summarise, verdicts
     from granulo.cli.settings import load_settings
     from granulo.cli.sources import source_from
@@ -66,6 +66,7 @@ def backtest(
     paths = {name: flags[name] for name in OUTPUTS if flags[name]}
     _check(flags, list(paths.values()))
     settings = load_settings(flags)
+    settings = without_labels(settings) if flags["no_label"] else settings
     source = source_from(flags | {"stored": stored_columns(settings, flags["stream"])}, settings)
     run = Backtest(source, settings, flags["stream"], settings.readers())
     collect_rarely()
