@@ -109,13 +109,12 @@ class _Replay:
         for block, own, now in timed(blocks, longest, needs_first=False):
             rows, now = np.flatnonzero(block.is_event), np.maximum.accumulate(np.fmax(now, clock))
             clock = now.max(initial=clock)
-            events, misplaced = (
-                events + len(own),
-                misplaced + np.count_nonzero(abs(own - now) > longest),
-            )
+            events += len(own)
+            misplaced += int(np.count_nonzero(abs(own - now) > longest))
             for event, labels in self._matches(block[rows]):
                 self.notes.delays += [t - own[event] for t in times[labels] if t >= own[event]][:1]
-            due = np.arange(sent, sent := int(times.searchsorted(clock)))
+            due = np.arange(sent, times.searchsorted(clock))
+            sent += len(due)
             places = [
                 2 * np.arange(len(block)),
                 2 * rows[now.searchsorted(times[due], "right")] - 1,

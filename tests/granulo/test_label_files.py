@@ -247,7 +247,7 @@ def test_produce_sends_tickets_where_a_worker_with_the_same_settings_reads_them(
     assert ["fail"] in [answer[:1] for answer in expected]
 
 
-def test_a_backtest_of_two_files_equals_a_worker_on_two_topics(deployment):
+def test_a_backtest_of_two_files_equals_a_worker_on_two_topics_and_one_fed_by_produce(deployment):
     Path("granulo.toml").write_text(BY_ID)
     producer, flags = deployment.producer(), []
     for role, rows, time in ("sources", PAYMENTS, "at"), ("labels", OUTCOMES, "known_at"):
@@ -260,10 +260,13 @@ def test_a_backtest_of_two_files_equals_a_worker_on_two_topics(deployment):
     worker = deployment.worker(*flags)
     files = write_csv("p.csv", PAYMENTS), "--labels", write_csv("o.csv", OUTCOMES)
     expected = backtest_predictions(*files)
-    published = deployment.outputs("predictions", len(PAYMENTS))
+    deployment.run("produce", *files, "--stream=sent", "--speed=1e9", *flags)
+    published = deployment.outputs("predictions", 2 * len(PAYMENTS))
     worker.stop()
-    places = dict.fromkeys(("stream", "offset", "source"))
-    assert [one | places for one in published] == [one | places for one in expected]
+    places = dict.fromkeys(("stream", "partition", "offset", "source"))
+    for stream in deployment.prefix, "sent":
+        own = [one | places for one in published if one["stream"] == stream]
+        assert own == [one | places for one in expected]
     assert {"ok", "fraud"} <= {one["prediction"] for one in expected}
 
 
