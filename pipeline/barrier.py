@@ -16,6 +16,7 @@ from granulo.pipeline.admission import TO_ONE, Route, admit
 from granulo.pipeline.decoding.decoder import Decoder
 from granulo.pipeline.decoding.readings import code_of, reading_of
 from granulo.pipeline.decoding.values import Label, Values, name_of
+from granulo.pipeline.entities import keep_up_entities
 from granulo.pipeline.errors import Cause, RefusedError, over_limit, quoted
 from granulo.pipeline.features.growth import Growth
 from granulo.pipeline.features.schema import time_columns
@@ -29,14 +30,11 @@ from granulo.pipeline.labels.store import EARLY, WAITING
 from granulo.pipeline.labels.supply import supply_news
 from granulo.pipeline.labels.tickets import EVERY_EVENT, TICKET
 from granulo.pipeline.scoring.batch import Notice
-from granulo.pipeline.scoring.outcomes import has_questions, review_outcomes
+from granulo.pipeline.scoring.outcomes import may_block_untold, review_blocks, review_errors
 from granulo.pipeline.scoring.problems import about_problem
 from granulo.pipeline.stream import LAST_HORIZON, Stream
 
-REVIEW_EVERY = 2**10  # events
 RELIANCE_EVERY = 2**12  # events; and at each doubling before that
-FEW_LABELS = 50  # that tell which class is the rarer
-MATURE_DELAYS = 3  # times the labels' delay, after which a model has learned from its histories
 SETTLED_AFTER = 10  # events that brought no new feature
 NO_ROUTE = Route(TO_ONE, 0, np.zeros(0, np.uint8), np.zeros(0, RECORD), np.zeros(1, np.int64))
 
@@ -207,12 +205,13 @@ def _keep_up(stream: Stream, position: int) -> None:
     if events and (events.bit_count() == 1 or events % RELIANCE_EVERY == 0):
         stream.run_models()
         models.measure_reliance()
-    if events % REVIEW_EVERY == 0 and has_questions(stream.join.supply, stream.settings):
+        if stream.join.supply.late and not stream.settings.labels.settle_silence:
+            recent = models.scores.recent_confusion(0, list(stream.classes))
+            _tell(stream, position, review_errors(stream.join.supply, recent, events), True)
+    if may_block_untold(stream.settings):
         stream.run_models()
-        recent = models.scores.recent_confusion(0, list(stream.classes))
-        _tell(stream, position, review_outcomes(stream.join.supply, recent, events), True)
-    _find_entities(stream)
-    _grow_entities(stream)
+        _tell(stream, position, review_blocks(stream.join.supply), True)
+    keep_up_entities(stream)
     time = stream.state.value.time.item()
     if time != time:
         time = values.table.items["sent_at"].item(position) / 1000
@@ -220,57 +219,6 @@ def _keep_up(stream: Stream, position: int) -> None:
         stream.run_models()
         models.alarms.monitor.start_period()
     stream.intake.kept_up_at = events
-
-
-def _find_entities(stream: Stream) -> None:
-    discovery, settings = stream.discovery, stream.settings
-    if discovery.is_due(stream.events):
-        stream.run_models()
-        reliance = stream.models.alarms.monitor.reliance
-        stream.open_columns(discovery.go_on(stream.events, stream.horizon, reliance))
-        stream.update_charge()
-    if not discovery.progress.unlabelled or len(stream.classes) < 2:
-        return
-    join = stream.join
-    delay = stream.events - join.progress.ended if join.rules.holds_labels else 0
-    is_mature = stream.events >= MATURE_DELAYS * max(delay, join.sampler.longest_delay)
-    if is_mature or any(own.take != "score" for own in discovery.progress.unlabelled):
-        stream.run_models()
-        if (
-            settings.decision
-            or settings.labels.default is not None
-            or stream.models.baselines.labels.sum() >= FEW_LABELS
-        ):
-            stream.open_columns(discovery.with_class(_class_to_follow(stream), is_mature))
-
-
-def _class_to_follow(stream: Stream) -> str | None:
-    """The one that matters, or the rarer of two. The categories' statistics follow many."""
-    followed = (own.label for own in stream.schema.aggregates.values() if own.is_automatic)
-    if label := next(filter(None, followed), None):
-        return label
-    if stream.settings.decision:
-        return stream.settings.decision.label
-    if len(stream.classes) > 2:
-        return None
-    usual = stream.class_of(stream.settings.labels.default)
-    usual = int(stream.models.baselines.labels.argmax()) if usual == NONE else usual
-    return list(stream.classes)[1 - usual]
-
-
-def _grow_entities(stream: Stream) -> None:
-    entities = stream.derived.entities
-    if not entities.counts or stream.events < entities.grows_at:
-        return
-    stream.run_models()
-    slots = entities.wanted_slots(stream.events, stream.settings.budgets.entity_bytes)
-    if (size := entities.bytes_with(slots)) > entities.size:
-        if stream.quota.has_room_for_history(stream.name, stream.charge(room=size), (0, size)):
-            stream.entity_room = size
-        else:
-            slots = entities.wanted_slots(stream.events, 0)
-    stream.derived.grow_entities(slots, stream.events)
-    stream.update_charge()
 
 
 def _make_room(stream: Stream, position: int) -> None:

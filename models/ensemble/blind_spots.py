@@ -1,9 +1,12 @@
-"""Keeping what was learned of events whose outcomes can no longer be seen, such as blocked payments.
+"""Keeping what was learned of events whose outcomes are no longer seen, such as blocked payments.
 
 Their past would leave the window, and the trees would then take them for ordinary. So each such
 event earns a credit at its score, and an old row with about that score spends one to stay. The
-trees go on learning from true labels only, and nothing feeds on the model's own guesses.
+trees go on learning from true labels only. The other members have no window and do forget, so at
+scores whose outcomes are unknown the trees speak alone.
 """
+
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,32 +15,50 @@ from granulo.models.arrays import Floats
 from granulo.models.ensemble.window import Window
 from granulo.models.runtime.kernel import inlined
 
-BANDS, BAND_WIDTH = 16, 1.5  # of the highest score, in logits
+BANDS, BAND_WIDTH = 16, 1.5  # of the trees' highest score, in logits
+MEMORY = 100  # a band's events
+NEGLIGIBLE = 0.01
+
+
+class BlindSpots(NamedTuple):
+    """Both are by band."""
+
+    share: Floats  # of its recent events whose outcomes were unknown
+    credits: Floats
+
+    @classmethod
+    def none(cls) -> "BlindSpots":
+        return cls(np.zeros(BANDS), np.zeros(BANDS))
 
 
 @inlined
-def note_unknown(credits: Floats, scores: Floats) -> None:
+def band_of(scores: Floats) -> int:
     most = -np.inf
     for score in scores:
         most = max(most, score)
-    credits[_band(most)] += 1
+    return int(min(max(most / BAND_WIDTH + BANDS // 2, 0), BANDS - 1))
 
 
 @inlined
-def spare_oldest(credits: Floats, window: Window) -> None:
+def note_outcome(spots: BlindSpots, band: int, is_unknown: bool) -> None:
+    share = spots.share[band] + (is_unknown - spots.share[band]) / MEMORY
+    spots.share[band] = share if is_unknown or share > NEGLIGIBLE / 2 else 0.0
+    spots.credits[band] += is_unknown
+
+
+@inlined
+def spare_oldest(spots: BlindSpots, window: Window) -> None:
     """Call this before the window takes a row. Those that are spared become its newest."""
-    cursor, total = window.cursor, 0.0
-    for band in range(BANDS):
-        credits[band] *= 1 - 1 / cursor.limit  # so that they end when the blocking does
-        credits[band] *= credits[band] > 0.01
-        total += credits[band]
-    for _ in range(cursor.rows - 1 if total and cursor.rows == cursor.limit else 0):
-        most = -np.inf
-        for output in range(len(window.scores)):
-            most = max(most, window.scores[output, cursor.next])
-        if credits[_band(most)] < max(window.weight[cursor.next], 1.0):
+    cursor, credits = window.cursor, spots.credits
+    if not credits.any():
+        return
+    for band in range(BANDS):  # they fade, so that they end when the blocking does
+        credits[band] *= (1 - 1 / cursor.limit) * (credits[band] > NEGLIGIBLE)
+    for _ in range(cursor.rows - 1 if cursor.rows == cursor.limit else 0):
+        band, price = band_of(window.scores[:, cursor.next]), max(window.weight[cursor.next], 1.0)
+        if credits[band] < price:
             return
-        credits[_band(most)] -= max(window.weight[cursor.next], 1.0)
+        credits[band] -= price
         cursor.next, cursor.added = (cursor.next + 1) % cursor.limit, cursor.added + 1
 
 
@@ -48,8 +69,3 @@ def stand_in(probability: Floats, number: int) -> int:
     while label < len(probability) - 1 and rest >= probability[label]:
         rest, label = rest - probability[label], label + 1
     return label
-
-
-@inlined
-def _band(score: float) -> int:
-    return int(min(max(score / BAND_WIDTH + BANDS // 2, 0), BANDS - 1))

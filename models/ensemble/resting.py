@@ -8,8 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 from granulo.models.arrays import Flags, Floats, Ints
-from granulo.models.ensemble.binning import Binning
 from granulo.models.ensemble.mix import GRANULES, TREES
+from granulo.models.ensemble.tabular import Parts
 from granulo.models.forecasts import MEMBERS
 from granulo.models.runtime.kernel import inlined
 
@@ -57,7 +57,8 @@ def note_losses(rest: Rest, member: int, loss_with: float, loss_without: float) 
 
 
 @inlined
-def review_members(rest: Rest, weights: Floats, labels: int, binning: Binning) -> None:
+def review_members(rest: Rest, weights: Floats, tabular: Parts) -> None:
+    labels = tabular.schedule.labels
     for member in range(MEMBERS):
         gain = rest.loss_without[member] - rest.loss_with[member]
         least = LEAST_GAINS[member] * rest.loss_with[member]
@@ -70,17 +71,18 @@ def review_members(rest: Rest, weights: Floats, labels: int, binning: Binning) -
             rest.is_awake[member], rest.until[member] = True, labels + TRIAL
             rest.loss_with[member] *= KEPT_AT_TRIAL
             rest.loss_without[member] *= KEPT_AT_TRIAL
-        elif gain < least and not _stays(member, binning):
+        elif gain < least and not _stays(member, tabular):
             rest.is_awake[member], rest.until[member] = False, labels + rest.length[member]
             rest.length[member] = min(BACKOFF * rest.length[member], MOST_REST)
 
 
 @inlined
-def _stays(member: int, binning: Binning) -> bool:
-    """Candidates earn their place by the trees' errors."""
+def _stays(member: int, tabular: Parts) -> bool:
+    """Candidates earn their place by the trees' errors, and only the trees remember blind spots."""
+    binning = tabular.binning
     if member == GRANULES:
         return len(binning.edges) == len(binning.place) < LEAST_COLUMNS
-    return member == TREES and bool(binning.is_candidate.any())
+    return member == TREES and bool(binning.is_candidate.any() or tabular.blind.credits.any())
 
 
 @inlined

@@ -17,7 +17,7 @@ from granulo.models.ensemble.blend import (
     own_share,
     spread_answer,
 )
-from granulo.models.ensemble.blind_spots import note_unknown, spare_oldest, stand_in
+from granulo.models.ensemble.blind_spots import band_of, note_outcome, spare_oldest, stand_in
 from granulo.models.ensemble.corrections import Corrections, note_change, note_correction, note_mix
 from granulo.models.ensemble.decision import RecentChances, decide
 from granulo.models.ensemble.granular import steps as granular
@@ -169,9 +169,7 @@ def until_upkeep(
                     judge(parts.mix, parts.rest, parts.shares, ranks, truth, sign, work.judging)
                     learn_blend(parts.blend, ranks, truth, sign)
             _learn(parts, work, sample, replaced if is_correction else NONE, known)
-            review_members(
-                parts.rest, parts.mix.weight, parts.tabular.schedule.labels, parts.tabular.binning
-            )
+            review_members(parts.rest, parts.mix.weight, parts.tabular)
         if label >= 0 and tabular.is_due(parts.tabular.schedule, is_awake[TREES]):
             return row + 1
     return NONE
@@ -206,6 +204,12 @@ def _forecast(
     """Leaves each class's probability in `work`, and returns that of classes with no name yet."""
     probability, is_awake = work.probability[:classes], parts.rest.is_awake
     member_weights(parts.mix, is_awake, work.weights)
+    if is_awake[TREES]:
+        band = band_of(work.logits[TREES, 1 : outputs_for(_known(parts)) + 1])
+        blind = parts.tabular.blind.share[band]
+        for member in range(MEMBERS):
+            alone = parts.mix.sharpness[0] * (member == TREES)
+            work.weights[member] += blind * (alone - work.weights[member])
     if is_awake[GRANULES] and granular.is_self_labelling(parts.granular):
         work.weights[:GRANULES], work.weights[GRANULES] = 0.0, 1.0
     if is_empty:  # which leaves the classes' shares
@@ -277,6 +281,7 @@ def _learn(parts: Parts, work: Work, sample: Sample, replaced: int, known: int) 
         )
     if is_known and is_awake[TREES]:
         _own_probabilities(shares, work.logits[TREES], probability[:end])
+        note_outcome(table.blind, band_of(work.logits[TREES, 1:end]), False)
     if is_known and (is_awake[ADDITIVE] or is_awake[TREES]):
         surprise, logits = (
             1 - probability[label],
@@ -301,10 +306,13 @@ def _stand_in(parts: Parts, work: Work, known: int, number: int) -> None:
     Without those that are blocked, the rare class would seem to have dwindled, and changed.
     """
     table, end = parts.tabular, outputs_for(known) + 1
-    logits = work.logits[TREES if parts.rest.is_awake[TREES] else ADDITIVE, :end]
+    if not parts.rest.is_awake[TREES]:
+        parts.rest.until[TREES] = 0  # so that they wake
+        return
+    logits = work.logits[TREES, :end]
     _own_probabilities(parts.shares, logits, work.probability[:end])
     label = stand_in(work.probability[:end], number)
-    note_unknown(table.credits, logits[1:])
+    note_outcome(table.blind, band_of(logits[1:]), True)
     has_drifted(table.watch, table.elsewhere, logits, parts.shares, label)
     count_label(parts.shares, label)
 
@@ -335,7 +343,7 @@ def _correct(parts: Parts, work: Work, sample: Sample, known: int, event: int) -
 @inlined
 def _add_row(parts: Parts, work: Work, sample: Sample, known: int) -> int:
     table, scores = parts.tabular, work.logits[TREES, 1 : outputs_for(known) + 1]
-    spare_oldest(table.credits, table.window)
+    spare_oldest(table.blind, table.window)
     note_mix(parts.corrections, parts.mix, table.window.cursor.added)
     return add_row(table.window, table.binning, sample.middle, work.bins, scores)
 

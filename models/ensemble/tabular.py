@@ -10,7 +10,7 @@ from granulo.models.arrays import Columns, Floats, Ints
 from granulo.models.ensemble.additive import Additive, fit
 from granulo.models.ensemble.auditions import earning
 from granulo.models.ensemble.binning import BINS, MISSING, OTHER, Binning
-from granulo.models.ensemble.blind_spots import BANDS
+from granulo.models.ensemble.blind_spots import BlindSpots
 from granulo.models.ensemble.shares import MOST_OUTPUTS, outputs_for
 from granulo.models.ensemble.trees.forest import LEAVES, MOST_TREES, NODES, Forest, move_splits
 from granulo.models.ensemble.trees.growing import DECAY, Scratch, replace_tree, score_again
@@ -60,7 +60,7 @@ class Parts(NamedTuple):
     schedule: Schedule
     watch: Watch
     elsewhere: Floats
-    credits: Floats  # as in `blind_spots.py`
+    blind: BlindSpots
 
 
 @kernel
@@ -84,7 +84,7 @@ class Tabular:
         self._additive = Additive.empty()
         self._watch = as_record(Watch())
         self._elsewhere = np.zeros(MOST_OUTPUTS + 1)
-        self._credits = np.zeros(BANDS)
+        self._blind = BlindSpots.none()
         self._horizon = horizon
 
     def open_columns(self, columns: Columns) -> None:
@@ -127,7 +127,7 @@ class Tabular:
             self.schedule,
             self._watch,
             self._elsewhere,
-            self._credits,
+            self._blind,
         )
 
     def is_in(self, parts: Parts) -> bool:
@@ -201,7 +201,8 @@ class Tabular:
             | flatten("forest", self.forest.with_outputs(outputs))
             | flatten("schedule", self.schedule)
             | flatten("watch", self._watch)
-            | {"elsewhere": self._elsewhere, "credits": self._credits}
+            | {"elsewhere": self._elsewhere}
+            | flatten("blind", self._blind)
         )
 
     def restore(self, stored: StoredState, classes: int) -> None:
@@ -219,7 +220,7 @@ class Tabular:
         self.schedule = stored.load("schedule", self.schedule)
         self._watch = stored.load("watch", self._watch)
         self._elsewhere = stored.array("elsewhere", self._elsewhere)
-        self._credits = stored.array("credits", self._credits)
+        self._blind = stored.load("blind", self._blind)
 
     def _audition(self, priors: Floats) -> None:
         trees = self.schedule.trees

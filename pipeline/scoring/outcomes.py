@@ -19,28 +19,29 @@ ONLY_ERRORS = (
     "the accuracy is not the true one."
 )
 BLOCKED = (
-    "Events that the model flags have stopped getting labels, and are being learned as the default. "
-    "If you block them, their outcomes can't be known, and the model will unlearn what it caught. "
+    "Events that the model flags have stopped getting labels, and are learned as the default. If "
+    "you block them, their outcomes can't be known, and the model will unlearn what it caught. "
     "Set decision.blocks, or send them a label that is listed in labels.unknown."
 )
 
 
-def has_questions(supply: LabelSupply, settings: ProcessorSettings) -> bool:
-    """Whether either problem could be, and has not been provided for."""
-    if settings.labels.default is None:
-        is_told = settings.labels.accept_predictions or supply.has_told_of_errors
-        return supply.late >= TELLING_ERRORS and not is_told
-    return not (settings.labels.unknown or (settings.decision and settings.decision.blocks))
+def may_block_untold(settings: ProcessorSettings) -> bool:
+    is_told = settings.labels.unknown or (settings.decision and settings.decision.blocks)
+    return settings.labels.default is not None and not is_told
 
 
-def review_outcomes(supply: LabelSupply, recent: Confusion, now: int) -> Iterator[tuple[str, str]]:
-    """Give the problems that have just been found. `recent` is of the published model."""
+def review_blocks(supply: LabelSupply) -> Iterator[tuple[str, str]]:
+    """Give the problem, if it has just been found."""
     is_blocked = supply.unconfirmed > (0 if supply.has_told_of_blocks else THRESHOLD)
     if is_blocked and not supply.has_told_of_blocks:
         yield "blocked", BLOCKED
     supply.has_told_of_blocks = is_blocked
-    scored = recent.total() - recent.predicted()[None]
-    right, are_few = recent.total() - recent.errors(), 10 * supply.labels < 9 * (now - supply.since)
+
+
+def review_errors(supply: LabelSupply, recent: Confusion, now: int) -> Iterator[tuple[str, str]]:
+    """The same. `recent` is the published model's."""
+    scored, right = recent.total() - recent.predicted()[None], recent.total() - recent.errors()
+    are_few = 10 * supply.labels < 9 * (now - supply.since) and not supply.has_told_of_errors
     if scored >= TELLING_ERRORS and right <= MOST_RIGHT * scored and are_few:
         supply.has_told_of_errors = True
         yield "only_errors", ONLY_ERRORS.format(scored, right)
