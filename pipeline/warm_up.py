@@ -11,13 +11,18 @@ from numba.core import event
 from granulo.pipeline.garbage import collect_rarely
 from granulo.pipeline.inputs.records import Record, Records
 from granulo.pipeline.processor import Processor
-from granulo.pipeline.settings import Fields, ProcessorSettings
+from granulo.pipeline.settings import ProcessorSettings
 from granulo.pipeline.storage.agreement import hashes_of
 
 log = logging.getLogger(__name__)
 
-EVENTS = 40  # enough for a tree, a refit, and a store that has to grow
-FIELDS = Fields(stream="stream", incumbent="incumbent")
+EVENTS, CORRECTED = 130, 40  # enough for a dozen trees and a store that has to grow; for a refit
+EVERY_PATH = {
+    "fields": {"stream": "stream", "incumbent": "incumbent"},
+    "aggregates": {"own": {"take": "score", "class": "a"}, "total": {"take": "sum", "of": "late"}},
+    "labels": {"horizon": "1s"},
+    "label_fields": {"entity": "kind"},
+}
 
 
 class _Announcer(event.Listener):
@@ -48,9 +53,11 @@ def compile_models(settings: ProcessorSettings) -> None:
     """Run the chosen models on a few records that take every path, and store the result."""
     announce_compiling()
     chosen = {"model": settings.model, "models": settings.models, "preset": settings.preset}
-    own = ProcessorSettings.model_validate(chosen | {"fields": FIELDS})
+    own = ProcessorSettings.model_validate(chosen | EVERY_PATH)
     values = map(orjson.dumps, _documents())
-    records = Records.of(Record(offset, None, value) for offset, value in enumerate(values))
+    own_records = [Record(offset, None, value) for offset, value in enumerate(values)]
+    ticket = orjson.dumps({"kind": "k0", "ts": 0, "label": "a"})
+    records = Records.of([*own_records, Record(len(own_records), None, ticket, is_label=True)])
     processor = Processor(own, keeps_journal=True)
     for part in records[:1], records[1:]:  # the journal starts after a snapshot
         _ = hashes_of(processor.process(part)), processor.take_changes()
@@ -62,9 +69,9 @@ def compile_models(settings: ProcessorSettings) -> None:
 
 
 def _documents() -> Iterator[dict[str, Any]]:
-    """Events, and late labels that name no stream. Then every label is corrected."""
+    """Events, and late labels that name no stream. Then the first labels are corrected."""
     for number in range(EVENTS):
-        features = {"x": number, "kind": f"k{number}"}
+        features = {"x": number, "kind": f"k{number % CORRECTED}", "late": number or None}
         yield {"id": number, "stream": "s", "ts": 0, "incumbent": {"a": 0.5}} | features
         yield {"id": number, "label": "ab"[number % 2]}
-    yield from ({"id": number, "label": "ba"[number % 2]} for number in range(EVENTS))
+    yield from ({"id": number, "label": "ba"[number % 2]} for number in range(CORRECTED))

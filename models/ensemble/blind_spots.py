@@ -49,16 +49,16 @@ def note_outcome(spots: BlindSpots, band: int, is_unknown: bool) -> None:
 @inlined
 def spare_oldest(spots: BlindSpots, window: Window) -> None:
     """Call this before the window takes a row. Those that are spared become its newest."""
-    cursor, credits = window.cursor, spots.credits
-    if not credits.any():
+    cursor, own = window.cursor, spots.credits
+    if not own.any():
         return
     for band in range(BANDS):  # they fade, so that they end when the blocking does
-        credits[band] *= (1 - 1 / cursor.limit) * (credits[band] > NEGLIGIBLE)
+        own[band] *= (1 - 1 / cursor.limit) * (own[band] > NEGLIGIBLE)
     for _ in range(cursor.rows - 1 if cursor.rows == cursor.limit else 0):
         band, price = band_of(window.scores[:, cursor.next]), max(window.weight[cursor.next], 1.0)
-        if credits[band] < price:
+        if own[band] < price:
             return
-        credits[band] -= price
+        own[band] -= price
         cursor.next, cursor.added = (cursor.next + 1) % cursor.limit, cursor.added + 1
 
 

@@ -129,9 +129,9 @@ def review_supply(
     if not supply.has_told_of_silence and max(silence, supply.strays) >= LEAST_SILENCE:
         is_expected = supply.labels >= TELLING_LABELS or waited_out >= LEAST_SILENCE
         is_long = silence + supply.strays > SILENT_GAPS * supply.longest_gap
-        if has_default and supply.strays < LEAST_STRAYS:  # a class may just be rare
+        if has_default and supply.strays < LEAST_STRAYS:  # it may be rare, and come in bursts
             usual = (supply.latest_at - supply.since + FIRST_GAP) / (supply.labels + 1)
-            is_long &= silence > RARE_GAPS * usual
+            is_long &= silence > max(RARE_GAPS * usual, 2 * SILENT_GAPS * supply.longest_gap)
         if is_long and (is_expected or supply.strays >= LEAST_STRAYS):
             supply.has_told_of_silence, supply.news = True, supply.news | IS_SILENT
 

@@ -11,7 +11,7 @@ from granulo.pipeline.settings import ProcessorSettings
 TELLING_ERRORS, MOST_RIGHT = 50, 0.02  # labels of predictions, and the share that they confirm
 LEAST_CONFIRMED = 20  # flagged events that have had a label, before the lack of one means anything
 # A CUSUM test, of whether flagged events get this part of the labels that the model expects.
-PART, THRESHOLD, MOST_SURE = 0.1, 40.0, 0.8
+PART, THRESHOLD, MOST_SURE = 0.1, 25.0, 0.8
 
 ONLY_ERRORS = (
     "Of the last {:,} labels, {:,} agreed with the prediction, and most events get none. If labels "

@@ -8,7 +8,7 @@ import pytest
 from tests.support.processing import Driver
 
 WAITING = {"wait": 500, "default": "ok"}
-BLOCKED_FROM = 6_000
+BLOCKED_FROM = 15_000
 SHORT_WINDOW = {"partition_bytes": 6_000_000}  # so that the past is soon pushed out of it
 
 
@@ -48,17 +48,19 @@ def test_a_blocked_pattern_is_kept_long_after_its_labels_would_have_left_the_win
     assert driver.stream.horizon <= 2**14
     assert chance_of_large(driver, large, 45_000, 50_000) > 0.45
     assert np.mean(np.array(driver.chances())[45_000:][~large[45_000:]]) < 0.02
-    assert driver.stream.outcomes["unknown"] > 4_000
+    assert driver.stream.outcomes["unknown"] > 3_000
     assert list(driver.stream.classes) == ["ok", "fraud"]
     assert not driver.problems
 
 
 def test_untold_it_says_once_which_settings_to_use_before_the_pattern_has_halved():
-    records, large = blocked_payments(20_000)
-    (alert,) = (a for a in Driver(labels=WAITING).send(*records).alerts if "problem" in a)
+    records, large = blocked_payments(25_000)
+    driver = Driver(labels=WAITING).send(*records)
+    (alert,) = (one for one in driver.alerts if "problem" in one)
     assert alert["problem"] == "blocked"
-    assert "decision.blocks" in alert["message"] and "labels.unknown" in alert["message"]
-    driver, at = Driver(labels=WAITING).send(*records), alert["event"]
+    assert "decision.blocks" in alert["message"]
+    assert "labels.unknown" in alert["message"]
+    at = alert["event"]
     before = chance_of_large(driver, large, BLOCKED_FROM - 1000, BLOCKED_FROM)
     assert chance_of_large(driver, large, at - 200, at) > before / 2
 
