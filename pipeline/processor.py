@@ -34,9 +34,9 @@ from granulo.pipeline.storage.checkpoints import ORIGINS, STRAYS, UPLOADS, Chang
 from granulo.pipeline.storage.envelope import reading_contents, seal, unseal
 from granulo.pipeline.storage.journal import StoredJournal
 from granulo.pipeline.storage.loading import in_place_of_journal, load_streams
-from granulo.pipeline.storage.migrations import migrate
+from granulo.pipeline.storage.model_files import snapshot_in, start_from
 from granulo.pipeline.storage.reconcile import check_quota, reconcile, reconcile_keys
-from granulo.pipeline.storage.snapshots import MAIN, Snapshot, load_stream
+from granulo.pipeline.storage.snapshots import PLACE, Snapshot
 from granulo.pipeline.strays import Strays, why_so_many
 from granulo.pipeline.stream import Stream
 
@@ -223,7 +223,7 @@ class Processor:
             outputs.stray_labels += 1
             message = self.strays.note_unmatched(self.streams.values())
             self._report("", "no_labels", message, record, outputs)
-        elif values.is_event(at):
+        elif values.is_event(at) or PLACE in self._saved.get(self._free_name(key), ()):
             self._start_stream(key, values, at, outputs)
         else:
             self._check_key(key)
@@ -255,22 +255,19 @@ class Processor:
         outputs.problems[problem] += 1
 
     def _start_stream(self, key: bytes, values: Values, at: int, outputs: Outputs) -> None:
-        """A refused record leaves no stream behind."""
+        """A label starts only one whose file has events. A refused record leaves none behind."""
         settings, quota, name = self._settings, self._quota, self._free_name(key)
         self._check_key(key)
         self._check_room_for_stream()
-        if saved := self._saved.get(name) or self._saved.get(ANY_STREAM):
-            stream = load_stream(name, self.partition, saved, settings, quota)
-            reconcile(stream, settings)
-        else:
-            stream = Stream.blank(name, self.partition, settings, quota)
-        stream.key = key
-        stream.update_charge(may_refuse=True)
-        try:
+        with quota.on_trial(name):
+            if saved := self._saved.get(name) or self._saved.get(ANY_STREAM):
+                stream = start_from(saved, name, self.partition, settings, quota)
+                reconcile(stream, settings)
+            else:
+                stream = Stream.blank(name, self.partition, settings, quota)
+            stream.key = key
+            stream.update_charge(may_refuse=True)
             barrier.take(stream, values, at, at + 1)
-        except RefusedError:
-            quota.release(name, 0)
-            raise
         self._router.add(stream)
         self._router.touch(stream, values)
         record, labels = values.records.record(at), self.strays.claim(key)
@@ -333,18 +330,18 @@ class Processor:
     def _replace(self, name: str, model: bytes, timestamp: int, command: Command) -> None:
         """All that can refuse the model comes first."""
         present, settings = self.streams.get(name), self._settings
-        try:
-            stream = load_stream(
-                name, self.partition, migrate({MAIN: model}), settings, self._quota
-            )
-            if present and command == Command.ROLLBACK:
-                match_models(stream, present)
-            reconcile(stream, settings)
-        except PipelineError as error:
-            raise RefusedError(Cause.BAD_FIELD, f"the model can't be used: {error}") from None
-        if present is None:
-            self._check_room_for_stream()
-        self._quota.require(name, stream.charge())
+        with self._quota.on_trial(name):
+            try:
+                saved = snapshot_in(model, with_events=command == Command.START)
+                stream = start_from(saved, name, self.partition, settings, self._quota)
+                if present and command == Command.ROLLBACK:
+                    match_models(stream, present)
+                reconcile(stream, settings)
+            except PipelineError as error:
+                raise RefusedError(Cause.BAD_FIELD, f"the model can't be used: {error}") from None
+            if present is None:
+                self._check_room_for_stream()
+            self._quota.require(name, stream.charge())
         if present:
             stream.key, stream.join.progress.is_paused = present.key, present.is_paused
             self._remove(present)

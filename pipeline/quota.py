@@ -6,11 +6,13 @@ events have the rest. They never cause a refusal: when they fill it, some of the
 """
 
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import NamedTuple
 
 from granulo.models.runtime.kernel import as_record
-from granulo.pipeline.errors import over_limit
+from granulo.pipeline.errors import RefusedError, over_limit
 
 LEAST_WAITING_SHARE = 0.1  # of the limit, so that late labels still join when models take it all
 MOST_HISTORY_SHARE = 0.25  # so that old streams leave room for new ones
@@ -67,6 +69,18 @@ class Quota:
         self.charge(stream, NO_CHARGE)
         del self._charges[stream]
         self.room.used -= waiting_bytes
+
+    @contextmanager
+    def on_trial(self, stream: str) -> Iterator[None]:
+        """Give back all that a stream has been charged meanwhile, if it is refused after all."""
+        charge, used = self._charges.get(stream), self.room.used
+        try:
+            yield
+        except RefusedError:
+            self.release(stream, self.room.used - used)
+            if charge:
+                self.charge(stream, charge)
+            raise
 
     def _total_with(self, stream: str, charge: Charge) -> Charge:
         total, old = self._total, self._charges.get(stream, NO_CHARGE)

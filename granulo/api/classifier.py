@@ -2,6 +2,7 @@
 
 import os
 import threading
+import warnings
 from collections.abc import Callable
 from functools import wraps
 from pathlib import Path
@@ -15,32 +16,25 @@ from granulo.api.asked import AskedEvents
 from granulo.api.labels import Labels, as_array, labels_of
 from granulo.api.old_pickles import as_plain_reading
 from granulo.api.reader import Reader
-from granulo.api.values import Features, as_id, as_settings, plain
+from granulo.api.starting import absent_features, settings_of, stream_of
+from granulo.api.values import Features, as_id, as_time, plain
 from granulo.cli.files import replacing
 from granulo.models.arrays import NONE, Floats
 from granulo.operations.rules import rules_of
 from granulo.operations.sentences import as_sentence
 from granulo.pipeline.admission import knows
-from granulo.pipeline.barrier import take
+from granulo.pipeline.barrier import events_of_ticket, take
 from granulo.pipeline.decoding.values import Values
-from granulo.pipeline.errors import PipelineError, RefusedError
+from granulo.pipeline.errors import RefusedError
 from granulo.pipeline.formats.schema import pack
 from granulo.pipeline.outputs.predictions import as_json
 from granulo.pipeline.previewing.previewer import Previewer, none_known
-from granulo.pipeline.quota import Quota
 from granulo.pipeline.scoring.batch import ScoredBatch
 from granulo.pipeline.scoring.published import LABEL, blank_published, ranks_in
-from granulo.pipeline.storage.envelope import UnreadableStateError
-from granulo.pipeline.storage.migrations import migrate
-from granulo.pipeline.storage.reconcile import reconcile
-from granulo.pipeline.storage.snapshots import MAIN, changed_parts, load_stream, saved_model
+from granulo.pipeline.storage.model_files import saved_file
 from granulo.pipeline.stream import Stream
-from granulo.pipeline.warm_up import announce_compiling
 
-NAME = "python"  # of the stream
-FOR_RECORDS = "fields", "format", "label_fields", "schema_file", "warm_start"
-
-# The settings, a saved file or a snapshot, the labels as they were given, and how to read a table.
+# The settings, a saved file, the labels as they were given, and how to read a table.
 State = tuple[dict[str, Any], bytes | dict[str, bytes] | None, dict[str, Any], dict[str, Any]]
 Method = TypeVar("Method", bound=Callable[..., Any])
 
@@ -123,14 +117,25 @@ class Classifier:
         """Give an event of `process_one` its label, or correct it. Return whether it was found."""
         if (event_id := as_id(id)) in (None, "") or (name := self._labels.name(y)) is None:
             raise ValueError("label_one needs both an id and a label")
-        values = self._reader.decode([pack({"id": event_id, "label": name})])
-        try:
-            take(self._stream, values, 0, 1)
-        except RefusedError as refusal:
-            raise ValueError(str(refusal)) from None
-        finally:
-            self._settle()
-        return knows(self._stream.state, values.table.items["key"].item(0))
+        return bool(self._take_label({"id": event_id, "label": name}))
+
+    @_locked
+    def label_entity(self, entity: Any, y: Any, ts: Any) -> int:
+        """Label an entity's events within `labels.horizon` before `ts`. Return how many it found.
+
+        >>> from datetime import datetime
+        >>> model = Classifier(label_fields={"entity": "machine"}, labels={"horizon": "24h"})
+        >>> answer = model.process_one({"machine": "M7", "at": datetime(2026, 3, 1, 9)})
+        >>> model.label_entity("M7", "fail", datetime(2026, 3, 1, 14, 5))
+        1
+        """
+        if not self._stream.settings.labels.horizon:
+            raise ValueError("label_entity needs label_fields.entity and labels.horizon")
+        time = as_time(plain(ts), self._reader.reading.time_form)
+        ticket = {"entity": as_id(entity, "entity"), "label": self._labels.name(y), "ts": time}
+        if any(part in (None, "") for part in ticket.values()):
+            raise ValueError("label_entity needs an entity, a label and a time that can be read")
+        return self._take_label(ticket)
 
     @_locked
     def predict_one(self, x: Features) -> Any:
@@ -162,6 +167,10 @@ class Classifier:
             raise ValueError(f"row {done + refusal.position}: {refusal}") from None
         finally:
             self._settle()
+        if done and not self._has_checked_names:
+            self._has_checked_names = True
+            for message in absent_features(self._stream):
+                warnings.warn(message, stacklevel=3)
 
     @_locked
     def predict_many(self, rows: Any) -> NDArray[Any]:
@@ -198,7 +207,7 @@ class Classifier:
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write a file for `granulo.load`, `granulo serve`, or a worker's `warm_start`."""
         with replacing(os.fspath(path)) as file:
-            file.write(saved_model(self._finish()))
+            file.write(saved_file(self._finish()))
 
     @classmethod
     def from_bytes(cls, saved: bytes, **settings: Any) -> Self:
@@ -213,10 +222,8 @@ class Classifier:
 
     @_locked
     def __getstate__(self) -> State:
-        stream = self._finish()
-        stream.segments.are_stale = True  # so that all of them are given
-        parts = {name: part for name, part in sorted(changed_parts(stream).items()) if part}
-        return self._given, parts, self._labels.state(), self._reader.reading._asdict()
+        saved = saved_file(self._finish())
+        return self._given, saved, self._labels.state(), self._reader.reading._asdict()
 
     @_locked
     def __repr__(self) -> str:
@@ -229,21 +236,9 @@ class Classifier:
     def __setstate__(self, state: State) -> None:
         given, saved, labels, reading = state
         reading = reading if isinstance(reading, dict) else as_plain_reading(reading)
-        for name in sorted(given.keys() & FOR_RECORDS):
-            raise ValueError(f"Bad setting: {name} is for records, and a Classifier is given dicts")
-        self._given, settings = given, as_settings(given)
-        announce_compiling()
-        quota = Quota(settings.limits.partition_bytes)
-        if saved is None:
-            stream = Stream.blank(NAME, 0, settings, quota)
-        else:
-            try:
-                snapshot = saved if isinstance(saved, dict) else {MAIN: saved}
-                stream = load_stream(NAME, 0, migrate(snapshot), settings, quota)
-                reconcile(stream, settings)
-            except (RefusedError, PipelineError, UnreadableStateError) as error:
-                raise ValueError(str(error)) from None
-        stream.update_charge()
+        self._given, settings = given, settings_of(given)
+        stream, self._loss = stream_of(saved, settings)
+        self._has_checked_names = False
         self._stream, self._previewer, self._lock = stream, Previewer(stream), threading.RLock()
         if (default := settings.labels.default) is not None:
             labels = {default: dict(given["labels"])["default"]} | labels
@@ -254,7 +249,21 @@ class Classifier:
         self._stream.finish_batch()
         return self._stream
 
-    def _settle(self) -> None:
+    def _take_label(self, label: dict[str, Any]) -> int:
+        """Returns how many events it has found."""
+        stream, values = self._stream, self._reader.decode([pack(label)])
+        try:
+            found: int = knows(stream.state, values.table.items["key"].item(0))
+            if "entity" in label and not values.refusals:
+                found = len(events_of_ticket(stream, values, 0)[1])
+            take(stream, values, 0, 1)
+        except RefusedError as refusal:
+            raise ValueError(str(refusal)) from None
+        finally:
+            self._settle(stacklevel=5)
+        return found
+
+    def _settle(self, stacklevel: int = 4) -> None:
         """Call this when the stream has been given records, even if it refused one.
 
         The models run later: when the batch is full, or when an answer is needed.
@@ -262,6 +271,9 @@ class Classifier:
         self._stream.revision += 1
         self._stream.results.clear()
         self._labels.settle()
+        if loss := self._loss:  # which is nothing to a model that only predicts
+            self._loss = None
+            warnings.warn(loss, stacklevel=stacklevel)
 
     def _predict(self, x: Features, counts: bool = True) -> tuple[Values, Floats]:
         """While new features keep coming, as words do, an event may well have only new ones."""

@@ -20,7 +20,7 @@ from granulo.backtesting.summary import Summary, summarise
 from granulo.cli.terminal import percent
 from granulo.pipeline.errors import PipelineError
 from granulo.pipeline.inputs.meanings import as_name
-from granulo.pipeline.storage.snapshots import saved_model
+from granulo.pipeline.storage.model_files import saved_file
 from granulo.producers.disturbances.apply import disturb
 from granulo.producers.labels.reading import read_labels
 from granulo.producers.labels.replay import with_labels
@@ -33,6 +33,7 @@ MODEL_SETTINGS = (
     "decision",
     "entities",
     "features",
+    "labels",
     "limits",
     "preset",
     "reasons",
@@ -67,9 +68,10 @@ class BacktestResult:
     def model(self) -> Classifier:
         """This is the model at the end. It reads the table's columns as the backtest did."""
         settings = {name: self._given[name] for name in MODEL_SETTINGS if name in self._given}
-        source, saved = self._run.reader.source, saved_model(self._run.stream)
+        source, saved = self._run.reader.source, saved_file(self._run.stream)
         categories = dict.fromkeys(source.categories, "category")
         settings["features"] = self._run.settings.features | categories
+        settings["label_fields"] = {"entity": self._run.settings.label_fields.entity}
         return Classifier.from_state((settings, saved, self._labels, source.table._asdict()))
 
     def report(self, path: str | os.PathLike[str] | None = None) -> str:

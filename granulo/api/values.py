@@ -49,7 +49,7 @@ def as_event(features: Features, reading: TableReading) -> dict[str, Any]:
         return event
     event["features"] = own = dict(features)
     if reading.time in own:
-        event["ts"] = _as_time(plain(own[reading.time]), reading.time_form)
+        event["ts"] = as_time(plain(own[reading.time]), reading.time_form)
     for name in reading.skipped:
         own.pop(name, None)
     for name in [name for name, value in own.items() if type(value) not in PLAIN]:
@@ -63,12 +63,12 @@ def as_event(features: Features, reading: TableReading) -> dict[str, Any]:
     return event
 
 
-def as_id(given: Any) -> Any:
+def as_id(given: Any, what: str = "id") -> Any:
     if type(value := plain(given)) in PLAIN:
         return value
     if isinstance(value, UUID):
         return str(value)
-    raise ValueError(f"id must be text or a whole number, not {type(given).__name__}")
+    raise ValueError(f"{what} must be text or a whole number, not {type(given).__name__}")
 
 
 def plain(value: Any) -> Any:
@@ -97,7 +97,7 @@ def plain(value: Any) -> Any:
     return value if isinstance(value, Sized) or (value == value) is True else None
 
 
-def _as_time(value: Any, form: TimeForm) -> float | str | None:
+def as_time(value: Any, form: TimeForm) -> float | str | None:
     if isinstance(value, (date, time)):
         return value.isoformat()
     return parse_time(as_name(value), form) if isinstance(value, (str, int, float)) else None

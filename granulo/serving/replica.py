@@ -37,7 +37,7 @@ from granulo.pipeline.storage.checkpoints import (
     read_manifest,
 )
 from granulo.pipeline.storage.envelope import reading_contents
-from granulo.pipeline.storage.model_files import read_model_file
+from granulo.pipeline.storage.model_files import read_warm_start
 from granulo.pipeline.storage.snapshots import Snapshot
 from granulo.pipeline.warm_up import compile_models
 from granulo.pipeline.worker.settings import WorkerSettings
@@ -185,7 +185,7 @@ class _WarmStarts(dict[str, Snapshot]):
         super().__init__({name: {} for name in checksums})
         for name in checksums.keys() & own.warm_start.keys():
             with suppress(PipelineError):
-                snapshot, _ = read_model_file(own.warm_start[name], name, own)
+                snapshot, _ = read_warm_start(name, own)
                 self[name] = snapshot if checksum_of(snapshot) == checksums[name] else {}
 
     def get(self, name: str, default: Any = None) -> Any:

@@ -6,6 +6,7 @@ from typing import Any, TypeVar
 
 import msgspec
 import numpy as np
+from msgspec.structs import replace
 
 from granulo.models.runtime.kernel import as_record
 from granulo.models.state import padded
@@ -16,7 +17,7 @@ from granulo.pipeline.labels.join import OUTCOMES, ROW, Join, Progress, Rules
 from granulo.pipeline.labels.label_records import UsualFields, Vote
 from granulo.pipeline.labels.sampling import Sampler
 from granulo.pipeline.labels.store import Store
-from granulo.pipeline.labels.supply import LabelSupply
+from granulo.pipeline.labels.supply import SEVERAL, LabelSupply
 from granulo.pipeline.labels.tickets import TICKET, TicketRules, Tickets
 from granulo.pipeline.settings import ProcessorSettings
 
@@ -49,6 +50,28 @@ class JoinState(msgspec.Struct):
     def after(cls, events: int, classes: int) -> "JoinState":
         """That of a stream which has been in no topic yet."""
         return cls(Progress(events), LabelSupply.after(events, classes))
+
+    def moved(self) -> "JoinState":
+        """Return it for another topic, with no pause and with its counters at 0.
+
+        The records of a backtest and of Python have 0 for a timestamp. A worker's would be decades
+        later, and the clock would take that for time that has passed.
+        """
+        clock, supply = self.clock, self.supply
+        first, second, third = (
+            Moment(one.number, one.time, one.sent if one.sent > 0 else np.nan)
+            for one in clock.moments
+        )
+        has_times = clock.state.stated_at or any(time > 0 for time in clock.times)
+        if self.outcomes.get("defaulted"):  # or it would abstain where the default is not given
+            supply = dataclasses.replace(supply, only_class=SEVERAL)
+        return replace(
+            self,
+            progress=dataclasses.replace(self.progress, delay_ms=0, is_paused=False),
+            supply=supply,
+            outcomes={},
+            clock=replace(clock, moments=(first, second, third)) if has_times else StoredClock(),
+        )
 
 
 def join_of(state: JoinState, store: Store, settings: ProcessorSettings) -> Join:

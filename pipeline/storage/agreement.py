@@ -39,7 +39,10 @@ class Basis(Sealed):
 
 
 def checksum_of(saved: Snapshot) -> int:
-    return crc32(unseal(saved[MAIN]))
+    checksum = crc32(unseal(saved[MAIN]))
+    for name in sorted(saved.keys() - {MAIN}):
+        checksum = crc32(saved[name], checksum)
+    return checksum
 
 
 def hashes_of(outputs: Outputs) -> Ints:

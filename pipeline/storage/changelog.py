@@ -127,13 +127,16 @@ def stored_stream(settings: ClusterSettings, name: str, partition: int | None) -
     return find_stream(settings, name, partition).live()
 
 
-def find_stream(settings: ClusterSettings, name: str, partition: int | None) -> Found:
+def find_stream(
+    settings: ClusterSettings, name: str, partition: int | None, needs_events: bool = False
+) -> Found:
     """A key that has moved leaves a stream behind. This finds the one that had the last event."""
     partitions, found = _partitions(settings), []
     with plain_kafka_errors(settings), reader(settings.client_options(), **SEEKING) as consumer:
         for tp in (tp for tp in partitions if partition in (None, tp.partition)):
             with _reading(tp):
-                stored = _by_offsets(consumer, tp, name) or _by_scanning(consumer, tp, name).open()
+                stored = _by_offsets(consumer, tp, name, needs_events)
+                stored = stored or _by_scanning(consumer, tp, name).open()
             found += [stored] * (name in stored.has_model)
     if not found:
         where = "" if partition is None else f" on partition {partition}"
@@ -144,7 +147,7 @@ def find_stream(settings: ClusterSettings, name: str, partition: int | None) -> 
     live = max(found, key=lambda one: (one.activity.of(name), one.has_model[name]))
     _check_moved(name, live, [one for one in found if one is not live])
     with _reading(partitions[live.partition]):
-        stream = live.load(name, needs_events=False) if live.has_model[name] else None
+        stream = live.load(name, needs_events) if live.has_model[name] else None
         return Found(name, live.partition, stream, live.versions(name))
 
 
@@ -163,7 +166,9 @@ def _by_scanning(
     return stored
 
 
-def _by_offsets(consumer: KafkaConsumer, tp: TopicPartition, stream: str) -> StoredPartition | None:
+def _by_offsets(
+    consumer: KafkaConsumer, tp: TopicPartition, stream: str, needs_events: bool
+) -> StoredPartition | None:
     """Returns None unless the last manifest shows that it is the newest, and its offsets hold."""
     stored, kept = StoredPartition(tp.partition, stream), offsets_of(consumer, tp)
 
@@ -185,9 +190,9 @@ def _by_offsets(consumer: KafkaConsumer, tp: TopicPartition, stream: str) -> Sto
         fetch(manifest.of_index.offsets)
         index = read_index(stored.table, WriterId.of(key_of(last)))
         fetch_parts(index, (name for name in index.parts if is_journal(name) or name == ACTIVITY))
-        has_tail = stream in stored.open().journal.tails
+        needs_all = stream in stored.open().journal.tails or needs_events
         own = (name for name in index.parts if name[0] == stream)
-        fetch_parts(index, (name for name in own if has_tail or name[1] in (MAIN, VERSIONS)))
+        fetch_parts(index, (name for name in own if needs_all or name[1] in (MAIN, VERSIONS)))
         return stored
     return None
 

@@ -1,37 +1,102 @@
-"""Reading the models that `backtest --save` and `export` write."""
+"""The files that `backtest --save`, `export` and `Classifier.save` write.
+
+A file is a list of a snapshot's parts, so a stream that starts from it goes on with its events, its
+clock and its tickets. An earlier version, and a file of formats 1 and 2, is the part `main` alone.
+"""
 
 import logging
 from collections.abc import Mapping
 from pathlib import Path
 
+import msgspec
+
+from granulo.pipeline.barrier import teach_corrections
 from granulo.pipeline.errors import PipelineError
+from granulo.pipeline.labels.segments import Segments
 from granulo.pipeline.quota import Quota
-from granulo.pipeline.settings import ProcessorSettings
-from granulo.pipeline.storage.envelope import UnreadableStateError
+from granulo.pipeline.settings import ANY_STREAM, ProcessorSettings
+from granulo.pipeline.storage.envelope import (
+    UnreadableStateError,
+    reading_contents,
+    seal,
+    unseal,
+    version_of,
+)
 from granulo.pipeline.storage.migrations import migrate
 from granulo.pipeline.storage.reconcile import reconcile
-from granulo.pipeline.storage.snapshots import MAIN, Snapshot, load_stream
+from granulo.pipeline.storage.snapshots import (
+    MAIN,
+    PLACE,
+    Snapshot,
+    load_stream,
+    place_of,
+    saved_model,
+)
 from granulo.pipeline.stream import Stream
 
 log = logging.getLogger(__name__)
 
+FIRST_WITH_PARTS = 3  # format
 
-def read_model_file(path: Path, name: str, settings: ProcessorSettings) -> tuple[Snapshot, Stream]:
-    """The file in the present format, and the stream in it."""
+
+def saved_file(stream: Stream) -> bytes:
+    """Return all of a stream but what ties it to one topic. The stream is left as it is."""
+    events, segments = Segments().take_changes(stream.join.store)
+    place = place_of(stream, events)
+    place.key, place.stream_per, place.join = None, "key", place.join.moved()
+    parts = {MAIN: saved_model(stream), PLACE: seal(msgspec.msgpack.encode(place))}
+    return file_of(parts | {name: part for name, part in segments.items() if part})
+
+
+def file_of(snapshot: Snapshot) -> bytes:
+    return seal(msgspec.msgpack.encode(list(snapshot.items())))
+
+
+def snapshot_in(file: bytes, with_events: bool = True) -> Snapshot:
+    """Return it in the present format."""
+    parts = {MAIN: file}
+    if version_of(file) >= FIRST_WITH_PARTS:
+        with reading_contents():
+            either = list[tuple[str, bytes]] | dict[str, msgspec.Raw]
+            if type(listed := msgspec.msgpack.decode(unseal(file), type=either)) is list:
+                parts = dict(listed)
+    return migrate({name: part for name, part in parts.items() if with_events or name == MAIN})
+
+
+def start_from(
+    saved: Snapshot, name: str, partition: int, settings: ProcessorSettings, quota: Quota
+) -> Stream:
+    """Load a saved stream for a new place. It has yet to be reconciled with the settings."""
+    stream = load_stream(name, partition, saved, settings, quota)
+    stream.stream_per, stream.segments = settings.stream_per, Segments()  # none is stored there
+    teach_corrections(stream)  # if it was saved in a pause
+    stream.finish_batch()
+    return stream
+
+
+def read_model_file(
+    path: Path, name: str, settings: ProcessorSettings, with_events: bool = False
+) -> tuple[Snapshot, Stream]:
+    """Return the file's snapshot, and the stream in it."""
     try:
-        snapshot = migrate({MAIN: path.read_bytes()})
-        return snapshot, load_stream(name, 0, snapshot, settings, Quota(0))
+        snapshot = snapshot_in(path.read_bytes(), with_events)
+        return snapshot, start_from(snapshot, name, 0, settings, Quota(0))
     except OSError as error:
         raise PipelineError(f"The saved model {path} can't be read: {error.strerror}") from error
     except UnreadableStateError as error:
         raise PipelineError(f"The saved model {path} can't be read: {error}") from error
 
 
+def read_warm_start(name: str, settings: ProcessorSettings) -> tuple[Snapshot, Stream]:
+    """The file for any stream gives only its models, since its events were one stream's."""
+    return read_model_file(settings.warm_start[name], name, settings, name != ANY_STREAM)
+
+
 def read_warm_starts(settings: ProcessorSettings) -> dict[str, Snapshot]:
     """Checked now, so that a bad file stops the start and not the stream's first event."""
     snapshots = {}
-    for name, path in settings.warm_start.items():
-        snapshots[name], stream = read_model_file(path, name, settings)
+    for name in settings.warm_start:
+        snapshots[name], stream = read_warm_start(name, settings)
         reconcile(stream, settings)
     return snapshots
 

@@ -68,24 +68,34 @@ def _conflict(stream: Stream, differences: list[str], advice: str) -> PipelineEr
     )
 
 
+def waiting_losses(stream: Stream, settings: ProcessorSettings) -> Iterator[str]:
+    """Say why the settings would lose some of its waiting events."""
+    budgets, store = settings.budgets, stream.join.store
+    for setting, given, needed in (
+        ("budgets.waiting_events", budgets.waiting_events, stream.waiting),
+        ("budgets.waiting_bytes", budgets.waiting_bytes, stream.waiting_bytes),
+    ):
+        if given < needed:
+            yield f"{setting} is {given}, and it needs {needed}, so waiting events would be dropped"
+    held = (store.heads["label"][store.slots(WAITING)] >= 0).sum()
+    if held and not stream.join.rules.wait:
+        yield f"labels.wait is not set, so {held} events that hold a label would never be learned"
+
+
 def _losses(stream: Stream, settings: ProcessorSettings) -> Iterator[str]:
-    budgets, limits, store = settings.budgets, settings.limits, stream.join.store
+    yield from waiting_losses(stream, settings)
+    limits = settings.limits
     categories = [name for column in stream.schema.columns for name in column.categories]
     texts = [*stream.classes, *stream.fields.features, *categories]
     longest = max([*map(len, texts), int(stream.join.progress.longest_id) if stream.waiting else 0])
-    dropped, refused = "waiting events would be dropped", "its events or labels would be refused"
-    for setting, given, needed, harm in (
-        ("budgets.waiting_events", budgets.waiting_events, stream.waiting, dropped),
-        ("budgets.waiting_bytes", budgets.waiting_bytes, stream.waiting_bytes, dropped),
-        ("limits.features", limits.features, len(stream.fields.features), refused),
-        ("limits.text_length", limits.text_length, min(longest, stream.text_length), refused),
+    harm = "its events or labels would be refused"
+    for setting, given, needed in (
+        ("limits.features", limits.features, len(stream.fields.features)),
+        ("limits.text_length", limits.text_length, min(longest, stream.text_length)),
     ):
         if given < needed:
             yield f"{setting} is {given}, and it needs {needed}, so {harm}"
     yield from dict.fromkeys(_unwanted_aggregates(stream, settings).values())
-    held = (store.heads["label"][store.slots(WAITING)] >= 0).sum()
-    if held and not stream.join.rules.wait:
-        yield f"labels.wait is not set, so {held} events that hold a label would never be learned"
 
 
 def _unwanted_aggregates(stream: Stream, settings: ProcessorSettings) -> dict[int, str]:

@@ -1,7 +1,7 @@
 """A stream as bytes, and back.
 
-A snapshot has named parts. `main` is all that the stream has learned, and is a saved file by
-itself. `place` is what ties it to a topic, and the other parts are segments of its events.
+A snapshot has named parts. `main` is all that the stream has learned, and can be loaded by itself.
+`place` is where it stands in a topic, and the other parts are segments of its events.
 """
 
 from collections.abc import Mapping

@@ -14,7 +14,7 @@ import pytest
 
 import granulo
 from granulo.pipeline.processor import Processor
-from granulo.pipeline.storage.model_files import read_warm_starts
+from granulo.pipeline.storage.model_files import read_warm_starts, saved_file
 from granulo.pipeline.storage.snapshots import saved_model
 from tests.support.processing import Driver, payments, two_classes
 
@@ -54,7 +54,7 @@ def test_a_loop_gives_the_workers_predictions_and_predicting_changes_nothing(set
     assert differing <= {420}  # where `code` becomes a category, which has no column yet
     driver.stream.schema.time_name = "when"
     model.save("m.granulo")
-    assert Path("m.granulo").read_bytes() == saved_model(driver.stream)
+    assert Path("m.granulo").read_bytes() == saved_file(driver.stream)
 
 
 @pytest.mark.parametrize("settings", [{}, {"decision": {"class": "fraud", "threshold": 0.2}}])
@@ -74,7 +74,7 @@ def test_the_quick_calls_do_too_however_often_they_are_made(settings):
     assert found == {n: (p["prediction"], p["probabilities"] or {}) for n, p in expected.items()}
     driver.stream.schema.time_name = "when"
     model.save("m.granulo")
-    assert Path("m.granulo").read_bytes() == saved_model(driver.stream)
+    assert Path("m.granulo").read_bytes() == saved_file(driver.stream)
 
 
 def test_predicting_never_makes_room_for_more_categories():

@@ -12,6 +12,7 @@ from river import evaluate, metrics
 
 import granulo
 from granulo.api.asked import TELLING_LABELS
+from granulo.pipeline.storage.model_files import snapshot_in
 from granulo.pipeline.storage.snapshots import saved_model
 from granulo.river import GranuloClassifier
 from tests.support.processing import Driver, payments
@@ -30,7 +31,7 @@ def events_in(model):
 
 def saved(model):
     model.save("m.granulo")
-    return Path("m.granulo").read_bytes()
+    return snapshot_in(Path("m.granulo").read_bytes())["main"]
 
 
 def learn_late(model, rows=ROWS, between=lambda model, row: model):

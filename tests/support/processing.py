@@ -3,6 +3,7 @@
 import random
 from collections import defaultdict
 from functools import partial
+from pathlib import Path
 from typing import NamedTuple
 
 import orjson
@@ -11,6 +12,7 @@ from granulo.pipeline.commands.messages import Command, pack, with_model
 from granulo.pipeline.inputs.records import Record, Records
 from granulo.pipeline.processor import Processor
 from granulo.pipeline.settings import ProcessorSettings
+from granulo.pipeline.storage.model_files import read_warm_starts
 from harness.contents import contents
 
 
@@ -117,6 +119,14 @@ class Driver:
         changes = self.processor.take_changes()
         self.stored = {name: part for name, part in (self.stored | changes).items() if part}
         return self.stored
+
+    def starting_from(self, file, name="s"):
+        """Start the stream of that name from a saved file."""
+        Path("start.granulo").write_bytes(file)
+        warm = self.settings.model_copy(update={"warm_start": {name: Path("start.granulo")}})
+        self.create = partial(self.create, saved=read_warm_starts(warm))
+        self.processor = self.create(self.settings)
+        return self
 
     def restart(self, **settings):
         parts = self.snapshot()

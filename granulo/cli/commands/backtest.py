@@ -61,7 +61,7 @@ def backtest(
     from granulo.cli.sources import source_from
     from granulo.pipeline.garbage import collect_rarely
     from granulo.pipeline.kafka.cluster import plain_kafka_errors
-    from granulo.pipeline.storage.snapshots import saved_model
+    from granulo.pipeline.storage.model_files import saved_file
 
     paths = {name: flags[name] for name in OUTPUTS if flags[name]}
     _check(flags, list(paths.values()))
@@ -78,7 +78,7 @@ def backtest(
                 files[topic].writelines(one.value + b"\n" for one in getattr(step.outputs, topic))
         summary = summarise(run)
         if "save" in files:
-            files["save"].write(saved_model(run.stream))
+            files["save"].write(saved_file(run.stream))
         if "report" in files:
             from granulo.backtesting.report.page import render
 
