@@ -20,7 +20,7 @@ from granulo.pipeline.entities import keep_up_entities
 from granulo.pipeline.errors import Cause, RefusedError, over_limit, quoted
 from granulo.pipeline.features.growth import Growth
 from granulo.pipeline.features.schema import time_columns
-from granulo.pipeline.inputs.meanings import READ_AS_DATES, as_name, parse_time, read_time
+from granulo.pipeline.inputs.meanings import READ_AS_DATES, TimeForm, as_name, parse_time, read_time
 from granulo.pipeline.inputs.records import ROW as RECORD
 from granulo.pipeline.inputs.records import Record
 from granulo.pipeline.labels.clock import clock_news
@@ -110,17 +110,28 @@ def teach_corrections(stream: Stream) -> None:
         stream.run_models()
 
 
-def events_of_ticket(stream: Stream, values: Values, position: int) -> tuple[Records, Ints]:
-    """Returns it, with no label yet, and its events' slots. Raises RefusedError."""
+def read_ticket(values: Values, position: int, form: TimeForm = "unknown") -> tuple[Any, float]:
+    """Returns its entity, and its time in seconds. Raises RefusedError."""
+    entity = values.part(position, "entity")
+    if type(entity) is dict or not reading_of(entity).code:
+        raise RefusedError(Cause.BAD_FIELD, "entity must be text, a number or a boolean")
     time, sent_at = values.part(position, "ts"), values.table.items["sent_at"].item(position)
     if time is None and sent_at <= 0:
         raise RefusedError(Cause.BAD_FIELD, "the label has no time; check label_fields.ts")
-    seconds = sent_at / 1000 if time is None else read_time(time, stream.time_form)[0]
+    seconds = sent_at / 1000 if time is None else read_time(time, form)[0]
     if seconds is None:
         raise RefusedError(Cause.BAD_FIELD, f"the label's time {quoted(str(time))} can't be read")
-    entity, tickets = values.part(position, "entity"), stream.join.tickets
+    return entity, seconds
+
+
+def events_of_ticket(stream: Stream, values: Values, position: int) -> tuple[Records, Ints]:
+    """Returns it, with no label yet, and its events' slots. Raises RefusedError."""
+    (entity, seconds), tickets = (
+        read_ticket(values, position, stream.time_form),
+        stream.join.tickets,
+    )
     is_stream = tickets.rules.column == NONE and name_of(entity) == stream.name
-    code = EVERY_EVENT if is_stream else reading_of(entity).code or np.nan
+    code = EVERY_EVENT if is_stream else reading_of(entity).code
     ticket = np.array([(code, seconds, NONE)], TICKET)
     return ticket, tickets.slots_of(stream.join.store, ticket)
 

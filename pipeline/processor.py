@@ -228,10 +228,8 @@ class Processor:
         else:
             self._check_key(key)
             label = Label(values.part(at, "id"), f"{values.label(at)}")
-            if (entity := values.part(at, "entity")) is not None:
-                label = Label(
-                    None, label.label, entity, values.part(at, "ts") or record.timestamp / 1000
-                )
+            if values.part(at, "entity") is not None:
+                label = Label(None, label.label, *barrier.read_ticket(values, at))
             outputs.stray_labels += self.strays.hold(key, label)
             self._report("", "no_labels", self.strays.why_unclaimed(key, label), record, outputs)
 

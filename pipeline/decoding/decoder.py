@@ -142,9 +142,10 @@ class Decoder:
         return RefusedError(Cause.BAD_FIELD, "features must be an object or a list")
 
     def _why_incomplete(self, item: np.void) -> str:
-        if item["form"] != places.LABEL_PATHS:
-            return "features is missing, and a late label needs both id and label"
         entity = self._settings.label_fields.entity
+        if item["form"] != places.LABEL_PATHS:
+            ticket = ", or both entity and label" if entity else ""
+            return f"features is missing, and a late label needs both id and label{ticket}"
         part = "label" if item["key"] or item["entity"] != NONE else "entity" if entity else "id"
         path = getattr(label_paths(self._settings), part, entity)
         return f"the record has nothing at {path!r}; check label_fields.{part}"
