@@ -165,10 +165,11 @@ def _take(state: State, table: Table, item: Struct, position: int, is_preview: b
         needs = needs or _read_answer(state, table, item)
     if needs:
         return needs
-    key = item.key
+    key, new = item.key, Arrival(position, item.sent_at, item.key, known, label, time, size)
+    is_again = intake.is_event and not is_preview and joining.is_sent_again(join, new)
     if join.tickets.rules.horizon and intake.is_event and not is_preview:
         key = key or _key_of_number(now)  # so that it waits, and can be corrected
-        if label == NONE:
+        if label == NONE and not is_again:
             cells = store.events.cells[store.counts.cells_end :][:size]
             label = label_by_ticket(
                 join.tickets, cells, item.sent_at / 1000 if np.isnan(time) else time
@@ -179,7 +180,7 @@ def _take(state: State, table: Table, item: Struct, position: int, is_preview: b
         joining.add_event(join, new, True, joining.is_sent_again(join, new))
         return 0
     _link(intake, table, position)
-    is_label = not intake.is_event or _take_event(state, table, item, new, early > 0)
+    is_label = not intake.is_event or _take_event(state, table, item, new, early > 0, is_again)
     if is_label and joining.has_event(join, known):
         joining.take_label(join, new)
     elif is_label:
@@ -190,11 +191,12 @@ def _take(state: State, table: Table, item: Struct, position: int, is_preview: b
 
 
 @inlined
-def _take_event(state: State, table: Table, item: Struct, new: Arrival, is_early: bool) -> bool:
+def _take_event(
+    state: State, table: Table, item: Struct, new: Arrival, is_early: bool, is_again: bool
+) -> bool:
     """Returns whether it has been sent again with a new label, which is for its first self."""
     join, progress = state.join, state.join.progress
     commit(state.encoder, table, item, progress.events + 1)
-    is_again = joining.is_sent_again(join, new)
     joining.take_event(join, new, is_early, is_again)
     if is_again:
         return new.label != NONE and new.label != join.store.events.heads[new.known].came_with
