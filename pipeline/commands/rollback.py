@@ -5,7 +5,7 @@ import numpy as np
 from granulo.models.arrays import NONE
 from granulo.pipeline.barrier import keep_budgets
 from granulo.pipeline.errors import PipelineError
-from granulo.pipeline.labels.handover import handed_over
+from granulo.pipeline.labels.handover import handed_over, settle_guesses
 from granulo.pipeline.labels.join import NO_OUTCOME
 from granulo.pipeline.labels.store import LEARNED, WAITING
 from granulo.pipeline.labels.stored import state_of
@@ -39,21 +39,22 @@ def take_over_waiting(version: Stream, timestamp: int, present: Stream, most_cla
     was_taught = has_had & (heads["taught_at"] > 0) & (heads["taught_at"] < version.events)
     is_correctable = was_taught & np.isin(names, list(classes))[heads["label"]]
     slots = np.flatnonzero(store.is_kept() & ((heads["state"] != LEARNED) | is_correctable))
-    events = store.events.of(slots)
+    events, is_trusted = store.events.of(slots), has_had[slots] & is_alike
+    settle_guesses(events, present.join.rules, ~is_trusted)
     is_waiting = events.heads["state"] == WAITING
     # A held label that the version's histories never had reaches them when its wait ends.
     was_heard = has_had[slots] & (events.heads["taught_at"] <= version.events)
     events.heads["taught"][is_waiting & ~was_heard] = NONE
-    held = events.heads["label"][is_waiting]
-    for name in names[np.unique(held[held != NONE])].tolist():
+    held = np.append(events.heads["label"][is_waiting], present.join.tickets.kept["label"])
+    for name in names[np.unique(held[held >= 0])].tolist():
         if name not in classes and len(classes) < most_classes:
             classes[name] = len(classes)
     labels = np.array([classes.get(name, NONE) for name in present.classes], np.int64)
-    shape, is_trusted = version.answer_shape, has_had[slots] & is_alike
+    shape = version.answer_shape
     events = handed_over(events, present.schema, version.schema, shape, labels, is_trusted)
     state = state_of(present.join, present.usual_fields, present.fields)
     state.supply = LabelSupply.after(present.events, len(classes))
-    renumbered = dict(enumerate(labels.tolist())) | {NO_OUTCOME: NO_OUTCOME}
+    renumbered = dict(enumerate(labels.tolist())) | {NO_OUTCOME: NO_OUTCOME, NONE: NONE}
     state.tickets = [(entity, time, renumbered[label]) for entity, time, label in state.tickets]
     version.fields.leave_out(present.fields.left_out)
     version.early_names = present.label_names

@@ -6,7 +6,8 @@ from granulo.models.arrays import NONE, Flags, Ints
 from granulo.models.state import positions_in
 from granulo.pipeline.features.schema import Schema
 from granulo.pipeline.labels.answers import Answers, AnswerShape
-from granulo.pipeline.labels.store import Events
+from granulo.pipeline.labels.join import Rules
+from granulo.pipeline.labels.store import WAITING, Events
 
 
 def handed_over(
@@ -40,6 +41,15 @@ def handed_over(
         for part in Answers._fields:
             getattr(new, part)[is_trusted] = getattr(old, part)[is_trusted]
     return Events(heads, cells[is_kept], new)
+
+
+def settle_guesses(events: Events, rules: Rules, is_chosen: Flags | bool = True) -> None:
+    """Note what silence will mean for these events, whose published predictions are about to go."""
+    heads, guesses = events.heads, events.answers.guesses[:, 0]
+    is_silent = is_chosen & (heads["state"] == WAITING) & (heads["label"] == NONE) & (guesses >= 0)
+    heads["is_unknown"] |= is_silent & (guesses == rules.blocked)
+    is_accepted = is_silent & ~heads["is_unknown"] & rules.accepts
+    heads["label"][is_accepted] = guesses[is_accepted]
 
 
 def _derived(schema: Schema) -> list[object]:

@@ -9,6 +9,7 @@ from granulo.pipeline.errors import PipelineError, quoted
 from granulo.pipeline.features.aggregates import Aggregate
 from granulo.pipeline.features.screening import admit_named
 from granulo.pipeline.inputs.records import stream_name
+from granulo.pipeline.labels.handover import settle_guesses
 from granulo.pipeline.labels.store import WAITING
 from granulo.pipeline.quota import Quota
 from granulo.pipeline.scoring.named_model import NamedModel
@@ -128,6 +129,8 @@ def _reconcile_models(stream: Stream, settings: ProcessorSettings) -> bool:
         raise _conflict(stream, [problem], "Choose another.")
     if names == list(stored):
         return False
+    if names[0] != stream.models.published.name:
+        settle_guesses(stream.join.store.events, stream.join.rules)
     stream.rearrange_models(
         [ModelSpec(n, stored[n].kind, {}) if n in stored else settings.spec(n) for n in names]
     )
