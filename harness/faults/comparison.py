@@ -29,7 +29,8 @@ class Comparison:
     errors: Counter[str] = field(default_factory=Counter)
 
 
-def compare(settings: WorkerSettings, partitions: int) -> Comparison:
+def compare(settings: WorkerSettings, partitions: int, outcomes: Iterable[str]) -> Comparison:
+    """A run that has not reached one of these outcomes has not tested it, and so fails."""
     result, names = Comparison(), settings.topic_names
     unbroken, readers, served = list[Stream](), settings.readers(), Counter[tuple[int, int]]()
     for partition in range(partitions):
@@ -60,8 +61,11 @@ def compare(settings: WorkerSettings, partitions: int) -> Comparison:
 
     wanted_state, stored = _snapshots(unbroken), _snapshots(stored_streams(settings))
     result.expected["streams"] = len(wanted_state)
-    for outcome in ("defaulted", "corrected", "expired"):
+    for outcome in outcomes:
         result.expected[outcome] = sum(stream.outcomes[outcome] for stream in unbroken)
+        result.errors[f"outcome never reached ({outcome})"] = int(not result.expected[outcome])
+    if settings.labels.horizon:
+        result.expected["kept tickets"] = sum(len(one.join.tickets.kept) for one in unbroken)
     result.errors["differing streams"] = sum(
         wanted_state.get(name) != stored.get(name) for name in wanted_state.keys() | stored.keys()
     )
@@ -75,7 +79,7 @@ def _check_sources(
     streams: list[Stream],
     result: Comparison,
 ) -> None:
-    """Each source record has one prediction or dead letter, and each label one outcome."""
+    """Each source record has one prediction or dead letter, and each label by id one outcome."""
     with closing(KafkaConsumer(bootstrap_servers=settings.broker)) as consumer:
         events, labels = (
             consumer.end_offsets(partitions_of(consumer, topic))
@@ -90,7 +94,8 @@ def _check_sources(
     result.expected["repeated copies"] = result.records - result.expected["source records"]
     result.errors["source records never applied"] = len(sent - served.keys())
     result.errors["source records applied twice"] = served.total() - len(served)
-    result.errors["labels not applied once"] = abs(taken - sum(labels.values()))
+    if not settings.labels.horizon:
+        result.errors["labels not applied once"] = abs(taken - sum(labels.values()))
 
 
 def _snapshots(streams: Iterable[Stream]) -> dict[tuple[int, str], object]:

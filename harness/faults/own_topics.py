@@ -12,6 +12,7 @@ from aiokafka import AIOKafkaProducer
 
 from granulo.pipeline.kafka.partitioning import HASHES
 from harness.batching import Entry, as_batches
+from harness.faults.labels import Labels
 from harness.faults.traffic import PARTITIONS, Traffic
 from harness.stand_ins import StandInRegistry
 
@@ -38,8 +39,10 @@ PARSED = fastavro.parse_schema(SCHEMA)
 class OwnTopicsTraffic(Traffic):
     """`sent` counts the events bound for each partition, whose offsets include repeats."""
 
-    def __init__(self, brokers: list[str], prefix: str, seed: int, per_second: float) -> None:
-        super().__init__(brokers, prefix, seed, per_second)
+    def __init__(
+        self, brokers: list[str], prefix: str, seed: int, per_second: float, labels: Labels
+    ) -> None:
+        super().__init__(brokers, prefix, seed, per_second, labels)
         self.registry = StandInRegistry()
         self.topics = {f"{prefix}.{name}": size for name, size in SOURCE_PARTITIONS.items()}
         self._payments, self._outcomes = self.topics
@@ -91,6 +94,8 @@ class OwnTopicsTraffic(Traffic):
             return self._payments, value and self._prefix + value, False
         fields: dict[str, Any] = orjson.loads(value) | {"merchant": merchant}
         fields["id"] = str(fields["id"]) if "id" in fields else None
+        if "entity" in fields:
+            fields["card"] = fields.pop("entity")
         if "features" not in fields:
             return self._outcomes, orjson.dumps(fields), False
         fastavro.schemaless_writer(avro := io.BytesIO(), PARSED, fields | fields["features"])

@@ -12,17 +12,18 @@ import orjson
 from aiokafka import AIOKafkaProducer
 
 from harness.batching import as_batches
+from harness.faults.labels import WAIT_SECONDS, Labels
 
 PARTITIONS = 6
 STREAMS = 4  # on each partition
 TURN_RECORDS = 3_000  # then other streams have theirs, so that some stored state lies untouched
 CONCEPT_EVENTS = 7_000
 OUTAGE_EVERY = 4_500  # events; then one feature is stuck for a while, and another missing
-WAIT_SECONDS = 600  # of the events' own time; that spans several checkpoints
 START, WILD_TIMES = 1_800_000_000, (0, 4e9)
 BURST_EVERY, BURST = 2_000, 150  # events. In a burst the labels are wrong, or else the times
 CARDS, STOLEN_SHARE, STOLEN_PAYMENTS = 300, 0.01, 8  # that share of the payments start a theft
 SEND_SECONDS = 0.25
+HEAD_START = 15_000  # records that are sent at once, so that waits are ending by the first fault
 MOST_UNSTORED = 8_000  # records; a busy machine then makes a run slower, and no backlog endless
 BAD_RECORDS = (
     None,
@@ -99,22 +100,28 @@ def stream_values(
         yield from late.pop(number, [])
 
 
-def partition_entries(seed: int, partition: int, lines: Sequence[object] = "AB") -> Iterator[Entry]:
+def partition_entries(
+    seed: int, partition: int, lines: Sequence[object] = "AB", labels: Labels | None = None
+) -> Iterator[Entry]:
     """`lines` holds the values of the third feature."""
     chance = random.Random(f"{seed}/{partition}")
     streams = {b"s%d-%d" % (partition, n): stream_values(chance, lines) for n in range(STREAMS)}
+    if labels:
+        streams = {key: labels.added_to(values, chance) for key, values in streams.items()}
     while True:
         for key in chance.choices(chance.sample(list(streams), 2), k=TURN_RECORDS):
             yield key, next(streams[key])
 
 
 class Traffic(threading.Thread):
-    def __init__(self, brokers: list[str], topic: str, seed: int, per_second: float) -> None:
+    def __init__(
+        self, brokers: list[str], topic: str, seed: int, per_second: float, labels: Labels
+    ) -> None:
         super().__init__(daemon=True)
         self.sent = [0] * PARTITIONS  # and acknowledged
         self.stored: Callable[[], int] = lambda: sum(self.sent)  # how many of those
         self._brokers, self._topic = brokers, topic
-        self._entries = [partition_entries(seed, partition) for partition in range(PARTITIONS)]
+        self._entries = [partition_entries(seed, p, labels=labels) for p in range(PARTITIONS)]
         self.streams: dict[str, int] = {}  # that have been sent records, with their partitions
         self._batch = max(round(per_second * SEND_SECONDS / PARTITIONS), 1)
         self._total: int | None = None
@@ -138,8 +145,9 @@ class Traffic(threading.Thread):
         await producer.start()
         try:
             while self._total is None or sum(self.sent) < self._total:
-                pause = asyncio.sleep(SEND_SECONDS if self._total is None else 0)
-                is_ahead = self._total is None and sum(self.sent) - self.stored() > MOST_UNSTORED
+                is_paced = self._total is None and sum(self.sent) >= HEAD_START
+                pause = asyncio.sleep(SEND_SECONDS * is_paced)
+                is_ahead = is_paced and sum(self.sent) - self.stored() > MOST_UNSTORED
                 partitions = range(0 if is_ahead else PARTITIONS)
                 await asyncio.gather(pause, *(self._send(producer, p, False) for p in partitions))
             await asyncio.gather(*(self._send(producer, p, True) for p in range(PARTITIONS)))

@@ -17,19 +17,13 @@ from granulo.pipeline.kafka.topics import prepare_topics
 from harness.faults.brokers import Brokers
 from harness.faults.catalogue import Faults
 from harness.faults.comparison import Comparison, compare
+from harness.faults.labels import Labels
 from harness.faults.operator import Operator
 from harness.faults.own_topics import OwnTopicsTraffic
 from harness.faults.supervisor import BrokenPromiseError, Supervisor
-from harness.faults.traffic import PARTITIONS, WAIT_SECONDS, Traffic
+from harness.faults.traffic import HEAD_START, PARTITIONS, Traffic
 
 SHORT_TIMEOUTS = ("checkpoint_seconds=0.5", "session_seconds=2", f"topics.partitions={PARTITIONS}")
-# The budget is a little short of the wait, so that events are thinned too.
-LABELS = (
-    f"labels.wait={WAIT_SECONDS}s",
-    "labels.default=a",
-    f"budgets.waiting_events={WAIT_SECONDS - 50}",
-)
-SETTINGS: tuple[str, ...] = *SHORT_TIMEOUTS, *LABELS
 EAGER_COMPACTION = {
     "segment.ms": "5000",
     "min.cleanable.dirty.ratio": "0.01",
@@ -45,6 +39,7 @@ class Trial(NamedTuple):
     only: str = ""  # the faults whose names match this expression
     without: str | None = None  # a safeguard
     own_topics: bool = False
+    labels: str = "default"  # their kind
 
 
 def run_trial(
@@ -53,12 +48,11 @@ def run_trial(
     """Raises `BrokenPromiseError` if the workers stop for no good reason, or sit idle."""
     prefix, addresses = f"faults-{secrets.token_hex(4)}", ",".join(brokers.addresses)
     with ExitStack() as stack:
-        traffic, given = (
-            Traffic(brokers.addresses, f"{prefix}.events", trial.seed, trial.rate),
-            SETTINGS,
-        )
+        labels = Labels(trial.labels, trial.own_topics)
+        given, sending = SHORT_TIMEOUTS + labels.settings, (trial.seed, trial.rate, labels)
+        traffic = Traffic(brokers.addresses, f"{prefix}.events", *sending)
         if trial.own_topics:
-            traffic = own = OwnTopicsTraffic(brokers.addresses, prefix, trial.seed, trial.rate)
+            traffic = own = OwnTopicsTraffic(brokers.addresses, prefix, *sending)
             stack.enter_context(own.registry)
             with brokers.admin() as admin:
                 sizes = {name: {"num_partitions": size} for name, size in own.topics.items()}
@@ -85,7 +79,7 @@ def run_trial(
             for worker in list(supervisor.workers):
                 supervisor.end(worker, SIGTERM)
         try:
-            return compare(settings, PARTITIONS)
+            return compare(settings, PARTITIONS, labels.outcomes)
         except PipelineError as error:
             raise BrokenPromiseError(str(error)) from error
 
@@ -105,6 +99,7 @@ def _inject(
     traffic.stored = lambda: sum(supervisor.stored())
     traffic.start()
     try:
+        supervisor.wait(lambda: sum(traffic.sent) >= HEAD_START, "the first records")
         catalogue.settle()
         operator.start()
         for number, (name, inject) in enumerate(plan, start=1):
