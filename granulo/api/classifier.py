@@ -67,6 +67,9 @@ class Classifier:
     True
     """
 
+    _has_checked_names = False
+    _loss: str | None  # a warning that has yet to be given
+
     def __init__(self, **settings: Any) -> None:
         self.__setstate__((settings, None, {}, {}))
 
@@ -238,7 +241,6 @@ class Classifier:
         reading = reading if isinstance(reading, dict) else as_plain_reading(reading)
         self._given, settings = given, settings_of(given)
         stream, self._loss = stream_of(saved, settings)
-        self._has_checked_names = False
         self._stream, self._previewer, self._lock = stream, Previewer(stream), threading.RLock()
         if (default := settings.labels.default) is not None:
             labels = {default: dict(given["labels"])["default"]} | labels

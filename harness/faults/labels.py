@@ -7,14 +7,14 @@ from typing import NamedTuple
 
 import orjson
 
-WAIT_SECONDS = 600  # of the events' own time; that spans several checkpoints
-HORIZON_SECONDS, TICKET_SHARE, UNKNOWN_SHARE = 120, 0.02, 0.1
+WAIT_SECONDS = 300  # of the events' own time; that spans several checkpoints
+HORIZON_SECONDS, TICKET_SHARE, UNKNOWN_SHARE = 60, 0.02, 0.1
 UNKNOWN = "blocked"
 # The budget is a little short of the wait, so that events are thinned too.
 COMMON = (
     f"labels.wait={WAIT_SECONDS}s",
     f"labels.unknown={UNKNOWN}",
-    f"budgets.waiting_events={WAIT_SECONDS - 50}",
+    f"budgets.waiting_events={WAIT_SECONDS - 25}",
 )
 TICKETS = "label_fields.entity=card", f"labels.horizon={HORIZON_SECONDS}s"
 BLOCKS = "decision.class=c", "decision.blocks=true"

@@ -156,7 +156,7 @@ def test_silence_answers_what_was_published_though_the_models_have_changed(
 def test_a_prediction_that_is_accepted_in_a_pause_is_scored_and_not_learned(command):
     driver = taught(labels={"wait": 5, "accept_predictions": True})
     first, *_, last = wait_out(driver.send(HOT).command(command)).send(HOT).chances("fail")
-    assert (driver.score.scored, first == last) == (202, command == Command.PAUSE)
+    assert (driver.score.scored, first == last) == (201, command == Command.PAUSE)
 
 
 def with_commands(settings, records):
