@@ -19,8 +19,9 @@ from granulo.pipeline.decoding.values import EVENT, REFUSED, SKIPPED, Table
 from granulo.pipeline.features.encoder import TAKEN, TOO_LARGE, Encoder, commit, encode
 from granulo.pipeline.features.index import Index, find
 from granulo.pipeline.inputs.meanings import LAST_DATE, LATEST_EPOCH, LEAST_COUNT
-from granulo.pipeline.labels import join as joining
-from granulo.pipeline.labels.join import Arrival, Join
+from granulo.pipeline.labels import joining
+from granulo.pipeline.labels.join import Join
+from granulo.pipeline.labels.joining import Arrival
 from granulo.pipeline.labels.label_records import UsualFields, is_unlike_events, note_fields
 from granulo.pipeline.labels.store import slot_of
 from granulo.pipeline.labels.tickets import label_by_ticket

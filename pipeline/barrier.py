@@ -126,10 +126,8 @@ def read_ticket(values: Values, position: int, form: TimeForm = "unknown") -> tu
 
 def events_of_ticket(stream: Stream, values: Values, position: int) -> tuple[Records, Ints]:
     """Returns it, with no label yet, and its events' slots. Raises RefusedError."""
-    (entity, seconds), tickets = (
-        read_ticket(values, position, stream.time_form),
-        stream.join.tickets,
-    )
+    entity, seconds = read_ticket(values, position, stream.time_form)
+    tickets = stream.join.tickets
     is_stream = tickets.rules.column == NONE and name_of(entity) == stream.name
     code = EVERY_EVENT if is_stream else reading_of(entity).code
     ticket = np.array([(code, seconds, NONE)], TICKET)

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from granulo.models.arithmetic import scattered
-from granulo.models.arrays import Floats
+from granulo.models.arrays import Floats, Singles
 from granulo.models.ensemble.window import Window
 from granulo.models.runtime.kernel import inlined
 
@@ -32,7 +32,7 @@ class BlindSpots(NamedTuple):
 
 
 @inlined
-def band_of(scores: Floats) -> int:
+def band_of(scores: Floats | Singles) -> int:
     most = -np.inf
     for score in scores:
         most = max(most, score)

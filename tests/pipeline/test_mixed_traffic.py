@@ -27,6 +27,11 @@ SETTINGS = [
         "limits": {"classes": 5},
     },
     {**SMALL, "limits": {"partition_bytes": 520_000}, "labels": {"default": "a"}, "fields": FLAT},
+    {"labels": {"wait": 80, "default": "a", "unknown": ["b"]}},
+    {
+        "labels": {"wait": "90s", "accept_predictions": True},
+        "decision": {"class": "a", "blocks": True},
+    },
 ]
 
 
@@ -98,5 +103,6 @@ def test_batches_checkpoints_restarts_and_previews_change_nothing(seed):
         chance.choice([broken.snapshot, broken.restart, bool, bool])()
     for ours, theirs in zip(results(broken.restart()), results(whole), strict=True):
         assert ours == theirs
-    assert whole.outcomes.keys() >= set(OUTCOMES) - {"defaulted", "orphan"}
+    assert whole.outcomes.keys() >= set(OUTCOMES) - {"defaulted", "orphan", "unknown"}
+    assert ("unknown" in whole.outcomes) == (settings in SETTINGS[-2:])
     assert (whole.stream.join.sampler.thinned > 0) == ("budgets" in settings)

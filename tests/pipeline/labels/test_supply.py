@@ -85,9 +85,9 @@ def test_labels_under_a_key_of_their_own_are_reported():
     assert Driver().send(*map(answer, EVENTS)).problems == [("no_labels", 0)]
 
 
-def test_defaults_with_no_label_ever_are_reported():
-    driver = Driver(labels={"wait": 500, "default": "ok"}).send(*map(question, EVENTS))
-    assert driver.problems == [("no_labels", 1501)]
+def test_defaults_with_no_label_ever_are_reported_once_no_class_is_likely_to_be_so_rare():
+    driver = Driver(labels={"wait": 500, "default": "ok"}).send(*map(question, payments(33_000)))
+    assert driver.problems == [("no_labels", 32_001)]
 
 
 def test_a_few_labels_of_the_usual_class_do_not_hide_that_it_is_not_reported():
