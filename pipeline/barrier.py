@@ -23,7 +23,7 @@ from granulo.pipeline.features.schema import time_columns
 from granulo.pipeline.inputs.meanings import READ_AS_DATES, TimeForm, as_name, parse_time, read_time
 from granulo.pipeline.inputs.records import ROW as RECORD
 from granulo.pipeline.inputs.records import Record
-from granulo.pipeline.labels.clock import clock_news
+from granulo.pipeline.labels.clock import DAY, clock_news
 from granulo.pipeline.labels.join import EXPIRED, MOST_ENDED, NO_OUTCOME, ORPHAN
 from granulo.pipeline.labels.sampling import shed
 from granulo.pipeline.labels.store import EARLY, WAITING
@@ -35,6 +35,7 @@ from granulo.pipeline.scoring.problems import about_problem
 from granulo.pipeline.stream import LAST_HORIZON, Stream
 
 RELIANCE_EVERY = 2**12  # events; and at each doubling before that
+LEAST_HORIZON_OF_DATES = 7 * DAY  # within a shorter one, midnight would be the wrong events
 SETTLED_AFTER = 10  # events that brought no new feature
 NO_ROUTE = Route(TO_ONE, 0, np.zeros(0, np.uint8), np.zeros(0, RECORD), np.zeros(1, np.int64))
 
@@ -131,7 +132,13 @@ def events_of_ticket(stream: Stream, values: Values, position: int) -> tuple[Rec
     is_stream = tickets.rules.column == NONE and name_of(entity) == stream.name
     code = EVERY_EVENT if is_stream else reading_of(entity).code
     ticket = np.array([(code, seconds, NONE)], TICKET)
-    return ticket, tickets.slots_of(stream.join.store, ticket)
+    slots, written = tickets.slots_of(stream.join.store, ticket), values.part(position, "ts")
+    is_date = type(written) is str and ":" not in written and seconds % DAY == 0
+    is_vague = is_date and tickets.rules.horizon < LEAST_HORIZON_OF_DATES
+    if is_vague and (stream.join.store.heads["time"][slots] % DAY > 0).any():
+        problem = f"the label's time {quoted(written)} is only a date, and its events have hours"
+        raise RefusedError(Cause.BAD_FIELD, f"{problem}; give it a time of day")
+    return ticket, slots
 
 
 def _take_ticket(stream: Stream, position: int) -> None:

@@ -105,6 +105,8 @@ class Labels(Section):
     def _check_together(self) -> Self:
         if self.default is not None and self.accept_predictions:
             raise ValueError("give a default or accept_predictions, not both")
+        if self.accept_predictions and not (self.wait or self.horizon):
+            raise ValueError("accept_predictions needs a wait, within which corrections come")
         if self.default in self.unknown:
             raise ValueError("the default can't be one of the unknown labels")
         if self.horizon and not self.horizon.is_time:

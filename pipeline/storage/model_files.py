@@ -11,7 +11,7 @@ from pathlib import Path
 import msgspec
 
 from granulo.pipeline.barrier import teach_corrections
-from granulo.pipeline.errors import PipelineError
+from granulo.pipeline.errors import PipelineError, quoted
 from granulo.pipeline.labels.segments import Segments
 from granulo.pipeline.quota import Quota
 from granulo.pipeline.settings import ANY_STREAM, ProcessorSettings
@@ -98,7 +98,19 @@ def read_warm_starts(settings: ProcessorSettings) -> dict[str, Snapshot]:
     for name in settings.warm_start:
         snapshots[name], stream = read_warm_start(name, settings)
         reconcile(stream, settings)
+        _check_time(name, stream, settings)
     return snapshots
+
+
+def _check_time(name: str, stream: Stream, settings: ProcessorSettings) -> None:
+    """A table's time is found by itself, and a record's is not."""
+    paths, column = settings.paths, stream.schema.time_name
+    if paths and "ts" not in paths.model_fields_set and column and column != paths.ts:
+        raise PipelineError(
+            f"The model for warm_start.{name} took its times from the column {quoted(column)}. "
+            "With `fields`, records are read by those paths and not in Granulo's own form, so name "
+            "their time in fields.ts."
+        )
 
 
 def that_fit(saved: Mapping[str, Snapshot], settings: ProcessorSettings) -> dict[str, Snapshot]:

@@ -104,3 +104,8 @@ def test_a_class_that_is_merely_rare_raises_no_alert_and_labels_that_stop_do():
     assert not driver.problems
     driver.send(*({"id": -number, "features": [chance.random()]} for number in range(1, 50_000)))
     assert [one["problem"] for one in driver.alerts if "problem" in one] == ["no_labels"]
+
+
+def test_accepting_predictions_needs_a_wait():
+    with pytest.raises(ValueError, match="needs a wait"):
+        Driver(labels={"accept_predictions": True})
