@@ -31,7 +31,7 @@ def test_a_warm_start_under_fields_must_be_told_where_the_time_is(tmp_path):
     model.learn_one({"when": datetime(2026, 1, 1), "x": 1}, "a")
     model.save(file)
     settings = {"warm_start": {"s": file}, "fields": {"id": "payment"}}
-    with pytest.raises(PipelineError, match="'when'.*fields.ts"):
+    with pytest.raises(PipelineError, match=r"'when'.*fields.ts"):
         read_warm_starts(ProcessorSettings.model_validate(settings))
     for fields in ({"id": "payment", "ts": "at"}, None):
         assert read_warm_starts(ProcessorSettings.model_validate(settings | {"fields": fields}))
