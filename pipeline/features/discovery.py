@@ -63,7 +63,8 @@ class Discovery:
             return False
         schema = self._schema
         has_many = schema.vocabulary.held.max(initial=0) >= LEAST_VALUES or schema.with_statistics
-        return bool(self.progress.columns or self._settings.entities or schema.has_time or has_many)
+        may_find = self._settings.entities or schema.has_time or has_many
+        return bool(self.progress.columns or (may_find and self._room()))
 
     def go_on(self, events: int, horizon: int, reliance: Floats) -> list[Column]:
         """Start a run, or end it. Returns the columns to open."""
@@ -125,10 +126,14 @@ class Discovery:
 
     def _new(self, proposed: list[Aggregate]) -> list[Aggregate]:
         known = [*self._schema.aggregates.values(), *self.progress.unlabelled]
-        most = max(MOST_AUTOMATIC, MOST_EACH * len(self._settings.entities or ()))
-        room = most - sum(own.is_automatic for own in known)
         new = [own for own in proposed if not any(_are_alike(own, other) for other in known)]
-        return new[: max(room, 0)]
+        return new[: self._room()]
+
+    def _room(self) -> int:
+        """For more automatic aggregates."""
+        most = max(MOST_AUTOMATIC, MOST_EACH * len(self._settings.entities or ()))
+        own = sum(aggregate.is_automatic for aggregate in self._schema.aggregates.values())
+        return max(most - own - len(self.progress.unlabelled), 0)
 
 
 def _are_alike(new: Aggregate, known: Aggregate) -> bool:
