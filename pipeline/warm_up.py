@@ -8,6 +8,8 @@ from typing import Any
 import orjson
 from numba.core import event
 
+from granulo.pipeline.barrier import take
+from granulo.pipeline.decoding.decoder import Decoder
 from granulo.pipeline.garbage import collect_rarely
 from granulo.pipeline.inputs.records import Record, Records
 from granulo.pipeline.processor import Processor
@@ -55,13 +57,13 @@ def compile_models(settings: ProcessorSettings) -> None:
     chosen = {"model": settings.model, "models": settings.models, "preset": settings.preset}
     own = ProcessorSettings.model_validate(chosen | EVERY_PATH)
     values = map(orjson.dumps, _documents())
-    own_records = [Record(offset, None, value) for offset, value in enumerate(values)]
-    ticket = orjson.dumps({"kind": "k0", "ts": 0, "label": "a"})
-    records = Records.of([*own_records, Record(len(own_records), None, ticket, is_label=True)])
+    records = Records.of(Record(offset, None, value) for offset, value in enumerate(values))
     processor = Processor(own, keeps_journal=True)
     for part in records[:1], records[1:]:  # the journal starts after a snapshot
         _ = hashes_of(processor.process(part)), processor.take_changes()
     (stream,) = processor.streams.values()
+    ticket = {"entity": "k0", "ts": 0, "label": "a"}
+    take(stream, Decoder(own).of_own_form([ticket], Record(0, None, None)), 0, 1)
     column = stream.schema.index["kind", "category"]
     stream.schema.hand_over(column, 0, "new", EVENTS)
     stream.models.forget_category(column, 0)

@@ -46,8 +46,8 @@ class Cell(NamedTuple):
     @classmethod
     def all_of(cls, aggregate: Aggregate) -> list["Cell"]:
         kinds = {"since_last": following.AGE, "score": following.SCORES}
-        usual = following.VALUES if aggregate.of else following.LABELS
-        kind = kinds.get(aggregate.take, usual if aggregate.of or aggregate.label else 0)
+        usual = following.LABELS if aggregate.label else following.EVENTS
+        kind = kinds.get(aggregate.take, following.VALUES if aggregate.of else usual)
         own = cls(kind, aggregate.of or aggregate.label, aggregate.half_life, aggregate.last)
         return [own, cls(kind, own.of, None, aggregate.recent)] if aggregate.recent else [own]
 

@@ -29,8 +29,8 @@ NEARLY_ONE_CLASS = (
     "labels.default, and set labels.wait."
 )
 NEVER_JOIN = (
-    "None of the last {:,} labels has found its event. Check that labels have the same key as "
-    "their events, and the same id or entity, and that they come within labels.wait."
+    "None of the last {:,} labels has found its event. Check that labels have the same key and id "
+    "as their events, or else name their entity alike, and that they come within labels.wait."
 )
 NO_IDS = (
     "The last {:,} events have had no id, so their labels can't find them, and they are not "
