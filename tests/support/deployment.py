@@ -2,10 +2,11 @@
 
 import urllib.error
 import urllib.request
-from contextlib import closing
+from contextlib import closing, suppress
 
 import orjson
 from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer, TopicPartition
+from kafka.errors import NodeNotReadyError
 from prometheus_client.parser import text_string_to_metric_families
 
 from harness.processes import free_port, running, wait_for
@@ -133,7 +134,11 @@ class Deployment:
                 assert by_input.setdefault(key, fields) == fields
             return len(by_input) >= count and [[by_input[key] for key in sorted(by_input)]]
 
-        wait_for(lambda: f"{self.prefix}.{kind}" in self.admin.list_topics(), f"the {kind} topic")
+        def exists():
+            with suppress(NodeNotReadyError):  # the client backs off after the broker was away
+                return f"{self.prefix}.{kind}" in self.admin.list_topics()
+
+        wait_for(exists, f"the {kind} topic")
         return wait_for(distinct, f"{count} {kind}")[0]
 
 
