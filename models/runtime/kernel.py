@@ -38,7 +38,7 @@ class _Kernel(CPUDispatcher):
         options = OPTIONS | {"boundscheck": "checked" in traits}
         super().__init__(function, {}, options, compiler.Translator)
         self.traits = traits
-        self._signatures: list[Any] = []  # numba would forget types that nothing holds
+        self._loaded: dict[Any, Any] = {}  # by signature. numba forgets types that nothing holds
 
     def add_overload(self, translated: Any) -> None:
         if "inlined" in self.traits:
@@ -49,6 +49,8 @@ class _Kernel(CPUDispatcher):
         """numba calls this when Python brings types that have no machine code yet."""
         signature = tuple(map(numba.typeof, arguments))
         with global_compiler_lock:
+            if signature in self._loaded:  # another thread came first, and may be running it
+                return self._loaded[signature]
             name = kernel_cache.name_of(self, signature)
             if (code := kernel_cache.read(name)) is None:
                 with _no_collections():
@@ -56,10 +58,8 @@ class _Kernel(CPUDispatcher):
                     releases_gil = "brief" not in self.traits
                     code = compiler.build(self.overloads[signature], name, releases_gil)
                 kernel_cache.write(code)
-            native = compiler.load(code, self.py_func)
-            if signature not in self._signatures:  # another thread may have come first
-                self._signatures.append(signature)
-                self._insert([kind._code for kind in signature], native, False)
+            native = self._loaded[signature] = compiler.load(code, self.py_func)
+            self._insert([kind._code for kind in signature], native, False)
         return native
 
 

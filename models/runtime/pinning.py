@@ -6,6 +6,7 @@ longer than an event does, and with many streams most calls have only one event.
 
 # mypy: allow-untyped-calls, allow-untyped-decorators
 
+import threading
 from typing import Any, Generic, NamedTuple, TypeVar
 
 import numba
@@ -28,6 +29,7 @@ from granulo.models.runtime.kernel import brief_entry
 
 Value = TypeVar("Value", bound=tuple[Any, ...], covariant=True)
 FIRST_SLOT = object.__basicsize__ // np.intp().itemsize  # in words
+_first_use = threading.RLock()
 
 
 class Pinned(Generic[Value]):
@@ -46,8 +48,10 @@ class Pinned(Generic[Value]):
     def address(self) -> int:
         if not self._address:
             layout = _layout_of(self.value)
-            self._memory = np.empty(layout.words, np.int64)
-            self._address = layout.unpack(self._memory, self.value)
+            with _first_use:  # threads share some, and one must not free another's memory
+                if not self._address:
+                    self._memory = np.empty(layout.words, np.int64)
+                    self._address = layout.unpack(self._memory, self.value)
         return self._address
 
     def replace(self, value: Any) -> None:
