@@ -14,6 +14,8 @@ Bytes = NDArray[np.uint8]
 Records = NDArray[Any]  # with named fields
 Struct = Any  # one of those, whose fields a kernel reads as attributes
 
+CELL = np.dtype([("column", "<u2"), ("value", "<f8")])  # of an event's row
+
 # Classes are numbered from 0, in order of appearance. In place of one, a label can be:
 UNLABELLED = -1  # none will come: learn from the event without it, if you can
 WITHHELD = -2  # it may come later: predict, and change nothing
@@ -50,13 +52,14 @@ class Columns(NamedTuple):
     derived: Flags  # worked out, and not sent by the user
     former: Ints  # the feature as it first was, where it has since changed its type; or NONE
     is_candidate: Flags  # a derived one that a learner is to use only once it has earned its place
+    is_text: Flags  # it is missing in a batch's arrays, and a forecaster is given its words
 
     @classmethod
     def numbers(cls, indices: Ints) -> "Columns":
         """Plain ones, each a feature of its own."""
         neither = np.zeros(len(indices), np.bool_)
         former = np.full(len(indices), NONE)
-        return cls(indices, neither, neither, indices, neither, former, neither)
+        return cls(indices, neither, neither, indices, neither, former, neither, neither)
 
 
 class Decisions(NamedTuple):

@@ -9,15 +9,17 @@ from granulo.models.arrays import NONE, Flags, Ints, Records
 
 MOST_RANKS = 10
 MOST_REASONS = 3
-MEMBERS = 3
+MEMBERS = 3  # that share the mix's weight
+WORDS, VOICES = MEMBERS, MEMBERS + 1  # the words have a weight of their own
+LOGIT_STEPS = 256  # in 1, as a rank stores them
 
 # One of an event's likeliest classes. To judge them by later, `logits` is what each member said,
-# and `losses` is what the members' mix and the incumbent would lose if it were the true class.
+# and `lead` is the log of its probability by the members' mix over that by the incumbent.
 RANK = np.dtype(
     [
         ("label", "<i2"),
-        ("logits", "<i2", (MEMBERS,)),
-        ("losses", "<u2", (2,)),
+        ("logits", "<i2", (VOICES,)),
+        ("lead", "<i2"),
         ("probability", "<f4"),
     ]
 )

@@ -8,6 +8,7 @@ import numpy as np
 
 from granulo.models.arrays import Batch, Columns, Decisions, Flags, Floats, Ints, MeasuredRule, Rule
 from granulo.models.catalogue import KINDS
+from granulo.models.ensemble.words.tokens import NO_TEXTS, Texts
 from granulo.models.entities.scores import NO_SCORES, EarlierScores
 from granulo.models.forecasts import Forecasts, Request
 from granulo.models.outliers.ranks import FLAG_SCORE
@@ -51,6 +52,7 @@ class Forecaster(Learner, Protocol):
         forecasts: Forecasts,
         decisions: Decisions,
         scores: Pinned[EarlierScores] = NO_SCORES,
+        texts: Pinned[Texts] = NO_TEXTS,
     ) -> None:
         """As `process`, into blank forecasts and decisions. `request` is a record."""
 

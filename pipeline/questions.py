@@ -19,7 +19,7 @@ from granulo.pipeline.settings import INCUMBENT
 if TYPE_CHECKING:
     from granulo.pipeline.stream import Stream
 
-NAMED_UNREADABLE = 20  # features that are counted by name
+NAMED_FEATURES = 20  # that are counted by name
 OTHER_FEATURES = "(other)"
 TIME = struct.Struct("<d")
 RANKED = struct.Struct(f"<h{RANK.itemsize - 6}xf")  # its class and its probability
@@ -29,7 +29,8 @@ class Questions:
     """It holds the functions that a stream's kernel calls. Each takes bytes, and gives bytes."""
 
     def __init__(self, stream: "Stream") -> None:
-        self.unreadable = Counter({OTHER_FEATURES: 0})  # values, by feature
+        self.unreadable = Counter({OTHER_FEATURES: 0})  # these two count values, by feature
+        self.cut = Counter({OTHER_FEATURES: 0})
         self.is_preview = False
         self.time_form = stream.time_form  # as the latest time shows it to be
         self.answered: list[str] = []  # the classes of the incumbent's latest answer
@@ -41,7 +42,9 @@ class Questions:
         return list(map(id, self._functions))
 
     def _on_unreadable(self, value: bytes) -> bytes:
-        self._count_unreadable(self._stream.values.names[int.from_bytes(value[:8], "little")])
+        """Or one that was too long, and has been read in part."""
+        name, *_, cut, _, _ = np.frombuffer(value, VALUE).item()
+        _count(self.cut if cut else self.unreadable, self._stream.values.names[name])
         return b""
 
     def _on_category(self, value: bytes) -> bytes:
@@ -64,7 +67,7 @@ class Questions:
         stream, settings = self._stream, self._stream.settings
         answer = read_answer(unpack(raw), settings.incumbent_class, settings.limits.text_length)
         if answer is UNREADABLE and not self.is_preview:
-            self._count_unreadable(INCUMBENT)
+            _count(self.unreadable, INCUMBENT)
         models, classes = stream.models, stream.classes
         if not answer or (INCUMBENT in models.records and not models.incumbent):
             return b""  # with the second, one of the user's models has that name
@@ -79,6 +82,6 @@ class Questions:
         ranks = [RANKED.pack(classes[name], chance) for name, chance in ranked[:MOST_RANKS]]
         return b"".join(ranks)
 
-    def _count_unreadable(self, name: str) -> None:
-        is_named = name in self.unreadable or len(self.unreadable) <= NAMED_UNREADABLE
-        self.unreadable[name if is_named else OTHER_FEATURES] += 1
+
+def _count(counts: Counter[str], name: str) -> None:
+    counts[name if name in counts or len(counts) <= NAMED_FEATURES else OTHER_FEATURES] += 1

@@ -74,6 +74,7 @@ def _documents() -> Iterator[dict[str, Any]]:
     """Events, and late labels that name no stream. Then the first labels are corrected."""
     for number in range(EVENTS):
         features = {"x": number, "kind": f"k{number % CORRECTED}", "late": number or None}
+        features["tags"] = ["a"]
         yield {"id": number, "stream": "s", "ts": 0, "incumbent": {"a": 0.5}} | features
         yield {"id": number, "label": "ab"[number % 2]}
     yield from ({"id": number, "label": "ba"[number % 2]} for number in range(CORRECTED))

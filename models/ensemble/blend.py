@@ -18,8 +18,7 @@ from granulo.models.runtime.kernel import inlined, kernel
 FIRST_WEIGHT, FIRST_VARIANCE = 0.3, 0.02
 FORGETTING = 1 / 20_000  # of the variance's way back, with each label
 ASSUMED_CONFIDENCE = 0.9  # of an incumbent that gives a class and no probability
-LOSS_STEPS = 4096  # in 1, as a forecast stores them
-OWN, INCUMBENT = range(2)
+LEAD_STEPS = 2048  # in 1, as a rank stores them
 
 
 @dataclass
@@ -76,22 +75,21 @@ def blend_probabilities(share: float, own: Floats, theirs: Floats, probability: 
 
 
 @inlined
-def note_losses_by_side(own: Floats, theirs: Floats, ranks: Records) -> None:
+def note_leads(own: Floats, theirs: Floats, ranks: Records) -> None:
     for rank in range(len(ranks)):
         label = ranks[rank].label
         if label != NONE:
-            for side, chance in ((OWN, own[label]), (INCUMBENT, theirs[label])):
-                ranks[rank].losses[side] = round(-LOSS_STEPS * log(max(chance, LEAST_PROBABILITY)))
+            ratio = max(own[label], LEAST_PROBABILITY) / max(theirs[label], LEAST_PROBABILITY)
+            ranks[rank].lead = round(LEAD_STEPS * log(ratio))
 
 
 @inlined
 def learn_blend(blend: Blend, ranks: Records, label: int, sign: float) -> None:
     """A `sign` of -1 takes the label back."""
     for rank in ranks:
-        if rank.label == label and rank.losses[OWN] != rank.losses[INCUMBENT]:
-            own = exp(-(rank.losses[OWN] / LOSS_STEPS))
-            theirs = exp(-(rank.losses[INCUMBENT] / LOSS_STEPS))
-            slope = (own - theirs) / (blend.weight * own + (1 - blend.weight) * theirs)
+        if rank.label == label and rank.lead:
+            excess = exp(rank.lead / LEAD_STEPS) - 1
+            slope = excess / (1 + blend.weight * excess)
             variance = blend.variance / (1 + blend.variance * slope * slope)
             blend.weight = min(max(blend.weight + sign * variance * slope, 0.0), 1.0)
             if sign > 0:

@@ -10,10 +10,11 @@ import numpy as np
 from granulo.models.arithmetic import exp, first_most, log, softmax
 from granulo.models.arrays import NONE, Flags, Floats, Records
 from granulo.models.calibration import learn_correction
-from granulo.models.ensemble.mix import LOGIT_STEPS, SILENT, Mix, member_weights, pivot_of
+from granulo.models.ensemble.mix import SILENT, Mix, member_weights, pivot_of
 from granulo.models.ensemble.resting import Rest, note_losses
 from granulo.models.ensemble.shares import Shares
-from granulo.models.forecasts import MEMBERS, MOST_RANKS
+from granulo.models.ensemble.words.member import Record, learn_trust
+from granulo.models.forecasts import LOGIT_STEPS, MEMBERS, MOST_RANKS, VOICES, WORDS
 from granulo.models.runtime.kernel import inlined, kernel
 
 WEIGHT_RATE, SHARPNESS_RATE = 0.01, 0.001
@@ -35,13 +36,20 @@ class JudgingWork(NamedTuple):
 
     @classmethod
     def blank(cls) -> "JudgingWork":
-        weights, losses = np.empty((2, MEMBERS))
+        weights, losses = np.empty((2, VOICES))
         return cls(np.empty(MEMBERS, np.bool_), weights, losses, np.empty(MOST_RANKS))
 
 
 @inlined
 def judge(
-    mix: Mix, rest: Rest, shares: Shares, ranks: Records, label: int, sign: float, work: JudgingWork
+    mix: Mix,
+    rest: Rest,
+    words: Record,
+    shares: Shares,
+    ranks: Records,
+    label: int,
+    sign: float,
+    work: JudgingWork,
 ) -> None:
     """On the log loss among the ranked classes. A `sign` of -1 takes the label back."""
     count, truth, voices = 0, NONE, 0
@@ -51,6 +59,7 @@ def judge(
     if count < (MOST_RANKS if truth == NONE else 2) or shares.logit[label] == -np.inf:
         return
     ranks, was_heard, probability = ranks[:count], work.was_heard, work.probability
+    work.weights[WORDS] = words.trust
     for member in range(MEMBERS):
         was_heard[member] = ranks[0].logits[member] != SILENT
         voices += was_heard[member] and truth != NONE
@@ -70,6 +79,7 @@ def judge(
     if truth != NONE:
         rate = WEIGHT_RATE * (1 + EARLY_BOOST * max(1 - shares.total[0] / EARLY_LABELS, 0.0))
         _follow_pivot(mix, ranks, sign, work)
+        learn_trust(words, ranks, probability, truth, sign)
         _learn_weights(mix, ranks, truth, rate, sign, work)
 
 
@@ -95,7 +105,7 @@ def _mix_again(mix: Mix, shares: Shares, ranks: Records, work: JudgingWork) -> N
     for rank in range(len(ranks)):
         label = ranks[rank].label
         logit = shares.logit[label] - (mix.sharpness[0] - 1) * pivot_of(mix, label)
-        for member in range(MEMBERS):
+        for member in range(VOICES):
             logit += work.weights[member] * ranks[rank].logits[member] / LOGIT_STEPS
         work.probability[rank] = logit
     softmax(work.probability, len(ranks))

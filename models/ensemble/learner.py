@@ -9,14 +9,18 @@ from granulo.models.ensemble.decision import RecentChances
 from granulo.models.ensemble.granular.member import Granular
 from granulo.models.ensemble.inflation import Inflation
 from granulo.models.ensemble.mix import TREES, Mix
+from granulo.models.ensemble.parts import Parts, Prepared, Work
 from granulo.models.ensemble.reliance import reliance
 from granulo.models.ensemble.resting import Rest
 from granulo.models.ensemble.rules import measured_rules
 from granulo.models.ensemble.settings import EnsembleSettings
 from granulo.models.ensemble.shares import Shares, outputs_for
-from granulo.models.ensemble.steps import Parts, Prepared, Work, until_upkeep
+from granulo.models.ensemble.steps import until_upkeep
 from granulo.models.ensemble.tabular import Tabular
 from granulo.models.ensemble.window import MOST_ROWS
+from granulo.models.ensemble.words.member import NO_WORDS, Words
+from granulo.models.ensemble.words.tokens import NO_TEXTS, Texts
+from granulo.models.ensemble.words.weights import bytes_for
 from granulo.models.entities.scores import NO_SCORES, EarlierScores
 from granulo.models.forecasts import Forecasts, Request, no_ranks
 from granulo.models.model import Forecaster
@@ -41,6 +45,8 @@ class Ensemble(Forecaster):
         self._rest = Rest.first()
         self._chances = RecentChances.unused()
         self._corrections = Corrections.none(self._mix)
+        self._words = NO_WORDS
+        self._texts: list[int] = []  # columns
         # Gathering the parts takes as long as several events, so it is done for a few at once.
         self._prepared: Pinned[Prepared] | None = None
         self._room = self._classes = 0
@@ -48,6 +54,9 @@ class Ensemble(Forecaster):
     def open_columns(self, columns: Columns) -> None:
         self._granular.open_columns(columns)
         self._tabular.open_columns(columns)
+        if columns.is_text.any() and not self._texts:
+            self._words = Words.untrained()
+        self._texts += columns.indices[columns.is_text].tolist()
         self._room = 0
 
     def forget_category(self, column: int, slot: int) -> None:
@@ -73,16 +82,17 @@ class Ensemble(Forecaster):
         forecasts: Forecasts,
         decisions: Decisions,
         scores: Pinned[EarlierScores] = NO_SCORES,
+        texts: Pinned[Texts] = NO_TEXTS,
     ) -> None:
         events, row = len(batch.labels), 0
         if self._prepared is None or self._room <= events or self._classes != batch.classes:
             self._prepared = Pinned(self._prepare(events, batch.classes))
         self._room -= events
-        while (
-            row := until_upkeep(self._prepared, batch, request, row, decisions, forecasts, scores)
-        ) != NONE:
+        given = decisions, forecasts, scores, texts
+        while (row := until_upkeep(self._prepared, batch, request, row, *given)) != NONE:
             self._keep_up()
-            if not self._tabular.is_in(self._prepared.value.parts.tabular):
+            parts = self._prepared.value.parts
+            if not (self._tabular.is_in(parts.tabular) and self._words is parts.words):
                 self._prepared = Pinned(self._prepare(events - row, batch.classes))
                 self._room -= events - row
 
@@ -96,6 +106,8 @@ class Ensemble(Forecaster):
             self._shares = self._shares.with_classes(len(granular_work.scores))
             self._corrections = self._corrections.with_classes(len(granular_work.scores))
             self._inflation = self._inflation.with_classes(len(granular_work.scores))
+        if self._texts:
+            self._words = self._words.with_room(self._tabular.horizon, classes)
         own = self._shares, self._mix, self._blend, self._rest, self._chances
         parts = Parts(
             granular,
@@ -103,11 +115,14 @@ class Ensemble(Forecaster):
             *own,
             self._corrections,
             self._inflation,
+            self._words,
         )
         return Prepared(parts, work)
 
     def _keep_up(self) -> None:
         labels, rest = self._tabular.schedule.labels, self._rest
+        if self._words.record.tokens > self._words.most_tokens:
+            self._words = self._words.grown()
         if self._tabular.schedule.has_drifted:
             rest.start_again(labels)
             self._mix.trust_granules()
@@ -128,7 +143,10 @@ class Ensemble(Forecaster):
 
     def reliance(self) -> Floats:
         classes, self._room = self._granular.classes, 0
-        return reliance(self._tabular.prepare(0, classes), self._mix.weight, classes)
+        effects = reliance(self._tabular.prepare(0, classes), self._mix.weight, classes)
+        record = self._words.record
+        effects[self._texts] = record.trust * record.effect / max(len(self._texts), 1)
+        return effects
 
     def used_columns(self) -> Flags:
         return self._tabular.binning.is_used
@@ -148,7 +166,8 @@ class Ensemble(Forecaster):
         )
 
     def history_bytes(self, horizon: int, classes: int) -> int:
-        return self._tabular.history_bytes(horizon, classes)
+        words = bytes_for(horizon, classes) if self._texts else 0
+        return self._tabular.history_bytes(horizon, classes) + words
 
     def state(self) -> Arrays:
         classes = self._granular.classes
@@ -162,6 +181,7 @@ class Ensemble(Forecaster):
             | flatten("rest", self._rest)
             | flatten("ration", self._chances)
             | self._corrections.state(classes)
+            | (self._words.state(classes) if self._texts else {})
         )
 
     def restore(self, stored: StoredState) -> None:
@@ -178,3 +198,5 @@ class Ensemble(Forecaster):
         stored.require(self._rest.is_awake.any(), "rest", "leaves no member awake")
         self._chances = stored.load("ration", self._chances)
         self._corrections = self._corrections.restored(stored, self._granular.classes)
+        if self._texts:
+            self._words = self._words.restored(stored, self._granular.classes)

@@ -9,7 +9,7 @@ from granulo.models.arithmetic import clip, first_most, softmax
 from granulo.models.arrays import Flags, Floats, Records
 from granulo.models.calibration import Calibration, corrected
 from granulo.models.ensemble.shares import Shares
-from granulo.models.forecasts import MEMBERS
+from granulo.models.forecasts import LOGIT_STEPS, MEMBERS, VOICES, WORDS
 from granulo.models.runtime.kernel import inlined
 from granulo.models.state import Arrays, StoredState, flatten
 
@@ -19,7 +19,6 @@ FIRST_WEIGHTS = (0.25, 0.6, 0.15)
 # share, and not at all from the second: it would blur the ranking of a rare class.
 BALANCED_SHARE, DOMINANT_SHARE = 0.62, 0.7
 LEAST_LEAD_KEPT = 0.1  # by the likeliest class, over the next
-LOGIT_STEPS = 256  # in 1, as a forecast stores them
 MOST_STORED_LOGIT = 100.0
 SILENT = -(2**15)  # in place of the logits of a member that was resting
 
@@ -55,7 +54,7 @@ class Mix(NamedTuple):
 
 @inlined
 def member_weights(mix: Mix, is_heard: Flags, weights: Floats) -> None:
-    """Fill in the factor on each member's logits."""
+    """Fill in the factor on each member's logits, but for the words'."""
     total = 0.0
     for member in range(MEMBERS):
         total += mix.weight[member] * is_heard[member]
@@ -73,11 +72,11 @@ def mix_logits(
     mix: Mix, weights: Floats, logits: Floats, shares: Shares, probability: Floats
 ) -> int:
     """Returns how many of the classes have had a label."""
-    classes, sharpness = 0, mix.sharpness[0] if weights.any() else 1.0
+    classes, sharpness = 0, mix.sharpness[0] if weights[:MEMBERS].any() else 1.0
     for label in range(len(probability)):
         classes += shares.logit[label] > -np.inf
         probability[label] = shares.logit[label] - (sharpness - 1) * pivot_of(mix, label)
-        for member in range(MEMBERS):
+        for member in range(VOICES):
             probability[label] += weights[member] * logits[member, label]
     softmax(probability, len(probability))
     commonest = shares.labels[first_most(shares.labels, len(probability))] / shares.total[0]
@@ -124,6 +123,7 @@ def note_ranks(probability: Floats, logits: Floats, is_heard: Flags, ranks: Reco
     for rank in range(count):
         label = ranks[rank].label
         ranks[rank].probability = probability[label]
-        for member in range(MEMBERS):
+        for member in range(VOICES):
             logit = clip(logits[member, label] - logits[member, ranks[0].label], MOST_STORED_LOGIT)
-            ranks[rank].logits[member] = round(LOGIT_STEPS * logit) if is_heard[member] else SILENT
+            has_voice = member == WORDS or is_heard[member]
+            ranks[rank].logits[member] = round(LOGIT_STEPS * logit) if has_voice else SILENT

@@ -24,6 +24,7 @@ def reliance(parts: Parts, weights: Floats, classes: int) -> Floats:
         bins = np.ascontiguousarray(parts.window.bins[:, rows].T)
         own = np.clip(labels[rows].astype(np.int64) - 1, 0, outputs - 1)
         _add_effects(parts, weights, bins, own, np.empty(MOST_TREES, np.uint8), effects, totals)
+        totals /= len(rows)
     return np.bincount(binning.feature, totals, len(binning.feature)).astype(float)
 
 

@@ -1,114 +1,55 @@
 """Predicting one event with all the members, and learning it."""
 
-from typing import NamedTuple
-
 import numpy as np
 
-from granulo.models.arithmetic import first_most, softmax
-from granulo.models.arrays import NONE, Bytes, Decisions, Floats, Records
+from granulo.models.arithmetic import softmax
+from granulo.models.arrays import NONE, Decisions, Floats, Records
 from granulo.models.ensemble import tabular
-from granulo.models.ensemble.additive import add_weights, credit_inputs, learn_additive
+from granulo.models.ensemble.additive import add_weights, learn_additive
 from granulo.models.ensemble.binning import find_bins
 from granulo.models.ensemble.blend import (
-    Blend,
     blend_probabilities,
     learn_blend,
-    note_losses_by_side,
+    note_leads,
     own_share,
     spread_answer,
 )
 from granulo.models.ensemble.blind_spots import band_of, note_outcome, spare_oldest, stand_in
-from granulo.models.ensemble.corrections import Corrections, note_change, note_correction, note_mix
-from granulo.models.ensemble.decision import RecentChances, decide
+from granulo.models.ensemble.corrections import note_change, note_correction, note_mix
+from granulo.models.ensemble.decision import decide
 from granulo.models.ensemble.granular import steps as granular
-from granulo.models.ensemble.granular.credit import credit_columns
 from granulo.models.ensemble.granular.neighbours import deciding
-from granulo.models.ensemble.granular.steps import Work as GranularWork
-from granulo.models.ensemble.inflation import Inflation, learn_inflation
-from granulo.models.ensemble.judging import JudgingWork, judge
+from granulo.models.ensemble.inflation import learn_inflation
+from granulo.models.ensemble.judging import judge
 from granulo.models.ensemble.mix import (
     ADDITIVE,
     GRANULES,
     TREES,
-    Mix,
     member_weights,
     mix_logits,
     note_ranks,
 )
-from granulo.models.ensemble.resting import Rest, review_members
+from granulo.models.ensemble.parts import Parts, Prepared, Work, known_classes
+from granulo.models.ensemble.reasons import explain
+from granulo.models.ensemble.resting import review_members
 from granulo.models.ensemble.shares import (
-    MOST_OUTPUTS,
     Shares,
     count_label,
     outputs_for,
     uncount_label,
 )
-from granulo.models.ensemble.trees.forest import MOST_TREES, add_trees, credit_splits
+from granulo.models.ensemble.trees.forest import add_trees
 from granulo.models.ensemble.watch import has_drifted
 from granulo.models.ensemble.window import WEIGHT_KEPT, add_row, admission, find_row
+from granulo.models.ensemble.words.member import find_logits, learn_words
+from granulo.models.ensemble.words.tokens import Texts
 from granulo.models.entities.scores import EarlierScores, note_scores, recall_scores
-from granulo.models.forecasts import MEMBERS, Forecasts, Request
+from granulo.models.forecasts import MEMBERS, VOICES, WORDS, Forecasts, Request
 from granulo.models.preprocessing import Sample, ScaledBatch, sample_at
 from granulo.models.runtime.kernel import entry, inlined
 from granulo.models.runtime.pinning import Pinned
 
-LEAST_EFFECT = 1e-3
-LEAST_EFFECT_SHARE = 0.2  # of the first reason's, below which one is mostly noise
 FEW_LABELS = 10  # of a class; granules learn these even while they rest
-
-
-class Parts(NamedTuple):
-    granular: granular.Parts
-    tabular: tabular.Parts
-    shares: Shares
-    mix: Mix
-    blend: Blend
-    rest: Rest
-    chances: RecentChances
-    corrections: Corrections
-    inflation: Inflation
-
-
-class Work(NamedTuple):
-    """Working space. Learning an event reads what predicting it left here."""
-
-    granular: GranularWork
-    bins: Bytes  # by input
-    leaves: Bytes  # by tree
-    logits: Floats  # member by class, counted from the logits of the classes' shares
-    variances: Floats  # of the additive model's outputs
-    probability: Floats  # these three by class
-    own: Floats
-    incumbent: Floats
-    weights: Floats  # by member
-    judging: JudgingWork
-    by_input: Floats  # these three are effects
-    by_column: Floats
-    by_feature: Floats
-
-    @classmethod
-    def blank(cls, granular_work: GranularWork) -> "Work":
-        classes, columns = len(granular_work.scores), len(granular_work.point.middle)
-        return cls(
-            granular_work,
-            np.empty(columns, np.uint8),
-            np.empty(MOST_TREES, np.uint8),
-            np.zeros((MEMBERS, classes)),
-            np.empty(classes),
-            np.empty(classes),
-            np.empty(classes),
-            np.empty(classes),
-            np.empty(MEMBERS),
-            JudgingWork.blank(),
-            np.empty(columns),
-            np.empty(columns),
-            np.empty(columns),
-        )
-
-
-class Prepared(NamedTuple):
-    parts: Parts
-    work: Work
 
 
 @entry
@@ -120,12 +61,13 @@ def until_upkeep(
     decisions: Decisions,
     forecasts: Forecasts,
     scores: Pinned[EarlierScores],
+    texts: Pinned[Texts],
 ) -> int:
     """Returns the row after the one that made upkeep due, or NONE when the batch is done."""
     parts, work = prepared.value
     is_awake, misled = parts.rest.is_awake, parts.corrections.pending
     for row in range(start, len(batch.labels)):
-        sample, origin, known = sample_at(batch, row), forecasts.origin[row], _known(parts)
+        sample, origin, known = sample_at(batch, row), forecasts.origin[row], known_classes(parts)
         label, replaced = sample.label, sample.replaced
         recall_scores(scores.value, batch, row)
         ranks, answer = forecasts.ranks[row], forecasts.incumbent[row if origin == NONE else origin]
@@ -135,6 +77,8 @@ def until_upkeep(
         )
         guess = granular.predict(parts.granular, work.granular, sample) if has_granules else NONE
         _find_logits(parts, work, sample)
+        if len(texts.value.columns):
+            find_logits(parts.words, texts, row, work.logits[WORDS])
         if origin != NONE:
             for rank in range(len(ranks)):
                 ranks[rank] = forecasts.ranks[origin, rank]
@@ -153,7 +97,7 @@ def until_upkeep(
                 granules = parts.granular.tiers.granules
                 decisions.granule[row] = deciding(granules, work.granular.found, predicted)
             if 0 <= predicted < known and known > 1 and request.explains_others:
-                _explain(parts, work, request, sample, predicted, forecasts.reasons[row])
+                explain(parts, work, request, sample, texts, predicted, forecasts.reasons[row])
 
         if forecasts.is_unknown[row] and known > 1:
             _stand_in(parts, work, known, forecasts.number[row])
@@ -163,26 +107,31 @@ def until_upkeep(
             granular.learn(parts.granular, work.granular, sample, guess, is_burst)
         if label >= 0:
             learn_inflation(parts.inflation, answer, label, replaced, known)
+        if 0 <= label < known_classes(parts) and texts.value.found.tokens:
+            _teach_words(parts, work, texts, label)
         if label >= 0 and not is_burst:
             for truth, sign in ((label, 1.0), (replaced, -1.0)):
                 if truth != NONE and not 0 < forecasts.number[row] <= misled.misled_to:
-                    judge(parts.mix, parts.rest, parts.shares, ranks, truth, sign, work.judging)
+                    judged = parts.mix, parts.rest, parts.words.record, parts.shares
+                    judge(*judged, ranks, truth, sign, work.judging)
                     learn_blend(parts.blend, ranks, truth, sign)
             _learn(parts, work, sample, replaced if is_correction else NONE, known)
             review_members(parts.rest, parts.mix.weight, parts.tabular)
         if label >= 0 and tabular.is_due(parts.tabular.schedule, is_awake[TREES]):
             return row + 1
+        if label >= 0 and parts.words.record.tokens > parts.words.most_tokens:
+            return row + 1
     return NONE
 
 
 @inlined
-def _known(parts: Parts) -> int:
-    return parts.granular.progress.classes
-
-
-@inlined
 def _find_logits(parts: Parts, work: Work, sample: Sample) -> None:
-    known, table, is_awake, logits = _known(parts), parts.tabular, parts.rest.is_awake, work.logits
+    known, table, is_awake, logits = (
+        known_classes(parts),
+        parts.tabular,
+        parts.rest.is_awake,
+        work.logits,
+    )
     end = outputs_for(known) + 1
     find_bins(table.binning, sample.middle, work.bins)
     for label in range(known):
@@ -205,17 +154,18 @@ def _forecast(
     probability, is_awake = work.probability[:classes], parts.rest.is_awake
     member_weights(parts.mix, is_awake, work.weights)
     if is_awake[TREES]:
-        band = band_of(work.logits[TREES, 1 : outputs_for(_known(parts)) + 1])
+        band = band_of(work.logits[TREES, 1 : outputs_for(known_classes(parts)) + 1])
         blind = parts.tabular.blind.share[band]
         for member in range(MEMBERS):
             alone = parts.mix.sharpness[0] * (member == TREES)
             work.weights[member] += blind * (alone - work.weights[member])
     if is_awake[GRANULES] and granular.is_self_labelling(parts.granular):
         work.weights[:GRANULES], work.weights[GRANULES] = 0.0, 1.0
+    work.weights[WORDS] = parts.words.record.trust
     if is_empty:  # which leaves the classes' shares
         work.weights[:] = 0.0
     own = work.own[:classes] if len(answer) else probability
-    theirs, known = work.incumbent[:classes], _known(parts)
+    theirs, known = work.incumbent[:classes], known_classes(parts)
     own[known:], learned, share, unknown = 0.0, 0, 1.0, 0.0
     if known:
         learned = mix_logits(parts.mix, work.weights, work.logits, parts.shares, own[:known])
@@ -223,48 +173,12 @@ def _forecast(
         share = own_share(parts.blend) if learned > 1 else 0.0
         unknown = spread_answer(answer, parts.inflation, parts.shares, own, theirs)
         blend_probabilities(share, own, theirs, probability)
-        for member in range(MEMBERS):
+        for member in range(VOICES):
             work.weights[member] *= share
     note_ranks(probability, work.logits, is_awake, ranks)
     if len(answer) and learned > 1:
-        note_losses_by_side(own, theirs, ranks)
+        note_leads(own, theirs, ranks)
     return 0.0 if learned > 1 else unknown
-
-
-@inlined
-def _explain(
-    parts: Parts, work: Work, request: Request, sample: Sample, label: int, reasons: Records
-) -> None:
-    """What favoured a class over the commonest, or the commonest over the next likeliest."""
-    known, table, effects, by_input = _known(parts), parts.tabular, work.by_feature, work.by_input
-    rival = first_most(parts.shares.labels, known)
-    if rival == label:
-        if not request.explains_commonest:
-            return
-        work.probability[label] = -1.0
-        rival = first_most(work.probability, known)
-    effects[:], by_input[:] = 0.0, 0.0
-    for side, sign in ((label, 1.0), (rival, -1.0)):
-        if 0 < side <= MOST_OUTPUTS and work.weights[ADDITIVE] > 0:
-            credit_inputs(
-                table.additive, work.bins, side - 1, sign * work.weights[ADDITIVE], by_input
-            )
-        if 0 < side <= MOST_OUTPUTS and work.weights[TREES] > 0:
-            credit_splits(table.forest, work.leaves, side - 1, sign * work.weights[TREES], by_input)
-    if work.weights[GRANULES] > 0:
-        logits = work.logits[GRANULES]
-        lead = work.weights[GRANULES] * (logits[label] - logits[rival])
-        credit_columns(parts.granular, work.granular, label, rival, lead, work.by_column)
-        for column, effect in enumerate(work.by_column):
-            by_input[column] += effect
-    for input_id, effect in enumerate(by_input):
-        effects[table.binning.feature[input_id]] += effect
-    for rank in range(min(len(reasons), len(effects))):
-        feature = first_most(effects, len(effects))
-        if effects[feature] < max(LEAST_EFFECT, LEAST_EFFECT_SHARE * reasons[0].effect):
-            return
-        reasons[rank].feature, reasons[rank].effect = feature, effects[feature]
-        reasons[rank].value, effects[feature] = sample.middle[feature], 0.0
 
 
 @inlined
@@ -297,6 +211,19 @@ def _learn(parts: Parts, work: Work, sample: Sample, replaced: int, known: int) 
         row = _add_row(parts, work, sample, known)
         table.window.label[row], table.window.weight[row] = label, weight
     table.schedule.labels += 1
+
+
+@inlined
+def _teach_words(parts: Parts, work: Work, texts: Pinned[Texts], label: int) -> None:
+    """A class's first label counts as if it had had half of one."""
+    probability, logits = work.probability[: known_classes(parts)], work.logits
+    member_weights(parts.mix, parts.rest.is_awake, work.weights)
+    for own in range(len(probability)):
+        probability[own] = max(parts.shares.logit[own], -1.0) + logits[WORDS, own]
+        for member in range(MEMBERS):
+            probability[own] += work.weights[member] * logits[member, own]
+    softmax(probability, len(probability))
+    learn_words(parts.words, texts, probability, label)
 
 
 @inlined

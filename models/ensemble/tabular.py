@@ -85,13 +85,13 @@ class Tabular:
         self._watch = as_record(Watch())
         self._elsewhere = np.zeros(MOST_OUTPUTS + 1)
         self._blind = BlindSpots.none()
-        self._horizon = horizon
+        self.horizon = horizon
 
     def open_columns(self, columns: Columns) -> None:
         self.binning = self.binning.with_columns(columns)
         self._additive = self._additive.resized(len(self._additive.bias), self.binning)
         self.window = self.window.with_inputs(self.binning)
-        self.set_horizon(self._horizon)
+        self.set_horizon(self.horizon)
         if not (columns.is_category | columns.is_candidate).all():
             self._bin_soon(FIRST_UPKEEP)
 
@@ -109,7 +109,7 @@ class Tabular:
         window.scores[:, rows] = scores
 
     def set_horizon(self, horizon: int) -> None:
-        self._horizon = horizon
+        self.horizon = horizon
         self.window = self.window.with_limit(row_limit(self.binning, horizon))
 
     def prepare(self, events: int, classes: int) -> Parts:

@@ -17,8 +17,9 @@ from granulo.pipeline.decoding import flattening, places
 from granulo.pipeline.decoding.flattening import FRAME, NO_ROOM, SEEN, Rules, Walker, flatten
 from granulo.pipeline.decoding.memo import Memo
 from granulo.pipeline.decoding.places import Places
-from granulo.pipeline.decoding.readings import READING, code_of, read_packed, scalar_of
+from granulo.pipeline.decoding.readings import READING, code_of, read_packed
 from granulo.pipeline.decoding.values import ITEM, PARTS, REFUSED, VALUE, Lookups, Table, Values
+from granulo.pipeline.decoding.words import MOST_BYTES, shortened, spaced_words
 from granulo.pipeline.errors import Cause, RefusedError, over_limit, quoted, too_long
 from granulo.pipeline.formats.documents import DocumentReader, Documents, label_paths
 from granulo.pipeline.formats.readers import Readers
@@ -54,8 +55,8 @@ class Decoder:
         entity = settings.label_fields.entity
         is_stream = bool(entity) and entity == label_paths(settings).stream
         self._rules = as_record(Rules(limits.features, limits.text_length, always, is_stream))
-        readings, scratch = Memo.of(read_packed, READING), np.empty(32, np.uint8)
-        self._lookups = Pinned(Lookups(readings, id(xxh3_64_digest), scratch))
+        readings, scratch = Memo.of(read_packed, READING), np.empty(MOST_BYTES + 8, np.uint8)
+        self._lookups = Pinned(Lookups(readings, id(xxh3_64_digest), id(spaced_words), scratch))
         self._forget_places()
 
     def decode(
@@ -79,6 +80,8 @@ class Decoder:
             if problems != NO_ROOM:
                 break
             room *= USUAL_VALUE_BYTES
+        if problems:  # long values are cut in place
+            table = table._replace(data=data.copy())
         values = Values(records, table, self._places.names, dict(refusals), self._always)
         for position in np.flatnonzero(items["problem"]).tolist() if problems else ():
             try:
@@ -114,8 +117,8 @@ class Decoder:
         key = values.records.record(position).key
         if key and len(stream_name(key, 0)) > limits.text_length:
             raise too_long("the key", limits.text_length)
-        for name, at in values.features(position) if values.is_event(position) else ():
-            self._check_length(f"feature {quoted(name)}", scalar_of(values.value(at)))
+        for _, at in values.features(position):
+            self._cut(values, at)
         self._check_length("id", event_id := values.part(position, "id"))
         is_whole = type(event_id) is int and event_id in WHOLE_NUMBERS
         if not (is_whole or type(event_id) in (str, type(None))):
@@ -126,6 +129,15 @@ class Decoder:
                 raise RefusedError(Cause.BAD_FIELD, f"{what} must be text, a number or a boolean")
         if problem == flattening.INCOMPLETE:
             raise RefusedError(Cause.BAD_FIELD, self._why_incomplete(item))
+
+    def _cut(self, values: Values, at: int) -> None:
+        own, most = values.table.values[at], self._settings.limits.text_length
+        if own["end"] - own["start"] > most:
+            value = values.value(at)
+            if (short := shortened(value, most)) is not value:
+                end = own["start"] + len(raw := pack(short))
+                values.table.data.data[own["start"] : end] = raw
+                own["cut"], own["end"] = own["end"] - end, end
 
     def _check_length(self, what: str, value: Any) -> None:
         if type(value) is str and len(value) > (most := self._settings.limits.text_length):

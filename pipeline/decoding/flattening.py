@@ -25,6 +25,7 @@ from granulo.pipeline.decoding.packed import (
     read_head,
     spell_whole,
 )
+from granulo.pipeline.decoding.readings import NO_NUMBER
 from granulo.pipeline.decoding.values import EVENT, LATE_LABEL, SKIPPED, Lookups, Table
 
 MOST_DEPTH = 16
@@ -105,7 +106,8 @@ def _walk(walker: Walker, table: Table, item: Struct) -> bool:
         found = recall(walker.places, data, start, at, frame.branch, frame.position)
         place, start = walker.places.answers[found], at
         kind, count, at = read_head(data, at)
-        if kind >= LIST and place.branch != places.NO_BRANCH and depth < MOST_DEPTH:
+        is_tags = kind == LIST and place.may_be_tags > 0 and _has_word(table, at, count)
+        if kind >= LIST and place.branch != places.NO_BRANCH and depth < MOST_DEPTH and not is_tags:
             if count or place.role != places.FEATURE:
                 depth = _enter(frames, depth, place.branch, kind, count)
                 has_own |= place.role == places.FEATURES
@@ -113,7 +115,7 @@ def _walk(walker: Walker, table: Table, item: Struct) -> bool:
             kind = NULL  # so that empty ones count towards the limit
         value = table.values[item.last]
         value.name, value.role, value.kind, value.start = place.name, place.role, kind, start
-        value.end = end_of(data, kind, count, at)
+        value.end, value.cut = end_of(data, kind, count, at), 0
         _read_numbers(data, value, count, at)
         at, features = value.end, features + (value.role == places.FEATURE)
         problem = _problem_with(walker, value, features)
@@ -127,6 +129,21 @@ def _walk(walker: Walker, table: Table, item: Struct) -> bool:
         return has_own
     # A producer with a fixed schema sends a late label with every feature null.
     return given > 0 or (features > 0 and (item.id == NONE or item.label == NONE))
+
+
+@checked
+def _has_word(table: Table, start: int, count: int) -> bool:
+    """Whether a list starts with texts, of which one is no number."""
+    readings = table.lookups.value.readings
+    for _ in range(count):
+        kind, size, at = read_head(table.data, start)
+        if kind != TEXT:
+            break
+        reading = readings.answers[recall(readings, table.data, start, at + size, 0, 0)]
+        if np.isnan(reading.low) and not reading.flags & NO_NUMBER:
+            return True
+        start = at + size
+    return False
 
 
 @checked

@@ -12,6 +12,7 @@ from granulo.models.runtime.buffers import ask
 from granulo.models.runtime.kernel import checked
 
 SLOT_BITS = 13
+LONGEST_REMEMBERED = 64  # bytes
 MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
 
 
@@ -28,6 +29,21 @@ class Memo(NamedTuple):
     def of(cls, function: Callable[[bytes], bytes], answer: np.dtype[Any]) -> "Memo":
         slots = np.zeros(2**SLOT_BITS, np.uint64), np.zeros(2**SLOT_BITS, answer)
         return cls(id(function), secrets.randbits(63), np.zeros(2, np.int64), *slots)
+
+
+def remembered(function: Callable[[bytes], bytes], most: int) -> Callable[[bytes], bytes]:
+    """The function, with a cache of its answers to short questions."""
+
+    class Answers(dict[bytes, bytes]):
+        def __missing__(self, question: bytes) -> bytes:
+            answer = function(question)
+            if len(self) >= most:
+                self.clear()
+            if len(question) <= LONGEST_REMEMBERED:
+                self[question] = answer
+            return answer
+
+    return Answers().__getitem__
 
 
 @checked

@@ -26,8 +26,9 @@ OWN_ROLES = {
     "entity": ENTITY,
 }
 NO_BRANCH = -1
-PLACE = np.dtype([("name", "<i8"), ("role", "<i4"), ("branch", "<i4")])  # the branch that it starts
-PACKED = struct.Struct("<qii")
+# A place has the branch that it starts. A list of words there is one value, if it may be tags.
+PLACE = np.dtype([("name", "<i8"), ("role", "<i2"), ("may_be_tags", "<i2"), ("branch", "<i4")])
+PACKED = struct.Struct("<qhhi")
 MOST_CHARACTERS = 2**23  # of the paths that are remembered, each counted with what it takes
 OVERHEAD = 100
 
@@ -41,6 +42,10 @@ class Places:
         self._entity = settings.label_fields.entity
         self._most = settings.limits.text_length
         self._fields = {EVENT_PATHS: settings.paths, LABEL_PATHS: label_paths(settings)}
+        self._texts = {name for name, kind in settings.features.items() if kind == "text"}
+        self._named = list(settings.feature_types)  # the paths that the settings have
+        for own in filter(None, self._fields.values()):
+            self._named += filter(None, (*special_paths(own), *own.features, *own.ignore))
         self._branches: list[tuple[int, str | None]] = [(form, None) for form in range(4)]
         self._known: dict[tuple[int, int, bytes], bytes] = {}
         self._characters = 0
@@ -57,7 +62,7 @@ class Places:
             name = f"{'x' * (form == OWN_FEATURES)}{position}" if position else key.decode()
             path = name if parent is None else f"{parent}.{name}"
             place = self._place(form, path)
-            _, role, own_branch = PACKED.unpack(place)
+            _, role, _, own_branch = PACKED.unpack(place)
             # No limit counts the ignored ones, and they can be worked out again.
             if role != IGNORED or own_branch != NO_BRANCH or not self.is_full:
                 self._known[branch, position, key] = place
@@ -65,7 +70,7 @@ class Places:
         return place
 
     def _place(self, form: int, path: str) -> bytes:
-        branch = NO_BRANCH
+        branch, may_be_tags = NO_BRANCH, False
         if fields := self._fields.get(form):
             role, leads_on = _role_by_paths(fields, path)
             if form == LABEL_PATHS and self._entity:  # any id is the ticket's own
@@ -74,6 +79,8 @@ class Places:
                     IGNORED if role == ID else role,
                     leads_on or self._entity.startswith(f"{path}."),
                 )
+            if role == FEATURE and not any(own.startswith(f"{path}.") for own in self._named):
+                may_be_tags, leads_on = True, leads_on and path not in self._texts
             if leads_on:
                 branch = len(self._branches)
                 self._branches.append((form, path))
@@ -83,11 +90,11 @@ class Places:
             role = IGNORED if role == ENTITY and not self._entity else role
             branch = OWN_FEATURES if role == FEATURES else NO_BRANCH
         if role == IGNORED:
-            return PACKED.pack(0, role, branch)
+            return PACKED.pack(0, role, False, branch)
         self.names[code := code_of(path)] = path
         if role == FEATURE and len(path) > self._most:
-            return PACKED.pack(code, TOO_LONG, NO_BRANCH)
-        return PACKED.pack(code, role, branch)
+            return PACKED.pack(code, TOO_LONG, False, NO_BRANCH)
+        return PACKED.pack(code, role, may_be_tags, branch)
 
 
 def special_paths(fields: Fields) -> tuple[str | None, ...]:

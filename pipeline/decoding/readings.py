@@ -2,19 +2,23 @@
 
 import math
 import struct
+from itertools import takewhile
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from granulo.models.arithmetic import code_of as code_of
+from granulo.pipeline.decoding.memo import remembered
 from granulo.pipeline.decoding.packed import unpack
+from granulo.pipeline.decoding.words import count_words, is_bag
 from granulo.pipeline.inputs import meanings
 
 # A value may be missing as either type, may suggest either, and may be each of the last four.
 NO_NUMBER, NO_CATEGORY, LIKE_NUMBER, LIKE_CATEGORY = 1, 2, 4, 8
 UNREADABLE, PLACEHOLDER, FRACTION, BOOLEAN = 16, 32, 64, 128  # a fraction here is an unquoted one
+# A sentence is surely text, as are tags. Any collection is read as tags where the user says so.
+SENTENCE, COLLECTION, SENTENCE_WORDS = 256, 512, 4
 UNAVAILABLE = "__debezium_unavailable_value"  # a column that the database left out of a change
-REMEMBERED, LONGEST_REMEMBERED = 2**17, 64
 
 
 class Reading(NamedTuple):
@@ -57,7 +61,17 @@ def reading_of(value: Any) -> Reading:
             low, high = reading_of(low).low, reading_of(high).low
             if low <= high:
                 return Reading(LIKE_NUMBER, 0, 0.0, low, high)
-    return Reading(UNREADABLE)
+    if type(value) not in (list, dict) or (type(value) is dict and "category" in value):
+        return Reading(UNREADABLE)
+    if not value:
+        return reading_of(None)
+    is_text = is_bag(value) if type(value) is dict else _has_word(value)
+    return Reading(UNREADABLE | COLLECTION | SENTENCE * is_text)
+
+
+def _has_word(values: list[Any]) -> bool:
+    texts = takewhile(lambda value: type(value) is str, values)
+    return any(math.isnan(_of_text(text).low) and not meanings.is_missing(text) for text in texts)
 
 
 def _of_text(text: str) -> Reading:
@@ -70,20 +84,11 @@ def _of_text(text: str) -> Reading:
         return Reading(BOOLEAN, code, code_of(meanings.as_category(text)), boolean, boolean)
     if (number := meanings.as_number(text)) is None:
         flags = LIKE_CATEGORY | NO_CATEGORY * meanings.is_missing(text, meanings.MISSING_CATEGORY)
+        flags |= SENTENCE * (meanings.is_prose(text) and count_words(text) >= SENTENCE_WORDS)
         return Reading(flags | (NO_NUMBER | PLACEHOLDER) * meanings.is_missing(text), code, code)
     number = number if math.isfinite(number) else math.nan
     flags = LIKE_NUMBER * (number % 1 > 0) | PLACEHOLDER * meanings.is_placeholder(text)
     return Reading(flags, code, code, number, number)
 
 
-class _Remembered(dict[bytes, bytes]):
-    def __missing__(self, raw: bytes) -> bytes:
-        packed = PACKED.pack(*reading_of(unpack(raw)))
-        if len(self) >= REMEMBERED:
-            self.clear()
-        if len(raw) <= LONGEST_REMEMBERED:
-            self[raw] = packed
-        return packed
-
-
-read_packed = _Remembered().__getitem__
+read_packed = remembered(lambda raw: PACKED.pack(*reading_of(unpack(raw))), 2**17)

@@ -24,6 +24,7 @@ VALUE = np.dtype(
         ("high", "<f8"),
         ("start", "<i4"),  # these two are of its MessagePack
         ("end", "<i4"),
+        ("cut", "<i4"),  # the bytes after those that were over the limit, and now mean nothing
         ("role", "i1"),
         ("kind", "i1"),
     ],
@@ -60,7 +61,8 @@ class Lookups(NamedTuple):
     """Kernels need these to make sense of a value."""
 
     readings: Memo
-    hash: int  # the address of the function for ids
+    hash: int  # these two are the addresses of the functions for ids and for text
+    words: int
     scratch: Bytes
 
 

@@ -48,7 +48,8 @@ class RowContext(NamedTuple):
 class Places(NamedTuple):
     """Where things are. A position counts only the derived columns."""
 
-    categories: Ints  # these two are columns
+    categories: Ints  # these three are columns
+    texts: Ints
     derived: Ints
     hour: int  # its position, with the weekday next; or NONE
     goes_by_records: bool  # an aggregate needs a time, and only the records' timestamps give one
@@ -90,6 +91,7 @@ class DerivedFeatures:
         ]
         self._places = Places(
             np.flatnonzero(schema.vocabulary.row != NONE),
+            schema.texts,
             np.array(list(derived), np.int64),
             kinds.index("hour") if "hour" in kinds else NONE,
             not schema.has_time and bool(self.entities.kernel.recipes["by_time"].any()),
@@ -160,6 +162,8 @@ def _until_full(
             if not np.isnan(sent[column]):
                 slot = _slot(vocabulary, column, sent[column], rows.now[row], label == WITHHELD)
                 low[column] = high[column] = slot
+        for column in places.texts:  # only the alarms see the count of words
+            low[column] = high[column] = np.nan
         for position in range(len(own)):
             own[position] = np.nan if source == NONE else rows.derived[source, position]
         if source == NONE and places.hour != NONE:

@@ -1,6 +1,7 @@
 """From an event's values to its row, which has a cell for each value that is not missing.
 
-A cell holds a number, or the code of a category. An interval takes two cells of one column.
+A cell holds a number, or the code of a category. An interval takes two cells of one column,
+and a text as many as `text_cells.py` needs.
 `encode` changes nothing, so that an event can still be refused or only previewed. `commit` then
 counts its values' votes on their types.
 """
@@ -11,15 +12,22 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from granulo.models.arrays import NONE, Records, Struct
+from granulo.models.arrays import CELL as CELL
+from granulo.models.arrays import NONE, Flags, Records, Struct
 from granulo.models.extremes import bits_of
 from granulo.models.runtime.buffers import ask
-from granulo.models.runtime.kernel import inlined
+from granulo.models.runtime.kernel import inlined, shared
 from granulo.pipeline.decoding import packed, readings
 from granulo.pipeline.decoding.flattening import hash_of
 from granulo.pipeline.decoding.memo import MULTIPLIER, recall
 from granulo.pipeline.decoding.places import FEATURE
-from granulo.pipeline.decoding.readings import NO_CATEGORY, NO_NUMBER, PLACEHOLDER
+from granulo.pipeline.decoding.readings import (
+    COLLECTION,
+    NO_CATEGORY,
+    NO_NUMBER,
+    PLACEHOLDER,
+    SENTENCE,
+)
 from granulo.pipeline.decoding.values import VALUE, Table
 from granulo.pipeline.features.categories import (
     REVIEW_EVERY,
@@ -29,15 +37,24 @@ from granulo.pipeline.features.categories import (
     note_use,
     take_slot,
 )
-from granulo.pipeline.features.fields import CATEGORY, ID, NUMBER, REMEMBERED_VALUES, SETTLED_LEAD
+from granulo.pipeline.features.fields import (
+    CATEGORY,
+    ID,
+    NUMBER,
+    REMEMBERED_VALUES,
+    SETTLED_LEAD,
+    TEXT,
+    UNKNOWN,
+)
 from granulo.pipeline.features.index import Index, find
+from granulo.pipeline.features.text_cells import MOST_TEXT_CELLS, is_count, write_names, write_words
 
-CELL = np.dtype([("column", "<u2"), ("value", "<f8")])
 MISSING_BY_KIND = NO_CATEGORY, NO_NUMBER, NO_NUMBER | PLACEHOLDER, NO_NUMBER, NO_CATEGORY
 TELLING_REPEATS = 3  # of an id's values
 VALUE_BYTES = VALUE.itemsize
-# What becomes of a value. The last four need Python first.
-MISSING, UNREADABLE, LEFT_OUT, TAKEN, NEEDS_SLOT, NEEDS_COLUMN, NEEDS_KIND, TOO_LARGE = range(8)
+# What becomes of a value. Those after TAKEN need Python first.
+MISSING, UNREADABLE, LEFT_OUT, ONLY_WORDS, TAKEN = range(5)
+NEEDS_SLOT, NEEDS_WORDS, NEEDS_COLUMN, NEEDS_KIND, TOO_LARGE = range(5, 10)
 VERDICT = np.dtype(
     [
         ("code", "<f8"),
@@ -47,6 +64,7 @@ VERDICT = np.dtype(
         ("outcome", "i1"),
         ("kind", "i1"),  # these two and `stray` are its field's vote, with this value
         ("lead", "i1"),
+        ("has_words", "?"),
     ],
     align=True,
 )
@@ -59,6 +77,9 @@ class Notes:
     crowded_out: int = 0  # categories that lost their slot, or found none
     on_unreadable: int = 0  # these two are the addresses of functions that are given a value
     on_category: int = 0
+    finds_text: bool = False  # among categories
+    has_text: bool = False
+    names: int = NONE  # the column whose words are the names of an event's features
 
 
 class Encoder(NamedTuple):
@@ -71,6 +92,13 @@ class Encoder(NamedTuple):
     seen: NDArray[np.uint32]
     vocabulary: Vocabulary
     verdicts: Records  # on each value of the latest event
+    is_text: Flags  # by column
+
+
+@shared
+def most_cells(values: int, size: int, has_text: bool) -> int:
+    """Of the row of a record that has this many values and bytes."""
+    return 2 * values + has_text * (2 * values + min(size, MOST_TEXT_CELLS))
 
 
 @inlined
@@ -78,14 +106,16 @@ def encode(
     encoder: Encoder, table: Table, item: Struct, now: int, cells: Records, start: int
 ) -> tuple[int, int]:
     """Write the row from that cell on. Returns its size, and its values' worst outcome."""
-    end, worst = start, MISSING
+    end, worst, names, room = start, MISSING, encoder.notes.names, MOST_TEXT_CELLS
     for position in range(item.last - item.first):
         value, verdict = table.values[item.first + position], encoder.verdicts[position]
         verdict.outcome = MISSING
         if value.role != FEATURE:
             continue
         verdict.field = max(find(encoder.names, encoder.fields, value.name), 0)
-        field = encoder.fields[verdict.field]
+        if names != NONE and not verdict.field and is_count(table.data, value):
+            continue
+        field, verdict.has_words = encoder.fields[verdict.field], False
         low, high = _read(encoder, table, field, value, verdict)
         if verdict.outcome == TAKEN:
             column = field.number if verdict.kind == NUMBER else field.category
@@ -94,7 +124,16 @@ def encode(
                 cells[end].column, cells[end].value = column, low
                 cells[end + 1].column, cells[end + 1].value = column, high
                 end += 1 + (low != high)
+        if verdict.has_words and field.text == NONE:
+            verdict.outcome = max(verdict.outcome, NEEDS_WORDS)
+        elif verdict.has_words:
+            size = write_words(table, value, field.text, cells[end:], room)
+            end, room = end + size, room - size
+            if not size and verdict.outcome == ONLY_WORDS:
+                verdict.outcome = MISSING
         worst = max(worst, verdict.outcome)
+    if names != NONE:
+        end += write_names(table, item, names, cells[end:])
     return end - start, worst
 
 
@@ -107,8 +146,14 @@ def commit(encoder: Encoder, table: Table, item: Struct, now: int) -> None:
             continue
         field, tell = encoder.fields[verdict.field], 0
         field.kind, field.lead, field.stray = verdict.kind, verdict.lead, verdict.stray
+        if table.values[at].cut and UNREADABLE != verdict.outcome != LEFT_OUT:
+            ask(
+                notes.on_unreadable, table.values, at * VALUE_BYTES, (at + 1) * VALUE_BYTES, scratch
+            )
         if verdict.outcome == UNREADABLE:
             tell = notes.on_unreadable
+        elif verdict.outcome == ONLY_WORDS:
+            continue
         elif field.kind == ID:
             _watch(encoder, table, field.watch, table.values[at], item.key)
         elif field.kind == CATEGORY and verdict.slot != NONE:
@@ -143,10 +188,21 @@ def _read(
         has_repeated = field.kind == ID and encoder.watches[field.watch].repeats >= TELLING_REPEATS
         verdict.outcome = NEEDS_KIND if has_repeated else LEFT_OUT
         return low, high
+    if field.kind == TEXT:
+        verdict.outcome, verdict.has_words = ONLY_WORDS, True
+        return low, high
+    is_free = encoder.notes.finds_text and not field.is_fixed  # to be read as text too
     if field.kind != NUMBER or value.kind > packed.PAIR:
         memo = table.lookups.value.readings
         reading = memo.answers[recall(memo, table.data, value.start, value.end, 0, 0)]
         flags, code, low, high = reading.flags, reading.code, reading.low, reading.high
+        if flags & COLLECTION and field.kind < NUMBER:
+            is_new = field.kind == UNKNOWN or flags & SENTENCE > 0
+            verdict.outcome = NEEDS_KIND if is_new else UNREADABLE
+            return low, high
+        if flags & COLLECTION and flags & SENTENCE and field.kind == CATEGORY and is_free:
+            verdict.outcome, verdict.has_words = ONLY_WORDS, True
+            return low, high
         if flags & (readings.UNREADABLE | MISSING_BY_KIND[field.kind]):
             verdict.outcome = UNREADABLE if flags & readings.UNREADABLE else MISSING
             return low, high
@@ -163,6 +219,7 @@ def _read(
     if verdict.kind == CATEGORY:
         is_name = code and (field.is_fixed or not flags & readings.FRACTION)
         low = high = code if is_name else np.nan
+        verdict.has_words = is_free and (field.text != NONE or flags & SENTENCE > 0)
     verdict.outcome = UNREADABLE if np.isnan(low) else TAKEN
     return low, high
 

@@ -4,13 +4,19 @@ from granulo.models.arrays import NONE, Records
 from granulo.pipeline.decoding.places import PASSED_OVER
 from granulo.pipeline.decoding.readings import reading_of, scalar_of
 from granulo.pipeline.decoding.values import Values
+from granulo.pipeline.decoding.words import MOST_COUNT, NAMES, count_words
 from granulo.pipeline.errors import over_limit, quoted, too_large
 from granulo.pipeline.features import encoder, fields
 from granulo.pipeline.features.fields import TYPES
 from granulo.pipeline.features.schema import Column, Schema, natural_order, statistics_of
 from granulo.pipeline.features.screening import kind_of_new
-from granulo.pipeline.inputs.meanings import as_category
+from granulo.pipeline.inputs.meanings import as_category, is_prose
 from granulo.pipeline.settings import ProcessorSettings
+
+# With this many features, of which an event has few, new names are taken for a vocabulary.
+LEAST_VOCABULARY, SPARSITY = 256, 4
+# Of the categories that fill a feature's slots. Short phrases are read as words and as categories.
+PROSE_SHARE, ONLY_TEXT_WORDS = 0.25, 6
 
 
 class Growth:
@@ -37,10 +43,15 @@ class Growth:
         first = values.table.items["first"].item(position)
         found = list(zip(verdicts["outcome"].tolist(), verdicts["kind"].tolist(), strict=True))
         new = [name for name, at in self._positions.items() if found[at - first][0] > encoder.TAKEN]
+        if self._is_vocabulary(new):
+            new, self._kinds[NAMES] = [], fields.TEXT
+            self._read_words(NAMES)
         for name in sorted(new, key=natural_order):
             outcome, kind = found[(at := self._positions[name]) - first]
             if outcome == encoder.NEEDS_SLOT:
                 self._find_slot(name, as_category(scalar_of(values.value(at))), now)
+            elif outcome == encoder.NEEDS_WORDS:
+                self._read_words(name)
             else:
                 self._add(name, at, kind if kind in TYPES else None)
         self._check_room()
@@ -76,13 +87,32 @@ class Growth:
     def _find_slot(self, name: str, category: str, now: int) -> None:
         schema, column = self._schema, self._schema.index[name, "category"]
         if name not in schema.with_statistics:
+            names = schema.columns[column].categories
+            is_free = self._settings.preset != "paper" and not schema.fields.votes[name].is_fixed
+            if is_free and sum(map(is_prose, names)) >= PROSE_SHARE * len(names):
+                self._read_words(name)
+                if sum(map(count_words, names)) >= ONLY_TEXT_WORDS * len(names):
+                    self._kinds[name] = fields.TEXT
+                    return
             self.columns += statistics_of(name)
         elif (slot := schema.vocabulary.idle_slot(column, now)) != NONE:
             self.handovers.append((column, slot, category))
 
+    def _read_words(self, name: str) -> None:
+        if (name, "text") not in self._schema.index:
+            self.columns.append(Column(name, "text"))
+
+    def _is_vocabulary(self, new: list[str]) -> bool:
+        known, settings = self._schema.fields, self._settings
+        if len(known.features) < max(LEAST_VOCABULARY, SPARSITY * len(self._positions)):
+            return False
+        values = (self._values.value(self._positions[n]) for n in new if n not in known.rows)
+        has_count = any(value in range(1, MOST_COUNT + 1) for value in values)
+        return has_count and NAMES not in known.rows and settings.preset != "paper"
+
     def _check_room(self) -> None:
         known, most = self._schema.fields, self._settings.limits.features
-        new = [name for name, kind in self._kinds.items() if kind in TYPES]
+        new = [n for n, kind in self._kinds.items() if kind in TYPES and n not in known.features]
         if len(known.features) + len(new) <= most:
             return
         for name in [name for name in new if known.kind_of(name) == fields.ID]:

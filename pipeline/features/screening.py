@@ -8,6 +8,7 @@ is never left out.
 from typing import Any
 
 from granulo.pipeline.decoding import readings
+from granulo.pipeline.decoding.words import count_words
 from granulo.pipeline.errors import quoted
 from granulo.pipeline.features import fields
 from granulo.pipeline.features.fields import Fields
@@ -15,6 +16,7 @@ from granulo.pipeline.inputs import meanings
 from granulo.pipeline.settings import ProcessorSettings
 
 MOST_WATCHED = 20  # ids, in a stream
+SURELY_TEXT_WORDS = 12  # more than the name of any category
 
 
 def kind_of_new(name: str, value: Any, known: Fields, settings: ProcessorSettings) -> int:
@@ -24,6 +26,10 @@ def kind_of_new(name: str, value: Any, known: Fields, settings: ProcessorSetting
         return fields.KINDS[declared]
     if known.kind_of(name) == fields.ID:  # its values have repeated, though they may be numbers
         return fields.CATEGORY
+    if flags & readings.COLLECTION:
+        return fields.TEXT if flags & readings.SENTENCE else fields.UNSEEN
+    if flags & readings.SENTENCE and settings.preset != "paper":
+        return fields.TEXT if count_words(value) >= SURELY_TEXT_WORDS else fields.CATEGORY
     if not _is_named(name, settings) and type(value) in (str, int, float):
         if flags & readings.PLACEHOLDER:
             if meanings.is_id_name(name) or meanings.is_time_name(name):

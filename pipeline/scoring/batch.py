@@ -12,12 +12,14 @@ import numpy as np
 from granulo.models.arrays import Bytes, Ints
 from granulo.pipeline.decoding.readings import code_of
 from granulo.pipeline.decoding.values import EventId, Values
+from granulo.pipeline.decoding.words import NAMES
 from granulo.pipeline.features.aggregates import Aggregate
 from granulo.pipeline.features.schema import Column
 from granulo.pipeline.inputs.records import Record
 from granulo.pipeline.scoring.result import BatchResult
 
-TOLD = -1
+TOLD = -(2**62)
+LONGEST_WORD = 60  # characters, in a reason
 REASON = struct.Struct("<qd")
 
 
@@ -53,17 +55,26 @@ class Names:
 
     @cached_property
     def codes(self) -> Ints:
-        """By column: the code of a category's feature, TOLD for an aggregate, or else 0."""
-        codes = [
-            TOLD if c.aggregate else c.is_category and code_of(c.feature) for c in self.columns
-        ]
-        return np.array(codes, np.int64)
+        """By column, where a reason's value is found.
 
-    def tell(self, reason: bytes) -> bytes:
+        That is in the event for a category, by its feature's code, and for a word, by minus that.
+        It is TOLD for an aggregate or a name, and 0 for a number.
+        """
+        return np.array(list(map(_code_of, self.columns)), np.int64)
+
+    def tell(self, names: dict[int, str], reason: bytes) -> bytes:
         """Returns a reason's value and its text as JSON, from the bytes of its column and value."""
         column, value = REASON.unpack(reason)
+        if self.columns[column].is_text:
+            return msgspec.json.encode(names.get(int(value), "")[:LONGEST_WORD])
         text = msgspec.json.encode(cast(Aggregate, self.columns[column].aggregate).tell(value))
         return b'%b,"text":%b' % (b"null" if math.isnan(value) else b"%.6g" % value, text)
+
+
+def _code_of(column: Column) -> int:
+    if column.aggregate or (column.is_text and column.feature == NAMES):
+        return TOLD
+    return code_of(column.feature) * (column.is_category - column.is_text)
 
 
 class Notice(NamedTuple):

@@ -5,8 +5,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from granulo.models.arrays import NONE, Flags, Floats, Ints, Records, Singles
+from granulo.models.ensemble.words.tokens import NO_TEXTS, Texts
 from granulo.models.runtime.kernel import brief_entry, inlined
 from granulo.models.runtime.pinning import Pinned
+from granulo.pipeline.features.schema import Schema
 from granulo.pipeline.labels.join import Join
 from granulo.pipeline.labels.store import free_last
 from granulo.pipeline.scoring.outcomes import note_flagged
@@ -51,9 +53,9 @@ class Sheet(NamedTuple):
 def gather(stream: Pinned[Any], pinned: Pinned[Sheet]) -> bool:
     """Returns whether the rows have intervals."""
     join, sheet, new, has_intervals = stream.value.join, pinned.value, 0, False
-    answers = join.store.events.answers
+    answers, is_text = join.store.events.answers, stream.value.encoder.is_text
     for at, row in enumerate(join.rows[: len(sheet.labels)]):
-        has_intervals |= _spread(join, row.slot, sheet.low[at], sheet.high[at])
+        has_intervals |= _spread(join, is_text, row.slot, sheet.low[at], sheet.high[at])
         sheet.positions[at], sheet.events[at] = row.position, row.number
         sheet.now[at], sheet.times[at] = row.now, row.time
         sheet.labels[at], sheet.replaced[at] = row.label, row.replaced
@@ -84,6 +86,36 @@ def gather(stream: Pinned[Any], pinned: Pinned[Sheet]) -> bool:
     return has_intervals
 
 
+def texts_of(stream: Pinned[Any], schema: Schema) -> Pinned[Texts]:
+    """Those of the rows that a stream has taken."""
+    if not len(schema.texts):
+        return NO_TEXTS
+    join = stream.value.join
+    spans = np.zeros((join.progress.rows, len(schema.texts), 2), np.int64)
+    most = _find_spans(stream, schema.texts, spans)
+    return Pinned(Texts.of(join.store.events.cells, spans, schema.texts, schema.names, most))
+
+
+@brief_entry
+def _find_spans(stream: Pinned[Any], columns: Ints, spans: Ints) -> int:
+    """Returns the most cells that a row has."""
+    join, is_text, most = stream.value.join, stream.value.encoder.is_text, 0
+    for at, row in enumerate(join.rows[: len(spans)]):
+        head, text, previous = join.store.events.heads[row.slot], 0, NONE
+        for place in range(np.int64(head.start), np.int64(head.start + head.size)):
+            column = int(np.int64(join.store.events.cells[place].column))
+            if is_text[column]:
+                if column != previous:  # the first has the count
+                    text = 0
+                    while columns[text] != column:
+                        text += 1
+                    spans[at, text, 0] = place + 1
+                spans[at, text, 1] = place + 1
+            previous = column
+        most = max(most, head.size)
+    return most
+
+
 @brief_entry
 def exchange(stream: Pinned[Any], pinned: Pinned[Sheet], by_classes: Floats) -> None:
     """End the batch. New events keep what was said of them, and repeats get that back."""
@@ -112,16 +144,16 @@ def exchange(stream: Pinned[Any], pinned: Pinned[Sheet], by_classes: Floats) -> 
 
 
 @inlined
-def _spread(join: Join, slot: int, low: Floats, high: Floats) -> bool:
+def _spread(join: Join, is_text: Flags, slot: int, low: Floats, high: Floats) -> bool:
     head, previous, has_intervals = join.store.events.heads[slot], NONE, False
     for column in range(len(low)):
         low[column] = high[column] = np.nan
     for cell in join.store.events.cells[head.start : head.start + head.size]:
-        high[cell.column] = cell.value
-        if cell.column == previous:
-            has_intervals = True
-        else:
-            low[cell.column], previous = cell.value, int(cell.column)
+        if cell.column != previous:
+            low[cell.column] = high[cell.column] = cell.value
+        elif not is_text[cell.column]:
+            high[cell.column], has_intervals = cell.value, True
+        previous = int(cell.column)
     return has_intervals
 
 

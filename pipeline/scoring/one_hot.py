@@ -86,7 +86,11 @@ class OneHot:
         vocabulary, wanted = self._schema.vocabulary, dict[Place, int]()
         for index, column in enumerate(self._schema.columns):
             is_optional = column.derived in (*CLASS_STATISTICS, "aggregate")
-            if column.is_candidate or (is_optional and not self._settings.derived_features):
+            if (
+                column.is_candidate
+                or column.is_text
+                or (is_optional and not self._settings.derived_features)
+            ):
                 continue  # even a column that is always missing counts in a mean over columns
             if column.is_category:
                 row = vocabulary.row[index]

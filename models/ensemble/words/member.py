@@ -1,0 +1,192 @@
+"""Predicting from an event's tokens, and learning what the other members leave unexplained.
+
+It is softmax regression with implicit steps (Kulis and Bartlett, 2010), which never overshoot, so
+they can be large. A token's steps shrink as it recurs. Its logits are added to the mix, times a
+trust that is learned from what they were when each event came. So meaningless text does no harm.
+"""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from granulo.models.arithmetic import exp, first_most
+from granulo.models.arrays import NONE, Floats, Records
+from granulo.models.ensemble.words.tokens import Texts, read_tokens
+from granulo.models.ensemble.words.weights import (
+    MOST_SLOTS,
+    STEPS,
+    Weights,
+    add_weight,
+    find_slot,
+    slots_for,
+    take_slot,
+    weight_of,
+)
+from granulo.models.forecasts import LOGIT_STEPS, WORDS
+from granulo.models.runtime.kernel import as_record, inlined, kernel
+from granulo.models.runtime.pinning import Pinned
+from granulo.models.state import Arrays, StoredState, flatten
+
+FIRST_RATE, FIRST_UPDATES, MOST_UPDATES = 30.0, 3, 1000  # the rate falls as updates to the -3/4
+LEAST_ERROR = 0.02  # in a class's probability, that is worth a step
+MOST_RIVALS, HALVINGS = 6, 10
+FIRST_TRUST, MOST_TRUST, FIRST_VARIANCE, VARIANCE_ADDED = 0.3, 2.0, 0.1, 2e-6
+RECENT, USUAL, SURGE = 100, 2000, 5.0  # two memories in labels, and standard deviations
+MOST_LOAD = 0.5
+EFFECT_KEPT = 1 - 1 / 1000
+RIVAL = np.dtype([("label", "<i8"), ("error", "<f8")])
+
+
+@dataclass
+class Record:
+    """It holds how the words have done."""
+
+    trust: float = FIRST_TRUST
+    variance: float = FIRST_VARIANCE  # of that
+    tokens: int = 0  # that have a slot
+    labels: int = 0  # since the last surge of errors
+    recent_error: float = 0.0
+    usual_error: float = 0.0
+    effect: float = 0.0  # the usual size of their logits
+
+
+class Words(NamedTuple):
+    weights: Weights
+    record: Record
+    rivals: Records  # working space
+    most_tokens: int = MOST_SLOTS  # past these, the table is to grow
+
+    @classmethod
+    def untrained(cls) -> "Words":
+        return cls(Weights.empty(), as_record(Record()), np.zeros(MOST_RIVALS + 1, RIVAL))
+
+    def with_room(self, horizon: int, classes: int) -> "Words":
+        weights = self.weights.with_classes(classes)
+        can_grow = len(weights.heads) < slots_for(horizon)
+        most = int(MOST_LOAD * len(weights.heads)) if can_grow else MOST_SLOTS
+        return self._replace(weights=weights, most_tokens=most)
+
+    def grown(self) -> "Words":
+        return self._replace(weights=self.weights.doubled())
+
+    def state(self, classes: int) -> Arrays:
+        return self.weights.state(classes) | flatten("words", self.record)
+
+    def restored(self, stored: StoredState, classes: int) -> "Words":
+        record = stored.load("words", self.record)
+        stored.require(0 <= record.trust <= MOST_TRUST, "words.trust", "is out of range")
+        return Words(Weights.restored(stored, classes), record, self.rivals)
+
+
+NO_WORDS = Words.untrained()  # for all the streams that have no text, and so never change it
+
+
+@kernel
+def find_logits(words: Words, texts: Pinned[Texts], row: int, logits: Floats) -> None:
+    """The row's tokens stay in `texts`, for the functions below."""
+    read_tokens(texts, row)
+    logits[:], tokens = 0.0, texts.value.tokens[: texts.value.found.tokens]
+    for token in tokens:  # by itself, so that the cache's misses overlap
+        token.slot = find_slot(words.weights, token.key)
+    for token in tokens:
+        if token.slot != NONE:
+            for entry in words.weights.entries[token.slot, : words.weights.heads[token.slot].used]:
+                logits[entry.label] += entry.weight * (token.size / STEPS)
+
+
+@kernel
+def credit_words(
+    words: Words, pinned: Pinned[Texts], label: int, rival: int, weight: float
+) -> None:
+    """Give each word the effect of its tokens, in favour of a class and against its rival."""
+    texts, weights = pinned.value, words.weights
+    for word in texts.words[: texts.found.words]:
+        word.effect = 0.0
+    for token in texts.tokens[: texts.found.tokens]:
+        if token.slot != NONE and token.word != NONE:
+            lead = weight_of(weights, token.slot, label) - weight_of(weights, token.slot, rival)
+            texts.words[token.word].effect += weight * token.size * lead
+
+
+@kernel
+def learn_words(words: Words, texts: Pinned[Texts], probability: Floats, label: int) -> None:
+    """`probability` is that of the mix, with the words fully trusted. It is used up."""
+    tokens, weights = texts.value.tokens[: texts.value.found.tokens], words.weights
+    rivals, error = words.rivals, 1 - probability[label]
+    _follow_errors(words, error)
+    if error < LEAST_ERROR:
+        return
+    rivals[0].label, rivals[0].error, probability[label], count = label, error, 0.0, 1
+    while count < len(rivals):
+        rival = first_most(probability, len(probability))
+        if probability[rival] < LEAST_ERROR:
+            break
+        rivals[count].label, rivals[count].error = rival, -probability[rival]
+        probability[rival], count = 0.0, count + 1
+    reach = 0.0  # how far a whole step would move a logit
+    for token in tokens:
+        updates = 0 if token.slot == NONE else weights.heads[token.slot].updates
+        reach += _rate(updates) * token.size * token.size
+    step = _implicit_step(rivals[:count], reach)
+    for token in tokens:
+        slot, is_free = take_slot(weights, token.key)
+        if slot != NONE:
+            head = weights.heads[slot]
+            words.record.tokens += is_free
+            size = step * token.size * _rate(head.updates)
+            for own in rivals[:count]:
+                add_weight(weights, slot, own.label, size * own.error)
+            head.updates = min(head.updates + 1, MOST_UPDATES)
+
+
+@inlined
+def learn_trust(record: Record, ranks: Records, chances: Floats, truth: int, sign: float) -> None:
+    """By a Newton step on the log loss among the ranked classes, which have these chances."""
+    mean = squares = 0.0
+    for rank in range(len(ranks)):
+        logit = ranks[rank].logits[WORDS] / LOGIT_STEPS
+        mean, squares = mean + chances[rank] * logit, squares + chances[rank] * logit * logit
+    if squares > 0:
+        slope = ranks[truth].logits[WORDS] / LOGIT_STEPS - mean
+        # The slope's square keeps one surprise from deciding it.
+        curvature = (max(squares - mean * mean, 0.0) + slope * slope) / 2
+        variance = record.variance / (1 + record.variance * curvature)
+        record.trust = min(max(record.trust + sign * variance * slope, 0.0), MOST_TRUST)
+        record.variance = min(variance + VARIANCE_ADDED, FIRST_VARIANCE)
+        record.effect = EFFECT_KEPT * record.effect + (1 - EFFECT_KEPT) * np.sqrt(squares)
+
+
+@inlined
+def _rate(updates: int) -> float:
+    root = np.sqrt(1 + updates / FIRST_UPDATES)
+    return float(FIRST_RATE / (root * np.sqrt(root)))
+
+
+@inlined
+def _implicit_step(rivals: Records, reach: float) -> float:
+    """The part of a whole step that equals the part of the error that it leaves."""
+    error, low, high = rivals[0].error, 0.0, 1.0
+    for _ in range(HALVINGS):
+        step, others = (low + high) / 2, error
+        for rival in rivals[1:]:
+            others += rival.error * (1 - exp(reach * step * rival.error))
+        own = (1 - error + 1e-9) * exp(min(reach * step * error, 30.0))
+        low, high = (low, step) if step * error * (others + own) > others else (step, high)
+    return (low + high) / 2
+
+
+@inlined
+def _follow_errors(words: Words, error: float) -> None:
+    """After a surge of them every token takes large steps again."""
+    record = words.record
+    record.labels += 1
+    record.recent_error += (error - record.recent_error) / min(record.labels, RECENT)
+    record.usual_error += (error - record.usual_error) / min(record.labels, USUAL)
+    usual = record.usual_error
+    if record.recent_error - usual > SURGE * np.sqrt((usual * (1 - usual) + 0.01) / (2 * RECENT)):
+        record.labels, record.variance = 0, FIRST_VARIANCE
+        for slot, head in enumerate(words.weights.heads):
+            head.updates = min(head.updates, FIRST_UPDATES)
+            for entry in words.weights.entries[slot, : head.used]:
+                entry.weight = int(entry.weight / 2)
