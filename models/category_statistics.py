@@ -21,6 +21,7 @@ SLOT = np.dtype([("key", "<u4"), ("labels", "<f4"), ("sum", "<f4"), ("recent", "
 LEADER = np.dtype([("label", "<i2"), ("weight", "<f4")])
 BUCKET_SLOTS, LEADERS = 8, 3
 LEAST_SLOTS = 512
+MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
 MOST_LOAD = 0.4  # before the table grows, so that few buckets fill up
 
 PRIOR_LABELS, PRIOR_LEAD = 10.0, 1.0  # the worth of the belief that a value is like any other
@@ -74,6 +75,13 @@ class CategoryTable(NamedTuple):
             slots[np.concatenate([moves, ~moves])] = leaders[np.concatenate([moves, ~moves])] = 0
         return self._replace(slots=slots, leaders=leaders)
 
+    def erase(self, codes: Floats, feature: int) -> None:
+        """Free these values' slots. Their keys are as in `key_of`."""
+        keys = (codes.astype(np.uint64) + np.uint64(feature)) * MULTIPLIER >> np.uint64(32)
+        goes = np.isin(self.slots["key"], np.maximum(keys, 1))
+        self.slots[goes] = self.leaders[goes] = 0
+        self.totals.held -= int(goes.sum())
+
     def state(self) -> Arrays:
         """There may be room for more classes than have had a label."""
         arrays: Arrays = {"slots": self.slots.view(np.uint32)}
@@ -97,7 +105,7 @@ class CategoryTable(NamedTuple):
 
 @inlined
 def key_of(code: float, feature: int) -> np.uint32:
-    mixed = (np.uint64(code) + np.uint64(feature)) * np.uint64(0x9E3779B97F4A7C15)
+    mixed = (np.uint64(code) + np.uint64(feature)) * MULTIPLIER
     return np.uint32(max(mixed >> np.uint64(32), np.uint64(1)))
 
 

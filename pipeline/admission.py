@@ -16,7 +16,9 @@ from granulo.models.runtime.kernel import brief_entry, inlined
 from granulo.models.runtime.pinning import Pinned, pinned_at
 from granulo.pipeline.decoding.packed import NUMBER, TEXT, WHOLE, read_head
 from granulo.pipeline.decoding.values import EVENT, REFUSED, SKIPPED, Table
+from granulo.pipeline.features.categories import is_unnamed
 from granulo.pipeline.features.encoder import TAKEN, TOO_LARGE, Encoder, commit, encode
+from granulo.pipeline.features.fields import CATEGORY
 from granulo.pipeline.features.index import Index, find
 from granulo.pipeline.inputs.meanings import LAST_DATE, LATEST_EPOCH, LEAST_COUNT
 from granulo.pipeline.labels import joining
@@ -30,6 +32,7 @@ from granulo.pipeline.labels.tickets import label_by_ticket
 ROOM, FEATURES, CLASS, DEFAULT_CLASS, TIME, UPKEEP, INCUMBENT, NEWS, NO_STREAM, REFUSAL, TICKET = (
     1 << bit for bit in range(11)
 )
+NAME = 1 << 11  # it has a category whose name the stream lacks
 TO_ONE, BY_PARTITION, BY_KEY, BY_FIELD = range(4)  # how a record finds its stream
 UPKEEP_EVERY = 256  # events
 CLASS_ROW = np.dtype([("key", "<i8"), ("number", "<i8")])
@@ -42,6 +45,7 @@ class Intake:
     has_paths: bool = False
     has_time: bool = False
     has_all_classes: bool = False  # that the limit allows
+    has_unnamed: bool = False  # categories
     most_rows: int = 0  # in a batch
     kept_up_at: int = NONE  # the events by then
     on_time: int = 0  # these two are the addresses of functions that are given a value
@@ -51,6 +55,7 @@ class Intake:
     # These tell Python of the record at which it has stopped.
     is_event: bool = False
     code: int = 0  # of its label, if that is of no class yet
+    unnamed: int = NONE  # the position, among its values, of one whose slot has no name
     has_new_time_form: bool = False
     has_new_answer: bool = False  # from the incumbent, for which the stream has no place yet
 
@@ -164,6 +169,8 @@ def _take(state: State, table: Table, item: Struct, position: int, is_preview: b
         time = _time_of(state, table, item)
         needs |= FEATURES * (worst == TOO_LARGE) if is_preview else _needs(state, worst, time)
         needs = needs or _read_answer(state, table, item)
+        if intake.has_unnamed and not (needs or is_preview):
+            needs = _find_unnamed(state, values)
     if needs:
         return needs
     key, new = item.key, Arrival(position, item.sent_at, item.key, known, label, time, size)
@@ -255,6 +262,18 @@ def _needs(state: State, worst: int, time: float) -> int:
         | TIME * (not (intake.has_time or np.isnan(time)))
         | UPKEEP * (events % UPKEEP_EVERY == 0 and intake.kept_up_at != events)
     )
+
+
+@inlined
+def _find_unnamed(state: State, values: int) -> int:
+    encoder = state.encoder
+    for position, verdict in enumerate(encoder.verdicts[:values]):
+        has_slot = verdict.outcome == TAKEN and verdict.kind == CATEGORY and verdict.slot != NONE
+        column = encoder.fields[verdict.field].category if has_slot else NONE
+        if has_slot and is_unnamed(encoder.vocabulary, column, verdict.slot):
+            state.intake.unnamed = position
+            return NAME
+    return 0
 
 
 @inlined

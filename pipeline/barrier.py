@@ -14,13 +14,20 @@ from granulo.models.state import padded
 from granulo.pipeline import admission
 from granulo.pipeline.admission import TO_ONE, Route, admit
 from granulo.pipeline.decoding.decoder import Decoder
-from granulo.pipeline.decoding.readings import code_of, reading_of
+from granulo.pipeline.decoding.readings import code_of, reading_of, scalar_of
 from granulo.pipeline.decoding.values import Label, Values, name_of
 from granulo.pipeline.entities import keep_up_entities
 from granulo.pipeline.errors import Cause, RefusedError, over_limit, quoted
 from granulo.pipeline.features.growth import Growth
 from granulo.pipeline.features.schema import time_columns
-from granulo.pipeline.inputs.meanings import READ_AS_DATES, TimeForm, as_name, parse_time, read_time
+from granulo.pipeline.inputs.meanings import (
+    READ_AS_DATES,
+    TimeForm,
+    as_category,
+    as_name,
+    parse_time,
+    read_time,
+)
 from granulo.pipeline.inputs.records import ROW as RECORD
 from granulo.pipeline.inputs.records import Record
 from granulo.pipeline.labels.clock import DAY, clock_news
@@ -79,6 +86,8 @@ def resolve(stream: Stream, values: Values, stop: int, position: int) -> bool:
         _make_room(stream, position)
     elif stop == admission.INCUMBENT:
         _add_incumbent(stream, position)
+    elif stop == admission.NAME:
+        _name_category(stream, position)
     elif stop == admission.UPKEEP:
         _keep_up(stream, position)
     else:
@@ -186,6 +195,13 @@ def _grow(stream: Stream, stop: int, position: int) -> None:
     for new in (settings.labels.default if stop & admission.DEFAULT_CLASS else None, label):
         if new is not None:
             _add_class(stream, new, position)
+
+
+def _name_category(stream: Stream, position: int) -> None:
+    at, values = stream.intake.unnamed, stream.values
+    verdict = stream.state.value.encoder.verdicts[at]
+    name = as_category(scalar_of(values.value(values.positions(position)[at])))
+    stream.name_category(stream.fields.table["category"][verdict["field"]], verdict["slot"], name)
 
 
 def _new_class(stream: Stream, position: int) -> str:

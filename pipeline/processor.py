@@ -6,35 +6,42 @@ batched or where it was stopped and restored. So a backtest predicts exactly wha
 
 import heapq
 from collections.abc import Callable, Mapping
-from itertools import count
+from itertools import accumulate, count
 
 from granulo.models.arrays import NONE
 from granulo.pipeline import barrier
 from granulo.pipeline.admission import admit
 from granulo.pipeline.commands.messages import Command, Uploads, commands_in
-from granulo.pipeline.commands.rollback import match_models, take_over_waiting
+from granulo.pipeline.commands.obeying import Commands
 from granulo.pipeline.decoding.decoder import Decoder
 from granulo.pipeline.decoding.values import Label, Values
-from granulo.pipeline.errors import Cause, PipelineError, RefusedError, over_limit, too_long
+from granulo.pipeline.errors import Cause, RefusedError
 from granulo.pipeline.formats.copies import Origins
 from granulo.pipeline.formats.documents import DocumentReader
 from granulo.pipeline.formats.readers import Readers
 from granulo.pipeline.inputs.records import Record, Records, stream_name
-from granulo.pipeline.outputs.collected import Displaced, Outputs
-from granulo.pipeline.outputs.metrics.readings import totals
+from granulo.pipeline.outputs.collected import Outputs
 from granulo.pipeline.quota import Quota
 from granulo.pipeline.routing import Router
-from granulo.pipeline.scoring.batch import Notice
+from granulo.pipeline.scoring.batch import Notice, ScoredBatch
 from granulo.pipeline.scoring.problems import about_problem, problem_of
 from granulo.pipeline.settings import ANY_STREAM, ProcessorSettings
 from granulo.pipeline.storage import entries
 from granulo.pipeline.storage.agreement import Basis
 from granulo.pipeline.storage.changes import Changes
-from granulo.pipeline.storage.checkpoints import ORIGINS, STRAYS, UPLOADS, Changed, PartName
+from granulo.pipeline.storage.checkpoints import (
+    FORGOTTEN,
+    ORIGINS,
+    STRAYS,
+    UPLOADS,
+    Changed,
+    PartName,
+)
 from granulo.pipeline.storage.envelope import reading_contents, seal, unseal
+from granulo.pipeline.storage.forgotten import Forgotten
 from granulo.pipeline.storage.journal import StoredJournal
 from granulo.pipeline.storage.loading import in_place_of_journal, load_streams
-from granulo.pipeline.storage.model_files import snapshot_in, start_from
+from granulo.pipeline.storage.model_files import start_from
 from granulo.pipeline.storage.reconcile import check_quota, reconcile, reconcile_keys
 from granulo.pipeline.storage.snapshots import PLACE, Snapshot
 from granulo.pipeline.strays import Strays, why_so_many
@@ -68,9 +75,12 @@ class Processor:
         self.streams = self._router.streams
         self._settings, self._saved = settings, saved or {}
         self._reader, self._decoder = DocumentReader(settings, readers), Decoder(settings)
-        self._origins, self._uploads, self.strays = Origins(), Uploads(), Strays()
+        self._origins, self.strays = Origins(), Strays()
         self._quota = Quota(settings.limits.partition_bytes)
         self.changes = Changes(settings, keeps_journal)
+        parts = self._router, self._quota, self.changes, self.strays, self._decoder
+        self._commands = Commands(settings, partition, *parts)
+        self._forgotten = self._commands.forgotten
 
     @property
     def basis(self) -> Basis:
@@ -107,11 +117,14 @@ class Processor:
             return False
         self._note(stream)
         stream.revision += 1
-        for result in stream.finish_batch():
+        results = stream.finish_batch()
+        sizes = [len(one.result.is_repeat) for one in results if type(one) is ScoredBatch]
+        versions = accumulate(sizes, initial=stream.version - sum(sizes))
+        for result in results:
             if isinstance(result, Notice):
                 outputs.add_alert(result)
                 continue
-            outputs.add_batch(result)
+            outputs.add_batch(result, next(versions))
             for breakage in result.result.breakages:
                 stream.problems[problem_of(result, breakage)] += 1
         return True
@@ -150,8 +163,13 @@ class Processor:
             check_quota(quota, self.partition, settings)
             self._make_room()
 
-    def _own_parts(self) -> dict[PartName, Origins | Uploads | Strays]:
-        return {ORIGINS: self._origins, UPLOADS: self._uploads, STRAYS: self.strays}
+    def _own_parts(self) -> dict[PartName, Origins | Uploads | Strays | Forgotten]:
+        return {
+            ORIGINS: self._origins,
+            UPLOADS: self._commands.uploads,
+            STRAYS: self.strays,
+            FORGOTTEN: self._forgotten,
+        }
 
     def _take(self, records: Records, outputs: Outputs, until: Callable[[], bool]) -> int:
         """Take records that are no commands, or at least the first. Returns how many."""
@@ -223,21 +241,15 @@ class Processor:
             outputs.stray_labels += 1
             message = self.strays.note_unmatched(self.streams.values())
             self._report("", "no_labels", message, record, outputs)
-        elif values.is_event(at) or PLACE in self._saved.get(self._free_name(key), ()):
+        elif values.is_event(at) or PLACE in self._own_file(self._free_name(key)):
             self._start_stream(key, values, at, outputs)
         else:
-            self._check_key(key)
+            self._router.check_key(key)
             label = Label(values.part(at, "id"), f"{values.label(at)}")
             if values.part(at, "entity") is not None:
                 label = Label(None, label.label, *barrier.read_ticket(values, at))
             outputs.stray_labels += self.strays.hold(key, label)
             self._report("", "no_labels", self.strays.why_unclaimed(key, label), record, outputs)
-
-    def _check_key(self, key: bytes | None) -> None:
-        """Outputs have to carry it."""
-        most = self._settings.limits.text_length
-        if key and len(stream_name(key, self.partition)) > most:
-            raise too_long("the key", most)
 
     def _report(
         self, name: str, problem: str, message: str | None, record: Record, outputs: Outputs
@@ -255,21 +267,24 @@ class Processor:
     def _start_stream(self, key: bytes, values: Values, at: int, outputs: Outputs) -> None:
         """A label starts only one whose file has events. A refused record leaves none behind."""
         settings, quota, name = self._settings, self._quota, self._free_name(key)
-        self._check_key(key)
-        self._check_room_for_stream()
+        self._router.check_key(key)
+        self._router.check_room()
         with quota.on_trial(name):
-            if saved := self._saved.get(name) or self._saved.get(ANY_STREAM):
+            if saved := self._own_file(name) or self._saved.get(ANY_STREAM):
                 stream = start_from(saved, name, self.partition, settings, quota)
                 reconcile(stream, settings)
+                self._forgotten.erase_from(stream)
             else:
                 stream = Stream.blank(name, self.partition, settings, quota)
-            stream.key = key
+            stream.key, first = key, self._forgotten.next_version(name)
+            stream.version = max(stream.version, first)
             stream.update_charge(may_refuse=True)
             barrier.take(stream, values, at, at + 1)
         self._router.add(stream)
+        self._forgotten.note_start(stream)
         self._router.touch(stream, values)
         record, labels = values.records.record(at), self.strays.claim(key)
-        if saved or labels:  # the file may be gone by the time the journal is read
+        if saved or labels or first:  # the file may be gone by the time the journal is read
             self.changes.note_edit(stream)
         if labels:
             outputs.stray_labels += barrier.take_labels(stream, self._decoder, record, labels)
@@ -277,13 +292,9 @@ class Processor:
         message = why_so_many(self.streams.values(), stream, values.part(at, "id"), most)
         self._report(stream.name, "keys", message, record, outputs)
 
-    def _check_room_for_stream(self) -> None:
-        if len(self.streams) >= (most := self._settings.limits.partition_streams):
-            problem = (
-                "the key would start one stream too many on this partition; where keys are "
-                "entities such as customers, set stream_per to partition"
-            )
-            raise over_limit(problem, "partition_streams", most)
+    def _own_file(self, name: str) -> Snapshot:
+        """That of a stream that has been forgotten would bring it back."""
+        return {} if self._forgotten.has_stream(name) else self._saved.get(name, {})
 
     def _free_name(self, key: bytes) -> str:
         """Two keys can be spelled alike: bytes that are not text, and their escapes typed out."""
@@ -294,67 +305,12 @@ class Processor:
     def _take_command(self, command: Command, record: Record, outputs: Outputs) -> None:
         self._finish(outputs)
         try:
-            self._obey(command, record, outputs)
+            if confirmation := self._commands.obey(command, record, outputs):
+                self._finish(outputs)
+                outputs.add_confirmation(record, **confirmation)
         except RefusedError as refusal:
             outputs.add_dead_letter(record, refusal)
         self._make_room()
-
-    def _obey(self, command: Command, record: Record, outputs: Outputs) -> None:
-        self._check_key(record.key)
-        name = stream_name(record.key, self.partition)
-        present, kind = self.streams.get(name), "reset" if command == Command.START else command
-        if command == Command.UPLOAD:
-            self._uploads.add(name, record.value)
-            return
-        if command in (Command.START, Command.ROLLBACK):
-            self._replace(name, *self._uploads.take(name, record.value), command)
-        elif present is None:
-            raise RefusedError(
-                Cause.BAD_FIELD, "the command's key names no stream on this partition"
-            )
-        elif command == Command.RESET:
-            self._remove(present)
-        else:
-            self._router.touch(present, self._decoder.of_own_form([{}], record))
-            present.join.progress.is_paused = command == Command.PAUSE
-            if command == Command.RESUME:
-                barrier.teach_corrections(present)
-            self.changes.note_edit(present)
-            self._finish(outputs)
-        if present and present is not self.streams.get(name):
-            outputs.displaced.append(Displaced(present, kind, record.timestamp))
-        outputs.add_confirmation(record, kind, name)
-
-    def _replace(self, name: str, model: bytes, timestamp: int, command: Command) -> None:
-        """All that can refuse the model comes first."""
-        present, settings = self.streams.get(name), self._settings
-        with self._quota.on_trial(name):
-            try:
-                saved = snapshot_in(model, with_events=command == Command.START)
-                stream = start_from(saved, name, self.partition, settings, self._quota)
-                if present and command == Command.ROLLBACK:
-                    match_models(stream, present)
-                reconcile(stream, settings)
-            except PipelineError as error:
-                raise RefusedError(Cause.BAD_FIELD, f"the model can't be used: {error}") from None
-            if present is None:
-                self._check_room_for_stream()
-            self._quota.require(name, stream.charge())
-        if present:
-            stream.key, stream.join.progress.is_paused = present.key, present.is_paused
-            self._remove(present)
-            if command == Command.ROLLBACK:
-                take_over_waiting(stream, timestamp, present, settings.limits.classes)
-        stream.update_charge()
-        stream.inherited = totals(stream)
-        self.changes.note_edit(stream)
-        self._router.add(stream)
-
-    def _remove(self, stream: Stream) -> None:
-        self._router.remove(stream)
-        self.changes.note_removal(stream)
-        self.strays.forget(stream.name)
-        self._quota.release(stream.name, stream.waiting_bytes)
 
     def _make_room(self) -> None:
         """The streams with the most waiting give way, so a busy one spares a quiet one."""

@@ -12,6 +12,7 @@ from granulo.pipeline.admission import BY_FIELD, BY_KEY, BY_PARTITION, Route, St
 from granulo.pipeline.barrier import events_of_ticket
 from granulo.pipeline.decoding.packed import unpack
 from granulo.pipeline.decoding.values import Values, name_of
+from granulo.pipeline.errors import over_limit, too_long
 from granulo.pipeline.inputs.records import stream_name
 from granulo.pipeline.quota import Quota
 from granulo.pipeline.settings import ProcessorSettings
@@ -82,6 +83,21 @@ class Router(dict[bytes, bytes]):
         key = items["key"].item(position)
         found = [own for own, stream in self._by_key.items() if knows(stream.state, key)]
         return [self._by_key[min(found)]] if found else []
+
+    def check_key(self, key: bytes | None) -> None:
+        """Outputs have to carry it."""
+        most = self._settings.limits.text_length
+        if key and len(stream_name(key, self._partition)) > most:
+            raise too_long("the key", most)
+
+    def check_room(self) -> None:
+        """For one more stream."""
+        if len(self.streams) >= (most := self._settings.limits.partition_streams):
+            problem = (
+                "the key would start one stream too many on this partition; where keys are "
+                "entities such as customers, set stream_per to partition"
+            )
+            raise over_limit(problem, "partition_streams", most)
 
     def add(self, stream: Stream) -> None:
         self.streams[stream.name] = stream

@@ -5,6 +5,7 @@ from collections.abc import Collection
 
 import msgspec
 
+from granulo.pipeline.decoding.readings import code_of, reading_of
 from granulo.pipeline.decoding.values import EventId, Label
 from granulo.pipeline.stream import Stream
 
@@ -110,6 +111,19 @@ class Strays:
 
     def forget(self, name: str) -> None:
         self.has_changed |= self._refusals.pop(name, None) is not None
+
+    def erase(self, code: int, is_key: bool, has_tickets: bool) -> None:
+        """Drop the labels that have that code for their key, or for their entity."""
+        for key, labels in list(self._labels.items()):
+            is_its = is_key and code_of(key.decode(errors="backslashreplace")) == code
+            others = (
+                one for one in labels if not has_tickets or reading_of(one.entity).code != code
+            )
+            self._labels[key] = kept = deque(() if is_its else others)
+            self._held -= len(labels) - len(kept)
+            self.has_changed |= len(kept) < len(labels)
+            if not kept:
+                del self._labels[key]
 
     def state(self) -> bytes:
         labels = [(key, one) for key, own in self._labels.items() for one in own]

@@ -77,6 +77,8 @@ class Stream:
         self.takes_answers = False  # of an incumbent, if only in previews
         self.settles_at = 0  # the events by which its newest feature is no longer new
         self.segments = Segments()
+        # It rises with each row that the models take and each command that changes them.
+        self.version = 0
         self.revision = 0  # rises with each change since it was made or loaded
         self.inherited: dict[tuple[str, ...], float] = {}  # its counters when it was loaded
         self.problems = dict.fromkeys(LABEL_PROBLEMS + FEATURE_PROBLEMS, 0)  # alerts, since then
@@ -110,6 +112,7 @@ class Stream:
         if not (progress := self.join.progress).rows:
             return
         work = workspace_for(progress.rows, self.size)
+        self.version += progress.rows
         work.gather(self.state)
         self.derived.fill(work.batch, work.context, self.horizon)
         if self.discovery.progress.columns:
@@ -155,11 +158,16 @@ class Stream:
             self.schema.retire(column)
         self._follow_classes()
 
-    def hand_over(self, column: int, slot: int, category: str) -> None:
-        """Give a slot to a category of the next event."""
+    def hand_over(self, column: int, slot: int, category: str, now: int | None = None) -> None:
+        """Give a slot to a category of the next event, or else of the one with that number."""
         self.run_models()
-        self.schema.hand_over(column, slot, category, self.events + 1)
+        self.schema.hand_over(column, slot, category, self.events + 1 if now is None else now)
         self.models.forget_category(column, slot)
+        self._follow_growth()
+
+    def name_category(self, column: int, slot: int, category: str) -> None:
+        self.run_models()
+        self.schema.name(column, slot, category)
         self._follow_growth()
 
     def add_class(self, name: str) -> None:
@@ -289,7 +297,10 @@ class Stream:
         predictors = models.forecaster_rows, shape, bool(models.incumbent)
         self.size = Size(len(columns), len(self.classes), *predictors)
         self.names = Names(self.name, models.predictors, list(self.classes), columns)
-        self.intake.has_time = self.schema.has_time
+        self.intake.has_time, self.intake.has_unnamed = (
+            self.schema.has_time,
+            self.schema.has_unnamed,
+        )
         entity = self.settings.label_fields.entity or ""
         self.join.tickets.rules.column = self.schema.index.get((entity, "category"), NONE)
         self.intake.most_rows = MOST_BATCH_CELLS // max(len(columns), LEAST_WIDTH)

@@ -22,6 +22,7 @@ from granulo.models.runtime.pinning import Pinned
 from granulo.pipeline.admission import State, knows
 from granulo.pipeline.barrier import take
 from granulo.pipeline.decoding.packed import unpack
+from granulo.pipeline.decoding.readings import reading_of
 from granulo.pipeline.errors import RefusedError
 from granulo.pipeline.formats.schema import pack
 from granulo.pipeline.labels.store import WAITING, slot_of
@@ -64,6 +65,15 @@ class AskedEvents:
             return turn
         self._latest = b""
         return math.inf
+
+    def erase(self, features: list[str], code: int) -> None:
+        """Drop those that have a value with this code for one of these features."""
+        self._list_latest()
+        for block in batched(list(self._events.items()), BLOCK_EVENTS):
+            values = self._reader.decode([packed for _, (_, packed) in block])
+            for at, (digest, _) in enumerate(block):
+                if any(reading_of(values.feature(at, name)).code == code for name in features):
+                    self._drop(digest)
 
     def note_learned(self, event: Event) -> None:
         """Call this for an event that has been learned together with its label."""

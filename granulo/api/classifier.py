@@ -25,9 +25,10 @@ from granulo.operations.sentences import as_sentence
 from granulo.pipeline.admission import knows
 from granulo.pipeline.barrier import events_of_ticket, take
 from granulo.pipeline.decoding.values import Values
-from granulo.pipeline.errors import RefusedError
+from granulo.pipeline.erasing import code_of_value, erase, roles_of
+from granulo.pipeline.errors import RefusedError, listed, quoted
 from granulo.pipeline.formats.schema import pack
-from granulo.pipeline.outputs.predictions import as_json
+from granulo.pipeline.outputs.predictions import Predicted, as_json
 from granulo.pipeline.previewing.previewer import Previewer, none_known
 from granulo.pipeline.scoring.batch import ScoredBatch
 from granulo.pipeline.scoring.published import LABEL, blank_published, ranks_in
@@ -113,7 +114,7 @@ class Classifier:
             self._settle()
         self._reader.note_time(event.document)
         self._asked.drop(event)
-        return self._answer(values, batches[-1].result.published[-1:])
+        return self._answer(values, batches[-1].result.published[-1:], is_taken=True)
 
     @_locked
     def label_one(self, id: Any, y: Any) -> bool:  # noqa: A002
@@ -139,6 +140,23 @@ class Classifier:
         if any(part in (None, "") for part in ticket.values()):
             raise ValueError("label_entity needs an entity, a label and a time that can be read")
         return self._take_label(ticket)
+
+    @_locked
+    def forget(self, feature: str, value: Any) -> int:
+        """Erase one entity: its history, its events and its name. Return how many events it had.
+
+        >>> model = Classifier()
+        >>> answer = model.process_one({"amount": 81.5, "card": "c7"}, id="t9")
+        >>> model.forget("card", "c7"), model.label_one("t9", "fraud")
+        (1, False)
+        """
+        stream, code = self._finish(), code_of_value(plain(value))
+        roles = roles_of(feature, [stream])
+        self._asked.erase(roles, code)
+        if (known := stream.fields.rows) and feature not in known:  # a misspelling must not pass
+            raise ValueError(f"the model has no feature {quoted(feature)}, only {listed(known)}")
+        stream.version, stream.revision = stream.version + 1, stream.revision + 1
+        return sum(erase(stream, role, np.array([code], float)) for role in roles)
 
     @_locked
     def predict_one(self, x: Features) -> Any:
@@ -225,7 +243,7 @@ class Classifier:
 
     @_locked
     def __getstate__(self) -> State:
-        saved = saved_file(self._finish())
+        saved = saved_file(self._finish(), has_all_names=True)
         return self._given, saved, self._labels.state(), self._reader.reading._asdict()
 
     @_locked
@@ -291,8 +309,11 @@ class Classifier:
         self._asked.add(event)
         return event.values, rows
 
-    def _answer(self, values: Values, rows: Floats) -> dict[str, Any]:
-        line = as_json(values, [(self._stream.names, rows)])
+    def _answer(self, values: Values, rows: Floats, is_taken: bool = False) -> dict[str, Any]:
+        """An event that `is_taken` has made a new version since it was predicted."""
+        line = as_json(
+            values, [Predicted(self._stream.names, rows, self._stream.version - is_taken)]
+        )
         found: dict[str, Any] = msgspec.json.decode(line.data.data)
         del found["stream"], found["id"]
         found["prediction"] = self._label(rows.view(np.int64).item(LABEL))

@@ -1,5 +1,6 @@
 """Files that commands write."""
 
+import os
 import secrets
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -12,8 +13,12 @@ from granulo.pipeline.errors import PipelineError
 
 
 @contextmanager
-def replacing(path: str) -> Iterator[BinaryIO]:
-    """The file is replaced only if all goes well. `-` is standard output."""
+def replacing(path: str, is_private: bool = True) -> Iterator[BinaryIO]:
+    """The file is replaced only if all goes well. `-` is standard output.
+
+    Only its owner may read one that `is_private`, from the moment that it is made.
+    """
+    mode = 0o600 if is_private else 0o666
     target = Path(path)
     if path == "-" or target.is_fifo() or target.is_char_device():
         with click.open_file(path, "wb") as stream:
@@ -21,7 +26,7 @@ def replacing(path: str) -> Iterator[BinaryIO]:
         return
     partial = target.with_name(f".{target.name}.{secrets.token_hex(4)}")
     try:
-        with partial.open("xb") as file:
+        with open(partial, "xb", opener=lambda name, flags: os.open(name, flags, mode)) as file:
             yield file
         partial.replace(target)
     except OSError as error:

@@ -11,6 +11,7 @@ from granulo.cli.commands.check import check
 from granulo.cli.commands.compile import compile_all
 from granulo.cli.commands.demo import demo
 from granulo.cli.commands.export import export
+from granulo.cli.commands.forget import forget
 from granulo.cli.commands.pause import pause, resume
 from granulo.cli.commands.produce import produce
 from granulo.cli.commands.relay import relay
@@ -37,6 +38,7 @@ from granulo.producers.source import SourceError
         compile_all,
         demo,
         export,
+        forget,
         pause,
         produce,
         relay,

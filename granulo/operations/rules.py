@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from granulo.models.arrays import Condition, MeasuredRule, Rule
+from granulo.pipeline.features import categories
 from granulo.pipeline.features.aggregates import class_in_words
 from granulo.pipeline.features.schema import Column
 from granulo.pipeline.scoring.named_model import NamedModel
@@ -128,6 +129,8 @@ def _conditions(stream: Stream, rule: Rule) -> list[Described]:
 
 
 def _names(stream: Stream, column: Column, slots: Iterable[int]) -> list[str]:
-    names = list(stream.classes) if column.is_class else column.categories
+    names = (
+        list(stream.classes) if column.is_class else list(map(categories.shown, column.categories))
+    )
     # After a rollback, an event that waited may name a class that this version never had.
     return [names[slot] for slot in slots if slot < len(names)]

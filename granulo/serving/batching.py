@@ -8,7 +8,7 @@ import asyncio
 from collections import defaultdict
 
 from granulo.pipeline.decoding.values import Values
-from granulo.pipeline.outputs.predictions import Lines, as_json
+from granulo.pipeline.outputs.predictions import Lines
 from granulo.pipeline.previewing.previewer import Previewer
 
 Asked = tuple[Values, asyncio.Future[Lines]]
@@ -32,7 +32,7 @@ class Batcher:
             made, end = [], 0
             for events, _ in asked:
                 own = rows[end : (end := end + len(events.records))]
-                made.append(as_json(events, [(model.stream.names, own)]))
+                made.append(model.as_json(events, own))
         except Exception as error:
             if len(asked) == 1:
                 asked[0][1].set_exception(error)

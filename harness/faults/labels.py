@@ -30,7 +30,7 @@ class Labels(NamedTuple):
     """It holds one of the kinds, and whether labels have a topic of their own.
 
     Such a topic has either ids or tickets. With ids it has no unknown label, so that each of its
-    records has exactly one outcome to count.
+    records has exactly one outcome to count. Some events then bring that label themselves.
     """
 
     kind: str = "default"
@@ -64,9 +64,10 @@ class Labels(NamedTuple):
                 continue
             number += 1
             if "label" not in event and chance.random() < UNKNOWN_SHARE:
-                if "id" not in event:
+                if self.own_topics:  # with no id, so that it can't pass for a label if it is resent
                     event["label"] = UNKNOWN
-                elif self.kind != "tickets" and not self.own_topics:
+                    event.pop("id", None)
+                elif self.kind != "tickets":
                     late[number + chance.randrange(50)] += [{"id": event["id"], "label": UNKNOWN}]
             if self.has_tickets and chance.random() < TICKET_SHARE:
                 time, label = chance.randrange(HORIZON_SECONDS), chance.choice([*"bcc", UNKNOWN])

@@ -1,22 +1,28 @@
-"""Somebody who rolls streams back and pauses them, while the faults are injected."""
+"""Somebody who forgets cards, rolls streams back and pauses them, while the faults are injected."""
 
 import random
 import threading
 from collections import Counter
 from collections.abc import Callable
 
-from granulo.operations.commands import read_version, send_command
+from granulo.operations.commands import read_version, send_command, send_forget
 from granulo.pipeline.commands.messages import Command
+from granulo.pipeline.erasing import code_of_value
 from granulo.pipeline.errors import PipelineError
 from granulo.pipeline.kafka.cluster import ClusterSettings
 from granulo.pipeline.storage.changelog import find_stream
+from granulo.pipeline.storage.forgotten import Entity
 from granulo.producers.source import SourceError
+from harness.faults.traffic import CARDS
 
 PAUSE_SECONDS = 3
 
 
 class Operator(threading.Thread):
-    """It goes round: a rollback to any version, a pause, and a resumption."""
+    """It goes round: a card is forgotten, then a rollback to any version, a pause and a resumption.
+
+    The rollback is chosen first, so that only the worker can know to leave that card out of it.
+    """
 
     def __init__(
         self, settings: ClusterSettings, streams: Callable[[], dict[str, int]], seed: int
@@ -41,6 +47,8 @@ class Operator(threading.Thread):
 
     def _operate(self, name: str, partition: int) -> None:
         found = find_stream(self._settings, name, partition)
+        card = f"c{self._chance.randrange(CARDS)}"
+        send_forget(self._settings, Entity("card", code_of_value(card)))
         if found.versions:
             version = self._chance.choice(found.versions)
             packed = read_version(self._settings, found, version)

@@ -1,5 +1,6 @@
 """Watching a stream's batches, and reporting each drift and broken feature with what changed."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -131,6 +132,14 @@ class DriftMonitor:
         inputs, classes = self._detectors.inputs, self._detectors.classes
         for array in (*inputs, classes.usual.T, classes.recent.T) if slot < WATCHED_SLOTS else ():
             array[self.signals.first[column] + 1 + slot] = 0
+
+    def erase(self, column: int, match: Callable[[Floats], Flags]) -> None:
+        """Clear each of the column's latest values that passes `match`."""
+        features = self._detectors.quality.features[column : column + 1]
+        signal = self._detectors.inputs.columns[self.signals.first[column] :][:1]
+        latest = (features[name] for name in ("last", "stuck_at", "candidate"))
+        for values in (*latest, signal["earlier"], signal["last"]):
+            values[match(values)] = 0
 
     def rearrange(self, sources: list[int | None]) -> None:
         errors, misses = (

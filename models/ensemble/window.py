@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from granulo.models.arithmetic import scattered
-from granulo.models.arrays import NONE, Bytes, Floats, Ints, Singles
+from granulo.models.arrays import NONE, Bytes, Flags, Floats, Ints, Singles
 from granulo.models.ensemble.binning import BINS, MISSING, OTHER, Binning, bin_of
 from granulo.models.runtime.kernel import as_record, entry, inlined
 from granulo.models.state import Arrays, StoredState, flatten, padded
@@ -91,6 +91,22 @@ class Window(NamedTuple):
         self.bins[np.ix_(is_derived, rows)] = MISSING
         if is_derived.any():  # or what those explained would blur the leaves that rely on them
             self.weight[rows] = np.minimum(self.weight[rows], WEIGHT_KEPT[1])
+
+    def drop(self, goes: Flags) -> None:
+        """Drop these rows. The rest move to the start of the same arrays, oldest first."""
+        if goes.any():
+            kept = self.oldest_first()[~goes[self.oldest_first()]]
+            for array in (self.values, self.bins.T, self.scores.T, *self[3:8]):
+                array[: len(kept)], array[len(kept) :] = array[kept], 0
+            self.cursor.rows = self.cursor.next = len(kept)
+
+    def blur(self, binning: Binning) -> None:
+        """Give each number the mean of its bin, which is all that the members see of it."""
+        for number, bins in enumerate(self.bins[binning.numbers, : self.cursor.rows]):
+            values = self.values[: len(bins), number]
+            for found in np.unique(bins[bins != MISSING]).tolist():
+                own = values[bins == found]
+                values[bins == found] = np.clip(own.mean(), own.min(), own.max())
 
     def oldest_first(self) -> Ints:
         return np.roll(np.arange(self.cursor.rows), -self.cursor.next)

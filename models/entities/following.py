@@ -10,7 +10,15 @@ import numpy as np
 
 from granulo.models.arithmetic import exp
 from granulo.models.arrays import NONE, Floats, Ints, Records, Singles, Struct
-from granulo.models.entities.table import FREE, Tables, events_since, find, first_cell, mixed
+from granulo.models.entities.table import (
+    FREE,
+    Tables,
+    events_since,
+    find,
+    first_cell,
+    mixed,
+    tags_of,
+)
 from granulo.models.runtime.kernel import inlined
 
 MOST_PARTS = 3  # features that name one entity
@@ -103,6 +111,7 @@ def follow(histories: Histories, visit: Visit, sent: Floats, derived: Singles) -
             worth = visit.counts + (_add_label(recipes, visit, work) if has_label else 0.0)
             table.held += tables.keys[slot] == FREE
             head.worth = worth if is_new else head.worth + worth
+            head.tags = tags_of(lookup.parts, sent) if is_new else head.tags
             tables.keys[slot], head.time, head.number = key, max(time, then), visit.number
             _write(recipes, tables.cells[at:], work)
     if has_label:

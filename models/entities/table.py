@@ -8,10 +8,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from granulo.models.arrays import NONE, Bytes, Ints, Records, Struct
+from granulo.models.arrays import NONE, Bytes, Floats, Ints, Records, Struct
 from granulo.models.runtime.kernel import entry, inlined, kernel
 
-HEAD = np.dtype([("time", "<f8"), ("number", "<u4"), ("worth", "<f4")])  # when it last changed
+# The first two say when it last changed. A key can't be taken apart, so `tags` has the low bits of
+# each part's code, by which all the pairs of one entity can be found.
+HEAD = np.dtype([("time", "<f8"), ("number", "<u4"), ("worth", "<f4"), ("tags", "<i8")])
+TAG_BITS = 62  # which its parts share
 CELL = np.dtype([("weight", "<f4"), ("mean", "<f4")])
 TABLE = np.dtype([(name, "<i8") for name in ("slots", "width", "held", "first", "first_cell")])
 FREE = 0  # in place of a key
@@ -20,7 +23,7 @@ MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
 
 
 class Tables(NamedTuple):
-    """It holds the slots of all the tables. No slot is ever freed, so a search ends at one."""
+    """It holds the slots of all the tables. A search ends at the first free one."""
 
     tables: Records
     keys: Ints
@@ -48,6 +51,16 @@ class Tables(NamedTuple):
         ours["held"] = theirs["held"]
         for target, values in zip(self.bytes_of(table), old.bytes_of(source), strict=True):
             target[:] = values
+
+    def drop(self, table: int, part: int, parts: int, codes: Floats) -> None:
+        """Drop the entities that have one of these codes for that part, and close the gaps."""
+        slots, width, _, first, _ = self.tables.item(table)
+        bits, keys = TAG_BITS // parts, self.keys[first:][:slots]
+        tags, mask = self.heads["tags"][first:][:slots] >> bits * part, (1 << bits) - 1
+        if (goes := np.isin(tags & mask, codes.astype(np.int64) & mask) & (keys != FREE)).any():
+            keys[goes], rest = FREE, Tables.blank([slots], [width])
+            _copy_table(rest, 0, self, table, np.arange(width))
+            self.copy_table(table, rest, 0, list(range(width)))
 
     def bytes_of(self, table: int) -> list[Bytes]:
         slots, width, _, first, cell = self.tables.item(table)
@@ -84,6 +97,18 @@ def find(tables: Tables, table: Struct, key: int, number: int) -> int:
         use = head.worth / (events_since(head, number) + 1)
         least, chosen = (use, step) if use < least else (least, chosen)
     return int(table.first + (start + chosen) % table.slots)
+
+
+@inlined
+def tags_of(parts: Ints, sent: Floats) -> int:
+    """`parts` has an entity's columns, filled up with NONE."""
+    count = tags = 0
+    for column in parts:
+        count += column != NONE
+    for part in range(count):
+        bits = TAG_BITS // count
+        tags |= (int(sent[parts[part]]) & ((1 << bits) - 1)) << bits * part
+    return tags
 
 
 @inlined

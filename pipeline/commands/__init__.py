@@ -1,1 +1,1 @@
-"""Reset, rollback and pause, and the earlier versions that a rollback returns to."""
+"""Reset, rollback, pause and forget, and the earlier versions that a rollback returns to."""

@@ -14,12 +14,14 @@ import msgspec
 from isal.isal_zlib import crc32
 
 from granulo.pipeline.commands.messages import pack
+from granulo.pipeline.decoding.readings import code_of
 from granulo.pipeline.outputs.collected import Outputs
 from granulo.pipeline.outputs.metrics.standing import standing_of
 from granulo.pipeline.storage.checkpoints import VERSIONS, PartName, Writes
 from granulo.pipeline.storage.envelope import seal
+from granulo.pipeline.storage.forgotten import Forgotten
 from granulo.pipeline.storage.snapshots import saved_model
-from granulo.pipeline.storage.versions import PIECE_BYTES, Version, read_versions
+from granulo.pipeline.storage.versions import PIECE_BYTES, Version, next_era, read_versions
 from granulo.pipeline.stream import Stream
 
 # A version is due after this long, or after this many labels. Between two checkpoints, which can
@@ -59,14 +61,24 @@ class History:
         self._credit: defaultdict[str, float] = defaultdict(float)
         self._allowance, self._allowed_at = float(ALLOWANCE_BYTES), math.inf
         self._expires_at = self._first_expiry()
+        self._forgotten = len(Forgotten.among(parts).entities)
 
     def has_expired(self, now: float) -> bool:
         return now >= self._expires_at
 
     def note(self, step: Sequence[Outputs], streams: Mapping[str, Stream], now: float) -> None:
         """Call this after each step of the processor, with all its outputs."""
-        if not self._most:
-            return
+        if self._most:
+            self._forgotten = max([self._forgotten, *(outputs.forgotten for outputs in step)])
+            self._keep_of_step(step, streams, now)
+        if codes := {code for outputs in step for code in outputs.forgotten_streams}:
+            for name in {*self._stored, *self._changed}:
+                if code_of(name) in codes:
+                    self._changed[name] = []
+
+    def _keep_of_step(
+        self, step: Sequence[Outputs], streams: Mapping[str, Stream], now: float
+    ) -> None:
         refill, self._allowed_at = ALLOWANCE_RATE * max(now - self._allowed_at, 0), now
         self._allowance = min(self._allowance + refill, ALLOWANCE_BYTES)
         displaced, has_kept = set(), False
@@ -142,6 +154,8 @@ class History:
         number = max((version.number for version in known), default=0) + 1
         contents = slot, len(packed), crc32(packed), last.applied_at
         new = Version(number, last.time, now, before, stream.events, standing_of(stream), *contents)
+        new.reached, new.era = stream.version, next_era(self._versions(name))
+        new.forgotten = self._forgotten
         self._changed[name] = thinned([*self._young(name, now), new], self._most, now)
         self._packed[name, slot] = packed
 

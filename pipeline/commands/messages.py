@@ -14,6 +14,7 @@ import zstandard
 from granulo.pipeline.errors import Cause, RefusedError
 from granulo.pipeline.inputs.records import Records
 from granulo.pipeline.inputs.wire import HeaderNames
+from granulo.pipeline.storage.forgotten import Entity
 
 COMMAND_HEADER = "granulo-command"
 PIECE_BYTES = 2**19
@@ -30,6 +31,7 @@ class Command(StrEnum):
     UPLOAD = "upload"  # a piece of a model
     START = "start"  # afresh, from the uploaded model
     ROLLBACK = "rollback"  # to the uploaded model
+    FORGET = "forget"  # an entity, in all the streams of a partition
 
     @property
     def headers(self) -> list[tuple[str, bytes]]:
@@ -41,6 +43,7 @@ class Upload(msgspec.Struct):
 
     checksum: int
     timestamp: int = 0  # of the last record that the model has had
+    forgotten: int = 0  # how many of the partition's forgotten entities it is known to lack
 
 
 COMMANDS = {command.headers[0]: command for command in Command}
@@ -58,12 +61,19 @@ def pack(model: bytes) -> bytes:
 
 
 def with_model(
-    command: Command, packed: bytes, timestamp: int = 0
+    command: Command, packed: bytes, timestamp: int = 0, forgotten: int = 0
 ) -> Iterator[tuple[bytes, Command]]:
     """The values and the commands of the records to send."""
     for start in range(0, len(packed), PIECE_BYTES):
         yield (LATER if start else FIRST) + packed[start : start + PIECE_BYTES], Command.UPLOAD
-    yield msgspec.json.encode(Upload(zlib.crc32(packed), timestamp)), command
+    yield msgspec.json.encode(Upload(zlib.crc32(packed), timestamp, forgotten)), command
+
+
+def entity_in(value: bytes | None) -> Entity:
+    try:
+        return msgspec.json.decode(value if isinstance(value, bytes) else b"", type=Entity)
+    except ValueError as error:
+        raise RefusedError(Cause.MALFORMED, f"the command names no entity: {error}") from None
 
 
 class Uploads:
@@ -82,8 +92,8 @@ class Uploads:
         while len(uploads) > MOST_UPLOADS or sum(map(len, uploads.values())) > MOST_PACKED_BYTES:
             del uploads[next(iter(uploads))]
 
-    def take(self, stream: str, value: bytes | None) -> tuple[bytes, int]:
-        """The model for the command that has this value, and its timestamp."""
+    def take(self, stream: str, value: bytes | None) -> tuple[bytes, Upload]:
+        """The model for the command that has this value, and what that says of it."""
         packed, self.has_changed = self._packed.pop(stream, b""), True
         try:
             if not isinstance(value, bytes):
@@ -92,10 +102,14 @@ class Uploads:
                 raise ValueError
             if not 0 <= zstandard.frame_content_size(packed) <= MOST_MODEL_BYTES:
                 raise RefusedError(Cause.OVER_LIMIT, "the command's model is too large")
-            return zstandard.decompress(packed), upload.timestamp
+            return zstandard.decompress(packed), upload
         except (ValueError, zstandard.ZstdError):
             problem = "the command's model has not come whole; send the command again"
             raise RefusedError(Cause.MALFORMED, problem) from None
+
+    def clear(self) -> None:
+        self.has_changed |= bool(self._packed)
+        self._packed = {}
 
     def state(self) -> bytes:
         return msgspec.msgpack.encode(self._packed)

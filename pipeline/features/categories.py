@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from granulo.models.arithmetic import code_of
 from granulo.models.arrays import NONE, Floats, Ints
 from granulo.models.runtime.kernel import brief_entry, inlined
 from granulo.models.state import padded
@@ -19,6 +20,9 @@ from granulo.models.state import padded
 TENURE = 1_000
 REVIEW_EVERY = 500  # events
 LEAST_SPARSITY = 4  # entries of the hash table for each slot, so that most searches take one step
+# A slot whose name has been withheld has this and its code instead. No value starts with a space.
+UNNAMED = " #"
+TAKEN_UNNAMED = -1  # in `taken_at`, for such a slot
 
 
 class Vocabulary(NamedTuple):
@@ -66,6 +70,32 @@ class Vocabulary(NamedTuple):
         self.codes[row, slot:end], self.held[row] = codes, max(self.held[row], end)
         self.used_at[row, slot:end] = self.taken_at[row, slot:end] = now
         _index_again(self, column)
+
+    def slots_of(self, column: int, codes: Floats) -> list[int]:
+        row = self.row[column]
+        return list(np.flatnonzero(np.isin(self.codes[row, : self.held[row]], codes)).tolist())
+
+    def has_only(self, column: int, code: int) -> bool:
+        return bool(len(self.slots_of(column, np.array([code]))) == self.held[self.row[column]])
+
+
+def code_in(name: str) -> int:
+    """Returns the code of a slot's category."""
+    return int(name.removeprefix(UNNAMED)) if name.startswith(UNNAMED) else code_of(name)
+
+
+def vacant(slot: int) -> str:
+    """Returns a name for a slot whose category has been erased. No value has so high a code."""
+    return f"{UNNAMED}{2**53 - 1 - slot}"
+
+
+def shown(name: str) -> str:
+    return "(unnamed)" if name.startswith(UNNAMED) else name
+
+
+@inlined
+def is_unnamed(vocabulary: Vocabulary, column: int, slot: int) -> bool:
+    return bool(vocabulary.taken_at[vocabulary.row[column], slot] == TAKEN_UNNAMED)
 
 
 @inlined

@@ -116,6 +116,13 @@ class DerivedFeatures:
         self.entities.grow(slots, events)
         self._set_table(self.table)
 
+    def erase(self, column: int, codes: Floats) -> None:
+        """Drop the statistics and the histories of these categories."""
+        self.entities.erase(self._schema.columns[column].feature, codes)
+        for own, position, _ in self._places.statistics.tolist():
+            if own == column:
+                self.table.erase(codes, position)
+
     def history_bytes(self, horizon: int) -> int:
         return self.table.slot_bytes * max(self._most_slots(horizon), self.table.slots.size)
 

@@ -1,6 +1,6 @@
 """Which aggregates a stream has: the user's own, and those that its surveys propose."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Annotated
 
 import msgspec
@@ -49,7 +49,7 @@ class Discovery:
             return False
         unlabelled = [own for own in old.unlabelled if own.is_for(named)]
         self.progress = Progress(unlabelled=unlabelled, entities=named)
-        self._rows, self._filled = np.empty((0, 0)), 0
+        self.drop_run()
         return True
 
     def note(self, times: Floats, sent: Floats, counts: Flags) -> None:
@@ -57,6 +57,16 @@ class Discovery:
         own = self._rows[self._filled : self._filled + len(rows)]
         own[:, 0], own[:, 1:] = times[rows], sent[rows][:, self.progress.columns]
         self._filled += len(rows)
+
+    def erase(self, column: int, match: Callable[[Floats], Flags]) -> None:
+        """Drop the events of the run whose value in that column passes `match`."""
+        if column in self.progress.columns:
+            rows = self._rows[: self._filled]
+            kept = rows[~match(rows[:, 1 + self.progress.columns.index(column)])]
+            rows[: len(kept)], rows[len(kept) :], self._filled = kept, 0, len(kept)
+
+    def drop_run(self) -> None:
+        self.progress.columns, self._rows, self._filled = [], np.empty((0, 0)), 0
 
     def is_due(self, events: int) -> bool:
         if not self._is_on or events < max(self.progress.next_at, LEAST_ROWS):
@@ -83,8 +93,8 @@ class Discovery:
                 (run.categories if column.is_category else run.numbers)[column.feature] = values
                 run.reliance[column.feature] = reliance.item(index)
         wanted = self._new(proposals(run, self._settings.entities) if len(times) else [])
-        self._rows, self._filled = np.empty((0, 0)), 0
-        progress.columns, progress.next_at = [], events + min(events, MOST_PAUSE)
+        self.drop_run()
+        progress.next_at = events + min(events, MOST_PAUSE)
         progress.unlabelled += [own for own in wanted if own.label == LABEL]
         return self._columns(own for own in wanted if own.label != LABEL)
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from granulo.models.arrays import NONE, Ints
+from granulo.models.arrays import NONE, Floats, Ints
 from granulo.models.entities import following
 from granulo.models.entities.following import LOOKUP, MOST_PARTS, OUTPUT, RECIPE, Histories
 from granulo.models.entities.scores import NO_SCORES, PLACE, SCORE, EarlierScores
@@ -124,6 +124,20 @@ class EntityHistories:
         spare = MOST_LOAD * slots - self.kernel.tables.tables["held"]
         spare = np.where(spare > 0, spare, slots / 8)[slots > 1]  # one that is full can wait
         self.grows_at = events + int(spare.min(initial=2**40)) - LEAST_SPARE
+
+    def erase(self, feature: str, codes: Floats) -> None:
+        """Drop the entities that have one of these values, alone or in a pair."""
+        for table, by in enumerate(self._cells):
+            if feature in by:
+                self.kernel.tables.drop(table, by.index(feature), len(by), codes)
+
+    def clear(self) -> None:
+        """Drop every entity, and the room that they took."""
+        cells, shares, self._cells = self._cells, self.kernel.shares, {}
+        self._lay_out(cells, [LEAST_SLOTS if by else 1 for by in cells])
+        self.kernel = self.kernel._replace(shares=shares)
+        self.kernel.clock.fill(np.nan)
+        self._pin_scores()
 
     def state(self) -> Arrays:
         if not self._cells:

@@ -8,7 +8,7 @@ lost if it changes back, and a row that waits for its label keeps its meaning.
 """
 
 import re
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 from typing import Literal
 
 import msgspec
@@ -17,10 +17,10 @@ from msgspec.structs import replace
 
 from granulo.models.arrays import NONE, Columns
 from granulo.models.state import Arrays, StoredState
-from granulo.pipeline.decoding.readings import code_of
 from granulo.pipeline.features.aggregates import Aggregate
-from granulo.pipeline.features.categories import Vocabulary
+from granulo.pipeline.features.categories import TAKEN_UNNAMED, UNNAMED, Vocabulary, code_in
 from granulo.pipeline.features.fields import Fields, TypeVote
+from granulo.pipeline.inputs.meanings import BOOLEANS
 from granulo.pipeline.settings import FeatureType
 
 Derivation = Literal[
@@ -45,6 +45,14 @@ class Column(msgspec.Struct, array_like=True, gc=False):
         """A score is a candidate, which only ensembles read: it is filled in while they run."""
         is_candidate = aggregate.is_automatic or aggregate.take == "score"
         return cls(name, "number", "aggregate", [], aggregate, is_candidate)
+
+    def unnamed(self, but: Container[int] = ()) -> "Column":
+        """Returns it with codes in place of its categories' names, but for booleans' and these."""
+        names = [
+            name if slot in but or name.lower() in BOOLEANS else f"{UNNAMED}{code_in(name)}"
+            for slot, name in enumerate(self.categories)
+        ]
+        return replace(self, categories=names)
 
     @property
     def has_feature(self) -> bool:
@@ -94,6 +102,10 @@ class Schema:
     def types(self) -> dict[str, FeatureType]:
         return self.fields.types
 
+    @property
+    def has_unnamed(self) -> bool:
+        return TAKEN_UNNAMED in self.vocabulary.taken_at
+
     def active_columns(self) -> dict[int, Column]:
         """Returns them by index, without those of a type that their feature no longer has."""
         columns, types = enumerate(self.columns), self.types
@@ -114,7 +126,10 @@ class Schema:
                 self.index[column.feature, column.type] = index
                 self.fields.note_column(column.feature, column.type, index)
             if column.is_category:
-                self.vocabulary.put(index, 0, list(map(code_of, column.categories)), 0)
+                self.vocabulary.put(index, 0, list(map(code_in, column.categories)), 0)
+                is_unnamed = [name.startswith(UNNAMED) for name in column.categories]
+                taken_at = self.vocabulary.taken_at[self.vocabulary.row[index]]
+                taken_at[np.flatnonzero(is_unnamed)] = TAKEN_UNNAMED
                 self.fields.note_spellings(column.feature, column.categories)
 
     def class_statistics(self, classes: int) -> list[Column]:
@@ -136,7 +151,15 @@ class Schema:
         self.columns[column] = replace(self.columns[column], aggregate=None)
 
     def hand_over(self, column: int, slot: int, category: str, now: int) -> None:
-        self.vocabulary.put(column, slot, [code_of(category)], now)
+        self.vocabulary.put(column, slot, [code_in(category)], now)
+        self._rename(column, slot, category)
+
+    def name(self, column: int, slot: int, category: str) -> None:
+        """Give a category its name back."""
+        self.vocabulary.taken_at[self.vocabulary.row[column], slot] = 0
+        self._rename(column, slot, category)
+
+    def _rename(self, column: int, slot: int, category: str) -> None:
         self.columns, categories = list(self.columns), list(self.columns[column].categories)
         categories[slot] = category
         self.columns[column] = replace(self.columns[column], categories=categories)

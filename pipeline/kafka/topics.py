@@ -21,6 +21,8 @@ log = logging.getLogger(__name__)
 COMPACT = {"cleanup.policy": "compact"}
 # The open segment is never compacted, and recovery reads all of it. Confluent Cloud takes no less.
 SMALL_SEGMENTS = {"segment.bytes": str(50 * 2**20)}
+# Without this, a quiet topic may keep a forgotten entity in its old records for ever.
+WEEKLY = {"max.compaction.lag.ms": str(7 * 86_400_000)}
 NO_IDS = "", "None", "00000000-0000-0000-0000-000000000000"  # as format 1 stored them, too
 
 
@@ -119,7 +121,8 @@ def _ensure(
         "replication_factor": settings.topics.replication or -1,
     }
     has_models = name in (settings.topic_names.changelog, settings.topic_names.history)
-    choices = [COMPACT | SMALL_SEGMENTS, COMPACT] if has_models else [{}]
+    wishes = SMALL_SEGMENTS | WEEKLY, WEEKLY, SMALL_SEGMENTS, {}
+    choices = [COMPACT | wish for wish in wishes] if has_models else [{}]
     while (topic := describe(admin, name)) is None:
         try:
             admin.create_topics({name: options | {"configs": choices[0]}})

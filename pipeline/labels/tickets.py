@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from granulo.models.arrays import NONE, Ints, Records, Struct
+from granulo.models.arrays import NONE, Floats, Ints, Records, Struct
 from granulo.models.runtime.kernel import entry, inlined
 from granulo.pipeline.labels.store import LEARNED, WAITING, Store
 
@@ -30,8 +30,13 @@ class Tickets(NamedTuple):
     kept: Records  # oldest first
 
     def adding(self, ticket: Records) -> "Tickets":
-        kept = np.append(self.kept[self.kept != ticket][1 - MOST_TICKETS :], ticket)
-        self.rules.latest = float(kept["time"].max())
+        return self._keeping(np.append(self.kept[self.kept != ticket][1 - MOST_TICKETS :], ticket))
+
+    def without(self, entities: Floats) -> "Tickets":
+        return self._keeping(self.kept[~np.isin(self.kept["entity"], entities)])
+
+    def _keeping(self, kept: Records) -> "Tickets":
+        self.rules.latest = float(kept["time"].max(initial=-np.inf))
         return self._replace(kept=kept)
 
     def slots_of(self, store: Store, ticket: Records) -> Ints:

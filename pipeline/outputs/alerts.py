@@ -12,6 +12,7 @@ from granulo.models.drift.monitor import Breakage, Drift, Move
 from granulo.models.outliers.ranks import FLAG_SCORE
 from granulo.pipeline.decoding.readings import reading_of, scalar_of
 from granulo.pipeline.errors import quoted
+from granulo.pipeline.features.categories import shown
 from granulo.pipeline.features.schema import Column
 from granulo.pipeline.inputs.meanings import as_category
 from granulo.pipeline.scoring.batch import Notice, ScoredBatch
@@ -83,14 +84,14 @@ def _breakage(batch: ScoredBatch, breakage: Breakage) -> Alert:
     column, problem = batch.names.columns[breakage.column], problem_of(batch, breakage)
     is_missing = breakage.problem == "missing"
     value = None if is_missing else _value(batch.sent(breakage.row, column), column)
-    shown = f"{value:.10g}" if isinstance(value, float) else quoted(str(value))
+    text = f"{value:.10g}" if isinstance(value, float) else quoted(str(value))
     return {
         "problem": problem,
         "feature": column.feature,
         "value": value,
         "reliance": _rounded(breakage.reliance),
         "message": MESSAGES[problem].format(
-            feature=quoted(column.feature), value=shown, type=column.type
+            feature=quoted(column.feature), value=text, type=column.type
         ),
     }
 
@@ -111,7 +112,7 @@ def _move(batch: ScoredBatch, move: Move) -> Alert:
     column = batch.names.columns[move.column]
     return {
         "feature": column.feature,
-        "category": None if move.slot == NONE else column.categories[move.slot],
+        "category": None if move.slot == NONE else shown(column.categories[move.slot]),
         "class": None if move.label == NONE else batch.names.classes[move.label],
         "statistic": move.statistic,
         "before": move.before,

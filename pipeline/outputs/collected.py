@@ -17,7 +17,7 @@ from granulo.pipeline.inputs.records import (
 )
 from granulo.pipeline.inputs.wire import tracing_headers
 from granulo.pipeline.outputs.alerts import alerts_of, as_alert
-from granulo.pipeline.outputs.predictions import ENCODER, as_json
+from granulo.pipeline.outputs.predictions import ENCODER, Predicted, as_json
 from granulo.pipeline.scoring.batch import Notice, ScoredBatch
 from granulo.pipeline.stream import Stream
 
@@ -51,6 +51,9 @@ class Outputs:
         self.stray_labels = 0  # that no stream here has taken
         self.batches: list[ScoredBatch] = []
         self.displaced: list[Displaced] = []
+        self.forgotten = 0  # the partition's count of entities, if that has risen
+        self.forgotten_streams: set[int] = set()  # the codes of their names
+        self._versions: list[int] = []  # by batch, its stream's before it
         self._partition = partition
         self._predictions: Records | None = None
 
@@ -59,8 +62,11 @@ class Outputs:
         """Ask for these once all the batches are in. A backtest may never."""
         if self._predictions is None:
             parts, rows = [], []
-            for batch, following in zip_longest(self.batches, self.batches[1:]):
-                rows.append((batch.names, batch.result.published))
+            for batch, version, following in zip_longest(
+                self.batches, self._versions, self.batches[1:]
+            ):
+                result = batch.result
+                rows.append(Predicted(batch.names, result.published, version, result.is_repeat))
                 if following is None or following.values is not batch.values:
                     data, ends, positions = as_json(batch.values, rows, self._partition)
                     parts.append(batch.values.records.replies(positions, data, ends))
@@ -68,8 +74,9 @@ class Outputs:
             self._predictions = Records.joined(parts)
         return self._predictions
 
-    def add_batch(self, batch: ScoredBatch) -> None:
+    def add_batch(self, batch: ScoredBatch, version: int) -> None:
         self.batches.append(batch)
+        self._versions.append(version)
         if batch.result.has_alarms:
             self.add_alerts(batch)
 
@@ -81,10 +88,10 @@ class Outputs:
         alert = as_alert(notice, self._partition)
         self.alerts.append(_about(notice.record, notice.record.key, alert))
 
-    def add_confirmation(self, record: Record, kind: str, stream: str) -> None:
+    def add_confirmation(self, record: Record, kind: str, stream: str, **details: Any) -> None:
         """Of a command."""
         place = {"stream": stream, "partition": self._partition, "offset": record.offset}
-        self.alerts.append(_about(record, record.key, {"type": kind, **place}))
+        self.alerts.append(_about(record, record.key, {"type": kind, **place, **details}))
 
     def add_dead_letter(self, record: Record, refusal: RefusedError) -> None:
         value: Any = record.value or b""

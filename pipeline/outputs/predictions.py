@@ -7,7 +7,7 @@ from typing import NamedTuple
 import msgspec
 import numpy as np
 
-from granulo.models.arrays import NONE, Bytes, Floats, Ints, Records, Struct
+from granulo.models.arrays import NONE, Bytes, Flags, Floats, Ints, Records, Struct
 from granulo.models.forecasts import MOST_RANKS, MOST_REASONS
 from granulo.models.runtime.buffers import ask, copy_bytes
 from granulo.models.runtime.kernel import brief_entry, checked, kernel
@@ -23,13 +23,13 @@ from granulo.pipeline.scoring.published import DECIMALS, PROBABILITY_DECIMALS
 
 ENCODER = msgspec.json.Encoder()  # orjson would keep 4 kB of memory for each short record
 PIECES = (
-    *('{"stream":', ',"id":', ',"partition":', ',"offset":', ',"model":', ',"prediction":'),
-    *(',"confidence":', ',"probabilities":'),
+    *('{"stream":', ',"id":', ',"partition":', ',"offset":', ',"model":', ',"version":"v'),
+    *('","prediction":', ',"confidence":', ',"probabilities":'),
     *(',"reasons":', '{"feature":', ',"value":', ',"effect":', ',"granule":'),
     *(',"outlier":false,"outlier_score":', ',"outlier":true,"outlier_score":', "null"),
 )
-STREAM, ID, PARTITION, OFFSET, MODEL, PREDICTION, CONFIDENCE, PROBABILITIES = range(8)
-REASONS, NAME, VALUE, EFFECT, GRANULE, USUAL, OUTLIER, NULL = range(8, len(PIECES))
+STREAM, ID, PARTITION, OFFSET, MODEL, VERSION, PREDICTION, CONFIDENCE, PROBABILITIES = range(9)
+REASONS, NAME, VALUE, EFFECT, GRANULE, USUAL, OUTLIER, NULL = range(9, len(PIECES))
 FIXED, FIXED_ENDS, _ = Texts.of([piece.encode() for piece in PIECES])
 QUOTE, COMMA, MINUS, POINT, COLON, BACKSLASH, OPEN_LIST, CLOSE_LIST, OPEN, CLOSE = b'",-.:\\[]{}'
 ESCAPE, HEX = (np.frombuffer(text, np.uint8) for text in (b"\\u00", b"0123456789abcdef"))
@@ -46,16 +46,34 @@ class Lines(NamedTuple):
     positions: Ints  # of the record that each is for
 
 
-def as_json(values: Values, parts: list[tuple[Names, Floats]], partition: int = NO_PLACE) -> Lines:
-    """Write these records' rows of `published.py`. With no partition, they name no Kafka offset."""
+class Predicted(NamedTuple):
+    """It holds some of one stream's rows of `published.py`."""
+
+    names: Names
+    rows: Floats
+    version: int  # before their batch
+    is_repeat: Flags = np.zeros(0, np.bool_)  # by row of that batch; previews have none
+
+
+def as_json(values: Values, parts: list[Predicted], partition: int = NO_PLACE) -> Lines:
+    """Write these records' predictions. With no partition, they name no Kafka offset."""
     records, table = values.records, values.table
-    sources, count = _sources(tuple(records.sources)), sum([len(rows) for _, rows in parts])
+    sources, count = _sources(tuple(records.sources)), sum([len(part.rows) for part in parts])
     out = np.empty(USUAL_BYTES * count + 2 * FIXED_BYTES, BYTE)
     ends, positions, first = np.empty(count, INT), np.empty(count, INT), 0
     given = Given(*table[:3], records.table, sources, partition, id(_as_number), id(_as_category))
-    for names, rows in parts:
+    for names, rows, version, is_repeat in parts:
         tell, done = names.tell, 0  # which has to outlive the calls
-        own = rows, names.texts, names.codes, len(names.classes), id(tell), given
+        own = (
+            rows,
+            version,
+            is_repeat,
+            names.texts,
+            names.codes,
+            len(names.classes),
+            id(tell),
+            given,
+        )
         while (done := _write(out, ends, positions, first, done, *own)) < len(rows):
             out = padded(out, 2 * len(out))
         first += done
@@ -98,6 +116,8 @@ def _write(
     first: int,
     start: int,
     rows: Floats,
+    version: int,
+    is_repeat: Flags,
     texts: Texts,
     codes: Ints,
     classes: int,
@@ -110,7 +130,13 @@ def _write(
     """
     at = ends[first + start - 1] if first + start else 0
     most = FIXED_BYTES + NAMES * texts.longest + given.sources.longest
-    for number in range(start, len(rows)):
+    earlier = -1  # the batch's rows before this one, each of which made a new version
+    for number in range(len(rows)):
+        earlier = min(earlier + 1, len(is_repeat))
+        while earlier < len(is_repeat) and is_repeat[earlier]:
+            earlier += 1
+        if number < start:
+            continue
         row, whole = rows[number], rows[number].view(np.int64)
         item, record = given.items[whole[at_.POSITION]], given.records[whole[at_.POSITION]]
         if at + most + 6 * (item.end - item.start) > len(out):  # an escape takes six bytes
@@ -123,7 +149,8 @@ def _write(
         if given.partition != NO_PLACE:
             at = _whole(out, _say(out, at, PARTITION), given.partition)
             at = _whole(out, _say(out, at, OFFSET), record.offset)
-        at = _say(out, _name(out, _say(out, at, MODEL), texts, 1), PREDICTION)
+        at = _say(out, _name(out, _say(out, at, MODEL), texts, 1), VERSION)
+        at = _say(out, _whole(out, at, version + earlier), PREDICTION)
         label = whole[at_.LABEL]
         at = _say(out, at, NULL) if label == NONE else _name(out, at, texts, 2 + label)
         at = _decimal(out, _say(out, at, CONFIDENCE), row[at_.CONFIDENCE], PROBABILITY_DECIMALS)

@@ -9,6 +9,7 @@ from granulo.models.arrays import NONE, Floats
 from granulo.pipeline.barrier import take
 from granulo.pipeline.decoding.values import Values
 from granulo.pipeline.errors import Cause, RefusedError, listed
+from granulo.pipeline.outputs.predictions import Lines, Predicted, as_json
 from granulo.pipeline.previewing.request_share import RequestShare
 from granulo.pipeline.scoring.batch import ScoredBatch
 from granulo.pipeline.scoring.published import LABEL
@@ -49,8 +50,13 @@ class Previewer:
             self._keep_to_share(asked, rows, counts)
         return rows
 
+    def as_json(self, values: Values, rows: Floats) -> Lines:
+        """Write the rows that it has just predicted for these events."""
+        return as_json(values, [Predicted(self.stream.names, rows, self.stream.version)])
+
     def _score(self, spans: list[Span]) -> Floats:
         stream, count = self.stream, 0
+        version = stream.version + stream.join.progress.rows  # previews make no new one
         if self._needs_own_batch:
             stream.finish_batch()
             stream.request.is_preview = True
@@ -60,6 +66,7 @@ class Previewer:
                 count += end - start
         finally:
             results = [one.result for one in stream.finish_batch() if type(one) is ScoredBatch]
+            stream.version = version
             if self._needs_own_batch:
                 stream.request.is_preview = False
         rows = _joined([one.published for one in results])[-count:]

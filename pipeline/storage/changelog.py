@@ -19,6 +19,7 @@ from granulo.pipeline.quota import Quota
 from granulo.pipeline.settings import ProcessorSettings
 from granulo.pipeline.storage.activity import ACTIVITY, Activity
 from granulo.pipeline.storage.checkpoints import (
+    FORGOTTEN,
     MANIFEST,
     VERSIONS,
     Index,
@@ -33,6 +34,7 @@ from granulo.pipeline.storage.checkpoints import (
     snapshot_parts,
 )
 from granulo.pipeline.storage.envelope import UnreadableStateError
+from granulo.pipeline.storage.forgotten import Forgotten
 from granulo.pipeline.storage.journal import StoredJournal, is_journal
 from granulo.pipeline.storage.loading import rebuild_stream
 from granulo.pipeline.storage.snapshots import MAIN
@@ -54,6 +56,7 @@ class Found(NamedTuple):
     partition: int
     stream: Stream | None  # perhaps without its waiting events
     versions: list[Version]
+    forgotten: Forgotten  # by its partition
 
     def live(self) -> Stream:
         """Raises if it has been reset."""
@@ -89,8 +92,9 @@ class StoredPartition:
     def open(self) -> "StoredPartition":
         self._index = newest_index(self.table)
         self._names = self._index.parts if self._index else []
-        own = self._read(name for name in self._names if is_journal(name) or name == ACTIVITY)
+        own = self._read(filter(_is_shared, self._names))
         self.journal, self.activity = StoredJournal(own, self._only), Activity(own)
+        self.forgotten = Forgotten.among(own)
         self._snapshots = snapshot_parts(self._names)
         # By stream. One that was reset has only versions.
         self.has_model = {name: name in self._snapshots for name, _ in self._names if name}
@@ -148,13 +152,18 @@ def find_stream(
     _check_moved(name, live, [one for one in found if one is not live])
     with _reading(partitions[live.partition]):
         stream = live.load(name, needs_events) if live.has_model[name] else None
-        return Found(name, live.partition, stream, live.versions(name))
+        return Found(name, live.partition, stream, live.versions(name), live.forgotten)
 
 
 def read_partition(settings: ClusterSettings, partition: int) -> StoredPartition:
     tp = TopicPartition(settings.topic_names.changelog, partition)
     with plain_kafka_errors(settings), reader(settings.client_options()) as consumer:
         return _by_scanning(consumer, tp)
+
+
+def _is_shared(name: PartName) -> bool:
+    """Whether the part is read for any stream."""
+    return is_journal(name) or name in (ACTIVITY, FORGOTTEN)
 
 
 def _by_scanning(
@@ -189,7 +198,7 @@ def _by_offsets(
         stored.add([last])
         fetch(manifest.of_index.offsets)
         index = read_index(stored.table, WriterId.of(key_of(last)))
-        fetch_parts(index, (name for name in index.parts if is_journal(name) or name == ACTIVITY))
+        fetch_parts(index, filter(_is_shared, index.parts))
         needs_all = stream in stored.open().journal.tails or needs_events
         own = (name for name in index.parts if name[0] == stream)
         fetch_parts(index, (name for name in own if needs_all or name[1] in (MAIN, VERSIONS)))

@@ -80,6 +80,11 @@ class Changes:
             self._forget(stream.name)
             self._edited[stream.name] = stream
 
+    def drop_journal(self) -> None:
+        """Have the next checkpoint delete every segment, since any may have a forgotten value."""
+        for stream in list(self.behind.values()):
+            self.note_edit(stream)
+
     def note_removal(self, stream: Stream) -> None:
         self._forget(stream.name)
         self._accounts.pop(stream.name, None)

@@ -31,6 +31,7 @@ INDEX: PartName = ("", "index")  # no stream has an empty name
 ORIGINS: PartName = ("", "origins")
 UPLOADS: PartName = ("", "uploads")
 STRAYS: PartName = ("", "strays")
+FORGOTTEN: PartName = ("", "forgotten")
 SETTINGS: PartName = ("", "settings")
 BASIS: PartName = ("", "basis")
 VERSIONS = "versions"  # the part that lists a stream's history, and may outlive it

@@ -24,6 +24,7 @@ from granulo.pipeline.storage.envelope import (
 )
 from granulo.pipeline.storage.migrations import migrate
 from granulo.pipeline.storage.reconcile import reconcile
+from granulo.pipeline.storage.sharing import make_shareable, with_needed_names
 from granulo.pipeline.storage.snapshots import (
     MAIN,
     PLACE,
@@ -39,12 +40,13 @@ log = logging.getLogger(__name__)
 FIRST_WITH_PARTS = 3  # format
 
 
-def saved_file(stream: Stream) -> bytes:
+def saved_file(stream: Stream, has_all_names: bool = False) -> bytes:
     """Return all of a stream but what ties it to one topic. The stream is left as it is."""
     events, segments = Segments().take_changes(stream.join.store)
     place = place_of(stream, events)
     place.key, place.stream_per, place.join = None, "key", place.join.moved()
-    parts = {MAIN: saved_model(stream), PLACE: seal(msgspec.msgpack.encode(place))}
+    main = saved_model(stream, None if has_all_names else with_needed_names(stream))
+    parts = {MAIN: main, PLACE: seal(msgspec.msgpack.encode(place))}
     return file_of(parts | {name: part for name, part in segments.items() if part})
 
 
@@ -88,8 +90,15 @@ def read_model_file(
 
 
 def read_warm_start(name: str, settings: ProcessorSettings) -> tuple[Snapshot, Stream]:
-    """The file for any stream gives only its models, since its events were one stream's."""
-    return read_model_file(settings.warm_start[name], name, settings, name != ANY_STREAM)
+    """The file for any stream gives only its models, since its values were one stream's."""
+    snapshot, stream = read_model_file(
+        settings.warm_start[name], name, settings, name != ANY_STREAM
+    )
+    if name != ANY_STREAM:
+        return snapshot, stream
+    make_shareable(stream)
+    snapshot = {MAIN: saved_model(stream)}
+    return snapshot, start_from(snapshot, name, 0, settings, Quota(0))
 
 
 def read_warm_starts(settings: ProcessorSettings) -> dict[str, Snapshot]:

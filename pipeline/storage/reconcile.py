@@ -7,6 +7,7 @@ from pydantic import ValidationError
 from granulo.pipeline.barrier import keep_budgets
 from granulo.pipeline.errors import PipelineError, quoted
 from granulo.pipeline.features.aggregates import Aggregate
+from granulo.pipeline.features.categories import shown
 from granulo.pipeline.features.screening import admit_named
 from granulo.pipeline.inputs.records import stream_name
 from granulo.pipeline.labels.handover import settle_guesses
@@ -86,7 +87,7 @@ def waiting_losses(stream: Stream, settings: ProcessorSettings) -> Iterator[str]
 def _losses(stream: Stream, settings: ProcessorSettings) -> Iterator[str]:
     yield from waiting_losses(stream, settings)
     limits = settings.limits
-    categories = [name for column in stream.schema.columns for name in column.categories]
+    categories = [shown(name) for column in stream.schema.columns for name in column.categories]
     texts = [*stream.classes, *stream.fields.features, *categories]
     longest = max([*map(len, texts), int(stream.join.progress.longest_id) if stream.waiting else 0])
     harm = "its events or labels would be refused"

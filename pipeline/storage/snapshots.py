@@ -12,6 +12,7 @@ import numpy as np
 
 from granulo.models.state import PackedArray, StoredState, nest, packed
 from granulo.pipeline.decoding.readings import code_of
+from granulo.pipeline.features.categories import code_in
 from granulo.pipeline.features.discovery import Progress
 from granulo.pipeline.features.fields import SUSPECT, UNSEEN, LeftOut, TypeVote
 from granulo.pipeline.features.schema import Column, Schema
@@ -47,6 +48,7 @@ class Main(msgspec.Struct):
     left_out: dict[str, LeftOut] = {}
     undecided: dict[str, Annotated[int, msgspec.Meta(ge=UNSEEN, le=SUSPECT)]] = {}
     discovery: Progress = msgspec.field(default_factory=Progress)
+    version: Annotated[int, msgspec.Meta(ge=0, le=2**62)] = 0
 
 
 class Place(msgspec.Struct):
@@ -58,14 +60,15 @@ class Place(msgspec.Struct):
     early_names: list[str] = []
 
 
-def saved_model(stream: Stream) -> bytes:
+def saved_model(stream: Stream, columns: list[Column] | None = None) -> bytes:
+    """`columns` stand in for its own, with fewer names."""
     specs = [ModelSpec(m.name, m.kind, m.settings.model_dump()) for m in stream.models]
     schema, classes = stream.schema, list(stream.classes)
     categories = nest(
         "categories", schema.state() | stream.derived.state() | stream.discovery.state()
     )
     arrays = packed(stream.models.state() | categories)
-    names = classes, schema.fields.votes, schema.columns, specs
+    names = classes, schema.fields.votes, columns or schema.columns, specs
     main = Main(
         arrays,
         stream.horizon,
@@ -78,6 +81,7 @@ def saved_model(stream: Stream) -> bytes:
         schema.fields.left_out,
         schema.fields.undecided,
         stream.discovery.progress,
+        stream.version,
     )
     return seal(msgspec.msgpack.encode(main))
 
@@ -120,7 +124,7 @@ def load_stream(
         stream.discovery.restore(main.discovery, stored.nested("categories"))
         stream.label_values, stream.time_form = main.label_values, main.time_form
         stream.classes = {label: index for index, label in enumerate(main.classes)}
-        schema.time_name = main.time_name
+        schema.time_name, stream.version = main.time_name, main.version
         schema.fields.leave_out(main.left_out)
         schema.fields.add({n: k for n, k in main.undecided.items() if n not in schema.fields.rows})
         stream.start_join(JoinState.after(main.events, len(main.classes)), stream.join.store)
@@ -150,7 +154,10 @@ def _check_names(main: Main) -> None:
     columns = [(c.feature, c.type, c.derived) for c in main.columns if c.derived != "aggregate"]
     if len(set(main.classes)) < len(main.classes) or len(set(columns)) < len(columns):
         raise ValueError("a class or a column is there twice")
-    if any(len(set(column.categories)) < len(column.categories) for column in main.columns):
+    if any(
+        len(set(map(code_in, column.categories))) < len(column.categories)
+        for column in main.columns
+    ):
         raise ValueError("a category is there twice")
     if any(column.feature not in main.features for column in main.columns if column.has_feature):
         raise ValueError("a column has no feature")

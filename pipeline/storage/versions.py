@@ -21,6 +21,9 @@ class Version(msgspec.Struct):
     size: int
     checksum: int
     applied_at: float | None = None  # when the worker took that record; 0.2.0 didn't store it
+    reached: int = 0  # its stream's `version`, which its next prediction would have had
+    era: int = 0  # rises with each reset and rollback
+    forgotten: int = 0  # how many entities its partition had forgotten
 
     @property
     def as_of(self) -> float:
@@ -30,6 +33,11 @@ class Version(msgspec.Struct):
     def keys(self, partition: int, stream: str) -> list[str]:
         pieces = range(math.ceil(self.size / PIECE_BYTES))
         return [f"{partition}/{self.slot}/{piece}/{stream}" for piece in pieces]
+
+
+def next_era(versions: list[Version]) -> int:
+    """Returns that of the stream that has these versions."""
+    return versions[-1].era + bool(versions[-1].before) if versions else 0
 
 
 def read_versions(part: bytes) -> list[Version]:

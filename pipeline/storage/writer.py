@@ -11,6 +11,7 @@ from granulo.pipeline.storage.blobs import Blob
 from granulo.pipeline.storage.checkpoints import (
     BASIS,
     CHUNK_BYTES,
+    FORGOTTEN,
     INDEX,
     MANIFEST,
     NO_ENTRY,
@@ -48,6 +49,7 @@ class CheckpointWriter:
         self._log_end = log_end
         self._staged = dict(start.parts.blobs)  # they are written again under our keys
         self._garbage = list(table)
+        self._unused: set[str] = set()  # the keys of slots that still hold an earlier chunk
         self._entries: dict[PartName, Entry] = {}
         self._chunks: dict[PartName, list[bytes]] = {}
         self._opening = {} if newest_writer(table) else self._manifest(start.offset, 0)
@@ -73,6 +75,8 @@ class CheckpointWriter:
         index = [(*name, *entry) for name, entry in self._entries.items() if name != INDEX]
         chunks |= self._replace(INDEX, Blob.smallest(orjson.dumps(index)))
 
+        if FORGOTTEN in self._staged:  # compaction would keep those for ever
+            self._garbage += sorted(self._unused)
         manifest = self._manifest(offset, digest)
         deletions: Writes = dict.fromkeys(self._garbage)
         if deletions:
@@ -80,6 +84,7 @@ class CheckpointWriter:
             # Faust's recovery waits for the log's last offset, and compaction removes a deletion.
             deletions |= self._manifest(offset, digest)
         rounds = Rounds(self._opening, chunks, manifest, deletions)
+        self._unused -= deletions.keys()
         self._staged, self._opening, self._garbage = {}, {}, []
         return rounds
 
@@ -102,8 +107,10 @@ class CheckpointWriter:
         for position, chunk in enumerate(chunks):
             slot = old.slots[position : position + 1]
             if not slot or chunk != old_chunks[position]:
+                self._unused.update([self.id.chunk_key(name, position, slot)] if slot else ())
                 slot = "b" if slot == "a" else "a"
-                writes[self.id.chunk_key(name, position, slot)] = chunk
+                writes[key := self.id.chunk_key(name, position, slot)] = chunk
+                self._unused.discard(key)
                 offsets.append(self._next_offset())
                 self.written[name[0]] += len(chunk)
             else:

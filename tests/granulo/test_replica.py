@@ -12,7 +12,6 @@ from granulo.pipeline.commands.messages import Command, pack, with_model
 from granulo.pipeline.decoding.decoder import Decoder
 from granulo.pipeline.formats.schema import pack as as_packed
 from granulo.pipeline.inputs.records import Record, Records
-from granulo.pipeline.outputs.predictions import as_json
 from granulo.pipeline.processor import Processor
 from granulo.pipeline.storage.activity import Activity
 from granulo.pipeline.storage.changelog import StoredPartition
@@ -84,7 +83,7 @@ def ask(replica, event, name="s"):
     previewer = replica.previewer(name)
     values = Decoder(replica.settings).of_packed([as_packed(event)])
     rows = previewer.predict([values], counts=True)
-    return orjson.loads(as_json(values, [(previewer.stream.names, rows)]).data.tobytes())
+    return orjson.loads(previewer.as_json(values, rows).data.tobytes())
 
 
 def state(processor):

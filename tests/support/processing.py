@@ -9,6 +9,7 @@ from typing import NamedTuple
 import orjson
 
 from granulo.pipeline.commands.messages import Command, pack, with_model
+from granulo.pipeline.erasing import code_of_value
 from granulo.pipeline.inputs.records import Record, Records
 from granulo.pipeline.processor import Processor
 from granulo.pipeline.settings import ProcessorSettings
@@ -18,6 +19,11 @@ from harness.contents import contents
 
 def as_bytes(event):
     return orjson.dumps(event) if isinstance(event, dict | list) else event
+
+
+def forgetting(feature, value, offset):
+    entity = {"feature": feature, "code": code_of_value(value)}
+    return Record(offset, b"forget", as_bytes(entity), 0, Command.FORGET.headers)
 
 
 class Score(NamedTuple):
@@ -54,6 +60,9 @@ class Driver:
 
     def reset(self, key=b"s"):
         return self.command(Command.RESET, key=key)
+
+    def forget(self, feature, value):
+        return self.apply([forgetting(feature, value, self.processor.offset)])
 
     def command(self, command, model=None, key=b"s"):
         sent = [(b"{}", command)] if model is None else with_model(command, pack(model))

@@ -39,17 +39,21 @@ def reset(
     from granulo.operations.commands import find_to_command, send_command
     from granulo.pipeline.commands.messages import Command, pack
     from granulo.pipeline.settings import ANY_STREAM
-    from granulo.pipeline.storage.model_files import file_of, read_model_file
+    from granulo.pipeline.storage.model_files import file_of, read_model_file, read_warm_start
 
     settings = load_settings(flags)
     if file and remove:
         raise click.UsageError("Give --from or --remove, not both.")
+    is_shared = not (file or stream in settings.warm_start)
     if not (file or remove):
-        file = settings.warm_start.get(stream) or settings.warm_start.get(ANY_STREAM)
-        models_only |= stream not in settings.warm_start
+        file = settings.warm_start.get(ANY_STREAM if is_shared else stream)
     packed, then = None, ""
     if file:
-        snapshot, saved = read_model_file(file, stream, settings, not models_only)
+        snapshot, saved = (
+            read_warm_start(ANY_STREAM, settings)
+            if is_shared
+            else read_model_file(file, stream, settings, not models_only)
+        )
         packed, then = pack(file_of(snapshot)), f", and start from {file}"
         then += f" and its {saved.waiting:,} waiting events" if saved.waiting else ""
     found = find_to_command(settings, stream, partition)

@@ -16,7 +16,8 @@ from granulo.pipeline.errors import quoted
     "when",
     metavar="WHEN",
     required=True,
-    help="A version's number. Or the last one up to a time (2026-03-01T13:00Z) or an age (2h).",
+    help="A version's number. Or the last one up to a prediction's version (v5120), a time "
+    "(2026-03-01T13:00Z) or an age (2h).",
 )
 @click.option("--yes", is_flag=True, help="Don't ask.")
 @cluster_options

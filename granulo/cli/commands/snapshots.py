@@ -20,7 +20,7 @@ def snapshots(stream: str, partition: int | None, as_json: bool, **flags: Any) -
 
     listing: list[dict[str, Any]] = [
         {"version": version.number, "time": time_of(version), "before": version.before}
-        | {"last_record": as_time(version.time)}
+        | {"last_record": as_time(version.time), "reached": f"v{version.reached}"}
         | {"events": version.events, **version.standing.scores(), "bytes": version.size}
         for version in find_stream(load_settings(flags), stream, partition).versions
     ]
@@ -28,7 +28,8 @@ def snapshots(stream: str, partition: int | None, as_json: bool, **flags: Any) -
         print_json(listing)
     elif listing:
         figures = ["events", "accuracy", "baseline", "balanced", "AUC", "kB"]
-        print_table(["version", "time", "its last record", "before a"], figures, map(_row, listing))
+        names = ["version", "reached", "time", "its last record", "before a"]
+        print_table(names, figures, map(_row, listing))
     else:
         click.echo("It has no earlier version yet.", err=True)
 
@@ -36,6 +37,7 @@ def snapshots(stream: str, partition: int | None, as_json: bool, **flags: Any) -
 def _row(version: dict[str, Any]) -> list[str]:
     return [
         str(version["version"]),
+        version["reached"],
         version["time"],
         version["last_record"],
         version["before"] or "",

@@ -1,5 +1,7 @@
 """What the granular member holds."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from granulo.models.arrays import NONE, Columns, Flags, Floats, Ints, Rule
@@ -18,6 +20,7 @@ from granulo.models.store import GranuleCounts, Store
 
 # Rows a multiple of 32 slots long would put all of a granule's columns in a few cache sets.
 UNEVEN_ROWS = 16
+BLUR = 1 / 8  # deviations
 
 
 class Granular:
@@ -58,6 +61,36 @@ class Granular:
         granules = self._store.granules
         for slots in (granules.centroid[column], granules.high[:, column]):
             slots[slots == slot] = NONE
+
+    def drop_categories(self, column: int, slots: list[int]) -> None:
+        """Drop the granules whose usual category is one of these, and is also their latest."""
+        granules, held = self._store.granules, self._store.counts.held
+        usual, latest = granules.centroid[column, :held], granules.high[:held, column]
+        self._drop(np.isin(usual, slots) & (usual == latest))
+
+    def drop_numbers(self, column: int, match: Callable[[Floats], Flags]) -> None:
+        """Drop the granules that have had only one whole number there, which passes `match`."""
+        granules, held = self._store.granules, self._store.counts.held
+        values = self._standardizer.in_user_units(granules.centroid[:, :held])[:, column]
+        is_point = granules.low[:held, column] == granules.high[:held, column]
+        self._drop(is_point & match(np.rint(values)))
+
+    def blur(self) -> None:
+        """Round every number, since a granule may be a single event."""
+        granules, own = self._store.granules, self._standardizer
+        steps = BLUR * np.sqrt(own.variance) * own.zoom
+        for column in np.flatnonzero(~self._is_category & (steps > 0)).tolist():
+            step = steps[column]
+            for plane in (granules.low.T, granules.centroid, granules.high.T):
+                # Off the origin, which is the first event's value.
+                plane[column] = (np.floor(plane[column] / step) + 0.5) * step
+
+    def _drop(self, goes: Flags) -> None:
+        kept = np.flatnonzero(~goes)
+        for position, array in enumerate(self._store.granules):
+            by_granule = array if position in BOX_PLANES else array.T
+            by_granule[: len(kept)] = by_granule[kept]
+        self._bounds[:], self._store.counts.held = kept.searchsorted(self._bounds), len(kept)
 
     def prepare(self, events: int, classes: int) -> tuple[Parts, Work]:
         """What the kernels need for a batch."""

@@ -1,0 +1,57 @@
+"""What a saved model leaves out: the names that it can do without, and more if any stream gets it.
+
+A category keeps its slot and its code when it loses its name, so no prediction changes. The name
+comes back with the next event that has it.
+"""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from granulo.models.ensemble.privacy import blur_events
+from granulo.models.outliers.neighbours import MOST_GAP
+from granulo.pipeline.features.schema import Column
+from granulo.pipeline.features.survey import LEAST_VALUES
+from granulo.pipeline.scoring.named_model import NamedModel
+from granulo.pipeline.stream import Stream
+
+STEPS = 16  # within a number's usual range, to which the outliers' sample is rounded
+
+
+def with_needed_names(stream: Stream) -> list[Column]:
+    """Returns its columns. One that may name people keeps only the names that the rules have."""
+    columns = stream.schema.columns
+    has_many = [len(column.categories) >= LEAST_VALUES for column in columns]
+    named = {one for model in stream.models for one in _in_rules(model)} if any(has_many) else set()
+    return [
+        column.unnamed({slot for own, slot in named if own == index}) if has_many[index] else column
+        for index, column in enumerate(columns)
+    ]
+
+
+def make_shareable(stream: Stream) -> None:
+    """Take out all that would show its own events or values in another stream. Store it next."""
+    stream.schema.columns = [column.unnamed() for column in stream.schema.columns]
+    stream.derived.entities.clear()
+    stream.discovery.drop_run()
+    stream.fields.seen[:] = 0
+    for forecaster in stream.models.forecasters.values():
+        blur_events(forecaster)
+    sample = stream.models.alarms.state()  # which has views of the live arrays
+    points, median, weight, most_gap = (
+        sample[f"outliers/sample.{name}"] for name in ("points", "median", "weight", "most_gap")
+    )
+    for column in np.flatnonzero(most_gap == MOST_GAP).tolist():
+        steps = np.rint((points[column] - median[column]) * weight[column] * STEPS)
+        points[column] = median[column] + steps / STEPS / weight[column]
+
+
+def _in_rules(model: NamedModel) -> Iterator[tuple[int, int]]:
+    """Give the column and the slot of each category that its rules spell out."""
+    if measured := model.forecaster and model.forecaster.measured_rules():
+        for condition in (one for rule in measured for one in rule.conditions):
+            slots = condition.excluded if condition.takes_others else condition.categories
+            yield from ((condition.column, slot) for slot in slots)
+    else:
+        for rule in model.learner.rules():
+            yield from ((column, slot) for column, own in rule.categories.items() for slot in own)

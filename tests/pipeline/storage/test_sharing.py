@@ -1,0 +1,83 @@
+"""What a saved file leaves out, and what the file for any stream leaves out."""
+
+import random
+import re
+import struct
+
+import numpy as np
+import pytest
+
+from granulo.operations.rules import granules_of, rules_of
+from granulo.operations.sentences import as_sentence
+from granulo.pipeline.storage.model_files import saved_file
+from tests.support.entities import HistoryDriver
+from tests.support.processing import Driver, question
+
+SPENT = {"aggregates": {"spent": {"by": "email", "take": "sum", "of": "amount"}}}
+
+
+def orders(count, domain="first.example", seed=0, people=30):
+    """Large ones are frauds, and so are all of the first person's."""
+    chance = random.Random(seed)
+    for number in range(count):
+        person, amount = chance.randrange(people), chance.lognormvariate(3, 1)
+        features = {"email": f"p{person}@{domain}", "amount": amount, "plan": domain[:5]}
+        label = "fraud" if amount > 60 or person == 0 else "ok"
+        yield {"id": f"{seed}-{number}", "features": features, "label": label}
+
+
+def sentences(stream):
+    return [as_sentence(rule) for rule in rules_of(stream, stream.models.published)]
+
+
+def all_rules(stream):
+    return str([of(stream, model) for of in (rules_of, granules_of) for model in stream.models])
+
+
+@pytest.mark.parametrize("people", [30, 60])
+def test_a_file_names_only_the_people_in_its_rules_and_goes_on_as_one_run(people):
+    events = list(orders(3000, people=people))
+    whole, first = Driver(**SPENT).send(*events), Driver(**SPENT).send(*events[:2000])
+    file, rules = saved_file(first.stream), sentences(first.stream)
+    named = set(re.findall(r"p\d+@first.example", str(rules)))
+    assert {name.decode() for name in re.findall(rb"p\d+@first.example", file)} == named
+    assert len(named) < 5
+    worker = Driver(keeps_journal=True, **SPENT).starting_from(file).send({"id": 0, "label": "ok"})
+    assert sentences(worker.stream) == rules
+    worker = Driver(keeps_journal=True, **SPENT).starting_from(file)
+    for part in (events[2000:2010], events[2010:2020], events[2020:]):
+        worker.send(*part).restart()
+    assert [p | {"offset": 0} for p in worker.predictions] == [
+        p | {"offset": 0} for p in whole.predictions[2000:]
+    ]
+    assert worker.stream.schema.columns == whole.stream.schema.columns
+
+
+def test_the_file_for_any_stream_shows_none_of_its_values_in_another():
+    settings = SPENT | {"model": ["ensemble", "egnn"], "reasons": "always"}
+    events = list(orders(2000))
+    file = saved_file(Driver(**settings).send(*events).stream, has_all_names=True)
+    other = HistoryDriver(**settings).starting_from(file, "*")
+    other.send(*orders(5, "other.example", seed=1))
+    stored = b"".join(other.snapshot().values())
+    assert "first" not in all_rules(other.stream) + str(other.predictions + other.alerts)
+    assert b"first" not in stored
+    amounts = [event["features"]["amount"] for event in events]
+    # Each bin's edge is some event's amount.
+    assert sum(struct.pack("<d", amount) in stored for amount in amounts) < 100
+    assert sum(struct.pack("<d", amount) in file for amount in amounts) == 2000
+    # A customer that both have is new to this one, and has a name once it has met her.
+    again = next(event for event in events if event["features"]["email"].startswith("p0@"))
+    assert other.after(question(again))["spent"] == pytest.approx(again["features"]["amount"])
+    assert set(re.findall(r"p\d+@first.example", all_rules(other.stream))) == {"p0@first.example"}
+
+
+def test_the_file_for_any_stream_predicts_about_as_well_as_the_whole_one():
+    file, later = saved_file(Driver().send(*orders(3000)).stream), list(orders(1500, seed=1))
+
+    def errors(driver):
+        made = driver.send(*later).predictions
+        return np.sum([p["prediction"] != e["label"] for p, e in zip(made, later, strict=True)])
+
+    whole, shared = (errors(Driver().starting_from(file, name)) for name in "s*")
+    assert shared <= whole + 3 < errors(Driver())
