@@ -3,6 +3,7 @@
 import math
 
 from granulo.operations.rules import Described
+from granulo.pipeline.features.categories import NO_NAME
 
 DIGITS = 4
 FEW_EVENTS = 50
@@ -31,9 +32,17 @@ def _clause(condition: Described) -> str:
 
 def _categories(condition: Described) -> str:
     named, excluded = condition["categories"], condition.get("excluded")
-    if condition.get("others"):
-        return f"not {' or '.join(excluded)}" if excluded else "given"
-    return " or ".join(named)
+    is_clearer = NO_NAME in named and excluded and NO_NAME not in excluded
+    if condition.get("others") or is_clearer:
+        return f"not {_either(excluded)}" if excluded else "given"
+    return _either(named)
+
+
+def _either(names: list[str]) -> str:
+    """A model from a file lacks some names, until events bring them."""
+    known = [name for name in names if name != NO_NAME]
+    rest = len(names) - len(known)
+    return " or ".join(known + [f"one of {rest} unnamed" if rest > 1 else NO_NAME] * bool(rest))
 
 
 def _numbers(condition: Described) -> str:

@@ -54,11 +54,12 @@ def compare(settings: WorkerSettings, partitions: int, outcomes: Iterable[str]) 
             if settings.topics.sources and kind != "alerts":
                 sources = (orjson.loads(value).get("source") for _, value in published)
                 served.update((s["partition"], s["offset"]) for s in sources if s)  # or a command's
-        for alert in (orjson.loads(value) for _, value in expected["alerts"]):
-            if alert["type"] in ("rollback", "pause", "forget"):
-                result.expected[f"{alert['type']}s"] += 1
-            if alert["type"] == "forget":
-                result.expected["erased events"] += alert["events"]
+        alerts = [orjson.loads(value) for _, value in expected["alerts"]]
+        kinds = Counter(alert["type"] for alert in alerts)
+        result.expected.update(
+            {f"{kind}s": kinds[kind] for kind in ("rollback", "pause", "forget")}
+        )
+        result.expected["erased events"] += sum(alert.get("events", 0) for alert in alerts)
     if settings.topics.sources:
         _check_sources(settings, served, unbroken, result)
 

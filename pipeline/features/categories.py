@@ -21,7 +21,7 @@ TENURE = 1_000
 REVIEW_EVERY = 500  # events
 LEAST_SPARSITY = 4  # entries of the hash table for each slot, so that most searches take one step
 # A slot whose name has been withheld has this and its code instead. No value starts with a space.
-UNNAMED = " #"
+UNNAMED, NO_NAME = " #", "(unnamed)"  # the second is shown for it
 TAKEN_UNNAMED = -1  # in `taken_at`, for such a slot
 
 
@@ -90,7 +90,7 @@ def vacant(slot: int) -> str:
 
 
 def shown(name: str) -> str:
-    return "(unnamed)" if name.startswith(UNNAMED) else name
+    return NO_NAME if name.startswith(UNNAMED) else name
 
 
 @inlined

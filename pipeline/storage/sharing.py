@@ -47,10 +47,10 @@ def make_shareable(stream: Stream) -> None:
 
 
 def _in_rules(model: NamedModel) -> Iterator[tuple[int, int]]:
-    """Give the column and the slot of each category that its rules spell out."""
+    """Give the column and the slot of each category that its rules single out, or leave out."""
     if measured := model.forecaster and model.forecaster.measured_rules():
         for condition in (one for rule in measured for one in rule.conditions):
-            slots = condition.excluded if condition.takes_others else condition.categories
+            slots = min(condition.categories, condition.excluded, key=len)
             yield from ((condition.column, slot) for slot in slots)
     else:
         for rule in model.learner.rules():

@@ -55,7 +55,7 @@ def test_python_gives_the_versions_that_a_worker_does():
 def test_a_version_from_before_a_reset_is_not_taken_for_one_after_it():
     keeper, events = Keeper(most=8), two_classes(600)
     keeper.step(0, events).step(2, events[:100]).step(4).step(6, events[:50]).checkpoint(7)
-    keeper.step(8, events).step(10, events[:10]).checkpoint(11)
+    keeper.step(800, events).step(810, events[:10]).checkpoint(811)
     versions = read_versions(keeper.parts["s", "versions"])
     found = Found("s", 0, keeper.driver.stream, versions, Forgotten())
     assert [version.reached for version in versions] == [600, 700, 1351]
@@ -148,7 +148,7 @@ def test_a_forgotten_customer_stays_forgotten(deployment):
     deployment.create_topic(deployment.events)
     deployment.send(map(as_bytes, events))
     deployment.send(map(as_bytes, two_classes(600)), key=ANN.encode())
-    worker, server = deployment.worker(), Server(deployment)
+    worker, server = deployment.worker().ready(), Server(deployment)
     stored(deployment, 600, ANN)
     assert ANN in deployment.run("rules", "s").stdout
     server.ready()
