@@ -294,7 +294,7 @@ class Processor:
 
     def _own_file(self, name: str) -> Snapshot:
         """That of a stream that has been forgotten would bring it back."""
-        return {} if self._forgotten.has_stream(name) else self._saved.get(name, {})
+        return {} if self._forgotten.has_stream(name) else self._saved.get(name) or {}
 
     def _free_name(self, key: bytes) -> str:
         """Two keys can be spelled alike: bytes that are not text, and their escapes typed out."""

@@ -12,8 +12,7 @@ from river import evaluate, metrics
 
 import granulo
 from granulo.api.asked import TELLING_LABELS
-from granulo.pipeline.storage.model_files import snapshot_in
-from granulo.pipeline.storage.snapshots import saved_model
+from granulo.pipeline.storage.model_files import saved_file, snapshot_in
 from granulo.river import GranuloClassifier
 from tests.support.processing import Driver, payments
 
@@ -74,7 +73,7 @@ def test_the_two_calls_do_what_a_worker_does_also_across_pickles(settings):
     published = [[one[name] for name in PUBLISHED] for one in driver.predictions]
     assert [[one[name] for name in PUBLISHED] for one in found] == published
     driver.stream.schema.time_name = "when"
-    assert saved(model) == saved_model(driver.stream)
+    assert saved(model) == snapshot_in(saved_file(driver.stream))["main"]
 
 
 def test_a_default_and_an_early_label_come_back_in_their_own_type():

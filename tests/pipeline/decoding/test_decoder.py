@@ -136,6 +136,7 @@ def test_a_prediction_has_the_documented_fields():
         "partition": 0,
         "offset": 1,
         "model": "egnn",
+        "version": "v1",
         "prediction": "a",
         "confidence": None,
         "probabilities": None,

@@ -22,8 +22,8 @@ def test_a_label_right_after_its_event_is_the_same_as_one_within_it():
     events = two_classes(300)
     late = Driver().send(*(part(event) for event in events for part in (question, answer)))
     prompt = Driver().send(*events)
-    assert [p | {"offset": 0} for p in late.predictions] == [
-        p | {"offset": 0} for p in prompt.predictions
+    assert [p | {"offset": 0, "version": 0} for p in late.predictions] == [
+        p | {"offset": 0, "version": 0} for p in prompt.predictions
     ]
 
 
