@@ -121,7 +121,7 @@ def _ensure(
         "replication_factor": settings.topics.replication or -1,
     }
     has_models = name in (settings.topic_names.changelog, settings.topic_names.history)
-    wishes = SMALL_SEGMENTS | WEEKLY, WEEKLY, SMALL_SEGMENTS, {}
+    wishes = [SMALL_SEGMENTS | WEEKLY, WEEKLY, SMALL_SEGMENTS, {}]
     choices = [COMPACT | wish for wish in wishes] if has_models else [{}]
     while (topic := describe(admin, name)) is None:
         try:

@@ -1,8 +1,10 @@
 """What the granular member holds."""
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from granulo.models.arrays import NONE, Columns, Flags, Floats, Ints, Rule
 from granulo.models.ensemble.granular.classes import Classes
@@ -87,7 +89,8 @@ class Granular:
 
     def _drop(self, goes: Flags) -> None:
         kept = np.flatnonzero(~goes)
-        for position, array in enumerate(self._store.granules):
+        arrays: tuple[NDArray[Any], ...] = self._store.granules
+        for position, array in enumerate(arrays):
             by_granule = array if position in BOX_PLANES else array.T
             by_granule[: len(kept)] = by_granule[kept]
         self._bounds[:], self._store.counts.held = kept.searchsorted(self._bounds), len(kept)
