@@ -161,9 +161,11 @@ class History:
 
     def _plan_stream(self, name: str, versions: list[Version], plan: Plan) -> None:
         before = self._stored.pop(name, [])
+        # With none left, no slot is used again, so a crash after the checkpoint would strand them.
+        deletions = plan.deletions if versions else plan.contents
         for version in before:
             if version not in versions:
-                plan.deletions.update(dict.fromkeys(version.keys(self._partition, name)))
+                deletions.update(dict.fromkeys(version.keys(self._partition, name)))
         for version in versions:
             if version not in before:
                 packed = self._packed[name, version.slot]

@@ -173,8 +173,8 @@ def test_a_stream_whose_key_is_the_entity_goes_with_its_versions_and_its_file():
     written = versions(0).contents
     driver.forget("customer", ANN)
     plan = versions(1)
-    assert (plan.contents, plan.parts) == ({}, {(ANN, "versions"): None})
-    assert plan.deletions.keys() == written.keys() != set()
+    assert plan.parts == {(ANN, "versions"): None}
+    assert plan.contents == dict.fromkeys(written) != {}  # deleted before the checkpoint counts
     assert ANN not in str(list(driver.snapshot()))
     driver.restart().command(Command.ROLLBACK, file, key=key)
     assert "forgotten" in driver.dead_letters[0]["reason"]
