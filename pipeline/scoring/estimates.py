@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from granulo.models.arrays import ABSENT, NONE, Flags, Floats, Ints
+from granulo.models.arrays import NONE, Flags, Floats, Ints
 from granulo.models.runtime.kernel import brief_entry
 
 BLOCKS, BLOCK_EVENTS = 20, 50
@@ -34,12 +34,12 @@ class Estimates(NamedTuple):
 def add_estimates(
     estimates: Estimates, guesses: Ints, confidences: Floats, is_repeat: Flags
 ) -> None:
-    """No prediction is scored as a wrong one, so it leaves 0 in `confidences` for those."""
+    """Unanswered events are left out, and get 0 in `confidences`."""
     for model, sums in enumerate(estimates.sums):
         for row, guess in enumerate(guesses[model]):
             if guess == NONE:
                 confidences[model, row] = 0.0
-            if guess != ABSENT and not is_repeat[row]:
+            if guess >= 0 and not is_repeat[row]:
                 block, place = divmod(estimates.events[model], BLOCK_EVENTS)
                 before = sums[block % BLOCKS] if place else 0.0
                 sums[block % BLOCKS] = before + confidences[model, row]

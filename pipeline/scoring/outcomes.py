@@ -40,7 +40,7 @@ def review_blocks(supply: LabelSupply) -> Iterator[tuple[str, str]]:
 
 def review_errors(supply: LabelSupply, recent: Confusion, now: int) -> Iterator[tuple[str, str]]:
     """The same. `recent` is the published model's."""
-    scored, right = recent.total() - recent.predicted()[None], recent.total() - recent.errors()
+    scored, right = recent.scored(), recent.correct()
     are_few = 10 * supply.labels < 9 * (now - supply.since) and not supply.has_told_of_errors
     if scored >= TELLING_ERRORS and right <= MOST_RIGHT * scored and are_few:
         supply.has_told_of_errors = True

@@ -1,7 +1,9 @@
 """Prequential scores: each prediction is made before its label is seen, and judged after."""
 
 from collections import Counter
-from typing import Any, NamedTuple, Self
+from collections.abc import Iterable
+from statistics import fmean
+from typing import Any, Literal, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,19 +13,33 @@ from granulo.models.runtime.kernel import brief_entry, kernel
 from granulo.models.state import padded
 
 RECENT_EVENTS = 1_000
+DOMINANT_SHARE = 0.8  # of the labels. Where one class has as many, the others are rare
+
+
+def fitting_measure(events_by_class: Iterable[float]) -> Literal["accuracy", "average_precision"]:
+    """The score to judge a stream by. Where one class dominates, always naming it is accurate."""
+    counts = [count for count in events_by_class if count > 0]
+    has_rare_class = len(counts) > 1 and max(counts) >= DOMINANT_SHARE * sum(counts)
+    return "average_precision" if has_rare_class else "accuracy"
 
 
 class Confusion(Counter[tuple[str, str | None]]):
-    """Counts by the true class and the predicted one. No prediction counts as a wrong one."""
+    """Labels, counted by the true class and the predicted one, which is None if unanswered.
+
+    `total`, `actual` and `predicted` count them all. The scores leave the unanswered out.
+    """
 
     def add(self, labels: NDArray[Any], guesses: NDArray[Any], classes: list[str]) -> Self:
         guessable = [None, *classes]  # NONE is -1
-        scored = (labels >= 0) & (guesses != ABSENT)
-        codes = labels[scored].astype(np.int64) * len(guessable) + guesses[scored] + 1
+        counted = (labels >= 0) & (guesses != ABSENT)
+        codes = labels[counted].astype(np.int64) * len(guessable) + guesses[counted] + 1
         for code, count in zip(*np.unique(codes, return_counts=True), strict=True):
             truth, guess = divmod(int(code), len(guessable))
             self[classes[truth], guessable[guess]] += int(count)
         return self
+
+    def answered(self) -> "Confusion":
+        return Confusion({pair: count for pair, count in self.items() if pair[1] is not None})
 
     def actual(self) -> Counter[str]:
         return self._by_side(0)
@@ -31,26 +47,36 @@ class Confusion(Counter[tuple[str, str | None]]):
     def predicted(self) -> Counter[str | None]:
         return self._by_side(1)
 
+    def unanswered(self) -> int:
+        return self.predicted()[None]
+
+    def scored(self) -> int:
+        return self.total() - self.unanswered()
+
+    def correct(self) -> int:
+        return sum(count for (truth, guess), count in self.items() if truth == guess)
+
+    def errors(self) -> int:
+        return self.scored() - self.correct()
+
     def accuracy(self) -> float | None:
-        return self._correct() / self.total() if self else None
+        return self.correct() / scored if (scored := self.scored()) else None
+
+    def recalls(self) -> dict[str, float]:
+        """By class, the commonest first."""
+        actual = self.answered().actual().most_common()
+        return {label: self[label, label] / count for label, count in actual}
 
     def balanced_accuracy(self) -> float | None:
         """The mean of the classes' recalls."""
-        recalls = [self[label, label] / count for label, count in self.actual().items()]
-        return sum(recalls) / len(recalls) if recalls else None
+        return fmean(recalls.values()) if (recalls := self.recalls()) else None
 
     def kappa(self) -> float | None:
         """Cohen's: 0 for guessing at the predictor's own class rates, and 1 for no error."""
-        scored, predicted = self.total(), self.predicted()
-        by_chance = sum(count * predicted[label] for label, count in self.actual().items())
+        scored, actual, predicted = self.scored(), self.answered().actual(), self.predicted()
+        by_chance = sum(count * predicted[label] for label, count in actual.items())
         room = scored**2 - by_chance
-        return (self._correct() * scored - by_chance) / room if room else None
-
-    def errors(self) -> int:
-        return self.total() - self._correct()
-
-    def _correct(self) -> int:
-        return sum(count for (truth, guess), count in self.items() if truth == guess)
+        return (self.correct() * scored - by_chance) / room if room else None
 
     def _by_side(self, side: int) -> Counter[Any]:
         counts: Counter[Any] = Counter()
@@ -59,15 +85,25 @@ class Confusion(Counter[tuple[str, str | None]]):
         return counts
 
 
+class Tally(NamedTuple):
+    """One predictor's labelled events. Those that got no prediction are not scored."""
+
+    scored: int
+    correct: int
+    unanswered: int
+
+
 class Scores(NamedTuple):
     """What a stream keeps of them, with a row per predictor."""
 
-    totals: Ints  # scored, and right
+    totals: Ints  # labelled events, and right guesses
+    unanswered: Ints  # of those events
     recent: NDArray[np.int16]  # two rings: the latest true classes, and the guesses at them
 
     @classmethod
     def empty(cls, predictors: int) -> "Scores":
-        return cls(np.zeros((predictors, 2), np.int64), np.zeros((predictors, 2, 0), np.int16))
+        counts = np.zeros((predictors, 2), np.int64), np.zeros(predictors, np.int64)
+        return cls(*counts, np.zeros((predictors, 2, 0), np.int16))
 
     def with_room(self, rows: int = RECENT_EVENTS) -> "Scores":
         """The rings grow as they fill, since many of a fleet's streams have few labels."""
@@ -75,6 +111,10 @@ class Scores(NamedTuple):
         if length == RECENT_EVENTS or (needed := max(self.totals[:, 0].tolist()) + rows) <= length:
             return self
         return self._replace(recent=padded(self.recent, min(2 * needed, RECENT_EVENTS), axis=2))
+
+    def tally(self, row: int) -> Tally:
+        (labelled, correct), unanswered = self.totals[row].tolist(), self.unanswered.item(row)
+        return Tally(labelled - unanswered, correct, unanswered)
 
     def recent_confusion(self, row: int, classes: list[str]) -> Confusion:
         labels, guesses = self.recent[row, :, : self.totals[row, 0]]
@@ -96,6 +136,7 @@ def add_scores(scores: Scores, guesses: Ints, labels: Ints, replaced: Ints) -> b
                 recent[0, totals[0] % RECENT_EVENTS] = label
                 recent[1, totals[0] % RECENT_EVENTS] = guess
                 totals[0] += 1
+                scores.unanswered[predictor] += guess == NONE
             else:
                 totals[1] -= guess == replaced[row] and totals[1] > 0
                 _correct_latest(recent, totals[0], replaced[row], guess, label)
@@ -105,10 +146,10 @@ def add_scores(scores: Scores, guesses: Ints, labels: Ints, replaced: Ints) -> b
 
 @kernel
 def _correct_latest(
-    recent: NDArray[np.int16], scored: int, replaced: int, guess: int, label: int
+    recent: NDArray[np.int16], labelled: int, replaced: int, guess: int, label: int
 ) -> None:
     """It may be another event with the same outcome, so that old corrections count too."""
-    for place in range(scored - 1, max(scored - RECENT_EVENTS, 0) - 1, -1):
+    for place in range(labelled - 1, max(labelled - RECENT_EVENTS, 0) - 1, -1):
         if (
             recent[0, place % RECENT_EVENTS] == replaced
             and recent[1, place % RECENT_EVENTS] == guess

@@ -21,7 +21,7 @@ def as_bytes(event):
 
 
 class Score(NamedTuple):
-    scored: int
+    scored: int  # with the unanswered, so that it counts the labels
     correct: int
 
     @property

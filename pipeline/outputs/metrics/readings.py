@@ -1,5 +1,6 @@
 """What is measured of a stream, by metric. docs/monitoring.md lists them."""
 
+from itertools import islice
 from typing import NamedTuple
 
 from granulo.pipeline.settings import BASELINES
@@ -21,6 +22,7 @@ COUNTERS = {
     "labels": Family([], "Labels that were learned, whether they came at once or late."),
     "new_classes": Family([], "Classes seen for the first time."),
     "scored": Family(["model"], "Predictions whose label has come. Baselines are models here."),
+    "unanswered": Family(["model"], "Labelled events that had got no prediction. Not scored."),
     "correct": Family(["model"], "Scored predictions that were right."),
     "retracted": Family(["model"], "Right predictions that a corrected label made wrong."),
     "outliers": Family(["model"], "Events flagged as outliers."),
@@ -63,10 +65,10 @@ def counters(stream: Stream) -> Readings:
 
 
 def totals(stream: Stream) -> Readings:
-    models, join, scores = stream.models, stream.join, stream.models.scores.totals.tolist()
+    models, join, scores = stream.models, stream.join, stream.models.scores
     readings: Readings = {
         ("events",): stream.events,
-        ("labels",): scores[-1][0],  # a baseline is scored on every label
+        ("labels",): scores.totals.item(-1, 0),  # a baseline is given every label
         ("new_classes",): len(stream.classes),
         ("drifts", models.published.name, "input"): models.input_drifts,
         ("label_delay_seconds",): int(join.progress.delay_ms) / 1000,
@@ -76,9 +78,11 @@ def totals(stream: Stream) -> Readings:
     readings |= {("late_labels", outcome): count for outcome, count in stream.outcomes.items()}
     readings |= {("data_quality_alerts", name): n for name, n in stream.problems.items()}
     readings |= {("unreadable_values", name): n for name, n in stream.questions.unreadable.items()}
-    for name, (scored, correct) in zip(models.predictors, scores, strict=True):
+    for row, name in enumerate(models.predictors):
+        scored, correct, unanswered = scores.tally(row)
         retracted = readings["retracted", name] = models.retracted[name]
         readings["scored", name] = scored
+        readings["unanswered", name] = unanswered
         readings["correct", name] = correct + retracted  # a counter may never fall
     readings |= {("drifts", name, "error"): r.drifts for name, r in models.records.items()}
     for model in models:
@@ -114,8 +118,8 @@ def ratios(stream: Stream) -> Readings:
         readings["balanced_accuracy", name] = recent.balanced_accuracy()
         if name not in BASELINES:
             readings["kappa", name] = recent.kappa()
-            for label, count in recent.actual().most_common(RECALLED_CLASSES):
-                readings["recall_ratio", name, label] = recent[label, label] / count
+            for label, recall in islice(recent.recalls().items(), RECALLED_CLASSES):
+                readings["recall_ratio", name, label] = recall
     for row, (name, record) in enumerate(stream.models.records.items()):
         scores = record.recent.scores(stream.decision_class)
         readings |= {(metric, name): value for metric, value in scores.items()}

@@ -16,7 +16,7 @@ Item = TypeVar("Item")
 class Standing(msgspec.Struct):
     """Accuracies are over the last 1,000 scored predictions, and the AUC over about 10,000."""
 
-    scored: int  # in all
+    scored: int  # labels in all, with those of unanswered events
     accuracy: float | None
     baseline_accuracy: float | None  # of the better one
     balanced_accuracy: float | None

@@ -21,6 +21,8 @@ def from_2(snapshot: Mapping[str, bytes]) -> dict[str, bytes]:
         for name, (dtype, shape, data) in main["arrays"].items()
     }
     arrays |= _category_sums(arrays, len(main["classes"]))
+    # Unanswered events were counted as wrong. Only those among the recent guesses can be told.
+    arrays["scores.unanswered"] = (arrays["scores.recent"][:, 1] == -1).sum(axis=1, dtype="i8")
     for position, (_, kind, _) in enumerate(main["models"]):
         if kind == "ensemble":
             arrays |= _of_ensemble(arrays, f"model{position}/")
