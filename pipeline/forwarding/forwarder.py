@@ -7,6 +7,7 @@ batch on its way at a time. So no failure leaves a hole, which the dropping of r
 import asyncio
 import logging
 import time
+from collections import Counter
 from collections.abc import Callable, Mapping
 from contextlib import closing, suppress
 from typing import Any, NamedTuple
@@ -48,6 +49,7 @@ class Job(NamedTuple):
 class Forwarder:
     def __init__(self, settings: ClusterSettings, job: Job) -> None:
         self.lags: dict[TopicPartition, int] = {}
+        self.copied_offsets = Counter[TopicPartition]()  # by this process
         self._progress = 0  # rises unless a partition that has more to give stays silent
         self._settings, self._job = settings, job
         self._events, self._group = settings.topic_names.events, settings.source_group
@@ -125,7 +127,8 @@ class Forwarder:
                     if (has_fetched or is_due) and await self._look(admin) != topics:
                         return
                     await self._send(producer, queues, topics)
-                    copied = await self._positions(consumer, queues)
+                    before, copied = copied, await self._positions(consumer, queues)
+                    self.copied_offsets.update({tp: at - before[tp] for tp, at in copied.items()})
                     if is_due and (copied != committed or due_at - committed_at > RENEW_SECONDS):
                         await self._commit(consumer, copied, topics)
                         committed, committed_at = copied, due_at

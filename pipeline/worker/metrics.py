@@ -17,6 +17,7 @@ from prometheus_client.core import GaugeMetricFamily, HistogramMetricFamily, Met
 from prometheus_client.registry import Collector
 
 from granulo.pipeline.errors import Cause
+from granulo.pipeline.formats.copies import Origins
 from granulo.pipeline.inputs.records import Records
 from granulo.pipeline.outputs.metrics.streams import StreamMetrics
 from granulo.pipeline.strays import STRAY_PROBLEMS
@@ -25,7 +26,7 @@ from granulo.pipeline.worker.faust_internals import Fetch
 from granulo.pipeline.worker.input_log import InputLog
 from granulo.pipeline.worker.partition import Partition
 
-LATENCY_BUCKETS = (0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10, 60, 600)
+LATENCY_BUCKETS = (0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10, 60, 600, 3600)
 
 
 class Latency:
@@ -36,7 +37,8 @@ class Latency:
         self._sum = 0.0
 
     def observe(self, records: Records) -> None:
-        sent_at = records.table["timestamp"] / 1000
+        """A copy counts from its source's timestamp, so the time until it was copied is in."""
+        sent_at = Origins().unwrap(records).records.table["timestamp"] / 1000
         seconds = np.maximum(time.time() - sent_at[sent_at > 0], 0)
         buckets = np.searchsorted(LATENCY_BUCKETS, seconds)
         self._counts += np.bincount(buckets, minlength=len(self._counts))
@@ -46,7 +48,7 @@ class Latency:
         bounds = [*map(str, map(float, LATENCY_BUCKETS)), "+Inf"]
         return HistogramMetricFamily(
             "granulo_latency_seconds",
-            "From a record's Kafka timestamp until its outputs are queued for the broker.",
+            "From a source record's Kafka timestamp until its outputs are queued.",
             buckets=list(zip(bounds, self._counts.cumsum().tolist(), strict=True)),
             sum_value=self._sum,
         )

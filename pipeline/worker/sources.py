@@ -7,7 +7,7 @@ import asyncio
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 
-from prometheus_client.core import GaugeMetricFamily, Metric
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
 from granulo.pipeline.forwarding.forwarder import Forwarder, Job
@@ -52,6 +52,13 @@ class Sources(Collector):
             "Offsets of the user's own topics not yet copied.",
             labels=["topic", "partition"],
         )
-        for (topic, partition), records in self._forwarder.lags.items():
-            lag.add_metric([topic, str(partition)], records)
-        yield lag
+        copied = CounterMetricFamily(
+            "granulo_source_offsets",
+            "Offsets of those topics copied.",
+            labels=["topic", "partition"],
+        )
+        for source, records in self._forwarder.lags.items():
+            labels = [source.topic, str(source.partition)]
+            lag.add_metric(labels, records)
+            copied.add_metric(labels, self._forwarder.copied_offsets[source])
+        yield from (lag, copied)
