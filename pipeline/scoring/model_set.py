@@ -113,6 +113,13 @@ class ModelSet:
         else:
             self.alarms.monitor.reliance.fill(0)
 
+    def clear_recent_scores(self) -> None:
+        """At a warm start, so that the gauges show only live results. No prediction changes."""
+        self.scores.clear_recent()
+        self.estimates = Estimates.empty(len(self.records))
+        for record in self.records.values():
+            record.clear_recent()
+
     def add_incumbent(self) -> None:
         self.incumbent = TrackRecord()
         self._move_scores()
@@ -185,7 +192,9 @@ class ModelSet:
     def restore(self, stored: StoredState) -> None:
         """Call this on a new set, once it has its incumbent."""
         labels = range(NONE, max(stored.classes, 1))
-        self.scores = stored.load("scores", self.scores.with_room(), recent=labels)
+        *_, classes = stored.shape("scores.by_class")
+        like = self.scores.with_room().with_classes(min(classes, stored.classes))
+        self.scores = stored.load("scores", like, recent=labels)
         self.estimates = stored.load("estimates", self.estimates)
         for name, part in self._stored_parts().items():
             part.restore(stored.nested(name))
@@ -200,7 +209,7 @@ class ModelSet:
                 scored = self.scores.totals[row, 0] + INCUMBENT_LABELS * (record is self.incumbent)
                 guessed = work.confidences[row], work.guesses[row], labels, replaced
                 calibrate(record.calibration, *guessed, scored, learns)
-        self.scores = self.scores.with_room(len(labels))
+        self.scores = self.scores.with_room(len(labels)).with_classes(work.classes)
         if add_scores(self.scores, work.guesses, labels, replaced):
             retracted = ((work.guesses == replaced) & (replaced != NONE)).sum(axis=1).tolist()
             self.retracted.update(dict(zip(self.predictors, retracted, strict=True)))

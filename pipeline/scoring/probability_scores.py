@@ -13,6 +13,9 @@ from granulo.models.odds import LEAST_PROBABILITY, odds_bin
 from granulo.models.runtime.kernel import brief_entry, kernel
 from granulo.models.state import padded
 
+RECENT_MEMORY = 10_000.0  # labels
+LEAST_RARE, MOST_STRETCH = 100, 100  # a memory stretches until it holds as many rare events
+
 
 class ProbabilityCounts(NamedTuple):
     # By class: the other classes' events, and then its own, by the bin of its probability.
@@ -40,12 +43,12 @@ class ProbabilityCounts(NamedTuple):
 
     def focus(self, chosen: int) -> int:
         """The chosen class if it has been scored, or else the rarest; of equals, the latest."""
-        present = np.flatnonzero(self.events)[::-1]
+        present = self._present()[::-1]
         return chosen if chosen in present else int(present[self.events[present].argmin()])
 
     def positive(self, chosen: int = NONE) -> int:
         """The class that the scores are for, or NONE unless there are two."""
-        return self.focus(chosen) if np.count_nonzero(self.events) == 2 else NONE
+        return self.focus(chosen) if len(self._present()) == 2 else NONE
 
     def likeliest_first(self, labels: Ints | int) -> tuple[Floats, Floats]:
         """By bin, the other classes' events and the class's own."""
@@ -78,8 +81,18 @@ class ProbabilityCounts(NamedTuple):
             "log_loss": self._mean((events * np.log(self.sums[0] / events)).sum()),
         }
 
+    def auc_error(self, chosen: int = NONE) -> float | None:
+        """The standard error of a guesser's AUC. A good model's is smaller."""
+        own = self.events[self._scored_classes(chosen)]
+        variances = (self.sums[0] + 1) / (12 * own * (self.sums[0] - own))
+        return float(np.sqrt(variances.sum()) / len(own)) if len(own) else None
+
+    def _present(self) -> Ints:
+        """A class that has faded below one event, as a mistyped label does, no longer counts."""
+        return np.flatnonzero(self.events >= 1)
+
     def _scored_classes(self, chosen: int) -> Ints:
-        present = np.flatnonzero(self.events)
+        present = self._present()
         return present if len(present) > 2 else present[present == self.positive(chosen)]
 
     def _mean(self, total: float) -> float | None:
@@ -95,7 +108,7 @@ def count_forecasts(
     places: Ints,
     memory: float,
 ) -> None:
-    """`places` has each class's position in the counts, which are halved after `memory` events."""
+    """`places` has each class's position in the counts, which are halved when they are full."""
     for row, label in enumerate(labels):
         if label < 0 or ranks[row, 0].label == NONE or np.isnan(ranks[row, 0].probability):
             continue
@@ -103,10 +116,19 @@ def count_forecasts(
             weight = _weight_left(counts, ranks[row], replaced[row], places)
             _count(counts, ranks[row], replaced[row], places, -weight)
         _count(counts, ranks[row], label, places, 1.0)
-        if counts.sums[0] >= memory:
-            _halve(counts.binned.reshape(counts.binned.size))
-            _halve(counts.events)
-            _halve(counts.sums)
+        if counts.sums[0] >= memory and is_full(counts.events, memory):
+            halve(counts.binned.reshape(counts.binned.size))
+            halve(counts.events)
+            halve(counts.sums)
+
+
+@kernel
+def is_full(events_by_class: Floats, memory: float) -> bool:
+    """Scores from a handful of rare events would be noise, however many others there were."""
+    total = commonest = 0.0
+    for events in events_by_class:
+        total, commonest = total + events, max(commonest, events)
+    return total >= memory and (total - commonest >= LEAST_RARE or total >= MOST_STRETCH * memory)
 
 
 @kernel
@@ -141,6 +163,6 @@ def _count(
 
 
 @kernel
-def _halve(counts: Floats) -> None:
+def halve(counts: Floats) -> None:
     for i, count in enumerate(counts):
         counts[i] = count / 2

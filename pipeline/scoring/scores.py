@@ -8,12 +8,14 @@ from typing import Any, Literal, NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from granulo.models.arrays import ABSENT, NONE, Ints
+from granulo.models.arrays import ABSENT, NONE, Floats, Ints
 from granulo.models.runtime.kernel import brief_entry, kernel
 from granulo.models.state import padded
+from granulo.pipeline.scoring.probability_scores import RECENT_MEMORY, halve, is_full
 
 RECENT_EVENTS = 1_000
 DOMINANT_SHARE = 0.8  # of the labels. Where one class has as many, the others are rare
+EVENTS, CAUGHT, FALSE_ALARMS = range(3)  # the rows of `Scores.by_class`
 
 
 def fitting_measure(events_by_class: Iterable[float]) -> Literal["accuracy", "average_precision"]:
@@ -99,11 +101,17 @@ class Scores(NamedTuple):
     totals: Ints  # labelled events, and right guesses
     unanswered: Ints  # of those events
     recent: NDArray[np.int16]  # two rings: the latest true classes, and the guesses at them
+    by_class: Floats  # of the scored events. It fades, and reaches back far enough for a rare class
 
     @classmethod
     def empty(cls, predictors: int) -> "Scores":
         counts = np.zeros((predictors, 2), np.int64), np.zeros(predictors, np.int64)
-        return cls(*counts, np.zeros((predictors, 2, 0), np.int16))
+        return cls(*counts, np.zeros((predictors, 2, 0), np.int16), np.zeros((predictors, 3, 0)))
+
+    def with_classes(self, classes: int) -> "Scores":
+        if classes <= self.by_class.shape[2]:
+            return self
+        return self._replace(by_class=padded(self.by_class, classes, axis=2))
 
     def with_room(self, rows: int = RECENT_EVENTS) -> "Scores":
         """The rings grow as they fill, since many of a fleet's streams have few labels."""
@@ -120,28 +128,52 @@ class Scores(NamedTuple):
         labels, guesses = self.recent[row, :, : self.totals[row, 0]]
         return Confusion().add(labels, guesses, classes)
 
+    def precision_and_recall(self, row: int, label: int) -> tuple[float | None, float | None]:
+        events, caught, false_alarms = self.with_classes(label + 1).by_class[row, :, label].tolist()
+        flagged = caught + false_alarms
+        return caught / flagged if flagged else None, caught / events if events else None
+
+    def clear_recent(self) -> None:
+        self.recent.fill(NONE)
+        self.by_class.fill(0)
+
 
 @brief_entry
 def add_scores(scores: Scores, guesses: Ints, labels: Ints, replaced: Ints) -> bool:
     """Returns whether any label was a correction."""
     has_corrections = False
     for predictor, totals in enumerate(scores.totals):
-        recent = scores.recent[predictor]
+        recent, by_class = scores.recent[predictor], scores.by_class[predictor]
         for row, label in enumerate(labels):
             guess = guesses[predictor, row]
             if label < 0 or guess == ABSENT:
                 continue
             totals[1] += guess == label
+            _count_by_class(by_class, guess, label, 1.0)
             if replaced[row] == NONE:
                 recent[0, totals[0] % RECENT_EVENTS] = label
                 recent[1, totals[0] % RECENT_EVENTS] = guess
                 totals[0] += 1
                 scores.unanswered[predictor] += guess == NONE
+                if totals[0] % RECENT_EVENTS == 0 and is_full(by_class[EVENTS], RECENT_MEMORY):
+                    for counts in by_class:
+                        halve(counts)
             else:
                 totals[1] -= guess == replaced[row] and totals[1] > 0
                 _correct_latest(recent, totals[0], replaced[row], guess, label)
+                _count_by_class(by_class, guess, replaced[row], -1.0)
                 has_corrections = True
     return has_corrections
+
+
+@kernel
+def _count_by_class(by_class: Floats, guess: int, label: int, weight: float) -> None:
+    """An event that is taken back may have faded since, so each count is kept within bounds."""
+    if guess != NONE:
+        by_class[EVENTS, label] = max(by_class[EVENTS, label] + weight, 0.0)
+        outcome = CAUGHT if guess == label else FALSE_ALARMS
+        by_class[outcome, guess] = max(by_class[outcome, guess] + weight, 0.0)
+        by_class[CAUGHT, label] = min(by_class[CAUGHT, label], by_class[EVENTS, label])
 
 
 @kernel

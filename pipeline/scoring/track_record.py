@@ -3,11 +3,14 @@
 from granulo.models.arrays import Ints, Records
 from granulo.models.calibration import Calibration
 from granulo.models.state import Arrays, StoredState, flatten
-from granulo.pipeline.scoring.probability_scores import ProbabilityCounts, count_forecasts
+from granulo.pipeline.scoring.probability_scores import (
+    RECENT_MEMORY,
+    ProbabilityCounts,
+    count_forecasts,
+)
 
 RECENT_BINS = 256
 RECENT_BYTES = 16 * RECENT_BINS  # for each class
-RECENT_MEMORY = 10_000.0  # labels
 
 
 class TrackRecord:
@@ -20,6 +23,9 @@ class TrackRecord:
         """`classes` has their numbers."""
         self.recent = self.recent.with_classes(len(classes))
         count_forecasts(self.recent, ranks, labels, replaced, classes, RECENT_MEMORY)
+
+    def clear_recent(self) -> None:
+        self.recent = ProbabilityCounts.empty(RECENT_BINS)
 
     def state(self) -> Arrays:
         return flatten("recent", self.recent) | flatten("confidence", self.calibration)

@@ -3,6 +3,11 @@
 from itertools import islice
 from typing import NamedTuple
 
+import numpy as np
+
+from granulo.models.arrays import NONE
+from granulo.models.state import padded
+from granulo.pipeline.scoring.scores import EVENTS, RECENT_EVENTS, fitting_measure
 from granulo.pipeline.settings import BASELINES
 from granulo.pipeline.stream import Stream
 
@@ -50,9 +55,13 @@ GAUGES = {
     "kappa": Family(["model"], "Cohen's kappa over the last 1,000 scored predictions."),
     "balanced_accuracy": Family(["model"], "Mean recall over the last 1,000 scored predictions."),
     "auc": Family(["model"], "Area under the ROC curve, over about the last 10,000 labels."),
+    "auc_error": Family(["model"], "The standard error of that AUC, were the model guessing."),
     "average_precision": Family(["model"], "Average precision, over about the last 10,000 labels."),
     "log_loss": Family(["model"], "Mean log loss, over about the last 10,000 labels."),
     "recall_ratio": Family(["model", "class"], "Recall over the last 1,000 scored predictions."),
+    "prevalence_ratio": Family(["class"], "The share of labels with the rare or chosen class."),
+    "decision_precision_ratio": Family(["model", "class"], "Precision for that class."),
+    "decision_recall_ratio": Family(["model", "class"], "Recall of that class."),
 }
 
 
@@ -123,5 +132,29 @@ def ratios(stream: Stream) -> Readings:
     for row, (name, record) in enumerate(stream.models.records.items()):
         scores = record.recent.scores(stream.decision_class)
         readings |= {(metric, name): value for metric, value in scores.items()}
+        readings["auc_error", name] = record.recent.auc_error(stream.decision_class)
         readings["estimated_accuracy", name] = stream.models.estimates.accuracy(row)
+    readings |= _of_positive_class(stream)
     return {series: value for series, value in readings.items() if value is not None}
+
+
+def _of_positive_class(stream: Stream) -> dict[Series, float | None]:
+    """Only a stream that accuracy does not fit has these, which is how the dashboards can tell."""
+    models, label = stream.models, stream.decision_class
+    events = models.scores.by_class[-1, EVENTS]
+    if events.sum() < RECENT_EVENTS:  # these include the labels from before a warm start
+        events = models.baselines.labels
+    if fitting_measure(events.tolist()) == "accuracy" and stream.request.label == NONE:
+        return {}  # a threshold or a share gives up accuracy, so it is not judged by that
+    if label == NONE:
+        label = int(np.argsort(-events, kind="stable")[1])  # the rarest may be a mistyped label
+    name, share = (
+        list(stream.classes)[label],
+        padded(events, label + 1)[label] / max(events.sum(), 1),
+    )
+    readings: dict[Series, float | None] = {("prevalence_ratio", name): float(share)}
+    for row, model in enumerate(models.records):
+        precision, recall = models.scores.precision_and_recall(row, label)
+        readings["decision_precision_ratio", model, name] = precision
+        readings["decision_recall_ratio", model, name] = recall
+    return readings

@@ -23,6 +23,7 @@ def from_2(snapshot: Mapping[str, bytes]) -> dict[str, bytes]:
     arrays |= _category_sums(arrays, len(main["classes"]))
     # Unanswered events were counted as wrong. Only those among the recent guesses can be told.
     arrays["scores.unanswered"] = (arrays["scores.recent"][:, 1] == -1).sum(axis=1, dtype="i8")
+    arrays["scores.by_class"] = np.zeros((len(arrays["scores.totals"]), 3, 0))
     for position, (_, kind, _) in enumerate(main["models"]):
         if kind == "ensemble":
             arrays |= _of_ensemble(arrays, f"model{position}/")
