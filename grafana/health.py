@@ -2,14 +2,16 @@
 
 from grafana_foundation_sdk.builders.dashboard import Dashboard
 
-from grafana.panels import board, chart, figure, rate
+from grafana.panels import Queries, board, chart, figure, rate
 
 WORKER = "{{instance}}"
 OF_WORKERS = "and on (instance) granulo_state_bytes"  # whatever the scrape job is called
 
 
-def _latency(quantile: float) -> str:
-    return f"histogram_quantile({quantile}, {rate('granulo_latency_seconds_bucket', by='le')})"
+def _quantiles(histogram: str) -> Queries:
+    buckets = rate(f"{histogram}_bucket", by="le")
+    shares = {"median": 0.5, "99th percentile": 0.99}
+    return {name: f"histogram_quantile({share}, {buckets})" for name, share in shares.items()}
 
 
 def health() -> Dashboard:
@@ -23,9 +25,9 @@ def health() -> Dashboard:
         ),
         figure(
             "Lag",
-            "Input records that wait to be processed.",
+            "Input records that wait to be copied from your own topics, or to be processed.",
             "short",
-            "sum(granulo_lag_records)",
+            "sum(granulo_lag_records) + (sum(granulo_source_lag_records) or vector(0))",
             colours={None: "green", 100_000: "orange"},
         ),
         figure(
@@ -58,9 +60,9 @@ def health() -> Dashboard:
         ),
         chart(
             "Latency",
-            "From a record's Kafka timestamp until its outputs are queued for the broker.",
+            "From a record's timestamp in its own topic until its outputs are queued.",
             "s",
-            {"median": _latency(0.5), "99th percentile": _latency(0.99)},
+            _quantiles("granulo_latency_seconds"),
         ),
     ]
     state = [
@@ -103,4 +105,46 @@ def health() -> Dashboard:
             {WORKER: "increase(granulo_rebalances_total[$__rate_interval])"},
         ),
     ]
-    return board("granulo-health", "Granulo: pipeline health", [verdict, flow, state, trouble])
+    sources = [
+        chart(
+            "Sources' lag",
+            "Records of your own topics that wait to be copied. Empty without topics.sources.",
+            "short",
+            {"{{topic}}": "sum by (topic) (granulo_source_lag_records)"},
+        ),
+        chart(
+            "Records copied a second",
+            "From your own topics. At 0 with no lag, nothing is being sent to the topic.",
+            "short",
+            {"{{topic}}": rate("granulo_source_offsets_total", by="topic")},
+        ),
+    ]
+    serving = [
+        chart(
+            "Serve: requests a second",
+            "By HTTP status. This row is empty unless Prometheus scrapes `granulo serve`.",
+            "short",
+            {"{{status}}": rate("granulo_serve_requests_total", by="status")},
+        ),
+        chart(
+            "Serve: time to answer",
+            "Spent on a request, within the server.",
+            "s",
+            _quantiles("granulo_serve_seconds"),
+        ),
+        chart(
+            "Serve: model age",
+            "About 0 while a server keeps up with the workers. For a file, the time since it was "
+            "written.",
+            "s",
+            {WORKER: "granulo_serve_model_age_seconds"},
+        ),
+        chart(
+            "Serve: lag",
+            "Input records that a server has not applied yet.",
+            "short",
+            {WORKER: "granulo_serve_lag_records"},
+        ),
+    ]
+    rows = [verdict, flow, state, trouble, sources, serving]
+    return board("granulo-health", "Granulo: pipeline health", rows)

@@ -8,6 +8,7 @@ from grafana_foundation_sdk.builders import common, dashboard, prometheus, stat,
 from grafana_foundation_sdk.models.common import (
     BigValueColorMode,
     BigValueGraphMode,
+    BigValueTextMode,
     DataSourceRef,
     LegendDisplayMode,
     LegendPlacement,
@@ -41,19 +42,27 @@ def rate(metric: str, by: str = "") -> str:
 
 
 def figure(
-    title: str, description: str, unit: str, query: str, *, colours: Mapping[float | None, str]
+    title: str,
+    description: str,
+    unit: str,
+    query: str | Queries,
+    *,
+    colours: Mapping[float | None, str],
 ) -> stat.Panel:
-    """One number. `colours` gives the value from which each applies; None is the lowest.
+    """One number, or by name those of several that have data.
 
-    It is of this instant, and red when there is none, so it can't stay green after a worker dies.
+    `colours` gives the value from which each applies; None is the lowest. It is of this instant,
+    and red when there is none, so it can't stay green after a worker dies.
     """
     nothing = DashboardSpecialValueMapOptions(
         SpecialValueMatch.NULL_AND_NAN, ValueMappingResult(text="No data", color="red")
     )
     steps = [Threshold(value=value, color=colour) for value, colour in colours.items()]
+    queries = {title: query} if isinstance(query, str) else query
     return (
-        _described(stat.Panel(), title, description, unit, {title: query}, is_instant=True)
+        _described(stat.Panel(), title, description, unit, queries, is_instant=True)
         .height(4)
+        .text_mode(BigValueTextMode.VALUE_AND_NAME if len(queries) > 1 else BigValueTextMode.VALUE)
         .color_mode(BigValueColorMode.VALUE)
         .graph_mode(BigValueGraphMode.NONE)
         .reduce_options(common.ReduceDataOptions().calcs(["last"]))

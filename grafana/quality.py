@@ -2,13 +2,17 @@
 
 from grafana_foundation_sdk.builders.dashboard import AnnotationQuery, Dashboard
 
-from grafana.panels import DATA_SOURCE, board, chart, figure, label_variable, rate
+from grafana.panels import DATA_SOURCE, Panel, board, chart, figure, label_variable, rate
 
 STREAM = '{stream=~"$stream"}'
 MODEL = '{stream=~"$stream", model=~"$model"}'
 MODEL_OR_BASELINE = '{stream=~"$stream", model=~"$model|majority|no_change"}'
 BY_MODEL = "{{stream}}: {{model}}"
 PUBLISHED = f"and on (stream, model) granulo_published{STREAM}"
+BY_CLASS = "{{stream}}: {{model}}, {{class}}"
+# A worker reports a prevalence only for a stream that accuracy does not fit.
+BY_RANKING = "and on (stream) granulo_prevalence_ratio"
+BY_ACCURACY = "unless on (stream) granulo_prevalence_ratio"
 
 ACCURACY = f"min by (stream) (granulo_accuracy_ratio {PUBLISHED})"
 BASELINE = 'max by (stream) (granulo_accuracy_ratio{model=~"majority|no_change"})'
@@ -21,22 +25,69 @@ def _increase(metric: str, by: str) -> str:
     return f"round(sum by ({by}) (increase({metric}[$__rate_interval])))"
 
 
-def quality() -> Dashboard:
-    verdict = [
+def _weakest(metric: str, streams: str) -> str:
+    return f"min({metric} {PUBLISHED} {streams})"
+
+
+def _fitting_measures() -> list[list[Panel]]:
+    """Each stream appears with the measures that fit it, and with no others."""
+    figures = [
         figure(
-            "Accuracy",
-            "Of the published model over its last 1,000 labelled events, in the weakest stream.",
+            "Quality",
+            "Of the published model, in the weakest stream. A stream with a rare class or a chosen "
+            "decision is judged by how it ranks and catches that class, and any other by accuracy.",
             "percentunit",
-            f"min({ACCURACY})",
+            {
+                "Average precision": _weakest("granulo_average_precision", BY_RANKING),
+                "AUC": _weakest("granulo_auc", BY_RANKING),
+                "Precision": _weakest("granulo_decision_precision_ratio", BY_RANKING),
+                "Recall": _weakest("granulo_decision_recall_ratio", BY_RANKING),
+                "Accuracy": _weakest("granulo_accuracy_ratio", BY_ACCURACY),
+            },
             colours={None: "text"},
         ),
         figure(
             "Lead over the baselines",
-            "The same, less the better baseline's. With a rare class, look at the AUC instead.",
+            "In the weakest stream: AUC less 50%, or accuracy less the better baseline's.",
             "percentunit",
-            f"min({ACCURACY} - {BASELINE})",
+            {
+                "AUC": f"{_weakest('granulo_auc', BY_RANKING)} - 0.5",
+                "Accuracy": f"min({ACCURACY} - {BASELINE} {BY_ACCURACY})",
+            },
             colours={None: "red", 0: "green"},
         ),
+    ]
+    charts = [
+        chart(
+            "Quality over time",
+            "For a rare class or a chosen decision, over about the last 10,000 labels. Guessing "
+            "gets an AUC of 50%, and the class's share as its average precision.",
+            "percentunit",
+            {
+                f"{BY_MODEL}, average precision": f"granulo_average_precision{MODEL} {BY_RANKING}",
+                f"{BY_MODEL}, AUC": f"granulo_auc{MODEL} {BY_RANKING}",
+                "{{stream}}: share of {{class}}": f"granulo_prevalence_ratio{STREAM}",
+                f"{BY_MODEL}, accuracy": f"granulo_accuracy_ratio{MODEL} {BY_ACCURACY}",
+            },
+        ),
+        chart(
+            "Precision and recall at the decision",
+            "How many of the events predicted as the rare or chosen class had it, and how many of "
+            "its events were caught. For other streams, the mean recall of their classes.",
+            "percentunit",
+            {
+                f"{BY_CLASS} precision": f"granulo_decision_precision_ratio{MODEL}",
+                f"{BY_CLASS} recall": f"granulo_decision_recall_ratio{MODEL}",
+                f"{BY_MODEL}, mean recall": f"granulo_balanced_accuracy{MODEL} {BY_ACCURACY}",
+            },
+        ),
+    ]
+    return [[*figures], [*charts]]
+
+
+def quality() -> Dashboard:
+    figures, charts = _fitting_measures()
+    verdict = [
         figure(
             "Drift alarms",
             "In the time shown. `granulo tail alerts` says what moved.",
@@ -99,7 +150,7 @@ def quality() -> Dashboard:
             "Recall by class",
             "Over the last 1,000 events, for each stream's 20 commonest classes.",
             "percentunit",
-            {f"{BY_MODEL}, {{{{class}}}}": f"granulo_recall_ratio{MODEL}"},
+            {BY_CLASS: f"granulo_recall_ratio{MODEL}"},
         ),
     ]
     ranking = [
@@ -147,6 +198,7 @@ def quality() -> Dashboard:
     ]
     delay = rate(f"granulo_label_delay_seconds_total{STREAM}", by="stream")
     joined = rate('granulo_late_labels_total{stream=~"$stream", outcome="joined"}', by="stream")
+    unanswered = rate(f"granulo_unanswered_total{MODEL}", by="stream, model")
     inputs = [
         chart(
             "Outlier rate",
@@ -165,6 +217,13 @@ def quality() -> Dashboard:
             "The mean time from an event to its late label. Empty where labels come with events.",
             "s",
             {"{{stream}}": f"{delay} / {joined}"},
+        ),
+        chart(
+            "Unanswered events",
+            "The share of labelled events that had got no prediction, as before a stream's first "
+            "label. They are in no score.",
+            "percentunit",
+            {BY_MODEL: f"{unanswered} / on (stream) group_left {LABELS}"},
         ),
     ]
     alarms = [
@@ -219,7 +278,18 @@ def quality() -> Dashboard:
         board(
             "granulo-quality",
             "Granulo: model quality",
-            [verdict, accuracy, ranking, alarms, classes, granules, inputs, waiting],
+            [
+                figures,
+                verdict,
+                charts,
+                accuracy,
+                ranking,
+                alarms,
+                classes,
+                granules,
+                inputs,
+                waiting,
+            ],
         )
         .with_variable(label_variable("stream", "granulo_events_total"))
         .with_variable(label_variable("model", 'granulo_drifts_total{signal="error"}'))

@@ -13,3 +13,10 @@ scrape_configs:
         type: A
         port: 9108
         refresh_interval: 5s
+
+  - job_name: granulo-serve  # it has no targets unless Compose runs with `--profile serve`
+    dns_sd_configs:
+      - names: [serve]
+        type: A
+        port: 8180
+        refresh_interval: 30s

@@ -13,13 +13,24 @@ tests:
       - {series: 'granulo_accuracy_ratio{stream="good", model="challenger"}', values: 0.1x40}
       - {series: 'granulo_accuracy_ratio{stream="good", model="majority"}', values: 0.8x40}
       - {series: 'granulo_labels_total{stream="good"}', values: 0+9x40}
+      - {series: 'granulo_published{stream="decision", model="m"}', values: 1x40}
+      - {series: 'granulo_accuracy_ratio{stream="decision", model="m"}', values: 0.9x40}
+      - {series: 'granulo_accuracy_ratio{stream="decision", model="majority"}', values: 0.99x40}
+      - {series: 'granulo_labels_total{stream="decision"}', values: 0+9x40}
+      - {series: 'granulo_prevalence_ratio{stream="decision"}', values: 0.01x40}
+      - {series: 'granulo_published{stream="no probabilities", model="m"}', values: 1x40}
+      - {series: 'granulo_accuracy_ratio{stream="no probabilities", model="m"}', values: 0.9x40}
+      - {series: 'granulo_accuracy_ratio{stream="no probabilities", model="majority"}', values: 0.99x40}
+      - {series: 'granulo_labels_total{stream="no probabilities"}', values: 0+9x40}
+      - {series: 'granulo_prevalence_ratio{stream="no probabilities"}', values: 0.01x40}
+      - {series: 'granulo_log_loss{stream="decision", model="m"}', values: 0.05x40}
       - {series: 'granulo_published{stream="old replay", model="m"}', values: 1x40}
       - {series: 'granulo_accuracy_ratio{stream="old replay", model="m"}', values: 0.6x40}
       - {series: 'granulo_accuracy_ratio{stream="old replay", model="majority"}', values: 0.8x40}
       - {series: 'granulo_labels_total{stream="old replay"}', values: 9x40}
     promql_expr_test:
       - {eval_time: 10m, expr: &accuracy 'count by (stream) (ALERTS{alertname="GranuloAccuracyBelowBaseline", alertstate="firing"})'}
-      - {eval_time: 30m, expr: *accuracy, exp_samples: [{labels: '{stream="bad"}', value: 1}]}
+      - {eval_time: 30m, expr: *accuracy, exp_samples: [{labels: '{stream="bad"}', value: 1}, {labels: '{stream="no probabilities"}', value: 1}]}
 
   - name: drift
     interval: 1m
@@ -152,3 +163,92 @@ tests:
       - {eval_time: 7m, expr: &down 'count by (instance) (ALERTS{alertname="GranuloWorkerDown", alertstate="firing"})'}
       - {eval_time: 18m, expr: *down, exp_samples: [{labels: '{instance="a"}', value: 1}]}
       - {eval_time: 30m, expr: *down, exp_samples: [{labels: '{}', value: 1}]}
+
+  - name: ranking
+    interval: 1m
+    input_series:
+      - {series: 'granulo_published{stream="fell", model="m"}', values: 1x60}
+      - {series: 'granulo_prevalence_ratio{stream="fell"}', values: 0.01x60}
+      - {series: 'granulo_auc_error{stream="fell", model="m"}', values: 0.03x60}
+      - {series: 'granulo_auc{stream="fell", model="m"}', values: 0.9x39 0.5x20}
+      - {series: 'granulo_average_precision{stream="fell", model="m"}', values: 0.4x39 0.01x20}
+      - {series: 'granulo_decision_recall_ratio{stream="fell", model="m"}', values: 0.6x39 0x20}
+      - {series: 'granulo_published{stream="wavers", model="m"}', values: 1x60}
+      - {series: 'granulo_prevalence_ratio{stream="wavers"}', values: 0.01x60}
+      - {series: 'granulo_auc_error{stream="wavers", model="m"}', values: 0.03x60}
+      - {series: 'granulo_auc{stream="wavers", model="m"}', values: 0.9x39 0.8x20}
+      - {series: 'granulo_average_precision{stream="wavers", model="m"}', values: 0.4x39 0.25x20}
+      - {series: 'granulo_decision_recall_ratio{stream="wavers", model="m"}', values: 0.6x39 0.4x20}
+      - {series: 'granulo_published{stream="few rare", model="m"}', values: 1x60}
+      - {series: 'granulo_prevalence_ratio{stream="few rare"}', values: 0.01x60}
+      - {series: 'granulo_auc_error{stream="few rare", model="m"}', values: 0.1x60}
+      - {series: 'granulo_auc{stream="few rare", model="m"}', values: 0.9x39 0.4x20}
+      - {series: 'granulo_published{stream="balanced", model="m"}', values: 1x60}
+      - {series: 'granulo_auc_error{stream="balanced", model="m"}', values: 0.01x60}
+      - {series: 'granulo_auc{stream="balanced", model="m"}', values: 0.9x39 0.5x20}
+    promql_expr_test:
+      - {eval_time: 42m, expr: &aucfell 'count by (stream) (ALERTS{alertname="GranuloAucFell", alertstate="firing"})'}
+      - {eval_time: 58m, expr: *aucfell, exp_samples: [{labels: '{stream="fell"}', value: 1}]}
+      - {eval_time: 42m, expr: &aucnearchance 'count by (stream) (ALERTS{alertname="GranuloAucNearChance", alertstate="firing"})'}
+      - {eval_time: 58m, expr: *aucnearchance, exp_samples: [{labels: '{stream="fell"}', value: 1}]}
+      - {eval_time: 42m, expr: &averageprecisionfell 'count by (stream) (ALERTS{alertname="GranuloAveragePrecisionFell", alertstate="firing"})'}
+      - {eval_time: 58m, expr: *averageprecisionfell, exp_samples: [{labels: '{stream="fell"}', value: 1}]}
+      - {eval_time: 42m, expr: &recallfell 'count by (stream) (ALERTS{alertname="GranuloRecallFell", alertstate="firing"})'}
+      - {eval_time: 58m, expr: *recallfell, exp_samples: [{labels: '{stream="fell"}', value: 1}]}
+
+  - name: sources
+    interval: 1m
+    input_series:
+      - {series: 'granulo_source_lag_records{topic="well"}', values: 50x240}
+      - {series: 'granulo_source_offsets_total{topic="well"}', values: 0+100x240}
+      - {series: 'granulo_source_lag_records{topic="behind"}', values: 0+2000x240}
+      - {series: 'granulo_source_offsets_total{topic="behind"}', values: 0+100x240}
+      - {series: 'granulo_source_lag_records{topic="stuck"}', values: 0x179 5x60}
+      - {series: 'granulo_source_offsets_total{topic="stuck"}', values: 0+100x180 18000x60}
+      - {series: 'granulo_source_lag_records{topic="silent"}', values: 0x240}
+      - {series: 'granulo_source_offsets_total{topic="silent"}', values: 0+100x180 18000x60}
+      - {series: 'granulo_source_lag_records{topic="batches"}', values: 0x240}
+      - {series: 'granulo_source_offsets_total{topic="batches"}', values: 0x59 900x59 1800x59 2700x60}
+    promql_expr_test:
+      - {eval_time: 10m, expr: &sourcelaggrowing 'count by (topic) (ALERTS{alertname="GranuloSourceLagGrowing", alertstate="firing"})'}
+      - {eval_time: 30m, expr: *sourcelaggrowing, exp_samples: [{labels: '{topic="behind"}', value: 1}]}
+      - {eval_time: 185m, expr: &sourcestalled 'count by (topic) (ALERTS{alertname="GranuloSourceStalled", alertstate="firing"})'}
+      - {eval_time: 195m, expr: *sourcestalled, exp_samples: [{labels: '{topic="stuck"}', value: 1}]}
+      - {eval_time: 170m, expr: &sourcesilent 'count by (topic) (ALERTS{alertname="GranuloSourceSilent", alertstate="firing"})'}
+      - {eval_time: 200m, expr: *sourcesilent, exp_samples: [{labels: '{topic="silent"}', value: 1}]}
+
+  - name: serve down
+    interval: 1m
+    input_series:
+      - {series: 'up{job="granulo-serve"}', values: _x5 1x5 0x5 1x5 stale}
+    promql_expr_test:
+      - {eval_time: 4m, expr: &servedown 'count by (job) (ALERTS{alertname="GranuloServeDown", alertstate="firing"})'}
+      - {eval_time: 15m, expr: *servedown, exp_samples: [{labels: '{job="granulo-serve"}', value: 1}]}
+      - {eval_time: 20m, expr: *servedown}
+      - {eval_time: 30m, expr: *servedown, exp_samples: [{labels: '{job="granulo-serve"}', value: 1}]}
+
+  - name: serve unwell
+    interval: 1m
+    input_series:
+      - {series: 'granulo_serve_model_age_seconds{instance="well"}', values: 0x40}
+      - {series: 'granulo_serve_model_age_seconds{instance="cut off"}', values: 0x19 60+60x20}
+      - {series: 'granulo_serve_model_age_seconds{instance="file"}', values: 0+60x40}
+      - {series: 'granulo_serve_model_age_seconds{instance="behind"}', values: 400+60x40}
+      - {series: 'granulo_serve_lag_records{instance="behind"}', values: 9000x40}
+      - {series: 'granulo_serve_requests_total{instance="well", status="200"}', values: 0+1000x40}
+      - {series: 'granulo_serve_requests_total{instance="well", status="422"}', values: 0+5x40}
+      - {series: 'granulo_serve_requests_total{instance="bad", status="200"}', values: 0+1000x40}
+      - {series: 'granulo_serve_requests_total{instance="bad", status="500"}', values: 0+200x40}
+      - {series: 'granulo_serve_seconds_bucket{instance="well", le="0.1"}', values: 0+999x40}
+      - {series: 'granulo_serve_seconds_bucket{instance="well", le="1.0"}', values: 0+1000x40}
+      - {series: 'granulo_serve_seconds_bucket{instance="well", le="+Inf"}', values: 0+1000x40}
+      - {series: 'granulo_serve_seconds_bucket{instance="bad", le="0.1"}', values: 0+900x40}
+      - {series: 'granulo_serve_seconds_bucket{instance="bad", le="1.0"}', values: 0+1000x40}
+      - {series: 'granulo_serve_seconds_bucket{instance="bad", le="+Inf"}', values: 0+1000x40}
+      - {series: 'granulo_serve_disagreements_total{instance="well"}', values: 0x9 1x30}
+      - {series: 'granulo_serve_disagreements_total{instance="bad"}', values: 0+1x40}
+    promql_expr_test:
+      - {eval_time: 35m, expr: &servestale 'count by (instance) (ALERTS{alertname="GranuloServeStale", alertstate="firing"})', exp_samples: [{labels: '{instance="behind"}', value: 1}, {labels: '{instance="cut off"}', value: 1}]}
+      - {eval_time: 35m, expr: &serveerrors 'count by (instance) (ALERTS{alertname="GranuloServeErrors", alertstate="firing"})', exp_samples: [{labels: '{instance="bad"}', value: 1}]}
+      - {eval_time: 35m, expr: &serveslow 'count by (instance) (ALERTS{alertname="GranuloServeSlow", alertstate="firing"})', exp_samples: [{labels: '{instance="bad"}', value: 1}]}
+      - {eval_time: 35m, expr: &servedisagrees 'count by (instance) (ALERTS{alertname="GranuloServeDisagrees", alertstate="firing"})', exp_samples: [{labels: '{instance="bad"}', value: 1}]}

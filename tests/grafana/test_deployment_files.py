@@ -34,7 +34,8 @@ def test_each_alert_fires_and_stays_quiet():
     result = subprocess.run(["promtool", "test", "rules", tests], capture_output=True, text=True)
     assert result.returncode == 0, result.stdout + result.stderr
     groups = yaml.safe_load((ROOT / "grafana/prometheus/alerts.yml").read_text())["groups"]
-    assert all(rule["alert"] in tests.read_text() for group in groups for rule in group["rules"])
+    alerts = [rule["alert"] for group in groups for rule in group["rules"] if "alert" in rule]
+    assert [alert for alert in alerts if alert not in tests.read_text()] == []
 
 
 def test_grafana_knows_the_scrape_interval():
