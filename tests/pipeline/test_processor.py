@@ -124,11 +124,11 @@ def test_the_first_model_is_published_and_all_are_scored():
 
 def test_the_baselines_and_kappa():
     driver = Driver().send(*({"features": [1], "label": label} for label in "aabbba"))
-    scores = driver.scores
-    assert scores["majority"].accuracy == 1 / 6  # it says -, a, a, a, a, b
-    assert scores["no_change"].accuracy == 3 / 6  # it says -, a, a, b, b, b
-    chance = 3 / 6 * 2 / 6 + 3 / 6 * 3 / 6
-    assert driver.recent(row=2).kappa() == pytest.approx((3 / 6 - chance) / (1 - chance))
+    majority, no_change = driver.recent(row=1), driver.recent(row=2)
+    assert majority.accuracy() == 1 / 5  # it says -, a, a, a, a, b
+    assert no_change.accuracy() == 3 / 5  # it says -, a, a, b, b, b
+    chance = 2 / 5 * 2 / 5 + 3 / 5 * 3 / 5
+    assert no_change.kappa() == pytest.approx((3 / 5 - chance) / (1 - chance))
 
 
 def test_scores_agree_with_the_published_predictions():

@@ -8,13 +8,13 @@ import msgspec
 from granulo.pipeline.settings import BASELINES
 from granulo.pipeline.stream import Stream
 
-LEAST_RANKED = 30  # scored predictions
+LEAST_RANKED = 30  # labels
 
 Item = TypeVar("Item")
 
 
 class Standing(msgspec.Struct):
-    """Accuracies are over the last 1,000 scored predictions, and the AUC over about 10,000."""
+    """Accuracies are over the last 1,000 labels, and the AUC over about 10,000."""
 
     scored: int  # labels in all, with those of unanswered events
     accuracy: float | None

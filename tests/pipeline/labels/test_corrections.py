@@ -60,7 +60,7 @@ def test_the_scores_are_those_of_the_corrected_labels():
         p["prediction"] == e["label"] for p, e in zip(driver.predictions, events, strict=True)
     )
     assert driver.score == (400, right)
-    assert driver.recent().accuracy() == right / 400
+    assert driver.recent().accuracy() == right / 399  # the first had no prediction
     assert driver.stream.models.published.record.recent.scores()["auc"] > 0.97
 
     after = counters(driver.stream)
