@@ -146,5 +146,8 @@ def health() -> Dashboard:
             {WORKER: "granulo_serve_lag_records"},
         ),
     ]
-    rows = [verdict, flow, state, trouble, sources, serving]
-    return board("granulo-health", "Granulo: pipeline health", rows)
+    return board(
+        "granulo-health",
+        "Granulo: pipeline health",
+        [verdict, flow, state, trouble, sources, serving],
+    )

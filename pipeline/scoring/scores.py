@@ -134,7 +134,8 @@ class Scores(NamedTuple):
         return caught / flagged if flagged else None, caught / events if events else None
 
     def clear_recent(self) -> None:
-        self.recent.fill(NONE)
+        for rings, labelled in zip(self.recent, self.totals[:, 0], strict=True):
+            rings[:, :labelled] = NONE  # and not the spare room, which depends on the batches
         self.by_class.fill(0)
 
 

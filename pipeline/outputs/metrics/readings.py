@@ -148,10 +148,8 @@ def _of_positive_class(stream: Stream) -> dict[Series, float | None]:
         return {}  # a threshold or a share gives up accuracy, so it is not judged by that
     if label == NONE:
         label = int(np.argsort(-events, kind="stable")[1])  # the rarest may be a mistyped label
-    name, share = (
-        list(stream.classes)[label],
-        padded(events, label + 1)[label] / max(events.sum(), 1),
-    )
+    name = list(stream.classes)[label]
+    share = padded(events, label + 1)[label] / max(events.sum(), 1)
     readings: dict[Series, float | None] = {("prevalence_ratio", name): float(share)}
     for row, model in enumerate(models.records):
         precision, recall = models.scores.precision_and_recall(row, label)
