@@ -220,10 +220,10 @@ def quality() -> Dashboard:
         ),
         chart(
             "Unanswered events",
-            "The share of labelled events that had got no prediction, as before a stream's first "
-            "label. They are in no score.",
+            "The share of events that got no prediction, as before a stream's first label. "
+            "They are in no score.",
             "percentunit",
-            {BY_MODEL: f"{unanswered} / on (stream) group_left {LABELS}"},
+            {BY_MODEL: f"{unanswered} / on (stream) group_left {EVENTS}"},
         ),
     ]
     alarms = [

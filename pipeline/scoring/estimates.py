@@ -33,14 +33,16 @@ class Estimates(NamedTuple):
 @brief_entry
 def add_estimates(
     estimates: Estimates, guesses: Ints, confidences: Floats, is_repeat: Flags
-) -> None:
-    """Unanswered events are left out, and get 0 in `confidences`."""
+) -> bool:
+    """Returns whether any were unanswered. Those are left out, and get 0 in `confidences`."""
+    has_unanswered = False
     for model, sums in enumerate(estimates.sums):
         for row, guess in enumerate(guesses[model]):
             if guess == NONE:
-                confidences[model, row] = 0.0
+                confidences[model, row], has_unanswered = 0.0, True
             if guess >= 0 and not is_repeat[row]:
                 block, place = divmod(estimates.events[model], BLOCK_EVENTS)
                 before = sums[block % BLOCKS] if place else 0.0
                 sums[block % BLOCKS] = before + confidences[model, row]
                 estimates.events[model] += 1
+    return has_unanswered

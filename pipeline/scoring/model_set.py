@@ -53,6 +53,7 @@ class ModelSet:
         self.estimates = Estimates.empty(len(specs))
         self.incumbent: TrackRecord | None = None  # once an event has had its answer
         self.retracted: Counter[str] = Counter()  # right guesses that a correction made wrong
+        self.unanswered: Counter[str] = Counter()  # events, whether or not their labels come
         self.outliers = self.input_drifts = 0  # since it was made or loaded
         self.alarms = Alarms(len(specs))
         self._models = [NamedModel(spec, schema) for spec in specs]
@@ -175,7 +176,9 @@ class ModelSet:
         drifts, breakages = self.alarms.process(work)
         first = work.decisions[0], work.forecasts[0].ranks, work.forecasts[0].reasons
         predictions, outliers = publish(work.pinned, *first, work.outliers.score, work.published)
-        add_estimates(self.estimates, work.guesses, work.confidences, work.sheet.is_uncounted)
+        if add_estimates(self.estimates, work.guesses, work.confidences, work.sheet.is_uncounted):
+            unanswered = ((work.guesses == NONE) & ~work.sheet.is_uncounted).sum(axis=1).tolist()
+            self.unanswered.update(dict(zip(self.predictors, unanswered, strict=True)))
         self.outliers += outliers
         for drift in drifts:
             if drift.model == NONE:

@@ -56,12 +56,11 @@ def _describe(stream: "Stream") -> dict[str, Any]:
 
     scores, classes, models = stream.models.scores, list(stream.classes), {}
     for row, model in enumerate(stream.models):
-        scored, correct, unanswered = scores.tally(row)
+        scored, correct, _ = scores.tally(row)
         models[model.name] = {
             "kind": model.kind,
             "published": row == 0,
             "scored": scored,
-            "unanswered": unanswered,
             "accuracy": correct / scored if scored else None,
             "recent_accuracy": scores.recent_confusion(row, classes).accuracy(),
             "granules": int(model.learner.counts().held),

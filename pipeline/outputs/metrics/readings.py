@@ -27,7 +27,7 @@ COUNTERS = {
     "labels": Family([], "Labels that were learned, whether they came at once or late."),
     "new_classes": Family([], "Classes seen for the first time."),
     "scored": Family(["model"], "Predictions whose label has come. Baselines are models here."),
-    "unanswered": Family(["model"], "Labelled events that had got no prediction. Not scored."),
+    "unanswered": Family(["model"], "Events that got no prediction. They are never scored."),
     "correct": Family(["model"], "Scored predictions that were right."),
     "retracted": Family(["model"], "Right predictions that a corrected label made wrong."),
     "outliers": Family(["model"], "Events flagged as outliers."),
@@ -88,10 +88,10 @@ def totals(stream: Stream) -> Readings:
     readings |= {("data_quality_alerts", name): n for name, n in stream.problems.items()}
     readings |= {("unreadable_values", name): n for name, n in stream.questions.unreadable.items()}
     for row, name in enumerate(models.predictors):
-        scored, correct, unanswered = scores.tally(row)
+        scored, correct, _ = scores.tally(row)
         retracted = readings["retracted", name] = models.retracted[name]
         readings["scored", name] = scored
-        readings["unanswered", name] = unanswered
+        readings["unanswered", name] = models.unanswered[name]
         readings["correct", name] = correct + retracted  # a counter may never fall
     readings |= {("drifts", name, "error"): r.drifts for name, r in models.records.items()}
     for model in models:

@@ -12,7 +12,9 @@ def tallies(driver):
 
 def test_events_before_the_first_label_are_counted_and_not_scored():
     events = two_classes(400)
-    driver = Driver().send(*map(question, events[:300])).send(*map(answer, events[:300]))
+    driver = Driver().send(*map(question, events[:300]))
+    assert counters(driver.stream)["unanswered", "ensemble"] == 300
+    driver.send(*map(answer, events[:300]))
     assert tallies(driver) == [(0, 0, 300)] * 3
     assert not any(metric.endswith(("accuracy", "y_ratio")) for metric, *_ in ratios(driver.stream))
 
