@@ -53,6 +53,7 @@ class ModelSet:
         self.estimates = Estimates.empty(len(specs))
         self.incumbent: TrackRecord | None = None  # once an event has had its answer
         self.retracted: Counter[str] = Counter()  # right guesses that a correction made wrong
+        self.unanswered: Counter[str] = Counter()  # events, whether or not their labels come
         self.outliers = self.input_drifts = 0  # since it was made or loaded
         self.alarms = Alarms(len(specs))
         self._models = [NamedModel(spec, schema) for spec in specs]
@@ -113,6 +114,13 @@ class ModelSet:
         else:
             self.alarms.monitor.reliance.fill(0)
 
+    def clear_recent_scores(self) -> None:
+        """At a warm start, so that the gauges show only live results. No prediction changes."""
+        self.scores.clear_recent()
+        self.estimates = Estimates.empty(len(self.records))
+        for record in self.records.values():
+            record.clear_recent()
+
     def add_incumbent(self) -> None:
         self.incumbent = TrackRecord()
         self._move_scores()
@@ -158,6 +166,8 @@ class ModelSet:
         self.baselines.process(work.sheet.labels, work.sheet.replaced, work.classes, work.baselines)
         if self.incumbent:  # a model that answers before any label must not seem to beat them
             np.copyto(work.baselines, work.guesses[0], where=work.baselines == NONE)
+        # The baselines are scored on the same events as the published model.
+        np.copyto(work.baselines, NONE, where=work.guesses[0] == NONE)
         exchange(stream, work.pinned, work.by_classes.score)
         if self.incumbent:
             row = len(self)
@@ -166,7 +176,9 @@ class ModelSet:
         drifts, breakages = self.alarms.process(work)
         first = work.decisions[0], work.forecasts[0].ranks, work.forecasts[0].reasons
         predictions, outliers = publish(work.pinned, *first, work.outliers.score, work.published)
-        add_estimates(self.estimates, work.guesses, work.confidences, work.sheet.is_uncounted)
+        if add_estimates(self.estimates, work.guesses, work.confidences, work.sheet.is_uncounted):
+            unanswered = ((work.guesses == NONE) & ~work.sheet.is_uncounted).sum(axis=1).tolist()
+            self.unanswered.update(dict(zip(self.predictors, unanswered, strict=True)))
         self.outliers += outliers
         for drift in drifts:
             if drift.model == NONE:
@@ -184,7 +196,9 @@ class ModelSet:
     def restore(self, stored: StoredState) -> None:
         """Call this on a new set, once it has its incumbent."""
         labels = range(NONE, max(stored.classes, 1))
-        self.scores = stored.load("scores", self.scores.with_room(), recent=labels)
+        *_, classes = stored.shape("scores.by_class")
+        like = self.scores.with_room().with_classes(min(classes, stored.classes))
+        self.scores = stored.load("scores", like, recent=labels)
         self.estimates = stored.load("estimates", self.estimates)
         for name, part in self._stored_parts().items():
             part.restore(stored.nested(name))
@@ -199,7 +213,7 @@ class ModelSet:
                 scored = self.scores.totals[row, 0] + INCUMBENT_LABELS * (record is self.incumbent)
                 guessed = work.confidences[row], work.guesses[row], labels, replaced
                 calibrate(record.calibration, *guessed, scored, learns)
-        self.scores = self.scores.with_room(len(labels))
+        self.scores = self.scores.with_room(len(labels)).with_classes(work.classes)
         if add_scores(self.scores, work.guesses, labels, replaced):
             retracted = ((work.guesses == replaced) & (replaced != NONE)).sum(axis=1).tolist()
             self.retracted.update(dict(zip(self.predictors, retracted, strict=True)))

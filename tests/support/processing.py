@@ -27,7 +27,7 @@ def forgetting(feature, value, offset):
 
 
 class Score(NamedTuple):
-    scored: int
+    scored: int  # with the unanswered, so that it counts the labels
     correct: int
 
     @property

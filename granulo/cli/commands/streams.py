@@ -56,7 +56,7 @@ def _describe(stream: "Stream") -> dict[str, Any]:
 
     scores, classes, models = stream.models.scores, list(stream.classes), {}
     for row, model in enumerate(stream.models):
-        scored, correct = scores.totals[row].tolist()
+        scored, correct, _ = scores.tally(row)
         models[model.name] = {
             "kind": model.kind,
             "published": row == 0,
