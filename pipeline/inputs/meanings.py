@@ -72,6 +72,29 @@ def tidy_name(text: str) -> str:
     return whole[1] if whole else text
 
 
+# Free text
+
+LETTER = re.compile(r"[^\W\d_]")
+ADDRESS = re.compile(r"(?i)([a-z][a-z0-9+.-]*://|www\.|([a-z0-9-]+\.)+[a-z]{2,}/|/[^/\s]+[/?])\S")
+# Thai, Lao, Tibetan, Burmese, Khmer, Japanese and Chinese put no spaces between words.
+UNSPACED = re.compile("[\u0e00-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff\uff66-\uff9f]")
+LEAST_WORDS = 3  # two are often a name, such as New York
+LEAST_UNSPACED = 6  # characters
+JUDGED_CHARACTERS = 200
+
+
+def is_prose(text: str) -> bool:
+    """Say whether it looks like free text: several words in any script, a log line or a URL."""
+    start = text.lstrip()[:JUDGED_CHARACTERS]
+    if len(words := start.split()) >= LEAST_WORDS and sum(map(_has_letter, words)) > 1:
+        return not _readings(start)
+    return bool(ADDRESS.match(start)) or len(UNSPACED.findall(start)) >= LEAST_UNSPACED
+
+
+def _has_letter(word: str) -> bool:
+    return bool(LETTER.search(word))
+
+
 # Times
 
 # What earlier times have shown: which part of 01/02/03 is which, or what 20260301 counts.
