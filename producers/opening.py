@@ -1,10 +1,11 @@
 """From a source's name to its rows, in the order and number asked for."""
 
 import logging
+import math
 import random
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import groupby
+from itertools import accumulate, groupby
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -59,7 +60,7 @@ def open_frame(frame: Any, options: SourceOptions) -> Source:
     """An Arrow table."""
     from granulo.producers.tables.frames import read_frame  # pyarrow takes a while to import
 
-    return _limited(_shuffled(read_frame(frame, options.table), options.shuffle), options)
+    return _limited(_ordered(read_frame(frame, options.table), options.shuffle), options)
 
 
 def _limited(source: Source, options: SourceOptions) -> Source:
@@ -76,7 +77,7 @@ def _open_generator(reference: str, options: SourceOptions) -> Source:
         return source
     length = options.limit or GENERATED_EVENTS
     source = replace(source, blocks=_first(source.blocks, length), length=length)
-    return _shuffled(source, options.shuffle)
+    return _ordered(source, options.shuffle)
 
 
 def _open_once(reference: str, options: SourceOptions) -> Source:
@@ -92,7 +93,7 @@ def _open_once(reference: str, options: SourceOptions) -> Source:
         raise SourceError("standard input can be read only once, so it can't loop")
     else:
         source = read_file(reference, options.table, options.has_fields)
-    return _shuffled(source, options.shuffle)
+    return _ordered(source, options.shuffle)
 
 
 def _first(blocks: Blocks, count: int) -> Blocks:
@@ -101,12 +102,18 @@ def _first(blocks: Blocks, count: int) -> Blocks:
         count -= len(block)
 
 
-def _shuffled(source: Source, seed: int | None) -> Source:
-    if seed is None:
+def _ordered(source: Source, seed: int | None) -> Source:
+    """Shuffle it, or put a table whose newest row comes first in the order of time."""
+    if seed is None and not source.is_newest_first:
         return source
     whole = Block.joined([Block.of([]), *source.blocks])
     order = list(range(len(whole)))
-    random.Random(seed).shuffle(order)
+    if seed is None:
+        times: list[Any] = list(accumulate(whole.ts.tolist(), lambda before, time: time or before))
+        order.sort(key=lambda row: (times[row] or math.inf, -row))
+        source = replace(source, reading=f"{source.reading}; newest first, so sorted by time")
+    else:
+        random.Random(seed).shuffle(order)
     starts = range(0, len(order), BLOCK_ROWS)
     blocks = (whole[np.array(order[start : start + BLOCK_ROWS])] for start in starts)
     return replace(source, blocks=blocks, length=len(order), changes=tuple)

@@ -31,7 +31,7 @@ class Damaged(NamedTuple):
 class TableReading(NamedTuple):
     """What was made of a table's columns, so that its model can read later tables alike."""
 
-    time: str | None = None
+    time: str | None = None  # a column's name, or two as in date+time
     time_form: TimeForm = "unknown"
     skipped: tuple[str, ...] = ()  # all that are no features, the time among them
     numbers: Mapping[str, tuple[str, str]] = {}  # the decimal mark and the unit of each
@@ -75,6 +75,7 @@ class Source:
     label_column: int | None = None  # its position
     id_column: str | None = None
     label_file: LabelNotes | None = None
+    is_newest_first: bool = False
 
     @property
     def is_unlabelled(self) -> bool:
@@ -95,6 +96,9 @@ class TableOptions:
     no_label: bool = False
     header: bool | None = None
     decimal: Literal["point", "comma"] | None = None
+    # These two also hold for a file of labels, so either file may be JSON.
+    date_order: Literal["day", "month", "year"] | None = field(default=None, compare=False)
+    quotes: Literal["doubled", "backslash"] | None = field(default=None, compare=False)
     # From settings, which hold for any source. So they don't count as options that were given.
     feature_types: Mapping[str, "FeatureType"] = field(default_factory=dict, compare=False)
     fields: "Fields | None" = field(default=None, compare=False)

@@ -45,7 +45,8 @@ def _read_bundled(name: str, options: TableOptions) -> Source:
     import pyarrow
     from sklearn import datasets  # takes a second
 
-    from granulo.producers.tables.table import Chunk, Table, read_table
+    from granulo.producers.tables.events import Chunk
+    from granulo.producers.tables.table import Table, read_table
 
     data = getattr(datasets, BUNDLED[name])()
     columns = list(map(pyarrow.array, [*data.data.T, data.target_names[data.target].astype(str)]))

@@ -1,6 +1,7 @@
 """From any library's data frame to Arrow, from which a backtest reads."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping, Sized
+from contextlib import suppress
 from decimal import Decimal
 from typing import Any
 
@@ -49,12 +50,25 @@ def as_array(column: Any) -> Any:
         values, kind = column.values, column.dtype  # which Arrow takes sooner than a series
         if isinstance(getattr(kind, "categories", column).dtype, get_pandas().IntervalDtype):
             values = column.astype("category").cat.rename_categories(str)  # bins, as from `cut`
+        if kind.kind == "O" and (nested := _as_nested(values)) is not None:
+            return nested
         return pyarrow.array(column if kind.kind == "M" else values, from_pandas=True)
     except (pyarrow.ArrowException, OverflowError, TypeError) as error:
         raise ValueError(
             f"column {quoted(column.name)} can't be read: {error}. "
             "Give its values one type, or name it in ignore"
         ) from None
+
+
+def _as_nested(values: Any) -> Any:
+    """Arrow would make a field of every key in the column, which for words is far too many."""
+    if not isinstance(next((one for one in values if isinstance(one, Sized)), None), Mapping):
+        return None
+    rows = [list(one.items()) if isinstance(one, Mapping) else one for one in values]
+    with suppress(pyarrow.ArrowException):
+        kind = pyarrow.map_(pyarrow.string(), pyarrow.float64())
+        return pyarrow.array(rows, kind, from_pandas=True)
+    return None
 
 
 def labels_in(column: pyarrow.ChunkedArray) -> dict[str, Any]:

@@ -5,17 +5,18 @@ from typing import Any
 
 import msgspec
 
-from granulo.api.values import Features, as_event
+from granulo.api.values import Features, as_event, time_in
 from granulo.pipeline.decoding.decoder import Decoder
 from granulo.pipeline.decoding.readings import code_of
 from granulo.pipeline.decoding.values import Values
 from granulo.pipeline.formats.documents import Documents
 from granulo.pipeline.formats.schema import pack
-from granulo.pipeline.inputs.meanings import DATE_ORDERS
+from granulo.pipeline.inputs.meanings import DATE_ORDERS, time_parts
 from granulo.pipeline.stream import Stream
 from granulo.producers.source import TableReading
 
 BLOCK_BYTES = 2**18  # of dicts, which then stay in the CPU's cache
+SAMPLE_DICTS = 1_000  # from which their time is chosen
 
 
 class Event(msgspec.Struct, eq=False):
@@ -24,6 +25,10 @@ class Event(msgspec.Struct, eq=False):
     document: dict[str, Any]  # it may share the caller's dict, so read it only during a call
     packed: bytes
     values: Values
+
+
+def _with_parts(time: str) -> tuple[str, ...]:
+    return tuple(dict.fromkeys([time, *time_parts(time, ())]))
 
 
 class Reader:
@@ -39,7 +44,7 @@ class Reader:
         self._latest: Event | None = None
         if (time := stream.schema.time_name) is not None and not reading:
             form = stream.time_form if stream.time_form in DATE_ORDERS else "unknown"
-            reading = {"time": time, "time_form": form, "skipped": (time,)}
+            reading = {"time": time, "time_form": form, "skipped": _with_parts(time)}
         self._keep(TableReading(**reading))
 
     def one(self, x: Features) -> Event:
@@ -58,9 +63,8 @@ class Reader:
 
     def note_time(self, event: dict[str, Any]) -> None:
         """The first time that the stream takes in is found by its name from then on."""
-        if "time_name" in event and (reading := self.reading).time is None:
-            name = event["time_name"]
-            self._keep(reading._replace(time=name, skipped=(*reading.skipped, name)))
+        if (name := event.get("time_name")) and (reading := self.reading).time is None:
+            self._keep(reading._replace(time=name, skipped=(*reading.skipped, *_with_parts(name))))
 
     def blocks(
         self, table: Any, labels: list[Any] | None, names: dict[str, Any] | None = None
@@ -75,6 +79,8 @@ class Reader:
         if labels is not None and length != len(labels):
             raise ValueError(f"there are {length} rows, but {len(labels)} labels")
         if packed is None:
+            if names is None and self.reading.time is None:
+                self.note_time({"time_name": time_in(rows[:SAMPLE_DICTS])})
             yield from map(self.decode, self._packed_dicts(rows, labels, names))
             return
         if names is None:

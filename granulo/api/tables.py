@@ -12,7 +12,7 @@ from pyarrow import types
 
 from granulo.api.arrow import as_array, columns_of, named_indexes
 from granulo.api.values import Features, as_value, plain
-from granulo.pipeline.inputs.meanings import is_id_name
+from granulo.pipeline.inputs.meanings import is_id_name, time_parts
 from granulo.pipeline.inputs.records import Records
 from granulo.pipeline.settings import FeatureType
 from granulo.producers.blocks import rows_in_block
@@ -21,6 +21,7 @@ from granulo.producers.source import TableReading
 from granulo.producers.tables import values
 from granulo.producers.tables.columns import Column, Role
 from granulo.producers.tables.table import SAMPLE_ROWS
+from granulo.producers.tables.times import choose_time, is_unsettled, seconds_in, settle_order
 
 MATRIX_CELLS = 2**15  # in a block, which then stays in the CPU's cache
 LISTS = list, tuple, np.ndarray
@@ -77,9 +78,8 @@ def packed_table(
             return PackedTable(array.shape[0], names, reading, _matrix_parts(array, names))
     if (columns := columns_of(table)) is None:
         return None
-    columns += (
-        one for one in named_indexes(table) if one.name in known or one.name == reading.time
-    )
+    times = time_parts(reading.time, ()) if reading.time else []
+    columns += (one for one in named_indexes(table) if one.name in (*known, *times, reading.time))
     return _packed_frame(columns, len(table), reading, known, declared)
 
 
@@ -119,19 +119,24 @@ def _packed_frame(
     frame: list[Any], length: int, reading: TableReading, known: Types, declared: Types
 ) -> PackedTable:
     columns: list[tuple[Column, Any]] = []
+    times = time_parts(reading.time, {str(one.name) for one in frame}) if reading.time else []
     for series in frame:
         name = str(series.name)
-        if name == reading.time or name not in reading.skipped:
-            cells = _as_arrow(series, is_time=name == reading.time)
-            columns.append((_column(name, cells, reading, known, declared), cells))
-    # The model's own time, or else the first that can be read.
+        if (is_time := name in times) or name not in reading.skipped:
+            cells = _as_arrow(series, is_time)
+            columns.append((_column(name, cells, is_time, reading, known, declared), cells))
     dated = {column.name: (column, cells) for column, cells in columns if column.role == Role.TIME}
-    clear = (pair for pair in dated.values() if pair[0].time_form)
-    if chosen := dated.get(reading.time or "") or next(clear, None):
-        name, skipped = chosen[0].name, tuple(dict.fromkeys([*reading.skipped, *dated]))
-        is_settled = name == reading.time and reading.time_form != "unknown"
-        form = reading.time_form if is_settled else chosen[0].time_form or "unknown"
-        reading = reading._replace(time=name, time_form=form, skipped=skipped)
+    has_own = bool(times) and times[0] in dated
+    if not (is_settled := has_own and reading.time_form != "unknown"):
+        for column, cells in dated.values():
+            if is_unsettled(column):
+                settle_order(column, cells)
+    if not has_own:
+        times = [column.name for column in choose_time([column for column, _ in dated.values()])]
+    if chosen := [dated[name][1] for name in times if name in dated]:
+        skipped = tuple(dict.fromkeys([*reading.skipped, *dated]))
+        form = reading.time_form if is_settled else dated[times[0]][0].time_form or "unknown"
+        reading = reading._replace(time="+".join(times), time_form=form, skipped=skipped)
     features = [(column, cells) for column, cells in columns if column.role != Role.TIME]
     names = [column.name for column, _ in features]
 
@@ -140,7 +145,8 @@ def _packed_frame(
             rows = slice(start, start + size)
             read = [_as_feature(column, cells[rows], start) for column, cells in features]
             stack = stacked(read or [Packed.missing(min(size, length - start))])
-            ts = {"ts": values.as_times(chosen[1][rows], reading.time_form)} if chosen else {}
+            own = [cells[rows] for cells in chosen]
+            ts = {"ts": Packed.numbers(seconds_in(own, reading.time_form))} if own else {}
             yield {"features": maps(names or [""], stack), **ts}
 
     return PackedTable(length, names, reading, parts())
@@ -159,7 +165,9 @@ def _as_arrow(series: Any, is_time: bool) -> Any:
     return found
 
 
-def _column(name: str, cells: Any, reading: TableReading, known: Types, declared: Types) -> Column:
+def _column(
+    name: str, cells: Any, is_time: bool, reading: TableReading, known: Types, declared: Types
+) -> Column:
     """Only its type and the model decide, so that a few rows are read as many are."""
     column = Column(0, name, name, [], Role.NUMBER)
     if isinstance(cells, list):
@@ -168,14 +176,14 @@ def _column(name: str, cells: Any, reading: TableReading, known: Types, declared
     is_text, is_listed = values.is_text(kind), types.is_dictionary(kind)
     is_coded = types.is_boolean(kind) or (types.is_integer(kind) and is_id_name(name))
     is_temporal = types.is_temporal(kind) and not types.is_duration(kind)
-    if is_temporal or name == reading.time or (is_text and wanted != "category"):
+    if is_temporal or is_time or (is_text and wanted != "category"):
         column.cells = values.as_cells(cells[:SAMPLE_ROWS])
     if (declared.get(name) or (None if is_listed else wanted)) == "number":
         if name in reading.numbers:
             column.decimal, column.unit = reading.numbers[name]
     elif is_text or is_listed or is_coded or declared.get(name):
         column.keep_as_text(Role.CATEGORY)
-    if is_temporal or name == reading.time or (is_text and not wanted and column.has_dates):
+    if is_temporal or is_time or (is_text and not wanted and column.has_dates):
         column.role = Role.TIME
     return column
 

@@ -1,7 +1,8 @@
 """From Python's dicts to events and settings."""
 
 import math
-from collections.abc import Mapping, Sized
+from collections import defaultdict
+from collections.abc import Mapping, Sequence, Set, Sized
 from datetime import date, time, timedelta
 from decimal import Decimal
 from enum import Enum
@@ -14,7 +15,14 @@ from pydantic import ValidationError
 
 from granulo.api.old_pickles import Reading  # noqa: F401  (they look for it here)
 from granulo.pipeline.errors import quoted
-from granulo.pipeline.inputs.meanings import TimeForm, as_name, as_number, parse_time
+from granulo.pipeline.inputs.meanings import (
+    TimeForm,
+    as_name,
+    as_number,
+    event_time,
+    parse_time,
+    time_parts,
+)
 from granulo.pipeline.settings import ProcessorSettings, explain
 from granulo.producers.source import TableReading
 
@@ -35,7 +43,7 @@ def as_settings(given: Mapping[str, Any]) -> ProcessorSettings:
 def as_event(features: Features, reading: TableReading) -> dict[str, Any]:
     """Put it in Granulo's own form.
 
-    Unless it has the time that `reading` names, its first date or time is the event's, and
+    Unless it has the time that `reading` names, one of its dates and times is the event's, and
     `time_name` says which that was. No other is learned.
     """
     if type(features) is not dict or not TEXT.issuperset(map(type, features)):
@@ -48,19 +56,39 @@ def as_event(features: Features, reading: TableReading) -> dict[str, Any]:
     if not reading.skipped and PLAIN.issuperset(map(type, features.values())):
         return event
     event["features"] = own = dict(features)
-    if reading.time in own:
-        event["ts"] = as_time(plain(own[reading.time]), reading.time_form)
+    if reading.time and (parts := time_parts(reading.time, own))[0] in own:
+        event["ts"] = _joined_time([own.get(part) for part in parts], reading.time_form)
     for name in reading.skipped:
         own.pop(name, None)
+    dated = {}
     for name in [name for name, value in own.items() if type(value) not in PLAIN]:
-        value = plain(own[name])
-        if not isinstance(value, (date, time)):
+        if isinstance(value := plain(own[name]), (date, time)):
+            dated[name] = [parse_time(value.isoformat())]
+            del own[name]
+        else:
             own[name] = as_value(name, value)
-            continue
-        del own[name]
-        if "ts" not in event:
-            event["ts"], event["time_name"] = value.isoformat(), name
+    if "ts" not in event and (names := event_time(dated)):
+        event["ts"] = _joined_time([features[name] for name in names], "unknown")
+        event["time_name"] = "+".join(names)
     return event
+
+
+def time_in(rows: Sequence[Features]) -> str | None:
+    """Name the time of these dicts, as that of a table is chosen."""
+    columns: dict[str, list[float | None]] = defaultdict(lambda: [None] * len(rows))
+    for number, row in enumerate(rows):
+        for name, given in row.items() if isinstance(row, Mapping) else ():
+            if type(given) not in PLAIN and isinstance(value := plain(given), (date, time)):
+                columns[str(name)][number] = parse_time(value.isoformat())
+    return "+".join(event_time(columns)) or None
+
+
+def _joined_time(parts: list[Any], form: TimeForm) -> float | str | None:
+    """Read a time, or a date and a time of day."""
+    day, *clock = (as_time(plain(part), form) for part in parts)
+    if not clock or (midnight := parse_time(day)) is None:
+        return day
+    return midnight + (parse_time(clock[0]) or 0)
 
 
 def as_id(given: Any, what: str = "id") -> Any:
@@ -104,7 +132,7 @@ def as_time(value: Any, form: TimeForm) -> float | str | None:
 
 
 def as_value(name: str, value: Any) -> Any:
-    """Check what `plain` has given, and put an interval or a category in Granulo's own form."""
+    """Check what `plain` has given, and put it in Granulo's own form."""
     match value:
         case None | str() | int() | float():
             return value
@@ -120,7 +148,13 @@ def as_value(name: str, value: Any) -> Any:
                 return ends
         case object(left=_, right=_, closed=_):  # a bin of pandas's `cut`
             return {"category": str(value)}
+    if isinstance(value, (list, tuple, Set)) and all(isinstance(tag, str) for tag in value):
+        return sorted(map(str, value)) if isinstance(value, Set) else list(map(str, value))
+    if isinstance(value, Mapping):
+        parts = {str(key): plain(part) for key, part in value.items()}
+        if PLAIN.issuperset(map(type, parts.values())):
+            return {key: part for key, part in parts.items() if part is not None} or None
     raise ValueError(
-        f"feature {quoted(name)} is {quoted(value)}, which is not a number, text, a boolean, "
-        "a time, a duration or a pair of numbers from low to high"
+        f"feature {quoted(name)} is {quoted(value)}, which is not a number, text, a boolean, a "
+        "time, a duration, a list of tags, a flat dict or a pair of numbers from low to high"
     )

@@ -57,12 +57,22 @@ source_options = _group(
     click.option("--label", metavar="COLUMN", help="The class's column, by name or number."),
     click.option("--labels", "label_file", metavar="FILE", help="Labels in a table of their own."),
     click.option("--no-label", is_flag=True, help="It has none: look for outliers and drift."),
-    click.option("--time", metavar="COLUMN", help="The events' time.  [default: the first such]"),
+    click.option("--time", metavar="COLUMN", help="The events' time, or DATE+TIME."),
+    click.option(
+        "--date-order",
+        type=click.Choice(["day", "month", "year"]),
+        help="Which comes first in 01/02/03, if no row shows it.",
+    ),
     click.option("--incumbent", metavar="COLUMN", help="What your present model said."),
     click.option("--ignore", metavar="COLUMN", multiple=True, help="Leave a column out."),
     click.option("--category", metavar="COLUMN", multiple=True, help="Its numbers are names."),
     click.option("--header/--no-header", default=None, help="Whether the table has a header."),
     click.option("--decimal", type=click.Choice(["point", "comma"]), help="The decimal mark."),
+    click.option(
+        "--quotes",
+        type=click.Choice(["doubled", "backslash"]),
+        help="How a quote is written within a quoted cell.",
+    ),
     click.option("--hide-labels", type=SHARE, default=0, metavar="SHARE", help="Drop labels."),
     click.option("--only-labels", metavar="CLASS", multiple=True, help="Drop the other classes'."),
     click.option(

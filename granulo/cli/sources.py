@@ -41,7 +41,7 @@ def source_from(flags: Flags, settings: WorkerSettings) -> Source:
     with plain_kafka_errors(settings):
         source = open_source(flags["source"], options)
         if label_file:
-            labels = read_labels(label_file, settings)
+            labels = read_labels(label_file, settings, table)
             source = with_labels(source, labels, settings, options, wanted, readers)
     return disturb(source, wanted, settings, readers)
 

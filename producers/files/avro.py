@@ -1,21 +1,35 @@
 """Avro's container files: as records if the settings or their form say so, or as a table."""
 
+import bz2
 import io
-from collections.abc import Iterator, Set
+import lzma
+import zlib
+from collections.abc import Callable, Iterator, Set
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any, BinaryIO
 
 import fastavro
 import msgspec
+import zstandard
 from fastavro.read import HEADER_SCHEMA, MAGIC
 
 from granulo.pipeline.formats.avro import AvroReader
 from granulo.pipeline.formats.schema import Document, Schema, unpack
 from granulo.producers.blocks import Block, batched
+from granulo.producers.files.growth import Unpacked
 from granulo.producers.files.typed import as_cell, text_columns
-from granulo.producers.source import Source, TableOptions, unreadable
+from granulo.producers.source import Source, SourceError, TableOptions, unreadable
 from granulo.producers.tables.table import SAMPLE_ROWS, Table, chunks_of, read_table
+
+# fastavro would unpack a block of any size. Its other codecs can't pack so tightly.
+BOUNDED: dict[bytes, Callable[[bytes, int], bytes]] = {
+    b"deflate": lambda data, most: zlib.decompressobj(-zlib.MAX_WBITS).decompress(data, most),
+    b"bzip2": lambda data, most: bz2.BZ2Decompressor().decompress(data, most),
+    b"xz": lambda data, most: lzma.LZMADecompressor().decompress(data, most),
+    b"zstandard": lambda data, most: zstandard.ZstdDecompressor().stream_reader(data).read(most),
+}
+PYTHON_BYTES = 2  # that a byte of MessagePack counts for
 
 
 def read_avro(name: str, path: str, options: TableOptions, has_fields: bool) -> Source:
@@ -43,6 +57,9 @@ class _Container(io.BytesIO):
         header: Any = fastavro.schemaless_reader(file, HEADER_SCHEMA, None)
         self.schema: str = header["meta"]["avro.schema"].decode()
         header["meta"]["avro.schema"] = b'"null"'
+        if decompress := BOUNDED.get(header["meta"].get("avro.codec")):
+            header["meta"]["avro.codec"] = b"null"
+        self.decompress = decompress or (lambda data, _: data)
         fastavro.schemaless_writer(self, HEADER_SCHEMA, header)
         self.seek(0)
         self._rest = file
@@ -53,16 +70,21 @@ class _Container(io.BytesIO):
 
 
 def _records(path: Path, name_fields: Set[str]) -> Iterator[Document]:
-    number = 0
+    number, unpacked = 0, Unpacked(path)
     try:
         with path.open("rb") as file:
             container = _Container(file)
             reader = AvroReader(Schema("AVRO", container.schema, {}, name_fields))
             blocks: Any = fastavro.block_reader(container)
             for block in blocks:
-                for packed in reader.each_packed(block.bytes_.getvalue(), block.num_records):
+                data = container.decompress(block.bytes_.getvalue(), unpacked.most + 1)
+                unpacked.check(max(len(data), block.num_records))  # a record may take no bytes
+                for packed in reader.each_packed(data, block.num_records):
                     number += 1
+                    unpacked.add(PYTHON_BYTES * len(packed))
                     yield unpack(packed)
+    except SourceError:
+        raise
     except Exception as error:  # fastavro has no base class for its own
         raise unreadable(error, "Avro", "record", number) from error
 

@@ -1,5 +1,6 @@
 """CSV and its kin: finding the separator, and parsing the lines."""
 
+import re
 from collections import Counter
 from collections.abc import Iterator
 from itertools import chain
@@ -13,16 +14,28 @@ from granulo.producers.files.splitting import MOST_LINES, split
 from granulo.producers.files.text import lines_of, peeked
 from granulo.producers.source import Damaged, SourceError, TableOptions
 from granulo.producers.tables.cells import is_number
-from granulo.producers.tables.table import Chunk, Line, Lines, Table, chunks_of
+from granulo.producers.tables.events import Chunk
+from granulo.producers.tables.table import Line, Lines, Table, chunks_of
 from granulo.producers.tables.values import as_flags, taken
 
 # In order of preference: a file with decimal commas splits evenly at commas too.
 SEPARATORS = {"\t": "tabs", ";": "semicolons", "|": "bars", ",": "commas", " ": "whitespace"}
+# Zeek and web servers name their columns in a comment.
+FIELDS = re.compile(r"(?i)#fields:?[ \t]")
+COMMENT = re.compile(r"(?m)^#.*")
+QUOTED_CELL = re.compile(r"""(?<![^,;|\t ])"(?:[^"]|"")*+"(?![^,;|\s])""")
+ESCAPED = re.compile(r"""\\(["\\])""")
 
 
 def read_delimited(texts: Iterator[str], options: TableOptions) -> Table:
     # A no-break space looks like any other.
-    head, texts = peeked((text.replace("\u00a0", " ") for text in texts), HEAD_LINES)
+    texts = (_with_doubled_quotes(text.replace("\u00a0", " "), options.quotes) for text in texts)
+    head, texts = peeked(texts, HEAD_LINES)
+    if (place := next((i for i, line in enumerate(head) if FIELDS.match(line)), None)) is not None:
+        body = next(texts).split("\n", place + 1)[-1]
+        names = "\n" * place + FIELDS.sub("", head[place], 1)
+        rest = (COMMENT.sub("", text) for text in chain([body], texts))
+        head, texts = peeked(chain([names], rest), HEAD_LINES)
     found = _choose_separator(head, options.least_columns)
     rows = list(split(head, separator := found or "\t"))
     width = max(_usual_width(sample := _whole(iter(rows)))[0], 1)
@@ -34,6 +47,21 @@ def read_delimited(texts: Iterator[str], options: TableOptions) -> Table:
     start = next((row[0] for row in rows if row[0] >= top.first_line), top.first_line)
     *_, body = next(texts).split("\n", start - 1)
     return Table(top.names, _chunks(chain([body], texts), start, separator, width), top.described)
+
+
+def _with_doubled_quotes(text: str, quotes: str | None) -> str:
+    """Unless told how quotes are written, stop at a line that only backslashes explain."""
+    if quotes == "backslash":
+        return ESCAPED.sub(lambda found: '""' if found[1] == '"' else found[1], text)
+    for line in text.split("\n") if not quotes and '\\"' in text else ():
+        readings = line, _with_doubled_quotes(line, "backslash")
+        if ['"' in QUOTED_CELL.sub("", one) for one in readings] == [True, False]:
+            start = max(line.index('\\"') - 20, 0)
+            raise SourceError(
+                f"it seems to put backslashes before quotes, as in {line[start : start + 40]!r}. "
+                "If so, add --quotes backslash, and otherwise --quotes doubled"
+            )
+    return text
 
 
 def _chunks(texts: Iterator[str], number: int, separator: str, width: int) -> Iterator[Chunk]:
@@ -60,8 +88,8 @@ def _parsed(text: str, separator: str, width: int) -> list[pyarrow.Array] | None
     if separator == " " or not text or (has_spaces and ' "' in text):
         return None
     names = list(map(str, range(width)))
+    content = f"{text}\n".encode()  # a quote that is left open swallows this empty row
     try:
-        content = f"{text}\n".encode()  # a quote that is left open swallows this empty row
         table = csv.read_csv(
             pyarrow.py_buffer(content),
             csv.ReadOptions(use_threads=False, block_size=len(content) + 1, column_names=names),
@@ -73,7 +101,7 @@ def _parsed(text: str, separator: str, width: int) -> list[pyarrow.Array] | None
                 strings_can_be_null=True,
             ),
         )
-    except (UnicodeEncodeError, pyarrow.ArrowInvalid):
+    except pyarrow.ArrowInvalid:
         return None
     if table.num_rows != np.count_nonzero(np.frombuffer(content, np.uint8) == ord("\n")):
         return None
@@ -118,6 +146,8 @@ def _choose_separator(head: list[str], least_columns: int) -> str | None:
 def _with_short_header_filled(sample: list[Line], width: int) -> list[Line]:
     """R gives its column of row names no heading; a separator may end only the rows of data."""
     (number, names), *rest = sample
+    if len(names) == width + 1 and names[0] == "#":  # as numpy writes it
+        return [(number, names[1:]), *rest]
     rows = [cells for _, cells in rest if len(cells) == width]
     if len(names) != width - 1 or width < 3 or any(map(is_number, names)):
         return sample

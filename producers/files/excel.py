@@ -1,6 +1,7 @@
 """An Excel workbook's main sheet, a row at a time."""
 
 import warnings
+import zipfile
 from collections.abc import Iterator
 from itertools import chain, islice
 from pathlib import Path
@@ -8,6 +9,7 @@ from typing import Any
 
 import openpyxl
 
+from granulo.producers.files.growth import Unpacked
 from granulo.producers.files.header import HEAD_LINES, find_table
 from granulo.producers.files.typed import as_cell, text_columns
 from granulo.producers.source import SourceError, TableOptions, unreadable
@@ -15,13 +17,16 @@ from granulo.producers.tables.cells import is_missing, is_number
 from granulo.producers.tables.columns import FEW_VALUES, Role
 from granulo.producers.tables.table import SAMPLE_ROWS, Line, Table, chunks_of
 
+LAST_ROW = 2**20  # of any sheet
+CELL_BYTES, ROW_BYTES = 8, 2**14  # a sheet is gathered in blocks of thousands of rows
+
 SheetRow = tuple[str, int, list[object]]  # its sheet's name, its number, and its values
 
 warnings.filterwarnings("ignore", module="openpyxl")  # of styles and the like, which aren't read
 
 
 def read_excel(path: str, options: TableOptions) -> Table:
-    rows = _rows(Path(path))
+    rows, unpacked = _rows(Path(path)), Unpacked(path, ROW_BYTES)
     head = list(islice(rows, SAMPLE_ROWS))
     width = max((len(values) for _, _, values in head), default=0)
     if width < options.least_columns:
@@ -30,6 +35,7 @@ def read_excel(path: str, options: TableOptions) -> Table:
     def line(row: SheetRow) -> Line:
         _, number, values = row
         cells = [as_cell(value).replace("\u00a0", " ") for value in values]
+        unpacked.add(sum(map(len, cells)) + CELL_BYTES * width)
         return number, cells + [""] * (width - len(cells))
 
     described = f"Excel, sheet {head[0][0]!r}"
@@ -56,18 +62,33 @@ def _rows(path: Path) -> Iterator[SheetRow]:
     number = 0
     try:
         with path.open("rb") as file:
+            with zipfile.ZipFile(file) as archive:
+                Unpacked(path).check(max(part.file_size for part in archive.infolist()))
             book = openpyxl.load_workbook(file, read_only=True, data_only=True, keep_links=False)
             visible = [sheet for sheet in book.worksheets if sheet.sheet_state == "visible"]
             # The longest, since a cover sheet or a summary often comes first.
-            sheet = max(visible, key=lambda s: len(list(islice(_filled_rows(s), SAMPLE_ROWS))))
-            for number, values in _filled_rows(sheet):
+            sheet = max(
+                visible, key=lambda s: len(list(islice(_filled_rows(s, path), SAMPLE_ROWS)))
+            )
+            for number, values in _filled_rows(sheet, path):
                 yield sheet.title, number, values
+    except SourceError:
+        raise
     except Exception as error:  # openpyxl has no base class for its own
         raise unreadable(error, "an Excel workbook", "row", number) from error
 
 
-def _filled_rows(sheet: Any) -> Iterator[tuple[int, list[object]]]:
+def _filled_rows(sheet: Any, path: Path) -> Iterator[tuple[int, list[object]]]:
+    """openpyxl makes up each row and cell that the file skips."""
     sheet.reset_dimensions()  # some programs write wrong ones
+    unpacked = Unpacked(path, ROW_BYTES)
     for number, row in enumerate(sheet.iter_rows(values_only=True), start=1):
-        if filled := [position for position, value in enumerate(row) if as_cell(value)]:
+        if number > LAST_ROW:
+            raise SourceError(
+                f"sheet {sheet.title!r} has a row past {LAST_ROW:,}, which is Excel's last"
+            )
+        if filled := row and [
+            i for i, value in enumerate(row) if value is not None and as_cell(value)
+        ]:
+            unpacked.add(CELL_BYTES * filled[-1])
             yield number, list(row[: filled[-1] + 1])

@@ -8,7 +8,14 @@ from typing import TYPE_CHECKING
 
 from granulo.producers.blocks import Blocks
 from granulo.producers.files.json_events import read_json
-from granulo.producers.files.text import UNICODE, UNICODE_OR_WINDOWS, lines_of, peeked, read_text
+from granulo.producers.files.text import (
+    UNICODE,
+    UNICODE_OR_WINDOWS,
+    lines_of,
+    peeked,
+    read_text,
+    with_stand_ins,
+)
 from granulo.producers.source import Source, SourceError, TableOptions
 
 if TYPE_CHECKING:
@@ -50,12 +57,12 @@ def _read(path: str, options: TableOptions, has_fields: bool) -> Source:
     # The last that names a format, since a compression's may follow it.
     kind = next((KINDS[s] for s in map(str.lower, reversed(suffixes)) if s in KINDS), None)
     # The libraries take a while to import, so each is imported when it is needed.
-    if kind == "avro":
+    if kind == "avro" and not Path(path).is_dir():
         from granulo.producers.files.avro import read_avro
 
         return read_avro(name, path, options, has_fields)
-    if kind == "parquet":
-        from granulo.producers.tables.frames import read_parquet
+    if kind == "parquet" or Path(path).is_dir():
+        from granulo.producers.files.parquet import read_parquet
 
         table = read_parquet(path)
     elif kind == "excel":
@@ -86,6 +93,7 @@ def _text_table(
     from granulo.producers.files.delimited import read_delimited
     from granulo.producers.files.svmlight import is_svmlight, read_svmlight
 
+    texts = with_stand_ins(texts)
     if kind == "arff" or first_line.lower().startswith("@relation"):
         return read_arff(lines_of(texts))
     if kind == "svmlight" or is_svmlight(first_line):

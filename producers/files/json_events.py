@@ -6,11 +6,14 @@ from collections.abc import Iterator
 import msgspec
 import numpy as np
 
+from granulo.pipeline.errors import quoted
+from granulo.pipeline.formats.schema import parse_json
 from granulo.producers.blocks import BLOCK_ROWS, VERBATIM, Block, Blocks, batched
 from granulo.producers.files.text import peeked
 from granulo.producers.packed import Packed
 from granulo.producers.source import Source, SourceError
 
+MOST_ITEMS = 20  # in a list of a file's only event
 ARRAY = re.compile(r"\s*\[\s*\{")
 INDENTED_OBJECT = re.compile(r'\s*\{\s*\n\s*"')
 
@@ -24,7 +27,32 @@ def read_json(name: str, opening: list[str], texts: Iterator[str]) -> Source:
         raise SourceError("its JSON runs over several lines; write an event a line, as jq -c does")
     if ARRAY.match(start):
         return _read_array(name, texts)
+    if form := _form_of_table(start):
+        lines, texts = peeked(texts, len(opening) + 1)
+        if not "".join(lines[len(opening) :]).strip():
+            raise SourceError(
+                f"it is one JSON object that holds {form}. Write an event a line, as pandas does "
+                'with to_json(orient="records", lines=True), and jq with -c'
+            )
     return Source(name, _lines(texts), "JSON Lines, an event a line", is_verbatim=True)
+
+
+def _form_of_table(line: str) -> str | None:
+    """Say how it holds a whole table, if it seems to."""
+    try:
+        document = parse_json(line)
+    except ValueError:
+        return None
+    if type(document) is not dict or "features" in document:
+        return None
+    sizes = [len(part) if type(part) in (dict, list) else 0 for part in document.values()]
+    if len(sizes) > 1 and len(set(sizes)) == 1 and sizes[0] > 1:
+        return "a whole table, by columns or by index, as pandas writes it by default"
+    for key, part in document.items():
+        has_rows = type(part) is list and {dict, list}.issuperset(map(type, part))
+        if has_rows and len(part) > (1 if key == "data" else MOST_ITEMS):
+            return f"all its rows in the list {quoted(key)}"
+    return None
 
 
 def _lines(texts: Iterator[str]) -> Blocks:

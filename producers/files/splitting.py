@@ -1,4 +1,4 @@
-"""From lines of text to rows of cells. A stray quote costs its own line, and no other."""
+"""From lines of text to rows of cells. A stray quote costs at most its own line."""
 
 from collections import deque
 from collections.abc import Iterable, Iterator
@@ -42,8 +42,10 @@ def split(lines: Iterable[str], separator: str, first_line: int = 1) -> Lines:
             cells = _quoted_row(taken, iter(next_line, None), separator)
         if cells is None:
             given_back.extendleft(reversed(taken[1:]))
-            yield Damaged(number, "it has a quote that is not closed")
-            continue
+            if line.count('"') > 1 and separator != "\t":
+                yield Damaged(number, "it has a quote that is not closed")
+                continue
+            cells, taken = line.split(None if separator == " " else separator), [line]
         cells = list(map(str.strip, cells))
         if any(cells):
             yield number, cells

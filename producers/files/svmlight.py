@@ -11,7 +11,8 @@ import pyarrow
 from granulo.producers.blocks import rows_in_block
 from granulo.producers.source import Damaged, SourceError, unreadable
 from granulo.producers.tables.columns import Role
-from granulo.producers.tables.table import Chunk, Table
+from granulo.producers.tables.events import Chunk
+from granulo.producers.tables.table import Table
 
 NUMBER = r"[-+]?(?:\d+(?:\.\d*)?|\.\d+)(?:[eE][-+]?\d+)?"
 EXAMPLE = re.compile(rf"{NUMBER}(?:\s+qid:\d+)?(?P<pairs>(?:\s+\d+:(?:{NUMBER}|nan))*+)", re.ASCII)

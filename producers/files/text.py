@@ -3,6 +3,7 @@
 import codecs
 import io
 import logging
+import re
 import zipfile
 from collections.abc import Iterable, Iterator
 from functools import partial
@@ -12,6 +13,7 @@ from typing import Any
 
 from xopen import xopen
 
+from granulo.producers.files.growth import Unpacked
 from granulo.producers.source import SourceError, unreadable
 
 log = logging.getLogger(__name__)
@@ -20,6 +22,7 @@ HEAD_BYTES = 64 * 1024
 PIECE_BYTES = 2**19
 SIGNATURE_BYTES = 512  # within which a spreadsheet or an archive has a run of zeros
 LINE_CHARACTERS = 16 * 2**20
+UNDECODED = re.compile("[\udc80-\udcff]")
 UTF8 = ("ascii", "utf-8", "utf-8-sig")  # a file that starts as ASCII may have accents further on
 UNICODE = (*UTF8, "utf-16")
 UNICODE_OR_WINDOWS = (*UNICODE, "cp1252")
@@ -30,7 +33,7 @@ def read_text(path: str, encodings: tuple[str, ...]) -> Iterator[str]:
 
     Bytes that the encoding lacks come as lone surrogates.
     """
-    number, rest = 0, ""
+    number, rest, unpacked = 0, "", Unpacked(path)
     try:
         with _unpacked(path) as stream:
             for piece in _decoded(stream, encodings, is_live=not Path(path).is_file()):
@@ -38,9 +41,10 @@ def read_text(path: str, encodings: tuple[str, ...]) -> Iterator[str]:
                 if len(rest) + (piece.find("\n") if end else len(piece)) >= LINE_CHARACTERS:
                     most = f"{LINE_CHARACTERS:,}"
                     raise SourceError(f"line {number + 1} is over {most} characters long")
+                unpacked.add(len(piece), lines := piece.count("\n"))
                 if end:
                     yield rest + piece[:end]
-                    number, rest = number + piece.count("\n"), ""
+                    number, rest = number + lines, ""
                 rest += piece[end:]
         if rest:
             yield rest + "\n"
@@ -48,6 +52,22 @@ def read_text(path: str, encodings: tuple[str, ...]) -> Iterator[str]:
         raise
     except Exception as error:  # each codec has errors of its own
         raise unreadable(error, unit="line", done=number) from error
+
+
+def with_stand_ins(texts: Iterable[str]) -> Iterator[str]:
+    """Put U+FFFD in place of each byte that could not be decoded, so that its row is kept."""
+    number, has_warned = 1, False
+    for text in texts:
+        if found := not text.isascii() and UNDECODED.search(text):
+            if not has_warned:
+                log.warning(
+                    "Line %d: its encoding differs from the first lines', so some letters are "
+                    "lost. To keep them, save it as UTF-8.",
+                    number + text.count("\n", 0, found.start()),
+                )
+            text, has_warned = UNDECODED.sub("\ufffd", text), True
+        number += 0 if has_warned else text.count("\n")
+        yield text
 
 
 def lines_of(texts: Iterable[str]) -> Iterator[str]:

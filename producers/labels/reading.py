@@ -31,11 +31,15 @@ class LabelFile(NamedTuple):
     damaged: Block
 
 
-def read_labels(data: Any, settings: ProcessorSettings) -> LabelFile:
-    """Read a file's path, or an Arrow table."""
+def read_labels(
+    data: Any, settings: ProcessorSettings, like: TableOptions | None = None
+) -> LabelFile:
+    """Read a file's path, or an Arrow table. Its dates and quotes are `like` the events'."""
     wanted = _wanted(settings)
     names = name_fields(settings.fields, settings.label_fields)
     options = TableOptions(label_columns=wanted, name_fields=names)
+    if like:
+        options = replace(options, date_order=like.date_order, quotes=like.quotes)
     if isinstance(data, str):
         name, source = data, read_file(data, options, has_fields=True)
     else:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from enum import Enum, auto
 from functools import cached_property
 
-from granulo.pipeline.inputs.meanings import NEVER_NAMES, TimeForm, looks_like_time, time_form
+from granulo.pipeline.inputs import meanings
 from granulo.producers.source import SourceError
 from granulo.producers.tables.cells import Amount, as_amount, is_missing
 
@@ -18,17 +18,20 @@ class Role(Enum):
     NUMBER = auto()
     CATEGORY = auto()
     TEXT = auto()  # as a format declares it; it turns out a category, a time or a row id
+    PROSE = auto()  # free text, which the stream judges
+    NESTED = auto()  # lists of tags, or dicts
     UNSEEN = auto()  # a feature with no value in the first rows
     LABEL = auto()
     INCUMBENT = auto()
     STREAM = auto()
     ROW_ID = auto()
     TIME = auto()  # the event's
+    TIME_OF_DAY = auto()  # the event's, where TIME has only its date
     OTHER_TIME = auto()
     IGNORED = auto()
 
 
-FEATURE_ROLES = (Role.NUMBER, Role.CATEGORY, Role.UNSEEN)
+FEATURE_ROLES = (Role.NUMBER, Role.CATEGORY, Role.PROSE, Role.NESTED, Role.UNSEEN)
 
 
 @dataclass(eq=False)
@@ -47,13 +50,19 @@ class Column:
     def keep_as_text(self, role: Role) -> None:
         """Call this before looking at the sample."""
         self.role, self.is_verbatim = role, True
-        self.is_missing = lambda cell: cell.lower() in NEVER_NAMES
+        self.is_missing = lambda cell: cell.lower() in meanings.NEVER_NAMES
 
     @cached_property
     def sample(self) -> list[str]:
         """The cells that aren't missing."""
         missing = set(filter(self.is_missing, set(self.cells)))
         return [cell for cell in self.cells if cell not in missing]
+
+    @cached_property
+    def filled(self) -> list[str]:
+        """The cells that aren't missing even if it holds numbers."""
+        gaps = set(filter(meanings.is_no_number, self.counts))
+        return [cell for cell in self.sample if cell not in gaps]
 
     @cached_property
     def counts(self) -> Counter[str]:
@@ -66,7 +75,7 @@ class Column:
         unit = _commonest_unit(amounts)
         with_unit = [cell for cell, amount in amounts.items() if amount.unit == unit]
         is_measured = len(with_unit) > FEW_VALUES or any("." in cell for cell in with_unit)
-        is_usual = sum(self.counts[c] for c in with_unit) >= (1 - STRAY_SHARE) * len(self.sample)
+        is_usual = sum(self.counts[c] for c in with_unit) >= (1 - STRAY_SHARE) * len(self.filled)
         word = unit if is_measured and is_usual else None
         return {cell: a for cell, a in amounts.items() if a.is_number or a.unit == word}
 
@@ -75,8 +84,19 @@ class Column:
         return _commonest_unit(self.numbers)
 
     @cached_property
-    def time_form(self) -> TimeForm | None:
-        return time_form(self.sample)
+    def time_form(self) -> meanings.TimeForm | None:
+        return meanings.time_form(self.filled)
+
+    @cached_property
+    def times(self) -> list[float | None]:
+        read = {
+            cell: meanings.parse_time(cell, self.time_form or "unknown") for cell in self.counts
+        }
+        return list(map(read.get, self.cells))
+
+    @property
+    def may_be_ids(self) -> bool:
+        return all(meanings.may_be_id(self.name, cell) for cell in self.counts)
 
     @property
     def identifies_rows(self) -> bool:
@@ -88,7 +108,8 @@ class Column:
 
     @cached_property
     def has_dates(self) -> bool:
-        return self.is_mostly(looks_like_time)
+        is_dated = self.is_mostly(meanings.looks_like_time)
+        return is_dated and not meanings.are_versions(self.name, self.sample)
 
     def is_mostly(self, test: Callable[[str], object]) -> bool:
         passed = failed = 0

@@ -9,32 +9,21 @@ import pyarrow
 from granulo.producers.blocks import rows_in_block
 from granulo.producers.source import Source, TableOptions, unreadable
 from granulo.producers.tables.columns import Role
-from granulo.producers.tables.table import Chunk, Table, read_table
-from granulo.producers.tables.values import has_pairs, is_readable, is_text
+from granulo.producers.tables.events import Chunk
+from granulo.producers.tables.table import Table, read_table
+from granulo.producers.tables.values import has_pairs, is_nested, is_readable, is_text
 
 PANDAS_INDEX = "__index_level_"
-BUFFER_BYTES = 2**20
 
 
 def read_frame(frame: pyarrow.Table, options: TableOptions) -> Source:
     batches = frame.combine_chunks().to_batches(rows_in_block(frame.num_columns))
-    table = _as_table(frame.schema, batches, "a data frame", frame.num_rows)
+    table = as_table(frame.schema, batches, "a data frame", frame.num_rows)
     table.declared |= {i: Role.NUMBER for i, cells in enumerate(frame.columns) if has_pairs(cells)}
     return replace(read_table("frame", table, options), numbered_by="Row")
 
 
-def read_parquet(path: str) -> Table:
-    from pyarrow.parquet import ParquetFile  # takes a while
-
-    try:
-        file = ParquetFile(path, buffer_size=BUFFER_BYTES, pre_buffer=False)
-    except (OSError, pyarrow.ArrowException) as error:
-        raise unreadable(error, "Parquet") from error
-    batches = file.iter_batches(rows_in_block(len(file.schema_arrow)), use_threads=False)
-    return _as_table(file.schema_arrow, batches, "Parquet", file.metadata.num_rows)
-
-
-def _as_table(
+def as_table(
     schema: pyarrow.Schema, batches: Iterable[pyarrow.RecordBatch], kind: str, length: int
 ) -> Table:
     declared = {i: role for i, field in enumerate(schema) if (role := _role_of(field.type))}
@@ -45,7 +34,7 @@ def _as_table(
 
 def _role_of(kind: pyarrow.DataType) -> Role | None:
     if not is_readable(kind):
-        return Role.IGNORED
+        return Role.NESTED if is_nested(kind) else Role.IGNORED
     if pyarrow.types.is_dictionary(kind):
         return Role.CATEGORY
     return Role.TEXT if is_text(kind) else None

@@ -1,7 +1,9 @@
 """Which column holds the class."""
 
 import logging
+from collections import Counter
 
+from granulo.pipeline.inputs.meanings import is_missing
 from granulo.producers.source import SourceError, TableOptions
 from granulo.producers.tables.cells import NUMBER_READERS, decimal_mark
 from granulo.producers.tables.columns import FEW_VALUES, Column, Role, find_column
@@ -12,6 +14,7 @@ LABEL_NAMES = ("label", "class", "target")
 MOST_UNNAMED_CLASSES = 50
 FEW_NUMBERED_CLASSES = 10
 LISTED_RIVALS = 3
+MOST_FILLED, BEYOND_CHANCE = 0.98, 1e-6
 
 
 def choose_label(
@@ -34,7 +37,8 @@ def choose_label(
 
 
 def _default_label(columns: list[Column], is_needed: bool) -> Column | None:
-    taken = Role.IGNORED, Role.TIME, Role.INCUMBENT, Role.STREAM, Role.ROW_ID
+    taken: tuple[Role, ...] = Role.IGNORED, Role.INCUMBENT, Role.STREAM, Role.ROW_ID, Role.NESTED
+    taken += Role.TIME, Role.TIME_OF_DAY
     candidates = [column for column in columns if column.role not in taken] or columns
     named = [column for column in candidates if column.heading.lower() in LABEL_NAMES]
     if len(named) > 1:
@@ -46,7 +50,12 @@ def _default_label(columns: list[Column], is_needed: bool) -> Column | None:
     rivals = [
         c for c in reversed(others) if 1 < len(c.counts) <= FEW_VALUES and not _why_no_class(c)
     ]
-    if problem := _why_no_class(last) or _why_unlikely(last, rivals):
+    rivals.sort(key=lambda rival: not any(word in rival.name.lower() for word in LABEL_NAMES))
+    if (
+        problem := _why_an_afterthought(last, rivals)
+        or _why_no_class(last)
+        or _why_unlikely(last, rivals)
+    ):
         names = " or ".join(repr(column.name) for column in rivals[:LISTED_RIVALS])
         raise SourceError(
             f"the last column, {last.name!r}, is unlikely to be the class: {problem}. "
@@ -70,6 +79,19 @@ def _why_no_class(column: Column) -> str | None:
     fractions = [numeral for numeral in numerals if (read(numeral) or 0) % 1]
     if len(fractions) > min(FEW_NUMBERED_CLASSES, rows / 2):
         return f"it holds measurements, such as {min(fractions)}"
+    return None
+
+
+def _why_an_afterthought(column: Column, rivals: list[Column]) -> str | None:
+    """A reason for leaving is filled in only for those who have left."""
+    rows = [row for row, cell in enumerate(column.cells) if not is_missing(cell)]
+    if not rows or len(rows) > MOST_FILLED * len(column.cells):
+        return None
+    for rival in rivals:
+        ((cell, count),) = Counter(rival.cells[row] for row in rows).most_common(1)
+        is_chance = (rival.counts[cell] / len(rival.cells)) ** count > BEYOND_CHANCE
+        if cell in rival.counts and count >= MOST_FILLED * len(rows) and not is_chance:
+            return f"it is filled in only where {rival.name!r} is {cell[:40]!r}"
     return None
 
 

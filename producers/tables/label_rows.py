@@ -13,7 +13,7 @@ from granulo.producers.source import LabelColumns, SourceError
 from granulo.producers.tables import values
 from granulo.producers.tables.columns import Column, Role
 from granulo.producers.tables.named import column_for
-from granulo.producers.tables.roles import name_time
+from granulo.producers.tables.times import check_time
 
 HINTS = {"label": ". If every row has the same class, give that in label_fields.class"}
 
@@ -35,7 +35,7 @@ class LabelRows:
             if part != "label" or column.role in (Role.TEXT, Role.CATEGORY):
                 column.keep_as_text(Role.CATEGORY)
         if "ts" in self.parts:
-            name_time(self.parts["ts"])
+            check_time(self.parts["ts"])
 
     def __str__(self) -> str:
         return ", ".join(f"{part} in {column.name}" for part, column in sorted(self.parts.items()))
@@ -54,5 +54,5 @@ class LabelRows:
     @staticmethod
     def _read(part: str, column: Column, cells: pyarrow.Array) -> Packed:
         if part == "ts":
-            return values.as_times(cells, column.time_form or "unknown")
+            return Packed.numbers(values.as_seconds(cells, column.time_form or "unknown"))
         return (values.as_ids if part == "id" else values.as_names)(column, cells)

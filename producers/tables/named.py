@@ -3,6 +3,7 @@
 import logging
 
 from granulo.pipeline.decoding.places import is_within
+from granulo.pipeline.inputs.meanings import time_parts
 from granulo.pipeline.settings import Fields
 from granulo.producers.source import SourceError, TableOptions
 from granulo.producers.tables.columns import Column, Role, find_column
@@ -21,7 +22,9 @@ def named_columns(columns: list[Column], options: TableOptions) -> dict[str, Col
     """Give them by their part. One whose part a flag gives to another column is left out."""
     fields, named = options.fields or Fields(), {}
     flags = {"label": options.label, "ts": options.time, "incumbent": options.incumbent}
-    flagged = [find_column(columns, one) for one in (*flags.values(), *options.ignore) if one]
+    times = time_parts(options.time, {column.name for column in columns}) if options.time else []
+    given = options.label, *times, options.incumbent, *options.ignore
+    flagged = [find_column(columns, one) for one in given if one]
     for part in ("id", "stream", *flags):
         if part not in fields.model_fields_set or not (path := getattr(fields, part)):
             continue

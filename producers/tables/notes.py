@@ -2,11 +2,10 @@
 
 import logging
 import re
-from collections.abc import Hashable
 
 from granulo.pipeline.inputs.meanings import NEVER_NAMES, is_time_name
 from granulo.producers.tables.columns import FEATURE_ROLES, Column, Role
-from granulo.producers.tables.leaks import gives_label
+from granulo.producers.tables.times import time_columns
 from granulo.producers.tables.values import read_number
 
 log = logging.getLogger(__name__)
@@ -25,9 +24,12 @@ def describe(columns: list[Column]) -> str:
     parts = [label, f"{len(features)} features ({_listed(features)})"]
     if categories:
         parts.append(f"{len(categories)} of them categories")
+    if texts := names(Role.PROSE, Role.NESTED):
+        parts.append(f"{len(texts)} of them text")
     if units := [f"{c.name} in {c.unit}" for c in columns if c.role == Role.NUMBER and c.unit]:
         parts.append(_listed(units))
-    parts += [f"hour and weekday from {name}" for name in names(Role.TIME)]
+    if times := time_columns(columns):
+        parts.append(f"hour and weekday from {' and '.join(column.name for column in times)}")
     parts += [f"a stream for each {name}" for name in names(Role.STREAM)]
     ignored = [
         *(f"{name} (row id)" for name in names(Role.ROW_ID)),
@@ -55,8 +57,6 @@ def warn_of_doubts(columns: list[Column], label: Column | None) -> None:
                 column.name,
                 column.position + 1,
             )
-    if label:
-        _warn_of_leaks(columns, label)
 
 
 def _warn_of_numbers(column: Column) -> None:
@@ -78,30 +78,6 @@ def _warn_of_numbers(column: Column) -> None:
             "Column %r is learned as a number. If it only names rows, leave it out with --ignore.",
             column.name,
         )
-
-
-def _warn_of_leaks(columns: list[Column], label: Column) -> None:
-    rows = [row for row, cell in enumerate(label.cells) if not label.is_missing(cell)]
-    leaks = []
-    for column in columns:
-        if column.role in FEATURE_ROLES or column.role == Role.TIME:
-            read = {cell: _as_value(column, cell) for cell in column.counts}
-            if gives_label([read.get(column.cells[row]) for row in rows], label.sample):
-                leaks.append(repr(column.name))
-    if leaks:
-        log.warning(
-            "In the first %s labelled rows, %s the label away. If that is known only afterwards, "
-            "the scores are too good: leave it out with --ignore.",
-            f"{len(rows):,}",
-            f"each of {_listed(leaks)} gives" if leaks[1:] else f"column {leaks[0]} alone gives",
-        )
-
-
-def _as_value(column: Column, cell: str) -> Hashable:
-    """Of a time, only whether there is one can be a leak."""
-    if column.role == Role.NUMBER:
-        return read_number(column, cell)
-    return column.role == Role.TIME or cell
 
 
 def _listed(names: list[str]) -> str:

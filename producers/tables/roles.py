@@ -8,9 +8,9 @@ import re
 from functools import partial
 from itertools import pairwise
 
-from granulo.pipeline.inputs.meanings import is_missing, is_raw_time, may_be_id, parse_time
+from granulo.pipeline.inputs.meanings import is_prose, is_raw_time, time_parts
 from granulo.producers.source import SourceError, StoredColumns, TableOptions
-from granulo.producers.tables.cells import NUMBER_READERS, decimal_mark
+from granulo.producers.tables.cells import decimal_mark
 from granulo.producers.tables.columns import (
     FEATURE_ROLES,
     FEW_VALUES,
@@ -21,16 +21,18 @@ from granulo.producers.tables.columns import (
 )
 from granulo.producers.tables.label_column import choose_label
 from granulo.producers.tables.named import leave_out_others, named_columns
+from granulo.producers.tables.times import check_time, choose_time, named_time, with_time_of_day
 
 log = logging.getLogger(__name__)
 
 WHOLE = re.compile(r"(\d{1,19})(\.0+)?")
 CODE = re.compile(r"(?=.*\d).*([^\W\d_]|\d[-/]\d)")  # a digit, and a letter or a joint
-LIKELY_EPOCHS = 1.1e9, 2.2e9  # 2004 to 2039
-LEAST_EPOCH = 1e7  # smaller numbers are durations or spreadsheets' days
+WORDS = re.compile(r"[^\W\d_]{2}\S{,50} ")
 TELLING_ROWS = 20  # it takes this many to tell an id from chance
 TELLING_STEPS = 3  # or this many, of exactly one each, in the first column
 TELLING_CODES = 10
+MOST_MARKERS = 3  # words that stand for no number, in one column
+PROSE_SHARE = 0.2  # of the distinct cells, since many messages are a word or two
 POINT_CURRENCIES = ("$", "£")
 UNDECIDED = None, Role.TEXT
 NAMED_ROLES = {"id": Role.ROW_ID, "incumbent": Role.INCUMBENT}
@@ -45,9 +47,11 @@ def assign_roles(columns: list[Column], options: TableOptions, stored: StoredCol
         is_free = "id" not in named and column.role not in (Role.IGNORED, Role.LABEL)
         column.is_id = column is named.get("id") or (is_free and column.identifies_rows)
     listed = options.fields.features if options.fields else []
-    if not any(column.role == Role.TIME for column in columns):
-        unlisted = (c for c in columns if c.role in UNDECIDED and c.name not in listed)
-        _choose_time(list(filter(_may_be_time, unlisted)))
+    unlisted = [c for c in columns if c.role in UNDECIDED and c.name not in listed]
+    if not (times := [column for column in columns if column.role == Role.TIME]):
+        _give_time(choose_time(unlisted))
+    elif not any(column.role == Role.TIME_OF_DAY for column in columns):
+        _give_time(with_time_of_day(times[0], unlisted))
     if options.fields:
         free = [column for column in columns if column.role in (*UNDECIDED, *FEATURE_ROLES)]
         leave_out_others(columns, free, options.fields)
@@ -79,76 +83,38 @@ def _follow(
     names_time = options.time or (options.fields and "ts" in options.fields.model_fields_set)
     for column in columns:
         column.is_forced, wanted = column.name in categories, types.get(column.name)
+        if column.role == Role.NESTED:
+            continue
         if (wanted or stored.types.get(column.name)) == "number":
             column.role = Role.NUMBER
         elif wanted or column.role in (Role.TEXT, Role.CATEGORY):
             column.keep_as_text(Role.CATEGORY if wanted or not column.role else column.role)
         if column.role in (None, Role.TEXT) and column.name in stored.types:
             column.role = Role.CATEGORY
-        elif column.name == stored.time and not (wanted or names_time):
-            column.role = Role.TIME
+    by_name = {column.name: column for column in columns}
+    parts = time_parts(stored.time, by_name) if stored.time and not names_time else []
+    if all(part in by_name and part not in types for part in parts):
+        _give_time([by_name[part] for part in parts])
     named = named_columns(columns, options)
     for part in named.keys() & NAMED_ROLES.keys():
         named[part].role = NAMED_ROLES[part]
     if "stream" in named:
         named["stream"].keep_as_text(Role.STREAM)
     if "ts" in named:
-        name_time(named["ts"])
+        check_time(named["ts"])
+        _give_time([named["ts"]])
     for reference in options.ignore:
         find_column(columns, reference).role = Role.IGNORED
     if options.incumbent:
         find_column(columns, options.incumbent).role = Role.INCUMBENT
     if options.time:
-        name_time(find_column(columns, options.time))
+        _give_time(named_time(columns, options.time))
     return named
 
 
-def _may_be_time(column: Column) -> bool:
-    has_epochs = not column.role and column.is_mostly(_is_epoch)
-    return (column.has_dates or has_epochs) and not _may_be_ids(column)
-
-
-def _may_be_ids(column: Column) -> bool:
-    return all(may_be_id(column.name, cell) for cell in column.counts)
-
-
-def _choose_time(candidates: list[Column]) -> None:
-    clear = [column for column in candidates if column.time_form]
-    if clear:
-        next(filter(_is_plain_time, clear), clear[0]).role = Role.TIME
-    elif candidates:
-        log.warning(
-            "The hour and weekday of column %r are not learned, as %s.",
-            candidates[0].name,
-            _why_no_time(candidates[0]),
-        )
-
-
-def _is_plain_time(column: Column) -> bool:
-    """Dates that need no order, or numbers that rise. Others of an epoch's size may be ids."""
-    is_scattered = not column.has_dates and column.sample != sorted(column.sample)
-    return column.time_form == "unknown" and not is_scattered
-
-
-def name_time(column: Column) -> None:
-    are_small = column.is_mostly(lambda cell: 0 <= _number(cell, -1) < LEAST_EPOCH)
-    if are_small or not column.time_form:
-        raise SourceError(f"column {column.name!r} can't be the time, as {_why_no_time(column)}")
-    column.role = Role.TIME
-
-
-def _why_no_time(column: Column) -> str:
-    if not column.sample:
-        return "it is empty"
-    doubt = ", and its first rows don't show which part is the day" if column.has_dates else ""
-    return (
-        f"it holds {column.sample[0][:40]!r}{doubt}. Write times as in 2026-03-01T09:30:00, "
-        "or as seconds or milliseconds since 1970"
-    )
-
-
-def _number(cell: str, default: float) -> float:
-    return default if (number := NUMBER_READERS["point"](cell)) is None else number
+def _give_time(parts: list[Column]) -> None:
+    for column, role in zip(parts, (Role.TIME, Role.TIME_OF_DAY), strict=False):
+        column.role = role
 
 
 def _role_of_text(column: Column) -> Role:
@@ -165,26 +131,39 @@ def _role_of_text(column: Column) -> Role:
 
 def _role_of_names(column: Column) -> Role:
     never_repeats = TELLING_ROWS <= len(column.sample) == len(column.counts)
+    if _has_prose(column) or (never_repeats and column.is_mostly(WORDS.search)):
+        return Role.PROSE
     return Role.ROW_ID if never_repeats else Role.CATEGORY
 
 
+def _has_prose(column: Column) -> bool:
+    """A few phrases that keep coming are categories."""
+    distinct = len(column.counts)
+    is_varied = distinct > FEW_VALUES and 2 * distinct > len(column.sample)
+    return is_varied and sum(map(is_prose, column.counts)) > PROSE_SHARE * distinct
+
+
 def _role_of(column: Column) -> Role:
-    if not column.role and all(map(is_missing, column.counts)):
+    if not column.role and not column.filled:
         return Role.UNSEEN
     if column.is_mostly(partial(is_raw_time, column.name)):  # a stream would leave it out
         return Role.OTHER_TIME
-    if column.sample and _may_be_ids(column):
-        is_own = column.identifies_rows or (column.is_numeric and _counts_up(column))
+    if column.sample and column.may_be_ids:
+        is_own = column.identifies_rows or _counts_up(column)
         return Role.ROW_ID if is_own else Role.CATEGORY
     return _role_of_text(column) if column.role else _role_of_untyped(column)
 
 
 def _role_of_untyped(column: Column) -> Role:
-    numbers, is_numeric = column.numbers, column.is_numeric
+    numbers, filled = column.numbers, column.filled
+    words = [cell for cell in filled if cell not in numbers]
+    is_numeric = 2 * len(words) < len(filled)
     if not is_numeric and len(numbers) <= max(len(column.counts) / 2, FEW_VALUES):
         return _role_of_names(column)
-    words = [cell for cell in column.sample if cell not in numbers]
-    is_mixed = len(words) > max(1, STRAY_SHARE * len(column.sample))
+    # A word that keeps coming among many different numbers, such as "unknown", stands for none.
+    are_markers = len(set(words)) <= MOST_MARKERS and not re.search(r"\d", "".join(set(words)))
+    is_mixed = len(words) > max(1, STRAY_SHARE * len(filled))
+    is_mixed &= not (are_markers and len(numbers) > FEW_VALUES)
     codes = list(filter(CODE.match, words))
     are_codes = 2 * len(codes) > len(words) and (is_mixed or len(set(codes)) >= TELLING_CODES)
     if are_codes and all(map(WHOLE.fullmatch, numbers)):
@@ -205,15 +184,8 @@ def _role_of_untyped(column: Column) -> Role:
     return Role.ROW_ID if _counts_up(column) else Role.NUMBER
 
 
-def _is_epoch(cell: str) -> bool:
-    """In seconds, or in thousandths of them, or less."""
-    first, last = LIKELY_EPOCHS
-    is_long = cell[:10].isdecimal() and len(cell) >= 10
-    return is_long and first <= (parse_time(cell) or 0) <= last
-
-
 def _counts_up(column: Column) -> bool:
-    if not all(map(WHOLE.fullmatch, column.numbers)):
+    if not column.is_numeric or not all(map(WHOLE.fullmatch, column.numbers)):
         return False
     values = [int(cell.partition(".")[0]) for cell in column.sample if cell in column.numbers]
     steps = [after - before for before, after in pairwise(values)]

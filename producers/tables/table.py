@@ -1,46 +1,36 @@
-"""From a table's columns to blocks of events."""
+"""A table in any format, and the source that is made of it."""
 
 import logging
-import re
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
-from itertools import chain, count
-from typing import NamedTuple
+from itertools import chain, count, islice
 
 import numpy as np
 import pyarrow
-from pyarrow import compute
 
 from granulo.models.arrays import Ints
-from granulo.pipeline.inputs.meanings import is_id_name
-from granulo.producers.blocks import EVENT, Block, batched, rows_in_block
-from granulo.producers.packed import Packed, maps, stacked
+from granulo.pipeline.inputs.meanings import DATE_ORDERS
+from granulo.producers.blocks import Block, batched, rows_in_block
 from granulo.producers.source import Damaged, Source, SourceError, TableOptions, TableReading
 from granulo.producers.tables import values
-from granulo.producers.tables.answers import AnswerColumn
 from granulo.producers.tables.cells import is_missing
 from granulo.producers.tables.columns import FEATURE_ROLES, Column, Role
+from granulo.producers.tables.events import Chunk, Events
 from granulo.producers.tables.label_rows import LabelRows
-from granulo.producers.tables.notes import describe, warn_of_doubts
+from granulo.producers.tables.notes import describe
 from granulo.producers.tables.roles import assign_roles
+from granulo.producers.tables.times import is_unsettled, settle_order, time_columns
 
 log = logging.getLogger(__name__)
 
 SAMPLE_ROWS = 1_000  # from which the columns are judged
-TOTALS = "(?i)^(totals?|grand total|sum)$"
-HEADING_ROLES = Role.ROW_ID, Role.TIME, Role.OTHER_TIME  # of a first column that may say "Total"
-UNDECODED = re.compile("[\udc80-\udcff]")
+AHEAD_CELLS = 2**23  # that may be held until a date shows which part is the day
 
 Line = tuple[int, list[str]]  # its number, and its trimmed cells
 Lines = Iterator[Line | Damaged]
 
 
-class Chunk(NamedTuple):
-    """Consecutive rows of a table: the whole ones as columns, and the others."""
-
-    lines: Ints
-    columns: list[pyarrow.Array]
-    damaged: list[Damaged]
+Numbered = tuple[Chunk, Ints, int]  # with its whole rows' numbers, and the count of rows so far
 
 
 @dataclass
@@ -69,8 +59,6 @@ def _checked(line: Line | Damaged, width: int) -> Line | Damaged:
     if isinstance(line, Damaged):
         return line
     number, cells = line
-    if not (text := "".join(cells)).isascii() and UNDECODED.search(text):
-        return Damaged(number, "its encoding differs from the first lines'; save it as UTF-8")
     if len(cells) < width or any(cells[width:]):
         return Damaged(number, f"it has {len(cells)} cells, not {width}")
     return line
@@ -88,12 +76,13 @@ def read_table(name: str, table: Table, options: TableOptions) -> Source:
     if not any(sample):
         raise SourceError("it has no rows of data")
     columns = _columns(table, sample)
+    _settle_dates(columns, options, head, numbered)
     if options.label_columns:
         return _read_labels(
             name, table, LabelRows(columns, options.label_columns), chain(head, numbered)
         )
     assign_roles(columns, options, options.stored(name))
-    events = _Events(columns, options)
+    events = Events(columns, options, [chunk for chunk, _, _ in head])
     return Source(
         name,
         (events.block(chunk, numbers) for chunk, numbers, _ in chain(head, numbered)),
@@ -104,12 +93,34 @@ def read_table(name: str, table: Table, options: TableOptions) -> Source:
         categories=tuple(column.name for column in events.features if column.is_forced),
         label_column=events.label.position if events.label else None,
         id_column=next((column.name for column in columns if column.is_id), None),
+        is_newest_first=events.is_newest_first,
     )
 
 
-def _read_labels(
-    name: str, table: Table, rows: LabelRows, numbered: Iterable[tuple[Chunk, Ints, int]]
-) -> Source:
+def _settle_dates(
+    columns: list[Column], options: TableOptions, head: list[Numbered], rest: Iterator[Numbered]
+) -> None:
+    """Read on, into `head`, while the dates so far could be read in two ways."""
+    unsettled = [
+        c
+        for c in columns
+        if c.role != Role.IGNORED and c.name not in options.ignore and is_unsettled(c)
+    ]
+    if form := next((f for f in DATE_ORDERS if f == f"{options.date_order}_first"), None):
+        for column in unsettled:
+            column.time_form = form
+    position = 0
+    while unsettled := list(filter(is_unsettled, unsettled)):
+        if head[-1][2] * len(columns) < AHEAD_CELLS:
+            head += islice(rest, position == len(head))
+        if position == len(head):
+            return
+        for column in unsettled:
+            settle_order(column, head[position][0].columns[column.position])
+        position += 1
+
+
+def _read_labels(name: str, table: Table, rows: LabelRows, numbered: Iterable[Numbered]) -> Source:
     blocks = (
         Block.joined([rows.block(chunk.lines, chunk.columns), Block.of_rows(chunk.damaged)])
         for chunk, _, _ in numbered
@@ -118,8 +129,7 @@ def _read_labels(
     return Source(name, filter(None, blocks), f"{table.format}; {rows}", label_column=label)
 
 
-def _numbered(chunks: Iterator[Chunk]) -> Iterator[tuple[Chunk, Ints, int]]:
-    """Give each with the numbers of its whole rows, and how many rows there have been."""
+def _numbered(chunks: Iterator[Chunk]) -> Iterator[Numbered]:
     total = 0
     for chunk in chunks:
         damaged = np.array([line for line, _ in chunk.damaged], np.int64)
@@ -130,10 +140,10 @@ def _numbered(chunks: Iterator[Chunk]) -> Iterator[tuple[Chunk, Ints, int]]:
 
 
 def _reading(columns: list[Column]) -> TableReading:
-    time = next((column for column in columns if column.role == Role.TIME), None)
+    times = time_columns(columns)
     return TableReading(
-        time.name if time else None,
-        (time and time.time_form) or "unknown",
+        "+".join(column.name for column in times) or None,
+        (times[0].time_form if times else None) or "unknown",
         tuple(column.name for column in columns if column.role not in FEATURE_ROLES),
         {c.name: (c.decimal, c.unit) for c in columns if c.role == Role.NUMBER},
     )
@@ -167,71 +177,3 @@ def _told_apart(headings: list[str]) -> list[str]:
         taken.add(name)
         names.append(name)
     return names
-
-
-class _Events:
-    """Makes events of a table's rows, by the roles of its columns."""
-
-    def __init__(self, columns: list[Column], options: TableOptions) -> None:
-        self._columns, self._expects_labels = columns, options.expects_labels
-        self.label = label = next((c for c in columns if c.role == Role.LABEL), None)
-        warn_of_doubts(columns, label)
-        self.features = [column for column in columns if column.role in FEATURE_ROLES]
-        self.answers = {
-            column.position: AnswerColumn(column, label, options.incumbent_class)
-            for column in columns
-            if column.role == Role.INCUMBENT
-        }
-        self._warned: set[str] = set()
-
-    def block(self, chunk: Chunk, numbers: Ints) -> Block:
-        cells = chunk.columns
-        read = [values.as_feature(column, cells[column.position]) for column in self.features]
-        features = maps([c.name for c in self.features], stacked([packed for packed, _ in read]))
-        parts = {"label": Packed.missing(len(numbers))}
-        ids = Packed.numerals(numbers)
-        for column, own in zip(self._columns, cells, strict=True):
-            if column.role == Role.TIME:
-                parts["ts"] = values.as_times(own, column.time_form or "unknown")
-            elif column.role == Role.INCUMBENT:
-                parts["incumbent"] = self.answers[column.position].answers(own)
-            elif column.role in (Role.LABEL, Role.STREAM):
-                parts[column.role.name.lower()] = values.as_names(column, own)
-            if column.is_id:
-                given = values.as_ids(column, own)
-                ids = ids.changed(rows := np.flatnonzero(given.is_given), given[rows])
-        # With an id and no label, an event waits for one, and is not learned as unlabelled.
-        parts["id"] = ids if self._expects_labels else ids.only(parts["label"].is_given)
-        block = Block.of(chunk.lines, EVENT, features=features, **parts)
-
-        problems = self._problems(chunk, [strays for _, strays in read])
-        if damaged := [*chunk.damaged, *problems.values()]:
-            whole = block[np.delete(np.arange(len(block)), list(problems))]
-            block = Block.joined([whole, Block.of_rows(damaged)])
-            return block[block.lines.argsort()]
-        return block
-
-    def _problems(self, chunk: Chunk, strays: list[Ints]) -> dict[int, Damaged]:
-        """Find the rows that are no data, such as totals and repeated headers."""
-        reasons: dict[int, str] = {}
-        first = self._columns[0]
-        is_heading = first.role in HEADING_ROLES or is_id_name(first.name)
-        if is_heading and values.is_text(chunk.columns[0].type):
-            is_total = compute.match_substring_regex(values.as_text(chunk.columns[0]), TOTALS)
-            totals = np.flatnonzero(values.as_flags(is_total)).tolist()
-            reasons = dict.fromkeys(totals, "it is a row of totals")
-        counts = np.bincount(np.concatenate(strays))
-        for column, rows in zip(self.features, strays, strict=True):
-            if not len(rows):
-                continue
-            cells = values.as_cells(values.taken(chunk.columns[column.position], rows))
-            wanted = f"number in {column.unit}" if column.unit else "finite number"
-            for row, cell in zip(rows.tolist(), cells, strict=True):
-                problem = f"column {column.name!r} holds {cell[:40]!r}, not a {wanted}"
-                if counts[row] > 1 or cell == column.name or re.match(TOTALS, cell):
-                    reasons.setdefault(row, problem)
-                elif row not in reasons and column.name not in self._warned:
-                    self._warned.add(column.name)
-                    line = chunk.lines[row]
-                    log.warning("Line %d: %s. Such cells are taken as missing.", line, problem)
-        return {row: Damaged(int(chunk.lines[row]), reason) for row, reason in reasons.items()}

@@ -39,6 +39,10 @@ def as_feature(column: Column, cells: pyarrow.Array) -> tuple[Packed, Ints]:
     if has_pairs(cells):
         ends = [Packed.numbers(_floats(compute.list_element(cells, end))) for end in (0, 1)]
         return joined([PAIR, b""], stacked(ends)).only(ends[0].is_given & ends[1].is_given), NO_ROWS
+    if column.role == Role.NESTED:
+        return Packed.of(_nested_values(cells)), NO_ROWS
+    if column.role == Role.PROSE:
+        return as_names(column, cells), NO_ROWS
     if column.role == Role.CATEGORY:
         return _by_value(cells, lambda cell: _category(column, cell)), NO_ROWS
     numbers, strays = as_numbers(column, cells)
@@ -65,10 +69,12 @@ def as_numbers(column: Column, cells: pyarrow.Array) -> tuple[Packed, Ints]:
     if np.count_nonzero(is_odd) == cells.null_count:
         return Packed.numbers(numbers), NO_ROWS
     odd = np.flatnonzero(is_odd)
-    distinct, codes = _distinct(taken(cells, odd))
-    is_gap = np.array(list(map(column.is_missing, distinct)))[codes]
-    numbers[odd] = np.array([read_number(column, cell) for cell in distinct], float)[codes]
-    return Packed.numbers(numbers), odd[np.isnan(numbers[odd]) & ~is_gap]
+    found, codes = distinct(taken(cells, odd))
+    is_gap = np.array(
+        list(map(is_missing if column.role == Role.NUMBER else column.is_missing, found))
+    )
+    numbers[odd] = np.array([read_number(column, cell) for cell in found], float)[codes]
+    return Packed.numbers(numbers), odd[np.isnan(numbers[odd]) & ~is_gap[codes]]
 
 
 def read_number(column: Column, cell: str) -> float | None:
@@ -80,8 +86,8 @@ def read_number(column: Column, cell: str) -> float | None:
     return as_boolean(cell) if column.role == Role.NUMBER else None
 
 
-def as_times(cells: pyarrow.Array, form: TimeForm) -> Packed:
-    """Give seconds since 1970."""
+def as_seconds(cells: pyarrow.Array, form: TimeForm) -> Floats:
+    """Give seconds since 1970, and NaN where there is no time."""
     kind = (cells := decoded(cells)).type
     if types.is_timestamp(kind) or types.is_date(kind) or is_text(kind):
         for zone in None, "UTC":  # Arrow reads ISO 8601 if all have a zone, or if none has
@@ -89,15 +95,26 @@ def as_times(cells: pyarrow.Array, form: TimeForm) -> Packed:
                 moments = pyarrow.timestamp("us", zone)
                 cells[:1].cast(moments, safe=False)  # many failures take long
                 ticks = cells.cast(moments, safe=False).view(pyarrow.int64())
-                return Packed.numbers(_floats(ticks) / PER_SECOND["us"])
+                return _floats(ticks) / PER_SECOND["us"]
     seconds = _usual_numbers(cells, "point")
     epochs = np.count_nonzero(np.isfinite(seconds) & (seconds > LAST_DATE))
     if epochs + cells.null_count < len(cells):
-        distinct, codes = _distinct(cells)
-        return Packed.numbers(np.array([parse_time(cell, form) for cell in distinct], float)[codes])
+        found, codes = distinct(cells)
+        return np.array([parse_time(cell, form) for cell in found], float)[codes]
     while (is_finer := seconds > LATEST_EPOCH).any():
         seconds[is_finer] /= 1000
-    return Packed.numbers(seconds)
+    return seconds
+
+
+def _nested_values(cells: pyarrow.Array) -> list[Any]:
+    """A record has a null for each key that only other rows have, and a map comes as pairs."""
+    rows: list[Any] = cells.to_pylist()
+    if types.is_struct(cells.type) or types.is_map(cells.type):
+        rows = [row if row is None else dict(row).items() for row in rows]
+        return [
+            {key: part for key, part in row if part is not None} if row else None for row in rows
+        ]
+    return [row and [tag for tag in row if tag is not None] for row in rows]
 
 
 def _category(column: Column, cell: str) -> Any:
@@ -126,11 +143,11 @@ def _usual_numbers(cells: pyarrow.Array, decimal: str) -> Floats:
 
 
 def _by_value(cells: pyarrow.Array, read: Callable[[str], Any]) -> Packed:
-    distinct, codes = _distinct(cells)
-    return Packed.of(map(read, distinct))[codes]
+    found, codes = distinct(cells)
+    return Packed.of(map(read, found))[codes]
 
 
-def _distinct(cells: pyarrow.Array) -> tuple[list[str], NDArray[np.int32]]:
+def distinct(cells: pyarrow.Array) -> tuple[list[str], NDArray[np.int32]]:
     encoded = as_text(cells).dictionary_encode(null_encoding="encode")
     return as_cells(encoded.dictionary), _view(encoded.indices, np.int32)
 
@@ -144,9 +161,28 @@ def is_readable(kind: pyarrow.DataType) -> bool:
     return bool(is_text(kind) or types.is_primitive(kind) or types.is_decimal(kind))
 
 
+def is_nested(kind: pyarrow.DataType) -> bool:
+    """Say whether it holds lists of text, or dicts of text, numbers or booleans."""
+    if types.is_struct(kind):
+        return all(_is_plain(field.type) for field in kind)
+    if types.is_map(kind):
+        return is_text(kind.key_type) and _is_plain(kind.item_type)
+    if not _is_list(kind):
+        return False
+    return is_text(kind.value_type) or types.is_dictionary(kind.value_type)
+
+
+def _is_plain(kind: pyarrow.DataType) -> bool:
+    tests = is_text, types.is_integer, types.is_floating, types.is_boolean, types.is_null
+    return any(test(kind) for test in tests)
+
+
+def _is_list(kind: pyarrow.DataType) -> bool:
+    return bool(types.is_list(kind) or types.is_large_list(kind) or types.is_fixed_size_list(kind))
+
+
 def has_pairs(cells: pyarrow.Array) -> bool:
-    kind = cells.type
-    if not (types.is_list(kind) or types.is_large_list(kind) or types.is_fixed_size_list(kind)):
+    if not _is_list(kind := cells.type):
         return False
     is_numeric = types.is_integer(kind.value_type) or types.is_floating(kind.value_type)
     lengths: list[int] = compute.list_value_length(cells).unique().drop_null().to_pylist()

@@ -90,7 +90,7 @@ def test_a_value_is_converted(value, expected):
     assert as_event({"v": value}, TableReading()) == {"features": {"v": expected}}
 
 
-@pytest.mark.parametrize("value", [b"p", {"u": 1}, 1j, [1, 2, 3], [2, 1], pd.Series([1]), X])
+@pytest.mark.parametrize("value", [b"p", {"u": [1]}, 1j, [1, 2, 3], [2, 1], pd.Series([1]), X])
 def test_an_unusable_value_is_refused(value):
     with pytest.raises(ValueError, match="feature 'v'"):
         granulo.Classifier().learn_one({"v": value}, 1)

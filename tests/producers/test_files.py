@@ -122,9 +122,9 @@ def test_a_row_without_a_label_has_no_id_unless_the_file_gives_one():
     [
         ("1,2,B", "3 cells"),
         ("1,2,B,ok,5", "5 cells"),
-        ("warm,heavy,B,ok", "'warm'"),
-        ("Total,2,,", "'Total'"),
-        ("-,-,-,-", "'-'"),
+        ("temp,load,line,state", "repeats the header"),
+        ("Total,2,,", "totals"),
+        ("-,-,-,-", "dashes"),
     ],
 )
 @pytest.mark.parametrize("position", [1, 3])
@@ -218,7 +218,7 @@ def test_in_arff_only_a_question_mark_is_missing():
 
 def test_parquet_reads_as_the_clean_file():
     records = [
-        {"when": datetime(2026, 1, 5), "tags": ["a"], "uuid": uuid4()}
+        {"when": datetime(2026, 1, 5), "vector": [1.5, 2, 3], "uuid": uuid4()}
         | f
         | {"state": label, "__index_level_0__": 7}
         for f, label in EXPECTED
@@ -238,14 +238,16 @@ def test_a_time_column_gives_the_events_their_time():
 
 @pytest.mark.parametrize("strays", [{10}, {10, 13}, {59}])
 @pytest.mark.parametrize("gap", ["", "\n"])
-def test_a_stray_quote_costs_only_its_own_line(strays, gap):
+def test_a_stray_quote_stays_in_its_cell(strays, gap):
     rows = read(
         many(
             lambda i: f"{i % 7},{chr(34) * (i in strays)}n,a{gap * (i == 12)}",
             header="x,note,label",
         )
     )
-    assert (len(rows), sum(isinstance(row, Damaged) for row in rows)) == (60, len(strays))
+    assert [row.event.features["note"] for row in rows] == [
+        '"n' if i in strays else "n" for i in range(60)
+    ]
 
 
 @settings(derandomize=True, deadline=None, suppress_health_check=list(HealthCheck), max_examples=60)
@@ -263,10 +265,10 @@ def test_odd_lines_are_read_alike_wherever_they_are_and_whatever_else_is_damaged
     assert read(lines) == whole
 
 
-def test_a_line_in_another_encoding_costs_only_itself():
-    *rows, damaged, last = read(table([HEADER, *ROWS * 2000]).encode() + b"1,2,Zo\xeb,ok\n1,2,B,ok")
-    assert (len(rows), damaged.line, last.line) == (8000, 8002, 8003)
-    assert "save it as UTF-8" in damaged.reason
+def test_a_line_in_another_encoding_loses_only_some_letters(caplog):
+    *rows, odd, _ = read(table([HEADER, *ROWS * 2000]).encode() + b"1,2,Zo\xeb,ok\n1,2,B,ok")
+    assert (len(rows), odd.event.features["line"]) == (8000, "Zo\ufffd")
+    assert "Line 8002: its encoding differs" in caplog.text
 
 
 def test_a_quoted_cell_may_hold_line_breaks_and_be_long():
@@ -296,7 +298,7 @@ def test_ids_and_dates_are_no_features_and_events_keep_ids_of_their_own(name, ce
 @pytest.mark.parametrize(
     ("content", "message"),
     [
-        (many(lambda i: f"{i if i % 3 == 0 else '-'},a", 90), "--category"),
+        (many(lambda i: f"{i if i % 3 else '<5'},a", 90), "--category"),
         (many(lambda i: f"{i % 7},{i % 70}", 500, "x,age"), "--label"),
         (many(lambda i: f"{i % 7},{i % 5},{'ab'[i % 2]}", header="400,410,species"), "--header"),
     ],
@@ -381,7 +383,7 @@ def test_an_event_on_a_live_pipe_is_read_without_waiting_for_more():
         assert first.result(timeout=10).event == b'{"features": [1]}'
 
 
-def test_the_time_is_the_first_clear_column_of_times_unless_another_is_named():
+def test_the_time_is_a_clear_column_of_times_unless_another_is_named():
     days = "".join(f"0{d}/02/2026,2026-03-0{d} 09:30,1{d}:15,{d % 3},a\n" for d in range(1, 10))
     Path("t.csv").write_text("born,sent,clock,x,label\n" + days)
 

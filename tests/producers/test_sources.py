@@ -67,7 +67,7 @@ def test_a_loop_starts_the_source_again():
         (f"synthetic:sea,period={10**30}", "less than or equal"),
         ("kafka:orders,start=soon", "parameters are start, end"),
         ("absent.csv", "absent.csv: it can't be read: No such file"),
-        (".", "Is a directory"),
+        (".", "it is a folder"),
     ],
 )
 def test_a_wrong_name_gets_a_message(reference, message):
