@@ -79,7 +79,7 @@ class Reader:
         if labels is not None and length != len(labels):
             raise ValueError(f"there are {length} rows, but {len(labels)} labels")
         if packed is None:
-            if names is None and self.reading.time is None:
+            if names is None and self.reading.time is None and time_in(rows[:1]):
                 self.note_time({"time_name": time_in(rows[:SAMPLE_DICTS])})
             yield from map(self.decode, self._packed_dicts(rows, labels, names))
             return

@@ -67,7 +67,7 @@ def as_event(features: Features, reading: TableReading) -> dict[str, Any]:
             del own[name]
         else:
             own[name] = as_value(name, value)
-    if "ts" not in event and (names := event_time(dated)):
+    if dated and "ts" not in event and (names := event_time(dated)):
         event["ts"] = _joined_time([features[name] for name in names], "unknown")
         event["time_name"] = "+".join(names)
     return event

@@ -25,27 +25,38 @@ class LeakCheck:
 
     def __init__(self, columns: list[Column], label: Column) -> None:
         self._label, self._labels = label, list[str]()
+        self._counts = Counter[str]()
         roles = *FEATURE_ROLES, Role.TIME
         self._values: dict[Column, list[Hashable]] = {c: [] for c in columns if c.role in roles}
 
     def add(self, cells: list[pyarrow.Array]) -> bool:
         """Take a sample of these rows, and return whether that was of use."""
-        if not self._values:
+        is_full = len(self._labels) >= ENOUGH_ROWS
+        if not self._values or (is_full and self._is_telling):
             return False
+        commonest = [name for name, _ in self._counts.most_common(1)]
         names, codes = values.distinct(cells[self._label.position])
         is_class = np.array([not self._label.is_missing(name) for name in names], np.bool_)
-        is_other = is_class & [name not in self._labels[:1] for name in names]
+        is_other = is_class & [name not in commonest for name in names]
         rows, others = np.flatnonzero(is_class[codes]), np.flatnonzero(is_other[codes])
-        if len(self._labels) < ENOUGH_ROWS:
+        if not is_full:
             others = others[:0]
         elif not len(others):
             return False
-        rows = np.union1d(*(own[:: len(own) // ENOUGH_ROWS + 1] for own in (rows, others)))
+        rows = np.union1d(
+            *(own[:: max(len(own) - 1, 0) // ENOUGH_ROWS + 1] for own in (rows, others))
+        )
         self._labels += [names[code] for code in codes[rows]]
+        self._counts = Counter(self._labels)
         for column, found in self._values.items():
             sample = values.as_cells(values.taken(cells[column.position], rows))
             found += map({cell: _as_value(column, cell) for cell in set(sample)}.get, sample)
         return True
+
+    @property
+    def _is_telling(self) -> bool:
+        rows = len(self._labels)
+        return rows >= LEAST_ROWS and rows - max(self._counts.values()) >= 2 * LEAST_GROUP
 
     def judge(self) -> None:
         labels = self._labels
@@ -59,13 +70,14 @@ class LeakCheck:
                 if leaks[1:]
                 else f"column {leaks[0]!r} alone gives",
             )
-        if leaks or (len(labels) >= LEAST_ROWS and _baseline_errors(labels) >= 2 * LEAST_GROUP):
+        if leaks or self._is_telling:
             self._values.clear()
 
 
 def gives_label(found: Sequence[Hashable], labels: Sequence[Hashable]) -> bool:
     """A missing value is None, and tells as much as any other."""
-    baseline_errors, classes = _baseline_errors(labels), len(set(labels))
+    counts = Counter(labels)
+    baseline_errors, classes = len(labels) - max(counts.values(), default=0), len(counts)
     if len(labels) < LEAST_ROWS or baseline_errors < LEAST_GROUP:
         return False
     if _errors_by_value(found, labels, classes) <= MOST_ERRORS * baseline_errors:
@@ -80,10 +92,6 @@ def _as_value(column: Column, cell: str) -> Hashable:
     if column.role == Role.NUMBER:
         return values.read_number(column, cell)
     return column.role == Role.TIME or cell
-
-
-def _baseline_errors(labels: Sequence[Hashable]) -> int:
-    return len(labels) - max(Counter(labels).values(), default=0)
 
 
 def _errors_by_value(found: Sequence[Hashable], labels: Sequence[Hashable], classes: int) -> int:

@@ -26,6 +26,7 @@ from granulo.producers.tables.times import check_time, choose_time, named_time, 
 log = logging.getLogger(__name__)
 
 WHOLE = re.compile(r"(\d{1,19})(\.0+)?")
+PADDED = re.compile(r"0\d")
 CODE = re.compile(r"(?=.*\d).*([^\W\d_]|\d[-/]\d)")  # a digit, and a letter or a joint
 WORDS = re.compile(r"[^\W\d_]{2}\S{,50} ")
 TELLING_ROWS = 20  # it takes this many to tell an id from chance
@@ -93,7 +94,7 @@ def _follow(
             column.role = Role.CATEGORY
     by_name = {column.name: column for column in columns}
     parts = time_parts(stored.time, by_name) if stored.time and not names_time else []
-    if all(part in by_name and part not in types for part in parts):
+    if all(part in by_name and part not in (*types, *options.ignore) for part in parts):
         _give_time([by_name[part] for part in parts])
     named = named_columns(columns, options)
     for part in named.keys() & NAMED_ROLES.keys():
@@ -118,7 +119,10 @@ def _give_time(parts: list[Column]) -> None:
 
 
 def _role_of_text(column: Column) -> Role:
-    if column.is_numeric and any(not WHOLE.fullmatch(cell) for cell in column.numbers):
+    role = _role_of_names(column)
+    is_whole = all(map(WHOLE.fullmatch, column.numbers))
+    is_coded = is_whole and (role == Role.ROW_ID or any(map(PADDED.match, column.numbers)))
+    if column.is_numeric and not is_coded:
         log.warning(
             "Column %r is stored as text, so values such as %r are names. If they are "
             "measurements, add --set features.%s=number.",
@@ -126,7 +130,7 @@ def _role_of_text(column: Column) -> Role:
             next(iter(column.numbers)),
             column.name,
         )
-    return _role_of_names(column)
+    return role
 
 
 def _role_of_names(column: Column) -> Role:

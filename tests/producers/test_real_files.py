@@ -233,6 +233,13 @@ def test_tags_and_dicts_in_parquet_are_passed_on():
     ]
 
 
+@pytest.mark.parametrize(("form", "is_named"), [("{}", True), ("{:03}", False)])
+def test_whole_numbers_that_are_stored_as_text_are_pointed_out(form, is_named, caplog):
+    pd.DataFrame({"n": [form.format(i % 9) for i in range(30)], "label": "a"}).to_parquet("t.pq")
+    features("t.pq")
+    assert ("add --set features.n=number" in caplog.text) == is_named
+
+
 def references(count):
     return pyarrow.DictionaryArray.from_arrays([0] * count, ["x" * 900_000])
 
