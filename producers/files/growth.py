@@ -10,12 +10,12 @@ MOST_RATIO = 50  # real text packs far less tightly
 
 
 class Unpacked:
-    """It holds how many bytes and rows a file has given so far."""
+    """It holds by how many bytes the latest rows have gone over what rows may take."""
 
     def __init__(self, path: str | Path, row_bytes: int = FREE_ROW_BYTES) -> None:
         self._size = Path(path).stat().st_size if Path(path).is_file() else None
         self.most = max(FREE_BYTES, MOST_RATIO * (self._size or 0))  # however few rows it has
-        self._row_bytes, self._bytes, self._rows = row_bytes, 0, 0
+        self._row_bytes, self._excess = row_bytes, 0
 
     def check(self, size: float, rows: int = 0) -> None:
         """Stop if that many rows can't take that many bytes."""
@@ -26,5 +26,5 @@ class Unpacked:
             )
 
     def add(self, size: int, rows: int = 1) -> None:
-        self._bytes, self._rows = self._bytes + size, self._rows + rows
-        self.check(self._bytes, self._rows)
+        self._excess = max(self._excess + size - self._row_bytes * rows, 0)
+        self.check(self._excess)

@@ -17,7 +17,7 @@ from granulo.producers.tables.table import Table
 from granulo.producers.tables.values import decoded
 
 BUFFER_BYTES = 2**20
-BATCH_BYTES = 2**24
+BATCH_BYTES = 2**22
 LEAST_VALUE_BYTES = 8
 LIKELY_SHARED_BYTES = 2**17  # of a value that repeats the start of the one before it
 TEXT_TYPES = "BYTE_ARRAY", "FIXED_LEN_BYTE_ARRAY"

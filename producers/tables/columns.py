@@ -61,7 +61,7 @@ class Column:
     @cached_property
     def filled(self) -> list[str]:
         """The cells that aren't missing even if it holds numbers."""
-        gaps = set(filter(meanings.is_no_number, self.counts))
+        gaps = {c for c in self.counts if not c[-1:].isdecimal() and meanings.is_no_number(c)}
         return [cell for cell in self.sample if cell not in gaps]
 
     @cached_property
