@@ -36,6 +36,13 @@ class Chunk(NamedTuple):
     damaged: list[Damaged]
 
 
+def _matching(cells: pyarrow.Array, pattern: str) -> Ints:
+    if not values.is_text(cells.type):
+        return values.NO_ROWS
+    matches = compute.match_substring_regex(values.as_text(cells), pattern)
+    return np.flatnonzero(values.as_flags(matches))
+
+
 class Events:
     """Makes events of a table's rows, by the roles of its columns."""
 
@@ -101,24 +108,24 @@ class Events:
         return seconds_in(cells, self._times[0].time_form or "unknown")
 
     def _rows_of_no_data(self, chunk: Chunk) -> dict[int, Damaged]:
-        """Find totals, rules and repeated headers. Each shows in the first cell."""
+        """Find totals, rules and repeated headers."""
         first, found = self._columns[0], {}
-        if not values.is_text(chunk.columns[0].type):
-            return {}
+        last = next((column for column in reversed(self._columns) if column.heading), first)
         has_names = first.role in (Role.CATEGORY, Role.PROSE, Role.LABEL, Role.STREAM)
-        patterns = [RULE, "^" + "".join(f"\\x{{{ord(c):x}}}" for c in first.heading) + "$"]
-        patterns += [TOTALS] * (is_id_name(first.name) or not has_names)
-        starts = compute.match_substring_regex(values.as_text(chunk.columns[0]), "|".join(patterns))
-        if not len(rows := np.flatnonzero(values.as_flags(starts))):
+        may_total = is_id_name(first.name) or not has_names
+        heading = "".join(f"\\x{{{ord(letter):x}}}" for letter in last.heading)
+        starts = _matching(chunk.columns[0], f"{RULE}|{TOTALS}" if may_total else RULE)
+        ends = _matching(chunk.columns[last.position], f"^{heading}$") if heading else starts
+        if not len(rows := np.union1d(starts, ends)):
             return {}
         cells = (values.as_cells(values.taken(own, rows)) for own in chunk.columns)
         headings = [column.heading for column in self._columns]
         for row, *own in zip(rows.tolist(), *cells, strict=True):
-            if own == headings:
+            if heading and [own[0].lstrip("\ufeff"), *own[1:]] == headings:
                 found[row] = "it repeats the header"
             elif all(re.match(RULE, cell) for cell in own) and not self._is_class(own):
                 found[row] = "it is a rule of dashes"
-            elif re.match(TOTALS, own[0]) and TOTALS in patterns:
+            elif re.match(TOTALS, own[0]) and may_total:
                 found[row] = "it is a row of totals"
         return {row: Damaged(int(chunk.lines[row]), reason) for row, reason in found.items()}
 

@@ -28,8 +28,6 @@ AHEAD_CELLS = 2**23  # that may be held until a date shows which part is the day
 
 Line = tuple[int, list[str]]  # its number, and its trimmed cells
 Lines = Iterator[Line | Damaged]
-
-
 Numbered = tuple[Chunk, Ints, int]  # with its whole rows' numbers, and the count of rows so far
 
 

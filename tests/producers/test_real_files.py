@@ -44,6 +44,12 @@ def test_a_row_is_kept_however_many_of_its_cells_are_unreadable():
     assert (len(rows), rows[9]) == (60, ({"x": UNREADABLE, "y": UNREADABLE}, "a"))
 
 
+@pytest.mark.parametrize("header", [",x,label", "\ufeffrow,x,label"])
+def test_the_header_of_a_second_file_is_no_event(header):
+    rows = read(many(lambda i: f"{i},{i % 7},a", header=header) * 2)
+    assert (len(rows), rows[60]) == (121, (62, "it repeats the header"))
+
+
 @pytest.mark.parametrize("marker", ["-", "None", "inf", "-Infinity", "#DIV/0!", "unknown", "n.a."])
 @pytest.mark.parametrize("share", [1, 7])
 @pytest.mark.parametrize("unit", ["", " kg"])
