@@ -31,7 +31,7 @@ from granulo.pipeline.labels.supply import supply_news
 from granulo.pipeline.labels.tickets import EVERY_EVENT, TICKET
 from granulo.pipeline.scoring.batch import Notice
 from granulo.pipeline.scoring.outcomes import may_block_untold, review_blocks, review_errors
-from granulo.pipeline.scoring.problems import about_problem
+from granulo.pipeline.scoring.problems import about_problem, renamings
 from granulo.pipeline.stream import LAST_HORIZON, Stream
 
 RELIANCE_EVERY = 2**12  # events; and at each doubling before that
@@ -173,6 +173,8 @@ def _grow(stream: Stream, stop: int, position: int) -> None:
             stream.settles_at = stream.events + 1 + SETTLED_AFTER
         if growth.columns or growth.handovers:
             stream.run_models()
+        if growth.columns:
+            _tell_of_renamings(stream, position)
         growth.note_fields()
         stream.open_columns(growth.columns)
         for handover in growth.handovers:
@@ -271,6 +273,14 @@ def _tell(
     for problem, message in news:
         stream.problems[problem] += 1
         _alert(stream, position, "data_quality", about_problem(problem, message), is_next)
+
+
+def _tell_of_renamings(stream: Stream, position: int) -> None:
+    given = dict(stream.values.features(position))
+    for name, message in renamings(stream.schema, stream.models.alarms.monitor, given).items():
+        stream.problems["renamed"] += 1
+        details = about_problem("renamed", message) | {"feature": name}
+        _alert(stream, position, "data_quality", details, is_next=True)
 
 
 def _keep_name(stream: Stream, label: str) -> None:

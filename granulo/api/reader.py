@@ -1,6 +1,7 @@
 """From Python's dicts and tables to the values that a stream takes."""
 
-from collections.abc import Iterator
+import warnings
+from collections.abc import Collection, Iterator
 from typing import Any
 
 import msgspec
@@ -12,6 +13,7 @@ from granulo.pipeline.decoding.values import Values
 from granulo.pipeline.formats.documents import Documents
 from granulo.pipeline.formats.schema import pack
 from granulo.pipeline.inputs.meanings import DATE_ORDERS, time_parts
+from granulo.pipeline.scoring.problems import renamings
 from granulo.pipeline.stream import Stream
 from granulo.producers.source import TableReading
 
@@ -42,6 +44,7 @@ class Reader:
         self._stream, self._decoder = stream, Decoder(stream.settings)
         self.decode = self._decoder.of_packed
         self._latest: Event | None = None
+        self._renamed: set[str] = set()  # features that there has been a warning of
         if (time := stream.schema.time_name) is not None and not reading:
             form = stream.time_form if stream.time_form in DATE_ORDERS else "unknown"
             reading = {"time": time, "time_form": form, "skipped": _with_parts(time)}
@@ -50,6 +53,8 @@ class Reader:
     def one(self, x: Features) -> Event:
         packed = pack(document := as_event(x, self.reading))
         if (event := self._latest) is None or event.packed != packed:
+            if not document["features"].keys() <= self._stream.fields.rows.keys():
+                self._check_names(document["features"])
             self._latest = event = Event(document, packed, self.decode([packed]))
         event.document = document
         return event
@@ -83,12 +88,19 @@ class Reader:
                 self.note_time({"time_name": time_in(rows[:SAMPLE_DICTS])})
             yield from map(self.decode, self._packed_dicts(rows, labels, names))
             return
+        self._check_names(packed.names)
         if names is None:
             self._keep(packed.reading)
         elif length:
             names |= dict.fromkeys(packed.names)
         for records in packed.records(labels):
             yield self._decoder.decode(records, Documents.of_packed(records))
+
+    def _check_names(self, given: Collection[str]) -> None:
+        found = renamings(self._stream.schema, self._stream.models.alarms.monitor, given)
+        for name in sorted(found.keys() - self._renamed):
+            self._renamed.add(name)
+            warnings.warn(found[name], stacklevel=5)
 
     def _keep(self, reading: TableReading) -> None:
         self.reading, stream = reading, self._stream
@@ -111,6 +123,8 @@ class Reader:
                 yield from [block] if block else []
                 kind = TypeError if isinstance(error, TypeError) else ValueError
                 raise kind(f"row {number}: {error}") from None
+            if not number:
+                self._check_names(event["features"])
             if names is None:
                 self.note_time(event)
             else:

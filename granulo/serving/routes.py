@@ -8,6 +8,7 @@ import time
 from collections.abc import Iterator
 from itertools import pairwise
 from typing import Any
+from urllib.parse import quote
 
 from aiohttp import web
 from prometheus_client import CollectorRegistry, Counter, Histogram, ProcessCollector
@@ -21,6 +22,7 @@ from granulo.pipeline.decoding.values import EVENT, Values
 from granulo.pipeline.errors import Cause, RefusedError, quoted
 from granulo.pipeline.formats.schema import pack, parse_json
 from granulo.pipeline.outputs.predictions import ENCODER
+from granulo.pipeline.scoring.problems import renamings
 from granulo.pipeline.settings import ProcessorSettings
 from granulo.pipeline.worker.settings import WorkerSettings
 from granulo.serving.batching import Batcher
@@ -30,6 +32,7 @@ log = logging.getLogger(__name__)
 
 LOCAL_HOST = re.compile(r"(localhost|127(\.\d+){3}|\[::1\])(:\d+)?")
 BODY_SECONDS = 10
+MOST_HEADER = 1000  # characters
 BUCKETS = 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.1, 1
 
 
@@ -45,6 +48,7 @@ class Routes(Collector):
         self._token = token.encode()
         self._decoder, self._decodes_with = Decoder(source.settings), source.settings
         self._batcher = Batcher()
+        self._renamed: set[tuple[str, str]] = set()  # the streams and features in the log
         self._registry = registry = CollectorRegistry()
         self._requests = Counter(
             "granulo_serve_requests", "Requests to predict.", ["status"], registry=registry
@@ -98,6 +102,8 @@ class Routes(Collector):
             made = await self._predictions(served, events) if document != [] else b""
             status, body = 200, b"[%b]" % made if is_list else made
             headers["Granulo-Model-Age"] = f"{max(time.time() - served.as_of, 0):.0f}"
+            if documents and (renamed := self._renamings(served, events)):
+                headers["Granulo-Renamed"] = ",".join(map(quote, renamed))[:MOST_HEADER]
             if served.offset is not None:
                 headers["Granulo-Offset"] = str(served.offset)
         except RefusedError as refusal:
@@ -119,6 +125,16 @@ class Routes(Collector):
         data, ends, _ = await self._batcher.predict(served.previewer, events)
         text = data.data
         return b",".join([text[start:end] for start, end in pairwise([0, *ends.tolist()])])
+
+    def _renamings(self, served: Served, events: Values) -> list[str]:
+        """Name the features that the first event seems to have under other names."""
+        stream, given = served.previewer.stream, dict(events.features(0))
+        found = renamings(stream.schema, stream.models.alarms.monitor, given)
+        for name, message in found.items():
+            if (stream.name, name) not in self._renamed:
+                self._renamed.add((stream.name, name))
+                log.warning("In a request for %s: %s", quoted(stream.name), message)
+        return list(found)
 
     def _check_caller(self, request: web.Request) -> None:
         if self._token:

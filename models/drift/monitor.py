@@ -17,6 +17,7 @@ from granulo.models.drift.inputs import (
 )
 from granulo.models.drift.levels import BEGUN_EVIDENCE
 from granulo.models.drift.quality import (
+    MISSING,
     PROBLEMS,
     WARM_UP,
     QualityDetector,
@@ -36,6 +37,7 @@ SIGNAL_BYTES, COLUMN_BYTES = (
     sum(padded(array, 1).nbytes for array in kind.empty())
     for kind in (InputDetector, QualityDetector)
 )
+STEADY_VALUES, STEADY_GAPS, STEADY_EVIDENCE = 20, 0.3, 5.0
 
 
 class Rows(NamedTuple):
@@ -161,6 +163,13 @@ class DriftMonitor:
         """Returns the columns that are missing or stuck now."""
         is_on = self._detectors.quality.tests["is_on"].any(axis=1)
         return list(np.flatnonzero(is_on).tolist())
+
+    def steady(self) -> Flags:
+        """Returns, by column, whether nearly every event has had it, up to the last few."""
+        features, tests = self._detectors.quality[:2]
+        is_there = tests["evidence"][:, MISSING] < STEADY_EVIDENCE
+        is_usual = (features["values"] >= STEADY_VALUES) & (features["missing"] < STEADY_GAPS)
+        return np.logical_and(is_there, is_usual)
 
     def most_bytes(self, columns: int, categories: int, classes: int) -> int:
         signals = columns + WATCHED_SLOTS * categories
