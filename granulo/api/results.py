@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import orjson
@@ -99,6 +99,8 @@ def backtest(
     labels: Any = None,
     no_label: bool = False,
     time: str | int | None = None,
+    date_order: Literal["day", "month", "year"] | None = None,
+    quotes: Literal["doubled", "backslash"] | None = None,
     incumbent: str | int | None = None,
     ignore: str | int | Iterable[str | int] = (),
     category: str | int | Iterable[str | int] = (),
@@ -136,6 +138,7 @@ def backtest(
     label, time, incumbent = (None if n is None else str(n) for n in (label, time, incumbent))
     table = TableOptions(label, time, incumbent, ignore=_names(ignore), category=_names(category))
     table = replace(table, no_label=no_label, has_label_file=labels is not None)
+    table = replace(table, date_order=date_order, quotes=quotes)
     table = replace(table.under(chosen), stored=stored_columns(chosen))
     options = SourceOptions(table, limit, shuffle, has_fields=bool(chosen.paths))
     wanted = Disturbances(
@@ -152,7 +155,7 @@ def backtest(
         source = (open_source if isinstance(data, str) else open_frame)(data, options)
         classes = _classes(data, source)
         if labels is not None:
-            file = read_labels(labels := _path_or_arrow(labels), chosen)
+            file = read_labels(labels := _path_or_arrow(labels), chosen, table)
             classes = _classes(labels, file.source) | classes
             source = with_labels(source, file, chosen, options, wanted)
         run = Backtest(disturb(source, wanted, chosen), chosen, stream=None)

@@ -11,6 +11,7 @@ import orjson
 from granulo.backtesting.scored import Scored
 from granulo.backtesting.totals import Totals
 from granulo.backtesting.traffic import Traffic
+from granulo.backtesting.unmatched import UnmatchedPaths
 from granulo.cli.progress import Reader
 from granulo.models.arrays import NONE, Ints
 from granulo.pipeline.errors import PipelineError
@@ -82,6 +83,7 @@ class Backtest:
         own_form = {"fields": settings.paths if source.features else None, "format": None}
         self.settings = settings if source.is_verbatim else settings.model_copy(update=own_form)
         self._readers = readers if readers and source.is_verbatim else Readers(self.settings)
+        self._unmatched = UnmatchedPaths(source, settings)
         self._saved = read_warm_starts(settings)
         self._processors: dict[int, Processor] = {}
         self._key = os.fsencode(stream or source.name)
@@ -119,6 +121,7 @@ class Backtest:
             yield from self.feed(block, most_rows)
         if not self.events:
             raise PipelineError(f"{self.reader.source.name} has no usable event{self._why_none()}")
+        self._unmatched.check(self.streams)
 
     def _why_none(self) -> str:
         if not self._processors and not self.reader.rejected:
@@ -153,6 +156,7 @@ class Backtest:
                     for drift in islice(drifts, len(batch.result.drifts)):
                         drift["event"] += self.events - batch.events  # within the run
                         self.drifts.append(drift)
+                self._unmatched.note(step.outputs, run.hidden_label)
                 if time_name := self.reader.source.table.time:
                     for stream in processor.streams.values():
                         stream.schema.time_name = time_name

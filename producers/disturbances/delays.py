@@ -11,7 +11,7 @@ from random import Random
 import numpy as np
 
 from granulo.models.arrays import Floats, Ints
-from granulo.pipeline.inputs.meanings import parse_time
+from granulo.pipeline.inputs.meanings import parse_time, trend_of
 from granulo.pipeline.inputs.spans import Span, parse_span
 from granulo.producers.blocks import ADDED_LABEL, Block, Blocks
 from granulo.producers.disturbances.labels import as_numpy, with_ids
@@ -90,7 +90,7 @@ def timed(blocks: Blocks, longest: float, needs_first: bool = True) -> Timed:
     ahead: deque[tuple[Block, list[float]]] = deque()
 
     def own_times() -> Iterator[float]:
-        latest = 0.0
+        latest, is_first = 0.0, True
         for block in blocks:
             events = block[block.is_event]
             times = []
@@ -102,6 +102,12 @@ def timed(blocks: Blocks, longest: float, needs_first: bool = True) -> Timed:
                         "or the field ts. Without one, give it in events"
                     )
                 times.append(latest)
+            if is_first and trend_of(times) < 0:
+                raise SourceError(
+                    "the newest event comes first, so labels can't come later in time. Put the "
+                    "oldest first, as tac does for lines"
+                )
+            is_first = False
             ahead.append((block, times))
             yield from (math.nan, *times)  # the first marks the start of a block
 
