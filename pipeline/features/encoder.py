@@ -34,6 +34,7 @@ from granulo.pipeline.features.index import Index, find
 
 CELL = np.dtype([("column", "<u2"), ("value", "<f8")])
 MISSING_BY_KIND = NO_CATEGORY, NO_NUMBER, NO_NUMBER | PLACEHOLDER, NO_NUMBER, NO_CATEGORY
+ZERO, ONE = float(readings.code_of("0")), float(readings.code_of("1"))
 TELLING_REPEATS = 3  # of an id's values
 VALUE_BYTES = VALUE.itemsize
 # What becomes of a value. The last four need Python first.
@@ -158,6 +159,9 @@ def _read(
     verdict.code, verdict.slot, is_word = code, NONE, value.kind == packed.TEXT
     if code and field.category != NONE:
         verdict.slot = find_slot(encoder.vocabulary, field.category, code)
+        if field.kind == CATEGORY and low in (0.0, 1.0):
+            flags = _respell(encoder, field, verdict, flags, low > 0)
+            code = verdict.code
     if not (field.is_fixed or (is_word and code == field.stray)):
         _vote(verdict, flags, is_word)
     if verdict.kind == CATEGORY:
@@ -165,6 +169,22 @@ def _read(
         low = high = code if is_name else np.nan
     verdict.outcome = UNREADABLE if np.isnan(low) else TAKEN
     return low, high
+
+
+@inlined
+def _respell(encoder: Encoder, field: Struct, verdict: Struct, flags: int, is_true: bool) -> int:
+    """Take 1 for a category's true, and true for its 1. Returns the value's flags."""
+    vocabulary = encoder.vocabulary
+    if verdict.slot != NONE:  # a flag stays one, though its 0 and 1 are no longer quoted
+        return readings.BOOLEAN if vocabulary.held[vocabulary.row[field.category]] <= 2 else flags
+    other = field.true if is_true else field.false
+    if flags & readings.BOOLEAN:
+        other = ONE if is_true else ZERO
+    verdict.slot = find_slot(vocabulary, field.category, other)
+    if verdict.slot == NONE:
+        return flags
+    verdict.code = other
+    return readings.BOOLEAN
 
 
 @inlined
