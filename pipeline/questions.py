@@ -12,7 +12,8 @@ from granulo.pipeline.decoding.incumbent import UNREADABLE, read_answer
 from granulo.pipeline.decoding.packed import unpack
 from granulo.pipeline.decoding.readings import scalar_of
 from granulo.pipeline.decoding.values import VALUE
-from granulo.pipeline.inputs.meanings import as_category, as_name, read_time
+from granulo.pipeline.errors import quoted
+from granulo.pipeline.inputs.meanings import as_category, as_name, is_placeholder, read_time
 from granulo.pipeline.scoring.incumbent import likeliest
 from granulo.pipeline.settings import INCUMBENT
 
@@ -32,6 +33,7 @@ class Questions:
         self.unreadable = Counter({OTHER_FEATURES: 0})  # values, by feature
         self.is_preview = False
         self.time_form = stream.time_form  # as the latest time shows it to be
+        self.unread_time: str | None = None  # the first that could not be read
         self.answered: list[str] = []  # the classes of the incumbent's latest answer
         self._stream = stream
         self._functions = self._on_unreadable, self._on_category, self._on_time, self._on_answer
@@ -55,6 +57,8 @@ class Questions:
     def _on_time(self, raw: bytes) -> bytes:
         stream, value = self._stream, unpack(raw)
         time, self.time_form = read_time(None if type(value) is bool else value, stream.time_form)
+        if time is None and not (self.unread_time or is_placeholder(value)):
+            self.unread_time = quoted(value)
         if self.time_form != stream.time_form:
             stream.intake.has_new_time_form = True
         return TIME.pack(math.nan if time is None else time)

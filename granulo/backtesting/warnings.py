@@ -27,6 +27,12 @@ def warn_of_likely_mistakes(run: Backtest) -> None:
     for stream in run.streams[:1]:
         _warn_of_spellings(stream, columns)
         _warn_of_labels(run, stream)
+        if unread := stream.questions.unread_time:
+            log.warning(
+                "Times such as %s could not be read, or came before any that shows which part is "
+                "the day, so those events had none. Write them as in 2026-03-01T09:30:00.",
+                unread,
+            )
         # A table has had its chance to give a time, and has no ts to send one in.
         if note := note_on_left_out(stream.fields, stream.schema.has_time or bool(columns)):
             log.warning("%s", note)

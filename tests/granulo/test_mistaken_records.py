@@ -38,3 +38,9 @@ def test_labels_cannot_be_delayed_in_time_where_the_newest_record_is_first():
 def test_the_order_of_a_date_can_be_given():
     frame = pd.DataFrame(ROWS).assign(at="01/02/2026")
     assert granulo.backtest(frame, time="at", date_order="day").summary["events"] == 60
+
+
+def test_a_time_that_a_stream_cannot_read_is_named(caplog):
+    Path("t.jsonl").write_text('{"ts": "01/02/2026", "features": {"x": 1.5}, "label": "a"}\n')
+    granulo.backtest("t.jsonl")
+    assert "Times such as '01/02/2026' could not be read" in caplog.text
