@@ -13,7 +13,6 @@ from benchmarks.events import Event
 from benchmarks.peers.river_models import LEARNERS
 from benchmarks.tables import files_in, print_header, print_row
 from granulo.backtesting.run import Backtest
-from granulo.backtesting.summary import summarise
 from granulo.models.catalogue import KINDS
 from granulo.pipeline.settings import BASELINES, ProcessorSettings
 from granulo.producers.disturbances.apply import disturb
@@ -57,9 +56,9 @@ def _own_figures(models: list[str], source: Source, truths: list[str]) -> dict[s
     answers = [
         orjson.loads(r.value or b"") for step in run.steps() for r in step.outputs.predictions
     ]
-    summary = summarise(run)
-    accuracies = {name: model["accuracy"] for name, model in summary["models"].items()}
-    return {**accuracies, **summary["baselines"], CALIBRATION: _calibration_error(answers, truths)}
+    # The peers' missing predictions count as wrong, so ours must too.
+    accuracies = {name: own.correct() / own.total() for name, own in run.totals.confusions.items()}
+    return accuracies | {CALIBRATION: _calibration_error(answers, truths)}
 
 
 def _calibration_error(answers: list[dict[str, Any]], truths: list[str]) -> float:

@@ -6,18 +6,21 @@ from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import orjson
 
 from granulo.api.classifier import Classifier
 from granulo.api.values import as_settings, plain
-from granulo.backtesting.report.history import History
+from granulo.backtesting.headline import Summary
+from granulo.backtesting.history import History
 from granulo.backtesting.report.page import render
+from granulo.backtesting.report.trends import Granules
 from granulo.backtesting.run import Backtest, stored_columns, without_labels
-from granulo.backtesting.summary import Summary, summarise
-from granulo.cli.terminal import percent
+from granulo.backtesting.summary import summarise
+from granulo.cli.terminal import decimal, percent
+from granulo.models.arrays import Ints
 from granulo.pipeline.errors import PipelineError
 from granulo.pipeline.inputs.meanings import as_name
 from granulo.pipeline.storage.model_files import saved_file
@@ -48,21 +51,27 @@ class BacktestResult:
         self, run: Backtest, given: dict[str, Any], labels: dict[str, Any], keeps_predictions: bool
     ) -> None:
         self._labels = labels  # as the table has them, by name
-        self._run, self._given, self._history = run, given, History(run)
+        self._run, self._given, self._granules = run, given, Granules()
         self._predictions: list[bytes] | None = [] if keeps_predictions else None
+        self._numbers: list[Ints] = []  # of their events. A fleet's are not in order
         self.alerts: list[dict[str, Any]] = []
-        for step in self._history.recorded_steps():
+        for step in self._granules.steps(run):
             self.alerts += (orjson.loads(one.value) for one in step.outputs.alerts)
             if self._predictions is not None:
                 self._predictions += (one.value for one in step.outputs.predictions)
+                batches = zip(step.outputs.batches, step.numbers.by_batch, strict=True)
+                self._numbers += (now[~batch.result.is_repeat] for batch, now in batches)
         self.summary: Summary = summarise(run)
 
     @cached_property
     def predictions(self) -> list[dict[str, Any]]:
-        """These are as on the predictions topic."""
+        """These are as on the predictions topic, each with its true `label`, or None."""
         if self._predictions is None:
             raise ValueError("they were not kept; give backtest predictions=True")
-        return list(map(orjson.loads, self._predictions))
+        classes = [None, *self._run.totals.classes]
+        labels = cast(History, self._run.history).events["label"][np.concatenate(self._numbers)]
+        pairs = zip(self._predictions, labels.tolist(), strict=True)
+        return [orjson.loads(text) | {"label": classes[label]} for text, label in pairs]
 
     @cached_property
     def model(self) -> Classifier:
@@ -76,7 +85,7 @@ class BacktestResult:
 
     def report(self, path: str | os.PathLike[str] | None = None) -> str:
         """Return a page of charts, as HTML. It is also written to `path`, if there is one."""
-        page = render(self._run, self.summary, self._history)
+        page = render(self._run, self.summary, self._granules)
         if path is not None:
             Path(path).write_text(page, "utf-8")
         return page
@@ -87,9 +96,17 @@ class BacktestResult:
         return f'<iframe sandbox style="{style}" srcdoc="{html.escape(self.report())}"></iframe>'
 
     def __repr__(self) -> str:
-        models = self.summary["models"].items()
-        scores = ", ".join(f"{name} {percent(model['accuracy'])}" for name, model in models)
-        return f"<BacktestResult of {self.summary['events']:,} events: accuracy of {scores}>"
+        models, events = self.summary["models"].items(), self.summary["events"]
+        if self.summary["measure"] == "accuracy":
+            measure, scores = "accuracy", [f"{n} {percent(m['accuracy'])}" for n, m in models]
+        else:
+            measure = "average precision"
+            scores = [f"{n} {decimal(m['focus']['average_precision'])}" for n, m in models]
+        unanswered = next(iter(models))[1]["unanswered"]
+        return (
+            f"<BacktestResult of {events:,} events, {unanswered:,} unanswered: "
+            f"{measure} of {', '.join(scores)}>"
+        )
 
 
 def backtest(
@@ -100,6 +117,7 @@ def backtest(
     no_label: bool = False,
     time: str | int | None = None,
     incumbent: str | int | None = None,
+    amount: str | None = None,
     ignore: str | int | Iterable[str | int] = (),
     category: str | int | Iterable[str | int] = (),
     limit: int | None = None,
@@ -155,7 +173,9 @@ def backtest(
             file = read_labels(labels := _path_or_arrow(labels), chosen)
             classes = _classes(labels, file.source) | classes
             source = with_labels(source, file, chosen, options, wanted)
-        run = Backtest(disturb(source, wanted, chosen), chosen, stream=None)
+        run = Backtest(
+            disturb(source, wanted, chosen), chosen, None, amount=amount, keeps_history=True
+        )
         return BacktestResult(run, settings, classes, predictions)
     except (PipelineError, SourceError) as error:
         raise ValueError(str(error)) from None

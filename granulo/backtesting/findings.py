@@ -1,6 +1,6 @@
 """What a backtest's alarms say, in words."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from granulo.backtesting.run import Backtest
 from granulo.cli.terminal import percent
@@ -8,13 +8,13 @@ from granulo.pipeline.errors import quoted
 from granulo.pipeline.outputs.alerts import Alert
 
 
-def changes_in_words(run: Backtest) -> Iterator[str]:
+def changes_in_words(run: Backtest, when: Callable[[int], str]) -> Iterator[str]:
     """In order. Of the errors, only the published model's, as the others would say the same."""
     published = {stream.name: stream.models.published.name for stream in run.streams}
     drifts = [drift for drift in run.drifts if drift["model"] == published.get(drift["stream"])]
-    for alert in sorted([*run.problems, *drifts], key=lambda alert: alert["event"]):
+    for alert in sorted([*run.problems, *drifts], key=lambda alert: alert["at"]):
         where = f" in stream {quoted(alert['stream'])}" if len(published) > 1 else ""
-        yield f"At event {alert['event']:,}{where}: {alert.get('message') or _drift(alert)}"
+        yield f"At event {when(alert['at'])}{where}: {alert.get('message') or _drift(alert)}"
 
 
 def move_in_words(move: Alert) -> str:
@@ -38,6 +38,7 @@ def _drift(alert: Alert) -> str:
         lead = f"The share of rare events that {alert['model']} fails to rank high rose {rates}"
     else:
         lead = f"The error rate of {alert['model']} rose {rates}"
+    lead += " in the labels that raised the alarm"  # which may be a handful
     return f"{lead}, while {moves}." if moves else f"{lead}."
 
 

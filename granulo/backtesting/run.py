@@ -1,13 +1,17 @@
 """Driving the processor from a source, in process."""
 
 import os
-from collections.abc import Callable, Iterator
-from itertools import islice
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterator
+from operator import itemgetter
 from typing import NamedTuple, TypeVar
 
 import numpy as np
 import orjson
 
+from granulo.backtesting.amounts import Amounts
+from granulo.backtesting.history import History
+from granulo.backtesting.numbering import StepNumbers, StreamNumbers
 from granulo.backtesting.scored import Scored
 from granulo.backtesting.totals import Totals
 from granulo.backtesting.traffic import Traffic
@@ -19,7 +23,6 @@ from granulo.pipeline.inputs.records import Records
 from granulo.pipeline.outputs.alerts import Alert
 from granulo.pipeline.outputs.collected import Outputs
 from granulo.pipeline.processor import Processor
-from granulo.pipeline.scoring.batch import ScoredBatch
 from granulo.pipeline.settings import ANY_STREAM, Labels, ProcessorSettings
 from granulo.pipeline.storage.model_files import read_model_file, read_warm_starts
 from granulo.pipeline.stream import Stream
@@ -38,6 +41,7 @@ class Step(NamedTuple):
 
     records: Records
     outputs: Outputs
+    numbers: StepNumbers
 
 
 def stored_columns(
@@ -69,15 +73,22 @@ class Backtest:
         settings: ProcessorSettings,
         stream: str | None,
         readers: Readers | None = None,
+        amount: str | None = None,
+        keeps_history: bool = False,
     ) -> None:
         announce_compiling()
         self.reader = Reader(source)
         self.events = self.hidden_labels = self._stray_labels = 0
         self.drifts: list[Alert] = []
         self.problems: list[Alert] = []  # of data quality
-        self.totals, self.traffic = Totals(), Traffic()  # whole only after `count_pending`
-        self.counters: list[Callable[[Scored], None]] = [self.totals.add, self.traffic.add]
-        self._pending: list[Scored] = []
+        self.amounts = None if amount is None else Amounts(amount, source.features)
+        # These three are whole only after `count_pending`. The last grows with the run.
+        self.totals = Totals(settings.decision.threshold if settings.decision else None)
+        self.traffic = Traffic()
+        self.history = History() if keeps_history or any(source.changes()) else None
+        self._numbers: defaultdict[Hashable, StreamNumbers] = defaultdict(StreamNumbers)
+        self._pending: dict[Hashable, list[Scored]] = {}  # by shape
+        self._shapes: dict[Hashable, Hashable] = {}  # of those, by stream
         # A table or a generator gives events in Granulo's own form. A table has followed `fields`.
         own_form = {"fields": settings.paths if source.features else None, "format": None}
         self.settings = settings if source.is_verbatim else settings.model_copy(update=own_form)
@@ -119,6 +130,8 @@ class Backtest:
             yield from self.feed(block, most_rows)
         if not self.events:
             raise PipelineError(f"{self.reader.source.name} has no usable event{self._why_none()}")
+        if self.amounts:
+            self.amounts.check()
 
     def _why_none(self) -> str:
         if not self._processors and not self.reader.rejected:
@@ -142,17 +155,11 @@ class Backtest:
             hides_labels = run.hidden_label.is_given.any()
             while start < len(run):
                 rows = slice(start, start := start + int(most_rows()))
-                step = Step(own := records[rows], processor.process(own))
-                drifts = self._note(step, run.lines[rows])
-                for batch in step.outputs.batches:
-                    hidden = None
-                    if hides_labels:
-                        offsets = batch.values.records.offsets[batch.result.positions]
-                        hidden = run.hidden_label[rows][own.offsets.searchsorted(offsets)]
-                    self._score(batch, hidden)
-                    for drift in islice(drifts, len(batch.result.drifts)):
-                        drift["event"] += self.events - batch.events  # within the run
-                        self.drifts.append(drift)
+                outputs = processor.process(own := records[rows])
+                step = Step(own, outputs, StepNumbers(outputs.batches, self.events))
+                self.events = step.numbers.events
+                self._score(step, partition, run.hidden_label[rows] if hides_labels else None)
+                self._note(step, run.lines[rows])
                 if time_name := self.reader.source.table.time:
                     for stream in processor.streams.values():
                         stream.schema.time_name = time_name
@@ -160,13 +167,18 @@ class Backtest:
         self.count_pending()
 
     def count_pending(self) -> None:
-        if self._pending:
-            scored, self._pending = Scored.joined(self._pending), []
-            for count in self.counters:
-                count(scored)
+        for scored in map(Scored.joined, self._pending.values()):
+            places, amounts = self.totals.places(scored.classes), np.zeros(len(scored.numbers))
+            if self.amounts:
+                amounts = self.amounts.by_event[scored.numbers]
+            self.totals.add(scored, places, amounts)
+            self.traffic.add(scored, self.events)
+            if self.history:
+                self.history.add(scored, places)
+        self._pending, self._shapes = {}, {}
 
-    def _note(self, step: Step, lines: Ints) -> Iterator[Alert]:
-        """Note what was refused or reported, and give the drifts, in the batches' order."""
+    def _note(self, step: Step, lines: Ints) -> None:
+        """Note what was refused or reported. An alert's `at` is its event within the run."""
         self._stray_labels += step.outputs.stray_labels
         for letter in (orjson.loads(record.value or b"") for record in step.outputs.dead_letters):
             source = letter.get("source")
@@ -175,21 +187,36 @@ class Backtest:
             self.reader.reject(int(line), letter["reason"] + where)
         alerts = [orjson.loads(record.value or b"") for record in step.outputs.alerts]
         expected = "no_labels" if self.reader.source.is_unlabelled else None
-        problems = (alert for alert in alerts if alert["type"] == "data_quality")
-        self.problems += [alert for alert in problems if alert["problem"] != expected]
-        return (alert for alert in alerts if alert["type"] == "drift")
+        for alert in alerts:
+            if alert["type"] == "data_quality" and alert["problem"] != expected:
+                self.problems.append(alert | {"at": step.numbers.at(alert["offset"])})
+        drifts = [alert for alert in alerts if alert["type"] == "drift"]
+        batches = zip(step.outputs.batches, step.numbers.by_batch, strict=True)
+        events = (int(now[drift.row]) for batch, now in batches for drift in batch.result.drifts)
+        timed = (drift | {"at": at} for drift, at in zip(drifts, events, strict=True))
+        self.drifts += sorted(timed, key=itemgetter("at"))
 
-    def _score(self, batch: ScoredBatch, hidden: Packed | None) -> None:
-        scored = Scored.of(batch, self.events)
-        self.events = scored.events
-        if hidden:
-            rows = np.flatnonzero(hidden.is_given & ~scored.is_repeat)
-            self.hidden_labels += len(rows)
-            if (
-                not self.settings.labels.settle_silence
-            ):  # or they are scored as that, when it is due
-                scored = scored.with_labels(rows, hidden[rows].tolist())
-        pending = self._pending
-        if len(pending) == MOST_PENDING or (pending and scored.shape != pending[-1].shape):
-            self.count_pending()
-        self._pending.append(scored)
+    def _score(self, step: Step, partition: int, hidden: Packed | None) -> None:
+        rows = step.outputs.batches, step.numbers.by_batch, step.numbers.offsets
+        for batch, now, offsets in zip(*rows, strict=True):
+            stream = partition, batch.stream
+            numbers = self._numbers[stream].of(batch, now)
+            scored = Scored.of(batch, now, numbers)
+            if self.amounts:
+                self.amounts.add(batch, numbers)
+            if hidden:
+                scored = self._unhidden(scored, hidden[step.records.offsets.searchsorted(offsets)])
+            # A stream's batches must be counted in order, or a correction could precede its label.
+            if self._shapes.get(stream, shape := scored.shape) != shape:
+                self.count_pending()
+            self._shapes[stream] = shape
+            self._pending.setdefault(shape, []).append(scored)
+            if len(self._pending[shape]) == MOST_PENDING:
+                self.count_pending()
+
+    def _unhidden(self, scored: Scored, hidden: Packed) -> Scored:
+        rows = np.flatnonzero(hidden.is_given & ~scored.is_repeat)
+        self.hidden_labels += len(rows)
+        if self.settings.labels.settle_silence:  # they are scored as that, when it is due
+            return scored
+        return scored.with_hidden_labels(rows, hidden[rows].tolist())

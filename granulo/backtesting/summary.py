@@ -1,32 +1,30 @@
-"""The result of a backtest, as JSON or as a table."""
+"""The result of a backtest, as JSON or for a terminal."""
 
 from collections import defaultdict
 from collections.abc import Iterator
+from itertools import takewhile
 from textwrap import fill
 from typing import Any
 
 import click
 
+from granulo.backtesting.changes import Alarms, judge_changes
+from granulo.backtesting.headline import Summary, caveats, headline, verdicts
 from granulo.backtesting.label_notes import about_label_file, notes_on_labels
+from granulo.backtesting.measures import RANKING, Outcomes, ranking_scores
 from granulo.backtesting.run import Backtest
+from granulo.backtesting.tables import changes_table, score_tables, thresholds_table
 from granulo.backtesting.warnings import warn_of_likely_mistakes
-from granulo.cli.terminal import decimal, percent, print_table, printable
+from granulo.cli.terminal import print_table, printable
 from granulo.models.arrays import NONE
-from granulo.models.forecasts import MOST_RANKS
 from granulo.operations.entities import chosen
-from granulo.pipeline.errors import quoted
 from granulo.pipeline.labels.join import OUTCOMES
 from granulo.pipeline.outputs.metrics.readings import Series, counters, sizes
 from granulo.pipeline.scoring.probability_scores import ProbabilityCounts
-from granulo.pipeline.scoring.scores import Confusion
+from granulo.pipeline.scoring.scores import Confusion, fitting_measure
 from granulo.pipeline.settings import BASELINES
 
-Summary = dict[str, Any]
-
-BASELINE_TITLES = {"majority": "majority class", "no_change": "repeat last label"}
-SCORE_TITLES = {"auc": "AUC", "average_precision": "avg precision", "log_loss": "log loss"}
 LEAST_LEAD = 0.02  # the share of the baseline's errors that a model must save, to count as better
-USEFUL_AUC = 0.6
 LISTED_DRIFTS = 8
 PROBLEM_KEYS = "stream", "event", "problem", "feature", "message"
 
@@ -48,6 +46,15 @@ def summarise(run: Backtest) -> Summary:
     own = {model.name for stream in streams for model in stream.models}
     has_clock = all(alert["problem"] != "clock" for alert in run.problems)
     positive = first.positive(run.decision_class)
+    measure = fitting_measure(confusions[BASELINES[0]].actual().values())
+    focus, per_day = _focus(run, measure), run.traffic.events_per_day() if has_clock else None
+    models = {name: _scores(run, name) for name in confusions if name not in BASELINES}
+    for name, model in models.items():
+        model |= {n: counts[n, name] if name in own else None for n in ("granules", "outliers")}
+        # A model that gives no probabilities has no average precision.
+        fitting = measure if measure == "accuracy" or model["log_loss"] is not None else "f1"
+        model |= _acting(run, name, focus, per_day) | _changes(run, name, focus, fitting)
+    published = next(iter(models.values()))
     return {
         "events": run.events,
         "rejected": run.reader.rejected,
@@ -66,30 +73,74 @@ def summarise(run: Backtest) -> Summary:
         if has_clock
         else None,
         "data_quality": [{name: alert[name] for name in PROBLEM_KEYS} for alert in run.problems],
-        "input_drifts": [drift["event"] for drift in run.drifts if drift["signal"] == "input"],
+        "input_drifts": [drift["at"] for drift in run.drifts if drift["signal"] == "input"],
         "baselines": {name: confusions[name].accuracy() for name in BASELINES},
         "positive_class": list(run.totals.classes)[positive] if positive != NONE else None,
         "has_decision": bool(run.settings.decision and run.settings.decision.changes_predictions),
+        "measure": measure,
+        "focus_class": None if focus == NONE else list(run.totals.classes)[focus],
+        "amount": run.amounts.feature if run.amounts else None,
+        "events_per_day": per_day,
+        "last_unanswered": run.totals.last_unanswered or None,
+        "known_changes": published["known_changes"],
         "chance": first.chance_scores(run.decision_class),
-        "models": {
-            name: {
-                "scored": confusion.total(),
-                "accuracy": confusion.accuracy(),
-                "estimated_accuracy": run.totals.estimated_accuracy(name),
-                "kappa": confusion.kappa(),
-                "balanced_accuracy": confusion.balanced_accuracy(),
-                **run.totals.probabilities.get(name, unscored).scores(run.decision_class),
-                "beats_majority": _beats(confusion, confusions[BASELINES[0]]),
-                "granules": counts["granules", name] if name in own else None,
-                "outliers": counts["outliers", name] if name in own else None,
-                "drifts": [
-                    d["event"] for d in run.drifts if (d["signal"], d["model"]) == ("error", name)
-                ],
-            }
-            for name, confusion in confusions.items()
-            if name not in BASELINES
-        },
+        "models": models,
     }
+
+
+def _focus(run: Backtest, measure: str) -> int:
+    """The class to act on: the decision's, the commonest of the rare ones, or else the rarest."""
+    actual = run.totals.confusions[BASELINES[0]].actual()
+    # Of equals, the latest comes last, as for the positive class.
+    numbers = sorted(run.totals.classes.items(), key=lambda pair: -actual[pair[0]])
+    present = [number for name, number in numbers if actual[name]]
+    if len(present) < 2:
+        return NONE
+    if run.decision_class in present:
+        return run.decision_class
+    return present[-1 if measure == "accuracy" else 1]
+
+
+def _scores(run: Backtest, name: str) -> dict[str, Any]:
+    confusion = run.totals.confusions[name]
+    probabilities = run.totals.probabilities.get(name, ProbabilityCounts.empty(bins=1))
+    return {
+        "scored": confusion.scored(),
+        "unanswered": run.events - run.totals.decisions[name].taken.answered,
+        "accuracy": confusion.accuracy(),
+        "estimated_accuracy": run.totals.estimated_accuracy(name),
+        "kappa": confusion.kappa(),
+        "balanced_accuracy": confusion.balanced_accuracy(),
+        **probabilities.scores(run.decision_class),
+        "beats_majority": _beats(confusion, run.totals.confusions[BASELINES[0]]),
+        "drifts": [d["at"] for d in run.drifts if (d["signal"], d["model"]) == ("error", name)],
+    }
+
+
+def _acting(run: Backtest, name: str, focus: int, per_day: float | None) -> dict[str, Any]:
+    """What the model does for that class, and what other thresholds would."""
+    if focus == NONE:
+        return {"focus": None, "thresholds": []}
+    decisions, given = run.totals.decisions[name], (focus, per_day, bool(run.amounts))
+    ranking, rows, counts = dict.fromkeys(RANKING), [], run.totals.probabilities.get(name)
+    if counts and focus < len(counts.events) and counts.events[focus]:
+        others, own = counts.likeliest_first(focus)
+        ranking = ranking_scores(others[::-1], own[::-1])
+        pairs = zip(decisions.thresholds, decisions.possible.figures(*given), strict=True)
+        rows = [{"threshold": threshold} | figures for threshold, figures in pairs]
+    return {"focus": ranking | decisions.taken.figures(*given)[0], "thresholds": rows}
+
+
+def _changes(run: Backtest, name: str, focus: int, measure: str) -> dict[str, Any]:
+    known = sorted(set(takewhile(lambda at: at <= run.events, run.reader.source.changes())))
+    if not (known and run.history):
+        return {"known_changes": [], "false_alarms": None}
+    inputs = [drift["at"] for drift in run.drifts if drift["signal"] == "input"]
+    broken = [problem["at"] for problem in run.problems if problem["feature"] is not None]
+    errors = [d["at"] for d in run.drifts if (d["signal"], d["model"]) == ("error", name)]
+    alarms, outcomes = Alarms(inputs, sorted(broken), errors), Outcomes(run.history, name, focus)
+    judged, false = judge_changes(known, alarms, run.history.events["label_at"], outcomes, measure)
+    return {"known_changes": judged, "false_alarms": false}
 
 
 def _features(run: Backtest) -> list[str]:
@@ -100,35 +151,8 @@ def _features(run: Backtest) -> list[str]:
 
 
 def _beats(model: Confusion, baseline: Confusion) -> bool | None:
-    """The events that came before any label are left out: neither could predict them."""
-    if not (model and baseline):
-        return None
-    unpredictable = min(model.predicted()[None], baseline.predicted()[None])
-    own, usual = ((c.errors() - unpredictable) / c.total() for c in (model, baseline))
-    return own < (1 - LEAST_LEAD) * usual
-
-
-def verdicts(summary: Summary) -> Iterator[str]:
-    """What an accuracy that looks high would hide."""
-    if any(alert["problem"] == "one_class" for alert in summary["data_quality"]):
-        return  # that says more, and the baseline has learned the wrong class too
-    for name, model in summary["models"].items():
-        # A decision gives up accuracy on purpose.
-        is_decided = summary["has_decision"] and (model["auc"] or 0) >= USEFUL_AUC
-        is_judged = model["granules"] is not None and len(summary["classes"]) > 1 and not is_decided
-        if is_judged and model["beats_majority"] is False:
-            commonest = quoted(max(summary["classes"], key=summary["classes"].get))
-            verdict = (
-                f"{name} is no better than always predicting the commonest class, {commonest}: "
-                f"its accuracy is {percent(model['accuracy'])}, "
-                f"against {percent(summary['baselines']['majority'])}."
-            )
-            if (model["auc"] or 0) >= USEFUL_AUC:
-                verdict += (
-                    " Its probabilities do rank the events. To act on them, set decision.class "
-                    "with decision.threshold or decision.share, and judge it by its AUC."
-                )
-            yield verdict
+    own, usual = model.accuracy(), baseline.accuracy()
+    return None if own is None or usual is None else 1 - own < (1 - LEAST_LEAD) * (1 - usual)
 
 
 def print_summary(summary: Summary) -> None:
@@ -142,83 +166,47 @@ def print_summary(summary: Summary) -> None:
         "input drifts": len(summary["input_drifts"]),
     }
     click.echo(_counted(counts))
+    for paragraph in *headline(summary), *caveats(summary), *verdicts(summary):
+        _print_paragraph("\n", paragraph)
+    if not summary["classes"]:
+        drifts = [f"{event:,}" for event in summary["input_drifts"]]
+        where = "; ".join(drifts[:LISTED_DRIFTS]) + "; …" * (len(drifts) > LISTED_DRIFTS)
+        click.echo(
+            f"The inputs drifted at event {where}." if drifts else "The inputs did not drift."
+        )
+    published = next(iter(summary["models"]))
+    tables = [*score_tables(summary), changes_table(summary, published)]
+    if summary["measure"] != "accuracy" or summary["has_decision"] or summary["amount"]:
+        tables.append(thresholds_table(summary, published))
+    for table in filter(None, tables):
+        _print_paragraph("\n", table.title + ":")
+        click.echo()
+        print_table(table.headings[:1], table.headings[1:], table.rows)
+        if table.footer:
+            _print_paragraph("", table.footer)
+    for position, note in enumerate(_notes(summary)):
+        _print_paragraph("" if position else "\n", note)
+
+
+def _notes(summary: Summary) -> Iterator[str]:
     if aggregates := summary["aggregates"]:
         whose = ", ".join(summary["entities"]) or "the stream"
-        click.echo(fill(printable(f"Histories of {whose}: {', '.join(aggregates)}"), width=100))
+        yield f"Histories of {whose}: {', '.join(aggregates)}"
     if late := _counted(summary["late_labels"]):
-        click.echo(f"Late labels: {late}")
-    for note in notes_on_labels(summary):
-        click.echo(fill(printable(note), width=100))
+        yield f"Late labels: {late}"
+    yield from notes_on_labels(summary)
     if thinned := summary["thinned_events"]:
-        click.echo(f"For lack of room, only a sample waited: {thinned:,} events were left out.")
+        yield f"For lack of room, only a sample waited: {thinned:,} events were left out."
     if late and (month := summary["month_of_waiting"]):
         budgets = " and ".join(f"budgets.{name}={size:_}" for name, size in month.items())
-        click.echo(f"To wait 30 days, this traffic needs {budgets}")
+        yield f"To wait 30 days, this traffic needs {budgets}"
     if unreadable := summary["unreadable_values"]:
-        by_feature = {f"of {printable(name)}": count for name, count in unreadable.items()}
-        click.echo(f"Unreadable values, taken as missing: {_counted(by_feature)}")
-    if not summary["classes"]:
-        _print_unscored(summary)
-        return
-    rows = [
-        [
-            name,
-            percent(model["accuracy"]),
-            percent(model["estimated_accuracy"]),
-            percent(model["balanced_accuracy"]),
-            decimal(model["kappa"]),
-            *("" if model[n] is None else f"{model[n]:,}" for n in ("granules", "outliers")),
-            f"{len(model['drifts']):,}",
-        ]
-        for name, model in summary["models"].items()
-    ]
-    rows += [
-        [BASELINE_TITLES[name], percent(value)] for name, value in summary["baselines"].items()
-    ]
-    click.echo()
-    print_table(
-        ["model"],
-        ["accuracy", "estimated", "balanced", "kappa", "granules", "outliers", "drifts"],
-        rows,
-    )
-    if summary["chance"]["log_loss"] is not None:
-        _print_probability_scores(summary)
-    for verdict in verdicts(summary):
-        click.echo("\n" + fill(printable(verdict), width=100))
+        by_feature = {f"of {name}": count for name, count in unreadable.items()}
+        yield f"Unreadable values, taken as missing: {_counted(by_feature)}"
 
 
-def _print_unscored(summary: Summary) -> None:
-    drifts = [f"{event:,}" for event in summary["input_drifts"]]
-    where = "; ".join(drifts[:LISTED_DRIFTS]) + "; …" * (len(drifts) > LISTED_DRIFTS)
-    click.echo("No label was scored, so there is no accuracy.")
-    click.echo(f"The inputs drifted at event {where}." if drifts else "The inputs did not drift.")
-    models = {name: m for name, m in summary["models"].items() if m["outliers"] is not None}
-    has_estimate = any(model["estimated_accuracy"] for model in models.values())
-    rows = [
-        [
-            name,
-            f"{m['outliers']:,}",
-            percent(m["outliers"] / summary["events"]),
-        ]
-        + [percent(m["estimated_accuracy"])] * has_estimate
-        for name, m in models.items()
-    ]
-    click.echo()
-    print_table(["model"], ["outliers", "share", *["estimated"] * has_estimate], rows)
-
-
-def _print_probability_scores(summary: Summary) -> None:
-    scored = {name: m for name, m in summary["models"].items() if m["log_loss"] is not None}
-    rows = [
-        [name, *(decimal(scores[metric]) for metric in SCORE_TITLES)]
-        for name, scores in (scored | {"class shares": summary["chance"]}).items()
-    ]
-    positive = summary["positive_class"]
-    subject = "each class against the rest" if positive is None else printable(quoted(positive))
-    if len(summary["classes"]) > MOST_RANKS:
-        subject += f" (from each event's {MOST_RANKS} likeliest classes, which understates the AUC)"
-    click.echo(f"\nProbabilities, for {subject}:\n")
-    print_table(["model"], list(SCORE_TITLES.values()), rows)
+def _print_paragraph(before: str, text: str) -> None:
+    click.echo(before + fill(printable(text), width=100))
 
 
 def _counted(counts: dict[str, int]) -> str:

@@ -6,9 +6,20 @@ from typing import Any, NamedTuple
 
 import click
 
-HIGHER_IS_BETTER = "accuracy", "balanced_accuracy", "kappa", "auc", "average_precision"
-LOWER_IS_BETTER = ("log_loss",)
-RANGES = {"kappa": (-1, 1), "log_loss": (0, math.inf)}
+ACTING = "precision", "recall"  # of the focus class, at the decision
+HIGHER_IS_BETTER = "accuracy", "balanced_accuracy", "kappa", "auc", "average_precision", *ACTING
+OF_CHANGES = "missed_changes", "false_alarms", "detection_delay", "recovery"
+COUNTS = "unanswered", *OF_CHANGES
+LOWER_IS_BETTER = "log_loss", *COUNTS
+RANGES = {"kappa": (-1, 1)} | dict.fromkeys(LOWER_IS_BETTER, (0, math.inf))
+NAMES = {
+    "auc": "AUC",
+    "unanswered": "number of unanswered events",
+    "missed_changes": "number of missed changes",
+    "false_alarms": "number of false alarms",
+    "detection_delay": "longest detection delay",
+    "recovery": "longest recovery",
+}
 
 
 class Gate(NamedTuple):
@@ -38,19 +49,44 @@ class GateType(click.ParamType):
         return Gate(metric, bound)
 
 
-def failures(gates: list[Gate], scores: Mapping[str, Any]) -> Iterator[str]:
+def failures(gates: list[Gate], model: Mapping[str, Any]) -> Iterator[str]:
+    scores = {**model, **_of_changes(model)}
+    scores |= {metric: model["focus"] and model["focus"][metric] for metric in ACTING}
     for metric, bound in gates:
-        score, name = scores[metric], metric.replace("_", " ").replace("auc", "AUC")
-        shown = "{:.2%}".format if metric.endswith("accuracy") else "{:.4f}".format
+        score, name = scores[metric], NAMES.get(metric, metric.replace("_", " "))
+        shown = "{:,.15g}" if metric in COUNTS else "{:.2%}" if "accuracy" in metric else "{:.4f}"
         if score is None:
             yield f"The {name} could not be measured: it needs {_needs(metric)}."
+        elif score == math.inf:
+            ending = "recovered from" if metric == "recovery" else "detected"
+            yield f"A known change was never {ending}."
         elif metric in LOWER_IS_BETTER and score > bound:
-            yield f"The {name} is {shown(score)}, above {shown(bound)}."
+            yield f"The {name} is {shown.format(score)}, above {shown.format(bound)}."
         elif metric in HIGHER_IS_BETTER and score < bound:
-            yield f"The {name} is {shown(score)}, below {shown(bound)}."
+            yield f"The {name} is {shown.format(score)}, below {shown.format(bound)}."
+
+
+def _of_changes(model: Mapping[str, Any]) -> Mapping[str, float | None]:
+    """What never happened took infinitely long."""
+    if not (changes := model["known_changes"]):
+        return dict.fromkeys(OF_CHANGES)
+    delays = [math.inf if c["detected_at"] is None else c["detection_delay"] for c in changes]
+    judged = (change for change in changes if change["before"] is not None)
+    recoveries = ((change["recovered_at"] or math.inf) - change["event"] for change in judged)
+    return {
+        "missed_changes": delays.count(math.inf),
+        "false_alarms": len(model["false_alarms"]),
+        "detection_delay": max(delays),
+        "recovery": max(recoveries, default=None),
+    }
 
 
 def _needs(metric: str) -> str:
+    if metric in OF_CHANGES:
+        labels = ", with labels before and after it" * (metric == "recovery")
+        return f"a known change, as from --inject{labels}"
+    if metric in ACTING:
+        return "labels of two classes" + ", and a flagged event" * (metric == "precision")
     if metric.endswith("accuracy"):
         return "labels"
     if metric == "kappa":

@@ -40,7 +40,8 @@ def test_the_summary_agrees_with_the_predictions():
         return f"class_{(row > 59) + (row > 130)}"
 
     right = sum(p["prediction"] == label(int(p["id"])) for p in predictions)
-    assert summary["models"]["fmm"]["accuracy"] == right / 178
+    assert summary["models"]["fmm"]["accuracy"] == right / 177
+    assert summary["models"]["fmm"]["unanswered"] == 1
 
 
 def test_the_hash_seed_changes_nothing():
@@ -118,7 +119,8 @@ def test_hidden_labels_count_towards_accuracy():
         for p, truth in zip(json_lines(Path("p").read_text()), truths, strict=True)
     ]
     (model,) = summary["models"].values()
-    assert (model["scored"], model["accuracy"]) == (600, sum(right) / 600)
+    scored = sum(p["prediction"] is not None for p in json_lines(Path("p").read_text()))
+    assert (model["scored"], model["accuracy"]) == (scored, sum(right) / scored)
     assert summary["hidden_labels"] == pytest.approx(480, abs=30)
 
 
@@ -201,7 +203,7 @@ def test_rare_class_scores_agree_with_the_predictions_and_can_be_gates():
     assert model["average_precision"] == pytest.approx(
         average_precision_score(truths, chances), abs=0.005
     )
-    assert model["scored"] == sum(summary["classes"].values()) == 2500  # as the baselines are
+    assert model["scored"] + model["unanswered"] == sum(summary["classes"].values()) == 2500
 
     rules = granulo("rules", "m", "--class", "fraud").stdout.splitlines()
     assert rules
@@ -215,6 +217,6 @@ def test_the_summary_says_when_a_high_accuracy_is_only_the_commonest_class():
     assert "ensemble is no better than always predicting the commonest class, 'ok'" in shown
 
 
-@pytest.mark.parametrize("gate", ["recall=0.5", "log_loss=0.5", "auc=80", "auc"])
+@pytest.mark.parametrize("gate", ["speed=0.5", "log_loss=0.5", "auc=80", "auc"])
 def test_a_gate_that_makes_no_sense_is_refused(gate):
     assert "--min" in granulo("backtest", "uci:wine", "--min", gate, fails=True).stderr

@@ -6,9 +6,8 @@ import orjson
 import pytest
 from numpy.testing import assert_allclose
 
-from granulo.backtesting.report.changes import responses
 from granulo.backtesting.report.classes import class_figures
-from granulo.backtesting.report.thresholds import class_curves
+from granulo.backtesting.report.curves import class_curves
 from granulo.models.arrays import NONE
 from granulo.models.forecasts import RANK
 from granulo.pipeline.scoring.probability_scores import ProbabilityCounts, count_forecasts
@@ -53,18 +52,7 @@ def test_a_stream_with_no_labels_has_a_report():
     assert "No event had a label" in Page("r.html").text
 
 
-def test_detection_recovery_and_false_alarms():
-    right = np.ones(6000, bool)
-    right[1000:1200] = right[5000:] = False
-    found, false_alarms = responses(
-        [1001, 3001, 5001], [400, 1030, 1100, 4500], np.ones(6000, bool), right
-    )
-    # A window that starts 195 events after the first change has five errors, which is in tolerance.
-    assert found == [(1001, 30, 195), (3001, None, 0), (5001, None, None)]
-    assert false_alarms == 2
-
-
-def test_curves_and_thresholds_of_the_rare_class():
+def test_curves_of_the_rare_class():
     chances = np.repeat([0.03, 0.4, 0.8], [800, 100, 100])
     labels = np.concatenate([np.arange(800) < 24, np.arange(100) < 40, np.arange(100) < 80]).astype(
         int
@@ -77,11 +65,9 @@ def test_curves_and_thresholds_of_the_rare_class():
     assert (curves.label, curves.share) == (1, 0.144)
     assert_allclose(curves.calibration, [(80, 80), (40, 40), (3, 3)], atol=0.1)
     assert_allclose(curves.precision_by_recall, [(55.6, 80), (83.3, 60), (100, 14.4)], atol=0.1)
-    by_threshold = {row.probability: row[1:] for row in curves.thresholds}
-    assert (by_threshold[0.2], by_threshold[0.9]) == ((0.2, 0.6, 120 / 144), (0, None, 0))
 
 
 def test_figures_by_class():
     a, b = class_figures(Confusion({("a", "a"): 6, ("a", "b"): 1, ("a", None): 1, ("b", "a"): 2}))
-    assert a == ("a", 8, 6 / 8, 6 / 8, 6 / 8, [6, 1, 1])
-    assert b == ("b", 2, 0, 0, 0, [2, 0, 0])
+    assert a == ("a", 8, 6 / 8, 6 / 8, 6 / 8, [6, 1], 1)
+    assert b == ("b", 2, 0, 0, 0, [2, 0], 0)

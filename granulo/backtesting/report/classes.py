@@ -13,7 +13,8 @@ class ClassFigures(NamedTuple):
     precision: float | None
     recall: float
     f1: float
-    cells: list[int]  # predicted as each shown class, and then as anything else
+    cells: list[int]  # predicted as each shown class
+    rest: int  # predicted as any other
 
 
 def class_figures(confusion: Confusion) -> list[ClassFigures]:
@@ -30,7 +31,8 @@ def class_figures(confusion: Confusion) -> list[ClassFigures]:
                 hits / predicted[label] if predicted[label] else None,
                 hits / events,
                 2 * hits / (events + predicted[label]),
-                [*cells, events - sum(cells)],
+                cells,
+                events - sum(cells),
             )
         )
     return figures

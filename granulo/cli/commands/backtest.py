@@ -23,6 +23,7 @@ OUTPUTS = ("predictions", "alerts", "report", "save")
 @source_options
 @model_options
 @click.option("--stream", metavar="NAME", help="The stream's name.  [default: the source's]")
+@click.option("--amount", metavar="COLUMN", help="Count what each threshold catches in this too.")
 @click.option("--json", "as_json", is_flag=True, help="Print the summary as JSON.")
 @click.option("--predictions", type=FILE, help="Write that topic's records; - prints only them.")
 @click.option("--alerts", type=FILE, help="The same for the alerts topic.")
@@ -43,7 +44,7 @@ OUTPUTS = ("predictions", "alerts", "report", "save")
     "most",
     type=GateType(LOWER_IS_BETTER),
     multiple=True,
-    help="Fail if its log_loss is above this.",
+    help=f"Fail if it is above this in {', '.join(LOWER_IS_BETTER)}.",
 )
 @cluster_options
 def backtest(
@@ -54,9 +55,10 @@ def backtest(
     SOURCE is a file (- is standard input), or one of those that `granulo sources` lists.
     The predictions are exactly those that a worker would publish.
     """
-    from granulo.backtesting.report.history import History
+    from granulo.backtesting.headline import verdicts
+    from granulo.backtesting.report.trends import Granules
     from granulo.backtesting.run import Backtest, stored_columns, without_labels
-    from granulo.backtesting.summary import print_summary, summarise, verdicts
+    from granulo.backtesting.summary import print_summary, summarise
     from granulo.cli.settings import load_settings
     from granulo.cli.sources import source_from
     from granulo.pipeline.garbage import collect_rarely
@@ -68,12 +70,14 @@ def backtest(
     settings = load_settings(flags)
     settings = without_labels(settings) if flags["no_label"] else settings
     source = source_from(flags | {"stored": stored_columns(settings, flags["stream"])}, settings)
-    run = Backtest(source, settings, flags["stream"], settings.readers())
+    run = Backtest(
+        source, settings, flags["stream"], settings.readers(), flags["amount"], "report" in paths
+    )
     collect_rarely()
-    history = History(run)
+    granules = Granules()
     with ExitStack() as stack, plain_kafka_errors(settings):
         files = {name: stack.enter_context(replacing(path)) for name, path in paths.items()}
-        for step in history.recorded_steps() if "report" in files else run.steps():
+        for step in granules.steps(run) if "report" in files else run.steps():
             for topic in files.keys() & {"predictions", "alerts"}:
                 files[topic].writelines(one.value + b"\n" for one in getattr(step.outputs, topic))
         summary = summarise(run)
@@ -82,7 +86,7 @@ def backtest(
         if "report" in files:
             from granulo.backtesting.report.page import render
 
-            files["report"].write(render(run, summary, history).encode())
+            files["report"].write(render(run, summary, granules).encode())
     if "-" not in paths.values():
         (print_json if as_json else print_summary)(summary)
     if as_json or "-" in paths.values():

@@ -1,4 +1,4 @@
-"""What acting on one class's probability would give, at each threshold."""
+"""How well one class's probabilities rank its events, and how far they can be trusted."""
 
 from typing import NamedTuple
 
@@ -8,17 +8,9 @@ from granulo.backtesting.report.charts import POINTS, Point
 from granulo.models.odds import bin_edges
 from granulo.pipeline.scoring.probability_scores import ProbabilityCounts
 
-THRESHOLDS = 0.01, 0.02, 0.05, 0.1, 0.2, 0.3, 0.5, 0.7, 0.9
 # Of the events, likeliest first. The first groups are small, since a rare class is in those.
 CALIBRATION_SHARES = 0.005, 0.01, 0.02, 0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9
 LEAST_GROUP = 30  # events
-
-
-class Threshold(NamedTuple):
-    probability: float
-    flagged: float  # the share of events
-    precision: float | None
-    recall: float
 
 
 class ClassCurves(NamedTuple):
@@ -28,7 +20,6 @@ class ClassCurves(NamedTuple):
     share: float
     precision_by_recall: list[Point]
     calibration: list[Point]  # the mean probability in a group, and the class's share of it
-    thresholds: list[Threshold]
 
 
 def class_curves(counts: ProbabilityCounts, chosen: int) -> ClassCurves | None:
@@ -49,19 +40,9 @@ def class_curves(counts: ProbabilityCounts, chosen: int) -> ClassCurves | None:
     ]
     ends = np.unique(flagged.searchsorted([*sizes, flagged[-1]]))
     events, hits, chances = (np.diff(sums[ends], prepend=0) for sums in (flagged, caught, expected))
-    lasts = [np.count_nonzero(middles >= threshold) - 1 for threshold in THRESHOLDS]
     return ClassCurves(
         label,
         caught[-1] / flagged[-1],
         list(curve),
         list(zip(100 * chances / events, 100 * hits / events, strict=True)),
-        [
-            Threshold(
-                threshold,
-                flagged[last] / flagged[-1],
-                caught[last] / flagged[last] if flagged[last] else None,
-                caught[last] / caught[-1],
-            )
-            for threshold, last in zip(THRESHOLDS, lasts, strict=True)
-        ],
     )
