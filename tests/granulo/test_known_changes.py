@@ -77,7 +77,7 @@ def test_late_labels_show_every_abrupt_change_and_raise_no_false_alarm():
 
 
 def test_hidden_labels_can_show_nothing_and_the_gates_say_so():
-    inject = ["900:no-labels", "1000:swap:C1,C2"]
+    inject = ["1000:swap:C1,C2", "900:no-labels"]
     summary = granulo.backtest("synthetic:new-class", limit=1500, inject=inject).summary
     change = next(one for one in summary["known_changes"] if one["event"] == 1000)
     assert (change["first_label_at"], change["detected_at"]) == (None, None)

@@ -123,7 +123,8 @@ def test_a_correction_moves_its_amount_and_a_waiting_event_is_only_a_review():
 
 
 def test_labels_for_a_saved_models_events_are_not_taken_for_this_runs():
-    granulo.backtest(PAYMENTS[:1500].assign(label=None).fillna(PAYMENTS[:1000])).model.save("m")
+    table = PAYMENTS[:1500].assign(label=PAYMENTS.label[:1000])
+    granulo.backtest(table, labels={"wait": 10_000}).model.save("m")
     late = [{"id": str(n), "label": "fraud"} for n in range(1000, 1500)]
     new = [{"id": f"n{n}", "features": {"amount": 9}, "label": "ok"} for n in range(20)]
     Path("e.jsonl").write_bytes(b"\n".join(map(orjson.dumps, new + late)))
