@@ -59,12 +59,12 @@ def _flagging(summary: Summary, name: str, focus: dict[str, Any]) -> Iterator[st
         return
     yield f"{rule}, {name} flagged {_volume(focus)}."
     if focus["precision"] is not None and focus["recall"] is not None:
-        amounts = ""
+        those, amounts = "those with a known outcome" if summary["unknown_share"] else "those", ""
         if summary["amount"]:
             caught, missed = focus["amount_caught"], focus["amount_missed"]
             amounts = f", worth {caught:,.0f} of {caught + missed:,.0f}"
         yield (
-            f"Of those, {percent(focus['precision'])} were {label} (precision). That caught "
+            f"Of {those}, {percent(focus['precision'])} were {label} (precision). That caught "
             f"{percent(focus['recall'])} of the class (recall){amounts}."
         )
     if lately["precision"] is not None and lately["recall"] is not None:

@@ -11,7 +11,7 @@ from granulo.models.arrays import NONE, Ints, Singles
 
 # Classes are numbered as in the run's totals, but from 1, so that a blank row has none.
 EVENT = np.dtype([("time", "<f8"), ("label_at", "<i8"), ("label", "<i4")])
-ANSWER = np.dtype([("guess", "<i4"), ("confidence", "<f4")])
+ANSWER = np.dtype([("guess", "<i4"), ("confidence", "<f4"), ("has_opinion", "?")])
 
 
 def with_room(rows: NDArray[Any], last: int) -> NDArray[Any]:
@@ -47,6 +47,7 @@ class History:
         for row, name in enumerate(batch.predictors):
             answers = self._answers[name] = with_room(self._answers[name], self._length)
             answers["guess"][numbers] = codes[batch.guesses[row, new]]
+            answers["has_opinion"][numbers] = batch.has_opinion(row)[new]
             if row < len(batch.confidences):
                 answers["confidence"][numbers] = batch.confidences[row, new]
         for name, ranks in batch.ranks.items():

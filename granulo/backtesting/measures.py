@@ -25,27 +25,27 @@ def ranking_scores(others: Floats, own: Floats) -> dict[str, float | None]:
 
 
 class Outcomes:
-    """It holds the events that a predictor answered and that got a label, oldest first.
+    """It holds the events with both a predictor's opinion and a label, oldest first.
 
     A stretch is given by positions among those. All scores but accuracy are for the focus class.
     """
 
     def __init__(self, history: History, predictor: str, focus: int) -> None:
-        labels, guesses = history.events["label"], history.answers(predictor)["guess"]
-        self.numbers: Ints = np.flatnonzero((labels > 0) & (guesses > 0))
-        self._labels, self._guesses = labels[self.numbers], guesses[self.numbers]
+        labels, answers = history.events["label"], history.answers(predictor)
+        self.numbers: Ints = np.flatnonzero((labels > 0) & answers["has_opinion"])
+        self._labels, self._guesses = labels[self.numbers], answers["guess"][self.numbers]
         self._history, self._predictor, self._focus = history, predictor, focus + 1
         self._is_focus = self._labels == self._focus
 
     def telling(self, measure: str) -> Ints:
         """The positions of the events that a measure's reliability depends on."""
-        everything = measure == "accuracy"
-        return np.arange(len(self.numbers)) if everything else np.flatnonzero(self._is_focus)
+        return np.flatnonzero(self._guesses if measure == "accuracy" else self._is_focus)
 
     def score(self, measure: str, start: int, end: int) -> float:
         """Give NaN if the stretch lacks the events for it."""
         if measure == "accuracy":
-            return _ratio(self._right[end] - self._right[start], end - start)
+            right, answered = self._answers
+            return _ratio(right[end] - right[start], answered[end] - answered[start])
         if measure in RANKING:
             counts = np.bincount(self._bins[start:end], minlength=3 * BINS).reshape(3, BINS)
             score = ranking_scores(counts[0], counts[1])[measure]
@@ -55,8 +55,8 @@ class Outcomes:
         return _ratio(hits, whole[measure])
 
     @cached_property
-    def _right(self) -> Ints:
-        return _running(self._labels == self._guesses)
+    def _answers(self) -> tuple[Ints, Ints]:
+        return _running(self._labels == self._guesses), _running(self._guesses > 0)
 
     @cached_property
     def _decisions(self) -> list[Ints]:

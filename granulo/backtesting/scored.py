@@ -47,6 +47,16 @@ class Scored(NamedTuple):
         widths = (ranks.shape[1] for ranks in self.ranks.values())
         return tuple(self.predictors), tuple(self.classes), *self.ranks, *widths
 
+    def has_opinion(self, row: int) -> Flags:
+        """Where that predictor gave a class or probabilities.
+
+        Probabilities come alone while the likeliest class has no name yet. Such an event is
+        unanswered, but it would still count as not flagged.
+        """
+        ranks = self.ranks.get(self.predictors[row])
+        has_guess: Flags = self.guesses[row] >= 0
+        return has_guess if ranks is None else has_guess | (ranks["label"][:, 0] >= 0)
+
     def with_hidden_labels(self, rows: Ints, names: list[str]) -> "Scored":
         classes = {name: n for n, name in enumerate(self.classes)}
         labels, now = self.labels.copy(), self.now.copy()

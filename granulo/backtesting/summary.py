@@ -45,7 +45,7 @@ def summarise(run: Backtest) -> Summary:
     first = next(iter(run.totals.probabilities.values()), unscored)
     own = {model.name for stream in streams for model in stream.models}
     has_clock = all(alert["problem"] != "clock" for alert in run.problems)
-    positive = first.positive(run.decision_class)
+    positive, decision = first.positive(run.decision_class), run.settings.decision
     measure = fitting_measure(confusions[BASELINES[0]].actual().values())
     focus, per_day = _focus(run, measure), run.traffic.events_per_day() if has_clock else None
     models = {name: _scores(run, name) for name in confusions if name not in BASELINES}
@@ -76,7 +76,8 @@ def summarise(run: Backtest) -> Summary:
         "input_drifts": [drift["at"] for drift in run.drifts if drift["signal"] == "input"],
         "baselines": {name: confusions[name].accuracy() for name in BASELINES},
         "positive_class": list(run.totals.classes)[positive] if positive != NONE else None,
-        "has_decision": bool(run.settings.decision and run.settings.decision.changes_predictions),
+        "has_decision": run.decision_class != NONE
+        and bool(decision and decision.changes_predictions),
         "measure": measure,
         "focus_class": None if focus == NONE else list(run.totals.classes)[focus],
         "amount": run.amounts.feature if run.amounts else None,
@@ -106,7 +107,7 @@ def _scores(run: Backtest, name: str) -> dict[str, Any]:
     probabilities = run.totals.probabilities.get(name, ProbabilityCounts.empty(bins=1))
     return {
         "scored": confusion.scored(),
-        "unanswered": run.events - run.totals.decisions[name].taken.answered,
+        "unanswered": run.events - run.totals.answered[name],
         "accuracy": confusion.accuracy(),
         "estimated_accuracy": run.totals.estimated_accuracy(name),
         "kappa": confusion.kappa(),

@@ -1,11 +1,11 @@
 """What acting on a class would give: at the decision that was taken, and at each threshold."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from granulo.backtesting.scored import Scored
-from granulo.models.arrays import NONE, Floats, Ints
+from granulo.models.arrays import NONE, Flags, Floats, Ints
 from granulo.models.state import padded
 
 THRESHOLDS = 0.01, 0.02, 0.05, 0.1, 0.2, 0.3, 0.5, 0.7, 0.9
@@ -14,6 +14,14 @@ PARTS = 16  # of the run, at most. They double in length as it goes on
 EVENTS, LABELLED, HITS, AMOUNT = range(4)
 
 Figures = dict[str, Any]
+
+
+class Flagging(NamedTuple):
+    """What a predictor said of each of a batch's rows."""
+
+    is_answered: Flags
+    classes: Ints  # a row of them, filled up with NONE
+    levels: Ints  # of each of those, or -1 if it is below the lowest
 
 
 class Tally:
@@ -27,22 +35,14 @@ class Tally:
         self._answered = np.zeros(PARTS)
         self._length = 1  # of a part, in events
 
-    @property
-    def answered(self) -> int:
-        return int(self._answered.sum())
-
-    def add(
-        self, batch: Scored, amounts: Floats, places: Ints, flags: Ints, levels: Ints | int
-    ) -> None:
-        """`flags` has a row of classes for each of the batch's, which starts with NONE if none."""
+    def add(self, batch: Scored, amounts: Floats, places: Ints, flagging: Flagging) -> None:
+        is_answered, flags, levels = flagging
         self._make_room(places.max(initial=0) + 1, batch.numbers.max())
         parts, is_new = batch.numbers // self._length, ~batch.is_repeat
-        is_answered, is_flag = flags[:, 0] >= 0, (flags >= 0) & (levels >= 0)
+        is_flag = (flags >= 0) & (levels >= 0)
         self._answered += np.bincount(parts[is_answered & is_new], minlength=PARTS)
         rows, flagged = is_flag.nonzero()[0], flags[is_flag]
-        cells = self._cells(
-            places[flagged], np.broadcast_to(levels, flags.shape)[is_flag], parts[rows]
-        )
+        cells = self._cells(places[flagged], levels[is_flag], parts[rows])
         counts = self._counts.reshape(-1)
         np.add.at(counts, cells[is_new[rows]] + EVENTS, 1.0)
         for labels, sign in (batch.labels, 1.0), (batch.replaced, -1.0):
@@ -103,9 +103,11 @@ class Decisions:
         self.taken, self.possible = Tally(1), Tally(len(self.thresholds))
 
     def add(self, batch: Scored, row: int, amounts: Floats, places: Ints) -> None:
-        self.taken.add(batch, amounts, places, batch.guesses[row, :, None], 0)
+        guesses = batch.guesses[row, :, None]
+        taken = Flagging(batch.has_opinion(row), guesses, np.zeros_like(guesses))
+        self.taken.add(batch, amounts, places, taken)
         if (ranks := batch.ranks.get(batch.predictors[row])) is not None:
             chances = ranks["probability"]  # NaN where an incumbent gave a class alone
             levels = np.array(self.thresholds, np.float32).searchsorted(chances, "right") - 1
             flags = np.where(np.isnan(chances), NONE, ranks["label"])
-            self.possible.add(batch, amounts, places, flags, levels)
+            self.possible.add(batch, amounts, places, Flagging(flags[:, 0] >= 0, flags, levels))

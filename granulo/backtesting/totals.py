@@ -1,6 +1,6 @@
 """A backtest's scores, over all its streams and from its first event to its last."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 
 import numpy as np
 
@@ -22,6 +22,7 @@ class Totals:
         self.probabilities: dict[str, ProbabilityCounts] = {}  # of those that give them
         self.decisions: defaultdict[str, Decisions] = defaultdict(lambda: Decisions(threshold))
         self.classes: dict[str, int] = {}  # of all the streams, as those counts number them
+        self.answered: Counter[str] = Counter()
         self.last_unanswered = 0  # the event's number, for the published model
         self._confidence: defaultdict[str, float] = defaultdict(float)
 
@@ -36,6 +37,7 @@ class Totals:
                 confusion -= Confusion().add(batch.replaced, guesses, batch.classes)
         for row, confidences in enumerate(batch.confidences):
             given = confidences[~batch.is_repeat & (batch.guesses[row] >= 0)]
+            self.answered[batch.predictors[row]] += len(given)
             self._confidence[batch.predictors[row]] += float(given.sum())
             self.decisions[batch.predictors[row]].add(batch, row, amounts, places)
         unanswered = batch.numbers[~batch.is_repeat & (batch.guesses[0] < 0)]
@@ -49,5 +51,5 @@ class Totals:
 
     def estimated_accuracy(self, name: str) -> float | None:
         """Give None if the model has given no confidence, as when it has had no label."""
-        total, events = self._confidence[name], self.decisions[name].taken.answered
+        total, events = self._confidence[name], self.answered[name]
         return round(total / events, 9) if total > 0 else None

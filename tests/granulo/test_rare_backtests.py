@@ -97,6 +97,15 @@ def test_the_summary_and_the_report_lead_with_the_rare_class(capsys):
     assert len(re.findall(r">\d+ Mar</text>", result.report())) > 20
 
 
+def test_before_the_common_class_has_a_name_its_events_still_count_as_not_flagged():
+    table = PAYMENTS[:1500].assign(old=np.where(PAYMENTS.amount[:1500] > 170, 0.8, 0.02))
+    given = {"incumbent": "old", "fields": {"incumbent_class": "fraud"}, "delay_labels": 1000}
+    incumbent = granulo.backtest(table, **given).summary["models"]["incumbent"]
+    assert incumbent["unanswered"] > 900
+    assert incumbent["focus"]["flagged_share"] == pytest.approx((table.old > 0.5).mean())
+    assert incumbent["focus"]["recall"] == (table.old[table.label == "fraud"] > 0.5).mean()
+
+
 def test_with_several_rare_classes_it_is_about_the_commonest_or_the_chosen_one():
     table = PAYMENTS.assign(label=PAYMENTS.label.mask(PAYMENTS.amount < 3, "test"))[:3000]
     assert granulo.backtest(table).summary["focus_class"] == "fraud"
