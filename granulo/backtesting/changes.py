@@ -38,44 +38,53 @@ class Alarms(NamedTuple):
     errors: list[int]
 
 
+class Detection(NamedTuple):
+    first_label_at: int | None  # of an event that followed the change
+    detected_at: int | None
+    signal: str | None
+    detection_delay: int | None  # from the first moment at which that signal could show it
+    further_alarms: int
+
+
 def judge_changes(
     changes: list[int], alarms: Alarms, label_at: Ints, outcomes: Outcomes, measure: str
 ) -> tuple[list[dict[str, Any]], list[int]]:
     """Give what became of each change, and the false alarms. `label_at` is by event."""
     telling, judged = outcomes.telling(measure), []
-    numbers, explained = outcomes.numbers[telling], Alarms([], alarms.breakages, [])
-    eras = list(pairwise([*changes, len(label_at)]))
-    arrivals = [_arrivals(label_at[start:end]) for start, end in eras]
-    for position, (change, end) in enumerate(eras):
+    numbers, false = outcomes.numbers[telling], (set(alarms.inputs), set(alarms.errors))
+    following = math.inf  # when a later change first had a label
+    for change, end in reversed(list(pairwise([*changes, len(label_at)]))):
         first, last = numbers.searchsorted([change, end]).tolist()
         loss = _loss(outcomes, measure, telling[:last], first, change)
-        shown, errors = arrivals[position], []
-        # Alarms go on being true while the labels of the loss are coming in.
-        regained = last if loss.recovered_at is None else numbers.searchsorted(loss.recovered_at)
-        lost = numbers[first : min(regained + SHORT, last) if loss.worst is not None else first]
-        if len(shown):
-            enough = _nth(shown, TIMELY), _nth(_arrivals(label_at[numbers[first:last]]), SHORT)
-            following = next((own[0] for own in arrivals[position + 1 :] if len(own)), math.inf)
-            deadline = min(max(*enough, label_at[lost].max(initial=0)) + 1, following)
-            errors = _between(alarms.errors, shown[0], deadline)
+        first_label, errors = None, []
+        if len(arrivals := _arrivals(label_at[change:end])):
+            deadline = _deadline(arrivals, label_at, numbers[first:last], loss)
+            first_label = int(arrivals[0])
+            errors = _between(alarms.errors, first_label, min(deadline + 1, following))
+            following = min(first_label, following)
         inputs, broken = (_between(own, change, min(change + TIMELY, end)) for own in alarms[:2])
-        explained.inputs.extend(inputs)
-        explained.errors.extend(errors)
-        first_label = int(shown[0]) if len(shown) else None
-        found = [(at, "input", at - change) for at in inputs + broken]
-        found += [(at, "error", at - int(shown[0])) for at in errors[:1]]
-        detected_at, signal, delay = min(found, default=(None, None, None))
-        judged.append(
-            {"event": change, "first_label_at": first_label, "detected_at": detected_at}
-            | {"signal": signal, "detection_delay": delay}
-            | {
-                "further_alarms": max(len(inputs + errors) - (delay is not None), 0),
-                "measure": measure,
-            }
-            | loss._asdict()
-        )
-    pairs = zip(alarms, map(set, explained), strict=True)
-    return judged, sorted(at for raised, true in pairs for at in raised if at not in true)
+        false[0].difference_update(inputs)
+        false[1].difference_update(errors)
+        detection = _detection(change, first_label, Alarms(inputs, broken, errors))
+        judged.append({"event": change, **detection._asdict(), "measure": measure} | loss._asdict())
+    return judged[::-1], sorted([*false[0], *false[1]])
+
+
+def _deadline(arrivals: Ints, label_at: Ints, telling_events: Ints, loss: Loss) -> float:
+    """An alarm from errors is true until enough labels have come, and all those of any loss."""
+    enough = max(_nth(arrivals, TIMELY), _nth(_arrivals(label_at[telling_events]), SHORT))
+    if loss.worst is None:
+        return enough
+    regained = telling_events.searchsorted(loss.recovered_at or math.inf)
+    return max(enough, int(label_at[telling_events[: regained + SHORT]].max()))
+
+
+def _detection(change: int, first_label: int | None, true: Alarms) -> Detection:
+    found = [(at, "input", at - change) for at in true.inputs + true.breakages]
+    found += [(at, "error", at - (first_label or change)) for at in true.errors]
+    if not found:
+        return Detection(first_label, None, None, None, 0)
+    return Detection(first_label, *min(found), len(found) - 1)
 
 
 def _loss(outcomes: Outcomes, measure: str, telling: Ints, first: int, change: int) -> Loss:
@@ -102,16 +111,23 @@ def _loss(outcomes: Outcomes, measure: str, telling: Ints, first: int, change: i
     # The long window finds a small loss that lasts, and keeps a lucky short one from ending it.
     has_fallen, worst = score(0, LONG) < floor(LONG, CLEAR_ERRORS), level
     clear, regained = floor(SHORT, CLEAR_ERRORS), floor(LONG, 1)
+    recovery = None
     for start in _starts(later - short):
-        worst = min(worst, now := score(start, short))
-        has_fallen |= now < clear
-        if not has_fallen and start >= TIMELY:
+        if (now := score(start, short)) < clear:
+            has_fallen, recovery = True, None
+        if has_fallen and recovery is None:
+            worst = min(worst, now)
+            if now >= regained and is_regained(start):
+                skipped = range(start - start // RESOLUTION, start)
+                recovery = skipped.start + bisect_left(skipped, True, key=is_regained)
+        # A recovery must hold for as long as it took, since late labels can bring a relapse.
+        elif start >= (TIMELY if recovery is None else 2 * recovery):
             break
-        if has_fallen and now >= regained and is_regained(start):
-            skipped = range(start - start // RESOLUTION, start)
-            exact = skipped.start + bisect_left(skipped, True, key=is_regained)
-            return Loss(level, worst, int(outcomes.numbers[telling[first + exact]]))
-    return Loss(level, worst, None) if has_fallen else Loss(level, None, change)
+    if not has_fallen:
+        return Loss(level, None, change)
+    if recovery is None:
+        return Loss(level, worst, None)
+    return Loss(level, worst, int(outcomes.numbers[telling[first + recovery]]))
 
 
 def _starts(last: int) -> Iterator[int]:

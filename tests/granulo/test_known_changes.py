@@ -39,6 +39,14 @@ def test_an_alarm_is_judged_from_when_a_label_could_first_show_the_change():
     assert false == [400, 5000, 12_000, 14_500]
 
 
+def test_a_relapse_undoes_a_recovery_and_its_alarm_is_true():
+    right = np.ones(20_000)
+    right[4000:6000] = right[7500:8000] = right[17_000:17_500] = 0
+    alarms = {"errors": [6005, 9510, 19_010]}
+    (change,), false = judged([4001], right * 0 + 1, right, "accuracy", 2000, **alarms)
+    assert (change["recovered_at"], change["further_alarms"], false) == (7996, 1, [19_010])
+
+
 def rare_stream(seed, lost=slice(0)):
     """Of the frauds, which are 1%, half stop standing out in that stretch."""
     random = np.random.default_rng(seed)
