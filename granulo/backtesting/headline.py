@@ -17,7 +17,7 @@ def fine_percent(share: float | None) -> str:
 
 
 def rate(count: float) -> str:
-    return f"{count:,.0f}" if count >= 10 or not count else f"{count:.2g}"
+    return f"{count:,.0f}" if count >= 9.95 or not count else f"{count:#.2g}"
 
 
 def focus_share(summary: Summary) -> float:

@@ -45,7 +45,7 @@ def thresholds_table(
     cells = [_acting(summary, row) | _lately(summary, row["lately"]) for row in rows]
     footer = (
         f"Lately is the later half of the run, from event {when(rows[0]['lately']['from_event'])}. "
-        "The other columns cover all of it, with the start, when little had been learned."
+        "The other columns cover all of it, including the start, when a new model knows little."
     )
     if amount := summary["amount"]:
         footer += f" Amounts are sums of {quoted(amount)} over that class's scored events."

@@ -22,8 +22,8 @@ LEAST_BATCH_ROWS = 10
 SHARE_OF_RUN, SHARE_SO_FAR = 1 / 120, 1 / 25
 RARE_TITLES = {
     "average_precision": "Average precision for {}",
-    "precision": "Precision: flagged events that were {}",
-    "recall": "Recall: {} that were flagged",
+    "precision": "Precision at the decision",
+    "recall": "Recall at the decision",
     "auc": "AUC",
 }
 
