@@ -25,7 +25,6 @@ from benchmarks.tables import print_header, print_row
 from granulo.pipeline.decoding.decoder import Decoder
 from granulo.pipeline.formats.schema import pack
 from granulo.pipeline.inputs.records import Record, Records
-from granulo.pipeline.outputs.predictions import as_json
 from granulo.pipeline.previewing.previewer import Previewer
 from granulo.pipeline.processor import Processor
 from harness import scraping
@@ -83,8 +82,8 @@ class Cards:
 
     def answer(self, event: Event) -> Any:
         stream, values = self._processor.streams["cards"], self._decoder.of_packed([pack(event)])
-        rows = Previewer(stream, is_live=True).predict([values])
-        return orjson.loads(as_json(values, [(stream.names, rows)]).data.tobytes())
+        previewer = Previewer(stream, is_live=True)
+        return orjson.loads(previewer.as_json(values, previewer.predict([values])).data.tobytes())
 
 
 def _await_answer(server: http.client.HTTPConnection, event: Event, expected: Any) -> None:

@@ -274,6 +274,7 @@ class Processor:
                 stream = start_from(saved, name, self.partition, settings, quota)
                 reconcile(stream, settings)
                 self._forgotten.erase_from(stream)
+                stream.models.clear_recent_scores()
             else:
                 stream = Stream.blank(name, self.partition, settings, quota)
             stream.key, first = key, self._forgotten.next_version(name)

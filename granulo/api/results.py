@@ -77,7 +77,7 @@ class BacktestResult:
     def model(self) -> Classifier:
         """This is the model at the end. It reads the table's columns as the backtest did."""
         settings = {name: self._given[name] for name in MODEL_SETTINGS if name in self._given}
-        source, saved = self._run.reader.source, saved_file(self._run.stream)
+        source, saved = self._run.reader.source, saved_file(self._run.stream, has_all_names=True)
         categories = dict.fromkeys(source.categories, "category")
         settings["features"] = self._run.settings.features | categories
         settings["label_fields"] = {"entity": self._run.settings.label_fields.entity}

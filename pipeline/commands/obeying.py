@@ -82,6 +82,8 @@ class Commands:
             except PipelineError as error:
                 raise RefusedError(Cause.BAD_FIELD, f"the model can't be used: {error}") from None
             self.forgotten.erase_from(stream, upload.forgotten)
+            if not is_rollback:
+                stream.models.clear_recent_scores()
             if present is None:
                 self.router.check_room()
             self.quota.require(name, stream.charge())

@@ -10,9 +10,10 @@ from pathlib import Path
 import orjson
 
 from granulo.cli.settings import load_settings
+from granulo.pipeline.settings import ProcessorSettings
 from granulo.pipeline.storage import changelog
 from granulo.pipeline.storage.changelog import find_stream, stored_streams
-from granulo.pipeline.storage.model_files import snapshot_in
+from granulo.pipeline.storage.model_files import read_model_file
 from granulo.pipeline.storage.snapshots import saved_model
 from harness.processes import wait_for
 from tests.support.processing import Driver, answer, as_bytes, question, two_classes
@@ -107,7 +108,9 @@ def test_a_reset_starts_from_a_file_that_the_worker_never_sees(deployment):
 
     deployment.run("pause", "s")
     deployment.run("reset", "s", "--yes", "--set", "warm_start.s=good")
-    assert saved_model(stored(deployment, 300)) == snapshot_in(Path("good").read_bytes())["main"]
+    _, good = read_model_file(Path("good"), "s", ProcessorSettings())
+    good.models.clear_recent_scores()
+    assert saved_model(stored(deployment, 300)) == saved_model(good)
     assert worker.total("granulo_paused") == 1
     assert "s (paused)" in deployment.run("streams").stdout
     deployment.run("resume", "s")

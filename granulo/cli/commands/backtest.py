@@ -76,7 +76,10 @@ def backtest(
     collect_rarely()
     granules = Granules()
     with ExitStack() as stack, plain_kafka_errors(settings):
-        files = {name: stack.enter_context(replacing(path)) for name, path in paths.items()}
+        files = {
+            name: stack.enter_context(replacing(path, is_private=name == "save"))
+            for name, path in paths.items()
+        }
         for step in granules.steps(run) if "report" in files else run.steps():
             for topic in files.keys() & {"predictions", "alerts"}:
                 files[topic].writelines(one.value + b"\n" for one in getattr(step.outputs, topic))
