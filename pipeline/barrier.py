@@ -14,13 +14,20 @@ from granulo.models.state import padded
 from granulo.pipeline import admission
 from granulo.pipeline.admission import TO_ONE, Route, admit
 from granulo.pipeline.decoding.decoder import Decoder
-from granulo.pipeline.decoding.readings import code_of, reading_of
+from granulo.pipeline.decoding.readings import code_of, reading_of, scalar_of
 from granulo.pipeline.decoding.values import Label, Values, name_of
 from granulo.pipeline.entities import keep_up_entities
 from granulo.pipeline.errors import Cause, RefusedError, over_limit, quoted
 from granulo.pipeline.features.growth import Growth
 from granulo.pipeline.features.schema import time_columns
-from granulo.pipeline.inputs.meanings import READ_AS_DATES, TimeForm, as_name, parse_time, read_time
+from granulo.pipeline.inputs.meanings import (
+    READ_AS_DATES,
+    TimeForm,
+    as_category,
+    as_name,
+    parse_time,
+    read_time,
+)
 from granulo.pipeline.inputs.records import ROW as RECORD
 from granulo.pipeline.inputs.records import Record
 from granulo.pipeline.labels.clock import DAY, clock_news
@@ -31,7 +38,7 @@ from granulo.pipeline.labels.supply import supply_news
 from granulo.pipeline.labels.tickets import EVERY_EVENT, TICKET
 from granulo.pipeline.scoring.batch import Notice
 from granulo.pipeline.scoring.outcomes import may_block_untold, review_blocks, review_errors
-from granulo.pipeline.scoring.problems import about_problem
+from granulo.pipeline.scoring.problems import about_problem, renamings
 from granulo.pipeline.stream import LAST_HORIZON, Stream
 
 RELIANCE_EVERY = 2**12  # events; and at each doubling before that
@@ -79,6 +86,8 @@ def resolve(stream: Stream, values: Values, stop: int, position: int) -> bool:
         _make_room(stream, position)
     elif stop == admission.INCUMBENT:
         _add_incumbent(stream, position)
+    elif stop == admission.NAME:
+        _name_category(stream, position)
     elif stop == admission.UPKEEP:
         _keep_up(stream, position)
     else:
@@ -173,6 +182,8 @@ def _grow(stream: Stream, stop: int, position: int) -> None:
             stream.settles_at = stream.events + 1 + SETTLED_AFTER
         if growth.columns or growth.handovers:
             stream.run_models()
+        if growth.columns:
+            _tell_of_renamings(stream, position)
         growth.note_fields()
         stream.open_columns(growth.columns)
         for handover in growth.handovers:
@@ -186,6 +197,13 @@ def _grow(stream: Stream, stop: int, position: int) -> None:
     for new in (settings.labels.default if stop & admission.DEFAULT_CLASS else None, label):
         if new is not None:
             _add_class(stream, new, position)
+
+
+def _name_category(stream: Stream, position: int) -> None:
+    at, values = stream.intake.unnamed, stream.values
+    verdict = stream.state.value.encoder.verdicts[at]
+    name = as_category(scalar_of(values.value(values.positions(position)[at])))
+    stream.name_category(stream.fields.table["category"][verdict["field"]], verdict["slot"], name)
 
 
 def _new_class(stream: Stream, position: int) -> str:
@@ -271,6 +289,14 @@ def _tell(
     for problem, message in news:
         stream.problems[problem] += 1
         _alert(stream, position, "data_quality", about_problem(problem, message), is_next)
+
+
+def _tell_of_renamings(stream: Stream, position: int) -> None:
+    given = dict(stream.values.features(position))
+    for name, message in renamings(stream.schema, stream.models.alarms.monitor, given).items():
+        stream.problems["renamed"] += 1
+        details = about_problem("renamed", message) | {"feature": name}
+        _alert(stream, position, "data_quality", details, is_next=True)
 
 
 def _keep_name(stream: Stream, label: str) -> None:
