@@ -4,7 +4,7 @@ import logging
 import random
 import time
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import click
 import numpy as np
@@ -35,8 +35,7 @@ class Run(NamedTuple):
     rate: float  # events per CPU-second, from JSON to JSON
 
 
-def run(path: Path, late_by: int, shuffles_labels: bool = False) -> Run:
-    events = events_of(path)
+def run(events: list[dict[str, Any]], late_by: int, shuffles_labels: bool = False) -> Run:
     labels = [event["label"] for event in events]
     if shuffles_labels:
         random.Random(0).shuffle(labels)
@@ -72,7 +71,7 @@ def compare(files: dict[str, Path]) -> None:
     )
     table, rates, seconds = [], [], []
     for name, path in files.items():
-        runs = [run(path, DELAY) for _ in range(REPEATS)]
+        runs = [run(events_of(path), DELAY) for _ in range(REPEATS)]
         (is_rare, chances, _), rate = runs[0], float(np.median([one.rate for one in runs]))
         start = time.process_time()
         theirs = retrained_lightgbm.probabilities(path, DELAY, UNSCORED)
@@ -101,7 +100,7 @@ def _cells(figures: Floats) -> list[str]:
 def look_for_leaks(files: dict[str, Path]) -> None:
     print_header("Stream", "AUC with shuffled labels: prompt", "late", "standard error")
     for name, path in files.items():
-        runs = [run(path, late_by, shuffles_labels=True) for late_by in (0, DELAY)]
+        runs = [run(events_of(path), late_by, shuffles_labels=True) for late_by in (0, DELAY)]
         rare, events = runs[0].is_rare.sum(), len(runs[0].is_rare)
         error = 100 * np.sqrt((events + 1) / (12 * rare * (events - rare)))
         print_row(name, *(f"{scores(*one[:2])[0]:.1f}" for one in runs), f"{error:.1f}")

@@ -1,6 +1,6 @@
 """The one interface that every model meets."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pkgutil import resolve_name
 from typing import Any, NamedTuple, Protocol
 
@@ -67,6 +67,17 @@ class Forecaster(Learner, Protocol):
 
     def forget_category(self, column: int, slot: int) -> None:
         """The slot passes to another category."""
+
+    def forget_words(self, column: int) -> None:
+        """All that it has learned of one text."""
+
+    def drop_events(
+        self, column: int, match: Callable[[Floats], Flags], slots: list[int] | None
+    ) -> None:
+        """Those that it keeps with one of a category's `slots`, or else a number that matches."""
+
+    def blur_events(self) -> None:
+        """Leave each event that it keeps only about as exact as its own thresholds."""
 
     def set_horizon(self, horizon: int) -> None:
         """From now on, keep no more past events than this."""

@@ -17,7 +17,7 @@ from granulo.models.runtime.pinning import Pinned, pinned_at
 from granulo.pipeline.decoding.packed import NUMBER, TEXT, WHOLE, read_head
 from granulo.pipeline.decoding.values import EVENT, REFUSED, SKIPPED, Table
 from granulo.pipeline.features.categories import is_unnamed
-from granulo.pipeline.features.encoder import TAKEN, TOO_LARGE, Encoder, commit, encode
+from granulo.pipeline.features.encoder import TAKEN, TOO_LARGE, Encoder, commit, encode, most_cells
 from granulo.pipeline.features.fields import CATEGORY
 from granulo.pipeline.features.index import Index, find
 from granulo.pipeline.inputs.meanings import LAST_DATE, LATEST_EPOCH, LEAST_COUNT
@@ -143,12 +143,12 @@ def _find_stream(route: Route, table: Table, item: Struct, record: Struct) -> No
 @inlined
 def _take(state: State, table: Table, item: Struct, position: int, is_preview: bool) -> int:
     intake, join, store = state.intake, state.join, state.join.store
-    values, now = item.last - item.first, join.progress.events + 1
+    now = join.progress.events + 1
     if item.entity != NONE and not is_preview:
         return TICKET
     known, size, worst = slot_of(store, item.key), 0, TAKEN
     ends_waits = item.kind == EVENT and not is_preview
-    if not _has_room(state, values) or (ends_waits and joining.needs_guesses(join, known)):
+    if not _has_room(state, item) or (ends_waits and joining.needs_guesses(join, known)):
         return ROOM
     intake.is_event, early = item.kind == EVENT, 0
     if intake.is_event:
@@ -170,7 +170,7 @@ def _take(state: State, table: Table, item: Struct, position: int, is_preview: b
         needs |= FEATURES * (worst == TOO_LARGE) if is_preview else _needs(state, worst, time)
         needs = needs or _read_answer(state, table, item)
         if intake.has_unnamed and not (needs or is_preview):
-            needs = _find_unnamed(state, values)
+            needs = _find_unnamed(state, item.last - item.first)
     if needs:
         return needs
     key, new = item.key, Arrival(position, item.sent_at, item.key, known, label, time, size)
@@ -218,11 +218,13 @@ def _take_event(
 
 
 @inlined
-def _has_room(state: State, values: int) -> bool:
+def _has_room(state: State, item: Struct) -> bool:
+    values = item.last - item.first
+    cells = most_cells(values, item.end - item.start, state.encoder.notes.has_text)
     join, counts, events = state.join, state.join.store.counts, state.join.store.events
     return (
         counts.end < len(events.heads)
-        and counts.cells_end + 2 * values <= len(events.cells)
+        and counts.cells_end + cells <= len(events.cells)
         and values <= len(state.encoder.verdicts)
         and join.progress.rows + joining.most_rows(join) <= len(join.rows)
         and join.progress.rows < state.intake.most_rows

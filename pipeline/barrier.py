@@ -18,6 +18,7 @@ from granulo.pipeline.decoding.readings import code_of, reading_of, scalar_of
 from granulo.pipeline.decoding.values import Label, Values, name_of
 from granulo.pipeline.entities import keep_up_entities
 from granulo.pipeline.errors import Cause, RefusedError, over_limit, quoted
+from granulo.pipeline.features.encoder import most_cells
 from granulo.pipeline.features.growth import Growth
 from granulo.pipeline.features.schema import time_columns
 from granulo.pipeline.inputs.meanings import (
@@ -257,7 +258,9 @@ def _keep_up(stream: Stream, position: int) -> None:
 
 def _make_room(stream: Stream, position: int) -> None:
     values = len(stream.values.positions(position))
-    join, width, rows = stream.join, 2 * values, stream.join.progress.rows
+    start, end = stream.values.table.items[["start", "end"]].item(position)
+    width = most_cells(values, end - start, stream.notes.has_text)
+    join, rows = stream.join, stream.join.progress.rows
     store, counts = join.store, join.store.counts
     if counts.end == len(store.events.heads) or counts.cells_end + width > len(store.events.cells):
         stream.run_models()  # since its rows name slots

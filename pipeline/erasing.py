@@ -11,10 +11,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from granulo.models.arrays import Flags, Floats
-from granulo.models.ensemble.privacy import drop_events
 from granulo.pipeline.decoding.readings import reading_of
 from granulo.pipeline.features.categories import vacant
-from granulo.pipeline.features.fields import ID
+from granulo.pipeline.features.fields import CATEGORY, ID
 from granulo.pipeline.labels.join import EXPIRED
 from granulo.pipeline.labels.store import GONE, WAITING
 from granulo.pipeline.stream import Stream
@@ -53,6 +52,10 @@ def erase(stream: Stream, feature: str, codes: Floats) -> int:
         stream.derived.erase(column, codes)
         for slot in slots:
             stream.hand_over(column, slot, vacant(slot), now=0)
+    column = stream.schema.index.get((feature, "text"))
+    if column is not None and fields.kind_of(feature) == CATEGORY:
+        for forecaster in stream.models.forecasters.values():
+            forecaster.forget_words(column)  # all of them, since a code does not tell its own
     if fields.kind_of(feature) == ID:  # its latest values, which are hashed in another way
         fields.seen[fields.table["watch"][row]] = 0
     fields.table["stray"][row] *= fields.table["stray"][row] not in codes
@@ -78,7 +81,7 @@ def _erase_rows(stream: Stream, column: int, match: partial[Flags], slots: list[
     points[:, match(points[column])] = np.nan
     median[column] *= not match(median[column : column + 1]).item()
     for forecaster in stream.models.forecasters.values():
-        drop_events(forecaster, column, match, slots)
+        forecaster.drop_events(column, match, slots)
 
     store = stream.join.store
     events = store.events.of(kept := np.flatnonzero(store.is_kept()))

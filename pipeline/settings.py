@@ -21,7 +21,7 @@ from granulo.models.catalogue import DEFAULT_MODEL, KINDS
 from granulo.pipeline.inputs.meanings import as_name
 from granulo.pipeline.inputs.spans import Span, parse_span, span_text
 
-FeatureType = Literal["number", "category"]
+FeatureType = Literal["number", "category", "text"]
 Take = Literal["count", "sum", "mean", "ratio", "difference", "rate", "since_last", "score"]
 MOST_BY, MOST_AGGREGATES = 3, 200
 BASELINES = ("majority", "no_change")

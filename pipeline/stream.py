@@ -28,6 +28,7 @@ from granulo.pipeline.labels.supply import LABEL_PROBLEMS
 from granulo.pipeline.questions import Questions
 from granulo.pipeline.quota import Charge, Quota
 from granulo.pipeline.scoring.batch import Names, Notice, ScoredBatch
+from granulo.pipeline.scoring.gathering import texts_of
 from granulo.pipeline.scoring.model_set import ModelSet
 from granulo.pipeline.scoring.problems import FEATURE_PROBLEMS
 from granulo.pipeline.scoring.request import request_for
@@ -89,6 +90,7 @@ class Stream:
         unreadable, category, time, answer = self.questions.addresses
         self.intake = as_record(Intake(bool(settings.paths), on_time=time, on_answer=answer))
         self.notes = as_record(Notes(float(settings.limits.magnitude), 0, 0, unreadable, category))
+        self.notes.finds_text = settings.preset != "paper"
         self._verdicts, self._time = np.zeros(0, VERDICT), np.zeros(1)
         self.state = Pinned(cast(State, ()))  # which the next line fills
         self.start_join(JoinState.after(0, 0), Store.empty(quota.room, self.answer_shape))
@@ -117,7 +119,8 @@ class Stream:
         self.derived.fill(work.batch, work.context, self.horizon)
         if self.discovery.progress.columns:
             self.discovery.note(work.sheet.times, work.sent, work.sheet.counts)
-        self.models.learn(work, self.request, self.derived.entities)
+        texts = texts_of(self.state, self.schema)
+        self.models.learn(work, self.request, self.derived.entities, texts)
         result = self.models.assess(work, self.state, not progress.is_paused)
         self.results.append(ScoredBatch(self.values, result, progress.events, self.names))
 
@@ -297,10 +300,10 @@ class Stream:
         predictors = models.forecaster_rows, shape, bool(models.incumbent)
         self.size = Size(len(columns), len(self.classes), *predictors)
         self.names = Names(self.name, models.predictors, list(self.classes), columns)
-        self.intake.has_time, self.intake.has_unnamed = (
-            self.schema.has_time,
-            self.schema.has_unnamed,
-        )
+        self.intake.has_time = self.schema.has_time
+        self.intake.has_unnamed = self.schema.has_unnamed
+        self.notes.has_text, self.notes.names = bool(len(self.schema.texts)), self.schema.names
+        self._is_text = np.array([column.is_text for column in columns], np.bool_)
         entity = self.settings.label_fields.entity or ""
         self.join.tickets.rules.column = self.schema.index.get((entity, "category"), NONE)
         self.intake.most_rows = MOST_BATCH_CELLS // max(len(columns), LEAST_WIDTH)
@@ -313,7 +316,7 @@ class Stream:
     def _pin(self) -> None:
         fields = self.fields
         names = fields.table, fields.ids, fields.watches, fields.seen
-        encoder = Encoder(self.notes, *names, self.schema.vocabulary, self._verdicts)
+        encoder = Encoder(self.notes, *names, self.schema.vocabulary, self._verdicts, self._is_text)
         classes = self._classes, self._class_index
         self.state.replace(
             State(self.intake, encoder, self.usual_fields, self.join, *classes, self._time)

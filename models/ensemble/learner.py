@@ -1,8 +1,11 @@
 """The ensemble as a `Forecaster`."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from granulo.models.arrays import NONE, Columns, Decisions, Flags, Floats, MeasuredRule, Rule
+from granulo.models.ensemble.binning import OTHER
 from granulo.models.ensemble.blend import Blend
 from granulo.models.ensemble.corrections import Corrections
 from granulo.models.ensemble.decision import RecentChances
@@ -62,6 +65,25 @@ class Ensemble(Forecaster):
     def forget_category(self, column: int, slot: int) -> None:
         self._granular.forget_category(column, slot)
         self._tabular.forget_category(column, slot)
+
+    def forget_words(self, column: int) -> None:
+        self._words.forget(column)
+
+    def drop_events(
+        self, column: int, match: Callable[[Floats], Flags], slots: list[int] | None
+    ) -> None:
+        tabular = self._tabular
+        window, rows = tabular.window, tabular.window.cursor.rows
+        if slots is None:
+            window.drop(match(window.values[:rows, tabular.binning.place[column]]))
+            self._granular.drop_numbers(column, match)
+        else:
+            window.drop(np.isin(window.bins[column, :rows], [own for own in slots if own < OTHER]))
+            self._granular.drop_categories(column, slots)
+
+    def blur_events(self) -> None:
+        self._tabular.window.blur(self._tabular.binning)
+        self._granular.blur()
 
     def set_horizon(self, horizon: int) -> None:
         self._tabular.set_horizon(horizon)

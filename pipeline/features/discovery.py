@@ -80,7 +80,9 @@ class Discovery:
         """Start a run, or end it. Returns the columns to open."""
         progress, columns = self.progress, self._schema.active_columns()
         if not progress.columns:
-            progress.columns = [index for index, column in columns.items() if not column.derived]
+            progress.columns = [
+                index for index, column in columns.items() if not (column.derived or column.is_text)
+            ]
             rows = min(events, horizon, MOST_ROWS, MOST_CELLS // (len(progress.columns) + 1))
             rows = max(rows - rows % LEAST_ROWS, LEAST_ROWS) if progress.columns else 0
             self._rows, self._filled = np.zeros((rows, len(progress.columns) + 1)), 0

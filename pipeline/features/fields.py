@@ -14,8 +14,8 @@ from granulo.pipeline.settings import FeatureType
 
 # A field of the first three kinds has had no value that tells its type. Their values
 # are missing as a category's would be, as a number's, or if they are placeholders too.
-UNKNOWN, UNSEEN, SUSPECT, NUMBER, CATEGORY, ID, TIME = range(7)  # the last two are left out
-KINDS: dict[FeatureType, int] = {"number": NUMBER, "category": CATEGORY}
+UNKNOWN, UNSEEN, SUSPECT, NUMBER, CATEGORY, TEXT, ID, TIME = range(8)  # the last two are left out
+KINDS: dict[FeatureType, int] = {"number": NUMBER, "category": CATEGORY, "text": TEXT}
 TYPES = {kind: name for name, kind in KINDS.items()}
 SETTLED_LEAD = 20
 FIELD = np.dtype(
@@ -26,8 +26,9 @@ FIELD = np.dtype(
         ("false", "<f8"),
         ("unlabelled", "<i8"),  # these two say whether events usually have it
         ("labelled", "<i8"),
-        ("number", "<i4"),  # these two are its columns, or NONE
+        ("number", "<i4"),  # these three are its columns, or NONE
         ("category", "<i4"),
+        ("text", "<i4"),  # a category may have one too
         ("watch", "<i2"),  # of an id
         ("kind", "i1"),
         ("lead", "i1"),  # by how many values its type leads the other
@@ -37,7 +38,7 @@ FIELD = np.dtype(
     align=True,
 )
 BOOLEAN_CODES = code_of("true"), code_of("false")
-BLANK = np.array((0, 0, *BOOLEAN_CODES, 0, 0, NONE, NONE, *[0] * 5), FIELD).tobytes()
+BLANK = np.array((0, 0, *BOOLEAN_CODES, 0, 0, NONE, NONE, NONE, *[0] * 5), FIELD).tobytes()
 VOTE = ["kind", "lead", "stray", "is_fixed"]  # the parts of a field that a `TypeVote` stores
 REMEMBERED_VALUES = 256
 WATCH = np.dtype([("repeats", "<i8"), ("values", "<i8")])
@@ -90,6 +91,11 @@ class Fields:
 
     def kind_of(self, name: str) -> int:
         return int(self.table["kind"][self.rows.get(name, 0)])
+
+    def fills(self, name: str, column: FeatureType) -> bool:
+        """Whether a feature's values go to its column of that type. A category may have words."""
+        kind, is_fixed = self.table[["kind", "is_fixed"]].item(self.rows[name])
+        return bool(kind == KINDS[column] or (kind, column, is_fixed) == (CATEGORY, "text", False))
 
     def add(self, kinds: Mapping[str, int]) -> None:
         """Add names with their kinds, or decide those that had no type."""

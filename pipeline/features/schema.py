@@ -1,10 +1,10 @@
 """A stream's features, and the models' columns that they take.
 
-A feature takes one column, whether it is a number or a category. One with more categories than it
-has slots also gets columns of statistics, and a time gets its hour and weekday. Each aggregate
-of an entity's history takes a column too. A feature that
-changes its type keeps its old column, which is then missing in every event. So nothing learned is
-lost if it changes back, and a row that waits for its label keeps its meaning.
+A feature takes one column, whether it is a number, a category or text. A category may have words
+too. One with more categories than it has slots also gets columns of statistics, and a time gets its
+hour and weekday. Each aggregate of an entity's history takes a column too. A feature that changes
+its type keeps its old column, which is then missing in every event. So nothing learned is lost if
+it changes back, and a row that waits for its label keeps its meaning.
 """
 
 import re
@@ -17,6 +17,7 @@ from msgspec.structs import replace
 
 from granulo.models.arrays import NONE, Columns
 from granulo.models.state import Arrays, StoredState
+from granulo.pipeline.decoding.words import NAMES
 from granulo.pipeline.features.aggregates import Aggregate
 from granulo.pipeline.features.categories import TAKEN_UNNAMED, UNNAMED, Vocabulary, code_in
 from granulo.pipeline.features.fields import Fields, TypeVote
@@ -69,6 +70,10 @@ class Column(msgspec.Struct, array_like=True, gc=False):
         return self.type == "category" and not self.derived
 
     @property
+    def is_text(self) -> bool:
+        return self.type == "text"
+
+    @property
     def is_class(self) -> bool:
         """It is a category whose slots are the stream's classes."""
         return self.derived == "usual_class"
@@ -96,6 +101,7 @@ class Schema:
         self.aggregates: dict[int, Aggregate] = {}  # by column
         self.has_time = False
         self.time_name: str | None = None  # of the table's column that gave the times
+        self.texts = np.zeros(0, np.int64)  # the columns of words
         self.open(columns)
 
     @property
@@ -106,10 +112,17 @@ class Schema:
     def has_unnamed(self) -> bool:
         return TAKEN_UNNAMED in self.vocabulary.taken_at
 
+    @property
+    def names(self) -> int:
+        """The column whose words are the names of an event's features, or NONE."""
+        return self.index.get((NAMES, "text"), NONE)
+
     def active_columns(self) -> dict[int, Column]:
         """Returns them by index, without those of a type that their feature no longer has."""
-        columns, types = enumerate(self.columns), self.types
-        return {i: c for i, c in columns if not c.has_feature or c.type == types[c.feature]}
+        columns = enumerate(self.columns)
+        return {
+            i: c for i, c in columns if not c.has_feature or self.fields.fills(c.feature, c.type)
+        }
 
     def open(self, columns: list[Column]) -> None:
         start, self.columns = len(self.columns), self.columns + columns
@@ -125,6 +138,8 @@ class Schema:
             else:
                 self.index[column.feature, column.type] = index
                 self.fields.note_column(column.feature, column.type, index)
+            if column.is_text:
+                self.texts = np.append(self.texts, index)
             if column.is_category:
                 self.vocabulary.put(index, 0, list(map(code_in, column.categories)), 0)
                 is_unnamed = [name.startswith(UNNAMED) for name in column.categories]
@@ -177,6 +192,7 @@ class Schema:
             former=np.array(list(map(self._former, columns, features)), np.int64),
             is_category=np.array([c.is_category or c.is_class for c in columns], np.bool_),
             is_candidate=np.array([column.is_candidate for column in columns], np.bool_),
+            is_text=np.array([column.is_text for column in columns], np.bool_),
         )
 
     def state(self) -> Arrays:
@@ -192,7 +208,7 @@ class Schema:
     def _former(self, column: Column, own: int) -> int:
         other: FeatureType = "category" if column.type == "number" else "number"
         found = self.index.get((column.feature, other), own)
-        return found if found < own and column.has_feature else NONE
+        return found if found < own and column.has_feature and not column.is_text else NONE
 
 
 def statistics_of(feature: str) -> list[Column]:

@@ -11,9 +11,11 @@ from granulo.models.arrays import NONE
 from granulo.models.drift.monitor import Breakage, Drift, Move
 from granulo.models.outliers.ranks import FLAG_SCORE
 from granulo.pipeline.decoding.readings import reading_of, scalar_of
+from granulo.pipeline.decoding.words import words_of
 from granulo.pipeline.errors import quoted
 from granulo.pipeline.features.categories import shown
 from granulo.pipeline.features.schema import Column
+from granulo.pipeline.formats.schema import pack
 from granulo.pipeline.inputs.meanings import as_category
 from granulo.pipeline.scoring.batch import Notice, ScoredBatch
 from granulo.pipeline.scoring.problems import problem_of
@@ -64,7 +66,7 @@ def _outlier(batch: ScoredBatch, row: int) -> Alert:
     for index, median in result.causes[row].tolist():
         if index != NONE:
             column = batch.names.columns[index]
-            usual = float(str(np.float32(median))) if column.type == "number" else None
+            usual = float(str(np.float32(median))) if column.type != "category" else None
             features.append(
                 {"feature": column.feature, **_cause(batch, row, index), "median": usual}
             )
@@ -122,6 +124,8 @@ def _move(batch: ScoredBatch, move: Move) -> Alert:
 
 
 def _value(sent: Any, column: Column) -> float | str | None:
+    if column.is_text:  # the alarms watch its length
+        return len(words_of(pack(sent)))
     *_, code, low, high = reading_of(sent)
     if column.type == "category":
         return as_category(scalar_of(sent), column.categories) if code else None

@@ -1,7 +1,7 @@
 """The predictions topic's records, which a kernel writes as JSON."""
 
 import struct
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import NamedTuple
 
 import msgspec
@@ -16,9 +16,10 @@ from granulo.pipeline.decoding.packed import WHOLE, read_head, spell_whole, unpa
 from granulo.pipeline.decoding.places import FEATURE
 from granulo.pipeline.decoding.readings import NO_CATEGORY, reading_of, scalar_of
 from granulo.pipeline.decoding.values import Values
+from granulo.pipeline.decoding.words import words_of
 from granulo.pipeline.inputs.meanings import as_category
 from granulo.pipeline.scoring import published as at_
-from granulo.pipeline.scoring.batch import TOLD, Names, Texts
+from granulo.pipeline.scoring.batch import LONGEST_WORD, TOLD, Names, Texts
 from granulo.pipeline.scoring.published import DECIMALS, PROBABILITY_DECIMALS
 
 ENCODER = msgspec.json.Encoder()  # orjson would keep 4 kB of memory for each short record
@@ -34,7 +35,7 @@ FIXED, FIXED_ENDS, _ = Texts.of([piece.encode() for piece in PIECES])
 QUOTE, COMMA, MINUS, POINT, COLON, BACKSLASH, OPEN_LIST, CLOSE_LIST, OPEN, CLOSE = b'",-.:\\[]{}'
 ESCAPE, HEX = (np.frombuffer(text, np.uint8) for text in (b"\\u00", b"0123456789abcdef"))
 NAMES = 3 + MOST_RANKS + MOST_REASONS  # that one prediction can have
-FIXED_BYTES = 2_500  # of all else but its id and its categories, at the most
+FIXED_BYTES = 3_500  # of all else but its id and its categories, at the most
 USUAL_BYTES = 400  # of a prediction
 NO_PLACE = -1
 BYTE, INT = np.dtype(np.uint8), np.dtype(np.int64)
@@ -61,9 +62,9 @@ def as_json(values: Values, parts: list[Predicted], partition: int = NO_PLACE) -
     sources, count = _sources(tuple(records.sources)), sum([len(part.rows) for part in parts])
     out = np.empty(USUAL_BYTES * count + 2 * FIXED_BYTES, BYTE)
     ends, positions, first = np.empty(count, INT), np.empty(count, INT), 0
-    given = Given(*table[:3], records.table, sources, partition, id(_as_number), id(_as_category))
+    given = Given(*table[:3], records.table, sources, partition, *FUNCTIONS)
     for names, rows, version, is_repeat in parts:
-        tell, done = names.tell, 0  # which has to outlive the calls
+        tell, done = partial(names.tell, values.names), 0  # which has to outlive the calls
         own = (
             rows,
             version,
@@ -87,8 +88,9 @@ class Given(NamedTuple):
     records: Records
     sources: Texts
     partition: int
-    as_number: int  # these two are the addresses of functions that give JSON
+    as_number: int  # these three are the addresses of functions that give JSON
     as_category: int
+    as_word: int
 
 
 @lru_cache(maxsize=16)
@@ -106,6 +108,15 @@ def _as_category(raw: bytes) -> bytes:
     reading = reading_of(value := unpack(raw))
     is_name = reading.code and not reading.flags & NO_CATEGORY
     return ENCODER.encode(as_category(scalar_of(value)) if is_name else None)
+
+
+def _as_word(question: bytes) -> bytes:
+    """From its position, and then its text."""
+    position = int(struct.unpack_from("<d", question)[0])
+    return ENCODER.encode(words_of(question[8:])[position][:LONGEST_WORD])
+
+
+FUNCTIONS = id(_as_number), id(_as_category), id(_as_word)
 
 
 @brief_entry
@@ -233,12 +244,17 @@ def _id(out: Bytes, at: int, data: Bytes, value: Struct) -> int:
 
 @checked
 def _value(out: Bytes, at: int, number: Floats, code: int, item: Struct, given: Given) -> int:
-    """A category's is read from the event, by the code of its feature's name."""
+    """A category or a word is read from the event, by the code of its feature's name."""
     if code:
         for value in given.values[item.first : item.last]:
             if value.name == code and value.role == FEATURE:
                 size = ask(given.as_category, given.data, value.start, value.end, out[at:])
                 return at + int(size)
+            if value.name == -code and value.role == FEATURE:
+                end = copy_bytes(
+                    out, copy_bytes(out, at, number, 0, 8), given.data, value.start, value.end
+                )
+                return at + int(ask(given.as_word, out, at, end, out[at:]))
         return _say(out, at, NULL)
     if abs(number[0]) < 1e9 and np.rint(number[0] * 1e6) / 1e6 == number[0]:
         return _decimal(out, at, number[0], 6)

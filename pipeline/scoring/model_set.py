@@ -9,6 +9,7 @@ import numpy as np
 from granulo.models.arrays import NONE, Batch
 from granulo.models.baselines import Baselines
 from granulo.models.calibration import calibrate
+from granulo.models.ensemble.words.tokens import Texts
 from granulo.models.entities.scores import NO_SCORES
 from granulo.models.forecasts import Request
 from granulo.models.outliers.normality import ClassScores
@@ -134,7 +135,9 @@ class ModelSet:
                 model.forecaster.open_columns(self._schema.for_models())
         self._move_scores()
 
-    def learn(self, work: Workspace, request: Request, entities: EntityHistories) -> None:
+    def learn(
+        self, work: Workspace, request: Request, entities: EntityHistories, texts: Pinned[Texts]
+    ) -> None:
         """Each model predicts each row, and then learns it.
 
         The first forecaster that can see them keeps the entities' scores, for the others too.
@@ -156,7 +159,7 @@ class ModelSet:
                 view = self.preprocessor.view(batch, model.settings)
                 own = earlier if model.settings.derived_features else NO_SCORES
                 answers = work.forecasts[row], work.decisions[row]
-                model.forecaster.forecast(view, request, *answers, own)
+                model.forecaster.forecast(view, request, *answers, own, texts)
                 if own is not NO_SCORES:
                     kept, earlier = view.middle.take(entities.score_columns, axis=1), NO_SCORES
                     work.sheet.derived[:, entities.score_positions] = kept

@@ -46,5 +46,5 @@ def problem_of(batch: ScoredBatch, breakage: Breakage) -> str:
     """To the models, a value of another type is a missing one."""
     column = batch.names.columns[breakage.column]
     flags = reading_of(batch.sent(breakage.row, column)).flags
-    is_there = not flags & (NO_CATEGORY if column.type == "category" else NO_NUMBER)
+    is_there = not flags & (NO_NUMBER if column.type == "number" else NO_CATEGORY)
     return "wrong_type" if breakage.problem == "missing" and is_there else breakage.problem

@@ -60,6 +60,11 @@ def _write(out: Bytes, head: Rows, data: Bytes, items: Rows, values: Rows, posit
             if value.role == IGNORED:
                 at, done = copy_bytes(out, at, data, done, value.start + 1), np.int64(value.end)
                 out[at - 1] = NIL
+            elif value.cut:
+                at, done = (
+                    copy_bytes(out, at, data, done, value.end),
+                    np.int64(value.end + value.cut),
+                )
         at = copy_bytes(out, at, data, done, item.end)
         head[0].timestamp, head[0].size = item.sent_at, at - start
         head[0].kind = IS_LABEL * (item.form == LABEL_PATHS) | IS_UPDATE * item.is_update

@@ -8,7 +8,6 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from granulo.models.ensemble.privacy import blur_events
 from granulo.models.outliers.neighbours import MOST_GAP
 from granulo.pipeline.features.schema import Column
 from granulo.pipeline.features.survey import LEAST_VALUES
@@ -36,7 +35,7 @@ def make_shareable(stream: Stream) -> None:
     stream.discovery.drop_run()
     stream.fields.seen[:] = 0
     for forecaster in stream.models.forecasters.values():
-        blur_events(forecaster)
+        forecaster.blur_events()
     sample = stream.models.alarms.state()  # which has views of the live arrays
     points, median, weight, most_gap = (
         sample[f"outliers/sample.{name}"] for name in ("points", "median", "weight", "most_gap")

@@ -6,6 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from sklearn.metrics import roc_auc_score
 
+import granulo
 from granulo.models.ensemble.words import weights
 from granulo.pipeline.commands.messages import Command
 from granulo.pipeline.storage.snapshots import saved_model
@@ -244,3 +245,18 @@ def test_any_value_of_a_text_feature_is_served_explained_and_stored(values):
     driver = Driver(features={"t": "text"}, reasons="always", limits={"text_length": 25})
     assert len(driver.send(*events).predictions) == 24
     assert driver.state() == driver.restart().state()
+
+
+def test_a_forgotten_name_is_a_strangers_in_its_words_too():
+    chance, words = random.Random(0), texts.vocabulary(300)
+    names, model = [" ".join(words[n : n + 3]) for n in range(0, 300, 3)], granulo.Classifier()
+    for event in messages(2000):
+        name = chance.choice(names)
+        label = "fraud" if name == names[70] else event["label"]
+        model.learn_one(event["features"] | {"name": name}, label)
+    subject = {"subject": keywords(4)[0]["c2"][0]}
+    assert model.predict_one(subject | {"name": names[70]}) == "fraud"
+    model.forget("name", names[70])
+    known, new = (model.predict_proba_one(subject | {"name": own}) for own in (names[70], "A B C"))
+    assert known == new
+    assert max(known, key=known.get) == "c2"

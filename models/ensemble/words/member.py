@@ -70,6 +70,12 @@ class Words(NamedTuple):
     def grown(self) -> "Words":
         return self._replace(weights=self.weights.doubled())
 
+    def forget(self, column: int) -> None:
+        heads, entries = self.weights
+        goes = (heads["column"] == column & 255) & (heads["key"] > 0)
+        heads[goes], entries[goes] = 0, 0
+        self.record.tokens -= int(goes.sum())
+
     def state(self, classes: int) -> Arrays:
         return self.weights.state(classes) | flatten("words", self.record)
 
@@ -133,7 +139,7 @@ def learn_words(words: Words, texts: Pinned[Texts], probability: Floats, label: 
         slot, is_free = take_slot(weights, token.key)
         if slot != NONE:
             head = weights.heads[slot]
-            words.record.tokens += is_free
+            head.column, words.record.tokens = token.column & 255, words.record.tokens + is_free
             size = step * token.size * _rate(head.updates)
             for own in rivals[:count]:
                 add_weight(weights, slot, own.label, size * own.error)

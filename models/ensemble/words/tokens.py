@@ -17,7 +17,9 @@ WORD, PAIR, RUN, PHRASE, LENGTH = range(5)  # the kinds of tokens
 SIZES = (1.0, 0.5, 0.5, 0.5, 1.0)  # by kind
 RUN_LETTERS, LETTER_BITS = 4, 16  # a run counts the spaces around its word
 MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
-TOKEN = np.dtype([("key", "<u4"), ("word", "<i4"), ("slot", "<i4"), ("size", "<f4")])
+TOKEN = np.dtype(
+    [("key", "<u4"), ("column", "<i4"), ("word", "<i4"), ("slot", "<i4"), ("size", "<f4")]
+)
 # `value` is a word's position in its text, or a name's code.
 WORD_FOUND = np.dtype([("column", "<i8"), ("value", "<f8"), ("effect", "<f8")])
 
@@ -137,6 +139,7 @@ def _add(texts: Texts, column: int, kind: int, content: np.uint64) -> int:
         place = place + 1 & found.mask
     token, seen[place] = texts.tokens[found.tokens], found.tokens
     token.key, token.word, token.size, found.tokens = key, NONE, SIZES[kind], found.tokens + 1
+    token.column = column
     return found.tokens - 1
 
 

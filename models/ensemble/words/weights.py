@@ -15,7 +15,8 @@ BUCKET = 8  # slots
 MOST_WIDTH = 24  # classes, for one token
 FIRST_SLOTS, SLOTS_PER_EVENT, MOST_SLOTS = 2**10, 64, 2**18
 STEPS, MOST_WEIGHT = 512, 2**15 - 1  # in 1, and in steps
-HEAD = np.dtype([("key", "<u4"), ("updates", "<u2"), ("used", "<u2")])  # a free slot's key is 0
+# A free slot's key is 0. `column` is the low byte of its text's.
+HEAD = np.dtype([("key", "<u4"), ("updates", "<u2"), ("used", "u1"), ("column", "u1")])
 ENTRY = np.dtype([("label", "<i2"), ("weight", "<i2")])
 
 

@@ -41,6 +41,7 @@ COUNTERS = {
     "label_delay_seconds": Family([], "From events to their late labels, summed."),
     "categories_crowded_out": Family([], "Categories that lost their slot or found none."),
     "unreadable_values": Family(["feature"], "Values that were taken as missing."),
+    "cut_values": Family(["feature"], "Values that were read only up to limits.text_length."),
 }
 GAUGES = {
     "granules": Family(["model"], "Granules held."),
@@ -87,6 +88,7 @@ def totals(stream: Stream) -> Readings:
     readings |= {("late_labels", outcome): count for outcome, count in stream.outcomes.items()}
     readings |= {("data_quality_alerts", name): n for name, n in stream.problems.items()}
     readings |= {("unreadable_values", name): n for name, n in stream.questions.unreadable.items()}
+    readings |= {("cut_values", name): n for name, n in stream.questions.cut.items()}
     for row, name in enumerate(models.predictors):
         scored, correct, _ = scores.tally(row)
         retracted = readings["retracted", name] = models.retracted[name]

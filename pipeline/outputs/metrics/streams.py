@@ -88,7 +88,7 @@ class StreamMetrics:
         counted = self._counted[label]
         for series, value in after.items():
             # The features of all the other streams would make a series each.
-            is_unbounded = label == OVERFLOW and series[0] == "unreadable_values"
+            is_unbounded = label == OVERFLOW and series[0].endswith("_values")
             counted[(series[0], OVERFLOW) if is_unbounded else series] += value - before.get(
                 series, 0
             )

@@ -158,6 +158,9 @@ def _answers(packed: tuple[bytes, ...]) -> dict[str, NDArray[Any]]:
         for array, shape in zip(arrays.values(), widths, strict=True):
             values = np.frombuffer(data, array.dtype, math.prod(shape), at)
             array[event][tuple(map(slice, shape))], at = values.reshape(shape), at + values.nbytes
+    # A rank's two losses become the words' logit, and their difference in steps twice as large.
+    parts = arrays["ranks"].reshape(-1).view("<u2").reshape(-1, 8)
+    parts[:, 5], parts[:, 4] = (parts[:, 5].astype("<i4") - parts[:, 4]) // 2, 0
     return {f"answers.{name}": array for name, array in arrays.items()}
 
 
