@@ -19,7 +19,8 @@ TOLERANCE = 0.05  # of the level before the change
 CLEAR_ERRORS = 3  # standard errors, by which a score must fall for that to be no accident
 # A change must show within this many: events for the inputs' alarms, and labels for the rest.
 TIMELY = 1_000
-RESOLUTION = 50  # windows start this part of their distance from the change apart
+# Windows start this part of their distance from the change apart, or this many labels.
+RESOLUTION, LEAST_STEP = 50, 20
 
 
 class Loss(NamedTuple):
@@ -112,13 +113,12 @@ def _loss(outcomes: Outcomes, measure: str, telling: Ints, first: int, change: i
     has_fallen, worst = score(0, LONG) < floor(LONG, CLEAR_ERRORS), level
     clear, regained = floor(SHORT, CLEAR_ERRORS), floor(LONG, 1)
     recovery = None
-    for start in _starts(later - short):
-        if (now := score(start, short)) < clear:
+    for skipped in _strides(later - short):
+        if (now := score(start := skipped.stop, short)) < clear:
             has_fallen, recovery = True, None
         if has_fallen and recovery is None:
             worst = min(worst, now)
             if now >= regained and is_regained(start):
-                skipped = range(start - start // RESOLUTION, start)
                 recovery = skipped.start + bisect_left(skipped, True, key=is_regained)
         # A recovery must hold for as long as it took, since late labels can bring a relapse.
         elif start >= (TIMELY if recovery is None else 2 * recovery):
@@ -130,11 +130,15 @@ def _loss(outcomes: Outcomes, measure: str, telling: Ints, first: int, change: i
     return Loss(level, worst, int(outcomes.numbers[telling[first + recovery]]))
 
 
-def _starts(last: int) -> Iterator[int]:
-    start = 0
-    while start <= last:
-        yield start
-        start += start // RESOLUTION + 1
+def _strides(last: int) -> Iterator[range]:
+    """Each ends at a window's start, and has the starts that were skipped before it."""
+    stride = range(0)
+    while True:
+        yield stride
+        if stride.stop == last:
+            return
+        step = max(stride.stop // RESOLUTION, LEAST_STEP)
+        stride = range(stride.stop + 1, min(stride.stop + step, last))
 
 
 def _arrivals(label_at: Ints) -> Ints:

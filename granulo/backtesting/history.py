@@ -19,7 +19,7 @@ def with_room(rows: NDArray[Any], last: int) -> NDArray[Any]:
     if last < len(rows):
         return rows
     grown = np.zeros(2 * last, rows.dtype)
-    grown[: len(rows)] = rows
+    grown.view(np.uint8)[: rows.nbytes] = rows.view(np.uint8)  # many times quicker than by field
     return grown
 
 
@@ -31,7 +31,7 @@ class History:
         self._events = np.zeros(1, EVENT)
         self._answers: defaultdict[str, NDArray[Any]] = defaultdict(lambda: np.zeros(1, ANSWER))
         # In pieces: some events' numbers, their likeliest classes, and those classes' chances.
-        self._ranks: defaultdict[str, list[tuple[Ints, Ints, Singles]]] = defaultdict(list)
+        self._ranks: defaultdict[str, list[tuple[NDArray[Any], ...]]] = defaultdict(list)
 
     def add(self, batch: Scored, places: Ints) -> None:
         """`places` has the number of each of the batch's classes in the run's totals."""
@@ -46,14 +46,13 @@ class History:
         events["label_at"][batch.numbers[first]] = batch.now[first]
         for row, name in enumerate(batch.predictors):
             answers = self._answers[name] = with_room(self._answers[name], self._length)
-            answers["guess"][numbers] = codes[batch.guesses[row, new]]
+            answers["guess"][numbers] = codes.take(batch.guesses[row].take(new))
             answers["has_opinion"][numbers] = batch.has_opinion(row)[new]
             if row < len(batch.confidences):
-                answers["confidence"][numbers] = batch.confidences[row, new]
+                answers["confidence"][numbers] = batch.confidences[row].take(new)
         for name, ranks in batch.ranks.items():
-            self._ranks[name].append(
-                (numbers, codes[ranks["label"][new]], ranks["probability"][new])
-            )
+            own = ranks.take(new, axis=0)
+            self._ranks[name].append((numbers, codes.take(own["label"]), own["probability"].copy()))
 
     @property
     def events(self) -> NDArray[Any]:

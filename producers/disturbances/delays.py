@@ -1,11 +1,10 @@
 """Labels that come late."""
 
-import math
 import re
 from collections import deque
 from collections.abc import Iterator
 from dataclasses import replace
-from itertools import islice
+from itertools import chain, islice
 from random import Random
 
 import numpy as np
@@ -15,7 +14,7 @@ from granulo.pipeline.inputs.meanings import parse_time
 from granulo.pipeline.inputs.spans import Span, parse_span
 from granulo.producers.blocks import ADDED_LABEL, Block, Blocks
 from granulo.producers.disturbances.labels import as_numpy, with_ids
-from granulo.producers.pacing import with_times
+from granulo.producers.pacing import LOOK_AHEAD, with_times
 from granulo.producers.source import SourceError
 
 Timed = Iterator[tuple[Block, Floats, Floats]]  # with its events' own times, and the replay's
@@ -87,26 +86,32 @@ def _counted(blocks: Blocks) -> Timed:
 
 def timed(blocks: Blocks, longest: float, needs_first: bool = True) -> Timed:
     """An event with no time has that of the one before it."""
-    ahead: deque[tuple[Block, list[float]]] = deque()
+    remaining, leap = _own_times(blocks, needs_first), longest / 8
+    ahead: deque[tuple[Block, Floats]] = deque()
+    latest = np.empty(0)  # the replay's time, once it has one
+    while found := (ahead.popleft() if ahead else next(remaining, None)):
+        block, own = found
+        now = np.concatenate([latest, own])
+        # One event from the future would otherwise release every label.
+        if (np.abs(np.diff(now)) > leap).any():
+            while sum(len(t) for _, t in ahead) < LOOK_AHEAD and (more := next(remaining, None)):
+                ahead.append(more)
+            steady = with_times(chain(now.tolist(), *(times for _, times in ahead)), float, leap)
+            now = np.array([time for _, time in islice(steady, len(now))])
+        yield block, own, now[len(latest) :]
+        latest = now[-1:]
 
-    def own_times() -> Iterator[float]:
-        latest = 0.0
-        for block in blocks:
-            events = block[block.is_event]
-            times = []
-            for ts, origin in zip(events.ts.tolist(), events.origins, strict=True):
-                latest = parse_time(ts) or (origin.record.timestamp / 1000 if origin else latest)
-                if needs_first and not latest and ts is None:
-                    raise SourceError(
-                        "--delay-labels in time needs the time of each event: a column of times, "
-                        "or the field ts. Without one, give it in events"
-                    )
-                times.append(latest)
-            ahead.append((block, times))
-            yield from (math.nan, *times)  # the first marks the start of a block
 
-    # One event from the future would otherwise release every label.
-    steady = with_times(own_times(), lambda time: time if time == time else None, longest / 8)
-    for _ in steady:
-        block, own = ahead.popleft()
-        yield block, np.array(own), np.array([now for _, now in islice(steady, len(own))])
+def _own_times(blocks: Blocks, needs_first: bool) -> Iterator[tuple[Block, Floats]]:
+    latest = 0.0
+    for block in blocks:
+        is_event, times = block.is_event, []
+        for ts, origin in zip(block.ts[is_event].tolist(), block.origins[is_event], strict=True):
+            latest = parse_time(ts) or (origin.record.timestamp / 1000 if origin else latest)
+            if needs_first and not latest and ts is None:
+                raise SourceError(
+                    "--delay-labels in time needs the time of each event: a column of times, "
+                    "or the field ts. Without one, give it in events"
+                )
+            times.append(latest)
+        yield block, np.array(times)
