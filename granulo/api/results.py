@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any, cast
+from typing import Any, Literal, cast
 
 import numpy as np
 import orjson
@@ -77,7 +77,7 @@ class BacktestResult:
     def model(self) -> Classifier:
         """This is the model at the end. It reads the table's columns as the backtest did."""
         settings = {name: self._given[name] for name in MODEL_SETTINGS if name in self._given}
-        source, saved = self._run.reader.source, saved_file(self._run.stream)
+        source, saved = self._run.reader.source, saved_file(self._run.stream, has_all_names=True)
         categories = dict.fromkeys(source.categories, "category")
         settings["features"] = self._run.settings.features | categories
         settings["label_fields"] = {"entity": self._run.settings.label_fields.entity}
@@ -116,6 +116,8 @@ def backtest(
     labels: Any = None,
     no_label: bool = False,
     time: str | int | None = None,
+    date_order: Literal["day", "month", "year"] | None = None,
+    quotes: Literal["doubled", "backslash"] | None = None,
     incumbent: str | int | None = None,
     amount: str | None = None,
     ignore: str | int | Iterable[str | int] = (),
@@ -154,6 +156,7 @@ def backtest(
     label, time, incumbent = (None if n is None else str(n) for n in (label, time, incumbent))
     table = TableOptions(label, time, incumbent, ignore=_names(ignore), category=_names(category))
     table = replace(table, no_label=no_label, has_label_file=labels is not None)
+    table = replace(table, date_order=date_order, quotes=quotes)
     table = replace(table.under(chosen), stored=stored_columns(chosen))
     options = SourceOptions(table, limit, shuffle, has_fields=bool(chosen.paths))
     wanted = Disturbances(
@@ -170,7 +173,7 @@ def backtest(
         source = (open_source if isinstance(data, str) else open_frame)(data, options)
         classes = _classes(data, source)
         if labels is not None:
-            file = read_labels(labels := _path_or_arrow(labels), chosen)
+            file = read_labels(labels := _path_or_arrow(labels), chosen, table)
             classes = _classes(labels, file.source) | classes
             source = with_labels(source, file, chosen, options, wanted)
         run = Backtest(

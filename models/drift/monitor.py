@@ -1,5 +1,6 @@
 """Watching a stream's batches, and reporting each drift and broken feature with what changed."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -17,6 +18,7 @@ from granulo.models.drift.inputs import (
 )
 from granulo.models.drift.levels import BEGUN_EVIDENCE
 from granulo.models.drift.quality import (
+    MISSING,
     PROBLEMS,
     WARM_UP,
     QualityDetector,
@@ -36,6 +38,7 @@ SIGNAL_BYTES, COLUMN_BYTES = (
     sum(padded(array, 1).nbytes for array in kind.empty())
     for kind in (InputDetector, QualityDetector)
 )
+STEADY_VALUES, STEADY_GAPS, STEADY_EVIDENCE = 20, 0.3, 5.0
 
 
 class Rows(NamedTuple):
@@ -132,6 +135,14 @@ class DriftMonitor:
         for array in (*inputs, classes.usual.T, classes.recent.T) if slot < WATCHED_SLOTS else ():
             array[self.signals.first[column] + 1 + slot] = 0
 
+    def erase(self, column: int, match: Callable[[Floats], Flags]) -> None:
+        """Clear each of the column's latest values that passes `match`."""
+        features = self._detectors.quality.features[column : column + 1]
+        signal = self._detectors.inputs.columns[self.signals.first[column] :][:1]
+        latest = (features[name] for name in ("last", "stuck_at", "candidate"))
+        for values in (*latest, signal["earlier"], signal["last"]):
+            values[match(values)] = 0
+
     def rearrange(self, sources: list[int | None]) -> None:
         errors, misses = (
             ErrorDetector(*(rearranged(array, sources) for array in detector))
@@ -161,6 +172,13 @@ class DriftMonitor:
         """Returns the columns that are missing or stuck now."""
         is_on = self._detectors.quality.tests["is_on"].any(axis=1)
         return list(np.flatnonzero(is_on).tolist())
+
+    def steady(self) -> Flags:
+        """Returns, by column, whether nearly every event has had it, up to the last few."""
+        features, tests = self._detectors.quality[:2]
+        is_there = tests["evidence"][:, MISSING] < STEADY_EVIDENCE
+        is_usual = (features["values"] >= STEADY_VALUES) & (features["missing"] < STEADY_GAPS)
+        return np.logical_and(is_there, is_usual)
 
     def most_bytes(self, columns: int, categories: int, classes: int) -> int:
         signals = columns + WATCHED_SLOTS * categories

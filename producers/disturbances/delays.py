@@ -10,7 +10,7 @@ from random import Random
 import numpy as np
 
 from granulo.models.arrays import Floats, Ints
-from granulo.pipeline.inputs.meanings import parse_time
+from granulo.pipeline.inputs.meanings import parse_time, trend_of
 from granulo.pipeline.inputs.spans import Span, parse_span
 from granulo.producers.blocks import ADDED_LABEL, Block, Blocks
 from granulo.producers.disturbances.labels import as_numpy, with_ids
@@ -104,7 +104,7 @@ def timed(blocks: Blocks, longest: float, needs_first: bool = True) -> Timed:
 
 def _own_times(blocks: Blocks, needs_first: bool) -> Iterator[tuple[Block, Floats]]:
     latest = 0.0
-    for block in blocks:
+    for position, block in enumerate(blocks):
         is_event, times = block.is_event, []
         for ts, origin in zip(block.ts[is_event].tolist(), block.origins[is_event], strict=True):
             latest = parse_time(ts) or (origin.record.timestamp / 1000 if origin else latest)
@@ -114,4 +114,9 @@ def _own_times(blocks: Blocks, needs_first: bool) -> Iterator[tuple[Block, Float
                     "or the field ts. Without one, give it in events"
                 )
             times.append(latest)
+        if position == 0 and trend_of(times) < 0:
+            raise SourceError(
+                "the newest event comes first, so labels can't come later in time. Put the "
+                "oldest first, as tac does for lines"
+            )
         yield block, np.array(times)
