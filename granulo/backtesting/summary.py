@@ -28,6 +28,11 @@ LEAST_LEAD = 0.02  # the share of the baseline's errors that a model must save, 
 LISTED_DRIFTS = 8
 PROBLEM_KEYS = "stream", "event", "problem", "feature", "message"
 
+UNREAD = {
+    "unreadable_values": "Unreadable values, taken as missing",
+    "cut_values": "Long values, read up to limits.text_length",
+}
+
 
 def summarise(run: Backtest) -> Summary:
     """Over all the run's streams."""
@@ -40,7 +45,10 @@ def summarise(run: Backtest) -> Summary:
             counts[series] += int(value)
     late = {outcome: counts["late_labels", outcome] for outcome in OUTCOMES}
     late["orphan"] += run.orphans
-    unreadable = {s[1]: n for s, n in counts.items() if s[0] == "unreadable_values" and n}
+    unread = {
+        kind: {series[1]: n for series, n in counts.items() if series[0] == kind and n}
+        for kind in UNREAD
+    }
     unscored = ProbabilityCounts.empty(bins=1)
     first = next(iter(run.totals.probabilities.values()), unscored)
     own = {model.name for stream in streams for model in stream.models}
@@ -61,7 +69,8 @@ def summarise(run: Backtest) -> Summary:
         "streams": len(streams),
         "features": _features(run),
         **chosen(streams),
-        "unreadable_values": unreadable,
+        "text": sorted({name for stream in streams for name in stream.schema.text_features}),
+        **unread,
         "classes": confusions[BASELINES[0]].actual(),
         "hidden_labels": run.hidden_labels,
         "late_labels": late | {"waiting": counts["waiting_events",]},
@@ -190,6 +199,8 @@ def print_summary(summary: Summary) -> None:
 
 
 def _notes(summary: Summary) -> Iterator[str]:
+    if summary["text"]:
+        yield f"Words of {', '.join(summary['text'])}"
     if aggregates := summary["aggregates"]:
         whose = ", ".join(summary["entities"]) or "the stream"
         yield f"Histories of {whose}: {', '.join(aggregates)}"
@@ -201,9 +212,9 @@ def _notes(summary: Summary) -> Iterator[str]:
     if late and (month := summary["month_of_waiting"]):
         budgets = " and ".join(f"budgets.{name}={size:_}" for name, size in month.items())
         yield f"To wait 30 days, this traffic needs {budgets}"
-    if unreadable := summary["unreadable_values"]:
-        by_feature = {f"of {name}": count for name, count in unreadable.items()}
-        yield f"Unreadable values, taken as missing: {_counted(by_feature)}"
+    for kind, title in UNREAD.items():
+        if by_feature := _counted({f"of {name}": n for name, n in summary[kind].items()}):
+            yield f"{title}: {by_feature}"
 
 
 def _print_paragraph(before: str, text: str) -> None:

@@ -111,9 +111,9 @@ def test_in_a_users_json_a_late_label_may_carry_other_fields(more):
     assert driver.outcomes == {"joined": 1, "duplicate": 1}
 
 
-def test_in_a_users_json_a_list_is_a_feature_for_each_position():
+def test_in_a_users_json_a_list_is_tags_or_a_feature_for_each_position():
     driver = Driver(fields={}).send({"tags": ["x", "y"], "at": [3, 1], "items": [{"price": 1}]})
-    assert list(driver.stream.schema.types) == ["at.1", "at.2", "items.1.price", "tags.1", "tags.2"]
+    assert list(driver.stream.schema.types) == ["at.1", "at.2", "items.1.price", "tags"]
 
 
 @pytest.mark.parametrize("event", [{"k" * 400_000: [0] * 200_000}, {"v": [0] * 200_000}])

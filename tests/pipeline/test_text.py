@@ -24,7 +24,7 @@ def flat(events):
 
 
 def text_features(driver):
-    return [c.feature for c in driver.stream.schema.active_columns().values() if c.is_text]
+    return driver.stream.schema.text_features
 
 
 @pytest.mark.parametrize(
@@ -255,7 +255,8 @@ def test_a_forgotten_name_is_a_strangers_in_its_words_too():
         label = "fraud" if name == names[70] else event["label"]
         model.learn_one(event["features"] | {"name": name}, label)
     subject = {"subject": keywords(4)[0]["c2"][0]}
-    assert model.predict_one(subject | {"name": names[70]}) == "fraud"
+    known, new = (model.predict_proba_one(subject | {"name": own}) for own in (names[70], "A B C"))
+    assert known["fraud"] > 10 * new["fraud"]
     model.forget("name", names[70])
     known, new = (model.predict_proba_one(subject | {"name": own}) for own in (names[70], "A B C"))
     assert known == new

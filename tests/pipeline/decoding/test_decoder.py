@@ -30,7 +30,6 @@ REFUSED = [
     (b'{"features": {"x": 1' + b"0" * 400 + b"}}", "limits.magnitude"),
     ({"features": {"new": 1e300}}, "feature 'new' is 1e+300"),
     ({"id": "7", "label": LONG}, "label is too long"),
-    ({"features": {"c": LONG}}, "feature 'c' is too long"),
     ({"features": {LONG: 1}}, "limits.text_length"),
     ({"features": [0] * 2001}, "limits.features"),
     ({"features": 5}, "features must be"),

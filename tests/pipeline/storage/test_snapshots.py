@@ -74,8 +74,8 @@ def test_a_sealed_array_of_the_wrong_shape_type_or_range_is_refused(kind):
             with suppress(UnreadableStateError):
                 restore(rewritten(sealed, lambda main, new=replaced: main["arrays"].update(new)))
                 accepted.append(name)
-    # A forest may have more trees, or a class for which no leaf votes.
-    assert set(accepted) <= {"model0/forest.root", "model0/forest.classes"}
+    # A forest may have more trees, or a class for which no leaf votes. A class may have no score.
+    assert set(accepted) <= {"model0/forest.root", "model0/forest.classes", "scores.by_class"}
 
 
 @pytest.mark.parametrize(
