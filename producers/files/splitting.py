@@ -8,6 +8,7 @@ from typing import Any
 
 from granulo.producers.files.text import LINE_CHARACTERS
 from granulo.producers.source import Damaged
+from granulo.producers.tables.cells import is_number
 from granulo.producers.tables.table import Lines
 
 MOST_LINES = 200  # in one row, where quoted cells have line breaks
@@ -71,6 +72,13 @@ def _quoted_row(taken: list[str], following: Iterator[str], separator: str) -> l
         next(csv.reader(taken, delimiter=separator, skipinitialspace=True, strict=True))
     except csv.Error:
         return None
-    # Two stray quotes can close each other, and then every line between them is a whole row.
-    are_rows = all(line.count(separator) >= len(cells) - 1 for line in taken if line.strip())
-    return None if are_rows else cells
+    return None if _are_rows(taken, separator, len(cells)) else cells
+
+
+def _are_rows(lines: list[str], separator: str, width: int) -> bool:
+    """Two stray quotes can close each other. Unlike prose, rows have numbers in the same places."""
+    rows = [line.split(separator) for line in lines if line.strip()]
+    has_numbers = (
+        all(map(is_number, map(str.strip, column))) for column in zip(*rows, strict=True)
+    )
+    return all(len(row) == width for row in rows) and any(has_numbers)

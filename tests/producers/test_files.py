@@ -236,6 +236,13 @@ def test_a_time_column_gives_the_events_their_time():
     assert read(with_column("when", ["01/02/2026"] * 4))[0].event.ts is None
 
 
+@pytest.mark.parametrize("note", ["Hi, Bob\nthanks", "\nWhy, then?", "a, b\nc, d\n\ne, f, g"])
+def test_a_quoted_text_with_commas_on_every_line_is_one_cell(note):
+    notes = [note if i == 30 else f"this is note {i} of all" for i in range(60)]
+    rows = read(many(lambda i: f'"{notes[i]}",{"ab"[i % 2]}', header="note,label"))
+    assert [row.event.features["note"] for row in rows] == [own.strip() for own in notes]
+
+
 @pytest.mark.parametrize("strays", [{10}, {10, 13}, {59}])
 @pytest.mark.parametrize("gap", ["", "\n"])
 def test_a_stray_quote_stays_in_its_cell(strays, gap):
