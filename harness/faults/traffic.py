@@ -7,6 +7,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from itertools import islice
+from typing import Any
 
 import orjson
 from aiokafka import AIOKafkaProducer
@@ -54,8 +55,17 @@ def payments(chance: random.Random) -> Iterator[tuple[dict[str, object], bool]]:
         yield {"card": f"c{card}", "amount": round(amount, 2)}, is_stolen
 
 
+def _note(chance: random.Random, side: int) -> str:
+    """One word hints at the class. A few notes are too long to be read whole."""
+    words = [f"w{chance.randrange(500)}" for _ in range(400 if chance.random() < 0.01 else 7)]
+    return " ".join([f"hint{chance.choice((side, side, 0))}", *words])
+
+
 def stream_values(
-    chance: random.Random, lines: Sequence[object], wait: int = WAIT_SECONDS
+    chance: random.Random,
+    lines: Sequence[object],
+    wait: int = WAIT_SECONDS,
+    has_notes: bool = False,
 ) -> Iterator[bytes | None]:
     """Drifting payments a second apart, with outliers, broken features, wild times and bad records.
 
@@ -67,7 +77,7 @@ def stream_values(
         side, luck = chance.randrange(3), chance.random()
         label = "c" if is_stolen else "abc"[(side + number // CONCEPT_EVENTS) % 3]
         x, y = chance.gauss(4 * side, 1), chance.gauss(0, 300 if luck < 0.002 else 1)
-        event: dict[str, object] = {
+        event: dict[str, Any] = {
             "id": None if luck > 0.8 else number,
             "ts": chance.choice(WILD_TIMES) if chance.random() < 0.002 else START + number,
             "features": {
@@ -78,6 +88,8 @@ def stream_values(
             },
             "label": None if luck < 0.3 else label,
         }
+        if has_notes:
+            event["features"] |= {"note": _note(chance, side)}
         if number % OUTAGE_EVERY > 0.9 * OUTAGE_EVERY:
             event["features"] = {"x": round(x, 3), "y": 0.0, **payment}
         if number % BURST_EVERY >= BURST_EVERY - BURST and event["id"] is not None:
@@ -101,11 +113,18 @@ def stream_values(
 
 
 def partition_entries(
-    seed: int, partition: int, lines: Sequence[object] = "AB", labels: Labels | None = None
+    seed: int,
+    partition: int,
+    lines: Sequence[object] = "AB",
+    labels: Labels | None = None,
+    has_notes: bool = False,
 ) -> Iterator[Entry]:
-    """`lines` holds the values of the third feature."""
+    """`lines` holds the values of the third feature. With `has_notes`, one stream has text."""
     chance = random.Random(f"{seed}/{partition}")
-    streams = {b"s%d-%d" % (partition, n): stream_values(chance, lines) for n in range(STREAMS)}
+    streams = {
+        b"s%d-%d" % (partition, n): stream_values(chance, lines, has_notes=has_notes and n == 0)
+        for n in range(STREAMS)
+    }
     if labels:
         streams = {key: labels.added_to(values, chance) for key, values in streams.items()}
     while True:
@@ -121,7 +140,9 @@ class Traffic(threading.Thread):
         self.sent = [0] * PARTITIONS  # and acknowledged
         self.stored: Callable[[], int] = lambda: sum(self.sent)  # how many of those
         self._brokers, self._topic = brokers, topic
-        self._entries = [partition_entries(seed, p, labels=labels) for p in range(PARTITIONS)]
+        self._entries = [
+            partition_entries(seed, p, labels=labels, has_notes=True) for p in range(PARTITIONS)
+        ]
         self.streams: dict[str, int] = {}  # that have been sent records, with their partitions
         self._batch = max(round(per_second * SEND_SECONDS / PARTITIONS), 1)
         self._total: int | None = None
