@@ -10,12 +10,12 @@ import pyarrow
 from pyarrow import compute, csv
 
 from granulo.producers.files.header import HEAD_LINES, find_table
-from granulo.producers.files.splitting import MOST_LINES, split
+from granulo.producers.files.splitting import OpenCellError, split
 from granulo.producers.files.text import lines_of, peeked
 from granulo.producers.source import Damaged, SourceError, TableOptions
 from granulo.producers.tables.cells import is_number
 from granulo.producers.tables.events import Chunk
-from granulo.producers.tables.table import Line, Lines, Table, chunks_of
+from granulo.producers.tables.table import Line, Table, chunks_of
 from granulo.producers.tables.values import as_flags, taken
 
 # In order of preference: a file with decimal commas splits evenly at commas too.
@@ -37,8 +37,8 @@ def read_delimited(texts: Iterator[str], options: TableOptions) -> Table:
         rest = (COMMENT.sub("", text) for text in chain([body], texts))
         head, texts = peeked(chain([names], rest), HEAD_LINES)
     found = _choose_separator(head, options.least_columns)
-    rows = list(split(head, separator := found or "\t"))
-    width = max(_usual_width(sample := _whole(iter(rows)))[0], 1)
+    rows, _ = _finished_rows(head, separator := found or "\t")
+    width = _usual_width(sample := [row for row in rows if not isinstance(row, Damaged)])
     described = f"{SEPARATORS[found]} between columns" if found else "one column"
     if not any(len(cells) == width for _, cells in sample):
         raise SourceError("no table was found")
@@ -74,12 +74,22 @@ def _chunks(texts: Iterator[str], number: int, separator: str, width: int) -> It
             number += len(columns[0])
             continue
         lines = list(lines_of([text]))
-        rows, end = list(split(lines, separator, number)), number + len(lines)
-        if '"' in text:
-            end = next((row[0] for row in rows if row[0] >= end - MOST_LINES), end)
-        yield from chunks_of((row for row in rows if row[0] < end), width)
+        rows, end = _finished_rows(lines, separator, number)
+        yield from chunks_of(iter(rows), width)
         held, number = "".join(lines[end - number :]), end
     yield from chunks_of(split(lines_of([held]), separator, number), width)
+
+
+def _finished_rows(
+    lines: list[str], separator: str, first: int = 1
+) -> tuple[list[Line | Damaged], int]:
+    """Of lines that the file may go on from. Also returns the line that follows those rows."""
+    rows: list[Line | Damaged] = []
+    try:
+        rows.extend(split(lines, separator, first, may_go_on=True))
+    except OpenCellError as unfinished:
+        return rows, unfinished.line
+    return rows, first + len(lines)
 
 
 def _parsed(text: str, separator: str, width: int) -> list[pyarrow.Array] | None:
@@ -119,19 +129,25 @@ def _without_empty_rows(columns: list[pyarrow.Array], first_line: int) -> Chunk:
     return Chunk(first_line + kept, columns, [])
 
 
-def _whole(lines: Lines) -> list[Line]:
-    return [line for line in lines if not isinstance(line, Damaged)]
-
-
-def _usual_width(lines: list[Line]) -> tuple[int, int]:
-    """The commonest number of cells above one, and how many lines have it."""
+def _usual_width(lines: list[Line]) -> int:
+    """The commonest number of cells above one, or else one."""
     widths = Counter(len(cells) for _, cells in lines if len(cells) > 1)
-    return max(widths.items(), key=lambda item: (item[1], item[0]), default=(0, 0))
+    return max(widths, key=lambda width: (widths[width], width), default=1)
+
+
+def _agreeing_lines(head: list[str], separator: str) -> int:
+    """Those in rows of the usual width. Counting rows would favour cutting quoted texts up."""
+    rows, end = _finished_rows(head, separator)
+    lines = Counter[int]()
+    for row, after in zip(rows, [*(row[0] for row in rows[1:]), end], strict=False):
+        if not isinstance(row, Damaged) and len(row[1]) > 1:
+            lines[len(row[1])] += sum(bool(line.strip()) for line in head[row[0] - 1 : after - 1])
+    return max(lines.values(), default=0)
 
 
 def _choose_separator(head: list[str], least_columns: int) -> str | None:
     """Give None for a table of one column, in which a heading may have several words."""
-    agreeing = {sep: _usual_width(_whole(split(head, sep)))[1] for sep in SEPARATORS}
+    agreeing = {separator: _agreeing_lines(head, separator) for separator in SEPARATORS}
     best = max(list(SEPARATORS)[:-1], key=agreeing.__getitem__)
     # Whitespace also splits titles and the text within cells, so it only stands in for tabs.
     if agreeing[" "] > agreeing[best] * (1 if best == "\t" else 2):

@@ -3,7 +3,6 @@
 from collections import deque
 from collections.abc import Iterable, Iterator
 from importlib.util import find_spec, module_from_spec
-from itertools import islice
 from typing import Any
 
 from granulo.producers.files.text import LINE_CHARACTERS
@@ -11,22 +10,35 @@ from granulo.producers.source import Damaged
 from granulo.producers.tables.cells import is_number
 from granulo.producers.tables.table import Lines
 
-MOST_LINES = 200  # in one row, where quoted cells have line breaks
+SURE_ROWS = 20  # after a quote that is still open, that show it to be a stray one
+ROW_SHARE = 0.9  # of the lines between two stray quotes, that are whole rows
 
 
 def _own_csv() -> Any:
     """A second instance of the parser behind `csv`, whose limit is the whole program's."""
     spec: Any = find_spec("_csv")
     spec.loader.exec_module(module := module_from_spec(spec))
-    module.field_size_limit(MOST_LINES * LINE_CHARACTERS // 2)
+    module.field_size_limit(2 * LINE_CHARACTERS)
     return module
 
 
 csv = _own_csv()
 
 
-def split(lines: Iterable[str], separator: str, first_line: int = 1) -> Lines:
-    """The rows that have anything in them. A space stands for any run of whitespace."""
+class OpenCellError(Exception):
+    """The lines have ended within a quoted cell, of the row that starts at this one."""
+
+    def __init__(self, line: int) -> None:
+        self.line = line
+
+
+def split(
+    lines: Iterable[str], separator: str, first_line: int = 1, may_go_on: bool = False
+) -> Lines:
+    """The rows that have anything in them. A space stands for any run of whitespace.
+
+    With `may_go_on` these are not the file's last lines, and it may raise OpenCellError.
+    """
     if separator == " ":
         lines = (line.replace("\t", " ").strip() for line in lines)
     remaining, given_back, number = iter(lines), deque[str](), first_line - 1
@@ -42,7 +54,10 @@ def split(lines: Iterable[str], separator: str, first_line: int = 1) -> Lines:
         else:
             cells = _quoted_row(taken, iter(next_line, None), separator)
         if cells is None:
-            given_back.extendleft(reversed(taken[1:]))
+            is_open = may_go_on and taken[-1] == ""
+            if is_open and not (len(taken) > SURE_ROWS and _are_rows(taken, separator)):
+                raise OpenCellError(number)
+            given_back.extendleft(filter(None, reversed(taken[1:])))
             if line.count('"') > 1 and separator != "\t":
                 yield Damaged(number, "it has a quote that is not closed")
                 continue
@@ -54,16 +69,19 @@ def split(lines: Iterable[str], separator: str, first_line: int = 1) -> Lines:
 
 
 def _quoted_row(taken: list[str], following: Iterator[str], separator: str) -> list[str] | None:
-    """Adds any further lines that it reads to `taken`."""
+    """Adds any further lines that it reads to `taken`, and an empty text if they run out."""
     runs_on = False
 
     def lines() -> Iterator[str]:
         nonlocal runs_on
         yield taken[0]
-        runs_on = True
-        for line in islice(following, MOST_LINES):
+        runs_on, size = True, 0
+        for line in following:
             taken.append(line)
+            if (size := size + len(line)) > LINE_CHARACTERS:
+                return
             yield line
+        taken.append("")
 
     cells: list[str] = next(csv.reader(lines(), delimiter=separator, skipinitialspace=True))
     if not runs_on:
@@ -75,10 +93,9 @@ def _quoted_row(taken: list[str], following: Iterator[str], separator: str) -> l
     return None if _are_rows(taken, separator, len(cells)) else cells
 
 
-def _are_rows(lines: list[str], separator: str, width: int) -> bool:
+def _are_rows(lines: list[str], separator: str, width: int = 0) -> bool:
     """Two stray quotes can close each other. Unlike prose, rows have numbers in the same places."""
     rows = [line.split(separator) for line in lines if line.strip()]
-    has_numbers = (
-        all(map(is_number, map(str.strip, column))) for column in zip(*rows, strict=True)
-    )
-    return all(len(row) == width for row in rows) and any(has_numbers)
+    whole = [row for row in rows if len(row) == (width or len(rows[0]))]
+    numbers = (sum(map(is_number, map(str.strip, own))) for own in zip(*whole, strict=True))
+    return len(rows[0]) > 1 and max(numbers, default=0) >= ROW_SHARE * len(rows)

@@ -37,7 +37,7 @@ class LeakCheck:
         commonest = [name for name, _ in self._counts.most_common(1)]
         names, codes = values.distinct(cells[self._label.position])
         is_class = np.array([not self._label.is_missing(name) for name in names], np.bool_)
-        is_other = is_class & [name not in commonest for name in names]
+        is_other = is_class & np.array([name not in commonest for name in names], np.bool_)
         rows, others = np.flatnonzero(is_class[codes]), np.flatnonzero(is_other[codes])
         if not is_full:
             others = others[:0]

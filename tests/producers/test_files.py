@@ -243,6 +243,15 @@ def test_a_quoted_text_with_commas_on_every_line_is_one_cell(note):
     assert [row.event.features["note"] for row in rows] == [own.strip() for own in notes]
 
 
+@pytest.mark.parametrize("separator", ",;\t|")
+@pytest.mark.parametrize(("place", "lines"), [(0, 3), (0, 1100), (30, 1100), (30, 150_000)])
+def test_quoted_texts_of_any_number_of_lines_are_read_with_any_separator(separator, place, lines):
+    notes = [f"Hello,\nmy card {i} is lost\nRegards,\nAnn" for i in range(60)]
+    notes[place] = "log line, x\n" * lines + "the end"
+    text = many(lambda i: f'"{notes[i]}"{separator}{"ab"[i % 2]}', header=f"note{separator}label")
+    assert [row.event.features["note"][:999] for row in read(text)] == [own[:999] for own in notes]
+
+
 @pytest.mark.parametrize("strays", [{10}, {10, 13}, {59}])
 @pytest.mark.parametrize("gap", ["", "\n"])
 def test_a_stray_quote_stays_in_its_cell(strays, gap):
