@@ -119,7 +119,7 @@ class Stream:
         self.derived.fill(work.batch, work.context, self.horizon)
         if self.discovery.progress.columns:
             self.discovery.note(work.sheet.times, work.sent, work.sheet.counts)
-        texts = texts_of(self.state, self.schema)
+        texts = texts_of(self.state, self.schema, work.classes)
         self.models.learn(work, self.request, self.derived.entities, texts)
         result = self.models.assess(work, self.state, not progress.is_paused)
         self.results.append(ScoredBatch(self.values, result, progress.events, self.names))

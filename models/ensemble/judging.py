@@ -13,7 +13,7 @@ from granulo.models.calibration import learn_correction
 from granulo.models.ensemble.mix import SILENT, Mix, member_weights, pivot_of
 from granulo.models.ensemble.resting import Rest, note_losses
 from granulo.models.ensemble.shares import Shares
-from granulo.models.ensemble.words.member import Record, learn_trust
+from granulo.models.ensemble.words.member import Record, judge_words
 from granulo.models.forecasts import LOGIT_STEPS, MEMBERS, MOST_RANKS, VOICES, WORDS
 from granulo.models.runtime.kernel import inlined, kernel
 
@@ -32,12 +32,13 @@ class JudgingWork(NamedTuple):
     was_heard: Flags  # these three by member
     weights: Floats
     loss_without: Floats
-    probability: Floats  # by rank
+    probability: Floats  # these two by rank
+    words: Floats
 
     @classmethod
     def blank(cls) -> "JudgingWork":
         weights, losses = np.empty((2, VOICES))
-        return cls(np.empty(MEMBERS, np.bool_), weights, losses, np.empty(MOST_RANKS))
+        return cls(np.empty(MEMBERS, np.bool_), weights, losses, *np.empty((2, MOST_RANKS)))
 
 
 @inlined
@@ -79,7 +80,9 @@ def judge(
     if truth != NONE:
         rate = WEIGHT_RATE * (1 + EARLY_BOOST * max(1 - shares.total[0] / EARLY_LABELS, 0.0))
         _follow_pivot(mix, ranks, sign, work)
-        learn_trust(words, ranks, probability, truth, sign)
+        for rank in range(count):
+            work.words[rank] = ranks[rank].logits[WORDS] / LOGIT_STEPS
+        judge_words(words, work.words, probability[:count], truth, sign)
         _learn_weights(mix, ranks, truth, rate, sign, work)
 
 

@@ -57,9 +57,9 @@ class Ensemble(Forecaster):
     def open_columns(self, columns: Columns) -> None:
         self._granular.open_columns(columns)
         self._tabular.open_columns(columns)
-        if columns.is_text.any() and not self._texts:
-            self._words = Words.untrained()
-        self._texts += columns.indices[columns.is_text].tolist()
+        if texts := columns.indices[columns.is_text].tolist():
+            self._words = (self._words if self._texts else Words.untrained()).with_texts(len(texts))
+            self._texts += texts
         self._room = 0
 
     def forget_category(self, column: int, slot: int) -> None:

@@ -216,14 +216,13 @@ def _learn(parts: Parts, work: Work, sample: Sample, replaced: int, known: int) 
 @inlined
 def _teach_words(parts: Parts, work: Work, texts: Pinned[Texts], label: int) -> None:
     """A class's first label counts as if it had had half of one."""
-    probability, logits = work.probability[: known_classes(parts)], work.logits
+    others = work.probability[: known_classes(parts)]
     member_weights(parts.mix, parts.rest.is_awake, work.weights)
-    for own in range(len(probability)):
-        probability[own] = max(parts.shares.logit[own], -1.0) + logits[WORDS, own]
+    for own in range(len(others)):
+        others[own] = max(parts.shares.logit[own], -1.0)
         for member in range(MEMBERS):
-            probability[own] += work.weights[member] * logits[member, own]
-    softmax(probability, len(probability))
-    learn_words(parts.words, texts, probability, label)
+            others[own] += work.weights[member] * work.logits[member, own]
+    learn_words(parts.words, texts, others, work.logits[WORDS], label)
 
 
 @inlined

@@ -17,11 +17,12 @@ CONTROLS = r"\s\x00-\x1f\x7f"
 # Each of these stands alone: punctuation, symbols, and the characters of Chinese and Japanese.
 # `\w` would not do for the rest, as it cuts Hindi and Thai at every vowel.
 SINGLES = r"!-/:-@\[-`{-~\xa1-\xbf\u060c\u061f\u0964\u2000-\u2bff\u3000-\u9fff\U0001f000-\U0001faff"
-WORD = re.compile(f"[^{CONTROLS}{SINGLES}]+|[^{CONTROLS}]")
+LETTERS = f"[^{CONTROLS}{SINGLES}]+"
+WORD = re.compile(f"{LETTERS}(?:'{LETTERS})?|[^{CONTROLS}]")
 
 
 def words_in(text: str) -> list[str]:
-    return WORD.findall(normalize("NFKC", text).casefold())
+    return WORD.findall(normalize("NFKC", text).casefold().replace("\u2019", "'"))
 
 
 def count_words(text: str) -> int:

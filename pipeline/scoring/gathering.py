@@ -86,14 +86,16 @@ def gather(stream: Pinned[Any], pinned: Pinned[Sheet]) -> bool:
     return has_intervals
 
 
-def texts_of(stream: Pinned[Any], schema: Schema) -> Pinned[Texts]:
+def texts_of(stream: Pinned[Any], schema: Schema, classes: int) -> Pinned[Texts]:
     """Those of the rows that a stream has taken."""
     if not len(schema.texts):
         return NO_TEXTS
     join = stream.value.join
     spans = np.zeros((join.progress.rows, len(schema.texts), 2), np.int64)
     most = _find_spans(stream, schema.texts, spans)
-    return Pinned(Texts.of(join.store.events.cells, spans, schema.texts, schema.names, most))
+    return Pinned(
+        Texts.of(join.store.events.cells, spans, schema.texts, schema.names, most, classes)
+    )
 
 
 @brief_entry

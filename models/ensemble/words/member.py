@@ -1,8 +1,9 @@
 """Predicting from an event's tokens, and learning what the other members leave unexplained.
 
 It is softmax regression with implicit steps (Kulis and Bartlett, 2010), which never overshoot, so
-they can be large. A token's steps shrink as it recurs. Its logits are added to the mix, times a
-trust that is learned from what they were when each event came. So meaningless text does no harm.
+they can be large. A token's steps shrink as it recurs. Each text learns by itself, or a poor one
+would take half of each step from a good one, and has its own share in their sum. That is added to
+the mix, times a trust that is learned from what it was when each event came.
 """
 
 from dataclasses import dataclass
@@ -10,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from granulo.models.arithmetic import exp, first_most
+from granulo.models.arithmetic import exp, first_most, softmax
 from granulo.models.arrays import NONE, Floats, Records
 from granulo.models.ensemble.words.tokens import Texts, read_tokens
 from granulo.models.ensemble.words.weights import (
@@ -23,7 +24,6 @@ from granulo.models.ensemble.words.weights import (
     take_slot,
     weight_of,
 )
-from granulo.models.forecasts import LOGIT_STEPS, WORDS
 from granulo.models.runtime.kernel import as_record, inlined, kernel
 from granulo.models.runtime.pinning import Pinned
 from granulo.models.state import Arrays, StoredState, flatten
@@ -35,6 +35,7 @@ FIRST_TRUST, MOST_TRUST, FIRST_VARIANCE, VARIANCE_ADDED = 0.3, 2.0, 0.1, 2e-6
 RECENT, USUAL, SURGE = 100, 2000, 5.0  # two memories in labels, and standard deviations
 MOST_LOAD = 0.5
 EFFECT_KEPT = 1 - 1 / 1000
+SHARE = np.dtype([("trust", "<f8"), ("variance", "<f8")])
 RIVAL = np.dtype([("label", "<i8"), ("error", "<f8")])
 
 
@@ -54,12 +55,22 @@ class Record:
 class Words(NamedTuple):
     weights: Weights
     record: Record
+    shares: Records  # by text
     rivals: Records  # working space
     most_tokens: int = MOST_SLOTS  # past these, the table is to grow
 
     @classmethod
     def untrained(cls) -> "Words":
-        return cls(Weights.empty(), as_record(Record()), np.zeros(MOST_RIVALS + 1, RIVAL))
+        return cls(
+            Weights.empty(),
+            as_record(Record()),
+            np.zeros(0, SHARE),
+            np.zeros(MOST_RIVALS + 1, RIVAL),
+        )
+
+    def with_texts(self, more: int) -> "Words":
+        new = np.array([(1.0, FIRST_VARIANCE)] * more, SHARE)
+        return self._replace(shares=np.append(self.shares, new))
 
     def with_room(self, horizon: int, classes: int) -> "Words":
         weights = self.weights.with_classes(classes)
@@ -77,28 +88,39 @@ class Words(NamedTuple):
         self.record.tokens -= int(goes.sum())
 
     def state(self, classes: int) -> Arrays:
-        return self.weights.state(classes) | flatten("words", self.record)
+        return (
+            self.weights.state(classes)
+            | flatten("words", self.record)
+            | {"words.shares": self.shares}
+        )
 
     def restored(self, stored: StoredState, classes: int) -> "Words":
         record = stored.load("words", self.record)
         stored.require(0 <= record.trust <= MOST_TRUST, "words.trust", "is out of range")
-        return Words(Weights.restored(stored, classes), record, self.rivals)
+        shares = stored.array("words.shares", self.shares)
+        return Words(Weights.restored(stored, classes), record, shares, self.rivals)
 
 
 NO_WORDS = Words.untrained()  # for all the streams that have no text, and so never change it
 
 
 @kernel
-def find_logits(words: Words, texts: Pinned[Texts], row: int, logits: Floats) -> None:
-    """The row's tokens stay in `texts`, for the functions below."""
-    read_tokens(texts, row)
-    logits[:], tokens = 0.0, texts.value.tokens[: texts.value.found.tokens]
-    for token in tokens:  # by itself, so that the cache's misses overlap
-        token.slot = find_slot(words.weights, token.key)
-    for token in tokens:
-        if token.slot != NONE:
-            for entry in words.weights.entries[token.slot, : words.weights.heads[token.slot].used]:
-                logits[entry.label] += entry.weight * (token.size / STEPS)
+def find_logits(words: Words, pinned: Pinned[Texts], row: int, logits: Floats) -> None:
+    """The row's tokens and each text's logits stay in `pinned`, for the functions below."""
+    read_tokens(pinned, row)
+    texts, weights = pinned.value, words.weights
+    for token in texts.tokens[: texts.found.tokens]:  # first, so that the cache's misses overlap
+        token.slot = find_slot(weights, token.key)
+    logits[:] = 0.0
+    for text, share in enumerate(words.shares):
+        own = texts.logits[text]
+        own[:] = 0.0
+        for token in texts.tokens[texts.starts[text] : texts.starts[text + 1]]:
+            if token.slot != NONE:
+                for entry in weights.entries[token.slot, : weights.heads[token.slot].used]:
+                    own[entry.label] += entry.weight * (token.size / STEPS)
+        for label in range(min(len(logits), len(own))):
+            logits[label] += share.trust * own[label]
 
 
 @kernel
@@ -109,18 +131,72 @@ def credit_words(
     texts, weights = pinned.value, words.weights
     for word in texts.words[: texts.found.words]:
         word.effect = 0.0
-    for token in texts.tokens[: texts.found.tokens]:
-        if token.slot != NONE and token.word != NONE:
-            lead = weight_of(weights, token.slot, label) - weight_of(weights, token.slot, rival)
-            texts.words[token.word].effect += weight * token.size * lead
+    for text, share in enumerate(words.shares):
+        for token in texts.tokens[texts.starts[text] : texts.starts[text + 1]]:
+            if token.slot != NONE and token.word != NONE:
+                lead = weight_of(weights, token.slot, label) - weight_of(weights, token.slot, rival)
+                texts.words[token.word].effect += weight * share.trust * token.size * lead
 
 
 @kernel
-def learn_words(words: Words, texts: Pinned[Texts], probability: Floats, label: int) -> None:
-    """`probability` is that of the mix, with the words fully trusted. It is used up."""
-    tokens, weights = texts.value.tokens[: texts.value.found.tokens], words.weights
-    rivals, error = words.rivals, 1 - probability[label]
-    _follow_errors(words, error)
+def learn_words(
+    words: Words, pinned: Pinned[Texts], others: Floats, own: Floats, label: int
+) -> None:
+    """`others` has the logits of the other members' mix, and `own` those from `find_logits`."""
+    texts = pinned.value
+    probability = texts.logits[-1, : len(others)]
+    _find_probabilities(others, own, probability)
+    _follow_errors(words, 1 - probability[label])
+    for text in range(len(words.shares) if len(words.shares) > 1 else 0):
+        share, said = words.shares[text], (texts.logits[text], probability, label, 1.0)
+        share.trust, share.variance, _ = _newton_step(share.trust, share.variance, *said)
+    for text, column in enumerate(texts.columns):
+        tokens = texts.tokens[texts.starts[text] : texts.starts[text + 1]]
+        if len(tokens):
+            _find_probabilities(others, texts.logits[text], probability)
+            _learn_text(words, tokens, column, probability, label)
+
+
+@inlined
+def judge_words(record: Record, logits: Floats, chances: Floats, truth: int, sign: float) -> None:
+    """By what they said of an event's ranked classes, to which the mix gave these chances."""
+    said = logits, chances, truth, sign
+    record.trust, record.variance, size = _newton_step(record.trust, record.variance, *said)
+    if size:
+        record.effect = EFFECT_KEPT * record.effect + (1 - EFFECT_KEPT) * size
+
+
+@inlined
+def _newton_step(
+    trust: float, variance: float, logits: Floats, chances: Floats, truth: int, sign: float
+) -> tuple[float, float, float]:
+    """On the log loss. Returns the new trust, its variance, and the size of the logits."""
+    mean = squares = 0.0
+    for label, chance in enumerate(chances):
+        mean, squares = mean + chance * logits[label], squares + chance * logits[label] ** 2
+    if squares > 0:
+        slope = logits[truth] - mean
+        # The slope's square keeps one surprise from deciding it.
+        curvature = (max(squares - mean * mean, 0.0) + slope * slope) / 2
+        variance /= 1 + variance * curvature
+        trust = min(max(trust + sign * variance * slope, 0.0), MOST_TRUST)
+        variance = min(variance + VARIANCE_ADDED, FIRST_VARIANCE)
+    return trust, variance, float(np.sqrt(squares))
+
+
+@inlined
+def _find_probabilities(others: Floats, own: Floats, probability: Floats) -> None:
+    for label in range(len(probability)):
+        probability[label] = others[label] + own[label]
+    softmax(probability, len(probability))
+
+
+@inlined
+def _learn_text(
+    words: Words, tokens: Records, column: int, probability: Floats, label: int
+) -> None:
+    """The probabilities are used up."""
+    weights, rivals, error = words.weights, words.rivals, 1 - probability[label]
     if error < LEAST_ERROR:
         return
     rivals[0].label, rivals[0].error, probability[label], count = label, error, 0.0, 1
@@ -139,28 +215,11 @@ def learn_words(words: Words, texts: Pinned[Texts], probability: Floats, label: 
         slot, is_free = take_slot(weights, token.key)
         if slot != NONE:
             head = weights.heads[slot]
-            head.column, words.record.tokens = token.column & 255, words.record.tokens + is_free
+            head.column, words.record.tokens = column & 255, words.record.tokens + is_free
             size = step * token.size * _rate(head.updates)
             for own in rivals[:count]:
                 add_weight(weights, slot, own.label, size * own.error)
             head.updates = min(head.updates + 1, MOST_UPDATES)
-
-
-@inlined
-def learn_trust(record: Record, ranks: Records, chances: Floats, truth: int, sign: float) -> None:
-    """By a Newton step on the log loss among the ranked classes, which have these chances."""
-    mean = squares = 0.0
-    for rank in range(len(ranks)):
-        logit = ranks[rank].logits[WORDS] / LOGIT_STEPS
-        mean, squares = mean + chances[rank] * logit, squares + chances[rank] * logit * logit
-    if squares > 0:
-        slope = ranks[truth].logits[WORDS] / LOGIT_STEPS - mean
-        # The slope's square keeps one surprise from deciding it.
-        curvature = (max(squares - mean * mean, 0.0) + slope * slope) / 2
-        variance = record.variance / (1 + record.variance * curvature)
-        record.trust = min(max(record.trust + sign * variance * slope, 0.0), MOST_TRUST)
-        record.variance = min(variance + VARIANCE_ADDED, FIRST_VARIANCE)
-        record.effect = EFFECT_KEPT * record.effect + (1 - EFFECT_KEPT) * np.sqrt(squares)
 
 
 @inlined
@@ -192,6 +251,8 @@ def _follow_errors(words: Words, error: float) -> None:
     usual = record.usual_error
     if record.recent_error - usual > SURGE * np.sqrt((usual * (1 - usual) + 0.01) / (2 * RECENT)):
         record.labels, record.variance = 0, FIRST_VARIANCE
+        for share in words.shares:
+            share.variance = FIRST_VARIANCE
         for slot, head in enumerate(words.weights.heads):
             head.updates = min(head.updates, FIRST_UPDATES)
             for entry in words.weights.entries[slot, : head.used]:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from granulo.models.arrays import CELL, NONE, Ints, Records
+from granulo.models.arrays import CELL, NONE, Floats, Ints, Records
 from granulo.models.extremes import bits_of
 from granulo.models.runtime.kernel import as_record, inlined, kernel, shared
 from granulo.models.runtime.pinning import Pinned
@@ -17,9 +17,7 @@ WORD, PAIR, RUN, PHRASE, LENGTH = range(5)  # the kinds of tokens
 SIZES = (1.0, 0.5, 0.5, 0.5, 1.0)  # by kind
 RUN_LETTERS, LETTER_BITS = 4, 16  # a run counts the spaces around its word
 MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
-TOKEN = np.dtype(
-    [("key", "<u4"), ("column", "<i4"), ("word", "<i4"), ("slot", "<i4"), ("size", "<f4")]
-)
+TOKEN = np.dtype([("key", "<u4"), ("word", "<i4"), ("slot", "<i4"), ("size", "<f4")])
 # `value` is a word's position in its text, or a name's code.
 WORD_FOUND = np.dtype([("column", "<i8"), ("value", "<f8"), ("effect", "<f8")])
 
@@ -42,13 +40,18 @@ class Texts(NamedTuple):
     tokens: Records
     words: Records
     seen: NDArray[np.int32]  # a hash table of positions among the tokens
+    starts: Ints  # of each text's tokens, and then their end
+    logits: Floats  # text by class, and then a row of working space
 
     @classmethod
-    def of(cls, cells: Records, spans: Ints, columns: Ints, names: int, most: int) -> "Texts":
+    def of(
+        cls, cells: Records, spans: Ints, columns: Ints, names: int, most: int, classes: int
+    ) -> "Texts":
         """No row's texts have more than `most` cells."""
         room = _most_tokens(most, len(columns))
         work = np.empty(room, TOKEN), np.empty(room, WORD_FOUND), np.empty(4 * room, np.int32)
-        return cls(cells, spans, columns, names, as_record(Found()), *work)
+        by_text = np.zeros(len(columns) + 1, np.int64), np.empty((len(columns) + 1, classes))
+        return cls(cells, spans, columns, names, as_record(Found()), *work, *by_text)
 
 
 @shared
@@ -57,7 +60,7 @@ def _most_tokens(cells: int, texts: int) -> int:
 
 
 _none = np.zeros(0, CELL), np.zeros((0, 0, 2), np.int64), np.zeros(0, np.int64)
-NO_TEXTS = Pinned(Texts.of(*_none, NONE, 0))
+NO_TEXTS = Pinned(Texts.of(*_none, NONE, 0, 0))
 
 
 @kernel
@@ -83,6 +86,7 @@ def read_tokens(pinned: Pinned[Texts], row: int) -> None:
             squares += token.size * token.size
         for token in texts.tokens[first : found.tokens]:
             token.size /= np.sqrt(squares)
+        texts.starts[text + 1] = found.tokens
 
 
 @inlined
@@ -139,7 +143,6 @@ def _add(texts: Texts, column: int, kind: int, content: np.uint64) -> int:
         place = place + 1 & found.mask
     token, seen[place] = texts.tokens[found.tokens], found.tokens
     token.key, token.word, token.size, found.tokens = key, NONE, SIZES[kind], found.tokens + 1
-    token.column = column
     return found.tokens - 1
 
 
