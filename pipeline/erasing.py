@@ -50,6 +50,7 @@ def erase(stream: Stream, feature: str, codes: Floats) -> int:
         slots = stream.schema.vocabulary.slots_of(column, codes)
         events += _erase_rows(stream, column, partial(_are_among, codes), slots)
         stream.derived.erase(column, codes)
+        _drop_unused_names(stream)
         for slot in slots:
             stream.hand_over(column, slot, vacant(slot), now=0)
     column = stream.schema.index.get((feature, "text"))
@@ -60,6 +61,18 @@ def erase(stream: Stream, feature: str, codes: Floats) -> int:
         fields.seen[fields.table["watch"][row]] = 0
     fields.table["stray"][row] *= fields.table["stray"][row] not in codes
     return events
+
+
+def _drop_unused_names(stream: Stream) -> None:
+    """An address or a note may have been the entity's alone. Others come back with an event."""
+    store, schema = stream.join.store, stream.schema
+    cells = store.events.cells[: store.counts.cells_end]
+    for index in schema.personal_columns():
+        used = schema.vocabulary.slots_of(
+            index, np.unique(cells["value"][cells["column"] == index])
+        )
+        schema.drop_names(index, but=used)
+    stream.intake.has_unnamed = schema.has_unnamed
 
 
 def _are_among(codes: Floats, values: NDArray[Any]) -> Flags:

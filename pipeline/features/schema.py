@@ -21,6 +21,7 @@ from granulo.pipeline.decoding.words import NAMES
 from granulo.pipeline.features.aggregates import Aggregate
 from granulo.pipeline.features.categories import TAKEN_UNNAMED, UNNAMED, Vocabulary, code_in
 from granulo.pipeline.features.fields import Fields, TypeVote
+from granulo.pipeline.features.survey import LEAST_VALUES
 from granulo.pipeline.inputs.meanings import BOOLEANS
 from granulo.pipeline.settings import FeatureType
 
@@ -147,10 +148,27 @@ class Schema:
                 self.texts = np.append(self.texts, index)
             if column.is_category:
                 self.vocabulary.put(index, 0, list(map(code_in, column.categories)), 0)
-                is_unnamed = [name.startswith(UNNAMED) for name in column.categories]
-                taken_at = self.vocabulary.taken_at[self.vocabulary.row[index]]
-                taken_at[np.flatnonzero(is_unnamed)] = TAKEN_UNNAMED
+                self._note_unnamed(index)
                 self.fields.note_spellings(column.feature, column.categories)
+
+    def personal_columns(self) -> list[int]:
+        """Those whose names may tell of one person, as they are many or have several words."""
+        return [
+            index
+            for index, own in enumerate(self.columns)
+            if own.is_category
+            and (len(own.categories) >= LEAST_VALUES or (own.feature, "text") in self.index)
+        ]
+
+    def drop_names(self, column: int, but: Container[int]) -> None:
+        self.columns = list(self.columns)
+        self.columns[column] = self.columns[column].unnamed(but)
+        self._note_unnamed(column)
+
+    def _note_unnamed(self, column: int) -> None:
+        is_unnamed = [name.startswith(UNNAMED) for name in self.columns[column].categories]
+        taken_at = self.vocabulary.taken_at[self.vocabulary.row[column]]
+        taken_at[np.flatnonzero(is_unnamed)] = TAKEN_UNNAMED
 
     def class_statistics(self, classes: int) -> list[Column]:
         """Returns those that have yet to be opened. The rates say all there is of two classes."""

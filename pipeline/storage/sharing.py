@@ -10,7 +10,6 @@ import numpy as np
 
 from granulo.models.outliers.neighbours import MOST_GAP
 from granulo.pipeline.features.schema import Column
-from granulo.pipeline.features.survey import LEAST_VALUES
 from granulo.pipeline.scoring.named_model import NamedModel
 from granulo.pipeline.stream import Stream
 
@@ -20,10 +19,12 @@ STEPS = 16  # within a number's usual range, to which the outliers' sample is ro
 def with_needed_names(stream: Stream) -> list[Column]:
     """Returns its columns. One that may name people keeps only the names that the rules have."""
     columns = stream.schema.columns
-    has_many = [len(column.categories) >= LEAST_VALUES for column in columns]
-    named = {one for model in stream.models for one in _in_rules(model)} if any(has_many) else set()
+    personal = set(stream.schema.personal_columns())
+    named = {one for model in stream.models for one in _in_rules(model)} if personal else set()
     return [
-        column.unnamed({slot for own, slot in named if own == index}) if has_many[index] else column
+        column.unnamed({slot for own, slot in named if own == index})
+        if index in personal
+        else column
         for index, column in enumerate(columns)
     ]
 

@@ -1,3 +1,4 @@
+import pickle
 import random
 from collections import Counter
 
@@ -252,7 +253,7 @@ def test_a_forgotten_name_is_a_strangers_in_its_words_too():
     names, model = [" ".join(words[n : n + 3]) for n in range(0, 300, 3)], granulo.Classifier()
     for event in messages(2000):
         name = chance.choice(names)
-        label = "fraud" if name == names[70] else event["label"]
+        label = "fraud" if name in names[70:] else event["label"]
         model.learn_one(event["features"] | {"name": name}, label)
     subject = {"subject": keywords(4)[0]["c2"][0]}
     known, new = (model.predict_proba_one(subject | {"name": own}) for own in (names[70], "A B C"))
@@ -261,3 +262,22 @@ def test_a_forgotten_name_is_a_strangers_in_its_words_too():
     known, new = (model.predict_proba_one(subject | {"name": own}) for own in (names[70], "A B C"))
     assert known == new
     assert max(known, key=known.get) == "c2"
+
+
+def test_a_poor_text_does_not_spoil_a_good_one():
+    events, others = messages(1500, classes=40), iter(messages(1500, seed=1, fillers=3))
+    both = with_features(events, lambda own: own | {"title": next(others)["features"]["subject"]})
+    alone, together = (accuracy(Driver().send(*own), events, 1200) for own in (events, both))
+    assert together > alone - 0.02
+
+
+def test_a_note_that_only_a_forgotten_customer_wrote_goes_with_her():
+    model, rare = granulo.Classifier(), "gift from twelve wombat lane"
+    for n in range(300):
+        note = rare if n % 30 == 7 else f"the usual note number {n % 3}"
+        model.process_one({"email": f"u{n % 30}@example.com", "note": note}, id=n)
+        model.label_one(n, "fraud" if note == rare else "ok")
+    assert b"wombat" in pickle.dumps(model)
+    model.forget("email", "u7@example.com")
+    assert b"wombat" not in pickle.dumps(model)
+    assert b"u8@example.com" in pickle.dumps(model)
