@@ -97,7 +97,7 @@ def _loss(summary: Summary, change: dict[str, Any]) -> list[str]:
     if change["before"] is None:
         return ["too few labels", "-"]
     if change["worst"] is None:
-        return [f"{shown(change['before'])}, no clear loss", "-"]
+        return [f"{shown(change['before'])}, and not clearly lower after", "-"]
     end = change["recovered_at"]
     recovery = "not recovered" if end is None else events_in_words(summary, end - change["event"])
     return [f"fell from {shown(change['before'])} to {shown(change['worst'])}", recovery]

@@ -32,7 +32,7 @@ class Tally:
 
     def __init__(self, levels: int) -> None:
         self._counts = np.zeros((0, levels + 1, PARTS, 4))
-        self._answered = np.zeros(PARTS)
+        self._answered = np.zeros((2, PARTS))  # EVENTS and LABELLED
         self._length = 1  # of a part, in events
 
     def add(self, batch: Scored, amounts: Floats, places: Ints, flagging: Flagging) -> None:
@@ -40,7 +40,7 @@ class Tally:
         self._make_room(places.max(initial=0) + 1, batch.numbers.max())
         parts, is_new = batch.numbers // self._length, ~batch.is_repeat
         is_flag = (flags >= 0) & (levels >= 0)
-        self._answered += np.bincount(parts[is_answered & is_new], minlength=PARTS)
+        self._answered[EVENTS] += np.bincount(parts[is_answered & is_new], minlength=PARTS)
         rows, flagged = is_flag.nonzero()[0], flags[is_flag]
         cells = self._cells(places[flagged], levels[is_flag], parts[rows])
         counts = self._counts.reshape(-1)
@@ -48,6 +48,7 @@ class Tally:
         for labels, sign in (batch.labels, 1.0), (batch.replaced, -1.0):
             if len(known := np.flatnonzero(is_answered & (labels >= 0))):
                 np.add.at(counts, cells[labels[rows] >= 0] + LABELLED, sign)
+                self._answered[LABELLED] += sign * np.bincount(parts[known], minlength=PARTS)
                 is_hit = labels[rows] == flagged
                 own = self._cells(places[labels[known]], self._counts.shape[1] - 1, parts[known])
                 hits = np.concatenate([cells[is_hit], own])
@@ -66,13 +67,16 @@ class Tally:
     def _over(
         self, parts: slice, label: int, per_day: float | None, has_amounts: bool
     ) -> list[Figures]:
-        counts = padded(self._counts, max(label + 1, len(self._counts)))[label, :, parts].sum(
-            axis=1
-        )
+        """A part's flags count as far as it has labels, so all figures are of the same events."""
+        by_part = padded(self._counts, label + 1)[label, :, parts].copy()
+        answered, known = self._answered[:, parts]
+        known = known if known.any() else answered
+        by_part[..., EVENTS] *= known / np.maximum(answered, 1)
+        counts = by_part.sum(axis=1)
         events, amount = counts[-1, HITS:].tolist()
         return [
             {
-                "flagged_share": (share := flagged / max(float(self._answered[parts].sum()), 1)),
+                "flagged_share": (share := flagged / max(float(known.sum()), 1)),
                 "flagged_per_day": per_day and share * per_day,
                 "precision": hits / labelled if labelled else None,
                 "recall": hits / events if events else None,
@@ -90,7 +94,7 @@ class Tally:
             self._counts = padded(self._counts, classes)
         while last_event >= PARTS * self._length:
             self._length *= 2
-            self._answered = padded(self._answered[::2] + self._answered[1::2], PARTS)
+            self._answered = padded(self._answered[:, ::2] + self._answered[:, 1::2], PARTS, axis=1)
             pairs = self._counts[:, :, ::2] + self._counts[:, :, 1::2]
             self._counts = padded(pairs, PARTS, axis=2)
 

@@ -84,7 +84,7 @@ def _of_changes(model: Mapping[str, Any]) -> Mapping[str, float | None]:
 def _needs(metric: str) -> str:
     if metric in OF_CHANGES:
         labels = ", with labels before and after it" * (metric == "recovery")
-        return f"a known change, as from --inject{labels}"
+        return f"a known change, such as an injected scale or swap{labels}"
     if metric in ACTING:
         return "labels of two classes" + ", and a flagged event" * (metric == "precision")
     if metric.endswith("accuracy"):

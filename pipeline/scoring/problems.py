@@ -9,7 +9,9 @@ import numpy as np
 from granulo.models.drift.monitor import Breakage, DriftMonitor
 from granulo.models.drift.quality import PROBLEMS
 from granulo.pipeline.decoding.readings import NO_CATEGORY, NO_NUMBER, reading_of
+from granulo.pipeline.decoding.words import NAMES
 from granulo.pipeline.errors import listed, quoted
+from granulo.pipeline.features.growth import SPARSITY
 from granulo.pipeline.features.schema import Schema
 from granulo.pipeline.scoring.batch import ScoredBatch
 
@@ -31,6 +33,9 @@ def renamings(schema: Schema, monitor: DriftMonitor, given: Collection[str]) -> 
         return {}
     columns = (schema.columns[index] for index in np.flatnonzero(monitor.steady()).tolist())
     lacking = sorted({c.feature for c in columns if not c.derived and c.feature not in given})
+    # An event that is a bag of words always lacks some and brings others.
+    if NAMES in schema.fields.rows or len(schema.fields.features) > SPARSITY * len(given):
+        return {}
     lower, found = {name.lower(): name for name in new[:MOST_COMPARED]}, {}
     for name in lacking[:MOST_COMPARED]:
         alike = [lower[close] for close in get_close_matches(name.lower(), lower, 1)]
