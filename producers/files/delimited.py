@@ -142,7 +142,7 @@ def _agreeing_lines(head: list[str], separator: str) -> int:
     for row, after in zip(rows, [*(row[0] for row in rows[1:]), end], strict=False):
         if not isinstance(row, Damaged) and len(row[1]) > 1:
             lines[len(row[1])] += sum(bool(line.strip()) for line in head[row[0] - 1 : after - 1])
-    return max(lines.values(), default=0)
+    return max(lines.values()) + len(head[end - 1 :]) if lines else 0  # with any cell still open
 
 
 def _choose_separator(head: list[str], least_columns: int) -> str | None:

@@ -252,6 +252,12 @@ def test_quoted_texts_of_any_number_of_lines_are_read_with_any_separator(separat
     assert [row.event.features["note"][:999] for row in read(text)] == [own[:999] for own in notes]
 
 
+def test_a_long_quoted_text_does_not_make_spaces_the_separator():
+    log = '"' + "log line, x\n" * 300 + '"'
+    text = many(lambda i: f"low,{log if i == 20 else 'fine'},{'ab'[i % 2]}", header="p,note,label")
+    assert [row.event.label for row in read(text)] == ["a", "b"] * 30
+
+
 @pytest.mark.parametrize("strays", [{10}, {10, 13}, {59}])
 @pytest.mark.parametrize("gap", ["", "\n"])
 def test_a_stray_quote_stays_in_its_cell(strays, gap):
