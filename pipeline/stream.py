@@ -14,7 +14,7 @@ from granulo.pipeline.decoding.readings import code_of
 from granulo.pipeline.decoding.values import NO_VALUES, Values
 from granulo.pipeline.features.derived import DerivedFeatures
 from granulo.pipeline.features.discovery import Discovery
-from granulo.pipeline.features.encoder import VERDICT, Encoder, Notes
+from granulo.pipeline.features.encoder import VERDICT, YOUNG_EVENTS, Encoder, Notes
 from granulo.pipeline.features.index import index_of
 from granulo.pipeline.features.schema import Column, Schema
 from granulo.pipeline.inputs.meanings import TimeForm, as_name
@@ -229,6 +229,14 @@ class Stream:
     @property
     def events(self) -> int:
         return self.join.progress.events
+
+    @property
+    def text_features(self) -> list[str]:
+        """Those whose words are read."""
+        schema, types = self.schema, self.schema.types
+        names = [column.feature for column in schema.active_columns().values() if column.is_text]
+        is_young = self.events <= YOUNG_EVENTS
+        return [n for n in names if is_young or types[n] == "text" or n in schema.with_statistics]
 
     @property
     def waiting(self) -> int:

@@ -69,7 +69,7 @@ def summarise(run: Backtest) -> Summary:
         "streams": len(streams),
         "features": _features(run),
         **chosen(streams),
-        "text": sorted({name for stream in streams for name in stream.schema.text_features}),
+        "text": sorted({name for stream in streams for name in stream.text_features}),
         **unread,
         "classes": confusions[BASELINES[0]].actual(),
         "hidden_labels": run.hidden_labels,

@@ -27,10 +27,10 @@ def warn_of_likely_mistakes(run: Backtest) -> None:
     for stream in run.streams[:1]:
         _warn_of_spellings(stream, columns)
         _warn_of_labels(run, stream)
-        if stream.schema.text_features and not stream.models.published.forecaster:
+        if stream.text_features and not stream.models.published.forecaster:
             log.warning(
                 "Only the ensemble learns from words, so those of %s were not used.",
-                ", ".join(map(quoted, stream.schema.text_features)),
+                ", ".join(map(quoted, stream.text_features)),
             )
         if unread := stream.questions.unread_time:
             log.warning(

@@ -24,7 +24,7 @@ def rules_of(stream: Stream, model: NamedModel) -> list[Described]:
     """Strongest first. They are measured where the model keeps events, and else its granules."""
     rules = _every_rule(stream, model)
     # Where the words decide, it would be wrong to say that anything has one class.
-    return [rule for rule in rules if rule["conditions"] or not stream.schema.text_features]
+    return [rule for rule in rules if rule["conditions"] or not stream.text_features]
 
 
 def _every_rule(stream: Stream, model: NamedModel) -> list[Described]:

@@ -26,8 +26,8 @@ def words_in(text: str) -> list[str]:
 
 
 def count_words(text: str) -> int:
-    """Without the punctuation."""
-    return sum(word[0].isalnum() for word in words_in(text[:200]))
+    """Without numbers and punctuation."""
+    return sum(word[0].isalpha() for word in words_in(text[:200]))
 
 
 def is_bag(counts: dict[Any, Any]) -> bool:

@@ -171,6 +171,7 @@ def _until_full(
                 low[column] = high[column] = slot
         for column in places.texts:  # only the alarms see the count of words
             low[column] = high[column] = np.nan
+            sent[column] = np.nan if sent[column] == NONE else sent[column]
         for position in range(len(own)):
             own[position] = np.nan if source == NONE else rows.derived[source, position]
         if source == NONE and places.hour != NONE:

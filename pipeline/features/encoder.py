@@ -52,6 +52,7 @@ from granulo.pipeline.features.text_cells import MOST_TEXT_CELLS, is_count, writ
 MISSING_BY_KIND = NO_CATEGORY, NO_NUMBER, NO_NUMBER | PLACEHOLDER, NO_NUMBER, NO_CATEGORY
 ZERO, ONE = float(readings.code_of("0")), float(readings.code_of("1"))
 TELLING_REPEATS = 3  # of an id's values
+YOUNG_EVENTS = 1_000  # after these, a feature with few values is known by those, and not by words
 VALUE_BYTES = VALUE.itemsize
 # What becomes of a value. Those after TAKEN need Python first.
 MISSING, UNREADABLE, LEFT_OUT, ONLY_WORDS, TAKEN = range(5)
@@ -125,10 +126,12 @@ def encode(
                 cells[end].column, cells[end].value = column, low
                 cells[end + 1].column, cells[end + 1].value = column, high
                 end += 1 + (low != high)
+        if verdict.outcome != ONLY_WORDS and now > YOUNG_EVENTS and not field.has_statistics:
+            verdict.has_words = False
         if verdict.has_words and field.text == NONE:
             verdict.outcome = max(verdict.outcome, NEEDS_WORDS)
         elif verdict.has_words:
-            size = write_words(table, value, field.text, cells[end:], room)
+            size = write_words(table, value, field.text, cells[end:], room, field.kind == TEXT)
             end, room = end + size, room - size
             if not size and verdict.outcome == ONLY_WORDS:
                 verdict.outcome = MISSING

@@ -114,11 +114,6 @@ class Schema:
         return TAKEN_UNNAMED in self.vocabulary.taken_at
 
     @property
-    def text_features(self) -> list[str]:
-        """Those whose words are read."""
-        return [column.feature for column in self.active_columns().values() if column.is_text]
-
-    @property
     def names(self) -> int:
         """The column whose words are the names of an event's features, or NONE."""
         return self.index.get((NAMES, "text"), NONE)

@@ -1,8 +1,11 @@
-"""A text's cells in a row: the count of its words, and then the words for the model to read."""
+"""A text's cells in a row: the count of its words, and then the words for the model to read.
+
+The alarms watch that count. It is NONE for a category, which they watch already.
+"""
 
 import numpy as np
 
-from granulo.models.arrays import Bytes, Records, Struct
+from granulo.models.arrays import NONE, Bytes, Records, Struct
 from granulo.models.ensemble.words.tokens import CELL_BYTES, SPACE
 from granulo.models.runtime.buffers import ask
 from granulo.models.runtime.kernel import checked
@@ -16,7 +19,9 @@ TRUE = 0xC3  # in MessagePack
 
 
 @checked
-def write_words(table: Table, value: Struct, column: int, cells: Records, room: int) -> int:
+def write_words(
+    table: Table, value: Struct, column: int, cells: Records, room: int, is_watched: bool
+) -> int:
     """Returns how many cells it takes. No byte of a word can make one of them NaN."""
     lookups, words = table.lookups.value, 0
     text = lookups.scratch
@@ -27,7 +32,7 @@ def write_words(table: Table, value: Struct, column: int, cells: Records, room: 
     text[size : size + CELL_BYTES] = 0
     for byte in text[:size]:
         words += byte <= SPACE
-    cells[0].column, cells[0].value = column, words
+    cells[0].column, cells[0].value = column, words if is_watched else NONE
     for at, part in enumerate(text[: CELL_BYTES * count].view(np.float64)):
         cells[at + 1].column, cells[at + 1].value = column, part
     return int(count + 1)

@@ -25,7 +25,7 @@ def flat(events):
 
 
 def text_features(driver):
-    return driver.stream.schema.text_features
+    return driver.stream.text_features
 
 
 @pytest.mark.parametrize(
@@ -281,3 +281,16 @@ def test_a_note_that_only_a_forgotten_customer_wrote_goes_with_her():
     model.forget("email", "u7@example.com")
     assert b"wombat" not in pickle.dumps(model)
     assert b"u8@example.com" in pickle.dumps(model)
+
+
+def test_a_few_long_names_are_soon_only_a_category():
+    events = payments(1500)
+    for event in events:
+        event["features"]["term"] = (
+            f"more than {['two', 'six', 'ten'][event['id'] % 3]} whole years"
+        )
+    driver = Driver(reasons="always").send(*events)
+    values = {r["value"] for own in driver.predictions[1000:] for r in own["reasons"] or []}
+    assert not text_features(driver)
+    assert not driver.problems
+    assert values.isdisjoint(["more", "than", "two", "six", "ten", "whole", "years"])

@@ -58,7 +58,7 @@ def rules(
         raise PipelineError(f"It has no class {quoted(label)}. {others}")
     every = (granules_of if granules else rules_of)(found, model)
     chosen = [rule for rule in every if label is None or rule["class"] == as_name(label)][:top]
-    if model.forecaster and (texts := ", ".join(map(quoted, found.schema.text_features))):
+    if model.forecaster and (texts := ", ".join(map(quoted, found.text_features))):
         click.echo(f"It also goes by the words of {texts}, which only reasons can name.", err=True)
     if as_json:
         print_json(chosen)
