@@ -41,7 +41,7 @@ from granulo.models.ensemble.shares import (
 from granulo.models.ensemble.trees.forest import add_trees
 from granulo.models.ensemble.watch import has_drifted
 from granulo.models.ensemble.window import WEIGHT_KEPT, add_row, admission, find_row
-from granulo.models.ensemble.words.member import find_logits, learn_words
+from granulo.models.ensemble.words.member import find_logits, learn_words, weight_in_mix
 from granulo.models.ensemble.words.tokens import Texts
 from granulo.models.entities.scores import EarlierScores, note_scores, recall_scores
 from granulo.models.forecasts import MEMBERS, VOICES, WORDS, Forecasts, Request
@@ -161,7 +161,7 @@ def _forecast(
             work.weights[member] += blind * (alone - work.weights[member])
     if is_awake[GRANULES] and granular.is_self_labelling(parts.granular):
         work.weights[:GRANULES], work.weights[GRANULES] = 0.0, 1.0
-    work.weights[WORDS] = parts.words.record.trust
+    work.weights[WORDS] = weight_in_mix(parts.words.record)
     if is_empty:  # which leaves the classes' shares
         work.weights[:] = 0.0
     own = work.own[:classes] if len(answer) else probability

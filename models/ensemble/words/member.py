@@ -158,6 +158,13 @@ def learn_words(
 
 
 @inlined
+def weight_in_mix(record: Record) -> float:
+    """A little trust counts for less: any words earn that much when a class comes in bursts."""
+    square = record.trust * record.trust
+    return record.trust * square / (square + FIRST_TRUST * FIRST_TRUST)
+
+
+@inlined
 def judge_words(record: Record, logits: Floats, chances: Floats, truth: int, sign: float) -> None:
     """By what they said of an event's ranked classes, to which the mix gave these chances."""
     said = logits, chances, truth, sign
