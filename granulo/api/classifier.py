@@ -3,7 +3,7 @@
 import os
 import threading
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Mapping
 from functools import wraps
 from pathlib import Path
 from typing import Any, Self, TypeVar, cast
@@ -25,6 +25,7 @@ from granulo.operations.sentences import as_sentence
 from granulo.pipeline.admission import knows
 from granulo.pipeline.barrier import events_of_ticket, take
 from granulo.pipeline.decoding.values import Values
+from granulo.pipeline.decoding.words import NAMES
 from granulo.pipeline.erasing import code_of_value, erase, roles_of
 from granulo.pipeline.errors import RefusedError, listed, quoted
 from granulo.pipeline.formats.schema import pack
@@ -38,6 +39,11 @@ from granulo.pipeline.stream import Stream
 # The settings, a saved file, the labels as they were given, and how to read a table.
 State = tuple[dict[str, Any], bytes | dict[str, bytes] | None, dict[str, Any], dict[str, Any]]
 Method = TypeVar("Method", bound=Callable[..., Any])
+
+
+def _knows_none(known: Mapping[str, int], given: Iterable[str]) -> bool:
+    """A model that reads names as words may know any."""
+    return bool(known) and NAMES not in known and known.keys().isdisjoint(given)
 
 
 class UnknownFeaturesError(ValueError):
@@ -299,7 +305,7 @@ class Classifier:
         """While new features keep coming, as words do, an event may well have only new ones."""
         event, stream = self._reader.one(x), self._stream
         known, given = stream.fields.features, event.document["features"]
-        is_foreign = known and known.keys().isdisjoint(given) and stream.events >= stream.settles_at
+        is_foreign = _knows_none(known, given) and stream.events >= stream.settles_at
         if is_foreign and any(plain(value) is not None for value in given.values()):
             raise UnknownFeaturesError(f"the event has {none_known(known, given)}")
         try:
@@ -328,7 +334,7 @@ class Classifier:
                 row = sum(map(len, found)) + refusal.position
                 raise ValueError(f"row {row}: {refusal}") from None
         known = self._stream.fields.features
-        if known and names and known.keys().isdisjoint(names):  # it would be answered by chance
+        if names and _knows_none(known, names):  # it would be answered by chance
             raise UnknownFeaturesError(f"the rows have {none_known(known, names)}")
         return np.concatenate(found) if found else blank_published(0, 1)
 

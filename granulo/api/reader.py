@@ -75,9 +75,11 @@ class Reader:
         self, table: Any, labels: list[Any] | None, names: dict[str, Any] | None = None
     ) -> Iterator[Values]:
         """Give a table's rows, and add its features to the keys of `names`."""
-        from granulo.api.tables import packed_table, positional_rows  # pyarrow is slow to import
+        # pyarrow is slow to import.
+        from granulo.api.tables import as_bags, packed_table, positional_rows
 
         stream = self._stream
+        table = as_bags(table, stream.settings.limits.features)
         packed = packed_table(table, self.reading, stream.schema.types, stream.settings.features)
         rows = [] if packed else positional_rows(table)
         length = packed.length if packed else len(rows)

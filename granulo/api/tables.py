@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from datetime import date, time
 from functools import lru_cache
+from itertools import pairwise, starmap
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -98,6 +99,17 @@ def positional_rows(table: Any) -> list[Features]:
         else row
         for row in table
     ]
+
+
+def as_bags(table: Any, most_features: int) -> Any:
+    """A sparse matrix that is too wide to be all numbers gives dicts of what is not 0."""
+    array, names = table if isinstance(table, NamedArray) else (table, None)
+    if not (hasattr(type(array), "tocsr") and array.ndim == 2 and array.shape[1] > most_features):
+        return table
+    matrix, names = array.tocsr(), names or list_names(array.shape[1])
+    keys, values = [names[column] for column in matrix.indices.tolist()], matrix.data.tolist()
+    spans = starmap(slice, pairwise(matrix.indptr.tolist()))
+    return [dict(zip(keys[span], values[span], strict=True)) for span in spans]
 
 
 def _dense_parts(array: Any) -> Iterator[Any]:

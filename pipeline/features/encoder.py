@@ -12,7 +12,6 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from granulo.models.arrays import CELL as CELL
 from granulo.models.arrays import NONE, Flags, Records, Struct
 from granulo.models.extremes import bits_of
 from granulo.models.runtime.buffers import ask

@@ -10,9 +10,8 @@ from typing import Annotated, NamedTuple
 import msgspec
 import numpy as np
 
-from granulo.models.arrays import NONE, Flags, Ints, Records
+from granulo.models.arrays import CELL, NONE, Flags, Ints, Records
 from granulo.models.state import PackedArray, StoredState, flatten, packed
-from granulo.pipeline.features.encoder import CELL
 from granulo.pipeline.labels.answers import Answers, AnswerShape
 from granulo.pipeline.labels.store import EARLY, EVENT_BYTES, HEAD, LEARNED, WAITING, Events, Store
 

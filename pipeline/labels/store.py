@@ -11,10 +11,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from granulo.models.arrays import NONE, Bytes, Flags, Ints, Records
+from granulo.models.arrays import CELL, NONE, Bytes, Flags, Ints, Records
 from granulo.models.runtime.buffers import copy_bytes
 from granulo.models.runtime.kernel import as_record, brief_entry, inlined
-from granulo.pipeline.features.encoder import CELL
 from granulo.pipeline.features.index import NO_KEY, Index, find, index_of, place_of
 from granulo.pipeline.labels.answers import Answers, AnswerShape
 from granulo.pipeline.quota import WaitingRoom

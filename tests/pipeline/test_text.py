@@ -5,6 +5,7 @@ from collections import Counter
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.metrics import roc_auc_score
 
 import granulo
@@ -294,3 +295,14 @@ def test_a_few_long_names_are_soon_only_a_category():
     assert not text_features(driver)
     assert not driver.problems
     assert values.isdisjoint(["more", "than", "two", "six", "ten", "whole", "years"])
+
+
+def test_a_wide_matrix_of_counts_is_a_bag_of_words():
+    junk = iter(texts.vocabulary(3000))
+    events = messages(3000, classes=60, form=lambda words: " ".join([*words, "r" + next(junk)]))
+    counts = CountVectorizer().fit_transform(event["features"]["subject"] for event in events)
+    model, labels = granulo.Classifier(), [event["label"] for event in events]
+    model.learn_many(counts[:2800], labels[:2800])
+    pairs = zip(model.predict_many(counts[2800:]), labels[2800:], strict=True)
+    assert sum(own == label for own, label in pairs) > 180
+    assert model.predict_one({"never seen": 1}) in labels
