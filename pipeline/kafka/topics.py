@@ -1,6 +1,7 @@
 """The topics that Granulo needs on the cluster."""
 
 import logging
+import time
 from typing import Any, NamedTuple
 
 from kafka import KafkaAdminClient
@@ -24,6 +25,8 @@ SMALL_SEGMENTS = {"segment.bytes": str(50 * 2**20)}
 # Without this, a quiet topic may keep a forgotten entity in its old records for ever.
 WEEKLY = {"max.compaction.lag.ms": str(7 * 86_400_000)}
 NO_IDS = "", "None", "00000000-0000-0000-0000-000000000000"  # as format 1 stored them, too
+
+SPREAD_SECONDS = 3  # until every broker knows a new topic, which looks like a lack of rights
 
 
 class Topic(NamedTuple):
@@ -104,8 +107,11 @@ def config_of(admin: KafkaAdminClient, topic: str, name: str) -> str | None:
 
 
 def check_compacted(admin: KafkaAdminClient, changelog: str) -> None:
-    if (policy := config_of(admin, changelog, "cleanup.policy")) is None:
-        raise _no_right("DescribeConfigs", changelog)
+    deadline = time.monotonic() + SPREAD_SECONDS
+    while (policy := config_of(admin, changelog, "cleanup.policy")) is None:
+        if time.monotonic() > deadline:
+            raise _no_right("DescribeConfigs", changelog)
+        time.sleep(0.2)
     if policy != "compact":
         raise PipelineError(
             f"Topic {changelog} has cleanup.policy={policy}, so Kafka would delete the models in "
