@@ -61,7 +61,8 @@ def reading_of(value: Any) -> Reading:
             low, high = reading_of(low).low, reading_of(high).low
             if low <= high:
                 return Reading(LIKE_NUMBER, 0, 0.0, low, high)
-    if type(value) not in (list, dict) or (type(value) is dict and "category" in value):
+    # A table sends an empty object for a cell that it could not read.
+    if type(value) is not list and not (type(value) is dict and value and "category" not in value):
         return Reading(UNREADABLE)
     if not value:
         return reading_of(None)

@@ -47,7 +47,7 @@ def test_a_warm_started_streams_counters_start_at_zero():
 
 def test_unreadable_values_name_their_feature_only_in_a_named_stream():
     driver, metrics = Driver(), StreamMetrics(named_streams=1)
-    driver.send_keyed([(b"s%d" % n, {"features": {f"f{n}": [[1]]}}) for n in range(50)])
+    driver.send_keyed([(b"s%d" % n, {"features": {f"f{n}": {}}}) for n in range(50)])
     metrics.update(driver.processor.streams.values(), 0)
     (family,) = [f for f in metrics.families() if f.name == "granulo_unreadable_values"]
     counts = {tuple(sample.labels.values()): sample.value for sample in family.samples}

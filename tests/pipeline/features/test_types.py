@@ -92,5 +92,5 @@ def test_a_feature_that_changes_back_has_lost_nothing():
 
 
 def test_unreadable_values_are_counted_for_a_bounded_number_of_features():
-    driver = Driver().send(*({"features": {f"f{number}": [[1]]}} for number in range(100)))
+    driver = Driver().send(*({"features": {f"f{number}": {}}} for number in range(100)))
     assert (len(driver.unreadable), driver.unreadable.total()) == (21, 100)
