@@ -149,4 +149,7 @@ def test_a_worker_goes_on_from_a_backtest_and_from_its_own_export(deployment):
     deployment.run("reset", "s", "--from=exported", "--yes")
     deployment.send(map(as_bytes, records[cut:]))
     count = sum("features" in one for one in records[600:])
-    assert answers(deployment.outputs("predictions", count)) == answers(whole.predictions[-count:])
+    live, unbroken = deployment.outputs("predictions", count), whole.predictions[-count:]
+    for one in (*live, *unbroken):
+        del one["version"]  # which counts the reset
+    assert answers(live) == answers(unbroken)

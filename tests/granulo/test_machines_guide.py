@@ -1,5 +1,6 @@
 """docs/machines.md, followed as a reader would."""
 
+import html
 import os
 import re
 import shlex
@@ -40,9 +41,9 @@ def test_its_commands_lead_to_an_alert_before_each_failure(deployment, monkeypat
             printed.append(done.stdout)
     worker.stop()
 
-    assert "No label was scored" in printed[0]
+    assert "No event had a label" in printed[0]
     assert "0 found no event" in printed[1]
-    assert "Thresholds for class fail" in Path("report.html").read_text()
+    assert "Thresholds for class 'fail'" in html.unescape(Path("report.html").read_text())
     assert "THEN fail" in printed[2]
     flagged = [new[int(alert["id"]) - 1] for alert in json_lines(printed[-1])]
     assert sum(is_failing(reading, tickets) for reading in flagged) > 0.8 * len(flagged)
