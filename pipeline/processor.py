@@ -118,7 +118,7 @@ class Processor:
         self._note(stream)
         stream.revision += 1
         results = stream.finish_batch()
-        sizes = [len(one.result.is_repeat) for one in results if type(one) is ScoredBatch]
+        sizes = [one.result.rows for one in results if type(one) is ScoredBatch]
         versions = accumulate(sizes, initial=stream.version - sum(sizes))
         for result in results:
             if isinstance(result, Notice):

@@ -126,6 +126,8 @@ def exchange(stream: Pinned[Any], pinned: Pinned[Sheet], by_classes: Floats) -> 
     models, predictors = answers.probabilities.shape[1], answers.guesses.shape[1]
     for at, row in enumerate(join.rows[: len(sheet.labels)]):
         by_classes[at] *= not row.abstains  # the classes can't be trusted either
+        if sheet.guesses[0, at] == NONE:  # baselines are scored on the published model's events
+            sheet.guesses[models - predictors :, at] = NONE
         for kept in range(predictors):  # the incumbent's guess is worked out again
             predictor = kept if kept < models else kept + len(sheet.guesses) - predictors
             if row.is_repeat:

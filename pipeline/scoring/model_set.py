@@ -169,8 +169,6 @@ class ModelSet:
         self.baselines.process(work.sheet.labels, work.sheet.replaced, work.classes, work.baselines)
         if self.incumbent:  # a model that answers before any label must not seem to beat them
             np.copyto(work.baselines, work.guesses[0], where=work.baselines == NONE)
-        # The baselines are scored on the same events as the published model.
-        np.copyto(work.baselines, NONE, where=work.guesses[0] == NONE)
         exchange(stream, work.pinned, work.by_classes.score)
         if self.incumbent:
             row = len(self)

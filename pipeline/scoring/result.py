@@ -17,7 +17,16 @@ def _in_block(name: str) -> Any:
 class BatchResult:
     """It holds the workspace's block. Most of its arrays are never asked for."""
 
-    __slots__ = ("_block", "_places", "_ranked", "breakages", "drifts", "outliers", "predictions")
+    __slots__ = (
+        "_block",
+        "_places",
+        "_ranked",
+        "breakages",
+        "drifts",
+        "outliers",
+        "predictions",
+        "rows",
+    )
 
     # These are by row.
     positions: Ints = _in_block("positions")  # of the record that brought it, or ended its wait
@@ -44,6 +53,7 @@ class BatchResult:
         breakages: list[Breakage],
     ) -> None:
         self._block, self._places, self._ranked = work.final_block(), work.places, ranked
+        self.rows = len(work.sheet.labels)
         self.predictions = predictions  # one for each new event
         self.outliers, self.drifts, self.breakages = outliers, drifts, breakages
 
