@@ -66,7 +66,7 @@ def reading_of(value: Any) -> Reading:
         return Reading(UNREADABLE)
     if not value:
         return reading_of(None)
-    is_text = is_bag(value) if type(value) is dict else _has_word(value)
+    is_text = is_bag(value) if isinstance(value, dict) else _has_word(value)
     return Reading(UNREADABLE | COLLECTION | SENTENCE * is_text)
 
 
