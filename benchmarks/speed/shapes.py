@@ -1,6 +1,7 @@
 """Generated inputs, with the kinds of traffic that a good average would hide."""
 
 import random
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import partial
 from typing import Any, NamedTuple
@@ -55,11 +56,13 @@ def _edited(edit: Callable[[int, int, float], Any]) -> Callable[[list[Event]], I
     return rewrite
 
 
-def _labels_late(delay: int, events: list[Event]) -> Iterator[Event]:
+def labels_late(delay: int, events: Iterable[Event]) -> Iterator[Event]:
+    labels = deque[Event]()
     for number, event in enumerate(events):
         yield {"id": number, "features": event["features"]}
+        labels.append({"id": number, "label": event["label"]})
         if number >= delay:
-            yield {"id": number - delay, "label": events[number - delay]["label"]}
+            yield labels.popleft()
 
 
 def _labels_scarce(events: list[Event]) -> Iterator[Event]:
@@ -123,8 +126,8 @@ SHAPES = {
         _edited(lambda _, i, value: value if i else [value, value + 0.1])
     ),
     "Nine events in ten have no label": Shape(_labels_scarce),
-    "Labels come 100 events late": Shape(partial(_labels_late, 100)),
-    "Labels come 5,000 events late": Shape(partial(_labels_late, 5_000)),
+    "Labels come 100 events late": Shape(partial(labels_late, 100)),
+    "Labels come 5,000 events late": Shape(partial(labels_late, 5_000)),
     "Nested JSON, read by `fields`": Shape(_foreign, settings=NESTED),
     "Protobuf": Shape(_protobuf, settings=PROTOBUF),
     f"{WIDE} features": Shape(_widened, share=0.2),

@@ -1,9 +1,13 @@
 """Workers on a backlog in real Kafka, with checkpoints and metrics on."""
 
+import math
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from itertools import chain, repeat
 from pathlib import Path
 from statistics import median
+
+from msgspec.json import decode, encode
 
 from benchmarks.backlog import fill, looped
 from benchmarks.speed.contest import (
@@ -16,6 +20,7 @@ from benchmarks.speed.contest import (
     with_quix,
     worker,
 )
+from benchmarks.speed.shapes import labels_late
 from benchmarks.steady import key_of
 from benchmarks.tables import print_header, print_row
 from granulo.pipeline.worker.settings import WorkerSettings
@@ -23,7 +28,7 @@ from harness.processes import wait_for
 from harness.scraping import scrape
 
 PARTITIONS = WorkerSettings().topics.partitions
-STREAMS, WARM_UP_EVENTS = 1_000, 2_000
+STREAMS, WARM_UP_EVENTS, LABEL_DELAY = 1_000, 2_000, 100
 SCRAPED_STREAMS = 10_000
 
 COLUMNS = ("Events per CPU-second", "Seconds timed", "Checkpoints", "Peak memory")
@@ -47,6 +52,26 @@ def interleave(contest: Contest, values: list[bytes], streams: int, events: int)
         keys = map(key_of, range(partition, streams, contest.partitions))
         share = looped(values, keys, events // contest.partitions)
         fill(contest.broker, contest.source, partition, share)
+
+
+def fill_fleet(
+    contest: Contest, values: list[bytes], streams: int, events: int, delay: int = 0
+) -> None:
+    """The streams take turns. Each has that many events, from its own place among the values."""
+    for partition in range(contest.partitions):
+        numbers = range(partition, streams, contest.partitions)
+        own = [_stream(values, n, n * len(values) // streams, events, delay) for n in numbers]
+        turns = chain.from_iterable(zip(*own, strict=True))
+        fill(contest.broker, contest.source, partition, turns)
+
+
+def _stream(
+    values: list[bytes], number: int, start: int, events: int, delay: int
+) -> Iterator[tuple[bytes, bytes]]:
+    own = (values[at % len(values)] for at in range(start, start + events))
+    if delay:
+        own = (encode(record) for record in labels_late(delay, map(decode, own)))
+    return zip(repeat(key_of(number)), own)
 
 
 def beside_forwarder(broker: str, folder: Path, values: list[bytes], plan: Plan) -> None:
@@ -81,16 +106,12 @@ def compare(
 
 
 def with_many_streams(broker: str, folder: Path, values: list[bytes], plan: Plan) -> None:
-    contest, warm_up = Contest(broker, folder, PARTITIONS), STREAMS * WARM_UP_EVENTS
-    interleave(contest, values, STREAMS, warm_up + plan.backlog)
-    rounds = [
-        [contest.time(worker(), plan.seconds, warm_up, copies) for copies in (1, 2)]
-        for _ in range(plan.repeats)
-    ]
-    one, two = (_typical(runs) for runs in zip(*rounds, strict=True))
-    print_header(f"{STREAMS:,} interleaved streams", *COLUMNS, "CPU per event")
-    for name, timing in {"One worker": one, "Two workers, together": two}.items():
-        print_row(name, *_cells(timing), f"{one.per_cpu_second / timing.per_cpu_second:.0%}")
+    """Older streams cost less, so every contender is timed on all of the same events."""
+    contest = Contest(broker, folder, PARTITIONS)
+    contest.events = STREAMS * WARM_UP_EVENTS
+    fill_fleet(contest, values, STREAMS, WARM_UP_EVENTS, LABEL_DELAY)
+    title = f"{STREAMS:,} interleaved streams, with late labels"
+    compare(contest, title, plan.workers, plan._replace(seconds=math.inf))
 
 
 def _scrape(port: int) -> tuple[float, int]:
