@@ -106,7 +106,16 @@ def admit(
 @brief_entry
 def knows(stream: Pinned[State], key: int) -> bool:
     """Whether it has the event with that key."""
-    return joining.has_event(stream.value.join, slot_of(stream.value.join.store, key))
+    return _has_event(stream.value.join, key)
+
+
+@brief_entry
+def first_with_event(like: Pinned[State], addresses: Ints, key: int) -> int:
+    """Returns the position of the first of these streams that has the event, or NONE."""
+    for position, address in enumerate(addresses):
+        if _has_event(pinned_at(address, like).value.join, key):
+            return position
+    return NONE
 
 
 @brief_entry
@@ -123,6 +132,11 @@ def take_ticket(
 def link(stream: Pinned[State], table: Table, position: int) -> None:
     """Note that it has taken a record which Python dealt with."""
     _link(stream.value.intake, table, position)
+
+
+@inlined
+def _has_event(join: Join, key: int) -> bool:
+    return joining.has_event(join, slot_of(join.store, key))
 
 
 @inlined

@@ -6,11 +6,12 @@ batched or where it was stopped and restored. So a backtest predicts exactly wha
 
 import heapq
 from collections.abc import Callable, Mapping
+from functools import partial
 from itertools import accumulate, count
 
 from granulo.models.arrays import NONE
 from granulo.pipeline import barrier
-from granulo.pipeline.admission import admit
+from granulo.pipeline.admission import NO_STREAM, admit
 from granulo.pipeline.commands.messages import Command, Uploads, commands_in
 from granulo.pipeline.commands.obeying import Commands
 from granulo.pipeline.decoding.decoder import Decoder
@@ -40,10 +41,11 @@ from granulo.pipeline.storage.checkpoints import (
 from granulo.pipeline.storage.envelope import reading_contents, seal, unseal
 from granulo.pipeline.storage.forgotten import Forgotten
 from granulo.pipeline.storage.journal import StoredJournal
-from granulo.pipeline.storage.loading import in_place_of_journal, load_streams
+from granulo.pipeline.storage.loading import StoredStreams, in_place_of_journal, rebuild_stream
 from granulo.pipeline.storage.model_files import start_from
 from granulo.pipeline.storage.reconcile import check_quota, reconcile, reconcile_keys
 from granulo.pipeline.storage.snapshots import PLACE, Snapshot
+from granulo.pipeline.storage.unpacking import TOTALS, Totals
 from granulo.pipeline.strays import Strays, why_so_many
 from granulo.pipeline.stream import Stream
 
@@ -81,6 +83,7 @@ class Processor:
         parts = self._router, self._quota, self.changes, self.strays, self._decoder
         self._commands = Commands(settings, partition, *parts)
         self._forgotten = self._commands.forgotten
+        self._totals: bytes | None = None  # as they were last stored
 
     @property
     def basis(self) -> Basis:
@@ -135,10 +138,17 @@ class Processor:
             if own.has_changed:
                 self.changes.replace({own_name: seal(own.state())})
                 own.has_changed = False
+        totals = Totals.of(self._settings, self._quota.usage, self._router.irregular).as_part()
+        if totals != self._totals:
+            self.changes.replace({TOTALS: totals})
+            self._totals = totals
         return self.changes.take()
 
-    def restore(self, parts: Mapping[PartName, bytes]) -> None:
-        """Raises rather than lose anything to the settings, unless they allow it."""
+    def restore(self, parts: Mapping[PartName, bytes], is_lazy: bool = False) -> None:
+        """Raises rather than lose anything to the settings, unless they allow it.
+
+        If it `is_lazy`, streams that are known to fit the settings stay packed until they are read.
+        """
         settings, quota, changes = self._settings, self._quota, self.changes
         journal = StoredJournal(parts)
         if not journal.can_go_on_with(settings):
@@ -149,19 +159,39 @@ class Processor:
             if own_name in parts:
                 with reading_contents():
                     own.restore(unseal(parts[own_name]))
-        edited = []
-        for stream, migrated in load_streams(parts, journal, self.partition, settings, quota):
-            changes.replace(migrated)
-            if reconcile_keys(stream, settings) | reconcile(stream, settings):
-                edited.append(stream)
-            stream.update_charge()
-            self._router.add(stream)
-        changes.follow(parts, journal, self.streams)
-        for stream in edited:
-            changes.note_edit(stream)
+        changes.follow(journal)
+        stored, self._totals = StoredStreams(parts, journal), parts.get(TOTALS)
+        totals = Totals.among(parts, settings) if is_lazy else None
+        for name in stored.names:
+            if totals and name not in totals.irregular:
+                self.streams.packed[name] = partial(self._unpack_counted, stored, name)
+            else:
+                self._unpack(stored, name)
+        if totals:
+            quota.usage = totals.usage
         if quota.is_overfull:
             check_quota(quota, self.partition, settings)
             self._make_room()
+
+    def _unpack(self, stored: StoredStreams, name: str) -> None:
+        (snapshot, tail), settings = stored.read(name), self._settings
+        stream, migrated = rebuild_stream(
+            name, self.partition, snapshot, tail, settings, self._quota
+        )
+        self.changes.replace(migrated)
+        self.changes.note_loaded(stream, snapshot, is_behind=tail is not None)
+        if reconcile_keys(stream, settings) | reconcile(stream, settings):
+            self.changes.note_edit(stream)
+        stream.update_charge()
+        self._router.add(stream)
+
+    def _unpack_counted(self, stored: StoredStreams, name: str) -> None:
+        """The quota has it already."""
+        usage = self._quota.usage
+        self._unpack(stored, name)
+        self._quota.usage = usage
+        if not self.streams.packed:  # the release that stored it may have counted otherwise
+            self._quota.recount(sum(stream.waiting_bytes for stream in self.streams.values()))
 
     def _own_parts(self) -> dict[PartName, Origins | Uploads | Strays | Forgotten]:
         return {
@@ -183,15 +213,17 @@ class Processor:
         route = self._router.route_of(values)
         while at < end:
             at, stop = admit(self._router.any_state, route, values.table, at, end, False)
-            if stop and self._resolve(values, stop, at, outputs):
-                at += 1
-                if until():
-                    break
+            is_done = bool(stop) and self._resolve(values, stop, at, outputs)
+            at += is_done
+            if (is_done or (stop == NO_STREAM and at)) and until():  # unpacking one takes time
+                break
         self._origins.note_applied(opened, at)
         return at
 
     def _resolve(self, values: Values, stop: int, at: int, outputs: Outputs) -> bool:
         """Where the kernel has stopped. Returns whether that record has been dealt with."""
+        if self._router.unpack_for(values, at):
+            return False
         stream, is_done = self._router.stream_at(values, at), True
         try:
             if stream is None:

@@ -26,6 +26,14 @@ class Charge(NamedTuple):
 NO_CHARGE = Charge()
 
 
+class Usage(NamedTuple):
+    """It is what some streams take of the quota, in bytes."""
+
+    models: int = 0
+    history: int = 0
+    waiting: int = 0
+
+
 @dataclass
 class WaitingRoom:
     """The bytes of all the partition's waiting events, which its streams' kernels count."""
@@ -42,6 +50,22 @@ class Quota:
         self._limit = limit
         self._charges: dict[str, Charge] = {}  # by stream
         self._total = NO_CHARGE
+
+    @property
+    def usage(self) -> Usage:
+        return Usage(*self._total, self.room.used)
+
+    @usage.setter
+    def usage(self, usage: Usage) -> None:
+        """It may be that of streams that have yet to be unpacked."""
+        self._total, self.room.used = Charge(usage.models, usage.history), usage.waiting
+        self._set_room()
+
+    def recount(self, waiting_bytes: int) -> None:
+        """Call this once every stream has been charged."""
+        charges = self._charges.values()
+        models, history = sum(one.models for one in charges), sum(one.history for one in charges)
+        self.usage = Usage(models, history, waiting_bytes)
 
     @property
     def is_overfull(self) -> bool:
@@ -62,8 +86,7 @@ class Quota:
 
     def charge(self, stream: str, charge: Charge) -> None:
         self._total, self._charges[stream] = self._total_with(stream, charge), charge
-        least = int(LEAST_WAITING_SHARE * self._limit)
-        self.room.limit = min(max(self._limit - sum(self._total), least), sys.maxsize)
+        self._set_room()
 
     def release(self, stream: str, waiting_bytes: int) -> None:
         self.charge(stream, NO_CHARGE)
@@ -81,6 +104,10 @@ class Quota:
             if charge:
                 self.charge(stream, charge)
             raise
+
+    def _set_room(self) -> None:
+        least = int(LEAST_WAITING_SHARE * self._limit)
+        self.room.limit = min(max(self._limit - sum(self._total), least), sys.maxsize)
 
     def _total_with(self, stream: str, charge: Charge) -> Charge:
         total, old = self._total, self._charges.get(stream, NO_CHARGE)

@@ -6,9 +6,16 @@ from typing import ClassVar
 
 import numpy as np
 
-from granulo.models.arrays import NONE
+from granulo.models.arrays import NONE, Ints
 from granulo.models.runtime.pinning import Pinned
-from granulo.pipeline.admission import BY_FIELD, BY_KEY, BY_PARTITION, Route, State, knows
+from granulo.pipeline.admission import (
+    BY_FIELD,
+    BY_KEY,
+    BY_PARTITION,
+    Route,
+    State,
+    first_with_event,
+)
 from granulo.pipeline.barrier import events_of_ticket
 from granulo.pipeline.decoding.packed import unpack
 from granulo.pipeline.decoding.values import Values, name_of
@@ -16,6 +23,7 @@ from granulo.pipeline.errors import over_limit, too_long
 from granulo.pipeline.inputs.records import stream_name
 from granulo.pipeline.quota import Quota
 from granulo.pipeline.settings import ProcessorSettings
+from granulo.pipeline.storage.unpacking import Streams
 from granulo.pipeline.stream import Stream
 
 ADDRESS = struct.Struct("<q")
@@ -32,8 +40,11 @@ class Router(dict[bytes, bytes]):
     _any: ClassVar[Stream | None] = None
 
     def __init__(self, settings: ProcessorSettings, partition: int) -> None:
-        self.streams: dict[str, Stream] = {}  # by name
+        self.streams = Streams()
+        self.irregular: set[str] = set()  # the names that are not their keys' text
         self._by_key: dict[bytes, Stream] = {}
+        self._addresses: Ints | None = None  # of the streams in `_in_order`
+        self._in_order: list[Stream] = []  # of their keys
         self.touched: OrderedDict[Stream, None] = OrderedDict()
         self._settings, self._partition = settings, partition
         by_key = BY_KEY if settings.stream_per == "key" else BY_PARTITION
@@ -68,21 +79,30 @@ class Router(dict[bytes, bytes]):
         return values.records.data[start : start + max(size, 0) * (self._way == BY_KEY)].tobytes()
 
     def stream_at(self, values: Values, position: int) -> Stream | None:
-        """A field can't name the stream of a record that could not be decoded."""
-        if self._way == BY_FIELD and position in values.refusals:
-            return None
-        key = self.key_of(values, position)
+        key = self._key_at(values, position)
         return None if key is None else self._by_key.get(key)
+
+    def unpack_for(self, values: Values, position: int) -> bool:
+        """Unpack the record's stream. Returns whether it was packed."""
+        key = self._key_at(values, position) if self.streams.packed else None
+        return key is not None and self.streams.unpack_one(stream_name(key, self._partition))
+
+    def _key_at(self, values: Values, position: int) -> bytes | None:
+        """A field can't name the stream of a record that could not be decoded."""
+        is_unread = self._way == BY_FIELD and position in values.refusals
+        return None if is_unread else self.key_of(values, position)
 
     def with_events(self, values: Values, position: int) -> list[Stream]:
         """A label that names no stream goes to the one that has its event, and a ticket to all."""
-        items = values.table.items
+        self.streams.unpack()
+        if self._addresses is None:
+            self._in_order = [self._by_key[key] for key in sorted(self._by_key)]
+            self._addresses = np.array([one.state.address for one in self._in_order], np.int64)
+        items, streams = values.table.items, self._in_order
         if items["entity"].item(position) != NONE:
-            own = (self._by_key[key] for key in sorted(self._by_key))
-            return [one for one in own if len(events_of_ticket(one, values, position)[1])]
-        key = items["key"].item(position)
-        found = [own for own, stream in self._by_key.items() if knows(stream.state, key)]
-        return [self._by_key[min(found)]] if found else []
+            return [one for one in streams if len(events_of_ticket(one, values, position)[1])]
+        found = first_with_event(self.any_state, self._addresses, items["key"].item(position))
+        return [] if found == NONE else [streams[found]]
 
     def check_key(self, key: bytes | None) -> None:
         """Outputs have to carry it."""
@@ -100,12 +120,16 @@ class Router(dict[bytes, bytes]):
             raise over_limit(problem, "partition_streams", most)
 
     def add(self, stream: Stream) -> None:
-        self.streams[stream.name] = stream
+        self.streams[stream.name], self._addresses = stream, None
         if stream.key is not None:
             self._by_key[stream.key] = stream
+            if stream.name != stream_name(stream.key, self._partition):
+                self.irregular.add(stream.name)
 
     def remove(self, stream: Stream) -> None:
         del self.streams[stream.name]
+        self.irregular.discard(stream.name)
+        self._addresses, self._in_order = None, []
         if stream.key is not None:
             del self._by_key[stream.key]
 
@@ -120,7 +144,7 @@ class Router(dict[bytes, bytes]):
 
     def _adopt(self, key: bytes) -> Stream | None:
         """Format 1 stored only a stream's name, and a command gives no more."""
-        stream = self.streams.get(stream_name(key, self._partition))
+        stream = self.streams.unpacked.get(stream_name(key, self._partition))
         if stream is None or stream.key is not None:
             return None
         stream.key = key

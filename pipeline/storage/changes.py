@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from granulo.pipeline.settings import ProcessorSettings
 from granulo.pipeline.storage.checkpoints import Changed, PartName
 from granulo.pipeline.storage.journal import Journal, StoredJournal
-from granulo.pipeline.storage.snapshots import MAIN, changed_parts, part_names
+from granulo.pipeline.storage.snapshots import MAIN, Snapshot, changed_parts, part_names
 from granulo.pipeline.stream import Stream
 
 # A snapshot weighs this share of its part `main`, since entries are far slower to load.
@@ -49,16 +49,14 @@ class Changes:
     def __bool__(self) -> bool:
         return bool(self._edited or self._replaced or self._journal.has_changes)
 
-    def follow(
-        self, parts: Mapping[PartName, bytes], journal: StoredJournal, streams: Mapping[str, Stream]
-    ) -> None:
-        """Go on from a checkpoint, whose streams have been loaded. None may be noted before."""
-        for name, stream in streams.items():
-            weight = _weight(parts.get((name, MAIN)))
-            self._accounts[name] = Account(weight, stream.events)
-        for name in journal.first_segments:
-            self._fall_behind(streams[name])
+    def follow(self, journal: StoredJournal) -> None:
+        """Go on from a checkpoint. No stream may be noted before."""
         self._journal.follow(journal)
+
+    def note_loaded(self, stream: Stream, snapshot: Snapshot, is_behind: bool) -> None:
+        self._accounts[stream.name] = Account(_weight(snapshot.get(MAIN)), stream.events)
+        if is_behind:
+            self._fall_behind(stream).behind_since = 0  # its entries may be the oldest
 
     def wants_entries(self, stream: Stream) -> bool:
         """Whether to pass what the stream has just taken to `note_entries`, or call `note_edit`."""
@@ -122,10 +120,11 @@ class Changes:
             changed |= self.take_snapshot(stream)
         return changed | self._journal.take_changes()
 
-    def _fall_behind(self, stream: Stream) -> None:
+    def _fall_behind(self, stream: Stream) -> Account:
         self.behind[stream.name], account = stream, self._accounts[stream.name]
         account.behind_since = self._journal.size
         self._behind_weight += account.weight
+        return account
 
     def _forget(self, name: str) -> None:
         if self.behind.pop(name, None):

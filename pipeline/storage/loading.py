@@ -1,6 +1,6 @@
 """From a checkpoint's parts to its streams, as they were at that checkpoint."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 
 from granulo.pipeline.outputs.metrics.readings import totals
 from granulo.pipeline.quota import Quota
@@ -35,17 +35,17 @@ def rebuild_stream(
     return stream, migrated
 
 
-def load_streams(
-    parts: Mapping[PartName, bytes],
-    journal: StoredJournal,
-    partition: int,
-    settings: ProcessorSettings,
-    quota: Quota,
-) -> Iterator[tuple[Stream, Changed]]:
-    names = snapshot_parts(parts)
-    for name in names | dict.fromkeys(journal.tails):
-        stored = {part: parts[name, part] for part in names.get(name, ())}
-        yield rebuild_stream(name, partition, stored, journal.tails.get(name), settings, quota)
+class StoredStreams:
+    """It holds a checkpoint's streams as bytes: their snapshots, and their tails of the journal."""
+
+    def __init__(self, parts: Mapping[PartName, bytes], journal: StoredJournal) -> None:
+        self._parts, self._tails = parts, journal.tails
+        self._part_names = snapshot_parts(parts)
+        self.names = list(self._tails | self._part_names)  # the longest behind comes first
+
+    def read(self, name: str) -> tuple[Snapshot, Tail | None]:
+        snapshot = {part: self._parts[name, part] for part in self._part_names.get(name, ())}
+        return snapshot, self._tails.get(name)
 
 
 def in_place_of_journal(
@@ -53,8 +53,9 @@ def in_place_of_journal(
 ) -> Changed:
     """Returns snapshots in the present format, which can be opened with other settings."""
     changed: Changed = dict.fromkeys(filter(is_journal, parts))
-    own = {name: parts[name] for name in parts if name[0] in journal.tails}
+    stored = StoredStreams(parts, journal)
     settings = next(iter(journal.tails.values())).applied_with()
-    for stream, migrated in load_streams(own, journal, partition, settings, Quota(0)):
+    for name in journal.tails:
+        stream, migrated = rebuild_stream(name, partition, *stored.read(name), settings, Quota(0))
         changed |= migrated | {(stream.name, p): data for p, data in changed_parts(stream).items()}
     return changed

@@ -26,7 +26,7 @@ from granulo.pipeline.worker.input_log import InputLog
 from granulo.pipeline.worker.metrics import WorkerMetrics
 from granulo.pipeline.worker.model_table import ModelTable
 from granulo.pipeline.worker.outbox import Outbox
-from granulo.pipeline.worker.partition import QUIET_SECONDS, Partition
+from granulo.pipeline.worker.partition import QUIET_SECONDS, Partition, explaining_damage
 from granulo.pipeline.worker.rollout import Rollout
 from granulo.pipeline.worker.settings import WorkerSettings
 from granulo.pipeline.worker.steps import SLICE_SECONDS
@@ -128,7 +128,7 @@ class PartitionManager:
                 if not self.is_ready:
                     partition.leave_fetch_unfinished()
                     return
-                with self._all_or_abandon():
+                with self._all_or_abandon(), explaining_damage(number, self._settings):
                     await self._step(partition, fetch.records)
                     await self._take_snapshots(partition)
         self.metrics.note_applied(fetch)
@@ -142,7 +142,8 @@ class PartitionManager:
                 if self.is_ready and number not in self._applying:
                     async with self._states[number]:
                         self.metrics.expired_offsets.inc(await partition.catch_up_if_quiet(is_idle))
-                        with self._all_or_abandon():
+                        with self._all_or_abandon(), explaining_damage(number, self._settings):
+                            await self._unpack(partition)
                             await self._take_snapshots(partition)
             if self._checkpointer.is_due:
                 await self.checkpoint()
@@ -207,6 +208,14 @@ class PartitionManager:
                 while is_free and seconds < SLICE_SECONDS and storage.is_snapshot_due(is_idle):
                     seconds += storage.take_snapshot()
                 await self._rest_after(seconds)
+
+    async def _unpack(self, partition: Partition) -> None:
+        """A slice of the streams that no record has asked for, since the metrics need them all."""
+        if (streams := partition.processor.streams).packed:
+            async with self._turn:
+                deadline = time.monotonic() + SLICE_SECONDS / 2
+                streams.unpack(until=lambda: time.monotonic() > deadline)
+                await self._rest_after(SLICE_SECONDS)
 
     async def _rest_after(self, seconds: float) -> None:
         self._unrested += seconds

@@ -110,7 +110,7 @@ class WorkerMetrics(Collector):
             await asyncio.sleep(0)
 
     def _all_streams(self) -> Iterator[Stream]:
-        return (s for p in self._partitions.values() for s in p.processor.streams.values())
+        return (s for p in self._partitions.values() for s in p.processor.streams.unpacked.values())
 
     def split_streams(self) -> list[str]:
         """The keys that have reached more than one of this worker's partitions."""

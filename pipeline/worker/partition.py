@@ -3,7 +3,8 @@
 import logging
 import secrets
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 
 from granulo.pipeline.commands.history import History
 from granulo.pipeline.errors import PipelineError
@@ -53,22 +54,16 @@ class Partition:
         """`create` makes an empty processor, which is restored from its part of the changelog."""
 
         def restore(chosen: ProcessorSettings) -> Processor:
-            (processor := create(chosen)).restore(parts)
+            (processor := create(chosen)).restore(parts, is_lazy=True)
             return processor
 
-        try:
+        with explaining_damage(number, settings):
             checkpoint = load_checkpoint(stored.table)
             parts = checkpoint.parts if checkpoint else Parts({})
             before = Adopted.read(parts[SETTINGS]) if SETTINGS in parts else None
             processor, adopted = await rollout.open(before, restore)
             history = History(number, parts, settings.history.versions, settings.history.days)
             activity = Activity(parts)
-        except UnreadableStateError as error:
-            raise PipelineError(
-                f"The state in partition {number} of {settings.topic_names.changelog} can't be "
-                f"read: {error}. It has been left as it is. To learn afresh beside it, choose "
-                "another --prefix."
-            ) from error
         if checkpoint:
             processor.offset = await _resume(checkpoint, source, number, topic_id)
             _log_restored(processor)
@@ -141,6 +136,18 @@ class Partition:
         return 0
 
 
+@contextmanager
+def explaining_damage(number: int, settings: WorkerSettings) -> Iterator[None]:
+    try:
+        yield
+    except UnreadableStateError as error:
+        raise PipelineError(
+            f"The state in partition {number} of {settings.topic_names.changelog} can't be "
+            f"read: {error}. It has been left as it is. To learn afresh beside it, choose "
+            "another --prefix."
+        ) from error
+
+
 async def _resume(checkpoint: Checkpoint, source: InputLog, number: int, topic_id: str) -> int:
     if not is_same_topic(checkpoint.topic_id, topic_id):
         raise _log_replaced(source, number, "is not the topic that the stored models learned from")
@@ -177,9 +184,9 @@ async def _first_offset(source: InputLog, number: int, settings: WorkerSettings)
 
 
 def _log_restored(processor: Processor) -> None:
-    if streams := processor.streams.values():
+    if streams := processor.streams:
         log.info("Restored partition %d, with %d stream(s)", processor.partition, len(streams))
-    if dropped := sum(counters(stream)["late_labels", "expired"] for stream in streams):
+    if dropped := sum(counters(one)["late_labels", "expired"] for one in streams.unpacked.values()):
         log.warning("Dropped %d waiting events that the settings have no room for.", dropped)
 
 

@@ -141,7 +141,7 @@ class Driver:
         parts = self.snapshot()
         self.settings = ProcessorSettings(**settings) if settings else self.settings
         self.processor = self.create(self.settings, offset=self.processor.offset)
-        self.processor.restore(parts)
+        self.processor.restore(parts, is_lazy=True)
         return self
 
 
