@@ -136,7 +136,7 @@ def _data_url(name: str, answer: bytes) -> str:
 
 def _with_roles(name: str, variables: list[dict[str, Any]], options: TableOptions) -> TableOptions:
     targets = [variable["name"] for variable in variables if variable["role"] == "Target"]
-    if len(targets) != 1 and not options.label:
+    if len(targets) != 1 and not (options.label or options.no_label):
         found = f"the targets {', '.join(targets)}" if targets else "no target"
         raise SourceError(f"uci:{name} has {found}; choose the class with --label COLUMN")
     others = [v["name"] for v in variables if v["role"] != "Feature"]
@@ -145,7 +145,7 @@ def _with_roles(name: str, variables: list[dict[str, Any]], options: TableOption
     return replace(
         options,
         header=True,
-        label=options.label or targets[0],
+        label=options.label or next(iter(targets), None),
         ignore=(*options.ignore, *others),
         category=(*options.category, *categories),
     )

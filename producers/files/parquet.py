@@ -4,13 +4,15 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pyarrow
 from pyarrow import compute
 from pyarrow.parquet import ParquetFile
 
 from granulo.pipeline.features.schema import natural_order
 from granulo.producers.blocks import rows_in_block
-from granulo.producers.files.growth import Unpacked
+from granulo.producers.files.growth import FREE_BYTES, Unpacked
+from granulo.producers.files.parquet_pages import pages_of
 from granulo.producers.source import SourceError, unreadable
 from granulo.producers.tables.frames import as_table
 from granulo.producers.tables.table import Table
@@ -20,6 +22,7 @@ BUFFER_BYTES = 2**20
 BATCH_BYTES = 2**22
 LEAST_VALUE_BYTES = 8
 LIKELY_SHARED_BYTES = 2**17  # of a value that repeats the start of the one before it
+PAGE_ROWS = 1024  # that a writer may add to a page before it looks at its size
 TEXT_TYPES = "BYTE_ARRAY", "FIXED_LEN_BYTE_ARRAY"
 
 
@@ -88,6 +91,8 @@ def _row_bytes(path: str, metadata: Any, number: int, unpacked: Unpacked) -> int
         size = max(chunk.total_uncompressed_size, LEAST_VALUE_BYTES * chunk.num_values)
         unpacked.check(size, group.num_rows)
         longest = size // max(chunk.num_values, 1)
+        if chunk.total_uncompressed_size > FREE_BYTES:
+            longest = max(longest, _longest_in_a_run(path, chunk, unpacked))
         if "DELTA_BYTE_ARRAY" in chunk.encodings:
             longest = max(longest, min(size, LIKELY_SHARED_BYTES))
         elif chunk.physical_type in TEXT_TYPES and chunk.has_dictionary_page:
@@ -95,6 +100,18 @@ def _row_bytes(path: str, metadata: Any, number: int, unpacked: Unpacked) -> int
         total += longest * chunk.num_values // group.num_rows
     unpacked.check(total)
     return total
+
+
+def _longest_in_a_run(path: str, chunk: Any, unpacked: Unpacked) -> int:
+    """Give the values' mean size where they are longest, which the whole column's may hide."""
+    sizes, counts = [0], [0]  # up to each page
+    for size, count in pages_of(path, chunk):
+        unpacked.check(size, PAGE_ROWS)  # Arrow unpacks a page whole
+        if count:
+            sizes.append(sizes[-1] + size)
+            counts.append(counts[-1] + count)
+    in_run = np.interp(np.add(sizes, FREE_BYTES), sizes, counts, right=np.inf) - counts
+    return int(FREE_BYTES / max(in_run.min(), 1))
 
 
 def _longest_entry(path: str, metadata: Any, number: int, column: str) -> int:

@@ -108,3 +108,8 @@ def test_with_several_targets_the_user_chooses_and_the_others_are_no_features(si
     with pytest.raises(SourceError, match=r"income, note.*--label"):
         events("uci:2")
     assert events("uci:2", label="note")[0] == ({"age": 39, "region": category("1")}, "a")
+
+
+def test_a_set_with_no_target_can_be_read_without_labels(site):
+    site.roles["income"] = "Other"
+    assert events("uci:2", no_label=True)[0] == ({"age": 39, "region": category("1")}, None)
