@@ -4,12 +4,19 @@ from typing import Any
 
 from river import base
 
-from granulo.api.classifier import Classifier, UnknownFeaturesError
+from granulo.api.classifier import Classifier
+from granulo.api.predictor import UnknownFeaturesError
 from granulo.api.values import Features
 
 
 class GranuloClassifier(base.Classifier):  # type: ignore[misc]
-    """`settings` has the keywords of `Classifier`."""
+    """It is a `Classifier` for River's pipelines. `settings` has that class's keywords.
+
+    >>> model = GranuloClassifier({"model": "egnn"})
+    >>> model.learn_one({"temp": 88.5}, "fault")
+    >>> model.predict_one({"temp": 88.5})
+    'fault'
+    """
 
     _multiclass = True
 

@@ -18,7 +18,12 @@ from granulo.pipeline.errors import quoted
 
 
 class GranuloClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
-    """It learns the rows in order, once each. `settings` has the keywords of `Classifier`."""
+    """It learns the rows in order, once each. `settings` has the keywords of `Classifier`.
+
+    >>> model = GranuloClassifier().fit([[60], [90]] * 20, ["ok", "fault"] * 20)
+    >>> model.predict([[60], [90]]).tolist()
+    ['ok', 'fault']
+    """
 
     def __init__(self, settings: dict[str, Any] | None = None) -> None:
         self.settings = settings

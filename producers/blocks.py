@@ -77,6 +77,7 @@ class Block:
 
     @classmethod
     def joined(cls, blocks: Sequence["Block"]) -> "Block":
+        blocks = blocks or [cls.of([])]
         columns: Any = ([getattr(block, field.name) for block in blocks] for field in fields(cls))
         join: Any = {Packed: concatenated, np.ndarray: np.concatenate}
         return cls(*(join[type(parts[0])](parts) for parts in columns))

@@ -106,7 +106,7 @@ def _ordered(source: Source, seed: int | None) -> Source:
     """Shuffle it, or put a table whose newest row comes first in the order of time."""
     if seed is None and not source.is_newest_first:
         return source
-    whole = Block.joined([Block.of([]), *source.blocks])
+    whole = Block.joined(list(source.blocks))
     order = list(range(len(whole)))
     if seed is None:
         times: list[Any] = list(accumulate(whole.ts.tolist(), lambda before, time: time or before))

@@ -1,18 +1,33 @@
 """What every source of events looks like."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Literal, NamedTuple
+from typing import TYPE_CHECKING, Literal, NamedTuple, get_args
 
+from granulo.pipeline.errors import listed
 from granulo.pipeline.inputs.meanings import TimeForm
 
 if TYPE_CHECKING:  # importing them would double the time that `granulo --help` takes
     from granulo.pipeline.settings import FeatureType, Fields, ProcessorSettings
     from granulo.producers.blocks import Block
 
+DateOrder = Literal["day", "month", "year"]
+DecimalMark = Literal["point", "comma"]
+Quotes = Literal["doubled", "backslash"]
+
 
 class SourceError(Exception):
     """A source can't be read or sent. The message gives the cause and the fix."""
+
+
+@contextmanager
+def errors_in(place: str) -> Iterator[None]:
+    """Put a file's or a setting's name before the message of any SourceError."""
+    try:
+        yield
+    except SourceError as error:
+        raise SourceError(f"{place}: {error}") from error
 
 
 def unreadable(error: Exception, kind: str = "", unit: str = "", done: int = 0) -> SourceError:
@@ -95,10 +110,10 @@ class TableOptions:
     category: tuple[str, ...] = ()
     no_label: bool = False
     header: bool | None = None
-    decimal: Literal["point", "comma"] | None = None
+    decimal: DecimalMark | None = None
     # These two also hold for a file of labels, so either file may be JSON.
-    date_order: Literal["day", "month", "year"] | None = field(default=None, compare=False)
-    quotes: Literal["doubled", "backslash"] | None = field(default=None, compare=False)
+    date_order: DateOrder | None = field(default=None, compare=False)
+    quotes: Quotes | None = field(default=None, compare=False)
     # From settings, which hold for any source. So they don't count as options that were given.
     feature_types: Mapping[str, "FeatureType"] = field(default_factory=dict, compare=False)
     fields: "Fields | None" = field(default=None, compare=False)
@@ -108,6 +123,13 @@ class TableOptions:
     name_fields: frozenset[str] = field(default=frozenset({"id", "label"}), compare=False)
     # By the source's name, of the model that its stream starts from.
     stored: Callable[[str], StoredColumns] = field(default=lambda _: StoredColumns(), compare=False)
+
+    def __post_init__(self) -> None:
+        for name, kind in ("date_order", DateOrder), ("decimal", DecimalMark), ("quotes", Quotes):
+            if (given := getattr(self, name)) not in (None, *get_args(kind)):
+                raise ValueError(
+                    f"{name} must be one of {listed(get_args(kind))}, and not {given!r}"
+                )
 
     @property
     def least_columns(self) -> int:

@@ -7,7 +7,6 @@ an event waits with the statistics that it was predicted with.
 """
 
 import math
-import warnings
 from collections import OrderedDict
 from contextlib import suppress
 from threading import get_ident
@@ -15,7 +14,8 @@ from typing import Any
 
 from xxhash import xxh3_64_intdigest
 
-from granulo.api.reader import Event, Reader
+from granulo.api.reader import Event, InputReader
+from granulo.api.warning import warn
 from granulo.models.arrays import NONE
 from granulo.models.runtime.kernel import brief_entry
 from granulo.models.runtime.pinning import Pinned
@@ -45,7 +45,7 @@ class AskedEvents:
     model would depend on how threads are scheduled.
     """
 
-    def __init__(self, stream: Stream, reader: Reader) -> None:
+    def __init__(self, stream: Stream, reader: InputReader) -> None:
         self._stream, self._reader = stream, reader
         self._events = OrderedDict[int, tuple[int, bytes]]()  # by digest: its turn, and the event
         self._turn = self._labelled_at = 0  # the questions so far, and by the latest label
@@ -134,7 +134,7 @@ class AskedEvents:
         asked = [(own, packed) for own, (turn, packed) in self._events.items() if turn >= since]
         self._clear()
         if stream.settings.labels.settle_silence:  # a what-if would be learned as that class
-            warnings.warn(UNDER_A_DEFAULT, stacklevel=5)
+            warn(UNDER_A_DEFAULT)
             return
         for block in batched(asked, BLOCK_EVENTS):
             events = [unpack(packed) | {"id": digest} for digest, packed in block]

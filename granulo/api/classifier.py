@@ -2,37 +2,33 @@
 
 import os
 import threading
-import warnings
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable
 from functools import wraps
 from pathlib import Path
 from typing import Any, Self, TypeVar, cast
 
-import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
 from granulo.api.asked import AskedEvents
-from granulo.api.labels import Labels, as_array, labels_of
+from granulo.api.labels import Labels, labels_of
 from granulo.api.old_pickles import as_plain_reading
-from granulo.api.reader import Reader
+from granulo.api.predictor import Predictor
+from granulo.api.reader import InputReader
 from granulo.api.starting import absent_features, settings_of, stream_of
 from granulo.api.values import Features, as_id, as_time, plain
+from granulo.api.warning import warn
 from granulo.cli.files import replacing
-from granulo.models.arrays import NONE, Floats
+from granulo.models.arrays import Floats
 from granulo.operations.rules import rules_of
 from granulo.operations.sentences import as_sentence
 from granulo.pipeline.admission import knows
 from granulo.pipeline.barrier import events_of_ticket, take
 from granulo.pipeline.decoding.values import Values
-from granulo.pipeline.decoding.words import NAMES
 from granulo.pipeline.erasing import code_of_value, erase, roles_of
-from granulo.pipeline.errors import RefusedError, listed, quoted
+from granulo.pipeline.errors import PipelineError, RefusedError, listed, quoted
 from granulo.pipeline.formats.schema import pack
-from granulo.pipeline.outputs.predictions import Predicted, as_json
-from granulo.pipeline.previewing.previewer import Previewer, none_known
 from granulo.pipeline.scoring.batch import ScoredBatch
-from granulo.pipeline.scoring.published import LABEL, blank_published, ranks_in
 from granulo.pipeline.storage.model_files import saved_file
 from granulo.pipeline.stream import Stream
 
@@ -41,22 +37,19 @@ State = tuple[dict[str, Any], bytes | dict[str, bytes] | None, dict[str, Any], d
 Method = TypeVar("Method", bound=Callable[..., Any])
 
 
-def _knows_none(known: Mapping[str, int], given: Iterable[str]) -> bool:
-    """A model that reads names as words may know any."""
-    return bool(known) and NAMES not in known and known.keys().isdisjoint(given)
-
-
-class UnknownFeaturesError(ValueError):
-    """The answer would be only the classes' shares, and would look like a confident one."""
-
-
 def _locked(method: Method) -> Method:
-    """Even predicting works in the model's own arrays, and kernels let other threads run."""
+    """Let one thread at a time call it, and turn the stream's refusals into ValueErrors.
+
+    Even predicting works in the model's own arrays, and kernels let other threads run.
+    """
 
     @wraps(method)
     def call(self: "Classifier", *arguments: Any, **keywords: Any) -> Any:
         with self._lock:
-            return method(self, *arguments, **keywords)
+            try:
+                return method(self, *arguments, **keywords)
+            except RefusedError as refusal:
+                raise ValueError(str(refusal)) from None
 
     return cast(Method, call)
 
@@ -93,8 +86,6 @@ class Classifier:
                 take(self._stream, self._reader.labelled(event, name), 0, 1)
                 self._reader.note_time(event.document)
                 self._asked.note_learned(event)
-        except RefusedError as refusal:
-            raise ValueError(str(refusal)) from None
         finally:
             self._settle()
 
@@ -114,13 +105,12 @@ class Classifier:
         try:
             take(self._stream, values, 0, 1)
             batches = [one for one in self._stream.finish_batch() if type(one) is ScoredBatch]
-        except RefusedError as refusal:
-            raise ValueError(str(refusal)) from None
         finally:
             self._settle()
         self._reader.note_time(event.document)
         self._asked.drop(event)
-        return self._answer(values, batches[-1].result.published[-1:], is_taken=True)
+        rows, version_before = batches[-1].result.published[-1:], self._stream.version - 1
+        return self._predictor.record(values, rows, version_before)
 
     @_locked
     def label_one(self, id: Any, y: Any) -> bool:  # noqa: A002
@@ -167,22 +157,28 @@ class Classifier:
     @_locked
     def predict_one(self, x: Features) -> Any:
         """Return the event's class, or None while there is nothing to go by."""
-        return self._label(self._predict(x)[1].view(np.int64).item(LABEL))
+        return self._predictor.label(self._predict(x)[1])
 
     @_locked
     def predict_proba_one(self, x: Features) -> dict[Any, float]:
         """Return the probabilities of the ten likeliest classes, by class."""
         self._require_probabilities()
-        return self._chances(self._predict(x, counts=False)[1])
+        return self._predictor.probabilities(self._predict(x, counts=False)[1])
 
     @_locked
     def explain_one(self, x: Features) -> dict[str, Any]:
         """Return all that a worker would publish of it, with its reasons and its outlier score."""
-        return self._answer(*self._predict(x))
+        return self._predictor.record(*self._predict(x), self._stream.version)
 
     @_locked
     def learn_many(self, rows: Any, labels: Any) -> None:
-        """Learn the rows in order. If one is refused, those before it have been learned."""
+        """Learn the rows in order. If one is refused, those before it have been learned.
+
+        >>> model = Classifier()
+        >>> model.learn_many([[60, 1], [90, 2]] * 20, ["ok", "fault"] * 20)
+        >>> model.predict_many([[60, 1], [90, 2]]).tolist()
+        ['ok', 'fault']
+        """
         done = 0
         try:
             names = list(map(self._labels.name, labels_of(labels)))
@@ -197,26 +193,18 @@ class Classifier:
         if done and not self._has_checked_names:
             self._has_checked_names = True
             for message in absent_features(self._stream):
-                warnings.warn(message, stacklevel=3)
+                warn(message)
 
     @_locked
     def predict_many(self, rows: Any) -> NDArray[Any]:
         """Predict each row as `predict_one` would."""
-        found = self._predict_many(rows).view(np.int64)[:, LABEL]
-        labels = sorted(set(found.tolist()))
-        return as_array(list(map(self._label, labels)))[np.searchsorted(labels, found)]
+        return self._predictor.labels(self._predictor.many(rows, counts=True))
 
     @_locked
     def predict_proba_many(self, rows: Any) -> NDArray[np.float64]:
         """Return a column for each of `classes`. Those beyond the ten likeliest share the rest."""
         self._require_probabilities()
-        labels, chances = ranks_in(self._predict_many(rows, counts=False))
-        classes, is_ranked = self._stream.classes, labels != NONE
-        left = np.maximum(1 - chances.sum(axis=1, where=is_ranked), 0)
-        share = left / np.maximum(len(classes) - is_ranked.sum(axis=1), 1)
-        table: Floats = share[:, None].repeat(len(classes) + 1, axis=1)  # the last is for NONE
-        table[np.arange(len(table))[:, None], labels] = chances
-        return table[:, [classes[name] for name in self._labels.sorted_names()]]
+        return self._predictor.probability_table(self._predictor.many(rows, counts=False))
 
     @property
     @_locked
@@ -233,8 +221,11 @@ class Classifier:
     @_locked
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write a file for `granulo.load`, `granulo serve`, or a worker's `warm_start`."""
-        with replacing(os.fspath(path)) as file:
-            file.write(saved_file(self._finish()))
+        try:
+            with replacing(os.fspath(path)) as file:
+                file.write(saved_file(self._finish()))
+        except PipelineError as error:
+            raise OSError(str(error)) from None
 
     @classmethod
     def from_bytes(cls, saved: bytes, **settings: Any) -> Self:
@@ -265,11 +256,12 @@ class Classifier:
         reading = reading if isinstance(reading, dict) else as_plain_reading(reading)
         self._given, settings = given, settings_of(given)
         stream, self._loss = stream_of(saved, settings)
-        self._stream, self._previewer, self._lock = stream, Previewer(stream), threading.RLock()
+        self._stream, self._lock = stream, threading.RLock()
         if (default := settings.labels.default) is not None:
             labels = {default: dict(given["labels"])["default"]} | labels
-        self._labels, self._reader = Labels(stream, labels), Reader(stream, reading)
+        self._labels, self._reader = Labels(stream, labels), InputReader(stream, reading)
         self._asked = AskedEvents(stream, self._reader)
+        self._predictor = Predictor(stream, self._reader, self._labels)
 
     def _finish(self) -> Stream:
         self._stream.finish_batch()
@@ -283,13 +275,11 @@ class Classifier:
             if "entity" in label and not values.refusals:
                 found = len(events_of_ticket(stream, values, 0)[1])
             take(stream, values, 0, 1)
-        except RefusedError as refusal:
-            raise ValueError(str(refusal)) from None
         finally:
-            self._settle(stacklevel=5)
+            self._settle()
         return found
 
-    def _settle(self, stacklevel: int = 4) -> None:
+    def _settle(self) -> None:
         """Call this when the stream has been given records, even if it refused one.
 
         The models run later: when the batch is full, or when an answer is needed.
@@ -299,53 +289,12 @@ class Classifier:
         self._labels.settle()
         if loss := self._loss:  # which is nothing to a model that only predicts
             self._loss = None
-            warnings.warn(loss, stacklevel=stacklevel)
+            warn(loss)
 
     def _predict(self, x: Features, counts: bool = True) -> tuple[Values, Floats]:
-        """While new features keep coming, as words do, an event may well have only new ones."""
-        event, stream = self._reader.one(x), self._stream
-        known, given = stream.fields.features, event.document["features"]
-        is_foreign = _knows_none(known, given) and stream.events >= stream.settles_at
-        if is_foreign and any(plain(value) is not None for value in given.values()):
-            raise UnknownFeaturesError(f"the event has {none_known(known, given)}")
-        try:
-            rows = self._previewer.predict([event.values], counts)
-        except RefusedError as refusal:
-            raise ValueError(str(refusal)) from None
+        rows = self._predictor.one(event := self._reader.one(x), counts)
         self._asked.add(event)
         return event.values, rows
-
-    def _answer(self, values: Values, rows: Floats, is_taken: bool = False) -> dict[str, Any]:
-        """An event that `is_taken` has made a new version since it was predicted."""
-        line = as_json(
-            values, [Predicted(self._stream.names, rows, self._stream.version - is_taken)]
-        )
-        found: dict[str, Any] = msgspec.json.decode(line.data.data)
-        del found["stream"], found["id"]
-        found["prediction"] = self._label(rows.view(np.int64).item(LABEL))
-        return found | {"probabilities": self._chances(rows) or None}
-
-    def _predict_many(self, rows: Any, counts: bool = True) -> Floats:
-        found, names = [], dict[str, Any]()
-        for values in self._reader.blocks(rows, None, names):
-            try:
-                found.append(self._previewer.predict([values], counts))
-            except RefusedError as refusal:
-                row = sum(map(len, found)) + refusal.position
-                raise ValueError(f"row {row}: {refusal}") from None
-        known = self._stream.fields.features
-        if names and _knows_none(known, names):  # it would be answered by chance
-            raise UnknownFeaturesError(f"the rows have {none_known(known, names)}")
-        return np.concatenate(found) if found else blank_published(0, 1)
-
-    def _label(self, number: int) -> Any:
-        return None if number == NONE else self._labels.given[self._stream.names.classes[number]]
-
-    def _chances(self, rows: Floats) -> dict[Any, float]:
-        given, names = self._labels.given, self._stream.names.classes
-        labels, chances = ranks_in(rows[0])
-        ranks = zip(labels.tolist(), chances.tolist(), strict=True)
-        return {given[names[label]]: chance for label, chance in ranks if label != NONE}
 
     def _require_probabilities(self) -> None:
         if not (model := self._stream.models.published).forecaster:
@@ -353,7 +302,12 @@ class Classifier:
 
 
 def load(path: str | os.PathLike[str], **settings: Any) -> Classifier:
-    """Open a model from `Classifier.save`, `granulo backtest --save` or `granulo export`."""
+    """Open a model from `Classifier.save`, `granulo backtest --save` or `granulo export`.
+
+    >>> Classifier().save("presses.granulo")
+    >>> load("presses.granulo", reasons="never")
+    <Classifier ensemble: 0 events, 0 features, 0 classes>
+    """
     try:
         return Classifier.from_bytes(Path(path).read_bytes(), **settings)
     except ValueError as error:

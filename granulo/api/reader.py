@@ -1,18 +1,19 @@
 """From Python's dicts and tables to the values that a stream takes."""
 
-import warnings
 from collections.abc import Collection, Iterator
 from typing import Any
 
 import msgspec
 
 from granulo.api.values import Features, as_event, time_in
+from granulo.api.warning import warn
 from granulo.pipeline.decoding.decoder import Decoder
 from granulo.pipeline.decoding.readings import code_of
 from granulo.pipeline.decoding.values import Values
 from granulo.pipeline.formats.documents import Documents
 from granulo.pipeline.formats.schema import pack
-from granulo.pipeline.inputs.meanings import DATE_ORDERS, time_parts
+from granulo.pipeline.inputs.meanings import DATE_ORDERS
+from granulo.pipeline.inputs.time_columns import time_parts
 from granulo.pipeline.scoring.problems import renamings
 from granulo.pipeline.stream import Stream
 from granulo.producers.source import TableReading
@@ -33,7 +34,7 @@ def _with_parts(time: str) -> tuple[str, ...]:
     return tuple(dict.fromkeys([time, *time_parts(time, ())]))
 
 
-class Reader:
+class InputReader:
     """It holds which of a stream's columns is the time, and which are left out.
 
     It also holds the latest event, since one is often predicted and then learned.
@@ -102,7 +103,7 @@ class Reader:
         found = renamings(self._stream.schema, self._stream.models.alarms.monitor, given)
         for name in sorted(found.keys() - self._renamed):
             self._renamed.add(name)
-            warnings.warn(found[name], stacklevel=5)
+            warn(found[name])
 
     def _keep(self, reading: TableReading) -> None:
         self.reading, stream = reading, self._stream

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Literal, cast
+from typing import Any, cast
 
 import numpy as np
 import orjson
@@ -19,7 +19,7 @@ from granulo.backtesting.report.page import render
 from granulo.backtesting.report.trends import Granules
 from granulo.backtesting.run import Backtest, stored_columns, without_labels
 from granulo.backtesting.summary import summarise
-from granulo.cli.terminal import decimal, percent
+from granulo.cli import terminal
 from granulo.models.arrays import Ints
 from granulo.pipeline.errors import PipelineError
 from granulo.pipeline.inputs.meanings import as_name
@@ -28,7 +28,15 @@ from granulo.producers.disturbances.apply import disturb
 from granulo.producers.labels.reading import read_labels
 from granulo.producers.labels.replay import with_labels
 from granulo.producers.opening import SourceOptions, open_frame, open_source
-from granulo.producers.source import Disturbances, Source, SourceError, TableOptions
+from granulo.producers.source import (
+    DateOrder,
+    DecimalMark,
+    Disturbances,
+    Quotes,
+    Source,
+    SourceError,
+    TableOptions,
+)
 
 MODEL_SETTINGS = (
     "aggregates",
@@ -98,10 +106,13 @@ class BacktestResult:
     def __repr__(self) -> str:
         models, events = self.summary["models"].items(), self.summary["events"]
         if self.summary["measure"] == "accuracy":
-            measure, scores = "accuracy", [f"{n} {percent(m['accuracy'])}" for n, m in models]
+            measure, scores = (
+                "accuracy",
+                [f"{n} {terminal.percent(m['accuracy'])}" for n, m in models],
+            )
         else:
             measure = "average precision"
-            scores = [f"{n} {decimal(m['focus']['average_precision'])}" for n, m in models]
+            scores = [f"{n} {terminal.decimal(m['focus']['average_precision'])}" for n, m in models]
         unanswered = next(iter(models))[1]["unanswered"]
         return (
             f"<BacktestResult of {events:,} events, {unanswered:,} unanswered: "
@@ -116,8 +127,10 @@ def backtest(
     labels: Any = None,
     no_label: bool = False,
     time: str | int | None = None,
-    date_order: Literal["day", "month", "year"] | None = None,
-    quotes: Literal["doubled", "backslash"] | None = None,
+    date_order: DateOrder | None = None,
+    header: bool | None = None,
+    decimal: DecimalMark | None = None,
+    quotes: Quotes | None = None,
     incumbent: str | int | None = None,
     amount: str | None = None,
     ignore: str | int | Iterable[str | int] = (),
@@ -139,6 +152,10 @@ def backtest(
     `data` is a pandas, Polars or Arrow table, a file's path, or a source such as "synthetic:sea".
     `labels` is a table or a file of labels, or a dict of the `labels` settings. To give both, put
     the table in the dict, as in `{"table": tickets, "horizon": "24h"}`.
+
+    >>> result = backtest("uci:wine", shuffle=1, delay_labels=10)
+    >>> result.summary["events"], result.model.classes
+    (178, ['class_0', 'class_1', 'class_2'])
     """
     if isinstance(labels, Mapping):
         settings["labels"] = {name: own for name, own in labels.items() if name != "table"}
@@ -156,7 +173,7 @@ def backtest(
     label, time, incumbent = (None if n is None else str(n) for n in (label, time, incumbent))
     table = TableOptions(label, time, incumbent, ignore=_names(ignore), category=_names(category))
     table = replace(table, no_label=no_label, has_label_file=labels is not None)
-    table = replace(table, date_order=date_order, quotes=quotes)
+    table = replace(table, date_order=date_order, header=header, decimal=decimal, quotes=quotes)
     table = replace(table.under(chosen), stored=stored_columns(chosen))
     options = SourceOptions(table, limit, shuffle, has_fields=bool(chosen.paths))
     wanted = Disturbances(

@@ -13,8 +13,9 @@ from pyarrow import types
 
 from granulo.api.arrow import as_array, columns_of, named_indexes
 from granulo.api.values import Features, as_value, plain
-from granulo.pipeline.inputs.meanings import is_id_name, time_parts
+from granulo.pipeline.inputs.meanings import is_id_name
 from granulo.pipeline.inputs.records import Records
+from granulo.pipeline.inputs.time_columns import time_parts
 from granulo.pipeline.settings import FeatureType
 from granulo.producers.blocks import rows_in_block
 from granulo.producers.packed import Packed, maps, stacked
@@ -28,14 +29,14 @@ MATRIX_CELLS = 2**15  # in a block, which then stays in the CPU's cache
 LISTS = list, tuple, np.ndarray
 
 Types = Mapping[str, FeatureType]
-Parts = Iterator[dict[str, Packed]]  # of each block of events: the features, and any time
+EventParts = Iterator[dict[str, Packed]]  # of each block of events: the features, and any time
 
 
 class PackedTable(NamedTuple):
     length: int
     names: Sequence[str]  # of its features
     reading: TableReading  # with its time, for a model that learns it to keep
-    parts: Parts
+    parts: EventParts
 
     def records(self, labels: Sequence[str | None] | None = None) -> Iterator[Records]:
         """Give its rows once, a block at a time. Their offsets are their numbers, from 0."""
@@ -121,7 +122,7 @@ def _dense_parts(array: Any) -> Iterator[Any]:
         yield part.toarray() if is_sparse else part
 
 
-def _matrix_parts(array: Any, names: Sequence[str]) -> Parts:
+def _matrix_parts(array: Any, names: Sequence[str]) -> EventParts:
     for part in _dense_parts(array):
         numbers = np.asarray(np.ma.filled(part.astype(float, copy=False), np.nan))
         yield {"features": maps(names, Packed.numbers(numbers.T))}
@@ -152,7 +153,7 @@ def _packed_frame(
     features = [(column, cells) for column, cells in columns if column.role != Role.TIME]
     names = [column.name for column, _ in features]
 
-    def parts() -> Parts:
+    def parts() -> EventParts:
         for start in range(0, length, size := rows_in_block(len(columns))):
             rows = slice(start, start + size)
             read = [_as_feature(column, cells[rows], start) for column, cells in features]

@@ -15,14 +15,8 @@ from pydantic import ValidationError
 
 from granulo.api.old_pickles import Reading  # noqa: F401  (they look for it here)
 from granulo.pipeline.errors import quoted
-from granulo.pipeline.inputs.meanings import (
-    TimeForm,
-    as_name,
-    as_number,
-    event_time,
-    parse_time,
-    time_parts,
-)
+from granulo.pipeline.inputs.meanings import TimeForm, as_name, as_number, parse_time
+from granulo.pipeline.inputs.time_columns import event_time, time_parts
 from granulo.pipeline.settings import ProcessorSettings, explain
 from granulo.producers.source import TableReading
 

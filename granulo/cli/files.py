@@ -19,11 +19,11 @@ def replacing(path: str, is_private: bool = True) -> Iterator[BinaryIO]:
     Only its owner may read one that `is_private`, from the moment that it is made.
     """
     mode = 0o600 if is_private else 0o666
-    target = Path(path)
-    if path == "-" or target.is_fifo() or target.is_char_device():
+    if path == "-" or Path(path).is_fifo() or Path(path).is_char_device():
         with click.open_file(path, "wb") as stream:
             yield stream  # type: ignore[misc]
         return
+    target = Path(os.path.realpath(path))  # or a link, as /dev/stdout is, would be replaced itself
     partial = target.with_name(f".{target.name}.{secrets.token_hex(4)}")
     try:
         with open(partial, "xb", opener=lambda name, flags: os.open(name, flags, mode)) as file:

@@ -2,9 +2,11 @@
 
 from collections.abc import Callable
 from functools import reduce
-from typing import Any
+from typing import Any, get_args
 
 import click
+
+from granulo.producers.source import DateOrder, DecimalMark, Quotes
 
 Command = Callable[..., Any]
 Flags = dict[str, Any]
@@ -60,17 +62,17 @@ source_options = _group(
     click.option("--time", metavar="COLUMN", help="The events' time, or DATE+TIME."),
     click.option(
         "--date-order",
-        type=click.Choice(["day", "month", "year"]),
+        type=click.Choice(get_args(DateOrder)),
         help="Which comes first in 01/02/03, if no row shows it.",
     ),
     click.option("--incumbent", metavar="COLUMN", help="What your present model said."),
     click.option("--ignore", metavar="COLUMN", multiple=True, help="Leave a column out."),
     click.option("--category", metavar="COLUMN", multiple=True, help="Its numbers are names."),
     click.option("--header/--no-header", default=None, help="Whether the table has a header."),
-    click.option("--decimal", type=click.Choice(["point", "comma"]), help="The decimal mark."),
+    click.option("--decimal", type=click.Choice(get_args(DecimalMark)), help="The decimal mark."),
     click.option(
         "--quotes",
-        type=click.Choice(["doubled", "backslash"]),
+        type=click.Choice(get_args(Quotes)),
         help="How a quote is written within a quoted cell.",
     ),
     click.option("--hide-labels", type=SHARE, default=0, metavar="SHARE", help="Drop labels."),

@@ -66,12 +66,14 @@ def _from_file(chosen: str | None) -> dict[str, Any]:
             raise PipelineError(f"There is no settings file {chosen}") from None
         return {}
     except tomllib.TOMLDecodeError as error:
-        raise PipelineError(f"{file} can't be read as TOML: {error}{_cause(text, error)}") from None
+        raise PipelineError(
+            f"{file} can't be read as TOML: {error}{_pasting_hint(text, error)}"
+        ) from None
     except (UnicodeError, OSError) as error:
         raise PipelineError(f"{file} can't be read as TOML in UTF-8: {error}") from None
 
 
-def _cause(text: str, error: tomllib.TOMLDecodeError) -> str:
+def _pasting_hint(text: str, error: tomllib.TOMLDecodeError) -> str:
     """What pasting leaves behind, which is hard to see. The line may be secret, so isn't quoted."""
     if not (place := re.search(r"line (\d+), column (\d+)", str(error))):
         return ""

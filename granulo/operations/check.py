@@ -1,12 +1,11 @@
 """Trying a worker's settings against the cluster, without changing anything."""
 
 from collections.abc import Generator, Iterator
-from typing import NamedTuple
 
 from kafka import KafkaAdminClient
 from kafka.errors import GroupAuthorizationFailedError, KafkaError, TopicAuthorizationFailedError
 
-from granulo.operations.preview import preview
+from granulo.operations.check_records import Finding, check_records
 from granulo.pipeline.errors import PipelineError
 from granulo.pipeline.formats.registry import Registry
 from granulo.pipeline.kafka.cluster import admin_client
@@ -20,33 +19,26 @@ LEAST_SESSION_SECONDS = 6  # by a broker's default
 LEAST_STATE_BYTES = 600_000  # a piece of a model, with its key. Unlike an output, it can't be cut
 
 
-class Finding(NamedTuple):
-    is_fine: bool
-    text: str
-
-
 def check(settings: WorkerSettings) -> Iterator[Finding]:
     """Raises only if Kafka can't be reached, or the settings can't be used at all."""
     readers, can_decode = settings.readers(), True
     read_warm_starts(settings)
     with admin_client(settings) as admin:
-        yield Finding(True, f"Kafka answers at {', '.join(settings.broker)}.")
+        yield True, f"Kafka answers at {', '.join(settings.broker)}."
         readable = yield from _topics(admin, settings)
         yield from _groups(admin, settings)
     if settings.session_seconds < LEAST_SESSION_SECONDS:
-        yield Finding(
-            True,
-            f"session_seconds is under {LEAST_SESSION_SECONDS}, which a broker refuses by default.",
-        )
+        least = LEAST_SESSION_SECONDS
+        yield True, f"session_seconds is under {least}, which a broker refuses by default."
     if settings.registry:
         try:
             (registry := Registry(settings.registry)).check()
-            yield Finding(True, f"The schema registry answers at {registry.url}.")
+            yield True, f"The schema registry answers at {registry.url}."
         except PipelineError as error:
             can_decode = False
-            yield Finding(False, str(error))
+            yield False, str(error)
     if can_decode:
-        yield from (Finding(*found) for found in preview(settings, readers, readable))
+        yield from check_records(settings, readers, readable)
 
 
 def needed_rights(settings: WorkerSettings) -> dict[str, set[str]]:
@@ -78,29 +70,26 @@ def _topics(
         else:
             found[name] = Topic.described(topic)
             readable += [name] * ("READ" in rights[name] and name != names.changelog)
-            yield Finding(True, f"Topic {name} has {count} partition(s), and the rights are there.")
+            yield True, f"Topic {name} has {count} partition(s), and the rights are there."
     for name in sorted(found.keys() & {names.changelog, names.history}):
         most = config_of(admin, name, "max.message.bytes")
         if most and int(most) < LEAST_STATE_BYTES:
-            yield Finding(False, f"Raise max.message.bytes of {name} to {LEAST_STATE_BYTES}.")
-    yield from (Finding(False, problem) for problem in impossible_names(settings, found))
+            yield False, f"Raise max.message.bytes of {name} to {LEAST_STATE_BYTES}."
+    yield from ((False, problem) for problem in impossible_names(settings, found))
     if names.changelog in found:
         try:
             check_compacted(admin, names.changelog)
         except PipelineError as error:
-            yield Finding(False, str(error))
+            yield False, str(error)
         events = found.get(names.events, Topic("", settings.topics.partitions))
         if found[names.changelog].partitions > events.partitions:
-            yield Finding(
-                False,
-                f"Topic {names.changelog} has more partitions than {names.events}.",
-            )
+            yield False, f"Topic {names.changelog} has more partitions than {names.events}."
     return readable
 
 
 def _missing_topic(admin: KafkaAdminClient, settings: WorkerSettings, name: str) -> Finding:
     if name not in settings.topic_names:
-        return Finding(False, f"There is no topic {name}. Check its name, and --broker.")
+        return False, f"There is no topic {name}. Check its name, and --broker."
     options = {
         "num_partitions": settings.topics.partitions,
         "replication_factor": settings.topics.replication or -1,
@@ -108,14 +97,11 @@ def _missing_topic(admin: KafkaAdminClient, settings: WorkerSettings, name: str)
     try:
         admin.create_topics({name: options}, validate_only=True)
     except TopicAuthorizationFailedError:
-        return Finding(False, f"There is no topic {name}. Have it made, or grant Create on it.")
+        return False, f"There is no topic {name}. Have it made, or grant Create on it."
     except KafkaError as error:
-        return Finding(
-            False,
-            f"Topic {name} can't be made ({type(error).__name__}). "
-            "Check topics.partitions and topics.replication.",
-        )
-    return Finding(True, f"There is no topic {name} yet. The worker will make it.")
+        advice = "Check topics.partitions and topics.replication."
+        return False, f"Topic {name} can't be made ({type(error).__name__}). {advice}"
+    return True, f"There is no topic {name} yet. The worker will make it."
 
 
 def _groups(admin: KafkaAdminClient, settings: WorkerSettings) -> Iterator[Finding]:
@@ -128,11 +114,11 @@ def _groups(admin: KafkaAdminClient, settings: WorkerSettings) -> Iterator[Findi
         if "READ" not in granted:
             yield _lacks({"READ"}, f"group {group}")
         elif group == settings.worker_group and (problem := strangers(admin, settings)):
-            yield Finding(False, problem)
+            yield False, problem
         else:
-            yield Finding(True, f"Group {group} can be used.")
+            yield True, f"Group {group} can be used."
 
 
 def _lacks(operations: set[str], resource: str) -> Finding:
     listed = " and ".join(sorted(name.title().replace("_", "") for name in operations))
-    return Finding(False, f"Grant this user {listed} on {resource}.")
+    return False, f"Grant this user {listed} on {resource}."

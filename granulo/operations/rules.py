@@ -76,7 +76,9 @@ def _measured_condition(stream: Stream, condition: Condition, label: int) -> Des
             "others": condition.takes_others,
         }
     if condition.seen is None:
-        return _told(column, described | dict.fromkeys(("above", "at_most", "core", "support")))
+        return _with_text(
+            column, described | dict.fromkeys(("above", "at_most", "core", "support"))
+        )
     below, least, most, above = condition.seen
     if column.derived in RATES and stream.derived.table.totals.highest == 1:
         rated = label if len(classes) == 2 else 0
@@ -84,10 +86,10 @@ def _measured_condition(stream: Stream, condition: Condition, label: int) -> Des
         if rated == 0:  # it is kept for all the other classes together
             above, most, least, below = (0 - end for end in condition.seen)
     ends = {"above": _roundest(below, least), "at_most": _roundest(most, above)}
-    return _told(column, described | ends | {"core": [least, most], "support": [least, most]})
+    return _with_text(column, described | ends | {"core": [least, most], "support": [least, most]})
 
 
-def _told(column: Column, condition: Described) -> Described:
+def _with_text(column: Column, condition: Described) -> Described:
     """A condition on an entity's history gets its `text`, since its name says little."""
     if own := column.aggregate:
         in_words, shown, unknown = own.in_words, own.shown, own.unknown

@@ -73,7 +73,7 @@ def read(reference: str) -> Dataset:
     source = open_source(reference, SourceOptions(shuffle=0))
     if not source.features:
         raise SourceError(f"{reference}: it is not a table of features and a label")
-    rows = Block.joined([Block.of([]), *Reader(source).blocks()])
+    rows = Block.joined(list(Reader(source).blocks()))
     events = [e for e in rows[rows.lines.argsort()].documents().tolist() if e.get("label")]
     counts = Counter(event["label"] for event in events)
     events = [event for event in events if counts[event["label"]] > 1]

@@ -1,13 +1,13 @@
 """The tables and figures of Chen, Zhao and Yu (2021, §3)."""
 
 import logging
-from collections.abc import Sequence
 
 import numpy as np
 
 from granulo.cli.terminal import printable
 from granulo.models.arrays import Floats
 from granulo.models.ecfmm.settings import BOX_SIZES
+from granulo.producers.blocks import batched
 from granulo.reproduce.friedman import LEVEL, friedman
 from granulo.reproduce.report import Report
 from granulo.reproduce.study import FALSE_POSITIVE_RATES, NETWORKS, RIVALS, VARIANTS, Study, network
@@ -103,10 +103,6 @@ def _two_class_sets(study: Study) -> list[int]:
     return [i for i, dataset in enumerate(study.datasets) if dataset.classes == 2]
 
 
-def _pages(sets: list[int]) -> list[Sequence[int]]:
-    return [sets[start : start + SETS_PER_FIGURE] for start in range(0, len(sets), SETS_PER_FIGURE)]
-
-
 def _title(study: Study, dataset: int) -> str:
     name = printable(study.datasets[dataset].name)
     return name if len(name) <= LONGEST_TITLE else f"{name[: LONGEST_TITLE - 1]}…"
@@ -129,7 +125,7 @@ def _box_plots(report: Report, study: Study) -> None:
         rows.append([study.datasets[i].name, f"{100 * study.runs('E-CFMM', i).mean():.1f}", *cells])
     report.table(["Set", "E-CFMM", *NETWORKS], rows)
 
-    for number, page in enumerate(_pages(sets), start=1):
+    for number, page in enumerate(batched(sets, SETS_PER_FIGURE), start=1):
         with report.figure(f"box-plots-{number}", "Box plots", len(page), len(MEASURES)) as grid:
             for panels, i in zip(grid, page, strict=True):
                 for axes, (measure, label) in zip(panels, MEASURES.items(), strict=True):
@@ -151,7 +147,7 @@ def _two_classes(report: Report, study: Study) -> None:
     ]
     report.table(["Set", "Method", *MEASURES.values(), "AUC"], rows)
 
-    for number, page in enumerate(_pages(sets), start=1):
+    for number, page in enumerate(batched(sets, SETS_PER_FIGURE), start=1):
         with report.figure(f"roc-{number}", "Mean ROC curves", 1, len(page)) as (panels,):
             for axes, i in zip(panels, page, strict=True):
                 for method in COMPARED:

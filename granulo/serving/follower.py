@@ -51,7 +51,7 @@ class Follower:
         self._lags: dict[int, Lag] = {}  # these go on from one replica to the next
         self._connected: set[int] = set()  # those whose records the present consumer fetches
         self._loads = self._disagreements = 0
-        self._told: dict[str, float] = {}  # when each warning was last given
+        self._warned_at: dict[str, float] = {}  # when each warning was last given
         warm_up(settings)
         compile_transport()
         patch_clients([self._names.events], max(settings.limits.record_bytes, MOST_VALUE_BYTES))
@@ -87,7 +87,7 @@ class Follower:
                 topics = {n: await in_thread(workers_topic, self._own, n) for n in names}
                 await self._follow_until_changed(topics)
             except (PipelineError, KafkaError) as error:
-                self._tell("The workers can't be followed for now", error)
+                self._warn("The workers can't be followed for now", error)
                 await asyncio.sleep(RETRY_SECONDS)
 
     async def _follow_until_changed(self, topics: dict[str, Topic]) -> None:
@@ -134,7 +134,7 @@ class Follower:
                     try:
                         self._connect(consumer, await in_thread(self._load, number, topic_id))
                     except PipelineError as error:
-                        self._tell(f"The checkpoint of partition {number} can't be read", error)
+                        self._warn(f"The checkpoint of partition {number} can't be read", error)
                         await asyncio.sleep(RETRY_SECONDS)
                     took[number] = time.monotonic() - started
                     if old and old is not self._replicas[number]:
@@ -150,9 +150,9 @@ class Follower:
             return True
         is_outdated = (replica := self._replicas[number]).is_outdated(patience)
         if replica.problem:
-            self._tell(f"Partition {number} waits for a checkpoint", replica.problem)
+            self._warn(f"Partition {number} waits for a checkpoint", replica.problem)
         elif is_outdated and replica.is_following:
-            self._tell(f"Partition {number} skips to a checkpoint", "it can't keep up")
+            self._warn(f"Partition {number} skips to a checkpoint", "it can't keep up")
         return is_outdated
 
     def _load(self, number: int, topic_id: str) -> Replica:
@@ -227,10 +227,10 @@ class Follower:
             for _ in range(REQUEST_TURNS * is_busy):
                 await asyncio.sleep(0)
 
-    def _tell(self, what: str, why: object) -> None:
+    def _warn(self, what: str, why: object) -> None:
         message, now = f"{what}: {str(why).removesuffix('.')}.", time.monotonic()
-        if self._told.get(message, -math.inf) < now - WARNING_SECONDS:
-            self._told[message] = now
+        if self._warned_at.get(message, -math.inf) < now - WARNING_SECONDS:
+            self._warned_at[message] = now
             log.warning("%s", message)
 
 

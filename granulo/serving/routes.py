@@ -26,7 +26,7 @@ from granulo.pipeline.scoring.problems import renamings
 from granulo.pipeline.settings import ProcessorSettings
 from granulo.pipeline.worker.settings import WorkerSettings
 from granulo.serving.batching import Batcher
-from granulo.serving.served import Served, Source
+from granulo.serving.served import ModelSource, Served
 
 log = logging.getLogger(__name__)
 
@@ -43,7 +43,7 @@ class RequestError(Exception):
 
 
 class Routes(Collector):
-    def __init__(self, source: Source, settings: WorkerSettings, token: str) -> None:
+    def __init__(self, source: ModelSource, settings: WorkerSettings, token: str) -> None:
         self._source, self._settings = source, settings
         self._token = token.encode()
         self._decoder, self._decodes_with = Decoder(source.settings), source.settings

@@ -26,7 +26,7 @@ class Status(NamedTuple):
     disagreements: int = 0
 
 
-class Source(Protocol):
+class ModelSource(Protocol):
     """Only the event loop's thread may use it, and its streams are whole whenever that yields."""
 
     is_ready: bool

@@ -16,7 +16,7 @@ from granulo.pipeline.worker.settings import WorkerSettings
 from granulo.pipeline.worker.start_up import answering_probes, listen
 from granulo.serving.routes import Routes
 from granulo.serving.saved_model import SavedModel
-from granulo.serving.served import Source
+from granulo.serving.served import ModelSource
 
 log = logging.getLogger(__name__)
 
@@ -45,7 +45,7 @@ def serve(settings: WorkerSettings, file: Path | None) -> None:
         raise PipelineError(f"The token must have at least {LEAST_TOKEN_LENGTH} characters.")
     with answering_probes(listener := listen(own.host, own.port, "--port or --host")):
         if file:
-            source: Source = SavedModel(file, settings)
+            source: ModelSource = SavedModel(file, settings)
         else:
             from granulo.serving.follower import Follower  # Kafka's clients are slow to import
 
@@ -55,7 +55,7 @@ def serve(settings: WorkerSettings, file: Path | None) -> None:
 
 
 async def _listen(
-    routes: Routes, settings: WorkerSettings, source: Source, listener: socket.socket
+    routes: Routes, settings: WorkerSettings, source: ModelSource, listener: socket.socket
 ) -> None:
     own, loop = settings.serve, asyncio.get_running_loop()
     runner = web.AppRunner(

@@ -18,7 +18,7 @@ MOST_CYCLES = 50
 
 
 @dataclass
-class Record:
+class TurnErrors:
     """How a member has done in its turns."""
 
     fewest_errors: float = np.inf
@@ -64,10 +64,10 @@ def pass_errors_on(members: list[MinMax], events: ScaledBatch, random: np.random
     rows = np.arange(len(events.labels))
     third = ceil(len(rows) / 3)
     for member in members:
-        member.forget()
+        member.clear()
         member.process(events_at(events, random.permutation(rows)[:third]))
 
-    records, errors = [Record() for _ in members], rows[:0]
+    records, errors = [TurnErrors() for _ in members], rows[:0]
     for _ in range(MOST_CYCLES):
         for member, record in zip(members, records, strict=True):
             if record.retired:

@@ -47,7 +47,7 @@ class MinMax(Learner):
             row = _predict_and_learn(net, batch, row, match, trial, decisions)
         return decisions
 
-    def forget(self) -> None:
+    def clear(self) -> None:
         """Drop every box. Their ids are not used again."""
         self._store.counts.held = 0
 

@@ -6,11 +6,10 @@ Streams, tables and the Python API all ask here, so the same data is read alike 
 import math
 import re
 import unicodedata
-from collections.abc import Container, Mapping, Sequence
+from collections.abc import Container, Sequence
 from contextlib import suppress
 from datetime import UTC, date, datetime
 from functools import lru_cache
-from itertools import product
 from typing import Literal
 
 Scalar = str | int | float  # a boolean is an int
@@ -114,7 +113,6 @@ LATEST_EPOCH = 1e11  # a larger number counts in thousandths, or less
 FIRST_DATE, LAST_DATE = 19700101, 21001231
 LEAST_COUNT = 100_000  # a smaller number may well stand for a time that is missing
 DAY = 86_400
-PLAIN_TIME_NAMES = "ts", "time", "timestamp", "date", "datetime"
 CLEAR_TREND, LEAST_STEPS = 0.8, 10
 LONGEST_TIME = 80  # characters
 READ_AS_DATES = (
@@ -183,19 +181,6 @@ def read_time(value: object, form: TimeForm) -> tuple[float | None, TimeForm]:
     return (time, form) if (day := _compact_date(time)) is None else (day, "dates")
 
 
-def time_form(values: Sequence[str]) -> TimeForm | None:
-    """Give the form that reads the most of them. None: most are no times, or two forms tie."""
-    readings = {form: tuple(parse_time(value, form) for value in values) for form in DATE_ORDERS}
-    least = min(times.count(None) for times in readings.values())
-    best = [form for form, times in readings.items() if times.count(None) == least]
-    if "year_first" in best:  # in 13/01/26, the year is the end that changes less
-        years = {f: len({t // (365.25 * DAY) for t in readings[f] if t is not None}) for f in best}
-        best = [form for form in best if years[form] <= 2 * min(years.values())]
-    if len({readings[form] for form in best}) > 1 or 2 * least >= len(values):
-        return None
-    return best[0] if len(best) == 1 else "unknown"
-
-
 def looks_like_time(text: str) -> bool:
     """Say whether it could be a date, in any order, or a time of day."""
     if (number := as_number(text)) is not None:
@@ -203,66 +188,14 @@ def looks_like_time(text: str) -> bool:
     return _is_iso_date(text) or bool(_readings(text))
 
 
-def are_versions(name: str, values: Sequence[str]) -> bool:
-    """Say whether these could be dates only by chance, as 4.2.13 and 10-12-14 could."""
-    short = [value for value in values if SHORT_DATE.fullmatch(value)]
-    if is_time_name(name) or 2 * len(short) <= len(values):
-        return False
-    distinct = set(short)
-    is_padded = all(len(value) == (10 if value[:4].isdecimal() else 8) for value in distinct)
-    return not (is_padded and (len(distinct) > 20 or any(re.search(r"\b0", v) for v in distinct)))
-
-
 def trend_of(times: Times) -> int:
     """Give 1 if they rise on the whole, -1 if they fall, and otherwise 0."""
-    steps = _steps(times, len(times) // 4 + 1)
+    steps = steps_of(times, len(times) // 4 + 1)
     is_clear = abs(sum(steps)) > CLEAR_TREND * len(steps) and len(steps) >= LEAST_STEPS
     return (1 if sum(steps) > 0 else -1) * is_clear
 
 
-def are_clocks(times: Times) -> bool:
-    """Say whether they are times of day, which are read as if in the first days of 1970."""
-    return all(abs(time) < 2 * DAY for time in times if time)
-
-
-def event_time(columns: Mapping[str, Times]) -> tuple[str, ...]:
-    """Name the column that says when the rows happened, or one of dates and one of times of day.
-
-    Its place counts only where nothing else differs, as in a single row.
-    """
-    columns = {name: times for name, times in columns.items() if set(times) - {None}}
-    clocks = [name for name, times in columns.items() if are_clocks(times)]
-    dated = [name for name in columns if name not in clocks]
-    found: dict[tuple[str, ...], Times] = {(name,): columns[name] for name in dated or clocks}
-    for name, clock in product(dated, clocks):
-        if not any(time % DAY for time in columns[name] if time):
-            pairs = zip(columns[name], columns[clock], strict=True)
-            found[name, clock] = [day and day + (since or 0) for day, since in pairs]
-    return max(found, key=lambda names: _fitness(names[-1], found[names]), default=())
-
-
-def time_parts(name: str, columns: Container[str]) -> list[str]:
-    """`date+time` stands for two columns, unless one has that name."""
-    return [name] if name in columns else name.split("+", 1)
-
-
-def _fitness(name: str, times: Times) -> tuple[float, ...]:
-    """A birth date doesn't follow the rows, and an export's time is the same in all."""
-    known, is_ordered = [time for time in times if time is not None], abs(trend_of(times))
-    is_lone, span = len(times) == 1, max(known) - min(known)
-    return (
-        len(known) > CLEAR_TREND * len(times),
-        is_ordered,
-        (is_lone or span > 0) and any(time % DAY for time in known),
-        is_ordered * abs(sum(_steps(times, 1))),
-        name.lower() in PLAIN_TIME_NAMES,
-        span > 0,
-        -span,
-        0 if is_lone else -min(known),  # an event comes before what follows from it
-    )
-
-
-def _steps(times: Times, lag: int) -> list[int]:
+def steps_of(times: Times, lag: int) -> list[int]:
     known = [time for time in times if time is not None]
     return [1 if b > a else -1 for a, b in zip(known, known[lag:], strict=False) if a != b]
 
@@ -334,7 +267,6 @@ TIME_NAME = re.compile(
 ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d([T ].*)?", re.ASCII)
 # With a clock or a whole year. 4.2.13 and 2024.1.5 may be versions, and 10-12-14 a size.
 PLAINLY_DATED = re.compile(r".*:.*|(?![\d.]{,9}$).*\b(19|20)\d\d\b.*")
-SHORT_DATE = re.compile(r"\d\d?[.-]\d\d?[.-]\d\d|\d{4}\.\d\d?\.\d\d?")
 LEAST_EPOCH = 1e9  # 2001; a smaller number under a time's name is a duration
 
 

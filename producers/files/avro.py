@@ -17,7 +17,7 @@ from fastavro.read import HEADER_SCHEMA, MAGIC
 from granulo.pipeline.formats.avro import AvroReader
 from granulo.pipeline.formats.schema import Document, Schema, unpack
 from granulo.producers.blocks import Block, batched
-from granulo.producers.files.growth import Unpacked
+from granulo.producers.files.growth import GrowthLimit
 from granulo.producers.files.typed import as_cell, text_columns
 from granulo.producers.source import Source, SourceError, TableOptions, unreadable
 from granulo.producers.tables.table import SAMPLE_ROWS, Table, chunks_of, read_table
@@ -70,18 +70,18 @@ class _Container(io.BytesIO):
 
 
 def _records(path: Path, name_fields: Set[str]) -> Iterator[Document]:
-    number, unpacked = 0, Unpacked(path)
+    number, limit = 0, GrowthLimit(path)
     try:
         with path.open("rb") as file:
             container = _Container(file)
             reader = AvroReader(Schema("AVRO", container.schema, {}, name_fields))
             blocks: Any = fastavro.block_reader(container)
             for block in blocks:
-                data = container.decompress(block.bytes_.getvalue(), unpacked.most + 1)
-                unpacked.check(max(len(data), block.num_records))  # a record may take no bytes
+                data = container.decompress(block.bytes_.getvalue(), limit.most + 1)
+                limit.check(max(len(data), block.num_records))  # a record may take no bytes
                 for packed in reader.each_packed(data, block.num_records):
                     number += 1
-                    unpacked.add(PYTHON_BYTES * len(packed))
+                    limit.add(PYTHON_BYTES * len(packed))
                     yield unpack(packed)
     except SourceError:
         raise

@@ -9,7 +9,7 @@ from typing import Any
 
 import openpyxl
 
-from granulo.producers.files.growth import Unpacked
+from granulo.producers.files.growth import GrowthLimit
 from granulo.producers.files.header import HEAD_LINES, find_table
 from granulo.producers.files.typed import as_cell, text_columns
 from granulo.producers.source import SourceError, TableOptions, unreadable
@@ -26,7 +26,7 @@ warnings.filterwarnings("ignore", module="openpyxl")  # of styles and the like, 
 
 
 def read_excel(path: str, options: TableOptions) -> Table:
-    rows, unpacked = _rows(Path(path)), Unpacked(path, ROW_BYTES)
+    rows, limit = _rows(Path(path)), GrowthLimit(path, ROW_BYTES)
     head = list(islice(rows, SAMPLE_ROWS))
     width = max((len(values) for _, _, values in head), default=0)
     if width < options.least_columns:
@@ -35,7 +35,7 @@ def read_excel(path: str, options: TableOptions) -> Table:
     def line(row: SheetRow) -> Line:
         _, number, values = row
         cells = [as_cell(value).replace("\u00a0", " ") for value in values]
-        unpacked.add(sum(map(len, cells)) + CELL_BYTES * width)
+        limit.add(sum(map(len, cells)) + CELL_BYTES * width)
         return number, cells + [""] * (width - len(cells))
 
     described = f"Excel, sheet {head[0][0]!r}"
@@ -63,7 +63,7 @@ def _rows(path: Path) -> Iterator[SheetRow]:
     try:
         with path.open("rb") as file:
             with zipfile.ZipFile(file) as archive:
-                Unpacked(path).check(max(part.file_size for part in archive.infolist()))
+                GrowthLimit(path).check(max(part.file_size for part in archive.infolist()))
             book = openpyxl.load_workbook(file, read_only=True, data_only=True, keep_links=False)
             visible = [sheet for sheet in book.worksheets if sheet.sheet_state == "visible"]
             # The longest, since a cover sheet or a summary often comes first.
@@ -81,7 +81,7 @@ def _rows(path: Path) -> Iterator[SheetRow]:
 def _filled_rows(sheet: Any, path: Path) -> Iterator[tuple[int, list[object]]]:
     """openpyxl makes up each row and cell that the file skips."""
     sheet.reset_dimensions()  # some programs write wrong ones
-    unpacked = Unpacked(path, ROW_BYTES)
+    limit = GrowthLimit(path, ROW_BYTES)
     for number, row in enumerate(sheet.iter_rows(values_only=True), start=1):
         if number > LAST_ROW:
             raise SourceError(
@@ -90,5 +90,5 @@ def _filled_rows(sheet: Any, path: Path) -> Iterator[tuple[int, list[object]]]:
         if filled := row and [
             i for i, value in enumerate(row) if value is not None and as_cell(value)
         ]:
-            unpacked.add(CELL_BYTES * filled[-1])
+            limit.add(CELL_BYTES * filled[-1])
             yield number, list(row[: filled[-1] + 1])

@@ -16,7 +16,7 @@ from granulo.producers.files.text import (
     read_text,
     with_stand_ins,
 )
-from granulo.producers.source import Source, SourceError, TableOptions
+from granulo.producers.source import Source, SourceError, TableOptions, errors_in
 
 if TYPE_CHECKING:
     from granulo.producers.tables.table import Table
@@ -39,15 +39,11 @@ def read_file(path: str, options: TableOptions, has_fields: bool = False) -> Sou
     title = "standard input" if path == "-" else path
 
     def named_errors(blocks: Blocks) -> Blocks:
-        try:
+        with errors_in(title):
             yield from blocks
-        except SourceError as error:
-            raise SourceError(f"{title}: {error}") from error
 
-    try:
+    with errors_in(title):
         source = _read(path, options, has_fields)
-    except SourceError as error:
-        raise SourceError(f"{title}: {error}") from error
     return replace(source, blocks=named_errors(source.blocks))
 
 

@@ -9,7 +9,7 @@ FREE_ROW_BYTES = 100_000  # since wide tables of zeros pack very tightly
 MOST_RATIO = 50  # real text packs far less tightly
 
 
-class Unpacked:
+class GrowthLimit:
     """It holds by how many bytes the latest rows have gone over what rows may take."""
 
     def __init__(self, path: str | Path, row_bytes: int = FREE_ROW_BYTES) -> None:

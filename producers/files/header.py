@@ -10,13 +10,13 @@ from granulo.producers.tables.table import Line
 HEAD_LINES = 200
 
 
-class Top(NamedTuple):
+class TableStart(NamedTuple):
     names: list[str]
     first_line: int  # of data
     described: str
 
 
-def find_table(head: list[Line], width: int, described: str, options: TableOptions) -> Top:
+def find_table(head: list[Line], width: int, described: str, options: TableOptions) -> TableStart:
     header, first_line = _find_header(head, width, options)
     described += f", {'a' if header else 'no'} header"
     top = header[0] if header else first_line
@@ -26,7 +26,7 @@ def find_table(head: list[Line], width: int, described: str, options: TableOptio
     if header and below and _are_units(below[0][1][:width], [cells for _, cells in below[1:]]):
         described += ", a row of units skipped"
         first_line = below[0][0] + 1
-    return Top(header[1][:width] if header else [""] * width, first_line, described)
+    return TableStart(header[1][:width] if header else [""] * width, first_line, described)
 
 
 def _are_units(cells: list[str], below: list[list[str]]) -> bool:

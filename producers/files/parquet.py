@@ -11,7 +11,7 @@ from pyarrow.parquet import ParquetFile
 
 from granulo.pipeline.features.schema import natural_order
 from granulo.producers.blocks import rows_in_block
-from granulo.producers.files.growth import FREE_BYTES, Unpacked
+from granulo.producers.files.growth import FREE_BYTES, GrowthLimit
 from granulo.producers.files.parquet_pages import pages_of
 from granulo.producers.source import SourceError, unreadable
 from granulo.producers.tables.frames import as_table
@@ -75,38 +75,38 @@ def _read_folder(path: str) -> Table:
 
 
 def _batches(path: str) -> Iterator[pyarrow.RecordBatch]:
-    file, unpacked = ParquetFile(path, buffer_size=BUFFER_BYTES, pre_buffer=False), Unpacked(path)
+    file, limit = ParquetFile(path, buffer_size=BUFFER_BYTES, pre_buffer=False), GrowthLimit(path)
     for number in range(file.num_row_groups):
-        row_bytes = _row_bytes(path, file.metadata, number, unpacked)
+        row_bytes = _row_bytes(path, file.metadata, number, limit)
         rows = min(rows_in_block(len(file.schema_arrow)), BATCH_BYTES // (row_bytes + 1) + 1)
         for batch in file.iter_batches(rows, [number], use_threads=False):
-            unpacked.add(sum(decoded(cells).nbytes for cells in batch.columns), len(batch))
+            limit.add(sum(decoded(cells).nbytes for cells in batch.columns), len(batch))
             yield batch
 
 
-def _row_bytes(path: str, metadata: Any, number: int, unpacked: Unpacked) -> int:
+def _row_bytes(path: str, metadata: Any, number: int, limit: GrowthLimit) -> int:
     """Estimate a large row's size, before Arrow copies a value for each reference to it."""
     group, total = metadata.row_group(number), 0
     for chunk in map(group.column, range(group.num_columns if group.num_rows else 0)):
         size = max(chunk.total_uncompressed_size, LEAST_VALUE_BYTES * chunk.num_values)
-        unpacked.check(size, group.num_rows)
+        limit.check(size, group.num_rows)
         longest = size // max(chunk.num_values, 1)
         if chunk.total_uncompressed_size > FREE_BYTES:
-            longest = max(longest, _longest_in_a_run(path, chunk, unpacked))
+            longest = max(longest, _longest_in_a_run(path, chunk, limit))
         if "DELTA_BYTE_ARRAY" in chunk.encodings:
             longest = max(longest, min(size, LIKELY_SHARED_BYTES))
         elif chunk.physical_type in TEXT_TYPES and chunk.has_dictionary_page:
             longest = max(longest, _longest_entry(path, metadata, number, chunk.path_in_schema))
         total += longest * chunk.num_values // group.num_rows
-    unpacked.check(total)
+    limit.check(total)
     return total
 
 
-def _longest_in_a_run(path: str, chunk: Any, unpacked: Unpacked) -> int:
+def _longest_in_a_run(path: str, chunk: Any, limit: GrowthLimit) -> int:
     """Give the values' mean size where they are longest, which the whole column's may hide."""
     sizes, counts = [0], [0]  # up to each page
     for size, count in pages_of(path, chunk):
-        unpacked.check(size, PAGE_ROWS)  # Arrow unpacks a page whole
+        limit.check(size, PAGE_ROWS)  # Arrow unpacks a page whole
         if count:
             sizes.append(sizes[-1] + size)
             counts.append(counts[-1] + count)

@@ -13,7 +13,7 @@ from typing import Any
 
 from xopen import xopen
 
-from granulo.producers.files.growth import Unpacked
+from granulo.producers.files.growth import GrowthLimit
 from granulo.producers.source import SourceError, unreadable
 
 log = logging.getLogger(__name__)
@@ -33,15 +33,15 @@ def read_text(path: str, encodings: tuple[str, ...]) -> Iterator[str]:
 
     Bytes that the encoding lacks come as lone surrogates.
     """
-    number, rest, unpacked = 0, "", Unpacked(path)
+    number, rest, limit = 0, "", GrowthLimit(path)
     try:
-        with _unpacked(path) as stream:
+        with _opened(path) as stream:
             for piece in _decoded(stream, encodings, is_live=not Path(path).is_file()):
                 end = piece.rfind("\n") + 1
                 if len(rest) + (piece.find("\n") if end else len(piece)) >= LINE_CHARACTERS:
                     most = f"{LINE_CHARACTERS:,}"
                     raise SourceError(f"line {number + 1} is over {most} characters long")
-                unpacked.add(len(piece), lines := piece.count("\n"))
+                limit.add(len(piece), lines := piece.count("\n"))
                 if end:
                     yield rest + piece[:end]
                     number, rest = number + lines, ""
@@ -84,7 +84,7 @@ def peeked(texts: Iterator[str], count: int) -> tuple[list[str], Iterator[str]]:
     return head, chain(["".join(taken)], texts)
 
 
-def _unpacked(path: str) -> Any:
+def _opened(path: str) -> Any:
     if not path.lower().endswith(".zip"):
         return xopen(path, "rb", threads=0)
     with zipfile.ZipFile(path) as archive:

@@ -10,13 +10,21 @@ from granulo.pipeline.decoding.decoder import RecordReader
 from granulo.pipeline.decoding.values import SKIPPED
 from granulo.pipeline.formats.documents import label_paths
 from granulo.pipeline.formats.schema import name_fields
-from granulo.pipeline.inputs.meanings import parse_time, time_form
+from granulo.pipeline.inputs.meanings import parse_time
+from granulo.pipeline.inputs.time_columns import time_form
 from granulo.pipeline.settings import ProcessorSettings
 from granulo.producers.blocks import DAMAGED, LABEL, Block, Blocks
 from granulo.producers.disturbances.verbatim import parts_of
 from granulo.producers.files.formats import read_file
 from granulo.producers.packed import Packed
-from granulo.producers.source import Damaged, LabelColumns, Source, SourceError, TableOptions
+from granulo.producers.source import (
+    Damaged,
+    LabelColumns,
+    Source,
+    SourceError,
+    TableOptions,
+    errors_in,
+)
 
 SAMPLE_TIMES = 1_000  # that show which part of a date is the day
 
@@ -45,13 +53,10 @@ def read_labels(
     else:
         from granulo.producers.tables.frames import read_frame  # pyarrow takes a while to import
 
-        name = "the labels"
-        try:
+        with errors_in(name := "the labels"):
             source = read_frame(data, options)
-        except SourceError as error:
-            raise SourceError(f"{name}: {error}") from error
     blocks = _decoded(source.blocks, settings) if source.is_verbatim else source.blocks
-    rows = Block.joined([Block.of([]), *blocks])
+    rows = Block.joined(list(blocks))
     is_damaged = rows.kinds == DAMAGED
     labels, damaged = rows[~is_damaged], rows[is_damaged]
     reasons = dict(

@@ -7,6 +7,7 @@ from enum import Enum, auto
 from functools import cached_property
 
 from granulo.pipeline.inputs import meanings
+from granulo.pipeline.inputs.time_columns import are_versions, time_form
 from granulo.producers.source import SourceError
 from granulo.producers.tables.cells import Amount, as_amount, is_missing
 
@@ -85,7 +86,7 @@ class Column:
 
     @cached_property
     def time_form(self) -> meanings.TimeForm | None:
-        return meanings.time_form(self.filled)
+        return time_form(self.filled)
 
     @cached_property
     def times(self) -> list[float | None]:
@@ -109,7 +110,7 @@ class Column:
     @cached_property
     def has_dates(self) -> bool:
         is_dated = self.is_mostly(meanings.looks_like_time)
-        return is_dated and not meanings.are_versions(self.name, self.sample)
+        return is_dated and not are_versions(self.name, self.sample)
 
     def is_mostly(self, test: Callable[[str], object]) -> bool:
         passed = failed = 0

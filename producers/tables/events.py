@@ -10,8 +10,9 @@ import pyarrow
 from pyarrow import compute
 
 from granulo.models.arrays import Floats, Ints
-from granulo.pipeline.inputs.meanings import are_clocks, is_id_name, trend_of
+from granulo.pipeline.inputs.meanings import is_id_name, trend_of
 from granulo.pipeline.inputs.meanings import is_missing as is_marker
+from granulo.pipeline.inputs.time_columns import are_clocks
 from granulo.producers.blocks import EVENT, Block
 from granulo.producers.packed import Packed, maps, stacked
 from granulo.producers.source import Damaged, TableOptions
@@ -43,7 +44,7 @@ def _matching(cells: pyarrow.Array, pattern: str) -> Ints:
     return np.flatnonzero(values.as_flags(matches))
 
 
-class Events:
+class EventRows:
     """Makes events of a table's rows, by the roles of its columns."""
 
     def __init__(self, columns: list[Column], options: TableOptions, head: list[Chunk]) -> None:

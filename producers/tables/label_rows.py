@@ -11,8 +11,7 @@ from granulo.producers.blocks import LABEL, Block
 from granulo.producers.packed import Packed
 from granulo.producers.source import LabelColumns, SourceError
 from granulo.producers.tables import values
-from granulo.producers.tables.columns import Column, Role
-from granulo.producers.tables.named import column_for
+from granulo.producers.tables.columns import Column, Role, find_column
 from granulo.producers.tables.times import check_time
 
 HINTS = {"label": ". If every row has the same class, give that in label_fields.class"}
@@ -25,12 +24,12 @@ class LabelRows:
         self.parts: dict[str, Column] = {}
         for part, path in wanted.optional.items():
             with suppress(SourceError):
-                self.parts[part] = column_for(columns, part, path)
+                self.parts[part] = find_column(columns, path)
         for part, path in wanted.needed.items():
             try:
-                self.parts[part] = column_for(columns, f"label_fields.{part}", path)
+                self.parts[part] = find_column(columns, path)
             except SourceError as error:
-                raise SourceError(f"{error}{HINTS.get(part, '')}") from None
+                raise SourceError(f"label_fields.{part}: {error}{HINTS.get(part, '')}") from None
         for part, column in self.parts.items():
             if part != "label" or column.role in (Role.TEXT, Role.CATEGORY):
                 column.keep_as_text(Role.CATEGORY)

@@ -3,19 +3,12 @@
 import logging
 
 from granulo.pipeline.decoding.places import is_within
-from granulo.pipeline.inputs.meanings import time_parts
+from granulo.pipeline.inputs.time_columns import time_parts
 from granulo.pipeline.settings import Fields
-from granulo.producers.source import SourceError, TableOptions
+from granulo.producers.source import SourceError, TableOptions, errors_in
 from granulo.producers.tables.columns import Column, Role, find_column
 
 log = logging.getLogger(__name__)
-
-
-def column_for(columns: list[Column], setting: str, reference: str) -> Column:
-    try:
-        return find_column(columns, reference)
-    except SourceError as error:
-        raise SourceError(f"{setting}: {error}") from None
 
 
 def named_columns(columns: list[Column], options: TableOptions) -> dict[str, Column]:
@@ -30,7 +23,8 @@ def named_columns(columns: list[Column], options: TableOptions) -> dict[str, Col
             continue
         is_replaced = flags.get(part) or (part == "label" and options.no_label)
         try:
-            column = column_for(columns, f"fields.{part}", path)
+            with errors_in(f"fields.{part}"):
+                column = find_column(columns, path)
         except SourceError:
             if is_replaced or (part == "label" and options.has_label_file):
                 continue

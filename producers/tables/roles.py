@@ -8,7 +8,8 @@ import re
 from functools import partial
 from itertools import pairwise
 
-from granulo.pipeline.inputs.meanings import is_prose, is_raw_time, time_parts
+from granulo.pipeline.inputs.meanings import is_prose, is_raw_time
+from granulo.pipeline.inputs.time_columns import time_parts
 from granulo.producers.source import SourceError, StoredColumns, TableOptions
 from granulo.producers.tables.cells import decimal_mark
 from granulo.producers.tables.columns import (
@@ -41,7 +42,7 @@ NAMED_ROLES = {"id": Role.ROW_ID, "incumbent": Role.INCUMBENT}
 
 def assign_roles(columns: list[Column], options: TableOptions, stored: StoredColumns) -> None:
     """Give a role to each column that has none, or stop where a guess could be wrong."""
-    named = _follow(columns, options, stored)
+    named = _apply_options(columns, options, stored)
     if label := choose_label(columns, options, named.get("label")):
         label.role = Role.LABEL
     for column in columns:
@@ -75,7 +76,7 @@ def assign_roles(columns: list[Column], options: TableOptions, stored: StoredCol
         column.decimal = options.decimal or mark or usual or _only_decimal(column)
 
 
-def _follow(
+def _apply_options(
     columns: list[Column], options: TableOptions, stored: StoredColumns
 ) -> dict[str, Column]:
     """Follow the flags, the settings and the model. Returns the columns that `fields` names."""
@@ -123,13 +124,8 @@ def _role_of_text(column: Column) -> Role:
     is_whole = all(map(WHOLE.fullmatch, column.numbers))
     is_coded = is_whole and (role == Role.ROW_ID or any(map(PADDED.match, column.numbers)))
     if column.is_numeric and not is_coded:
-        log.warning(
-            "Column %r is stored as text, so values such as %r are names. If they are "
-            "measurements, add --set features.%s=number.",
-            column.name,
-            next(iter(column.numbers)),
-            column.name,
-        )
+        example = next(iter(column.numbers))
+        _warn_of_names(column, f"is stored as text, so values such as {example!r} are names")
     return role
 
 
@@ -171,13 +167,7 @@ def _role_of_untyped(column: Column) -> Role:
     codes = list(filter(CODE.match, words))
     are_codes = 2 * len(codes) > len(words) and (is_mixed or len(set(codes)) >= TELLING_CODES)
     if are_codes and all(map(WHOLE.fullmatch, numbers)):
-        log.warning(
-            "Column %r has codes such as %r, so its numbers are names too. If they are "
-            "measurements, add --set features.%s=number.",
-            column.name,
-            codes[0][:40],
-            column.name,
-        )
+        _warn_of_names(column, f"has codes such as {codes[0][:40]!r}, so its numbers are names too")
         return _role_of_names(column)
     if is_mixed:
         raise SourceError(
@@ -186,6 +176,11 @@ def _role_of_untyped(column: Column) -> Role:
             f"--set features.{column.name}=number"
         )
     return Role.ROW_ID if _counts_up(column) else Role.NUMBER
+
+
+def _warn_of_names(column: Column, why: str) -> None:
+    advice = f"If they are measurements, add --set features.{column.name}=number."
+    log.warning("Column %r %s. %s", column.name, why, advice)
 
 
 def _counts_up(column: Column) -> bool:

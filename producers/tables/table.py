@@ -15,7 +15,7 @@ from granulo.producers.source import Damaged, Source, SourceError, TableOptions,
 from granulo.producers.tables import values
 from granulo.producers.tables.cells import is_missing
 from granulo.producers.tables.columns import FEATURE_ROLES, Column, Role
-from granulo.producers.tables.events import Chunk, Events
+from granulo.producers.tables.events import Chunk, EventRows
 from granulo.producers.tables.label_rows import LabelRows
 from granulo.producers.tables.notes import describe
 from granulo.producers.tables.roles import assign_roles
@@ -80,7 +80,7 @@ def read_table(name: str, table: Table, options: TableOptions) -> Source:
             name, table, LabelRows(columns, options.label_columns), chain(head, numbered)
         )
     assign_roles(columns, options, options.stored(name))
-    events = Events(columns, options, [chunk for chunk, _, _ in head])
+    events = EventRows(columns, options, [chunk for chunk, _, _ in head])
     return Source(
         name,
         (events.block(chunk, numbers) for chunk, numbers, _ in chain(head, numbered)),
@@ -150,7 +150,7 @@ def _reading(columns: list[Column]) -> TableReading:
 def _columns(table: Table, by_column: list[list[str]]) -> list[Column]:
     has_header = any(table.names)
     plain = "unnamed {}" if has_header else "x{}"
-    names = _told_apart([name or plain.format(i) for i, name in enumerate(table.names, start=1)])
+    names = _unique_names([name or plain.format(i) for i, name in enumerate(table.names, start=1)])
     last_used = max((i for i, cells in enumerate(by_column) if any(cells)), default=-1)
     columns = []
     for position, (heading, cells) in enumerate(zip(table.names, by_column, strict=True)):
@@ -162,7 +162,7 @@ def _columns(table: Table, by_column: list[list[str]]) -> list[Column]:
     return columns
 
 
-def _told_apart(headings: list[str]) -> list[str]:
+def _unique_names(headings: list[str]) -> list[str]:
     """A repeated name gets a number: sensor, sensor_2."""
     taken, numbers, names = set(headings), dict[str, Iterator[int]](), []
     for position, heading in enumerate(headings, start=1):

@@ -10,6 +10,7 @@ from pyarrow import compute
 
 from granulo.models.arrays import Floats
 from granulo.pipeline.inputs import meanings
+from granulo.pipeline.inputs.time_columns import are_clocks, event_time, time_form, time_parts
 from granulo.producers.source import SourceError
 from granulo.producers.tables import values
 from granulo.producers.tables.columns import Column, Role, find_column
@@ -17,7 +18,7 @@ from granulo.producers.tables.columns import Column, Role, find_column
 log = logging.getLogger(__name__)
 
 LIKELY_EPOCHS = 1.1e9, 2.2e9  # 2004 to 2039
-LEAST_EPOCH = 1e7  # smaller numbers are durations or spreadsheets' days
+LEAST_SECONDS = 1e7  # smaller numbers are durations or spreadsheets' days
 NEEDS_ORDER = re.compile(r"\d\d?[-/]\d\d?[-/]")
 TIME_OF_DAY = r"[ ,T]+\d\d?:\d\d.*"
 
@@ -32,9 +33,7 @@ def is_unsettled(column: Column) -> bool:
 def settle_order(column: Column, later: pyarrow.Array) -> None:
     """Let further cells show which part of its dates is the day."""
     days = compute.replace_substring_regex(values.as_text(later), TIME_OF_DAY, "").unique()
-    form = meanings.time_form(
-        [*column.sample[:: len(column.sample) // 20 + 1], *values.as_cells(days)]
-    )
+    form = time_form([*column.sample[:: len(column.sample) // 20 + 1], *values.as_cells(days)])
     column.time_form = form
 
 
@@ -47,7 +46,7 @@ def choose_time(free: list[Column]) -> list[Column]:
     if plain and not any(meanings.trend_of(column.times) for column in plain):
         plain += [c for c in clear if c not in plain and meanings.trend_of(c.times)]
     chosen = {column.name: column for column in plain or clear}
-    names = meanings.event_time({name: column.times for name, column in chosen.items()})
+    names = event_time({name: column.times for name, column in chosen.items()})
     found = [chosen[name] for name in names]
     if not any(meanings.trend_of(column.times) for column in found):
         for column in [column for column in dated if not column.time_form][:1]:
@@ -60,14 +59,14 @@ def choose_time(free: list[Column]) -> list[Column]:
 
 def with_time_of_day(date: Column, free: list[Column]) -> list[Column]:
     """Give a column that has been named as the time, and any that has the hours that it lacks."""
-    clocks = {c.name: c for c in free if c.has_dates and meanings.are_clocks(c.times)}
-    names = meanings.event_time({c.name: c.times for c in (date, *clocks.values())})
+    clocks = {c.name: c for c in free if c.has_dates and are_clocks(c.times)}
+    names = event_time({c.name: c.times for c in (date, *clocks.values())})
     return [date, *(clocks[name] for name in names[1:])]
 
 
 def named_time(columns: list[Column], reference: str) -> list[Column]:
     """Find the one or two columns that a user has named, or stop if they hold no times."""
-    parts = meanings.time_parts(reference, {column.name for column in columns})
+    parts = time_parts(reference, {column.name for column in columns})
     found = [find_column(columns, part) for part in parts]
     for column in found:
         check_time(column)
@@ -75,7 +74,7 @@ def named_time(columns: list[Column], reference: str) -> list[Column]:
 
 
 def check_time(column: Column) -> None:
-    are_small = column.is_mostly(lambda cell: 0 <= _number(cell) < LEAST_EPOCH)
+    are_small = column.is_mostly(lambda cell: 0 <= _number(cell) < LEAST_SECONDS)
     if are_small or not column.time_form:
         raise SourceError(f"column {column.name!r} can't be the time, as {_why_no_time(column)}")
 

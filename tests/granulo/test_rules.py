@@ -28,3 +28,9 @@ def test_a_damaged_model_file_is_refused():
     assert "it is damaged" in granulo("rules", "m", fails=True).stderr
     Path("m").write_bytes(bytes(100))
     assert "The saved model m can't be read" in granulo("rules", "m", fails=True).stderr
+
+
+def test_a_boolean_class_may_be_spelled_in_any_case():
+    Path("press.csv").write_text(ROWS.replace("ok", "False").replace("fault", "True"))
+    granulo("backtest", "press.csv", "--model", "fmm", "--save", "m")
+    assert "THEN True" in granulo("rules", "m", "--class", "true").stdout

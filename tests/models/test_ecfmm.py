@@ -11,7 +11,7 @@ from granulo.models.arrays import NONE, UNLABELLED, WITHHELD, Decisions
 from granulo.models.ecfmm.descriptors import DESCRIPTORS, NEIGHBOURS, describe
 from granulo.models.ecfmm.forest import grow, probabilities
 from granulo.models.ecfmm.selection import gain_and_dependency, select
-from granulo.models.ecfmm.training import Record, grade_boxes, halves, pass_errors_on
+from granulo.models.ecfmm.training import TurnErrors, grade_boxes, halves, pass_errors_on
 from granulo.models.ecfmm.window import Window
 from granulo.models.minmax.learner import MinMax
 from granulo.models.minmax.matching import Match
@@ -67,7 +67,7 @@ def test_each_half_gets_half_of_each_class():
 
 @pytest.mark.parametrize("errors", [[0], [5, 5, 6, 5], [5, 6, 6, 4, 4, 9, 4]])
 def test_a_member_retires_with_no_error_or_after_three_turns_with_no_new_best(errors):
-    record = Record()
+    record = TurnErrors()
     for count in errors:
         assert not record.retired
         record.note(count)

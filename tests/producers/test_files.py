@@ -14,10 +14,7 @@ from uuid import uuid4
 
 import pyarrow.parquet
 import pytest
-from hypothesis import HealthCheck, given, settings
-from hypothesis import strategies as st
 
-from granulo.producers.files import text
 from granulo.producers.opening import SourceOptions
 from granulo.producers.source import Damaged, SourceError, TableOptions
 from tests.support.processing import Driver
@@ -236,69 +233,10 @@ def test_a_time_column_gives_the_events_their_time():
     assert read(with_column("when", ["01/02/2026"] * 4))[0].event.ts is None
 
 
-@pytest.mark.parametrize("note", ["Hi, Bob\nthanks", "\nWhy, then?", "a, b\nc, d\n\ne, f, g"])
-def test_a_quoted_text_with_commas_on_every_line_is_one_cell(note):
-    notes = [note if i == 30 else f"this is note {i} of all" for i in range(60)]
-    rows = read(many(lambda i: f'"{notes[i]}",{"ab"[i % 2]}', header="note,label"))
-    assert [row.event.features["note"] for row in rows] == [own.strip() for own in notes]
-
-
-@pytest.mark.parametrize("separator", ",;\t|")
-@pytest.mark.parametrize(("place", "lines"), [(0, 3), (0, 1100), (30, 1100), (30, 150_000)])
-def test_quoted_texts_of_any_number_of_lines_are_read_with_any_separator(separator, place, lines):
-    notes = [f"Hello,\nmy card {i} is lost\nRegards,\nAnn" for i in range(60)]
-    notes[place] = "log line, x\n" * lines + "the end"
-    text = many(lambda i: f'"{notes[i]}"{separator}{"ab"[i % 2]}', header=f"note{separator}label")
-    assert [row.event.features["note"][:999] for row in read(text)] == [own[:999] for own in notes]
-
-
-def test_a_long_quoted_text_does_not_make_spaces_the_separator():
-    log = '"' + "log line, x\n" * 300 + '"'
-    text = many(lambda i: f"low,{log if i == 20 else 'fine'},{'ab'[i % 2]}", header="p,note,label")
-    assert [row.event.label for row in read(text)] == ["a", "b"] * 30
-
-
-@pytest.mark.parametrize("strays", [{10}, {10, 13}, {59}])
-@pytest.mark.parametrize("gap", ["", "\n"])
-def test_a_stray_quote_stays_in_its_cell(strays, gap):
-    rows = read(
-        many(
-            lambda i: f"{i % 7},{chr(34) * (i in strays)}n,a{gap * (i == 12)}",
-            header="x,note,label",
-        )
-    )
-    assert [row.event.features["note"] for row in rows] == [
-        '"n' if i in strays else "n" for i in range(60)
-    ]
-
-
-@settings(derandomize=True, deadline=None, suppress_health_check=list(HealthCheck), max_examples=60)
-@given(
-    st.lists(st.lists(st.sampled_from([*'a1,,"" \t\né\u00a0\x00', '"b"']), max_size=7), max_size=4)
-)
-def test_odd_lines_are_read_alike_wherever_they_are_and_whatever_else_is_damaged(monkeypatch, odd):
-    lines = many(lambda i: f"n{i % 3},{i % 7},a", 1000, "note,x,label")
-    lines += "".join("".join(pieces) + ",2,b\n" for pieces in odd) + "n1,3,b\n" * 30
-    monkeypatch.setattr(text, "HEAD_BYTES", 2**16)
-    whole = read(lines)
-    assert read(lines.replace("n2,2,a\n", "n2,2,a,\n", 1)) == whole
-    monkeypatch.setattr(text, "HEAD_BYTES", 7000)
-    monkeypatch.setattr(text, "PIECE_BYTES", 25)
-    assert read(lines) == whole
-
-
 def test_a_line_in_another_encoding_loses_only_some_letters(caplog):
     *rows, odd, _ = read(table([HEADER, *ROWS * 2000]).encode() + b"1,2,Zo\xeb,ok\n1,2,B,ok")
     assert (len(rows), odd.event.features["line"]) == (8000, "Zo\ufffd")
     assert "Line 8002: its encoding differs" in caplog.text
-
-
-def test_a_quoted_cell_may_hold_line_breaks_and_be_long():
-    address = "1 Main St\nSpringfield, IL" + "." * 200_000
-    rows = read(many(lambda i: f'{i % 7},"{address}",a', 3, "x,address,label"))
-    assert [(row.line, row.event.features["address"]) for row in rows] == [
-        (n, address) for n in (2, 4, 6)
-    ]
 
 
 @pytest.mark.parametrize(

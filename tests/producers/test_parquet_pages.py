@@ -24,7 +24,8 @@ def blocks():
 
 
 @pytest.mark.parametrize(
-    "options", [{}, {"data_page_version": "2.0", "write_page_checksum": True, "use_dictionary": False}]
+    "options",
+    [{}, {"data_page_version": "2.0", "write_page_checksum": True, "use_dictionary": False}],
 )
 def test_they_are_read_a_few_at_a_time(options):
     write(2000, 25_000, **options)
@@ -39,7 +40,9 @@ def test_a_vast_page_is_refused_before_any_row_is_read():
         blocks()
 
 
-@pytest.mark.parametrize("damage", [b"\0", b"\x19", b"\x1c" * 5000, b"\x18\xff\xff\xff\x7f"], ids=len)
+@pytest.mark.parametrize(
+    "damage", [b"\0", b"\x19", b"\x1c" * 5000, b"\x18\xff\xff\xff\x7f"], ids=len
+)
 def test_a_damaged_page_is_named(damage):
     write(400, 90_000)
     with Path("t.parquet").open("r+b") as file:

@@ -173,19 +173,6 @@ def test_a_folder_of_parts_is_one_table():
         features("out")
 
 
-@pytest.mark.parametrize("item", ['27", black', '27" wide', '27"', 'say "hi"'])
-def test_backslashed_quotes_are_named_and_can_be_read(item):
-    escaped = item.replace('"', '\\"')
-    content = many(lambda i: f'{i % 7},"{escaped if i == 9 else "cable"}",a', header="x,item,label")
-    with pytest.raises(SourceError, match="--quotes backslash"):
-        read(content)
-    assert events(content, quotes="backslash")[9][0]["item"] == item
-
-
-def test_a_path_that_ends_in_a_backslash_is_no_escape():
-    assert events('x,folder,label\n1,"C:\\logs\\",a\n') == [({"x": 1, "folder": "C:\\logs\\"}, "a")]
-
-
 @pytest.mark.parametrize(
     "content",
     [

@@ -8,9 +8,7 @@ import click
 
 from granulo.cli.options import COUNT, cluster_options, stream_argument
 from granulo.cli.terminal import print_json, printable
-from granulo.pipeline.errors import PipelineError, quoted
-
-LISTED_CLASSES = 20
+from granulo.pipeline.errors import PipelineError, listed, quoted
 
 
 @click.command()
@@ -52,12 +50,13 @@ def rules(
     model = models.get(name or next(iter(models)))
     if model is None:
         raise PipelineError(f"It has no model {name}, only {', '.join(models)}.")
-    if label is not None and as_name(label) not in found.classes:
-        known = ", ".join(map(quoted, list(found.classes)[:LISTED_CLASSES]))
-        others = f"Its classes include {known}." if known else "It has had no label."
+    wanted = None if label is None else as_name(label, found.classes)
+    if wanted is not None and wanted not in found.classes:
+        known = listed(found.classes)
+        others = f"Its classes are {known}." if known else "It has had no label."
         raise PipelineError(f"It has no class {quoted(label)}. {others}")
     every = (granules_of if granules else rules_of)(found, model)
-    chosen = [rule for rule in every if label is None or rule["class"] == as_name(label)][:top]
+    chosen = [rule for rule in every if wanted in (None, rule["class"])][:top]
     if model.forecaster and (texts := ", ".join(map(quoted, found.text_features))):
         click.echo(f"It also goes by the words of {texts}, which only reasons can name.", err=True)
     if as_json:

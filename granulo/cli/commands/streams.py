@@ -67,14 +67,12 @@ def _describe(stream: "Stream") -> dict[str, Any]:
             "bytes": sum(array.nbytes for array in model.learner.state().values()),
             "settings": model.settings.model_dump(),
         }
-    counts = {
+    return {
+        "stream": stream.name,
+        "partition": stream.partition,
         "events": stream.events,
         "waiting": stream.waiting,
         "paused": stream.is_paused,
+        **chosen([stream]),
+        "models": models,
     }
-    return (
-        {"stream": stream.name, "partition": stream.partition}
-        | counts
-        | chosen([stream])
-        | {"models": models}
-    )

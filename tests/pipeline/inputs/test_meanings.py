@@ -13,8 +13,8 @@ from granulo.pipeline.inputs.meanings import (
     may_be_id,
     parse_time,
     read_time,
-    time_form,
 )
+from granulo.pipeline.inputs.time_columns import time_form
 
 MOMENT = datetime(2026, 3, 1, 14, 5, tzinfo=UTC).timestamp()
 DAY = 86_400

@@ -23,10 +23,12 @@ from granulo.producers.topics import as_copy
 LATEST_RECORDS = 3000  # of each topic, which is enough to show its entities
 SHOWN_CHARACTERS, SHOWN_FEATURES = 400, 30
 
-Found = tuple[bool, str]  # whether it is fine, and in words
+Finding = tuple[bool, str]  # whether all is well, and what was found
 
 
-def preview(settings: WorkerSettings, readers: Readers, topics: list[str]) -> Iterator[Found]:
+def check_records(
+    settings: WorkerSettings, readers: Readers, topics: list[str]
+) -> Iterator[Finding]:
     own = settings.topics
     for topic in (*(own.sources or [settings.topic_names.events]), *own.labels):
         if topic in topics:
@@ -49,7 +51,7 @@ def _latest(settings: WorkerSettings, topic: str) -> list[Record]:
 
 def _read(
     settings: WorkerSettings, readers: Readers, topic: str, records: Records
-) -> Iterator[Found]:
+) -> Iterator[Finding]:
     if not records:
         yield True, f"Topic {topic} is empty."
         return
