@@ -34,7 +34,7 @@ class GranuloClassifier(base.Classifier):  # type: ignore[misc]
             return None
 
     def predict_proba_one(self, x: Features, **_: Any) -> dict[Any, float]:
-        """Of every class. Those beyond the ten likeliest share what is left."""
+        """Give every class a probability. Those beyond the ten likeliest share what is left."""
         try:
             chances = self.model.predict_proba_one(x)
         except UnknownFeaturesError:

@@ -72,7 +72,7 @@ class GranuloClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         return tags
 
     def _named(self, table: Any, may_reset: bool = False) -> Any:
-        """Its columns, by position, under the names that the first table had. Dicts keep theirs."""
+        """Name its columns, by position, as the first table did. Dicts keep their names."""
         table = _unwrapped(table)
         is_listed = isinstance(table, Sequence) and table and not isinstance(table[0], Mapping)
         is_first = not hasattr(self, "n_features_in_")

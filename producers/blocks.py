@@ -27,7 +27,7 @@ BLOCK_CELLS = 2**19
 
 
 class Origin(NamedTuple):
-    """Where a row was read from a topic, and its record as a worker would get it."""
+    """It holds where a row was read from a topic, and its record as a worker would get it."""
 
     partition: int
     key: bytes | None  # that names its stream, if it is from an events topic

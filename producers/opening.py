@@ -22,7 +22,7 @@ LEAST_SORTED_RUN = 10  # rows per class, for the order to be no accident
 
 
 class OwnTopics(NamedTuple):
-    """How a worker would read the user's topics."""
+    """It holds how a worker would read the user's topics."""
 
     events: str
     sources: Sequence[str]
@@ -57,7 +57,7 @@ def open_source(reference: str, options: SourceOptions) -> Source:
 
 
 def open_frame(frame: Any, options: SourceOptions) -> Source:
-    """An Arrow table."""
+    """Open an Arrow table."""
     from granulo.producers.tables.frames import read_frame  # pyarrow takes a while to import
 
     return _limited(_ordered(read_frame(frame, options.table), options.shuffle), options)

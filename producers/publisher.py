@@ -15,7 +15,7 @@ DELIVERY_SECONDS = 30
 
 
 class Publisher:
-    """A context manager: leaving it waits for every acknowledgement, and raises on a failure."""
+    """Leaving its context waits for every acknowledgement, and raises on a failure."""
 
     def __init__(self, client_options: Mapping[str, Any], topic: str, linger_ms: int = 5) -> None:
         self._topic = topic

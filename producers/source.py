@@ -37,14 +37,14 @@ def unreadable(error: Exception, kind: str = "", unit: str = "", done: int = 0) 
 
 
 class Damaged(NamedTuple):
-    """A row that could not be made into an event."""
+    """It stands for a row that could not be made into an event."""
 
     line: int
     reason: str
 
 
 class TableReading(NamedTuple):
-    """What was made of a table's columns, so that its model can read later tables alike."""
+    """It holds what was made of a table's columns, so that its model can read later ones alike."""
 
     time: str | None = None  # a column's name, or two as in date+time
     time_form: TimeForm = "unknown"
@@ -53,14 +53,14 @@ class TableReading(NamedTuple):
 
 
 class StoredColumns(NamedTuple):
-    """What a model has stored of its features, which wins over any guess."""
+    """It holds what a model has stored of its features, which wins over any guess."""
 
     types: Mapping[str, "FeatureType"] = {}
     time: str | None = None
 
 
 class LabelColumns(NamedTuple):
-    """Where a table of labels has each of their parts."""
+    """It says where a table of labels has each of their parts."""
 
     needed: dict[str, str]
     optional: dict[str, str]
@@ -77,6 +77,8 @@ class LabelNotes:
 
 @dataclass(frozen=True)
 class Source:
+    """It holds the rows of a file, a topic or a generator, and what is known of them."""
+
     name: str
     blocks: Iterator["Block"]  # can be read once, and none is empty
     reading: str  # one line on how it is read
@@ -100,7 +102,7 @@ class Source:
 
 @dataclass(frozen=True)
 class TableOptions:
-    """How to read a table. A column is a name, or a number from 1."""
+    """It says how to read a table. A column is a name, or a number from 1."""
 
     label: str | None = None
     time: str | None = None

@@ -32,7 +32,7 @@ Bound = NonNegativeInt | datetime | None
 
 
 class Range(BaseModel):
-    """An offset or a time for each end. The start is included, and the end is not."""
+    """Each end is an offset or a time. The start is included, and the end is not."""
 
     model_config = ConfigDict(frozen=True, extra="forbid")
 

@@ -108,7 +108,7 @@ def _id_of(name: str, api: str, scratch: Path) -> str:
 
 
 def _slug(title: str) -> str:
-    """So that `bank-marketing` is Bank Marketing."""
+    """Spell it so that `bank-marketing` is Bank Marketing."""
     return re.sub(r"[\W_]+", "-", title.casefold()).strip("-")
 
 

@@ -19,7 +19,7 @@ NO_NAME = ()  # the engine refuses this as a label, in its row
 
 
 class Labels(dict[Any, Any]):
-    """The name of each label's class, by label.
+    """It holds the name of each label's class, by label.
 
     A class keeps the type that it first had. Equal values, such as True and 1, are one class.
     """
@@ -83,7 +83,7 @@ class Labels(dict[Any, Any]):
 
 
 def in_order(labels: Iterable[Any]) -> list[Any]:
-    """Each class once."""
+    """Return each class once, sorted."""
     return sorted({as_label(label): label for label in labels}.values(), key=_rank)
 
 
@@ -105,7 +105,7 @@ def as_label(given: Any) -> Any:
 
 
 def labels_of(labels: Any) -> list[Any]:
-    """Of a sequence, or of a table or an array with one column."""
+    """List the labels of a sequence, or of a table or an array with one column."""
     if isinstance(labels, Mapping) or not (isinstance(labels, Iterable) or _shape(labels)):
         raise ValueError(f"give a label for each row, and not one {type(labels).__name__}")
     if (shape := _shape(labels))[1:] not in ((), (1,)):

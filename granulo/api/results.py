@@ -99,7 +99,7 @@ class BacktestResult:
         return page
 
     def _repr_html_(self) -> str:
-        """In a frame, or its styles would change the notebook's."""
+        """Put the report in a frame, or its styles would change the notebook's."""
         style = f"width: 100%; height: {FRAME_PIXELS}px; border: 0"
         return f'<iframe sandbox style="{style}" srcdoc="{html.escape(self.report())}"></iframe>'
 

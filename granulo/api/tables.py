@@ -51,7 +51,7 @@ class PackedTable(NamedTuple):
 
 
 class NamedArray(NamedTuple):
-    """A 2-D array or a sparse matrix, with names for its columns."""
+    """It holds a 2-D array or a sparse matrix, with names for its columns."""
 
     array: Any
     names: Sequence[str]

@@ -94,7 +94,7 @@ def as_id(given: Any, what: str = "id") -> Any:
 
 
 def plain(value: Any) -> Any:
-    """As one of Python's own types. NaN and the like are None, and a duration is in seconds."""
+    """Convert it to Python's own type. NaN and the like are None, and a duration is in seconds."""
     if isinstance(value, np.datetime64):
         return value.astype("datetime64[us]").item()
     if isinstance(value, np.timedelta64):

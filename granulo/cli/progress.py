@@ -14,6 +14,8 @@ REPORTED_REJECTIONS = 20
 
 
 class Reader:
+    """It holds a source, and counts the rows of it that have been rejected."""
+
     def __init__(self, source: Source) -> None:
         self.source = source
         self.rejected = 0

@@ -49,7 +49,7 @@ def load_settings(flags: Flags) -> WorkerSettings:
 
 
 def _as_list_or_table(value: Any) -> Any:
-    """As the file would have it. Other text may start the same way, as an IPv6 address does."""
+    """Parse it as TOML. Other text may start the same way, as an IPv6 address does."""
     if isinstance(value, str) and value.startswith(("[", "{")):
         with suppress(tomllib.TOMLDecodeError):
             return tomllib.loads(f"value = {value}")["value"]
@@ -74,7 +74,7 @@ def _from_file(chosen: str | None) -> dict[str, Any]:
 
 
 def _pasting_hint(text: str, error: tomllib.TOMLDecodeError) -> str:
-    """What pasting leaves behind, which is hard to see. The line may be secret, so isn't quoted."""
+    """Name what pasting has left, which is hard to see. The line may be secret, so isn't quoted."""
     if not (place := re.search(r"line (\d+), column (\d+)", str(error))):
         return ""
     rest = text.split("\n")[int(place[1]) - 1][int(place[2]) - 1 :]
@@ -98,7 +98,7 @@ def _from_variables() -> Assignments:
 
 
 def _in_lower_case(path: list[str]) -> list[str]:
-    """Except for names that are not Granulo's own."""
+    """Names that are not Granulo's own keep their case."""
     is_extension = [part.lower() for part in path[:2]] == ["security", "extensions"]
     own = 1 if path[0] in NAMED_BY_USERS else 2 if is_extension else len(path)
     return [*map(str.lower, path[:own]), *path[own:]]

@@ -32,7 +32,7 @@ class _LogFormatter(logging.Formatter):
 
 
 class _Stderr(logging.Handler):
-    """Looks the stream up each time, because a progress bar replaces it while it shows."""
+    """It looks the stream up each time, because a progress bar replaces it while it shows."""
 
     def emit(self, record: logging.LogRecord) -> None:
         print(self.format(record), file=sys.stderr, flush=True)
@@ -55,7 +55,7 @@ def print_json(document: object) -> None:
 
 
 def print_table(texts: list[str], figures: list[str], rows: Iterable[list[str]]) -> None:
-    """Columns of text, and then right-aligned ones. Nothing is cut to fit the terminal."""
+    """Print columns of text, and then right-aligned ones. Nothing is cut to fit the terminal."""
     from rich import box
     from rich.console import Console
     from rich.table import Column, Table

@@ -20,7 +20,7 @@ LEAST_STATE_BYTES = 600_000  # a piece of a model, with its key. Unlike an outpu
 
 
 def check(settings: WorkerSettings) -> Iterator[Finding]:
-    """Raises only if Kafka can't be reached, or the settings can't be used at all."""
+    """It raises only if Kafka can't be reached, or the settings can't be used at all."""
     readers, can_decode = settings.readers(), True
     read_warm_starts(settings)
     with admin_client(settings) as admin:
@@ -42,7 +42,7 @@ def check(settings: WorkerSettings) -> Iterator[Finding]:
 
 
 def needed_rights(settings: WorkerSettings) -> dict[str, set[str]]:
-    """A worker's, by topic, as Kafka names them. Read and Write each imply Describe."""
+    """List a worker's rights by topic, as Kafka names them. Read and Write each imply Describe."""
     names, own = settings.topic_names, (*settings.topics.sources, *settings.topics.labels)
     return {
         **{name: {"READ"} for name in own},

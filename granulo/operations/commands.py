@@ -70,7 +70,7 @@ def send_forget(settings: ClusterSettings, entity: Entity) -> int:
 
 
 def time_of(version: Version) -> str:
-    """Rounded up, so that `--to` takes it back as that version."""
+    """It is rounded up, so that `--to` takes it back as that version."""
     return as_time(math.ceil(1000 * version.as_of) / 1000)
 
 
@@ -80,7 +80,7 @@ def as_time(seconds: float) -> str:
 
 
 def choose_version(found: Found, when: str) -> Version:
-    """By its number, or else the last one up to a prediction's `version`, a time or an age."""
+    """Find it by its number, or else the last up to a prediction's `version`, a time or an age."""
     if not found.versions:
         raise PipelineError(f"Stream {quoted(found.name)} has no earlier version yet.")
     if made_by := OF_PREDICTION.fullmatch(when):

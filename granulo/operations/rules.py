@@ -21,7 +21,7 @@ RATES = "rate", "recent_rate"
 
 
 def rules_of(stream: Stream, model: NamedModel) -> list[Described]:
-    """Strongest first. They are measured where the model keeps events, and else its granules."""
+    """List them, strongest first. A model that keeps no events has its granules for rules."""
     rules = _every_rule(stream, model)
     # Where the words decide, it would be wrong to say that anything has one class.
     return [rule for rule in rules if rule["conditions"] or not stream.text_features]
@@ -40,7 +40,7 @@ def _every_rule(stream: Stream, model: NamedModel) -> list[Described]:
 
 
 def granules_of(stream: Stream, model: NamedModel) -> list[Described]:
-    """Each as it is, strongest first."""
+    """Describe each granule as it is, strongest first."""
     classes = list(stream.classes)
     return [
         {
@@ -113,7 +113,7 @@ def _in_points(value: float) -> str:
 
 
 def _roundest(low: float, high: float) -> float | None:
-    """A threshold of few digits that is at least one value and below the next, if both exist."""
+    """Find a threshold of few digits, from `low` up to but not at `high`, if both are finite."""
     if math.isinf(high - low):
         return None
     rounded = (float(f"{x:.{digits}g}") for digits in range(1, 18) for x in (low, (low + high) / 2))

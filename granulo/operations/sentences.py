@@ -60,7 +60,7 @@ def _numbers(condition: Described) -> str:
 
 
 def _digits(low: float, high: float) -> int:
-    """Enough to tell the ends apart, also far from zero."""
+    """Give enough digits to tell the ends apart, also far from zero."""
     size = max(abs(low), abs(high))
     if low == high:
         return DIGITS + (8 if size >= 10**DIGITS else 2)

@@ -47,7 +47,7 @@ class Dataset(NamedTuple):
         return int(self.labels.max()) + 1
 
     def split(self, seed: int) -> Split:
-        """Stratified, and put in the unit cube by the training part's range."""
+        """Split it by class, and put it in the unit cube by the training part's range."""
         train, test, train_labels, test_labels = train_test_split(
             self.values, self.labels, test_size=TEST_SHARE, stratify=self.labels, random_state=seed
         )
@@ -58,7 +58,7 @@ class Dataset(NamedTuple):
 
 
 def gather(folder: Path | None, most_rows: int | None = None) -> list[Dataset]:
-    """The folder's sets, and the built-in ones that it lacks."""
+    """Read the folder's sets, and the built-in ones that it lacks."""
     given = list(_read_folder(folder)) if folder else []
     if folder and not given:
         raise PipelineError(f"{folder} holds no usable table; --data takes a folder of CSV files")
@@ -68,7 +68,7 @@ def gather(folder: Path | None, most_rows: int | None = None) -> list[Dataset]:
 
 
 def read(reference: str) -> Dataset:
-    """A table's labelled rows, with a column for each category."""
+    """Read a table's labelled rows, with a column for each category."""
     # In a fixed shuffle, so that a file that is sorted by class is not warned about.
     source = open_source(reference, SourceOptions(shuffle=0))
     if not source.features:
@@ -116,7 +116,7 @@ def _same(first: Dataset, second: Dataset) -> bool:
 
 
 def _at_most(dataset: Dataset, rows: int | None) -> Dataset:
-    """About that many rows, but enough of each class for it to be split."""
+    """Keep about that many rows, but enough of each class for it to be split."""
     if rows is None:
         return dataset
     random = np.random.default_rng(0)
@@ -128,13 +128,13 @@ def _at_most(dataset: Dataset, rows: int | None) -> Dataset:
 
 
 def _circle() -> Dataset:
-    """The unit square, labelled by a radius of 0.4 about its middle."""
+    """Sample the unit square, labelled by a radius of 0.4 about its middle."""
     values = np.random.default_rng(0).random((GENERATED_ROWS, 2))
     return Dataset("circle", values, (np.hypot(*(values - 0.5).T) < 0.4).astype(np.int64))
 
 
 def _spiral() -> Dataset:
-    """Two arms of two turns each."""
+    """Sample two arms of two turns each."""
     random, labels = np.random.default_rng(0), np.arange(GENERATED_ROWS) % 2
     turns = random.uniform(0.25, 2.25, GENERATED_ROWS)
     points = turns * np.exp(1j * np.pi * (2 * turns + labels))

@@ -109,7 +109,7 @@ def _title(study: Study, dataset: int) -> str:
 
 
 def _over_sizes(study: Study, name: str, dataset: int, measure: str = "accuracy") -> Floats:
-    """Box size by split."""
+    """Return a row for each box size, and a column for each split."""
     return np.array([study.runs(network(name, size), dataset, measure) for size in BOX_SIZES])
 
 

@@ -109,7 +109,7 @@ def _draw_regions(axes: Any, result: Run) -> None:
 
 
 def _draw_memberships(panels: Any, result: Run) -> None:
-    """A panel for each column and class."""
+    """Draw a panel for each column and class."""
     for column, row in enumerate(panels):
         for rule in result.egnn.model.learner.rules():
             corners = rule.support_low, rule.core_low, rule.core_high, rule.support_high

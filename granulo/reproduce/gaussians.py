@@ -36,7 +36,7 @@ class Run(NamedTuple):
     prequential: float  # each event predicted before it is learned
 
     def reclassified(self) -> float:
-        """The accuracy of the final model, which has learned these very events."""
+        """Return the accuracy of the final model, which has learned these very events."""
         return float(np.mean(self.egnn.predict(self.values) == self.labels))
 
 
@@ -56,13 +56,13 @@ def run(
 
 
 def grid(steps: int) -> Floats:
-    """Points that cover the plot, row by row from the bottom."""
+    """Return points that cover the plot, row by row from the bottom."""
     ticks = np.linspace(0, SPAN, steps)
     return np.stack(np.meshgrid(ticks, ticks), axis=-1).reshape(-1, 2)
 
 
 def bayes_rate(problem: Problem) -> float:
-    """The best accuracy that can be expected on unseen events. Turning doesn't change it."""
+    """Return the best accuracy that can be expected on unseen events. Turning doesn't change it."""
     points = grid(1001) @ np.array([1, 1j])
     distances = np.abs(points[:, None] - CENTRES[: problem.classes]) / NewClass().deviation
     densities = np.exp(-(distances**2) / 2)

@@ -10,7 +10,7 @@ from granulo.models.model import Model, Predictions
 
 
 class Published:
-    """A model with scikit-learn's method names. Every column's range is taken to be `span` wide."""
+    """It gives a model scikit-learn's method names. Each column is taken to be `span` wide."""
 
     model: Model
 
@@ -40,7 +40,7 @@ class Published:
         return self._answer(values).label
 
     def decision_function(self, values: Floats) -> Floats:
-        """The probability of the second of two classes; 0 or 1 from a model that has none."""
+        """Return the second of two classes' probability, or 0 or 1 from a model that has none."""
         answers = self._answer(values)
         probability = np.nan_to_num(answers.probability, nan=1)
         return np.where(answers.label == 1, probability, 1 - probability)

@@ -36,7 +36,7 @@ class Report:
         self._blocks.append(text)
 
     def table(self, head: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
-        """Padded, so that it can be read in a terminal too."""
+        """Add a table that is padded, so that it can be read in a terminal too."""
         cells = [[MARKUP.sub(r"\\\g<0>", printable(cell)) for cell in row] for row in (head, *rows)]
         widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
         cells.insert(1, ["-" * width for width in widths])
@@ -45,7 +45,7 @@ class Report:
 
     @contextmanager
     def figure(self, name: str, caption: str, rows: int, columns: int) -> Iterator[Any]:
-        """Gives a grid of axes to draw on, and then saves it."""
+        """Give a grid of axes to draw on, and then save it."""
         width, height = PANEL_INCHES
         with matplotlib.rc_context({"text.parse_math": False, "text.usetex": False}):
             figure = Figure((width * columns, height * rows), layout="constrained")

@@ -31,7 +31,7 @@ def _forest(trees: int, seed: int) -> Any:
 
 
 def network(name: str, box_size: float) -> str:
-    """Its name among the `METHODS`."""
+    """Return its name among the `METHODS`."""
     return f"{name} θ={box_size}"
 
 
@@ -62,7 +62,7 @@ METHODS: dict[str, Maker] = {
 
 
 class Outcome(NamedTuple):
-    """Of one method on one split. Precision and recall are means over the classes."""
+    """It holds one method's scores on one split. Precision and recall are means over classes."""
 
     accuracy: float
     precision: float
@@ -75,7 +75,7 @@ class Outcome(NamedTuple):
 
 
 class Study:
-    """Runs a method on a data set when first asked. All methods get the same splits."""
+    """It runs a method on a data set when first asked. All methods get the same splits."""
 
     def __init__(self, datasets: list[Dataset], splits: int) -> None:
         self.datasets = datasets
@@ -84,7 +84,7 @@ class Study:
         self._outcomes: dict[tuple[str, int], list[Outcome]] = {}
 
     def runs(self, method: str, dataset: int, measure: str = "accuracy") -> Floats:
-        """A value for each split."""
+        """Return a value for each split."""
         if (method, dataset) not in self._outcomes:
             self._outcomes[method, dataset] = [
                 _evaluate(METHODS[method](seed), split)
@@ -93,7 +93,7 @@ class Study:
         return np.array([getattr(outcome, measure) for outcome in self._outcomes[method, dataset]])
 
     def means(self, method: str, measure: str = "accuracy") -> Floats:
-        """A value for each data set."""
+        """Return a value for each data set."""
         return np.array([self.runs(method, i, measure).mean() for i in range(len(self.datasets))])
 
     def warm_up(self) -> None:

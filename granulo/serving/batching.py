@@ -15,6 +15,8 @@ Asked = tuple[Values, asyncio.Future[Lines]]
 
 
 class Batcher:
+    """It holds each model's requests until the event loop's next turn."""
+
     def __init__(self) -> None:
         self._asked = defaultdict[Previewer, list[Asked]](list)
 

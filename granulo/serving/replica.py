@@ -131,7 +131,7 @@ class Replica:
             self._check()
 
     def is_outdated(self, patience: float) -> bool:
-        """Whether to take the newest checkpoint. It may lag behind one for `patience` seconds."""
+        """Say whether to take the newest checkpoint. It may lag one by `patience` seconds."""
         if self.is_following:
             return bool(self._unreached) and time.monotonic() - self._unreached[0][1] > patience
         is_later = self._newest.offset > self.processor.offset

@@ -43,6 +43,8 @@ class RequestError(Exception):
 
 
 class Routes(Collector):
+    """It answers the requests from the models of a `ModelSource`, and holds their metrics."""
+
     def __init__(self, source: ModelSource, settings: WorkerSettings, token: str) -> None:
         self._source, self._settings = source, settings
         self._token = token.encode()

@@ -30,7 +30,7 @@ class Workspace(NamedTuple):
 def answer(
     members: list[MinMax], forest: Forest, batch: ScaledBatch, members_learn: bool
 ) -> tuple[Decisions, Ints]:
-    """The decisions, and each event's descriptors."""
+    """Return the decisions, and each event's descriptors."""
     events, columns = batch.low.shape
     decisions, row = Decisions.blank(events), 0
     descriptors = np.empty((events, MEMBERS * DESCRIPTORS), np.int64)
@@ -47,7 +47,7 @@ def answer(
 
 @shared
 def shared_id(member: int, own_id: int) -> int:
-    """A box's id among those of all members."""
+    """Return a box's id among those of all members."""
     return own_id * MEMBERS + member
 
 
@@ -88,7 +88,7 @@ def _predict_and_learn(
 
 @kernel
 def _decide(forest: Forest, descriptors: Ints, probability: Floats) -> tuple[int, float]:
-    """The forest's class and its probability, unless the members vote for one that it never saw."""
+    """Return the forest's class and probability, unless the members vote for one it never saw."""
     vote = commonest(descriptors[::DESCRIPTORS])
     if vote not in forest.classes:
         return vote, np.nan

@@ -33,7 +33,7 @@ DESCRIPTORS = len(Descriptor)
 
 @kernel
 def describe(net: Network, sample: Sample, match: Match, ranked: Ints, out: Ints) -> None:
-    """Fills `match` too. `ranked` is working space for the neighbours."""
+    """Write the descriptors to `out`, and fill `match`. `ranked` is working space."""
     measure(net, sample, match)
     best = winner(net, sample, match)
     if best == NONE:

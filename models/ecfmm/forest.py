@@ -18,7 +18,7 @@ BYTES_PER_ROW = 2 * (3 * 4 + 8) + 4 + 8  # in a tree, a row makes at most two no
 
 
 class Forest(NamedTuple):
-    """The nodes of all trees, end to end. A leaf's votes are those from `left` up to `right`."""
+    """It holds all trees' nodes, end to end. A leaf's votes run from `left` up to `right`."""
 
     classes: Indices  # those that it was fitted on
     root: Indices  # by tree
@@ -79,7 +79,7 @@ def grow(descriptors: Ints, labels: Ints, columns: Ints, trees: int, seed: int) 
 
 
 def _tree_arrays(tree: Any, columns: Ints, first_node: int, first_vote: int) -> list[NDArray[Any]]:
-    """A tree's part of each of the forest's arrays, from `root` on."""
+    """Return a tree's part of each of the forest's arrays, from `root` on."""
     is_leaf = tree.children_left < 0
     shares = tree.value[:, 0]
     has_vote = (shares > 0) & is_leaf[:, None]
@@ -98,7 +98,7 @@ def _tree_arrays(tree: Any, columns: Ints, first_node: int, first_vote: int) -> 
 
 @kernel
 def probabilities(forest: Forest, row: Ints, out: Floats) -> None:
-    """Of each of the forest's classes."""
+    """Fill `out` with the probability of each of the forest's classes."""
     out[:] = 0.0
     for node in forest.root:
         while forest.column[node] != NONE:

@@ -29,7 +29,7 @@ class Schedule:
 
 
 class Ecfmm(Learner):
-    """Five CFMMs and a forest, fitted afresh at fixed counts of labelled events.
+    """It holds five CFMMs and a forest, fitted afresh at fixed counts of labelled events.
 
     Until the first fit the members learn online, and vote.
     """

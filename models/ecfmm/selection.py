@@ -8,14 +8,14 @@ LEAST_MERIT = 1e-12  # above rounding
 
 
 def _entropy(counts: Ints) -> Floats:
-    """In bits, along the last axis (eq. 27)."""
+    """Return it in bits, along the last axis (eq. 27)."""
     shares = counts / counts.sum(axis=-1, keepdims=True)
     entropy: Floats = -(shares * np.log2(np.where(shares > 0, shares, 1))).sum(axis=-1)
     return entropy
 
 
 def gain_and_dependency(values: Ints, labels: Ints) -> tuple[float, float]:
-    """The information gain (eq. 25), and the share of rows whose value fixes the class (eq. 26)."""
+    """Return the gain (eq. 25), and the share of rows whose value fixes the class (eq. 26)."""
     groups = np.unique(values, return_inverse=True)[1]
     counts = np.zeros((groups.max() + 1, labels.max() + 1), np.int64)
     np.add.at(counts, (groups, labels), 1)
@@ -25,7 +25,7 @@ def gain_and_dependency(values: Ints, labels: Ints) -> tuple[float, float]:
 
 
 def select(descriptors: Ints, labels: Ints) -> Ints:
-    """The columns that say something about the class, or all if none does."""
+    """Choose the columns that say something about the class, or all if none does."""
     merits = np.array([sum(gain_and_dependency(values, labels)) for values in descriptors.T])
     useful = merits > LEAST_MERIT
     return np.flatnonzero(useful | ~useful.any())

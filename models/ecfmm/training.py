@@ -19,7 +19,7 @@ MOST_CYCLES = 50
 
 @dataclass
 class TurnErrors:
-    """How a member has done in its turns."""
+    """It holds how a member has done in its turns."""
 
     fewest_errors: float = np.inf
     turns_since: int = 0
@@ -53,7 +53,7 @@ def events_at(batch: ScaledBatch, rows: Ints | slice) -> ScaledBatch:
 
 
 def halves(labels: Ints, random: np.random.Generator) -> tuple[Ints, Ints]:
-    """Rows dealt alternately, class by class."""
+    """Deal the rows into two halves, class by class."""
     shuffled = random.permutation(len(labels))
     by_class = shuffled[np.argsort(labels[shuffled], kind="stable")]
     return by_class[::2], by_class[1::2]
@@ -81,7 +81,7 @@ def pass_errors_on(members: list[MinMax], events: ScaledBatch, random: np.random
 
 
 def grade_boxes(member: MinMax, events: ScaledBatch) -> None:
-    """Each box's accuracy on the events that it decides; 0 if there are none."""
+    """Grade each box by its accuracy on the events that it decides, or 0 if there are none."""
     decisions = member.process(_unseen(events))
     boxes, held = member.network().boxes, member.counts().held
     winners = np.searchsorted(boxes.id[:held], decisions.granule)

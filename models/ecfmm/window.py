@@ -9,7 +9,7 @@ from granulo.models.state import padded
 
 
 class Window(NamedTuple):
-    """A ring, so that an event changes little of the stored state."""
+    """It is a ring, so that an event changes little of the stored state."""
 
     low: Floats
     high: Floats
@@ -34,7 +34,7 @@ class Window(NamedTuple):
         self.labels[np.flatnonzero(is_same & (self.labels == label))[:1]] = NONE
 
     def events(self) -> tuple[Floats, Floats, Ints]:
-        """Oldest first."""
+        """Return them, oldest first."""
         rows = np.roll(np.arange(len(self.labels)), -int(self.added))
         rows = rows[self.labels[rows] != NONE]
         return self.low[rows], self.high[rows], self.labels[rows]

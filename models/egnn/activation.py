@@ -14,7 +14,7 @@ from granulo.models.scale import squared_gap
 
 
 class Response(NamedTuple):
-    """Working space. The last two have a value only for the granules that are awake."""
+    """This is working space. The last two have a value only for the granules that are awake."""
 
     awake: Ints  # the slots, oldest first, of the few granules whose outputs may be above 0
     how_many: Ints  # one value: the number of those
@@ -29,7 +29,7 @@ class Response(NamedTuple):
 
 @kernel
 def membership(granules: Granules, column: int, slot: int, low: float, high: float) -> float:
-    """The trapezoid's highest value on `[low, high]`. It is 1 where either side is unknown."""
+    """Return the trapezoid's highest value on `[low, high]`, or 1 if either side is unknown."""
     a, b = granules.a[column, slot], granules.b[column, slot]
     c, d = granules.c[column, slot], granules.d[column, slot]
     rising = (high - a) / (b - a) if high < b else 1.0
@@ -46,7 +46,7 @@ def t_norm(norms: Norms, s: float, t: float) -> float:
 
 @kernel
 def nullnorm(norms: Norms, neutral: float, s: float, t: float) -> float:
-    """The T-norm above the neutral element, its dual S-norm below, and the element between."""
+    """Return the T-norm above the neutral element, its dual S-norm below, and else the element."""
     if min(s, t) > neutral:
         room = 1 - neutral
         return neutral + room * t_norm(norms, (s - neutral) / room, (t - neutral) / room)
@@ -87,7 +87,7 @@ def _silence_misses(granules: Granules, column: int, low: float, high: float, ou
 
 @inlined
 def _strict(net: Network, slot: int, sample: Sample) -> float:
-    """The T-norm of the columns' matches, which is the nullnorm at e = 0."""
+    """Return the T-norm of the columns' matches, which is the nullnorm at e = 0."""
     result = 1.0
     for column, low in enumerate(sample.low):
         if not np.isnan(low):
@@ -97,7 +97,7 @@ def _strict(net: Network, slot: int, sample: Sample) -> float:
 
 @inlined
 def _relaxed(net: Network, slot: int, sample: Sample) -> float:
-    """The nullnorm of the columns' matches."""
+    """Return the nullnorm of the columns' matches."""
     neutral, result = net.granules.neutral[slot], np.nan
     for column, low in enumerate(sample.low):
         if not np.isnan(low):
@@ -123,7 +123,7 @@ def _squared_distance(granules: Granules, slot: int, sample: Sample) -> float:
 
 @inlined
 def strongest(outputs: Floats, response: Response) -> int:
-    """The granule with the largest output above 0. Ties go to the nearest, then to the oldest."""
+    """Find the granule of largest output above 0. Ties go to the nearest, then to the oldest."""
     best, most, least = NONE, 0.0, 0.0
     for slot in response.awake[: response.how_many[0]]:
         output, distance = outputs[slot], response.distance[slot]
@@ -134,7 +134,7 @@ def strongest(outputs: Floats, response: Response) -> int:
 
 @inlined
 def nearest(net: Network, sample: Sample, distance: Floats) -> int:
-    """Of all granules, the oldest with the nearest centre. This fills `distance`."""
+    """Find the oldest granule with the nearest centre. This fills `distance`."""
     distance[: net.counts.held] = 0.0
     for column, value in enumerate(sample.middle):
         add_squared_gaps(net, column, value, per_span(sample, column), distance)

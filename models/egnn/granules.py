@@ -14,7 +14,7 @@ from granulo.models.store import GranuleCounts, claim_slot, close_gap, close_gap
 
 
 class Granules(NamedTuple):
-    """Per column, a trapezoid `a ≤ b ≤ c ≤ d` (§3.2); NaN until the granule has had a value."""
+    """Each has a trapezoid `a ≤ b ≤ c ≤ d` per column (§3.2), which is NaN until it has a value."""
 
     a: Floats
     b: Floats
@@ -36,6 +36,8 @@ class Progress:
 
 
 class Network(NamedTuple):
+    """It holds the kernels' state. The first `counts.held` slots are in use, oldest first."""
+
     granules: Granules
     counts: GranuleCounts
     progress: Progress
@@ -96,7 +98,7 @@ def add_squared_gaps(net: Network, column: int, value: float, unit: float, total
 
 @kernel
 def squared_distances_from(net: Network, origin: int, sample: Sample, out: Floats) -> None:
-    """From one granule to each of the others, on the sample's scale; infinite to itself."""
+    """Fill `out` with those to the other granules, on the sample's scale. Its own is infinite."""
     out[: net.counts.held] = 0.0
     for column in range(len(sample.span)):
         value = centre(net.granules, column, origin)

@@ -18,7 +18,7 @@ SPARE_SLOTS = 2  # a step can hold a new granule and a merged one before it drop
 
 
 class Egnn(Learner):
-    """Trapezoidal granules that are made, widened, contracted, merged and forgotten online."""
+    """Its trapezoidal granules are made, widened, contracted, merged and forgotten online."""
 
     def __init__(self, settings: EgnnSettings) -> None:
         empty = Granules(*no_planes(5), *no_rows(2), *no_rows(3, np.int64))
@@ -78,7 +78,7 @@ class Egnn(Learner):
 def _predict_and_learn(
     net: Network, batch: ScaledBatch, response: Response, moved: Flags, decisions: Decisions
 ) -> None:
-    """The paper's listing (§4.10)."""
+    """Follow the paper's listing (§4.10)."""
     outputs = response.availability if net.settings.predict_with_neutral else response.firing
     for row in range(len(batch.labels)):
         sample = sample_at(batch, row)

@@ -166,12 +166,12 @@ def _age(net: Network) -> None:
 
 @kernel
 def _is_multiple(number: int, factor: int) -> bool:
-    """False if `factor` is 0. Unlike `%` this vectorises, and it is exact up to 2^50."""
+    """It is False if `factor` is 0. Unlike `%` this vectorises, and it is exact up to 2^50."""
     return bool(np.rint(number * (1 / factor)) * factor == number)
 
 
 @inlined
 def _weakest(net: Network) -> int:
-    """The least vital granule, and of those the longest idle."""
+    """Find the least vital granule, and of those the longest idle."""
     vitality, held = net.granules.vitality, net.counts.held
     return break_tie(vitality, least_of(vitality, held), net.granules.active_at, held)

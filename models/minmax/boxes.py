@@ -30,6 +30,8 @@ class Progress:
 
 
 class Network(NamedTuple):
+    """It holds the kernels' state. The first `counts.held` slots are in use, oldest first."""
+
     boxes: Boxes
     counts: GranuleCounts
     progress: Progress
@@ -38,7 +40,7 @@ class Network(NamedTuple):
 
 @kernel
 def has_room(net: Network) -> bool:
-    """Whether the arrays can take any one step. In CFMM, every box can spin off another."""
+    """Say whether the arrays can take any one step. In CFMM, every box can spin off another."""
     return len(net.boxes.id) > min(net.method.budget, 2 * net.counts.held)
 
 

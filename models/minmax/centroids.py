@@ -13,7 +13,7 @@ ROUNDING = 1e-12  # spans by which a centroid can be outside its box without hav
 
 @kernel
 def blend(centroid: float, value: float, share: float, low: float, high: float) -> float:
-    """A weighted mean (eqs. 20, 23) of whichever is known, held in the box against rounding."""
+    """Take a weighted mean (eqs. 20, 23) of what is known, held in the box against rounding."""
     if np.isnan(value):
         return centroid
     mean = value if np.isnan(centroid) else centroid + (value - centroid) * share

@@ -12,7 +12,7 @@ from granulo.models.runtime.kernel import inlined, kernel
 
 
 class Side(NamedTuple):
-    """A box in one column."""
+    """It holds a box's extent in one column."""
 
     low: float
     high: float
@@ -20,7 +20,7 @@ class Side(NamedTuple):
 
 
 class Trial(NamedTuple):
-    """Working space: the boxes as they would be if one of them took the sample."""
+    """This working space holds the boxes as they would be if one of them took the sample."""
 
     low: Floats  # the grown box, by column
     high: Floats
@@ -39,7 +39,7 @@ class Trial(NamedTuple):
 
 @kernel
 def cut(grown: Side, other: Side, gap: float, spare_centroids: bool) -> tuple[Side, Side]:
-    """The two sides, moved `gap` apart."""
+    """Return the two sides, moved `gap` apart."""
     up, down = grown.high - other.low, other.high - grown.low
     grown_is_lower = up < down or (up == down and grown.centroid <= other.centroid)
     lower, upper = (grown, other) if grown_is_lower else (other, grown)
@@ -52,7 +52,7 @@ def cut(grown: Side, other: Side, gap: float, spare_centroids: bool) -> tuple[Si
 def _new_ends(
     lower: Side, upper: Side, gap: float, spare_centroids: bool, grown_is_lower: bool
 ) -> tuple[float, float]:
-    """Where the lower side is to end, and the upper to begin."""
+    """Return where the lower side is to end, and the upper to begin."""
     start, end = upper.low, lower.high
     lower_inside = spare_centroids and start <= lower.centroid <= end
     upper_inside = spare_centroids and start <= upper.centroid <= end
@@ -122,7 +122,7 @@ def _cut_rival(net: Network, slot: int, other: int, sample: Sample, trial: Trial
 
 @inlined
 def _column_to_cut(net: Network, other: int, sample: Sample, trial: Trial) -> int:
-    """The shallowest overlap, among the columns that have a scale and a side with some width."""
+    """Find the shallowest overlap, among the columns with a scale and a side of some width."""
     best, least = NONE, np.inf
     for column, span in enumerate(sample.span):
         a, b = trial.low[column], trial.high[column]

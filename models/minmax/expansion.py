@@ -9,7 +9,7 @@ from granulo.models.runtime.kernel import kernel
 
 @kernel
 def grown_side(boxes: Boxes, slot: int, column: int, sample: Sample) -> tuple[float, float]:
-    """Eq. 4."""
+    """Return the box's ends in that column, once it has taken in the sample (eq. 4)."""
     low = np.fmin(boxes.low[column, slot], sample.low[column])
     high = np.fmax(boxes.high[column, slot], sample.high[column])
     return low, high

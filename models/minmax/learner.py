@@ -16,7 +16,7 @@ from granulo.models.store import GranuleCounts, Store, no_planes, no_rows
 
 
 class MinMax(Learner):
-    """Boxes that grow to take in samples of their class. It learns from labelled events only."""
+    """Its boxes grow to take in samples of their class. It learns from labelled events only."""
 
     def __init__(self, settings: BoxSettings, **changes: float) -> None:
         self._method = as_record(settings.method(**changes))
@@ -33,7 +33,7 @@ class MinMax(Learner):
             self._store.granules = boxes._replace(centroid=boxes.centroid[:0].copy())
 
     def network(self, events: int = 0) -> Network:
-        """The live state, with room for one step and, unless boxes split, for this many events."""
+        """Return the state, with room for one step and, unless boxes split, for these events."""
         store = self._store
         store.reserve(store.counts.held + 1 + events)
         return Network(store.granules, store.counts, self._progress, self._method)

@@ -13,7 +13,7 @@ from granulo.models.store import whole_lines
 
 
 class Match(NamedTuple):
-    """Working space, with a value per box."""
+    """This is working space, with a value per box."""
 
     # How far the membership B falls short of 1, times 2n (eq. 2).
     # That ranks boxes as B does, and is exactly 0 inside a box.
@@ -62,7 +62,7 @@ def _measure_distances(net: Network, sample: Sample, distance: Floats) -> None:
 
 @kernel
 def winner(net: Network, sample: Sample, match: Match) -> int:
-    """The box of largest membership. Ties go to the nearest, then to the oldest."""
+    """Find the box of largest membership. Ties go to the nearest, then to the oldest."""
     best, least = NONE, np.inf
     for slot in range(net.counts.held):
         if match.shortfall[slot] < least or (
@@ -75,7 +75,7 @@ def winner(net: Network, sample: Sample, match: Match) -> int:
 
 @inlined
 def _distance(net: Network, slot: int, sample: Sample, match: Match) -> float:
-    """To the centroid, or without one, the Manhattan distance to the middle."""
+    """Measure to the centroid, or without one, the Manhattan distance to the middle."""
     if net.method.has_centroids:
         return float(match.distance[slot])
     total = 0.0
@@ -88,7 +88,7 @@ def _distance(net: Network, slot: int, sample: Sample, match: Match) -> float:
 
 @kernel
 def best_of_class(net: Network, label: int, cost: Floats) -> int:
-    """The oldest box of this class with the least finite cost."""
+    """Find the oldest box of this class with the least finite cost."""
     best, least = NONE, np.inf
     for slot in range(net.counts.held):
         if cost[slot] < least and net.boxes.label[slot] == label:

@@ -16,7 +16,7 @@ CLEARANCE = 1e-6  # of a side that is cut back from a flat one, which it would e
 
 @kernel
 def overlaps(test: Overlap, a: float, b: float, c: float, d: float) -> bool:
-    """Whether the sides overlap in a way that the test knows how to contract."""
+    """Say whether the sides overlap in a way that the test knows how to contract."""
     if test == Overlap.FOUR_CASES:
         return a < c < b < d or c < a < d < b or a < c < d < b or c < a < b < d
     return a < d and c < b  # what EFMM's nine cases come to
@@ -62,7 +62,7 @@ def separate(net: Network, grown: int, sample: Sample) -> None:
 def _shallowest_column(
     test: Overlap, low: Floats, high: Floats, grown: int, other: int, sample: Sample
 ) -> int:
-    """Where the boxes overlap least, if they overlap in every column."""
+    """Find where the boxes overlap least, if they overlap in every column."""
     cut, least = NONE, np.inf
     for column in range(len(low)):
         a, b = low[column, grown], high[column, grown]
@@ -78,7 +78,7 @@ def _shallowest_column(
 
 @kernel
 def _keeps_apart(test: Overlap, a: float, b: float, c: float, d: float) -> bool:
-    """Whether sides that can't be contracted prove that the boxes don't overlap."""
+    """Say whether sides that can't be contracted prove that the boxes don't overlap."""
     if np.isnan(a) or np.isnan(c):
         return False
     flat_and_meeting = (a == b or c == d) and a <= d and c <= b

@@ -29,7 +29,7 @@ class Overlap(Choice):
 
 @dataclass
 class Method:
-    """Any of the four networks, in one layout so that their kernels are compiled once."""
+    """It describes any of the four networks, so that their kernels are compiled once."""
 
     budget: int
     box_size: float

@@ -37,7 +37,7 @@ Table = NDArray[Any]  # of ROW
 
 
 class CutValue(bytes):
-    """The start of a long value. Its length is that of the whole, so it is refused as that."""
+    """It holds a long value's start. Its length is the whole's, so it is refused as that."""
 
     size: int
 
@@ -57,7 +57,7 @@ class SourcePlace(msgspec.Struct, gc=False):
 
 
 class Record(msgspec.Struct, gc=False):
-    """One record, for the rare step that needs it in Python.
+    """It holds one record, for the rare step that needs it in Python.
 
     One with a `source` is a record of the user's own topic, as it was there, at its copy's offset.
     """

@@ -10,7 +10,7 @@ UNIT_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 604_800}
 
 
 class Span(NamedTuple):
-    """A length of time, in seconds or in events."""
+    """It is a length of time, in seconds or in events."""
 
     length: float
     is_time: bool = False
@@ -24,7 +24,7 @@ def parse_span(text: str) -> Span:
 
 
 def span_text(span: Span) -> str:
-    """As a user would write it, and as `parse_span` reads it back."""
+    """Write it as a user would, and as `parse_span` reads it back."""
     if not span.is_time:
         return f"{span.length:.0f}"
     unit = next((unit for unit in "dhm" if span.length % UNIT_SECONDS[unit] == 0), "s")

@@ -23,7 +23,7 @@ Headers = Sequence[tuple[str, bytes]]
 
 
 class HeaderNames(dict[bytes, bytes]):
-    """A choice of headers, which remembers its answers so that a kernel can ask for each record."""
+    """It chooses headers, and remembers its answers so that a kernel can ask for each record."""
 
     def __init__(self, pattern: str) -> None:
         self.matches = re.compile(pattern, re.ASCII).fullmatch

@@ -76,6 +76,6 @@ def _cell(value: object) -> str:
 
 
 def _explain(error: Exception) -> str:
-    """In the library's words, less its line number, which is only right in the header."""
+    """Give the library's words, less its line number, which is only right in the header."""
     message = getattr(error, "message", None) or str(error)  # its `str` fails on a row with a %
     return re.sub(r",? (at|in) line %d", "", message).replace("%%", "%")[:200]

@@ -48,7 +48,7 @@ def read_avro(name: str, path: str, options: TableOptions, has_fields: bool) -> 
 
 
 class _Container(io.BytesIO):
-    """The file, without the schema in its header, as fastavro refuses some that are in use."""
+    """It reads the file without its header's schema, as fastavro refuses some that are in use."""
 
     def __init__(self, file: BinaryIO) -> None:
         if file.read(len(MAGIC)) != MAGIC:

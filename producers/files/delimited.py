@@ -83,7 +83,7 @@ def _chunks(texts: Iterator[str], number: int, separator: str, width: int) -> It
 def _finished_rows(
     lines: list[str], separator: str, first: int = 1
 ) -> tuple[list[Line | Damaged], int]:
-    """Of lines that the file may go on from. Also returns the line that follows those rows."""
+    """Split lines that the file may go on from. Also return the line that follows those rows."""
     rows: list[Line | Damaged] = []
     try:
         rows.extend(split(lines, separator, first, may_go_on=True))
@@ -130,7 +130,7 @@ def _without_empty_rows(columns: list[pyarrow.Array], first_line: int) -> Chunk:
 
 
 def _usual_width(lines: list[Line]) -> int:
-    """The commonest number of cells above one, or else one."""
+    """Return the commonest number of cells above one, or else one."""
     widths = Counter(len(cells) for _, cells in lines if len(cells) > 1)
     return max(widths, key=lambda width: (widths[width], width), default=1)
 

@@ -39,7 +39,7 @@ def _are_units(cells: list[str], below: list[list[str]]) -> bool:
 
 
 def _find_header(sample: list[Line], width: int, options: TableOptions) -> tuple[Line | None, int]:
-    """The header, if any, and the number of the first line below it."""
+    """Return the header, if any, and the number of the first line below it."""
     full = [line for line in sample if len(line[1]) == width or _is_padded(line[1], width)]
     used = sum(any(cells[i] for _, cells in full) for i in range(width))
     least = min(max(used - 1, 2), width)  # an index column has no name

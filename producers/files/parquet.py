@@ -103,7 +103,10 @@ def _row_bytes(path: str, metadata: Any, number: int, limit: GrowthLimit) -> int
 
 
 def _longest_in_a_run(path: str, chunk: Any, limit: GrowthLimit) -> int:
-    """Give the values' mean size where they are longest, which the whole column's may hide."""
+    """Give the values' mean size where they are longest, which the whole column's may hide.
+
+    A run is of `FREE_BYTES`, so that a few long values don't make every batch small.
+    """
     sizes, counts = [0], [0]  # up to each page
     for size, count in pages_of(path, chunk):
         limit.check(size, PAGE_ROWS)  # Arrow unpacks a page whole

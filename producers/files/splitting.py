@@ -15,7 +15,7 @@ ROW_SHARE = 0.9  # of the lines between two stray quotes, that are whole rows
 
 
 def _own_csv() -> Any:
-    """A second instance of the parser behind `csv`, whose limit is the whole program's."""
+    """Load a second instance of the parser behind `csv`, whose limit is the whole program's."""
     spec: Any = find_spec("_csv")
     spec.loader.exec_module(module := module_from_spec(spec))
     module.field_size_limit(2 * LINE_CHARACTERS)
@@ -35,7 +35,7 @@ class OpenCellError(Exception):
 def split(
     lines: Iterable[str], separator: str, first_line: int = 1, may_go_on: bool = False
 ) -> Lines:
-    """The rows that have anything in them. A space stands for any run of whitespace.
+    """Give the rows that have anything in them. A space stands for any run of whitespace.
 
     With `may_go_on` these are not the file's last lines, and it may raise OpenCellError.
     """
@@ -69,7 +69,7 @@ def split(
 
 
 def _quoted_row(taken: list[str], following: Iterator[str], separator: str) -> list[str] | None:
-    """Adds any further lines that it reads to `taken`, and an empty text if they run out."""
+    """Add any further lines that it reads to `taken`, and an empty text if they run out."""
     runs_on = False
 
     def lines() -> Iterator[str]:

@@ -81,7 +81,7 @@ def is_number(cell: str) -> bool:
 
 
 def decimal_mark(numerals: Iterable[str]) -> str | None:
-    """The mark under which more of them are numbers, if there is one."""
+    """Find the mark under which more of them are numbers, if there is one."""
     marked = [numeral for numeral in numerals if "." in numeral or "," in numeral]
     point, comma = (
         sum(read(numeral) is not None for numeral in marked) for read in NUMBER_READERS.values()

@@ -37,6 +37,8 @@ FEATURE_ROLES = (Role.NUMBER, Role.CATEGORY, Role.PROSE, Role.NESTED, Role.UNSEE
 
 @dataclass(eq=False)
 class Column:
+    """It holds a column's first cells, and its role once that has been decided."""
+
     position: int  # from 0
     name: str  # no other column's
     heading: str
@@ -55,13 +57,13 @@ class Column:
 
     @cached_property
     def sample(self) -> list[str]:
-        """The cells that aren't missing."""
+        """These are the cells that aren't missing."""
         missing = set(filter(self.is_missing, set(self.cells)))
         return [cell for cell in self.cells if cell not in missing]
 
     @cached_property
     def filled(self) -> list[str]:
-        """The cells that aren't missing even if it holds numbers."""
+        """These are the cells that aren't missing even if it holds numbers."""
         gaps = {c for c in self.counts if not c[-1:].isdecimal() and meanings.is_no_number(c)}
         return [cell for cell in self.sample if cell not in gaps]
 
@@ -71,7 +73,7 @@ class Column:
 
     @cached_property
     def numbers(self) -> dict[str, Amount]:
-        """By cell. A word is a unit if nearly all have it, and they are more than a few sizes."""
+        """These are by cell. A word is a unit if nearly all have it, in more than a few sizes."""
         amounts = {cell: amount for cell in self.counts if (amount := as_amount(cell))}
         unit = _commonest_unit(amounts)
         with_unit = [cell for cell, amount in amounts.items() if amount.unit == unit]

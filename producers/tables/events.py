@@ -30,7 +30,7 @@ RULE, MOST_RULES = "^[-=+:]+$", 3
 
 
 class Chunk(NamedTuple):
-    """Consecutive rows of a table: the whole ones as columns, and the others."""
+    """It holds consecutive rows of a table: the whole ones as columns, and the others."""
 
     lines: Ints
     columns: list[pyarrow.Array]
@@ -45,7 +45,7 @@ def _matching(cells: pyarrow.Array, pattern: str) -> Ints:
 
 
 class EventRows:
-    """Makes events of a table's rows, by the roles of its columns."""
+    """It makes events of a table's rows, by the roles of its columns."""
 
     def __init__(self, columns: list[Column], options: TableOptions, head: list[Chunk]) -> None:
         self._columns, self._expects_labels = columns, options.expects_labels

@@ -95,7 +95,7 @@ def _as_value(column: Column, cell: str) -> Hashable:
 
 
 def _errors_by_value(found: Sequence[Hashable], labels: Sequence[Hashable], classes: int) -> int:
-    """Of giving each value its commonest class. Rare values, such as refunds, count as one.
+    """Count those of giving each value its commonest class. Rare values count as one.
 
     So do an entity's: a few stolen cards have all of a day's fraud, and are no leak.
     """

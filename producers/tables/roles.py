@@ -204,7 +204,7 @@ def _check_one_unit(column: Column) -> None:
 
 
 def _only_decimal(column: Column) -> str:
-    """Where no number in the table shows which mark it is."""
+    """Choose the mark where no number in the table shows which it is, or stop."""
     is_price = column.unit == "€"  # which is as often written 1.200 as 1,200
     unclear = [cell for cell in column.numbers if "," in cell or (is_price and "." in cell)]
     if unclear and column.unit not in POINT_CURRENCIES:

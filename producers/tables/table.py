@@ -33,6 +33,8 @@ Numbered = tuple[Chunk, Ints, int]  # with its whole rows' numbers, and the coun
 
 @dataclass
 class Table:
+    """It holds a table as its format's reader found it, before any column has been judged."""
+
     names: list[str]  # empty for a column that has none
     chunks: Iterator[Chunk]
     format: str  # in words

@@ -113,7 +113,7 @@ def _number(cell: str) -> float:
 
 
 def _is_epoch(cell: str) -> bool:
-    """In seconds, or in thousandths of them, or less."""
+    """It may be in seconds, or in thousandths of them, or less."""
     first, last = LIKELY_EPOCHS
     is_long = cell[:10].isdecimal() and len(cell) >= 10
     return is_long and first <= (meanings.parse_time(cell) or 0) <= last
