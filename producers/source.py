@@ -1,18 +1,33 @@
 """What every source of events looks like."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Literal, NamedTuple
+from typing import TYPE_CHECKING, Literal, NamedTuple, get_args
 
+from granulo.pipeline.errors import listed
 from granulo.pipeline.inputs.meanings import TimeForm
 
 if TYPE_CHECKING:  # importing them would double the time that `granulo --help` takes
     from granulo.pipeline.settings import FeatureType, Fields, ProcessorSettings
     from granulo.producers.blocks import Block
 
+DateOrder = Literal["day", "month", "year"]
+DecimalMark = Literal["point", "comma"]
+Quotes = Literal["doubled", "backslash"]
+
 
 class SourceError(Exception):
     """A source can't be read or sent. The message gives the cause and the fix."""
+
+
+@contextmanager
+def errors_in(place: str) -> Iterator[None]:
+    """Put a file's or a setting's name before the message of any SourceError."""
+    try:
+        yield
+    except SourceError as error:
+        raise SourceError(f"{place}: {error}") from error
 
 
 def unreadable(error: Exception, kind: str = "", unit: str = "", done: int = 0) -> SourceError:
@@ -22,14 +37,14 @@ def unreadable(error: Exception, kind: str = "", unit: str = "", done: int = 0) 
 
 
 class Damaged(NamedTuple):
-    """A row that could not be made into an event."""
+    """It stands for a row that could not be made into an event."""
 
     line: int
     reason: str
 
 
 class TableReading(NamedTuple):
-    """What was made of a table's columns, so that its model can read later tables alike."""
+    """It holds what was made of a table's columns, so that its model can read later ones alike."""
 
     time: str | None = None  # a column's name, or two as in date+time
     time_form: TimeForm = "unknown"
@@ -38,14 +53,14 @@ class TableReading(NamedTuple):
 
 
 class StoredColumns(NamedTuple):
-    """What a model has stored of its features, which wins over any guess."""
+    """It holds what a model has stored of its features, which wins over any guess."""
 
     types: Mapping[str, "FeatureType"] = {}
     time: str | None = None
 
 
 class LabelColumns(NamedTuple):
-    """Where a table of labels has each of their parts."""
+    """It says where a table of labels has each of their parts."""
 
     needed: dict[str, str]
     optional: dict[str, str]
@@ -62,6 +77,8 @@ class LabelNotes:
 
 @dataclass(frozen=True)
 class Source:
+    """It holds the rows of a file, a topic or a generator, and what is known of them."""
+
     name: str
     blocks: Iterator["Block"]  # can be read once, and none is empty
     reading: str  # one line on how it is read
@@ -85,7 +102,7 @@ class Source:
 
 @dataclass(frozen=True)
 class TableOptions:
-    """How to read a table. A column is a name, or a number from 1."""
+    """It says how to read a table. A column is a name, or a number from 1."""
 
     label: str | None = None
     time: str | None = None
@@ -95,10 +112,10 @@ class TableOptions:
     category: tuple[str, ...] = ()
     no_label: bool = False
     header: bool | None = None
-    decimal: Literal["point", "comma"] | None = None
+    decimal: DecimalMark | None = None
     # These two also hold for a file of labels, so either file may be JSON.
-    date_order: Literal["day", "month", "year"] | None = field(default=None, compare=False)
-    quotes: Literal["doubled", "backslash"] | None = field(default=None, compare=False)
+    date_order: DateOrder | None = field(default=None, compare=False)
+    quotes: Quotes | None = field(default=None, compare=False)
     # From settings, which hold for any source. So they don't count as options that were given.
     feature_types: Mapping[str, "FeatureType"] = field(default_factory=dict, compare=False)
     fields: "Fields | None" = field(default=None, compare=False)
@@ -108,6 +125,13 @@ class TableOptions:
     name_fields: frozenset[str] = field(default=frozenset({"id", "label"}), compare=False)
     # By the source's name, of the model that its stream starts from.
     stored: Callable[[str], StoredColumns] = field(default=lambda _: StoredColumns(), compare=False)
+
+    def __post_init__(self) -> None:
+        for name, kind in ("date_order", DateOrder), ("decimal", DecimalMark), ("quotes", Quotes):
+            if (given := getattr(self, name)) not in (None, *get_args(kind)):
+                raise ValueError(
+                    f"{name} must be one of {listed(get_args(kind))}, and not {given!r}"
+                )
 
     @property
     def least_columns(self) -> int:
