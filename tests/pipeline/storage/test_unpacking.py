@@ -59,7 +59,7 @@ def test_a_label_that_names_no_stream_finds_a_packed_one():
 
 @pytest.mark.parametrize("seed", range(4))
 def test_no_result_depends_on_when_streams_are_unpacked_even_in_a_full_partition(seed):
-    chance, limits = random.Random(seed), {"partition_bytes": 1_500_000}
+    chance, limits = random.Random(seed), {"partition_bytes": 900_000}
     steady, restarted = (Driver(keeps_journal=True, limits=limits) for _ in range(2))
     events = two_classes(4000, seed)
     for start in range(0, len(events), 200):
