@@ -80,7 +80,7 @@ class Stubborn:
     def __init__(self, lessons):
         self.lessons = lessons
 
-    def forget(self):
+    def clear(self):
         """It knows nothing."""
 
     def process(self, batch):

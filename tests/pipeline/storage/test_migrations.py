@@ -167,6 +167,7 @@ def test_the_next_checkpoint_leaves_nothing_of_the_old_format(driver):
         "main",
         "marks",
         "place",
+        "totals",
     ]
 
 
