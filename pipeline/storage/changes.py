@@ -14,9 +14,10 @@ from granulo.pipeline.storage.journal import Journal, StoredJournal
 from granulo.pipeline.storage.snapshots import MAIN, Snapshot, changed_parts, part_names
 from granulo.pipeline.stream import Stream
 
-# A snapshot weighs this share of its part `main`, since entries are far slower to load.
-SNAPSHOT_SHARE = 1 / 4
-FIRST_WEIGHT = 2**14  # of a stream that has no snapshot yet: about that of a young one
+# A snapshot weighs as much as its part `main`.
+FIRST_WEIGHT = 2**17  # of a stream that has no snapshot yet: about that of a young one
+# Entries are far slower to load, so new snapshots are taken in spare time from this share on.
+DUE_SHARE = 1 / 4
 
 
 @dataclass(slots=True)
@@ -93,10 +94,11 @@ class Changes:
 
     @property
     def is_outweighed(self) -> bool:
-        """Whether the journal has outgrown the snapshots, so the first that is `behind` is due."""
+        """Whether the journal has grown so far that the first stream that is `behind` is due."""
         if (oldest := next(iter(self.behind), None)) is None:
             return False
-        return self._journal.size - self._accounts[oldest].behind_since > self._behind_weight
+        since = self._journal.size - self._accounts[oldest].behind_since
+        return since > DUE_SHARE * self._behind_weight
 
     def take_snapshot(self, stream: Stream) -> Changed:
         """Returns it with any replaced parts, which must not overwrite it later."""
@@ -134,4 +136,4 @@ class Changes:
 
 
 def _weight(main: bytes | None) -> int:
-    return int(SNAPSHOT_SHARE * len(main)) if main else FIRST_WEIGHT
+    return len(main) if main else FIRST_WEIGHT

@@ -127,7 +127,7 @@ def test_a_grown_stream_writes_little_more_than_its_events_until_they_outweigh_i
 
 
 def test_a_busy_stream_makes_no_entries_until_it_calms_down():
-    driver, events = Driver(keeps_journal=True, model=["egnn"]), two_classes(2000)
+    driver, events = Driver(keeps_journal=True, model=["egnn"]), two_classes(3000)
     for _ in range(3):
         assert not segments(driver.send(*events))
         assert not driver.processor.changes.wants_entries(driver.stream)
@@ -169,7 +169,7 @@ def test_new_settings_apply_only_to_what_comes_after_the_journal():
 def test_a_fleet_writes_in_proportion_to_its_input(monkeypatch):
     for name in ("TIME_SHARE", "MOST_SAVED_SECONDS"):
         monkeypatch.setattr(storing, name, 1e9)
-    driver, table, written, events = Driver(keeps_journal=True), {}, 0, fleet(25, 5000)
+    driver, table, written, events = Driver(keeps_journal=True), {}, 0, fleet(10, 8000)
     writer = CheckpointWriter(0, "x", table, Checkpoint(0, "topic", Parts({})))
     storage = storing.Storage(
         driver.processor, writer, History(0, {}, 0, 1), Activity({}), Adopted("", b"", []), 0
