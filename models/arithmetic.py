@@ -4,6 +4,8 @@ The C library's `exp` and `log` may round differently from one CPU to the next. 
 operations that IEEE 754 fixes to the last bit.
 """
 
+import math
+
 import numpy as np
 from xxhash import xxh3_64_intdigest
 
@@ -16,11 +18,19 @@ FRACTION_BITS = 52  # of a float64
 LOG_OF_2 = 0.6931471805599453
 ROOT_OF_HALF_BITS = int(np.sqrt(0.5).view(np.int64))
 GOLDEN_RATIO = (5**0.5 - 1) / 2
+MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
 
 
 def code_of(name: str) -> int:
     """What stands for a name in a row: a hash that a float64 holds exactly, and never 0."""
     return (xxh3_64_intdigest(name.encode()) >> 12) + 1
+
+
+@kernel
+def mixed(key: int, code: float) -> int:
+    """Returns a hash of an earlier one and a whole number. It is always odd."""
+    bits = (np.uint64(key) ^ np.uint64(code)) * MULTIPLIER
+    return int(np.int64((bits ^ bits >> np.uint64(29)) * MULTIPLIER | np.uint64(1)))
 
 
 @kernel
@@ -43,11 +53,11 @@ def log(value: float) -> float:
     return exponent * LOG_OF_2 + ratio * (2 + square * (2 / 3 + square * (2 / 5 + square * 2 / 7)))
 
 
-@kernel
+@shared
 def scattered(count: int) -> float:
     """From 0 to 1. Successive counts spread evenly, whatever period the data have."""
     turns = count * GOLDEN_RATIO
-    return float(turns - np.floor(turns))
+    return float(turns - math.floor(turns))
 
 
 @kernel

@@ -1,10 +1,13 @@
 """A model's state as a flat mapping of plain arrays, which is how it is stored."""
 
+import itertools
 from collections.abc import Iterable
 from typing import Any, Protocol, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
+
+from granulo.models.arithmetic import scattered
 
 Arrays = dict[str, NDArray[Any]]
 PackedArray = tuple[str, tuple[int, ...], bytes]  # numpy's name for its type, its shape, its data
@@ -12,6 +15,7 @@ Part = TypeVar("Part")
 Name = TypeVar("Name")
 
 COUNTS = range(2**62)
+_growths = itertools.count()
 
 
 def flatten(prefix: str, part: Any) -> Arrays:
@@ -112,6 +116,14 @@ def padded(array: NDArray[Any], length: int, axis: int = 0, fill: float = 0) -> 
     if array.size:
         result[tuple(map(slice, array.shape))] = array
     return result
+
+
+def spare_for(length: int) -> int:
+    """Returns the room to add to an array that grows. No result may depend on it.
+
+    It differs from call to call, so that a fleet's arrays don't all have to grow at once.
+    """
+    return int(length * (0.25 + 0.5 * scattered(next(_growths))))
 
 
 def nest(prefix: str, arrays: Arrays) -> Arrays:

@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from granulo.models.arithmetic import mixed
 from granulo.models.arrays import NONE, Bytes, Floats, Ints, Records, Struct
-from granulo.models.entities.table import mixed
 from granulo.models.runtime.buffers import ask
 from granulo.models.runtime.kernel import brief_entry, inlined
 from granulo.models.runtime.pinning import Pinned, pinned_at

@@ -119,8 +119,8 @@ class Ensemble(Forecaster):
                 self._room -= events - row
 
     def _prepare(self, events: int, classes: int) -> Prepared:
-        ahead = min(self._granular.examples // 4 + LEAST_ROOM, MOST_ROOM)
-        self._room, self._classes = max(events, ahead), classes
+        ahead = min(self._granular.examples // 2 + LEAST_ROOM, MOST_ROOM)
+        self._room, self._classes = events + ahead, classes
         granular, granular_work = self._granular.prepare(self._room, classes)
         work = self._prepared.value.work if self._prepared else None
         if work is None or work.granular is not granular_work:
@@ -164,7 +164,7 @@ class Ensemble(Forecaster):
         return measured_rules(self.rules(), tabular.forest, tabular.binning, tabular.window)
 
     def reliance(self) -> Floats:
-        classes, self._room = self._granular.classes, 0
+        classes = self._granular.classes
         effects = reliance(self._tabular.prepare(0, classes), self._mix.weight, classes)
         record = self._words.record
         effects[self._texts] = record.trust * record.effect / max(len(self._texts), 1)

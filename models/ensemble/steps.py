@@ -210,7 +210,7 @@ def _learn(parts: Parts, work: Work, sample: Sample, replaced: int, known: int) 
     if weight:
         row = _add_row(parts, work, sample, known)
         table.window.label[row], table.window.weight[row] = label, weight
-    table.schedule.labels += 1
+    tabular.note_label(table.schedule, label)
 
 
 @inlined

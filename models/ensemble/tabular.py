@@ -2,10 +2,12 @@
 
 import math
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
 
+from granulo.models.arithmetic import MULTIPLIER, mixed
 from granulo.models.arrays import Columns, Floats, Ints
 from granulo.models.ensemble.additive import Additive, fit
 from granulo.models.ensemble.auditions import earning
@@ -13,7 +15,7 @@ from granulo.models.ensemble.binning import BINS, MISSING, OTHER, Binning
 from granulo.models.ensemble.blind_spots import BlindSpots
 from granulo.models.ensemble.shares import MOST_OUTPUTS, outputs_for
 from granulo.models.ensemble.trees.forest import LEAVES, MOST_TREES, NODES, Forest, move_splits
-from granulo.models.ensemble.trees.growing import DECAY, Scratch, replace_tree, score_again
+from granulo.models.ensemble.trees.growing import DECAY, replace_tree, score_again, scratch_for
 from granulo.models.ensemble.watch import WARM_UP, Watch
 from granulo.models.ensemble.window import (
     LEAST_ROWS,
@@ -23,7 +25,7 @@ from granulo.models.ensemble.window import (
     row_bytes,
     row_limit,
 )
-from granulo.models.runtime.kernel import as_record, kernel
+from granulo.models.runtime.kernel import as_record, kernel, shared
 from granulo.models.state import Arrays, StoredState, flatten
 
 FIRST_UPKEEP = 16  # labels
@@ -31,7 +33,7 @@ LEAST_STRIDE, MOST_STRIDE = 8, 150  # labels between two trees
 ROWS_PER_STRIDE = 60  # so that trees come quickly while the window is short
 CATCH_UP_STRIDE = 32  # after a rest or a drift
 MOST_BINNING_STRIDE, BINNING_AFTER_DRIFT = MOST_ROWS, 1000  # the first renews the whole window
-MULTIPLIER = np.uint64(0xBF58476D1CE4E5B9)
+MOST_BINNING_WAIT = 256  # labels, on average
 INPUT_SHARE, LEAST_INPUTS = 0.3, 3  # that each tree may split on
 AUDITION_STRIDES, YOUNG_TREES = (12, 48), 480  # trees between two, up to that many and later
 CANDIDATE_BINNING = 4000  # labels between a candidate's first bins and its second
@@ -40,7 +42,10 @@ DOUBT = 0.05  # the part of the additive model's first variances that comes back
 
 @dataclass
 class Schedule:
-    """Times are counts of labels."""
+    """It holds the times of upkeep, as counts of labels.
+
+    They vary with the `dice`, or a fleet's streams would all stop for the same upkeep at once.
+    """
 
     labels: int = 0
     trees: int = 0  # grown in all
@@ -50,6 +55,7 @@ class Schedule:
     has_drifted: bool = False
     has_stale_scores: bool = False  # those in the window
     needs_refit: bool = False
+    dice: int = 0  # a hash of all the labels so far
 
 
 class Parts(NamedTuple):
@@ -64,12 +70,25 @@ class Parts(NamedTuple):
 
 
 @kernel
+def note_label(schedule: Schedule, label: int) -> None:
+    schedule.labels += 1
+    schedule.dice = mixed(schedule.dice, label + 1) >> 32 & 0xFFFF_FFFF
+
+
+@shared
+def _is_binning_due(schedule: Schedule) -> bool:
+    """Once its time has come, each label has the same chance to start it."""
+    mean_wait = min((schedule.labels - schedule.binning_since) // 8, MOST_BINNING_WAIT)
+    return schedule.labels >= schedule.next_binning and schedule.dice % max(mean_wait, 1) == 0
+
+
+@kernel
 def is_due(schedule: Schedule, has_trees: bool) -> bool:
     """Call this after each label."""
     schedule.has_stale_scores |= not has_trees
     return (
         (has_trees and (schedule.labels >= schedule.next_tree or schedule.has_stale_scores))
-        or schedule.labels >= schedule.next_binning
+        or _is_binning_due(schedule)
         or schedule.has_drifted
         or schedule.needs_refit
     )
@@ -115,7 +134,7 @@ class Tabular:
     def prepare(self, events: int, classes: int) -> Parts:
         """What the kernels need for a batch, or for the rest of one after `keep_up`."""
         outputs = outputs_for(classes)
-        self.window = self.window.with_room(events, outputs)
+        self.window = self.window.with_room(events, outputs, self.binning)
         if outputs > len(self._additive.bias):
             self._additive = self._additive.resized(outputs, self.binning)
             self.forest = self.forest.with_outputs(outputs)
@@ -140,7 +159,7 @@ class Tabular:
             self._doubt_the_past()
         schedule, window = self.schedule, self.window
         labels, rows = int(schedule.labels), int(window.cursor.rows)
-        if labels >= schedule.next_binning:
+        if _is_binning_due(schedule):
             self._move_bins()
             age = max(labels - schedule.binning_since, FIRST_UPKEEP)
             schedule.next_binning = labels + min(age, MOST_BINNING_STRIDE)
@@ -151,7 +170,9 @@ class Tabular:
             self._audition(priors)
             self._grow_tree(priors, window, window.cursor.added)
             most = CATCH_UP_STRIDE if is_catching_up else MOST_STRIDE
-            schedule.next_tree = labels + min(max(rows // ROWS_PER_STRIDE, LEAST_STRIDE), most)
+            stride = min(max(rows // ROWS_PER_STRIDE, LEAST_STRIDE), most)
+            leeway = stride // 4
+            schedule.next_tree = labels + stride - leeway + schedule.dice % (2 * leeway + 1)
 
     def fit_additive(self, priors: Floats) -> None:
         """Afresh, from the window."""
@@ -225,7 +246,7 @@ class Tabular:
     def _audition(self, priors: Floats) -> None:
         trees = self.schedule.trees
         turn, is_between = divmod(trees, AUDITION_STRIDES[trees > YOUNG_TREES])
-        if is_between or not turn or len(priors) < 2:
+        if is_between or not turn or len(priors) < 2 or not self.binning.is_candidate.any():
             return
         binning, window = self.binning, self.window
         candidates = np.flatnonzero(binning.is_candidate & ~binning.is_used)
@@ -244,7 +265,7 @@ class Tabular:
         inputs = varying[_shuffled(len(varying), number)[:count]]
         if len(self.forest.mask) <= number % MOST_TREES:
             self.forest = self.forest.with_trees(min(2 * number + 16, MOST_TREES))
-        scratch = Scratch.blank(int(window.cursor.rows), len(priors) - 1, len(inputs))
+        scratch = scratch_for(window.cursor.rows, len(priors) - 1, len(inputs))
         lead = self._watch.lead if self._watch.leads > WARM_UP else 0.0
         is_category = self.binning.is_category
         replace_tree(self.forest, window, priors, inputs, is_category, number, lead, scratch)
@@ -275,6 +296,7 @@ class Tabular:
         self.schedule.has_drifted, self.schedule.next_tree = False, self.schedule.labels
 
 
+@lru_cache(maxsize=256)  # a fleet's streams ask for the same ones
 def _shuffled(count: int, seed: int) -> Ints:
     """By a hash, since numpy's generators may change from one release to the next."""
     keys = np.arange(seed << 16, (seed << 16) + count, dtype=np.uint64) * MULTIPLIER

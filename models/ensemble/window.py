@@ -14,7 +14,7 @@ from granulo.models.arithmetic import scattered
 from granulo.models.arrays import NONE, Bytes, Flags, Floats, Ints, Singles
 from granulo.models.ensemble.binning import BINS, MISSING, OTHER, Binning, bin_of
 from granulo.models.runtime.kernel import as_record, entry, inlined
-from granulo.models.state import Arrays, StoredState, flatten, padded
+from granulo.models.state import Arrays, StoredState, flatten, padded, spare_for
 
 MOST_ROWS = 2**15
 MOST_BYTES = 6_000_000
@@ -59,22 +59,25 @@ class Window(NamedTuple):
             bins=padded(self.bins, len(binning.feature), fill=MISSING),
         )
 
-    def with_room(self, more: int, outputs: int) -> "Window":
+    def with_room(self, more: int, outputs: int, binning: Binning) -> "Window":
+        """It may have more than its limit, or a whole fleet would grow when the limits double."""
         needed, window = min(self.cursor.rows + more, self.cursor.limit), self
         if needed > len(self.label):
-            window = self._with_rows(slice(self.cursor.rows), _slots(needed, self.cursor.limit))
+            length = max(min(needed + spare_for(needed), row_limit(binning, MOST_ROWS)), needed)
+            window = self._with_rows(slice(self.cursor.rows), length)
         if outputs > len(window.scores):
             window = window._replace(scores=padded(window.scores, outputs))
         return window
 
     def with_limit(self, limit: int) -> "Window":
-        if limit == self.cursor.limit:
+        cursor = self.cursor
+        if limit == cursor.limit:
             return self
-        if not len(self.label):
-            self.cursor.limit = limit
+        if cursor.next in (0, cursor.rows) and cursor.rows < limit:  # the rows are in order
+            cursor.limit, cursor.next = limit, cursor.rows
             return self
         kept = self.oldest_first()[-limit:]
-        counts = self.cursor.offered, self.cursor.added, self.cursor.corrected
+        counts = cursor.offered, cursor.added, cursor.corrected
         cursor = as_record(Cursor(limit, len(kept), len(kept) % limit, *counts))
         return self._with_rows(kept, len(kept))._replace(cursor=cursor)
 
@@ -126,11 +129,11 @@ class Window(NamedTuple):
         stored.require(
             is_in_order or cursor.next < cursor.rows == cursor.limit, "window", "is torn"
         )
-        like = self._with_rows(slice(0), _slots(cursor.rows, cursor.limit)).with_room(0, outputs)
+        like = self._with_rows(slice(0), _slots(cursor.rows, cursor.limit))
         return Window(
             stored.array("window.values", like.values),
             stored.array("window.bins", like.bins.T, range(BINS)).T.copy(),
-            stored.array("window.scores", like.scores),
+            stored.array("window.scores", padded(like.scores, outputs)),
             stored.array("window.label", like.label, range(max(stored.classes, 1))),
             stored.array("window.weight", like.weight),
             stored.array("window.replaced", like.replaced, range(NONE, max(stored.classes, 1))),

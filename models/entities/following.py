@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from granulo.models.arithmetic import exp
+from granulo.models.arithmetic import exp, mixed
 from granulo.models.arrays import NONE, Floats, Ints, Records, Singles, Struct
 from granulo.models.entities.table import (
     FREE,
@@ -16,7 +16,6 @@ from granulo.models.entities.table import (
     events_since,
     find,
     first_cell,
-    mixed,
     tags_of,
 )
 from granulo.models.runtime.kernel import inlined

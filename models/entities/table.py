@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from granulo.models.arrays import NONE, Bytes, Floats, Ints, Records, Struct
-from granulo.models.runtime.kernel import entry, inlined, kernel
+from granulo.models.runtime.kernel import entry, inlined
 
 # The first two say when it last changed. A key can't be taken apart, so `tags` has the low bits of
 # each part's code, by which all the pairs of one entity can be found.
@@ -19,7 +19,6 @@ CELL = np.dtype([("weight", "<f4"), ("mean", "<f4")])
 TABLE = np.dtype([(name, "<i8") for name in ("slots", "width", "held", "first", "first_cell")])
 FREE = 0  # in place of a key
 REACH = 32  # slots from its own, within which an entity is kept
-MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
 
 
 class Tables(NamedTuple):
@@ -74,13 +73,6 @@ class Tables(NamedTuple):
 
 def slot_bytes(width: Ints) -> Ints:
     return 8 + HEAD.itemsize + CELL.itemsize * width
-
-
-@kernel
-def mixed(key: int, code: float) -> int:
-    """Returns the key of an entity that has one more part, which is a category's code."""
-    bits = (np.uint64(key) ^ np.uint64(code)) * MULTIPLIER
-    return int(np.int64((bits ^ bits >> np.uint64(29)) * MULTIPLIER | np.uint64(1)))
 
 
 @inlined

@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from granulo.models.arrays import CELL, NONE, Bytes, Flags, Ints, Records
 from granulo.models.runtime.buffers import copy_bytes
 from granulo.models.runtime.kernel import as_record, brief_entry, inlined
+from granulo.models.state import spare_for
 from granulo.pipeline.features.index import NO_KEY, Index, find, index_of, place_of
 from granulo.pipeline.labels.answers import Answers, AnswerShape
 from granulo.pipeline.quota import WaitingRoom
@@ -38,7 +39,7 @@ HEAD = np.dtype(
 )
 VALUE_BYTES, EVENT_BYTES = 8, 100  # what the budgets count for a waiting event
 LEAST_LEARNED = 1_000  # that are kept, whatever their size
-SPARE_SHARE, LEAST_SPARE = 1 / 3, 32  # slots
+LEAST_SPARE = 32  # slots
 
 
 @dataclass
@@ -128,7 +129,7 @@ class Store(NamedTuple):
         """Make room for that many more events, the next with that many cells. Slots move."""
         kept = np.flatnonzero(self.is_kept())
         usual = self.counts.cells_end // max(self.counts.end, 1)
-        spare = max(int(SPARE_SHARE * len(kept)), min(4 * events, len(kept)), events, LEAST_SPARE)
+        spare = max(spare_for(len(kept)), events, LEAST_SPARE) + min(3 * events, len(kept) // 2)
         own = self.events.of(kept, spare, width + spare * (usual + 1 if self.counts.end else width))
         return self.holding(own, len(kept))
 

@@ -32,12 +32,11 @@ from granulo.pipeline.kafka.cluster import IDLE_OPTIONS, REQUEST_BYTES
 from granulo.pipeline.kafka.writing import REFUSALS
 from granulo.pipeline.worker.batches import WHOLE_BATCH_BYTES, Batches, WholeBatch, as_records
 
-FETCH_RECORDS = 10_000  # as a dead letter, even an empty record takes memory
+FETCH_RECORDS = 20_000  # as a dead letter, even an empty record takes memory
 FETCH_WAIT_MS = 250  # a seek has to wait out the fetch before it
 BUSY_WAIT_MS = 20  # so does a partition that had no room when that fetch was sent
-PREFETCH_SECONDS = (
-    0.005  # for a fetch to be taken, before the others' next goes without its partition
-)
+# For a fetch to be taken, before the others' next goes without its partition.
+PREFETCH_SECONDS = 0.005
 FETCH_PERIOD_SECONDS = 0.005  # or light traffic would take a whole core, a few records at a time
 FRAMING_BYTES = 256  # of a batch in a request, with its topic's name
 FAUST_LOG = logging.getLogger("faust")  # its services log under their class's module by default

@@ -1,5 +1,7 @@
 """The ensemble's additive model and trees, and how the mix treats its members."""
 
+from collections import Counter
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
@@ -64,6 +66,23 @@ def test_trees_rest_where_the_latest_events_say_it_all():
     assert (feed(model, values[2200:], labels[2200:]).label == labels[2200:]).mean() > 0.9
     assert before["rest.is_awake"][[TREES, GRANULES]].tolist() == [False, True]
     assert model.state()["schedule.trees"] == before["schedule.trees"]
+
+
+def test_streams_that_run_in_step_grow_trees_and_move_bins_at_different_labels():
+    turns = {"trees": Counter(), "next_binning": Counter()}
+    for seed in range(20):
+        values, labels, _ = weak_signals(700, columns=6, seed=seed)
+        feed(model := model_for("ensemble", 6), values[:500], labels[:500])
+        schedule = model._tabular.schedule
+        for at in range(500, 700):
+            before = {name: getattr(schedule, name) for name in turns}
+            feed(model, values[at : at + 1], labels[at : at + 1])
+            for name, count in turns.items():
+                count[at] += getattr(schedule, name) != before[name]
+    assert turns["trees"].total() > 300
+    assert max(turns["trees"].values()) <= 10
+    assert turns["next_binning"].total() > 8
+    assert max(turns["next_binning"].values()) <= 3
 
 
 @pytest.mark.parametrize("intercept", [0, -3])

@@ -3,6 +3,8 @@
 Its splits are chosen for one class, in turn, and its leaves have a value for every output.
 """
 
+import threading
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -19,8 +21,9 @@ from granulo.models.ensemble.trees.splitting import (
     split_category,
     split_number,
 )
-from granulo.models.ensemble.window import Window
+from granulo.models.ensemble.window import LEAST_ROWS, Window
 from granulo.models.runtime.kernel import entry, inlined
+from granulo.models.runtime.pinning import Pinned
 
 RATE = 0.05
 DECAY = 0.991  # of all the trees, with each new one
@@ -34,11 +37,14 @@ MOST_VALUE = 0.5  # of a leaf, at the plain rate
 # where the trees tell the classes well apart, a leaf with a large, well-founded step gets more.
 SURE_RATE, SHARP_LEAD = 0.15, 0.5  # it starts at this lead, as in `watch.py`, and is whole at twice
 EVIDENCE = 20.0  # the squared z at which a leaf gets half of it
+MOST_KEPT = 16  # working spaces
 
 Rows = NDArray[np.uint16]
 
 
 class Scratch(NamedTuple):
+    """It is working space, for at least as many rows as the window has."""
+
     probability: Singles  # class by row
     importance: Singles  # these three by row
     chance: NDArray[np.int32]
@@ -77,6 +83,16 @@ class Scratch(NamedTuple):
         )
 
 
+def scratch_for(rows: int, outputs: int, inputs: int) -> Pinned[Scratch]:
+    """Making one takes as long as growing a young stream's tree, so a thread's streams share it."""
+    return _kept(threading.get_ident(), 1 << max(rows, LEAST_ROWS).bit_length(), outputs, inputs)
+
+
+@lru_cache(MOST_KEPT)
+def _kept(_thread: int, rows: int, outputs: int, inputs: int) -> Pinned[Scratch]:
+    return Pinned(Scratch.blank(rows, outputs, inputs))
+
+
 @entry
 def replace_tree(
     forest: Forest,
@@ -86,15 +102,17 @@ def replace_tree(
     is_category: Flags,
     number: int,
     lead: float,
-    scratch: Scratch,
+    pinned: Pinned[Scratch],
 ) -> None:
     """Grow the tree with this number, on these inputs, in the place of the oldest."""
     tree, scores = number % len(forest.mask), window.scores[: len(priors) - 1]
-    add_tree(forest, tree, -1.0, window.bins, scores, scratch.nodes)
+    scratch = pinned.value
+    nodes = scratch.nodes[: window.cursor.rows]
+    add_tree(forest, tree, -1.0, window.bins, scores, nodes)
     for plane in (forest.value.reshape(forest.value.size), scores.reshape(scores.size)):
         for i in range(len(plane)):
             plane[i] *= np.float32(DECAY)
-    _find_probabilities(scores, priors, scratch)
+    _find_probabilities(scores, priors, len(nodes), scratch)
     rows = scratch.rows[: _sample_rows(window, number, scratch)]
     unit = _find_slopes(window, rows, number % len(priors), scratch)
     for i in range(len(rows)):
@@ -106,7 +124,7 @@ def replace_tree(
     for output in range(len(scores)):
         _find_slopes(window, rows, output + 1, scratch)
         _find_values(forest.value[tree, :, output], len(rows), lead, scratch)
-    add_tree(forest, tree, 1.0, window.bins, scores, scratch.nodes)
+    add_tree(forest, tree, 1.0, window.bins, scores, nodes)
 
 
 @entry
@@ -117,9 +135,9 @@ def score_again(forest: Forest, bins: Bytes, scores: Singles, nodes: Bytes) -> N
 
 
 @inlined
-def _find_probabilities(scores: Singles, priors: Floats, scratch: Scratch) -> None:
-    probability, total = scratch.probability, scratch.importance
-    probability[0] = total[:] = 1
+def _find_probabilities(scores: Singles, priors: Floats, rows: int, scratch: Scratch) -> None:
+    probability, total = scratch.probability, scratch.importance[:rows]
+    probability[0, :rows] = total[:] = 1
     for output in range(len(scores)):
         prior = clip(priors[output + 1] - max(priors[0], 0.0), 2 * MOST_LOGIT)
         for row in range(len(total)):
@@ -133,7 +151,8 @@ def _find_probabilities(scores: Singles, priors: Floats, scratch: Scratch) -> No
 @inlined
 def _sample_rows(window: Window, number: int, scratch: Scratch) -> int:
     """By how wrong the trees are about each, and weighted back. Returns how many."""
-    importance, chance, rows, total = scratch.importance, scratch.chance, scratch.rows, 0
+    importance = scratch.importance[: window.cursor.rows]
+    chance, rows, total = scratch.chance, scratch.rows, 0
     importance[:] = 0
     for label in range(len(scratch.probability)):
         for row in range(len(importance)):

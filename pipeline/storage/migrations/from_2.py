@@ -76,6 +76,7 @@ def _of_ensemble(arrays: Document, model: str) -> dict[str, NDArray[Any]]:
         "blind.credits": np.zeros(16),
         "mix.pivot": np.zeros(2),
         "schedule.needs_refit": np.array(False),
+        "schedule.dice": np.array(0, np.int64),
         "inflation.shift": np.zeros(classes),
         "inflation.variance": np.full(classes, 0.5),
         "corrections.changed": np.zeros(classes),

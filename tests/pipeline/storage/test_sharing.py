@@ -81,4 +81,4 @@ def test_the_file_for_any_stream_predicts_about_as_well_as_the_whole_one():
         return np.sum([p["prediction"] != e["label"] for p, e in zip(made, later, strict=True)])
 
     whole, shared = (errors(Driver().starting_from(file, name)) for name in "s*")
-    assert shared <= whole + 3 < errors(Driver())
+    assert shared - whole < (errors(Driver()) - whole) / 4  # it keeps most of the head start
