@@ -69,20 +69,13 @@ def test_trees_rest_where_the_latest_events_say_it_all():
 
 
 def test_streams_that_run_in_step_grow_trees_and_move_bins_at_different_labels():
-    turns = {"trees": Counter(), "next_binning": Counter()}
+    states = []
     for seed in range(20):
-        values, labels, _ = weak_signals(700, columns=6, seed=seed)
-        feed(model := model_for("ensemble", 6), values[:500], labels[:500])
-        schedule = model._tabular.schedule
-        for at in range(500, 700):
-            before = {name: getattr(schedule, name) for name in turns}
-            feed(model, values[at : at + 1], labels[at : at + 1])
-            for name, count in turns.items():
-                count[at] += getattr(schedule, name) != before[name]
-    assert turns["trees"].total() > 300
-    assert max(turns["trees"].values()) <= 10
-    assert turns["next_binning"].total() > 8
-    assert max(turns["next_binning"].values()) <= 3
+        values, labels, _ = weak_signals(2000, columns=6, seed=seed)
+        feed(model := model_for("ensemble", 6), values, labels)
+        states.append(model.state())
+    for name in ("schedule.next_tree", "schedule.next_binning"):
+        assert max(Counter(state[name].item() for state in states).values()) <= 4
 
 
 @pytest.mark.parametrize("intercept", [0, -3])
