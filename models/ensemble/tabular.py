@@ -78,8 +78,13 @@ def note_label(schedule: Schedule, label: int) -> None:
 @shared
 def _is_binning_due(schedule: Schedule) -> bool:
     """Once its time has come, each label has the same chance to start it."""
-    mean_wait = min((schedule.labels - schedule.binning_since) // 8, MOST_BINNING_WAIT)
-    return schedule.labels >= schedule.next_binning and schedule.dice % max(mean_wait, 1) == 0
+    wait = _mean_wait(schedule.labels - schedule.binning_since)
+    return schedule.labels >= schedule.next_binning and schedule.dice % (wait + 1) == 0
+
+
+@shared
+def _mean_wait(age: int) -> int:
+    return min(max(age // 16, 0), MOST_BINNING_WAIT)
 
 
 @kernel
@@ -162,7 +167,8 @@ class Tabular:
         if _is_binning_due(schedule):
             self._move_bins()
             age = max(labels - schedule.binning_since, FIRST_UPKEEP)
-            schedule.next_binning = labels + min(age, MOST_BINNING_STRIDE)
+            stride = min(age, MOST_BINNING_STRIDE)
+            schedule.next_binning = labels + stride - _mean_wait(2 * stride)
         if has_trees and schedule.has_stale_scores:
             score_again(self.forest, window.bins, window.scores, np.empty(rows, np.uint8))
             schedule.has_stale_scores = False
