@@ -18,7 +18,12 @@ from granulo.pipeline.errors import quoted
 
 
 class GranuloClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
-    """It learns the rows in order, once each. `settings` has the keywords of `Classifier`."""
+    """It learns the rows in order, once each. `settings` has the keywords of `Classifier`.
+
+    >>> model = GranuloClassifier().fit([[60], [90]] * 20, ["ok", "fault"] * 20)
+    >>> model.predict([[60], [90]]).tolist()
+    ['ok', 'fault']
+    """
 
     def __init__(self, settings: dict[str, Any] | None = None) -> None:
         self.settings = settings
@@ -67,7 +72,7 @@ class GranuloClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         return tags
 
     def _named(self, table: Any, may_reset: bool = False) -> Any:
-        """Its columns, by position, under the names that the first table had. Dicts keep theirs."""
+        """Name its columns, by position, as the first table did. Dicts keep their names."""
         table = _unwrapped(table)
         is_listed = isinstance(table, Sequence) and table and not isinstance(table[0], Mapping)
         is_first = not hasattr(self, "n_features_in_")

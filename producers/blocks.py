@@ -27,7 +27,7 @@ BLOCK_CELLS = 2**19
 
 
 class Origin(NamedTuple):
-    """Where a row was read from a topic, and its record as a worker would get it."""
+    """It holds where a row was read from a topic, and its record as a worker would get it."""
 
     partition: int
     key: bytes | None  # that names its stream, if it is from an events topic
@@ -77,6 +77,7 @@ class Block:
 
     @classmethod
     def joined(cls, blocks: Sequence["Block"]) -> "Block":
+        blocks = blocks or [cls.of([])]
         columns: Any = ([getattr(block, field.name) for block in blocks] for field in fields(cls))
         join: Any = {Packed: concatenated, np.ndarray: np.concatenate}
         return cls(*(join[type(parts[0])](parts) for parts in columns))

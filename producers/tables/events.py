@@ -10,8 +10,9 @@ import pyarrow
 from pyarrow import compute
 
 from granulo.models.arrays import Floats, Ints
-from granulo.pipeline.inputs.meanings import are_clocks, is_id_name, trend_of
+from granulo.pipeline.inputs.meanings import is_id_name, trend_of
 from granulo.pipeline.inputs.meanings import is_missing as is_marker
+from granulo.pipeline.inputs.time_columns import are_clocks
 from granulo.producers.blocks import EVENT, Block
 from granulo.producers.packed import Packed, maps, stacked
 from granulo.producers.source import Damaged, TableOptions
@@ -29,7 +30,7 @@ RULE, MOST_RULES = "^[-=+:]+$", 3
 
 
 class Chunk(NamedTuple):
-    """Consecutive rows of a table: the whole ones as columns, and the others."""
+    """It holds consecutive rows of a table: the whole ones as columns, and the others."""
 
     lines: Ints
     columns: list[pyarrow.Array]
@@ -43,8 +44,8 @@ def _matching(cells: pyarrow.Array, pattern: str) -> Ints:
     return np.flatnonzero(values.as_flags(matches))
 
 
-class Events:
-    """Makes events of a table's rows, by the roles of its columns."""
+class EventRows:
+    """It makes events of a table's rows, by the roles of its columns."""
 
     def __init__(self, columns: list[Column], options: TableOptions, head: list[Chunk]) -> None:
         self._columns, self._expects_labels = columns, options.expects_labels
