@@ -1,1 +1,1 @@
-"""Measurements for docs/benchmarks.md. Run one as `python -m benchmarks.NAME`."""
+"""Measurements for docs/reference/results.md. Run one as `python -m benchmarks.NAME`."""

@@ -1,4 +1,4 @@
-"""Online classification, for Kafka and in Python. docs/python.md is the manual."""
+"""Online classification, for Kafka and in Python. docs/reference/python.md has the API."""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any

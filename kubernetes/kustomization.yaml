@@ -1,4 +1,4 @@
-# Workers beside a Kafka that you already have. docs/kubernetes.md says how to use it.
+# Workers beside a Kafka that you already have. docs/how-to/deploy.md says how to use it.
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 

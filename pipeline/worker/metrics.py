@@ -1,4 +1,4 @@
-"""The worker's Prometheus metrics. docs/monitoring.md lists them."""
+"""The worker's Prometheus metrics. docs/reference/monitoring.md lists them."""
 
 import asyncio
 import time

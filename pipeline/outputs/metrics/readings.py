@@ -1,4 +1,4 @@
-"""What is measured of a stream, by metric. docs/monitoring.md lists them."""
+"""What is measured of a stream, by metric. docs/reference/monitoring.md lists them."""
 
 from itertools import islice
 from typing import NamedTuple
