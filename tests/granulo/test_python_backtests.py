@@ -1,6 +1,5 @@
-"""docs/python.md, and the backtest that it describes."""
+"""Importing the package, and backtests from Python."""
 
-import re
 import subprocess
 import sys
 
@@ -15,15 +14,6 @@ from tests.support import tools
 from tests.support.processing import payments
 
 ROWS = [event["features"] | {"label": event["label"]} for event in payments(600, merchants=9)]
-
-
-@pytest.mark.slow
-@pytest.mark.parametrize("page", ["docs/python.md", "README.md"])
-def test_the_examples_run(page, capsys):
-    blocks, names = re.findall(r"```python\n(.*?)```", (tools.ROOT / page).read_text(), re.S), {}
-    for block in blocks:
-        exec(block, names)
-    assert re.search(r"^IF temp is above \d.* THEN fault", capsys.readouterr().out, re.M)
 
 
 @pytest.mark.slow

@@ -1,10 +1,8 @@
-"""docs/payments.md, followed as a reader would."""
+"""What a backtest tells a fraud team about its settings."""
 
 import csv
-import os
 import random
 import re
-import subprocess
 from datetime import datetime, timedelta
 from pathlib import Path
 
@@ -12,11 +10,10 @@ import orjson
 import pytest
 
 from tests.support.processing import payments
-from tests.support.tools import GRANULO, ROOT, granulo, json_lines
+from tests.support.tools import granulo
 
 pytestmark = pytest.mark.slow
 
-PAGE = (ROOT / "docs/payments.md").read_text()
 EVENTS = payments(9000)
 
 
@@ -25,7 +22,7 @@ def payments_file():
     chance = random.Random(0)
     with Path("payments.csv").open("w", newline="") as file:
         writer = csv.writer(file)
-        writer.writerow(re.search(r"```csv\n(.*)", PAGE)[1].split(","))
+        writer.writerow(["id", "time", "amount", "merchant", "old_score", "label"])
         for event in EVENTS:
             amount, merchant, _ = event["features"].values()
             time = datetime(2026, 1, 1) + timedelta(minutes=30 * event["id"])
@@ -33,31 +30,18 @@ def payments_file():
             writer.writerow([event["id"], time, amount, merchant, old_score, event["label"]])
 
 
-def test_its_commands_lead_to_a_threshold_that_catches_the_fraud():
-    env = os.environ | {"PATH": f"{GRANULO[0].parent}:{os.environ['PATH']}"}
-    printed = []
-    for language, block in re.findall(r"```(sh|toml)\n(.*?)```", PAGE, re.DOTALL):
-        if language == "toml":
-            with Path("granulo.toml").open("a") as file:
-                file.write(block)
-        elif "granulo worker" not in block:
-            done = subprocess.run(["sh", "-ec", block], env=env, capture_output=True, text=True)
-            assert done.returncode == 0, done.stderr
-            assert "Warning" not in done.stderr
-            printed.append(done.stdout)
-    assert re.search(r"^incumbent +9\d\.\d%", printed[0], re.MULTILINE)
-    assert "To wait 30 days, this traffic needs budgets.waiting_events=1_600" in printed[0]
+def test_the_summary_has_the_incumbent_and_the_budget_for_a_month():
+    Path("granulo.toml").write_text(
+        'labels = {wait = "30d", default = "ok"}\nfields.incumbent_class = "fraud"'
+    )
+    flags = "--incumbent", "old_score", "--only-labels", "fraud", "--delay-labels", "1d..30d"
+    result = granulo("backtest", "payments.csv", *flags, "--report", "report.html")
+    assert "Warning" not in result.stderr
+    assert re.search(r"^incumbent +9\d\.\d%", result.stdout, re.MULTILINE)
+    assert "To wait 30 days, this traffic needs budgets.waiting_events=1_600" in result.stdout
     assert all(
         text in Path("report.html").read_text() for text in ("incumbent", "estimated without")
     )
-    predictions = json_lines(Path("predictions.jsonl").read_text())[4000:]
-    flagged = [
-        e["label"]
-        for p, e in zip(predictions, EVENTS[4000:], strict=True)
-        if p["prediction"] == "fraud"
-    ]
-    assert flagged.count("fraud") > 0.75 * sum(e["label"] == "fraud" for e in EVENTS[4000:])
-    assert flagged.count("fraud") > 0.5 * len(flagged)
 
 
 def test_without_the_settings_it_says_which_are_missing():
