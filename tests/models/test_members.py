@@ -1,5 +1,7 @@
 """The ensemble's additive model and trees, and how the mix treats its members."""
 
+from collections import Counter
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
@@ -64,6 +66,16 @@ def test_trees_rest_where_the_latest_events_say_it_all():
     assert (feed(model, values[2200:], labels[2200:]).label == labels[2200:]).mean() > 0.9
     assert before["rest.is_awake"][[TREES, GRANULES]].tolist() == [False, True]
     assert model.state()["schedule.trees"] == before["schedule.trees"]
+
+
+def test_streams_that_run_in_step_grow_trees_and_move_bins_at_different_labels():
+    states = []
+    for seed in range(20):
+        values, labels, _ = weak_signals(2000, columns=6, seed=seed)
+        feed(model := model_for("ensemble", 6), values, labels)
+        states.append(model.state())
+    for name in ("schedule.next_tree", "schedule.next_binning"):
+        assert max(Counter(state[name].item() for state in states).values()) <= 4
 
 
 @pytest.mark.parametrize("intercept", [0, -3])
