@@ -6,8 +6,10 @@ from granulo.producers.synthetic.concepts import Abrupt, Gradual, Recurring, Sea
 from granulo.producers.synthetic.gaussians import NewClass, RotatingGaussians
 from granulo.producers.synthetic.generator import Generator
 from granulo.producers.synthetic.moving import MovingRbf, RotatingHyperplane
+from granulo.producers.synthetic.payments import Payments
 
 GENERATORS: dict[str, type[Generator]] = {
+    "payments": Payments,
     "rotating-gaussians": RotatingGaussians,
     "new-class": NewClass,
     "sea": Sea,

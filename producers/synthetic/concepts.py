@@ -1,29 +1,17 @@
 """Streams that pass from one fixed concept to the next."""
 
 from abc import abstractmethod
-from collections.abc import Iterator
-from itertools import count
 
 import numpy as np
 from pydantic import Field
 
-from granulo.producers.synthetic.generator import Draw, Events, Generator, Noise, Steps
+from granulo.producers.synthetic.generator import Draw, Events, Noise, Periodic, Steps
 
 SEA_THRESHOLDS = np.array([8, 9, 7, 9.5])
 BLOBS, FEATURES, CLASSES, DEVIATION = 12, 4, 3, 0.07
 
 
-class _Periodic(Generator):
-    period: Events = 2500  # events of each concept
-
-    def changes(self) -> Iterator[int]:
-        return count(self.period + 1, self.period)
-
-    def eras(self, steps: Steps) -> Steps:
-        return (steps - 1) // self.period
-
-
-class Sea(_Periodic):
+class Sea(Periodic):
     """Street and Kim (2001): x1 + x2 against a threshold that jumps; x3 is noise."""
 
     noise: Noise = 0.1
@@ -35,7 +23,7 @@ class Sea(_Periodic):
         return features, ((features[:, :2].sum(axis=1) > threshold) ^ is_flipped).astype(np.int64)
 
 
-class _Blobs(_Periodic):
+class _Blobs(Periodic):
     """The blobs never move, so only the labels show a change. A concept gives each its class."""
 
     @abstractmethod

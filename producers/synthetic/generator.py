@@ -3,12 +3,13 @@
 from abc import abstractmethod
 from collections.abc import Iterator
 from itertools import count, islice
-from typing import Annotated
+from typing import Annotated, Any
 
 import numpy as np
 from numpy.typing import NDArray
 from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt
 
+from granulo.models.arrays import Floats
 from granulo.producers.blocks import Block, Blocks, rows_in_block
 from granulo.producers.packed import Packed, maps
 
@@ -17,7 +18,7 @@ BLOCK_EVENTS = 200  # always drawn whole, so that a longer run starts with a sho
 Noise = Annotated[float, Field(ge=0, le=0.5)]  # the share of labels that are wrong
 Events = Annotated[int, Field(ge=1, le=10**15)]
 Steps = NDArray[np.int64]
-Draw = tuple[NDArray[np.float64], NDArray[np.int64]]  # a row of features, and a class, per step
+Draw = tuple[Floats, Steps]  # a row of features, and a class, per step
 
 
 class Generator(BaseModel):
@@ -51,10 +52,24 @@ class Generator(BaseModel):
             more = min(start, rows_in_block(first[0].shape[1])) // BLOCK_EVENTS
             features, classes = map(np.concatenate, zip(first, *islice(draws, more), strict=True))
             numbers = np.arange(start, start := start + len(classes))
-            names = [f"x{n + 1}" for n in range(features.shape[1])]
-            yield Block.of(
-                numbers,
-                id=Packed.numerals(numbers),
-                features=maps(names, Packed.numbers(features.round(5).T)),
-                label=Packed.numerals(classes + 1, b"C"),
-            )
+            yield Block.of(numbers, id=Packed.numerals(numbers), **self.parts(features, classes))
+
+    def parts(self, features: Floats, classes: Steps) -> dict[str, Any]:
+        """Pack what has been drawn, as columns of a `Block`."""
+        names = [f"x{n + 1}" for n in range(features.shape[1])]
+        return {
+            "features": maps(names, Packed.numbers(features.round(5).T)),
+            "label": Packed.numerals(classes + 1, b"C"),
+        }
+
+
+class Periodic(Generator):
+    """Its concept changes after each period."""
+
+    period: Events = 2500  # events of each concept
+
+    def changes(self) -> Iterator[int]:
+        return count(self.period + 1, self.period)
+
+    def eras(self, steps: Steps) -> Steps:
+        return (steps - 1) // self.period
