@@ -28,7 +28,8 @@ class Loss(NamedTuple):
 
     before: float | None = None
     worst: float | None = None  # None unless it clearly fell
-    recovered_at: int | None = None  # the change's own event, if it did not fall
+    # If it did not fall, this is the change's own event, or None if it was still rising before.
+    recovered_at: int | None = None
 
 
 class Alarms(NamedTuple):
@@ -48,36 +49,47 @@ class Detection(NamedTuple):
 
 
 def judge_changes(
-    changes: list[int], alarms: Alarms, label_at: Ints, outcomes: Outcomes, measure: str
+    lengths: dict[int, float], alarms: Alarms, label_at: Ints, outcomes: Outcomes, measure: str
 ) -> tuple[list[dict[str, Any]], list[int]]:
-    """Give what became of each change, and the false alarms. `label_at` is by event."""
+    """Give what became of each change, and the false alarms.
+
+    `lengths` is by each change's first event, in order, and `label_at` is by event. An alarm that
+    fits several changes belongs to the latest.
+    """
     telling, judged = outcomes.telling(measure), []
-    numbers, false = outcomes.numbers[telling], (set(alarms.inputs), set(alarms.errors))
+    numbers, free = outcomes.numbers[telling], Alarms(*map(list, alarms))
     following = math.inf  # when a later change first had a label
-    for change, end in reversed(list(pairwise([*changes, len(label_at)]))):
-        first, last = numbers.searchsorted([change, end]).tolist()
-        loss = _loss(outcomes, measure, telling[:last], first, change)
+    for change, end in reversed(list(pairwise([*lengths, len(label_at)]))):
+        settled = int(min(change + (length := lengths[change]), len(label_at)))
+        first, steady, last = numbers.searchsorted([change, settled, end]).tolist()
+        loss = _loss(outcomes, measure, telling[:last], first, steady - first, change)
         first_label, errors = None, []
         if len(arrivals := _arrivals(label_at[change:end])):
-            deadline = _deadline(arrivals, label_at, numbers[first:last], loss)
             first_label = int(arrivals[0])
-            errors = _between(alarms.errors, first_label, min(deadline + 1, following))
-            following = min(first_label, following)
-        inputs, broken = (_between(own, change, min(change + TIMELY, end)) for own in alarms[:2])
-        false[0].difference_update(inputs)
-        false[1].difference_update(errors)
+            deadline = _deadline(label_at[settled:end], label_at[numbers[steady:last]])
+            deadline = max(deadline, _last_label(loss, label_at, numbers[first:last]))
+            # It may go on beyond a later change.
+            until = max(min(deadline + 1, following), label_at[change:settled].max(initial=0) + 1)
+            errors, following = _take(free.errors, first_label, until), min(first_label, following)
+        inputs, broken = (_take(own, change, settled + TIMELY) for own in free[:2])
         detection = _detection(change, first_label, Alarms(inputs, broken, errors))
-        judged.append({"event": change, **detection._asdict(), "measure": measure} | loss._asdict())
-    return judged[::-1], sorted([*false[0], *false[1]])
+        known = {"event": change, "length": None if length == math.inf else int(length)}
+        judged.append(known | detection._asdict() | {"measure": measure} | loss._asdict())
+    # One that was under way from the start can't be detected, as nothing came before it.
+    return [one for one in reversed(judged) if one["event"] > 1], sorted(free.inputs + free.errors)
 
 
-def _deadline(arrivals: Ints, label_at: Ints, telling_events: Ints, loss: Loss) -> float:
-    """An alarm from errors is true until enough labels have come, and all those of any loss."""
-    enough = max(_nth(arrivals, TIMELY), _nth(_arrivals(label_at[telling_events]), SHORT))
+def _deadline(labels_at: Ints, telling_at: Ints) -> float:
+    """An alarm from errors is true until enough labels of events after the change have come."""
+    return max(_nth(_arrivals(labels_at), TIMELY), _nth(_arrivals(telling_at), SHORT))
+
+
+def _last_label(loss: Loss, label_at: Ints, telling_events: Ints) -> int:
+    """It is also true until all the labels of any loss have come."""
     if loss.worst is None:
-        return enough
+        return 0
     regained = telling_events.searchsorted(loss.recovered_at or math.inf)
-    return max(enough, int(label_at[telling_events[: regained + SHORT]].max()))
+    return int(label_at[telling_events[: regained + SHORT]].max())
 
 
 def _detection(change: int, first_label: int | None, true: Alarms) -> Detection:
@@ -88,8 +100,10 @@ def _detection(change: int, first_label: int | None, true: Alarms) -> Detection:
     return Detection(first_label, *min(found), len(found) - 1)
 
 
-def _loss(outcomes: Outcomes, measure: str, telling: Ints, first: int, change: int) -> Loss:
-    """`telling` ends with the next change, and `first` is the place in it of this one."""
+def _loss(
+    outcomes: Outcomes, measure: str, telling: Ints, first: int, lasting: int, change: int
+) -> Loss:
+    """`telling` ends with the next change. This one starts at `first` in it, for `lasting` more."""
     earlier, later = min(first, LONG), len(telling) - first
     if min(earlier, later) < FEWEST:
         return Loss()
@@ -101,6 +115,12 @@ def _loss(outcomes: Outcomes, measure: str, telling: Ints, first: int, change: i
     level, short = score(-earlier, earlier), min(SHORT, later)
     if math.isnan(level):
         return Loss()
+    # A model that is still improving has left its mean behind, and would have gone on improving.
+    half = earlier // 2
+    older, newer = score(-earlier, half), score(-half, half)
+    spread = math.sqrt(level * (1 - level) * 2 / half)
+    if is_rising := newer - older > max(TOLERANCE * level, CLEAR_ERRORS * spread):
+        level, earlier = newer, half
 
     def floor(size: int, errors: float) -> float:
         error = math.sqrt(level * (1 - level) * (1 / earlier + 1 / min(size, later)))
@@ -121,10 +141,10 @@ def _loss(outcomes: Outcomes, measure: str, telling: Ints, first: int, change: i
             if now >= regained and is_regained(start):
                 recovery = skipped.start + bisect_left(skipped, True, key=is_regained)
         # A recovery must hold for as long as it took, since late labels can bring a relapse.
-        elif start >= (TIMELY if recovery is None else 2 * recovery):
+        elif start >= (lasting + TIMELY if recovery is None else max(lasting, 2 * recovery)):
             break
     if not has_fallen:
-        return Loss(level, None, change)
+        return Loss(level, None, None if is_rising else change)
     if recovery is None:
         return Loss(level, worst, None)
     return Loss(level, worst, int(outcomes.numbers[telling[first + recovery]]))
@@ -149,5 +169,7 @@ def _nth(arrivals: Ints, count: int) -> float:
     return arrivals[count - 1] if len(arrivals) >= count else math.inf
 
 
-def _between(alarms: list[int], start: float, end: float) -> list[int]:
-    return alarms[bisect_left(alarms, start) : bisect_left(alarms, end)]
+def _take(alarms: list[int], start: float, end: float) -> list[int]:
+    span = slice(bisect_left(alarms, start), bisect_left(alarms, end))
+    taken, alarms[span] = alarms[span], []
+    return taken

@@ -142,7 +142,8 @@ def _acting(run: Backtest, name: str, focus: int, per_day: float | None) -> dict
 
 
 def _changes(run: Backtest, name: str, focus: int, measure: str) -> dict[str, Any]:
-    known = sorted(set(takewhile(lambda at: at <= run.events, run.reader.source.changes())))
+    # Of those that start together, the longest comes last.
+    known = dict(takewhile(lambda change: change[0] <= run.events, run.reader.source.changes()))
     if not (known and run.history):
         return {"known_changes": [], "false_alarms": None}
     inputs = [drift["at"] for drift in run.drifts if drift["signal"] == "input"]

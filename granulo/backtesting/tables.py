@@ -96,6 +96,8 @@ def _loss(summary: Summary, change: dict[str, Any]) -> list[str]:
     shown = percent if change["measure"] == "accuracy" else decimal
     if change["before"] is None:
         return ["too few labels", "-"]
+    if change["worst"] is None and change["recovered_at"] is None:
+        return [f"{shown(change['before'])}, and still rising", "can't be judged"]
     if change["worst"] is None:
         return [f"{shown(change['before'])}, and not clearly lower after", "-"]
     end = change["recovered_at"]

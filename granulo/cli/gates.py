@@ -57,6 +57,11 @@ def failures(gates: list[Gate], model: Mapping[str, Any]) -> Iterator[str]:
         shown = "{:,.15g}" if metric in COUNTS else "{:.2%}" if "accuracy" in metric else "{:.4f}"
         if score is None:
             yield f"The {name} could not be measured: it needs {_needs(metric)}."
+        elif metric == "recovery" and (early := _too_early(model)):
+            yield (
+                f"The score was still rising at event {early[0]:,}, so the change there may have "
+                "done harm that doesn't show. Put it where the score has levelled off."
+            )
         elif score == math.inf:
             ending = "recovered from" if metric == "recovery" else "detected"
             yield f"A known change was never {ending}."
@@ -79,6 +84,11 @@ def _of_changes(model: Mapping[str, Any]) -> Mapping[str, float | None]:
         "detection_delay": max(delays),
         "recovery": max(recoveries, default=None),
     }
+
+
+def _too_early(model: Mapping[str, Any]) -> list[int]:
+    judged = (change for change in model["known_changes"] if change["before"] is not None)
+    return [one["event"] for one in judged if one["worst"] is one["recovered_at"] is None]
 
 
 def _needs(metric: str) -> str:

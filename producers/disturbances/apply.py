@@ -44,7 +44,7 @@ def disturb(
     if wanted.delay_labels is not None:
         blocks = delay(blocks, *parse_delay(str(wanted.delay_labels)), chance("delay"))
 
-    injected = sorted(i.at for i in injections if i.is_drift)
+    injected = sorted((i.at, 0.0) for i in injections if i.is_drift)
     return replace(
         source,
         blocks=filter(None, blocks),

@@ -1,11 +1,12 @@
 """Streams that pass from one fixed concept to the next."""
 
 from abc import abstractmethod
+from collections.abc import Iterator
 
 import numpy as np
 from pydantic import Field
 
-from granulo.producers.synthetic.generator import Draw, Events, Noise, Periodic, Steps
+from granulo.producers.synthetic.generator import Draw, Events, KnownChange, Noise, Periodic, Steps
 
 SEA_THRESHOLDS = np.array([8, 9, 7, 9.5])
 BLOBS, FEATURES, CLASSES, DEVIATION = 12, 4, 3, 0.07
@@ -50,6 +51,9 @@ class Gradual(_Blobs):
     """The same, but the new concept takes over by degrees."""
 
     width: Events = 1000  # events that the change takes
+
+    def changes(self) -> Iterator[KnownChange]:
+        return ((event, self.width - 1) for event, _ in super().changes())
 
     def concepts(self, random: np.random.Generator, steps: Steps) -> Steps:
         # Each event follows the concept of a little earlier, so the mix shifts evenly.

@@ -19,6 +19,7 @@ Noise = Annotated[float, Field(ge=0, le=0.5)]  # the share of labels that are wr
 Events = Annotated[int, Field(ge=1, le=10**15)]
 Steps = NDArray[np.int64]
 Draw = tuple[Floats, Steps]  # a row of features, and a class, per step
+KnownChange = tuple[int, float]  # its first event, and for how many more it goes on
 
 
 class Generator(BaseModel):
@@ -32,9 +33,9 @@ class Generator(BaseModel):
     def draw(self, random: np.random.Generator, steps: Steps) -> Draw:
         """The events at these steps, which count from 1."""
 
-    def changes(self) -> Iterator[int]:
-        """The first event of each change, where the stream has such points."""
-        return iter(())
+    @abstractmethod
+    def changes(self) -> Iterator[KnownChange]:
+        """In order."""
 
     def fixed_random(self, purpose: int = 0) -> np.random.Generator:
         """For what must be the same in every block."""
@@ -68,8 +69,8 @@ class Periodic(Generator):
 
     period: Events = 2500  # events of each concept
 
-    def changes(self) -> Iterator[int]:
-        return count(self.period + 1, self.period)
+    def changes(self) -> Iterator[KnownChange]:
+        return ((event, 0) for event in count(self.period + 1, self.period))
 
     def eras(self, steps: Steps) -> Steps:
         return (steps - 1) // self.period

@@ -1,11 +1,13 @@
 """Streams whose concept never stands still."""
 
+import math
+from collections.abc import Iterator
 from typing import Annotated
 
 import numpy as np
 from pydantic import Field, NonNegativeFloat
 
-from granulo.producers.synthetic.generator import Draw, Events, Generator, Noise, Steps
+from granulo.producers.synthetic.generator import Draw, Events, Generator, KnownChange, Noise, Steps
 
 Size = Annotated[int, Field(ge=2, le=2000)]
 
@@ -16,6 +18,9 @@ class RotatingHyperplane(Generator):
     features: Size = 10
     quarter_turn: Events = 5000
     noise: Noise = 0.05
+
+    def changes(self) -> Iterator[KnownChange]:
+        yield 1, math.inf
 
     def draw(self, random: np.random.Generator, steps: Steps) -> Draw:
         axes, _ = np.linalg.qr(self.fixed_random().normal(size=(self.features, 2)))
@@ -33,6 +38,10 @@ class MovingRbf(Generator):
     blobs: Size = 50
     classes: Size = 5
     speed: NonNegativeFloat = 0.001  # for each event
+
+    def changes(self) -> Iterator[KnownChange]:
+        if self.speed:
+            yield 1, math.inf
 
     def draw(self, random: np.random.Generator, steps: Steps) -> Draw:
         fixed = self.fixed_random()

@@ -1,3 +1,5 @@
+import math
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -22,6 +24,7 @@ def judged(changes, labels, chances, measure, delay=0, inputs=(), errors=()):
     history = History()
     history.add(Scored(["m"], ["0", "1"], {"m": ranks}, *rows, *answers), np.arange(2))
     alarms, outcomes = Alarms(list(inputs), [], list(errors)), Outcomes(history, "m", 1)
+    changes = changes if isinstance(changes, dict) else dict.fromkeys(changes, 0)
     return judge_changes(changes, alarms, history.events["label_at"], outcomes, measure)
 
 
@@ -45,6 +48,54 @@ def test_a_relapse_undoes_a_recovery_and_its_alarm_is_true():
     alarms = {"errors": [6005, 9510, 19_010]}
     (change,), false = judged([4001], right * 0 + 1, right, "accuracy", 2000, **alarms)
     assert (change["recovered_at"], change["further_alarms"], false) == (7996, 1, [19_010])
+
+
+@pytest.mark.parametrize(
+    ("lengths", "false_inputs", "false_errors"),
+    [
+        ({4001: 0}, [3000, 7000, 9500, 15_000], [3100, 8100, 15_100]),
+        ({4001: 5000}, [3000, 15_000], [3100, 15_100]),
+        ({4001: math.inf}, [3000], [3100]),
+        ({4001: math.inf, 6500: 0}, [3000], [3100]),
+        ({1: math.inf, 6500: 0}, [], []),
+    ],
+)
+def test_an_alarm_is_false_only_while_nothing_changes(lengths, false_inputs, false_errors):
+    alarms = {"inputs": [3000, 7000, 9500, 15_000], "errors": [3100, 8100, 15_100]}
+    found, false = judged(lengths, np.ones(20_000), np.ones(20_000), "accuracy", 500, **alarms)
+    assert false == sorted(false_inputs + false_errors)
+    assert [one["event"] for one in found] == [event for event in lengths if event > 1]
+    assert found[-1]["detected_at"] == (7000 if false_inputs[1:2] != [7000] else None)
+
+
+def test_a_loss_late_in_a_slow_change_is_found():
+    right = np.ones(20_000)
+    right[8000:9000] = 0
+    (change,), _ = judged({4001: 5000}, right * 0 + 1, right, "accuracy")
+    assert (change["length"], change["worst"], change["recovered_at"]) == (5000, 0, 8996)
+
+
+@pytest.mark.parametrize(
+    ("source", "false"),
+    [
+        ("rotating-gaussians,deviation=0.55,change_at=600,quarter_turn=1350", []),
+        ("moving-rbf", []),
+        ("moving-rbf,speed=0", None),
+    ],
+)
+def test_a_generator_that_never_stops_has_no_false_alarm(source, false):
+    summary = granulo.backtest(f"synthetic:{source}", limit=6000).summary
+    assert summary["models"]["ensemble"]["false_alarms"] == false
+    assert len(summary["input_drifts"]) > 1 or "rbf" in source
+
+
+@pytest.mark.parametrize(("after", "problem"), [(0.7, "never recovered"), (0.9, "still rising")])
+def test_a_change_does_not_pass_for_harmless_while_the_model_is_improving(after, problem):
+    accuracy = np.repeat([0.5, 0.9, after], [250, 250, 2000])
+    right = np.diff(np.floor(accuracy.cumsum() + 1e-6), prepend=0)
+    found, false = judged([501], right * 0 + 1, right, "accuracy")
+    model = {"known_changes": found, "false_alarms": false, "focus": None}
+    assert problem in next(failures([Gate("recovery", 100)], model))
 
 
 def rare_stream(seed, lost=slice(0)):

@@ -145,7 +145,7 @@ def test_a_feature_is_shifted_or_scaled_from_the_chosen_event():
             "x1": x1 - 3 * (number >= 500),
             "x2": x2 * (1 + (number >= 1000)),
         }
-    assert list(source(inject=injections).changes()) == [201, 500, 1000]
+    assert list(source(inject=injections).changes()) == [(201, 0), (500, 0), (1000, 0)]
 
 
 def test_classes_are_swapped():
