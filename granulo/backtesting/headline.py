@@ -16,6 +16,11 @@ def fine_percent(share: float | None) -> str:
     return f"{100 * share:.2g}%" if share and 1e-6 <= share < 0.01 else percent(share)
 
 
+def counted(count: int, noun: str) -> str:
+    plural = noun[:-1] + "ies" if noun.endswith("y") else noun + ("es" if noun[-1] == "s" else "s")
+    return f"{count:,} {noun if count == 1 or noun.endswith('ed') else plural}"
+
+
 def rate(count: float) -> str:
     return f"{count:,.0f}" if count >= 9.95 or not count else f"{count:#.2g}"
 
@@ -87,7 +92,7 @@ def caveats(summary: Summary) -> Iterator[str]:
         first = "event" if count == 1 else events_in_words(summary, count)
         parts.append(f"the first {first}, which got no prediction as nothing had been learned yet")
     elif count:
-        parts.append(f"{count:,} event{'s' * (count != 1)} that got no prediction")
+        parts.append(f"{counted(count, 'event')} that got no prediction")
     if waiting := summary["late_labels"]["waiting"]:
         parts.append(f"{waiting:,} still waiting for a label")
     if parts and summary["classes"]:
@@ -97,7 +102,7 @@ def caveats(summary: Summary) -> Iterator[str]:
 def events_in_words(summary: Summary, events: int) -> str:
     """With the days that they take at the run's mean rate."""
     days = events / summary["events_per_day"] if summary["events_per_day"] else 0
-    return f"{events:,} event{'s' * (events != 1)}" + f" (about {days:.1f} days)" * (days >= 0.5)
+    return counted(events, "event") + f" (about {days:.1f} days)" * (days >= 0.5)
 
 
 def verdicts(summary: Summary) -> Iterator[str]:

@@ -9,7 +9,7 @@ from typing import Any
 import click
 
 from granulo.backtesting.changes import Alarms, judge_changes
-from granulo.backtesting.headline import Summary, caveats, headline, verdicts
+from granulo.backtesting.headline import Summary, caveats, counted, headline, verdicts
 from granulo.backtesting.label_notes import about_label_file, notes_on_labels
 from granulo.backtesting.measures import RANKING, Outcomes, ranking_scores
 from granulo.backtesting.run import Backtest
@@ -168,15 +168,15 @@ def _beats(model: Confusion, baseline: Confusion) -> bool | None:
 
 def print_summary(summary: Summary) -> None:
     counts = {
-        "events": summary["events"],
-        "streams": summary["streams"] if summary["streams"] > 1 else 0,
-        "features": len(summary["features"]),
-        "classes": len(summary["classes"]),
+        "event": summary["events"],
+        "stream": summary["streams"] if summary["streams"] > 1 else 0,
+        "feature": len(summary["features"]),
+        "class": len(summary["classes"]),
         "rejected": summary["rejected"],
-        "hidden labels": summary["hidden_labels"],
-        "input drifts": len(summary["input_drifts"]),
+        "hidden label": summary["hidden_labels"],
+        "input drift": len(summary["input_drifts"]),
     }
-    click.echo(_counted(counts))
+    click.echo(", ".join(counted(count, noun) for noun, count in counts.items() if count))
     for paragraph in *headline(summary), *caveats(summary), *verdicts(summary):
         _print_paragraph("\n", paragraph)
     if not summary["classes"]:
