@@ -69,7 +69,8 @@ class Source:
     features: tuple[str, ...] = ()  # in the source's own order, where it has one
     is_verbatim: bool = False  # its records pass as they are, in whatever shape
     numbered_by: str = "Line"  # what a row's number is, in a message
-    changes: Callable[[], Iterable[int]] = tuple  # events at which it is known to drift, in order
+    # Where it is known to drift, in order: the first event, and for how many more that goes on.
+    changes: Callable[[], Iterable[tuple[int, float]]] = tuple
     table: TableReading = field(default_factory=TableReading)
     categories: tuple[str, ...] = ()  # the columns that the user named as such
     label_column: int | None = None  # its position

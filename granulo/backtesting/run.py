@@ -146,7 +146,9 @@ class Backtest:
             )
         return "; the warnings above say why" if self.reader.rejected else "; check `fields`"
 
-    def feed(self, block: Block, most_rows: Callable[[], float]) -> Iterator[Step]:
+    def feed(
+        self, block: Block, most_rows: Callable[[], float] = lambda: BLOCK_ROWS
+    ) -> Iterator[Step]:
         for partition, run in block.runs():
             if partition not in self._processors:
                 self._processors[partition] = Processor(

@@ -1,4 +1,6 @@
-"""A square part of the plane, drawn in terminal cells."""
+"""A part of the plane, drawn in terminal cells."""
+
+import math
 
 from rich.text import Text
 
@@ -10,6 +12,18 @@ class Canvas:
 
     def mark(self, x: float, y: float, glyph: str, style: str) -> None:
         self._cells[self._cell(x, y)] = glyph, style
+
+    def curve(self, points: dict[float, float], glyph: str, style: str) -> None:
+        """Each column shows the last of its points that is not NaN."""
+        cells = dict(self._cell(x, y) for x, y in points.items() if not math.isnan(y))
+        self._cells |= dict.fromkeys(cells.items(), (glyph, style))
+
+    def rule(self, x: float, title: str) -> None:
+        """Draw a line from top to bottom, with a title beside its foot."""
+        column, _ = self._cell(x, 0)
+        self._cells |= {(column, row): ("┊", "dim") for row in range(self._height)}
+        for at, letter in enumerate(title, column + 1):
+            self._cells[at, self._height - 1] = letter, "dim"
 
     def box(self, low: list[float], high: list[float], style: str) -> None:
         (left, bottom), (right, top) = self._cell(*low), self._cell(*high)

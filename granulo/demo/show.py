@@ -1,52 +1,53 @@
-"""Running the demo's stream, with a live view in a terminal and plain lines in a pipe."""
+"""Running a demo, with a live view in a terminal and plain lines in a pipe."""
 
 from collections.abc import Iterator
 from contextlib import suppress
+from itertools import pairwise
 
 import click
+import numpy as np
 from rich.console import Console
 from rich.live import Live
 
-from granulo.backtesting.run import Backtest
-from granulo.backtesting.summary import print_summary, summarise
-from granulo.demo.view import View
-from granulo.pipeline.settings import ProcessorSettings
-from granulo.pipeline.warm_up import compile_models
-from granulo.producers.disturbances.apply import disturb
-from granulo.producers.opening import SourceOptions, open_source
+from granulo.demo.granules import GranulesDemo
+from granulo.demo.payments import PaymentsDemo
 from granulo.producers.pacing import at_rate
-from granulo.producers.source import Disturbances
 
-SOURCE = "synthetic:rotating-gaussians,deviation=0.55,change_at=600,quarter_turn=1350"
-STORY = "Two classes circle each other, with 1% of the events planted as outliers."
-OUTLIER_SHARE = 0.01
+Demo = PaymentsDemo | GranulesDemo
+
 FRAMES_PER_SECOND = 12
-EVENTS_PER_LINE = 500
+# Events between two frames. Each divides the last, so every rate stops at that one's multiples.
+STEPS = 1, 5, 25, 100, 250, 500
 
 
-def run_demo(settings: ProcessorSettings, events: int, rate: float) -> None:
-    compile_models(settings)  # or the view would stand still meanwhile
-    source = open_source(SOURCE, SourceOptions(limit=events))
-    source = disturb(source, Disturbances(plant_outliers=OUTLIER_SHARE))
-    run, console = Backtest(source, settings, stream="demo"), Console()
-    view = View(run, STORY)
+def run_demo(demo: Demo, rate: float | None) -> None:
+    console, rate = Console(), rate or demo.rate
     if console.is_terminal:
-        per_frame = max(1, round(rate / FRAMES_PER_SECOND))
+        step = max(size for size in STEPS if size <= max(rate / FRAMES_PER_SECOND, 1))
         with Live(console=console, auto_refresh=False) as live, suppress(KeyboardInterrupt):
-            for _ in at_rate(_frames(run, view, per_frame), rate / per_frame):
-                live.update(view.frame(console.size), refresh=True)
+            for _ in at_rate(_steps(demo, step), rate / step):
+                live.update(demo.frame(console.size), refresh=True)
     else:
-        click.echo(STORY)
-        for _ in _frames(run, view, EVENTS_PER_LINE):
-            click.echo(view.line())
+        click.echo(demo.story)
+        due = demo.events_per_line
+        for events in _steps(demo, STEPS[-1]):
+            if events >= due:
+                click.echo(demo.line())
+                due += demo.events_per_line
     click.echo()
-    print_summary(summarise(run))
+    demo.conclude()
 
 
-def _frames(run: Backtest, view: View, size: int) -> Iterator[None]:
-    """Run it, and stop after every `size` events and at the end."""
-    for block in run.reader.source.blocks:
-        for step in run.feed(block, lambda: size - run.events % size):
-            view.add(step)
-            if run.events % size == 0 or run.events == run.reader.source.length:
-                yield
+def _steps(demo: Demo, size: int) -> Iterator[int]:
+    """Run it, and stop after every `size` events and at the end. Gives the events so far."""
+    events, is_shown = 0, False
+    for block in demo.source.blocks:
+        numbers = events + block.is_event.cumsum()
+        stops = (np.flatnonzero(block.is_event & (numbers % size == 0)) + 1).tolist()
+        for start, end in pairwise(sorted({0, *stops, len(block)})):
+            demo.feed(block[start:end])
+            events = int(numbers[end - 1])
+            if is_shown := end in stops:
+                yield events
+    if not is_shown:
+        yield events

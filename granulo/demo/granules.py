@@ -1,19 +1,26 @@
-"""What the demo shows of a stream with two features."""
+"""The demo of one model's granules, on a stream with two features."""
 
 from collections import Counter, deque
 from typing import NamedTuple
 
-import msgspec
 import orjson
 from rich.console import ConsoleDimensions, Group, RenderableType
 from rich.panel import Panel
 from rich.table import Table
 from rich.text import Text
 
-from granulo.backtesting.run import Backtest, Step
+from granulo.backtesting.run import Backtest
+from granulo.backtesting.summary import print_summary, summarise
 from granulo.cli.terminal import percent, printable
 from granulo.demo.canvas import Canvas
+from granulo.pipeline.settings import ProcessorSettings
+from granulo.producers.blocks import Block
+from granulo.producers.disturbances.apply import disturb
+from granulo.producers.opening import SourceOptions, open_source
+from granulo.producers.source import Disturbances
 
+SOURCE = "synthetic:rotating-gaussians,deviation=0.55,change_at=600,quarter_turn=1350"
+OUTLIER_SHARE = 0.01
 COLOURS = ("cyan", "yellow")
 OUTLIER_STYLE = "bold red"
 PLANE = (1.5, 8.5)  # the range of both features that is drawn
@@ -30,18 +37,25 @@ class Point(NamedTuple):
     granule: int | None
 
 
-class View:
-    def __init__(self, run: Backtest, story: str) -> None:
-        self._run = run
-        self._story = story
+class GranulesDemo:
+    story = "Two classes circle each other, with 1% of the events planted as outliers."
+    rate, events_per_line = 300, 500
+
+    def __init__(self, settings: ProcessorSettings, events: int | None) -> None:
+        source = open_source(SOURCE, SourceOptions(limit=events or 6000))
+        self.source = disturb(source, Disturbances(plant_outliers=OUTLIER_SHARE))
+        self._run = Backtest(self.source, settings, stream="demo")
         self._points: deque[Point] = deque(maxlen=SHOWN_EVENTS)
 
-    def add(self, step: Step) -> None:
-        for record, prediction in zip(step.records, step.outputs.predictions, strict=False):
-            event = msgspec.msgpack.decode(record.value or b"")
-            answer = orjson.loads(prediction.value or b"")
-            x, y = event["features"].values()
-            self._points.append(Point(x, y, event["label"], answer["outlier"], answer["granule"]))
+    def feed(self, block: Block) -> None:
+        answers = (one for step in self._run.feed(block) for one in step.outputs.predictions)
+        events = zip(list(answers), block.features.tolist(), block.label.tolist(), strict=False)
+        for prediction, features, label in events:
+            answer, (x, y) = orjson.loads(prediction.value or b""), features.values()
+            self._points.append(Point(x, y, label, answer["outlier"], answer["granule"]))
+
+    def conclude(self) -> None:
+        print_summary(summarise(self._run))
 
     def line(self) -> str:
         return "  ".join(f"{name} {value:>6}" for name, value in self._figures().items())
@@ -51,7 +65,7 @@ class View:
         width = max(min(size.width - SIDE_WIDTH - 5, height * 5 // 2), 10)
         layout = Table.grid(padding=(0, 1))
         layout.add_row(Panel(self._picture(width, height), border_style="dim"), self._side())
-        return Group(Text(self._story), layout)
+        return Group(Text(self.story), layout)
 
     def _figures(self) -> dict[str, str]:
         stream = self._run.stream
