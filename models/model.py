@@ -68,8 +68,12 @@ class Forecaster(Learner, Protocol):
     def forget_category(self, column: int, slot: int) -> None:
         """The slot passes to another category."""
 
-    def forget_words(self, column: int) -> None:
-        """All that it has learned of one text."""
+    def forget_words(self, column: int, phrases: bytes | None = None) -> None:
+        """What it has learned of these phrases' words in one text, or else of all its words."""
+
+    def knows_phrase(self, column: int, phrase: int) -> bool:
+        """Whether it has learned from the phrase with that `hash_of_phrase`."""
+        return False
 
     def drop_events(
         self, column: int, match: Callable[[Floats], Flags], slots: list[int] | None

@@ -67,6 +67,8 @@ def compile_models(settings: ProcessorSettings) -> None:
     column = stream.schema.index["kind", "category"]
     stream.schema.hand_over(column, 0, "new", EVENTS)
     stream.models.forget_category(column, 0)
+    for forecaster in stream.models.forecasters.values():
+        forecaster.forget_words(stream.schema.index["tags", "text"], b"a\n")
     stream.models.measure_reliance()
 
 

@@ -22,10 +22,10 @@ from granulo.models.runtime.pinning import Pinned
 from granulo.pipeline.admission import State, knows
 from granulo.pipeline.barrier import take
 from granulo.pipeline.decoding.packed import unpack
-from granulo.pipeline.decoding.readings import reading_of
 from granulo.pipeline.errors import RefusedError
 from granulo.pipeline.formats.schema import pack
 from granulo.pipeline.labels.store import WAITING, slot_of
+from granulo.pipeline.storage.forgotten import Entity
 from granulo.pipeline.stream import Stream
 from granulo.producers.blocks import batched
 
@@ -66,13 +66,13 @@ class AskedEvents:
         self._latest = b""
         return math.inf
 
-    def erase(self, features: list[str], code: int) -> None:
-        """Drop those that have a value with this code for one of these features."""
+    def erase(self, entities: list[Entity]) -> None:
+        """Drop those that have one of these values."""
         self._list_latest()
         for block in batched(list(self._events.items()), BLOCK_EVENTS):
             values = self._reader.decode([packed for _, (_, packed) in block])
             for at, (digest, _) in enumerate(block):
-                if any(reading_of(values.feature(at, name)).code == code for name in features):
+                if any(one.is_in(values.feature(at, one.feature)) for one in entities):
                     self._drop(digest)
 
     def note_learned(self, event: Event) -> None:

@@ -17,7 +17,7 @@ from granulo.api.labels import Labels, as_array, labels_of
 from granulo.api.old_pickles import as_plain_reading
 from granulo.api.reader import Reader
 from granulo.api.starting import absent_features, settings_of, stream_of
-from granulo.api.values import Features, as_id, as_time, plain
+from granulo.api.values import Features, as_id, as_time, as_value, plain
 from granulo.cli.files import replacing
 from granulo.models.arrays import NONE, Floats
 from granulo.operations.rules import rules_of
@@ -26,13 +26,14 @@ from granulo.pipeline.admission import knows
 from granulo.pipeline.barrier import events_of_ticket, take
 from granulo.pipeline.decoding.values import Values
 from granulo.pipeline.decoding.words import NAMES
-from granulo.pipeline.erasing import code_of_value, erase, roles_of
+from granulo.pipeline.erasing import roles_of
 from granulo.pipeline.errors import RefusedError, listed, quoted
 from granulo.pipeline.formats.schema import pack
 from granulo.pipeline.outputs.predictions import Predicted, as_json
 from granulo.pipeline.previewing.previewer import Previewer, none_known
 from granulo.pipeline.scoring.batch import ScoredBatch
 from granulo.pipeline.scoring.published import LABEL, blank_published, ranks_in
+from granulo.pipeline.storage.forgotten import Entity, erase_all
 from granulo.pipeline.storage.model_files import saved_file
 from granulo.pipeline.stream import Stream
 
@@ -156,13 +157,14 @@ class Classifier:
         >>> model.forget("card", "c7"), model.label_one("t9", "fraud")
         (1, False)
         """
-        stream, code = self._finish(), code_of_value(plain(value))
-        roles = roles_of(feature, [stream])
-        self._asked.erase(roles, code)
+        stream = self._finish()
+        entity = Entity.of(feature, as_value(feature, plain(value)), stream.text_length)
+        roles = entity.in_roles(roles_of(feature, [stream]))
+        self._asked.erase(roles)
         if (known := stream.fields.rows) and feature not in known:  # a misspelling must not pass
             raise ValueError(f"the model has no feature {quoted(feature)}, only {listed(known)}")
         stream.version, stream.revision = stream.version + 1, stream.revision + 1
-        return sum(erase(stream, role, np.array([code], float)) for role in roles)
+        return erase_all(stream, roles)["events"]
 
     @_locked
     def predict_one(self, x: Features) -> Any:

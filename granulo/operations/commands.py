@@ -64,8 +64,7 @@ def send_forget(settings: ClusterSettings, entity: Entity) -> int:
     partitions, value = workers_topic(settings, topic).partitions, msgspec.json.encode(entity)
     with plain_kafka_errors(settings), Publisher(settings.producer_options(), topic) as publisher:
         for partition in range(partitions):
-            key = b"forget-%d" % entity.code  # of its own, or compaction could drop it
-            publisher.send(key, value, partition=partition, headers=Command.FORGET.headers)
+            publisher.send(entity.key, value, partition=partition, headers=Command.FORGET.headers)
     return partitions
 
 

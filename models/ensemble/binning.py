@@ -58,6 +58,13 @@ class Binning(NamedTuple):
         _move_edges(self.edges, self.numbers, ordered, sources, np.empty(MISSING))
         return sources
 
+    def lower_edges(self, number: int, goes: Flags, values: Floats) -> None:
+        """Move these edges of a number to values that stay, so that none of those changes bin."""
+        edges = self.edges[number]
+        others = np.unique([*values[~np.isnan(values)], *edges[~goes]])
+        lowest = np.nextafter(others[0], -np.inf) if others[0] < np.inf else np.inf
+        edges[goes] = np.append(lowest, others)[others.searchsorted(edges[goes])]
+
 
 @entry
 def _move_edges(edges: Floats, numbers: Ints, ordered: Floats, sources: Ints, new: Floats) -> None:

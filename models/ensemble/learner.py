@@ -22,7 +22,7 @@ from granulo.models.ensemble.steps import until_upkeep
 from granulo.models.ensemble.tabular import Tabular
 from granulo.models.ensemble.window import MOST_ROWS
 from granulo.models.ensemble.words.member import NO_WORDS, Words
-from granulo.models.ensemble.words.tokens import NO_TEXTS, Texts
+from granulo.models.ensemble.words.tokens import NO_TEXTS, Texts, key_of_phrase
 from granulo.models.ensemble.words.weights import bytes_for
 from granulo.models.entities.scores import NO_SCORES, EarlierScores
 from granulo.models.forecasts import Forecasts, Request, no_ranks
@@ -66,8 +66,11 @@ class Ensemble(Forecaster):
         self._granular.forget_category(column, slot)
         self._tabular.forget_category(column, slot)
 
-    def forget_words(self, column: int) -> None:
-        self._words.forget(column)
+    def forget_words(self, column: int, phrases: bytes | None = None) -> None:
+        self._words.forget(column, phrases)
+
+    def knows_phrase(self, column: int, phrase: int) -> bool:
+        return key_of_phrase(column, phrase) in self._words.weights.heads["key"]
 
     def drop_events(
         self, column: int, match: Callable[[Floats], Flags], slots: list[int] | None
@@ -75,8 +78,11 @@ class Ensemble(Forecaster):
         tabular = self._tabular
         window, rows = tabular.window, tabular.window.cursor.rows
         if slots is None:
-            window.drop(match(window.values[:rows, tabular.binning.place[column]]))
-            self._granular.drop_numbers(column, match)
+            binning, values = tabular.binning, window.values[:rows, tabular.binning.place[column]]
+            goes, number = match(values), binning.place[column]
+            self._granular.drop_numbers(column, match, np.unique(values[goes]))
+            binning.lower_edges(number, match(binning.edges[number]), values[~goes])
+            window.drop(goes)
         else:
             window.drop(np.isin(window.bins[column, :rows], [own for own in slots if own < OTHER]))
             self._granular.drop_categories(column, slots)

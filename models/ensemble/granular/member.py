@@ -70,12 +70,14 @@ class Granular:
         usual, latest = granules.centroid[column, :held], granules.high[:held, column]
         self._drop(np.isin(usual, slots) & (usual == latest))
 
-    def drop_numbers(self, column: int, match: Callable[[Floats], Flags]) -> None:
-        """Drop the granules that have had only one whole number there, which passes `match`."""
+    def drop_numbers(self, column: int, match: Callable[[Floats], Flags], known: Floats) -> None:
+        """Drop the granules that have had only one number there: a whole match, or a known one."""
         granules, held = self._store.granules, self._store.counts.held
         values = self._standardizer.in_user_units(granules.centroid[:, :held])[:, column]
         is_point = granules.low[:held, column] == granules.high[:held, column]
-        self._drop(is_point & match(np.rint(values)))
+        origin = self._standardizer.origin[column]  # from which they count, in single precision
+        is_known = np.isclose(values[:, None] - origin, known - origin, 2**-22, 0).any(axis=1)
+        self._drop(is_point & (is_known | match(np.rint(values))))
 
     def blur(self) -> None:
         """Round every number, since a granule may be a single event."""

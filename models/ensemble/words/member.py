@@ -13,7 +13,7 @@ import numpy as np
 
 from granulo.models.arithmetic import exp, first_most, softmax
 from granulo.models.arrays import NONE, Floats, Records
-from granulo.models.ensemble.words.tokens import Texts, read_tokens
+from granulo.models.ensemble.words.tokens import Texts, keys_of, read_tokens
 from granulo.models.ensemble.words.weights import (
     MOST_SLOTS,
     STEPS,
@@ -81,9 +81,11 @@ class Words(NamedTuple):
     def grown(self) -> "Words":
         return self._replace(weights=self.weights.doubled())
 
-    def forget(self, column: int) -> None:
+    def forget(self, column: int, phrases: bytes | None) -> None:
         heads, entries = self.weights
         goes = (heads["column"] == column & 255) & (heads["key"] > 0)
+        if phrases is not None:
+            goes &= np.isin(heads["key"], keys_of(column, phrases))
         heads[goes], entries[goes] = 0, 0
         self.record.tokens -= int(goes.sum())
 

@@ -1,6 +1,9 @@
 """From an event's texts to its tokens: hashes of words, pairs of words and runs of letters."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import reduce
+from inspect import unwrap
 from typing import NamedTuple
 
 import numpy as np
@@ -61,6 +64,30 @@ def _most_tokens(cells: int, texts: int) -> int:
 
 _none = np.zeros(0, CELL), np.zeros((0, 0, 2), np.int64), np.zeros(0, np.int64)
 NO_TEXTS = Pinned(Texts.of(*_none, NONE, 0, 0))
+
+
+def keys_of(column: int, phrases: bytes) -> NDArray[np.uint32]:
+    """Give the keys of all their tokens but the length, which says nothing of whose they are."""
+    cells = np.zeros(size := len(phrases) // CELL_BYTES + 1, CELL)
+    cells["value"] = np.frombuffer(phrases.ljust(CELL_BYTES * size, b"\0"))
+    texts = Texts.of(cells, np.array([[[0, size]]]), np.array([column]), NONE, size, 0)
+    read_tokens(Pinned(texts), 0)
+    return texts.tokens["key"][: texts.found.tokens - 1]
+
+
+def hash_of_phrase(phrase: bytes) -> int:
+    """As `_read_text` makes it. It fits a signed integer, and doesn't tell the words."""
+    return int(_chained(map(_chained, phrase.split())).view(np.int64))
+
+
+def key_of_phrase(column: int, phrase: int) -> int:
+    """As `_add` makes it, from `hash_of_phrase`."""
+    return max(int(_chained([phrase % 2**64, 0], column << 3 | PHRASE)) >> 32, 1)
+
+
+def _chained(parts: Iterable[int | np.uint64], first: int = 0) -> np.uint64:
+    with np.errstate(over="ignore"):
+        return reduce(unwrap(_mixed), map(np.uint64, parts), np.uint64(first))
 
 
 @kernel
