@@ -22,6 +22,7 @@ MOST_PACKED_BYTES = 2**27  # of the models that wait for their command, on one p
 MOST_MODEL_BYTES = 2**29
 MOST_UPLOADS = 64
 FIRST, LATER = b"\0", b"\1"  # what a piece starts with
+ERASED = "events", "histories", "vocabularies", "removed_streams"  # in `forget`'s confirmation
 
 
 class Command(StrEnum):

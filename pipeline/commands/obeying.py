@@ -1,10 +1,11 @@
 """Applying a command to a partition's streams, between two of their batches."""
 
+from collections import Counter
 from dataclasses import dataclass, field
 from typing import Any
 
 from granulo.pipeline import barrier
-from granulo.pipeline.commands.messages import Command, Upload, Uploads, entity_in
+from granulo.pipeline.commands.messages import ERASED, Command, Upload, Uploads, entity_in
 from granulo.pipeline.commands.rollback import match_models, take_over_waiting
 from granulo.pipeline.decoding.decoder import Decoder
 from granulo.pipeline.decoding.readings import code_of
@@ -108,12 +109,12 @@ class Commands:
         for stream in (removed := named if is_key else []):
             self._remove(stream)
             outputs.displaced.append(Displaced(stream, Command.FORGET, timestamp))
-        forgotten.add(entity.code, roles, is_key)
+        forgotten.add(entity, roles, is_key)
         for displaced in outputs.displaced:  # which have yet to become versions
             forgotten.erase_from(displaced.stream, since)
         has_tickets = self.settings.label_fields.entity in roles
         having = [one for one in streams if has_tickets or one.fields.rows.keys() & roles]
-        events = sum(forgotten.erase_from(stream, since) for stream in having)
+        found = sum((forgotten.erase_from(stream, since) for stream in having), Counter[str]())
         for stream in having:
             stream.version, stream.revision = stream.version + 1, stream.revision + 1
             self.changes.note_edit(stream)
@@ -122,7 +123,8 @@ class Commands:
         self.strays.erase(entity.code, is_key, has_tickets)
         outputs.forgotten = len(forgotten.entities)
         outputs.forgotten_streams.update([entity.code] if is_key else [])
-        return {"features": roles, "events": events, "removed_streams": len(removed)}
+        found["removed_streams"] = len(removed)
+        return {"features": roles, "found": any(found.values())} | {n: found[n] for n in ERASED}
 
     def _remove(self, stream: Stream) -> None:
         self.router.remove(stream)

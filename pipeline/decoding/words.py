@@ -8,6 +8,7 @@ from unicodedata import normalize
 
 from granulo.pipeline.decoding.memo import remembered
 from granulo.pipeline.decoding.packed import unpack
+from granulo.pipeline.formats.schema import pack
 from granulo.pipeline.inputs import meanings
 
 MOST_BYTES = 2**15  # of one value's words
@@ -63,6 +64,11 @@ spaced_words = remembered(_spaced_words, 2**14)
 @lru_cache(maxsize=2)  # a prediction's reasons ask for the same ones
 def words_of(raw: bytes) -> list[str]:
     return spaced_words(raw).decode(errors="replace").split()
+
+
+def phrases_of(value: Any) -> list[bytes]:
+    """As a row holds them: one for a text, and one for each tag."""
+    return _spaced_words(pack(value)).splitlines()
 
 
 def shortened(value: Any, most: int) -> Any:

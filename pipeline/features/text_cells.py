@@ -3,9 +3,12 @@
 The alarms watch that count. It is NONE for a category, which they watch already.
 """
 
+from collections.abc import Iterator
+from itertools import pairwise
+
 import numpy as np
 
-from granulo.models.arrays import NONE, Bytes, Records, Struct
+from granulo.models.arrays import NONE, Bytes, Floats, Ints, Records, Struct
 from granulo.models.ensemble.words.tokens import CELL_BYTES, SPACE
 from granulo.models.runtime.buffers import ask
 from granulo.models.runtime.kernel import checked
@@ -36,6 +39,13 @@ def write_words(
     for at, part in enumerate(text[: CELL_BYTES * count].view(np.float64)):
         cells[at + 1].column, cells[at + 1].value = column, part
     return int(count + 1)
+
+
+def texts_in(owners: Ints, values: Floats) -> Iterator[tuple[int, bytes]]:
+    """Read back what `write_words` wrote, from one column's cells and the event of each."""
+    starts, data = np.flatnonzero(np.diff(owners, prepend=NONE)).tolist(), values.tobytes()
+    for start, end in pairwise([*starts, len(owners)]):
+        yield owners.item(start), data[CELL_BYTES * (start + 1) : CELL_BYTES * end].rstrip(b"\0")
 
 
 @checked

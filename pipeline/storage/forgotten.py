@@ -1,25 +1,59 @@
 """What a partition has been told to forget, so that no earlier model brings it back."""
 
-from collections import defaultdict
-from collections.abc import Mapping
-from typing import Annotated
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping
+from typing import Annotated, Any
 
 import msgspec
 import numpy as np
 
-from granulo.pipeline.decoding.readings import code_of
-from granulo.pipeline.erasing import erase
+from granulo.models.ensemble.words.tokens import hash_of_phrase
+from granulo.pipeline.decoding.readings import code_of, reading_of
+from granulo.pipeline.decoding.words import phrases_of, shortened
+from granulo.pipeline.erasing import code_of_phrase, code_of_value, codes_of_numbers, erase
 from granulo.pipeline.settings import ProcessorSettings
 from granulo.pipeline.storage.checkpoints import FORGOTTEN, PartName
 from granulo.pipeline.storage.envelope import reading_contents, unseal
 from granulo.pipeline.stream import Stream
 
+Code = Annotated[int, msgspec.Meta(ge=1, le=2**52)]
+Hash = Annotated[int, msgspec.Meta(ge=-(2**63), le=2**63 - 1)]
 
-class Entity(msgspec.Struct, frozen=True):
-    """It is also the value of the command `forget`."""
+
+class Entity(msgspec.Struct, frozen=True, omit_defaults=True):
+    """It holds hashes of a value, for each type that its feature may have.
+
+    It is also the value of the command `forget`.
+    """
 
     feature: str
-    code: Annotated[int, msgspec.Meta(ge=1, le=2**52)]  # of its value, so a hash
+    code: Code  # as a category, or a stream's name
+    numbers: list[Code] = []  # in double and in single precision
+    phrases: dict[Code, Hash] = {}
+
+    @classmethod
+    def of(cls, feature: str, value: Any, text_length: int) -> "Entity":
+        """Raises ValueError for a value that can name no entity."""
+        value = shortened(value, text_length)
+        phrases = {code_of_phrase(one): hash_of_phrase(one) for one in phrases_of(value)}
+        return cls(feature, code_of_value(value), _number_codes(value), phrases)
+
+    @property
+    def key(self) -> bytes:
+        """Its command has a key of its own, or compaction could drop it."""
+        return b"forget-%d" % self.code
+
+    def in_roles(self, features: list[str]) -> list["Entity"]:
+        return [msgspec.structs.replace(self, feature=feature) for feature in features]
+
+    def is_in(self, value: Any) -> bool:
+        """Whether an event with that value of its feature is this entity's, by any type."""
+        phrases = set(map(code_of_phrase, phrases_of(value)))
+        return (
+            reading_of(value).code == self.code
+            or bool(self.numbers and self.numbers == _number_codes(value))
+            or bool(self.phrases and self.phrases.keys() <= phrases)
+        )
 
     def may_be_key(self, settings: ProcessorSettings) -> bool:
         """A record's key does not say what it names, but `fields.stream` does."""
@@ -36,6 +70,24 @@ class Entity(msgspec.Struct, frozen=True):
             points = stream.models.alarms.state()["outliers/sample.points"][column]
             return len(np.unique(points[~np.isnan(points)])) <= 1
         return True
+
+
+def _number_codes(value: Any) -> list[int]:
+    if (reading := reading_of(value)).low != reading.high:  # it is an interval, or no number
+        return []
+    with np.errstate(over="ignore"):
+        return [codes_of_numbers(np.array([reading.low], kind))[0] for kind in ("f8", "f4")]
+
+
+def erase_all(stream: Stream, entities: Iterable[Entity]) -> Counter[str]:
+    """Returns how many of their `events` and `histories` it had, and what else it found."""
+    by_feature, found = defaultdict[str, list[Entity]](list), Counter[str]()
+    for entity in entities:
+        by_feature[entity.feature].append(entity)
+    for feature, own in by_feature.items():
+        codes = np.array([code for one in own for code in (one.code, *one.numbers)], float)
+        found += erase(stream, feature, codes, [one.phrases for one in own])
+    return found
 
 
 class Forgotten:
@@ -56,19 +108,16 @@ class Forgotten:
                 own.restore(unseal(parts[FORGOTTEN]))
         return own
 
-    def add(self, code: int, features: list[str], is_key: bool) -> None:
+    def add(self, entity: Entity, roles: list[str], is_key: bool) -> None:
         if is_key:
-            self._streams[code] = len(self.entities)
-            self._versions.pop(code, None)
-        self.entities += [Entity(feature, code) for feature in features]
+            self._streams[entity.code] = len(self.entities)
+            self._versions.pop(entity.code, None)
+        self.entities += entity.in_roles(roles)
         self.has_changed = True
 
-    def erase_from(self, stream: Stream, since: int = 0) -> int:
-        """All but the first `since` entities. Returns how many of their events the stream kept."""
-        codes = defaultdict[str, list[int]](list)
-        for entity in self.entities[since:]:
-            codes[entity.feature].append(entity.code)
-        return sum(erase(stream, name, np.array(own, float)) for name, own in codes.items())
+    def erase_from(self, stream: Stream, since: int = 0) -> Counter[str]:
+        """All but the first `since` entities."""
+        return erase_all(stream, self.entities[since:])
 
     def has_stream(self, name: str, since: int = 0) -> bool:
         """Whether its key is among all but the first `since` entities."""

@@ -1,6 +1,7 @@
 """Which model made a decision, and erasing a customer: in Python, and on a real broker."""
 
 import copy
+import re
 import stat
 from pathlib import Path
 
@@ -86,7 +87,7 @@ def test_python_forgets_an_entity_and_the_questions_about_it():
 
 @pytest.mark.parametrize(
     ("feature", "value", "problem"),
-    [("crad", "c7", "no feature 'crad'"), *(("card", v, "not empty") for v in (None, " ", [1]))],
+    [("crad", "c7", "no feature 'crad'"), *(("card", v, "not empty") for v in (None, " ", []))],
 )
 def test_python_refuses_what_names_no_entity(feature, value, problem):
     model = granulo.Classifier()
@@ -155,8 +156,10 @@ def test_a_forgotten_customer_stays_forgotten(deployment):
     assert not is_stranger()
 
     assert "Check the spelling" in deployment.run("forget", "crad", "x", "--yes").stderr
-    deployment.run("forget", "card", ANN, input="y\n")
-    confirmed("forget", 2)
+    assert "Found nothing" in deployment.run("forget", "card", ANN + "m", "--yes").stderr
+    said = deployment.run("forget", "card", ANN, input="y\n").stderr
+    assert re.search(r"Erased .*: 48 events, \d+ histories, 1 stream of its own", said)
+    confirmed("forget", 3)
     assert is_stranger()
     assert server.post(question(events[0]), f"/predict?stream={ANN}")[0] == 404
     assert traces(checkpoint().parts) == []
@@ -168,6 +171,7 @@ def test_a_forgotten_customer_stays_forgotten(deployment):
     assert ANN not in tools.granulo("rules", "then", "--granules").stdout
 
     worker.stop()
+    assert "no answer" in deployment.run("forget", "card", "x", "--yes", "--wait", "0").stderr
     deployment.worker()
     deployment.run("rollback", "s", "--to", "1", "--yes")
     confirmed("rollback", 1)
@@ -179,4 +183,4 @@ def test_a_forgotten_customer_stays_forgotten(deployment):
     assert traces({"version": newest}) == []
     assert server.total("disagreements_total") == 0
     listed = orjson.loads(deployment.run("snapshots", "s", "--json").stdout)
-    assert listed[-1]["reached"] == "v1201"
+    assert listed[-1]["reached"] == "v1203"  # each `forget` of a card counts

@@ -6,13 +6,14 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
+import msgspec
 import orjson
 
 from granulo.pipeline.commands.messages import Command, pack, with_model
-from granulo.pipeline.erasing import code_of_value
 from granulo.pipeline.inputs.records import Record, Records
 from granulo.pipeline.processor import Processor
 from granulo.pipeline.settings import ProcessorSettings
+from granulo.pipeline.storage.forgotten import Entity
 from granulo.pipeline.storage.model_files import read_warm_starts
 from harness.contents import contents
 
@@ -22,8 +23,8 @@ def as_bytes(event):
 
 
 def forgetting(feature, value, offset):
-    entity = {"feature": feature, "code": code_of_value(value)}
-    return Record(offset, b"forget", as_bytes(entity), 0, Command.FORGET.headers)
+    entity = Entity.of(feature, value, ProcessorSettings().limits.text_length)
+    return Record(offset, entity.key, msgspec.json.encode(entity), 0, Command.FORGET.headers)
 
 
 class Score(NamedTuple):
