@@ -21,7 +21,7 @@ RATES = "rate", "recent_rate"
 
 
 def rules_of(stream: Stream, model: NamedModel) -> list[Described]:
-    """Strongest first. They are measured where the model keeps events, and else its granules."""
+    """List them, strongest first. A model that keeps no events has its granules for rules."""
     rules = _every_rule(stream, model)
     # Where the words decide, it would be wrong to say that anything has one class.
     return [rule for rule in rules if rule["conditions"] or not stream.text_features]
@@ -40,7 +40,7 @@ def _every_rule(stream: Stream, model: NamedModel) -> list[Described]:
 
 
 def granules_of(stream: Stream, model: NamedModel) -> list[Described]:
-    """Each as it is, strongest first."""
+    """Describe each granule as it is, strongest first."""
     classes = list(stream.classes)
     return [
         {
@@ -76,7 +76,9 @@ def _measured_condition(stream: Stream, condition: Condition, label: int) -> Des
             "others": condition.takes_others,
         }
     if condition.seen is None:
-        return _told(column, described | dict.fromkeys(("above", "at_most", "core", "support")))
+        return _with_text(
+            column, described | dict.fromkeys(("above", "at_most", "core", "support"))
+        )
     below, least, most, above = condition.seen
     if column.derived in RATES and stream.derived.table.totals.highest == 1:
         rated = label if len(classes) == 2 else 0
@@ -84,10 +86,10 @@ def _measured_condition(stream: Stream, condition: Condition, label: int) -> Des
         if rated == 0:  # it is kept for all the other classes together
             above, most, least, below = (0 - end for end in condition.seen)
     ends = {"above": _roundest(below, least), "at_most": _roundest(most, above)}
-    return _told(column, described | ends | {"core": [least, most], "support": [least, most]})
+    return _with_text(column, described | ends | {"core": [least, most], "support": [least, most]})
 
 
-def _told(column: Column, condition: Described) -> Described:
+def _with_text(column: Column, condition: Described) -> Described:
     """A condition on an entity's history gets its `text`, since its name says little."""
     if own := column.aggregate:
         in_words, shown, unknown = own.in_words, own.shown, own.unknown
@@ -111,7 +113,7 @@ def _in_points(value: float) -> str:
 
 
 def _roundest(low: float, high: float) -> float | None:
-    """A threshold of few digits that is at least one value and below the next, if both exist."""
+    """Find a threshold of few digits, from `low` up to but not at `high`, if both are finite."""
     if math.isinf(high - low):
         return None
     rounded = (float(f"{x:.{digits}g}") for digits in range(1, 18) for x in (low, (low + high) / 2))
