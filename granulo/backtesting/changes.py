@@ -144,6 +144,8 @@ def _loss(
         elif start >= (lasting + TIMELY if recovery is None else max(lasting, 2 * recovery)):
             break
     if not has_fallen:
+        if floor(LONG, CLEAR_ERRORS) < level / 2:  # not even the loss of half would have shown
+            return Loss()
         return Loss(level, None, None if is_rising else change)
     if recovery is None:
         return Loss(level, worst, None)

@@ -57,11 +57,8 @@ def failures(gates: list[Gate], model: Mapping[str, Any]) -> Iterator[str]:
         shown = "{:,.15g}" if metric in COUNTS else "{:.2%}" if "accuracy" in metric else "{:.4f}"
         if score is None:
             yield f"The {name} could not be measured: it needs {_needs(metric)}."
-        elif metric == "recovery" and (early := _too_early(model)):
-            yield (
-                f"The score was still rising at event {early[0]:,}, so the change there may have "
-                "done harm that doesn't show. Put it where the score has levelled off."
-            )
+        elif metric == "recovery" and (doubts := list(_unjudged(model))):
+            yield from doubts
         elif score == math.inf:
             ending = "recovered from" if metric == "recovery" else "detected"
             yield f"A known change was never {ending}."
@@ -86,9 +83,17 @@ def _of_changes(model: Mapping[str, Any]) -> Mapping[str, float | None]:
     }
 
 
-def _too_early(model: Mapping[str, Any]) -> list[int]:
-    judged = (change for change in model["known_changes"] if change["before"] is not None)
-    return [one["event"] for one in judged if one["worst"] is one["recovered_at"] is None]
+def _unjudged(model: Mapping[str, Any]) -> Iterator[str]:
+    """A change that could not be judged must not pass for harmless."""
+    for change in model["known_changes"]:
+        at = f"event {change['event']:,}"
+        if change["before"] is None:
+            yield f"The change at {at} has too few labels before or after it to show a loss."
+        elif change["worst"] is change["recovered_at"] is None:
+            yield (
+                f"The score was still rising at {at}, so the change there may have "
+                "done harm that doesn't show. Put it where the score has levelled off."
+            )
 
 
 def _needs(metric: str) -> str:

@@ -98,6 +98,16 @@ def test_a_change_does_not_pass_for_harmless_while_the_model_is_improving(after,
     assert problem in next(failures([Gate("recovery", 100)], model))
 
 
+@pytest.mark.parametrize(("last", "level"), [(3990, 1), (3960, 0.1)])
+def test_a_change_with_too_few_labels_does_not_pass_for_harmless(last, level):
+    right = np.diff(np.floor(np.full(4000, level).cumsum() + 1e-6), prepend=0)
+    right[last - 1 :] = 0
+    found, false = judged([2001, last], right * 0 + 1, right, "accuracy")
+    model = {"known_changes": found, "false_alarms": false, "focus": None}
+    (problem,) = failures([Gate("recovery", 100)], model)
+    assert f"event {last:,} has too few labels" in problem
+
+
 def rare_stream(seed, lost=slice(0)):
     """Of the frauds, which are 1%, half stop standing out in that stretch."""
     random = np.random.default_rng(seed)
