@@ -77,8 +77,9 @@ class Forecaster(Learner, Protocol):
 
     def drop_events(
         self, column: int, match: Callable[[Floats], Flags], slots: list[int] | None
-    ) -> None:
-        """Those that it keeps with one of a category's `slots`, or else a number that matches."""
+    ) -> int:
+        """Drop and count the kept events with one of these `slots`, or else a matching number."""
+        return 0
 
     def blur_events(self) -> None:
         """Leave each event that it keeps only about as exact as its own thresholds."""

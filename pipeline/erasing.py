@@ -73,7 +73,7 @@ def erase(stream: Stream, feature: str, codes: Floats, texts: list[Phrases]) -> 
     if (column := index.get((feature, "text"))) is not None:  # first, while its events are there
         found += _erase_texts(stream, column, texts)
     if (column := index.get((feature, "number"))) is not None:
-        found["events"] += _erase_rows(stream, column, match := partial(_are_numbers, codes), None)
+        found += _erase_rows(stream, column, match := partial(_are_numbers, codes), None)
         _erase_from_scale(stream, column, match)
     if (column := index.get((feature, "category"))) is not None:
         codes = np.append(codes, list(_with_same_words(stream, column, texts)))
@@ -108,11 +108,11 @@ def _erase_categories(stream: Stream, column: int, codes: Floats) -> Counter[str
     def histories() -> int:
         return sum(derived.entities.counts.values()) + derived.table.totals.held
 
-    events, before = _erase_rows(stream, column, partial(_are_among, codes), slots), histories()
+    found, before = _erase_rows(stream, column, partial(_are_among, codes), slots), histories()
     derived.erase(column, codes)
     for slot in slots:
         stream.hand_over(column, slot, vacant(slot), now=0)
-    return Counter(events=events, histories=before - histories(), names=len(slots))
+    return found + Counter(histories=before - histories(), names=len(slots))
 
 
 def _erase_texts(stream: Stream, column: int, texts: list[Phrases]) -> Counter[str]:
@@ -177,18 +177,19 @@ def _erase_from_scale(stream: Stream, column: int, match: Match) -> None:
     sample.sort()
 
 
-def _erase_rows(stream: Stream, column: int, match: Match, slots: list[int] | None) -> int:
+def _erase_rows(stream: Stream, column: int, match: Match, slots: list[int] | None) -> Counter[str]:
     """From each part that keeps events whole. A category has `slots`, and a number has None."""
     stream.discovery.erase(column, match)
     stream.models.alarms.monitor.erase(column, match)
     sample = stream.models.alarms.state()  # which has views of the live arrays
     points, median = (sample[f"outliers/sample.{name}"] for name in ("points", "median"))
-    points[:, match(points[column])] = np.nan
+    points[:, (goes := match(points[column]))] = np.nan
     median[column] *= not match(median[column : column + 1]).item()
+    examples = int(goes.sum())
     for forecaster in stream.models.forecasters.values():
-        forecaster.drop_events(column, match, slots)
+        examples += forecaster.drop_events(column, match, slots)
     owners, values = _cells_of(stream, column)
-    return _drop_events(stream, np.unique(owners[match(values)]))
+    return Counter(events=_drop_events(stream, np.unique(owners[match(values)])), examples=examples)
 
 
 def _cells_of(stream: Stream, column: int) -> tuple[Ints, Floats]:

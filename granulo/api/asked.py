@@ -66,14 +66,16 @@ class AskedEvents:
         self._latest = b""
         return math.inf
 
-    def erase(self, entities: list[Entity]) -> None:
-        """Drop those that have one of these values."""
+    def erase(self, entities: list[Entity]) -> int:
+        """Drop those that have one of these values, and count them."""
         self._list_latest()
+        before = len(self._events)
         for block in batched(list(self._events.items()), BLOCK_EVENTS):
             values = self._reader.decode([packed for _, (_, packed) in block])
             for at, (digest, _) in enumerate(block):
                 if any(one.is_in(values.feature(at, one.feature)) for one in entities):
                     self._drop(digest)
+        return before - len(self._events)
 
     def note_learned(self, event: Event) -> None:
         """Call this for an event that has been learned together with its label."""

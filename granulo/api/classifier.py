@@ -142,6 +142,8 @@ class Classifier:
     def forget(self, feature: str, value: Any) -> int:
         """Erase one entity: its history, its events and its name. Return how many events it had.
 
+        The value is a category, a number, a whole text or a tag. It warns if it finds no trace.
+
         >>> model = Classifier()
         >>> answer = model.process_one({"amount": 81.5, "card": "c7"}, id="t9")
         >>> model.forget("card", "c7"), model.label_one("t9", "fraud")
@@ -150,11 +152,16 @@ class Classifier:
         stream = self._finish()
         entity = Entity.of(feature, as_value(feature, plain(value)), stream.text_length)
         roles = entity.in_roles(roles_of(feature, [stream]))
-        self._asked.erase(roles)
+        questions = self._asked.erase(roles)
         if (known := stream.fields.rows) and feature not in known:  # a misspelling must not pass
             raise ValueError(f"the model has no feature {quoted(feature)}, only {listed(known)}")
         stream.version, stream.revision = stream.version + 1, stream.revision + 1
-        return erase_all(stream, roles)["events"]
+        found = erase_all(stream, roles)
+        if feature in stream.fields.left_out:
+            warn(f"{quoted(feature)} is left out as an id or a time, so its events can't be found")
+        elif not (questions or found.total()):
+            warn(f"found nothing of that value of {quoted(feature)}; check the spelling")
+        return found["events"]
 
     @_locked
     def predict_one(self, x: Features) -> Any:

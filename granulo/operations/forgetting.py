@@ -30,7 +30,8 @@ def forget_and_wait(
                 if record and record.key == entity.key:
                     alert = orjson.loads(record.value)
                     if alert["type"] == Command.FORGET and entity.feature in alert["features"]:
-                        by_partition[alert["partition"]] = alert
+                        # A command that was sent twice finds nothing the second time.
+                        by_partition.setdefault(alert["partition"], alert)
                 if len(by_partition) == partitions or time.monotonic() > deadline:
                     break
     except PipelineError as error:  # someone who may not read alerts can still erase

@@ -74,7 +74,7 @@ class Ensemble(Forecaster):
 
     def drop_events(
         self, column: int, match: Callable[[Floats], Flags], slots: list[int] | None
-    ) -> None:
+    ) -> int:
         tabular = self._tabular
         window, rows = tabular.window, tabular.window.cursor.rows
         if slots is None:
@@ -82,10 +82,11 @@ class Ensemble(Forecaster):
             goes, number = match(values), binning.place[column]
             self._granular.drop_numbers(column, match, np.unique(values[goes]))
             binning.lower_edges(number, match(binning.edges[number]), values[~goes])
-            window.drop(goes)
         else:
-            window.drop(np.isin(window.bins[column, :rows], [own for own in slots if own < OTHER]))
+            goes = np.isin(window.bins[column, :rows], [own for own in slots if own < OTHER])
             self._granular.drop_categories(column, slots)
+        window.drop(goes)
+        return int(goes.sum())
 
     def blur_events(self) -> None:
         self._tabular.window.blur(self._tabular.binning)

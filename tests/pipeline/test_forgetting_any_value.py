@@ -11,6 +11,7 @@ import pytest
 import granulo
 from granulo.pipeline.commands.messages import Command
 from granulo.pipeline.inputs.records import Record
+from granulo.pipeline.storage.model_files import saved_file
 from granulo.pipeline.storage.snapshots import saved_model
 from tests.support.processing import Driver, answer, as_bytes, forgetting, labelled_late, question
 
@@ -107,7 +108,36 @@ def test_python_erases_its_events_and_its_questions(case):
     for features in asked[:13]:  # these late labels make the other questions events
         model.learn_one(features, "ok")
     assert not traces(pickle.dumps(model), hers)
-    assert model.forget("note", spelled) == 0
+    with pytest.warns(UserWarning, match="found nothing"):
+        assert model.forget("note", spelled) == 0
+
+
+def test_python_says_that_an_id_which_is_left_out_cannot_be_found():
+    model = granulo.Classifier()
+    model.process_one({"order_id": "o-1", "x": 1}, id=1)
+    with pytest.warns(UserWarning, match="left out as an id"):
+        assert model.forget("order_id", "o-1") == 0
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_a_value_is_found_when_none_of_its_events_is_kept(case):
+    settings, others, hers, spelled = CASES[case]
+    driver = Driver(**settings).send(*(one | {"id": None} for one in events_with(others, hers)))
+    driver.forget("note", spelled)
+    assert [driver.alerts[-1][name] for name in ("found", "events")] == [True, 0]
+    assert not traces(b"".join(driver.snapshot().values()), hers)
+    assert not driver.forget("note", spelled).alerts[-1]["found"]
+
+
+@pytest.mark.parametrize("case", ["found text", "one tag", "long number"])
+def test_a_warm_start_does_not_bring_back_an_event_that_waits(case):
+    settings, others, hers, spelled = CASES[case]
+    *events, last = events_with(others, hers)
+    first = Driver(**settings).send(*events, question(last), question(events[0] | {"id": "other"}))
+    driver = Driver(**settings).starting_from(saved_file(first.stream, has_all_names=True), "s")
+    driver.forget("note", spelled).restart().send(answer(last), answer(events[0] | {"id": "other"}))
+    assert driver.outcomes["joined"] == 1
+    assert not traces(b"".join(driver.snapshot().values()), hers)
 
 
 @pytest.mark.parametrize("case", ["fraction", "long number"])

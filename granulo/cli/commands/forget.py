@@ -63,10 +63,11 @@ def _outcome(subject: str, partitions: int, confirmations: list[dict[str, Any]])
         return sum(one[what] for one in confirmations)
 
     if total("found"):
-        parts = [counted(total("events"), "event"), counted(total("histories"), "history")]
+        nouns = {"events": "event", "histories": "history"}
+        parts = [counted(total(what), noun) for what, noun in nouns.items() if total(what)]
         if streams := total("removed_streams"):
             parts.append(f"{counted(streams, 'stream')} of its own")
-        yield f"Erased {subject}: {', '.join(parts)}."
+        yield f"Erased {subject}: {', '.join(parts) or 'what the models kept of it'}."
     elif len(confirmations) == partitions:
         yield f"Found nothing of {subject} in the running streams. Check the spelling."
     if total("vocabularies"):
