@@ -144,7 +144,8 @@ def _loss(
         elif start >= (lasting + TIMELY if recovery is None else max(lasting, 2 * recovery)):
             break
     if not has_fallen:
-        if floor(LONG, CLEAR_ERRORS) < level / 2:  # not even the loss of half would have shown
+        # The loss of half must have been able to show, or of all where more labels wouldn't help.
+        if floor(LONG, CLEAR_ERRORS) < (level / 2 if min(first, later) < LONG else 0):
             return Loss()
         return Loss(level, None, None if is_rising else change)
     if recovery is None:
