@@ -32,7 +32,7 @@ class Loss(NamedTuple):
     recovered_at: int | None = None
 
 
-class Alarms(NamedTuple):
+class AlarmTimes(NamedTuple):
     """The events at which they came, in order."""
 
     inputs: list[int]
@@ -49,7 +49,7 @@ class Detection(NamedTuple):
 
 
 def judge_changes(
-    lengths: dict[int, float], alarms: Alarms, label_at: Ints, outcomes: Outcomes, measure: str
+    lengths: dict[int, float], alarms: AlarmTimes, label_at: Ints, outcomes: Outcomes, measure: str
 ) -> tuple[list[dict[str, Any]], list[int]]:
     """Give what became of each change, and the false alarms.
 
@@ -57,7 +57,7 @@ def judge_changes(
     fits several changes belongs to the latest.
     """
     telling, judged = outcomes.telling(measure), []
-    numbers, free = outcomes.numbers[telling], Alarms(*map(list, alarms))
+    numbers, free = outcomes.numbers[telling], AlarmTimes(*map(list, alarms))
     following = math.inf  # when a later change first had a label
     for change, end in reversed(list(pairwise([*lengths, len(label_at)]))):
         settled = int(min(change + (length := lengths[change]), len(label_at)))
@@ -72,7 +72,7 @@ def judge_changes(
             until = max(min(deadline + 1, following), label_at[change:settled].max(initial=0) + 1)
             errors, following = _take(free.errors, first_label, until), min(first_label, following)
         inputs, broken = (_take(own, change, settled + TIMELY) for own in free[:2])
-        detection = _detection(change, first_label, Alarms(inputs, broken, errors))
+        detection = _detection(change, first_label, AlarmTimes(inputs, broken, errors))
         known = {"event": change, "length": None if length == math.inf else int(length)}
         judged.append(known | detection._asdict() | {"measure": measure} | loss._asdict())
     # One that was under way from the start can't be detected, as nothing came before it.
@@ -92,7 +92,7 @@ def _last_label(loss: Loss, label_at: Ints, telling_events: Ints) -> int:
     return int(label_at[telling_events[: regained + SHORT]].max())
 
 
-def _detection(change: int, first_label: int | None, true: Alarms) -> Detection:
+def _detection(change: int, first_label: int | None, true: AlarmTimes) -> Detection:
     found = [(at, "input", at - change) for at in true.inputs + true.breakages]
     found += [(at, "error", at - (first_label or change)) for at in true.errors]
     if not found:

@@ -8,7 +8,7 @@ from typing import Any
 
 import click
 
-from granulo.backtesting.changes import Alarms, judge_changes
+from granulo.backtesting.changes import AlarmTimes, judge_changes
 from granulo.backtesting.headline import Summary, caveats, counted, headline, verdicts
 from granulo.backtesting.label_notes import about_label_file, notes_on_labels
 from granulo.backtesting.measures import RANKING, Outcomes, ranking_scores
@@ -82,7 +82,7 @@ def summarise(run: Backtest) -> Summary:
         if has_clock
         else None,
         "data_quality": [{name: alert[name] for name in PROBLEM_KEYS} for alert in run.problems],
-        "input_drifts": [drift["at"] for drift in run.drifts if drift["signal"] == "input"],
+        "input_drifts": _input_drifts(run),
         "baselines": {name: confusions[name].accuracy() for name in BASELINES},
         "positive_class": list(run.totals.classes)[positive] if positive != NONE else None,
         "has_decision": run.decision_class != NONE
@@ -123,8 +123,16 @@ def _scores(run: Backtest, name: str) -> dict[str, Any]:
         "balanced_accuracy": confusion.balanced_accuracy(),
         **probabilities.scores(run.decision_class),
         "beats_majority": _beats(confusion, run.totals.confusions[BASELINES[0]]),
-        "drifts": [d["at"] for d in run.drifts if (d["signal"], d["model"]) == ("error", name)],
+        "drifts": _error_drifts(run, name),
     }
+
+
+def _input_drifts(run: Backtest) -> list[int]:
+    return [drift["at"] for drift in run.drifts if drift["signal"] == "input"]
+
+
+def _error_drifts(run: Backtest, name: str) -> list[int]:
+    return [d["at"] for d in run.drifts if (d["signal"], d["model"]) == ("error", name)]
 
 
 def _acting(run: Backtest, name: str, focus: int, per_day: float | None) -> dict[str, Any]:
@@ -146,10 +154,9 @@ def _changes(run: Backtest, name: str, focus: int, measure: str) -> dict[str, An
     known = dict(takewhile(lambda change: change[0] <= run.events, run.reader.source.changes()))
     if not (known and run.history):
         return {"known_changes": [], "false_alarms": None}
-    inputs = [drift["at"] for drift in run.drifts if drift["signal"] == "input"]
     broken = [problem["at"] for problem in run.problems if problem["feature"] is not None]
-    errors = [d["at"] for d in run.drifts if (d["signal"], d["model"]) == ("error", name)]
-    alarms, outcomes = Alarms(inputs, sorted(broken), errors), Outcomes(run.history, name, focus)
+    alarms = AlarmTimes(_input_drifts(run), sorted(broken), _error_drifts(run, name))
+    outcomes = Outcomes(run.history, name, focus)
     judged, false = judge_changes(known, alarms, run.history.events["label_at"], outcomes, measure)
     return {"known_changes": judged, "false_alarms": false}
 
@@ -205,7 +212,7 @@ def _notes(summary: Summary) -> Iterator[str]:
     if aggregates := summary["aggregates"]:
         whose = ", ".join(summary["entities"]) or "the stream"
         yield f"Histories of {whose}: {', '.join(aggregates)}"
-    if late := _counted(summary["late_labels"]):
+    if late := _listed_counts(summary["late_labels"]):
         yield f"Late labels: {late}"
     yield from notes_on_labels(summary)
     if thinned := summary["thinned_events"]:
@@ -214,7 +221,7 @@ def _notes(summary: Summary) -> Iterator[str]:
         budgets = " and ".join(f"budgets.{name}={size:_}" for name, size in month.items())
         yield f"To wait 30 days, this traffic needs {budgets}"
     for kind, title in UNREAD.items():
-        if by_feature := _counted({f"of {name}": n for name, n in summary[kind].items()}):
+        if by_feature := _listed_counts({f"of {name}": n for name, n in summary[kind].items()}):
             yield f"{title}: {by_feature}"
 
 
@@ -222,5 +229,5 @@ def _print_paragraph(before: str, text: str) -> None:
     click.echo(before + fill(printable(text), width=100))
 
 
-def _counted(counts: dict[str, int]) -> str:
+def _listed_counts(counts: dict[str, int]) -> str:
     return ", ".join(f"{count:,} {what}" for what, count in counts.items() if count)

@@ -18,7 +18,7 @@ PROBABILITY_TITLES = {
 SHOWN_CHANGES = 30
 
 
-class Table(NamedTuple):
+class TextTable(NamedTuple):
     """A row may be shorter than the headings."""
 
     title: str
@@ -27,7 +27,7 @@ class Table(NamedTuple):
     footer: str = ""
 
 
-def score_tables(summary: Summary) -> list[Table]:
+def score_tables(summary: Summary) -> list[TextTable]:
     """The one that fits the stream comes first."""
     if not summary["classes"]:
         return [_outliers(summary)]
@@ -39,7 +39,7 @@ def score_tables(summary: Summary) -> list[Table]:
 
 def thresholds_table(
     summary: Summary, model: str, when: Callable[[int], str] = "{:,}".format
-) -> Table | None:
+) -> TextTable | None:
     if not (rows := summary["models"][model]["thresholds"]):
         return None
     cells = [_acting(summary, row) | _lately(summary, row["lately"]) for row in rows]
@@ -49,7 +49,7 @@ def thresholds_table(
     )
     if amount := summary["amount"]:
         footer += f" Amounts are sums of {quoted(amount)} over that class's scored events."
-    return Table(
+    return TextTable(
         f"Thresholds for class {quoted(summary['focus_class'])}, with {model}",
         ["threshold", *cells[0]],
         [[f"{row['threshold']:g}", *own.values()] for row, own in zip(rows, cells, strict=True)],
@@ -59,7 +59,7 @@ def thresholds_table(
 
 def changes_table(
     summary: Summary, model: str, when: Callable[[int], str] = "{:,}".format
-) -> Table | None:
+) -> TextTable | None:
     changes, false = (summary["models"][model][n] for n in ("known_changes", "false_alarms"))
     if not changes:
         return None
@@ -75,7 +75,7 @@ def changes_table(
     detected = sum(change["detected_at"] is not None for change in changes)
     further = sum(change["further_alarms"] for change in changes)
     measure, width = changes[0]["measure"].replace("_", " "), None if summary["classes"] else 2
-    return Table(
+    return TextTable(
         f"Known changes, with {model}",
         ["at event", "detected", measure, "recovered after", "first label at"][:width],
         [row[:width] for row in rows],
@@ -125,7 +125,7 @@ def _lately(summary: Summary, figures: dict[str, Any]) -> dict[str, str]:
     }
 
 
-def _rare_class(summary: Summary) -> Table:
+def _rare_class(summary: Summary) -> TextTable:
     rows = []
     for name, model in summary["models"].items():
         focus, acting = model["focus"], _acting(summary, model["focus"])
@@ -133,10 +133,10 @@ def _rare_class(summary: Summary) -> Table:
     rows.append(["guessing", decimal(focus_share(summary)), decimal(0.5)])
     headings = ["model", *(PROBABILITY_TITLES[metric] for metric in RANKING), *acting]
     other = "For another class, set decision.class." * (len(summary["classes"]) > 2)
-    return Table(f"Finding class {quoted(summary['focus_class'])}", headings, rows, other)
+    return TextTable(f"Finding class {quoted(summary['focus_class'])}", headings, rows, other)
 
 
-def _accuracy(summary: Summary) -> Table:
+def _accuracy(summary: Summary) -> TextTable:
     counts = "unanswered", "granules", "outliers"
     rows = [
         [
@@ -150,10 +150,10 @@ def _accuracy(summary: Summary) -> Table:
     ]
     rows += [[BASELINE_TITLES[name], percent(own)] for name, own in summary["baselines"].items()]
     headings = ["model", "accuracy", "estimated", "balanced", "kappa", *counts, "drifts"]
-    return Table("Accuracy", headings, rows)
+    return TextTable("Accuracy", headings, rows)
 
 
-def _probabilities(summary: Summary) -> Table:
+def _probabilities(summary: Summary) -> TextTable:
     scored = {name: m for name, m in summary["models"].items() if m["log_loss"] is not None}
     rows = [
         [name, *(decimal(scores[metric]) for metric in PROBABILITY_TITLES)]
@@ -162,7 +162,7 @@ def _probabilities(summary: Summary) -> Table:
     positive = summary["positive_class"]
     subject = "each class against the rest" if positive is None else quoted(positive)
     footer = f"Only each event's {MOST_RANKS} likeliest classes count, which understates the AUC."
-    return Table(
+    return TextTable(
         f"Probabilities, for {subject}",
         ["model", *PROBABILITY_TITLES.values()],
         rows,
@@ -170,7 +170,7 @@ def _probabilities(summary: Summary) -> Table:
     )
 
 
-def _outliers(summary: Summary) -> Table:
+def _outliers(summary: Summary) -> TextTable:
     models = {name: m for name, m in summary["models"].items() if m["outliers"] is not None}
     has_estimate = any(model["estimated_accuracy"] for model in models.values())
     rows = [
@@ -179,4 +179,4 @@ def _outliers(summary: Summary) -> Table:
         for name, m in models.items()
     ]
     headings = ["model", "outliers", "share", *["estimated accuracy"] * has_estimate]
-    return Table("Outliers", headings, rows)
+    return TextTable("Outliers", headings, rows)

@@ -99,7 +99,7 @@ class Tally:
             self._counts = padded(pairs, PARTS, axis=2)
 
 
-class Decisions:
+class Tallies:
     """It holds one predictor's tallies: of its predictions, and of its probabilities."""
 
     def __init__(self, own_threshold: float | None) -> None:

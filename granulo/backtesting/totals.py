@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 import numpy as np
 
 from granulo.backtesting.scored import Scored
-from granulo.backtesting.thresholds import Decisions
+from granulo.backtesting.thresholds import Tallies
 from granulo.models.arrays import NONE, Floats, Ints
 from granulo.pipeline.scoring.probability_scores import ProbabilityCounts, count_forecasts
 from granulo.pipeline.scoring.scores import Confusion
@@ -20,7 +20,7 @@ class Totals:
     def __init__(self, threshold: float | None) -> None:
         self.confusions: defaultdict[str, Confusion] = defaultdict(Confusion)
         self.probabilities: dict[str, ProbabilityCounts] = {}  # of those that give them
-        self.decisions: defaultdict[str, Decisions] = defaultdict(lambda: Decisions(threshold))
+        self.decisions: defaultdict[str, Tallies] = defaultdict(lambda: Tallies(threshold))
         self.classes: dict[str, int] = {}  # of all the streams, as those counts number them
         self.answered: Counter[str] = Counter()
         self.last_unanswered = 0  # the event's number, for the published model

@@ -29,7 +29,7 @@ SHOWN_GRANULES = 6  # of each class
 SIDE_WIDTH = 30
 
 
-class Point(NamedTuple):
+class DrawnEvent(NamedTuple):
     x: float
     y: float
     label: str
@@ -45,14 +45,14 @@ class GranulesDemo:
         source = open_source(SOURCE, SourceOptions(limit=events or 6000))
         self.source = disturb(source, Disturbances(plant_outliers=OUTLIER_SHARE))
         self._run = Backtest(self.source, settings, stream="demo")
-        self._points: deque[Point] = deque(maxlen=SHOWN_EVENTS)
+        self._points: deque[DrawnEvent] = deque(maxlen=SHOWN_EVENTS)
 
     def feed(self, block: Block) -> None:
         answers = (one for step in self._run.feed(block) for one in step.outputs.predictions)
         events = zip(list(answers), block.features.tolist(), block.label.tolist(), strict=False)
         for prediction, features, label in events:
             answer, (x, y) = orjson.loads(prediction.value or b""), features.values()
-            self._points.append(Point(x, y, label, answer["outlier"], answer["granule"]))
+            self._points.append(DrawnEvent(x, y, label, answer["outlier"], answer["granule"]))
 
     def conclude(self) -> None:
         print_summary(summarise(self._run))

@@ -20,7 +20,7 @@ def forget_and_wait(
     settings: ClusterSettings, entity: Entity, seconds: float
 ) -> tuple[int, list[dict[str, Any]]]:
     """Return how many partitions it went to, and the confirmations that came in time."""
-    partitions, by_partition = 0, {}
+    partitions, by_partition = 0, dict[int, dict[str, Any]]()
     try:
         with plain_kafka_errors(settings), reader(settings.client_options()) as consumer:
             alerts = partitions_of(consumer, settings.topic_names.alerts)

@@ -9,7 +9,7 @@ from msgspec.structs import force_setattr
 from granulo.pipeline.inputs.spans import Span, span_text
 from granulo.pipeline.settings import MOST_BY, AggregateSettings, Take
 
-Parts = Annotated[tuple[str, ...], msgspec.Meta(max_length=MOST_BY)]
+FeatureNames = Annotated[tuple[str, ...], msgspec.Meta(max_length=MOST_BY)]
 TIME_UNITS = (86_400, "day"), (3600, "hour"), (60, "minute"), (1, "second")
 SENTENCES = {
     "count": "{who} had {amount} {counted} {lately}",
@@ -26,14 +26,14 @@ SENTENCES = {
 class Aggregate(msgspec.Struct, frozen=True, omit_defaults=True):
     """It has what the setting `aggregates.NAME` has, and how the stream came by it."""
 
-    by: Parts
+    by: FeatureNames
     take: Take
     of: str | None = None
     label: str | None = None
     half_life: Span | None = None  # of `since_last`, it only says whether that counts seconds
     last: Annotated[int, msgspec.Meta(ge=0)] = 0
     recent: Annotated[int, msgspec.Meta(ge=0)] = 0
-    role: Parts = ()
+    role: FeatureNames = ()
     is_automatic: bool = False  # so the models use it only once it has earned its place
     is_watched: bool = False  # it can make an event an outlier
     group: str | None = None  # the part that is no entity, but a category of few values

@@ -11,7 +11,7 @@ from granulo.models.arrays import Flags, Floats
 from granulo.models.state import Arrays, StoredState
 from granulo.pipeline.features.aggregates import Aggregate
 from granulo.pipeline.features.schema import Column, Schema
-from granulo.pipeline.features.survey import LABEL, LEAST_VALUES, Run, proposals
+from granulo.pipeline.features.survey import LABEL, LEAST_VALUES, EventRun, proposals
 from granulo.pipeline.settings import ProcessorSettings
 
 LEAST_ROWS, MOST_ROWS, MOST_CELLS = 256, 2**14, 2**17  # in a survey's run
@@ -89,7 +89,7 @@ class Discovery:
             progress.next_at = events + rows
             return []
         times, *by_column = self._rows[: self._filled].T
-        run = Run(times, {}, {}, {})
+        run = EventRun(times, {}, {}, {})
         for index, values in zip(progress.columns, by_column, strict=True):
             if column := columns.get(index):
                 (run.categories if column.is_category else run.numbers)[column.feature] = values

@@ -36,7 +36,7 @@ EVENT_SCALES = [Span(4**power) for power in range(1, 16)]
 LABEL = ""  # in place of the class to follow, which may not be known yet
 
 
-class Run(NamedTuple):
+class EventRun(NamedTuple):
     """It holds some consecutive events, by feature. A missing value is NaN."""
 
     times: Floats
@@ -78,7 +78,7 @@ class Repeats(NamedTuple):
         return int(2 * now @ before) / max(int(now @ now + before @ before), 1)
 
 
-def proposals(run: Run, named: list[str] | None) -> list[Aggregate]:
+def proposals(run: EventRun, named: list[str] | None) -> list[Aggregate]:
     """The most promising come first. `named` has the entities, where the user gave them."""
     found = [Repeats.of((name,), codes) for name, codes in run.categories.items()]
     found.sort(key=lambda own: -own.values)
@@ -104,7 +104,7 @@ def proposals(run: Run, named: list[str] | None) -> list[Aggregate]:
 
 
 def _of_entities(
-    run: Run, entities: list[Repeats], groups: list[Repeats], step: Span
+    run: EventRun, entities: list[Repeats], groups: list[Repeats], step: Span
 ) -> Iterator[Aggregate]:
     for entity in entities:
         yield from _of_events(entity, step)
@@ -129,7 +129,7 @@ def _of_entities(
         yield from _of_pair(by, step)
 
 
-def _of_stream(run: Run, step: Span) -> Iterator[Aggregate]:
+def _of_stream(run: EventRun, step: Span) -> Iterator[Aggregate]:
     """Its key is an entity too. Most streams show no sign of being one, and are spared the work."""
     own, gaps = Repeats.of((), np.zeros(len(run.times))), np.diff(run.times)
     numbers = list(_of_numbers(run, [own], STEADY))
@@ -154,7 +154,7 @@ def _of_pair(by: tuple[str, ...], step: Span, role: tuple[str, ...] = ()) -> Ite
     yield Aggregate(by, "rate", label=LABEL, role=role)
 
 
-def _of_numbers(run: Run, entities: list[Repeats], least: float) -> Iterator[Aggregate]:
+def _of_numbers(run: EventRun, entities: list[Repeats], least: float) -> Iterator[Aggregate]:
     """Those that an entity's past tells most about, and that the model relies on."""
     found = []
     for entity, (name, values) in product(entities, run.numbers.items()):

@@ -17,7 +17,8 @@ from granulo.producers.synthetic.generator import Draw, Events, Periodic, Steps
 
 START = 1_767_225_600  # 2026-01-01, UTC
 SCHEMES = "card testing", "crooked merchants", "gift cards"  # they take turns
-TESTING, CROOKED, GIFTS, STOLEN = range(4)
+KINDS = range(4)  # of fraud: those schemes, and stolen cards
+CROOKED, STOLEN = 1, 3
 TRADES = "groceries", "restaurants", "fuel", "clothes", "electronics", "gift cards"
 PRICES = np.array([1.0, 0.7, 1.2, 1.5, 3.0, 1.2])  # by trade, as a factor on a card's usual amount
 ONLINE_SHARES = np.array([0.1, 0.2, 0.0, 0.5, 0.6, 0.5])
@@ -42,7 +43,7 @@ class Payments(Periodic):
         size, days = len(steps), (steps - 1) // self.per_day
         is_fraud = random.random(size) < self.fraud
         kinds = np.where(random.random(size) < 0.5, STOLEN, self.eras(steps) % len(SCHEMES))
-        testing, crooked, gifts, stolen = (is_fraud & (kinds == kind) for kind in range(4))
+        testing, crooked, gifts, stolen = (is_fraud & (kinds == kind) for kind in KINDS)
 
         cards = random.integers(self.cards, size=size)
         misused = testing | gifts | stolen

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 import granulo
-from granulo.backtesting.changes import Alarms, judge_changes
+from granulo.backtesting.changes import AlarmTimes, judge_changes
 from granulo.backtesting.history import History
 from granulo.backtesting.measures import Outcomes
 from granulo.backtesting.scored import Scored
@@ -23,7 +23,7 @@ def judged(changes, labels, chances, measure, delay=0, inputs=(), errors=()):
     answers = np.full(len(labels), NONE), (chances > 0.5).astype(int)[None], chances[None]
     history = History()
     history.add(Scored(["m"], ["0", "1"], {"m": ranks}, *rows, *answers), np.arange(2))
-    alarms, outcomes = Alarms(list(inputs), [], list(errors)), Outcomes(history, "m", 1)
+    alarms, outcomes = AlarmTimes(list(inputs), [], list(errors)), Outcomes(history, "m", 1)
     changes = changes if isinstance(changes, dict) else dict.fromkeys(changes, 0)
     return judge_changes(changes, alarms, history.events["label_at"], outcomes, measure)
 
