@@ -16,7 +16,7 @@ from granulo.api.old_pickles import as_plain_reading
 from granulo.api.predictor import Predictor
 from granulo.api.reader import InputReader
 from granulo.api.starting import absent_features, settings_of, stream_of
-from granulo.api.values import Features, as_id, as_time, plain
+from granulo.api.values import Features, as_id, as_time, as_value, plain
 from granulo.api.warning import warn
 from granulo.cli.files import replacing
 from granulo.models.arrays import Floats
@@ -25,10 +25,11 @@ from granulo.operations.sentences import as_sentence
 from granulo.pipeline.admission import knows
 from granulo.pipeline.barrier import events_of_ticket, take
 from granulo.pipeline.decoding.values import Values
-from granulo.pipeline.erasing import code_of_value, erase, roles_of
+from granulo.pipeline.erasing import roles_of
 from granulo.pipeline.errors import PipelineError, RefusedError, listed, quoted
 from granulo.pipeline.formats.schema import pack
 from granulo.pipeline.scoring.batch import ScoredBatch
+from granulo.pipeline.storage.forgotten import Entity, erase_all
 from granulo.pipeline.storage.model_files import saved_file
 from granulo.pipeline.stream import Stream
 
@@ -141,18 +142,26 @@ class Classifier:
     def forget(self, feature: str, value: Any) -> int:
         """Erase one entity: its history, its events and its name. Return how many events it had.
 
+        The value is a category, a number, a whole text or a tag. It warns if it finds no trace.
+
         >>> model = Classifier()
         >>> answer = model.process_one({"amount": 81.5, "card": "c7"}, id="t9")
         >>> model.forget("card", "c7"), model.label_one("t9", "fraud")
         (1, False)
         """
-        stream, code = self._finish(), code_of_value(plain(value))
-        roles = roles_of(feature, [stream])
-        self._asked.erase(roles, code)
+        stream = self._finish()
+        entity = Entity.of(feature, as_value(feature, plain(value)), stream.text_length)
+        roles = entity.in_roles(roles_of(feature, [stream]))
+        questions = self._asked.erase(roles)
         if (known := stream.fields.rows) and feature not in known:  # a misspelling must not pass
             raise ValueError(f"the model has no feature {quoted(feature)}, only {listed(known)}")
         stream.version, stream.revision = stream.version + 1, stream.revision + 1
-        return sum(erase(stream, role, np.array([code], float)) for role in roles)
+        found = erase_all(stream, roles)
+        if feature in stream.fields.left_out:
+            warn(f"{quoted(feature)} is left out as an id or a time, so its events can't be found")
+        elif not (questions or found.total()):
+            warn(f"found nothing of that value of {quoted(feature)}; check the spelling")
+        return found["events"]
 
     @_locked
     def predict_one(self, x: Features) -> Any:
