@@ -22,6 +22,12 @@ from harness.faults.trial import Trial, run_trial
 @click.option("--brokers", "nodes", default=3, help="With fewer than 3, none is lost alone.")
 @click.option("--only", default="", metavar="REGEX", help="Just the faults whose names match.")
 @click.option("--own-topics", is_flag=True, help="Send Avro and labels to topics of their own.")
+@click.option(
+    "--fleet",
+    default=0,
+    type=click.IntRange(0),
+    help="More streams, which get half of the records.",
+)
 @click.option("--labels", type=click.Choice(list(KINDS)), default="default", help="How they come.")
 @click.option("--without", type=click.Choice(list(SAFEGUARDS)), help="The run should then fail.")
 @click.option("--logs", type=click.Path(path_type=Path), help="Keep the workers' logs here.")

@@ -40,9 +40,15 @@ class OwnTopicsTraffic(Traffic):
     """`sent` counts the events bound for each partition, whose offsets include repeats."""
 
     def __init__(
-        self, brokers: list[str], prefix: str, seed: int, per_second: float, labels: Labels
+        self,
+        brokers: list[str],
+        prefix: str,
+        seed: int,
+        per_second: float,
+        labels: Labels,
+        fleet: int,
     ) -> None:
-        super().__init__(brokers, prefix, seed, per_second, labels)
+        super().__init__(brokers, prefix, seed, per_second, labels, fleet)
         self.registry = StandInRegistry()
         self.topics = {f"{prefix}.{name}": size for name, size in SOURCE_PARTITIONS.items()}
         self._payments, self._outcomes = self.topics

@@ -6,7 +6,7 @@ import threading
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
-from itertools import islice
+from itertools import accumulate, islice
 from typing import Any
 
 import orjson
@@ -118,30 +118,49 @@ def partition_entries(
     lines: Sequence[object] = "AB",
     labels: Labels | None = None,
     has_notes: bool = False,
+    fleet: int = 0,
 ) -> Iterator[Entry]:
-    """`lines` holds the values of the third feature. With `has_notes`, one stream has text."""
+    """`lines` holds the values of the third feature. With `has_notes`, one stream has text.
+
+    That many more streams make a `fleet`. They come between the others' records, each at its own
+    pace, so that at any moment some are new, some are young and some have long been quiet.
+    """
     chance = random.Random(f"{seed}/{partition}")
     streams = {
         b"s%d-%d" % (partition, n): stream_values(chance, lines, has_notes=has_notes and n == 0)
-        for n in range(STREAMS)
+        for n in range(STREAMS + fleet)
     }
     if labels:
         streams = {key: labels.added_to(values, chance) for key, values in streams.items()}
+    busy, others = list(streams)[:STREAMS], list(streams)[STREAMS:]
+    paces = list(accumulate(1 / rank for rank in range(1, fleet + 1)))
     while True:
-        for key in chance.choices(chance.sample(list(streams), 2), k=TURN_RECORDS):
+        for key in chance.choices(chance.sample(busy, 2), k=TURN_RECORDS):
             yield key, next(streams[key])
+            if others:
+                (other,) = chance.choices(others, cum_weights=paces)
+                yield other, next(streams[other])
 
 
 class Traffic(threading.Thread):
     def __init__(
-        self, brokers: list[str], topic: str, seed: int, per_second: float, labels: Labels
+        self,
+        brokers: list[str],
+        topic: str,
+        seed: int,
+        per_second: float,
+        labels: Labels,
+        fleet: int,
     ) -> None:
         super().__init__(daemon=True)
         self.sent = [0] * PARTITIONS  # and acknowledged
         self.stored: Callable[[], int] = lambda: sum(self.sent)  # how many of those
         self._brokers, self._topic = brokers, topic
         self._entries = [
-            partition_entries(seed, p, labels=labels, has_notes=True) for p in range(PARTITIONS)
+            partition_entries(
+                seed, p, labels=labels, has_notes=True, fleet=len(range(p, fleet, PARTITIONS))
+            )
+            for p in range(PARTITIONS)
         ]
         self.streams: dict[str, int] = {}  # that have been sent records, with their partitions
         self._batch = max(round(per_second * SEND_SECONDS / PARTITIONS), 1)

@@ -40,6 +40,7 @@ class Trial(NamedTuple):
     without: str | None = None  # a safeguard
     own_topics: bool = False
     labels: str = "default"  # their kind
+    fleet: int = 0  # more streams, beside the busy ones
 
 
 def run_trial(
@@ -49,7 +50,10 @@ def run_trial(
     prefix, addresses = f"faults-{secrets.token_hex(4)}", ",".join(brokers.addresses)
     with ExitStack() as stack:
         labels = Labels(trial.labels, trial.own_topics)
-        given, sending = SHORT_TIMEOUTS + labels.settings, (trial.seed, trial.rate, labels)
+        given, sending = (
+            SHORT_TIMEOUTS + labels.settings,
+            (trial.seed, trial.rate, labels, trial.fleet),
+        )
         traffic = Traffic(brokers.addresses, f"{prefix}.events", *sending)
         if trial.own_topics:
             traffic = own = OwnTopicsTraffic(brokers.addresses, prefix, *sending)

@@ -32,7 +32,10 @@ def test_no_fault_changes_an_output_or_the_stored_state(brokers, tmp_path):
 
 
 def test_every_record_of_a_users_own_topics_is_applied_once(brokers, tmp_path):
-    trial = Trial(seed=1, faults=3, rate=1000, only="kill both|registry", own_topics=True)
+    trial = Trial(
+        seed=1, faults=3, rate=1000, only="kill both|registry", own_topics=True, fleet=120
+    )
     result = run_trial(trial, brokers, tmp_path, lambda _: None)
     assert not result.errors
     assert result.expected["repeated copies"] > 0
+    assert result.expected["streams"] > 120
