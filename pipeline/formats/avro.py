@@ -7,9 +7,18 @@ from typing import Any
 import fastavro
 import numpy as np
 
+from granulo.models.runtime.pinning import Pinned
+from granulo.models.state import padded
 from granulo.pipeline.errors import Cause, RefusedError
 from granulo.pipeline.formats import avro_kernel as kinds
-from granulo.pipeline.formats.avro_kernel import MOST_DEPTH, PLAN_COLUMNS, STACK_ROWS, transcode
+from granulo.pipeline.formats.avro_kernel import (
+    MOST_DEPTH,
+    MOST_GROWTH_BYTES,
+    PLAN_COLUMNS,
+    STACK_ROWS,
+    Plan,
+    transcode_one,
+)
 from granulo.pipeline.formats.changes import MARKS
 from granulo.pipeline.formats.schema import (
     Document,
@@ -38,11 +47,9 @@ PRIMITIVES = {
 PROBLEMS = {
     kinds.BAD_INDEX: "it chooses a branch or a symbol that its schema lacks",
     kinds.TOO_DEEP: f"it is nested over {MOST_DEPTH} deep",
+    kinds.NO_RECORD: "its schema is not a record's",
 }
 MOST_FIXED_BYTES = 2**31
-MOST_GROWTH_BYTES = 2**24  # of a record's MessagePack, over what its own size explains
-CONVERTED_BYTES = 1024  # more than any converted value takes
-MAP_MARKS = frozenset({*range(0x80, 0x90), 0xDE, 0xDF})
 
 Child = tuple[Any, str | None, bytes]  # a schema, its field's name, and what is written before it
 
@@ -72,17 +79,18 @@ class AvroReader:
             self._add(root := parsed["fields"][0]["type"], "")
         except Exception as error:  # fastavro has no base class for its own
             raise UnusableSchemaError(f"it is not an Avro schema: {error!r}") from None
-        self._is_bare_row = self._has_no_wrapper(root)
         children_at = STACK_ROWS + len(self._nodes)
         nodes = [(kind, size, children_at + first, to) for kind, size, first, to in self._nodes]
-        self._plan = np.array([(0,) * PLAN_COLUMNS] * STACK_ROWS + nodes + self._children)
-        self._start, self._out = len(self._names), np.frombuffer(self._names, np.uint8)
+        rows = np.array([(0,) * PLAN_COLUMNS] * STACK_ROWS + nodes + self._children)
+        out = np.frombuffer(self._names + bytes(kinds.CONVERTED_BYTES), np.uint8)
+        self._plan = Pinned(Plan(rows, out, len(self._names), id(_check_text)))
+        self.bare_plan = self._plan if self._has_no_wrapper(root) else None  # for a whole batch
 
     def __call__(self, payload: bytes) -> Document | bytes:
         packed, end = self._read(payload, 0)
         if end != len(payload):
             raise malformed("Avro", f"{len(payload) - end} bytes are left over")
-        return packed if self._is_bare_row else unpack(packed)
+        return packed if self.bare_plan else unpack(packed)
 
     def each_packed(self, block: bytes, count: int) -> Iterator[bytes]:
         """Read the records in a block of a container file."""
@@ -92,27 +100,22 @@ class AvroReader:
             yield packed
 
     def _read(self, data: bytes, at: int) -> tuple[bytes, int]:
-        start, out = self._start, self._out
-        step = start + 2 * len(data) + CONVERTED_BYTES  # the most that one value can add
-        most = min(len(out) - step, MOST_GROWTH_BYTES + step)
+        plan = self._plan.value
         try:
-            after, end = transcode(self._plan, data, at, out, start, most, id(_check_text))
+            after, end = transcode_one(self._plan, data, at)
         except IndexError:
             raise malformed("Avro", "a value runs past its end") from None
         except UnicodeError as error:
             raise malformed("Avro", error) from None
-        if after == kinds.FULL and most < MOST_GROWTH_BYTES + step:
-            size = min(2 * (len(out) + step), MOST_GROWTH_BYTES + 2 * step)
-            self._out = np.concatenate([out[:start], np.empty(size - start, np.uint8)])
-            return self._read(data, at)
         if after == kinds.FULL:
+            self._plan.replace(plan._replace(out=padded(plan.out, 2 * len(plan.out))))
+            return self._read(data, at)
+        if after == kinds.TOO_LARGE:
             problem = f"with its schema's names, the record takes over {MOST_GROWTH_BYTES:,} bytes"
             raise RefusedError(Cause.OVER_LIMIT, problem)
         if after < 0:
             raise malformed("Avro", PROBLEMS[after]) if after in PROBLEMS else too_many_values()
-        if (packed := out.data[start:end].tobytes())[0] not in MAP_MARKS:
-            raise malformed("Avro", "its schema is not a record's")
-        return packed, after
+        return plan.out.data[plan.start : end].tobytes(), after
 
     def _has_no_wrapper(self, schema: Any) -> bool:
         if isinstance(schema, list):

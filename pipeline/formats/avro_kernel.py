@@ -4,51 +4,73 @@ It trusts nothing: a library would take a negative index from the end of a union
 are left over, and build a billion nulls from six bytes.
 """
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from granulo.models.arrays import Bytes
+from granulo.models.arrays import Bytes, Ints
 from granulo.models.runtime.buffers import ask, copy_bytes
-from granulo.models.runtime.kernel import brief_entry, checked
+from granulo.models.runtime.kernel import brief_entry, checked, kernel
+from granulo.models.runtime.pinning import Pinned
 from granulo.pipeline.formats.schema import MOST_VALUES
 from granulo.pipeline.inputs.wire import read_field, read_number, read_varint, write_number
 
 NULL, BOOLEAN, FLOAT, DOUBLE, LONG, STRING, BYTES, FIXED = range(8)  # the scalars
 ENUM, UNION, RECORD, ARRAY, MAP = range(8, 13)
 MOST_DEPTH = 100
-FULL, BAD_INDEX, TOO_DEEP, TOO_MANY = range(-1, -5, -1)
+FULL, TOO_LARGE, BAD_INDEX, TOO_DEEP, TOO_MANY, NO_RECORD = range(-1, -7, -1)
 # MessagePack's marks. The longest form of each is valid for any size.
 NIL, FALSE, FLOAT_64, INT_64 = 0xC0, 0xC2, 0xCB, 0xD3
 BIN_32, STR_32, ARRAY_32, MAP_32 = 0xC6, 0xDB, 0xDD, 0xDF
+SHORT_MAP, MAP_16 = 0x80, 0xDE  # a converter may write these
 
-# A plan is one array, which is quicker to pass than three. It has the stack, the nodes, and their
-# children. A node has its kind, a size or a count, its first child, and the address of a function
-# from its MessagePack to what that stands for. A child has its node, and where its name or symbol
-# starts and ends in the output's buffer, which has those in front. A row of the stack has a node,
-# the items left in its block, the items so far, and where its output starts.
+# A plan's rows are the stack, the nodes, and their children. A node has its kind, a size or a
+# count, its first child, and the address of a function from its MessagePack to what that stands
+# for. A child has its node, and where its name or symbol starts and ends in the output's buffer,
+# which has those in front. A row of the stack has a node, the items left in its block, the items so
+# far, and where its output starts.
 PLAN_COLUMNS, STACK_ROWS = 4, MOST_DEPTH + 1
+CONVERTED_BYTES = 1024  # more than any converted value takes
+MOST_GROWTH_BYTES = 2**24  # of a record's MessagePack, over what its own size explains
+
+
+class Plan(NamedTuple):
+    """A plan says how to read the records of one schema, and has room for the result."""
+
+    rows: Ints
+    out: Bytes
+    start: int  # of a record in `out`, after the names
+    check_text: int  # the address of a function that raises unless it is given UTF-8
+
+
+NO_PLAN = Pinned(Plan(np.empty((0, PLAN_COLUMNS), np.int64), np.empty(0, np.uint8), 0, 0))
 
 
 @brief_entry
-def transcode(
-    plan: Any, data: bytes, at: int, out: Bytes, end: int, most: int, check_text: int
-) -> tuple[int, int]:
+def transcode_one(plan: Pinned[Plan], data: bytes, at: int) -> tuple[int, int]:
+    return transcode(plan.value, data, at)
+
+
+@kernel
+def transcode(plan: Plan, data: Bytes | bytes, at: int) -> tuple[int, int]:
     """Return where the record ends in `data`, or a negative problem, and where it ends in `out`."""
+    rows, out, end, check_text = plan
+    step = end + 2 * len(data) + CONVERTED_BYTES  # the most that one value can add
+    most = min(len(out) - step, MOST_GROWTH_BYTES + step)
     depth, values, node = 0, 0, STACK_ROWS
     while depth >= 0:
         if end > most:
-            return FULL, end
-        frame = plan[depth]
+            return FULL if most < MOST_GROWTH_BYTES + step else TOO_LARGE, end
+        frame = rows[depth]
         if node >= 0:
             frame[0], frame[1], frame[2], frame[3] = node, 0, 0, end
-        kind, size, first, convert = plan[frame[0]]
+        kind, size, first, convert = rows[frame[0]]
         child = -1
         if kind in (ENUM, UNION):
             number, at = read_varint(data, at)
             if not 0 <= number < size:
                 return BAD_INDEX, end
-            node, start, stop, _ = plan[first + number]
+            node, start, stop, _ = rows[first + number]
             end = copy_bytes(out, end, out, start, stop)
             if kind == UNION:
                 continue
@@ -73,9 +95,10 @@ def transcode(
         frame[2], depth, values = frame[2] + 1, depth + 1, values + 1
         if depth == MOST_DEPTH or values > MOST_VALUES:
             return TOO_DEEP if depth == MOST_DEPTH else TOO_MANY, end
-        node, start, stop, _ = plan[child]
+        node, start, stop, _ = rows[child]
         end = copy_bytes(out, end, out, start, stop)
-    return at, end
+    mark = out[plan.start]
+    return at if mark >> 4 == SHORT_MAP >> 4 or mark in (MAP_16, MAP_32) else NO_RECORD, end
 
 
 @checked

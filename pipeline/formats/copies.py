@@ -65,13 +65,14 @@ def origin_name(topic: str, partition: int, topic_id: str) -> bytes:
 def wrap(records: Records, topic_ids: Mapping[str, str], keys: Sequence[bytes | None]) -> Records:
     """Make the copies of records that have their sources, under these keys."""
     origins = [origin_name(topic, number, topic_ids[topic]) for topic, number in records.sources]
-    numbers = {key: number for number, key in enumerate(dict.fromkeys(keys), len(origins))}
-    names = Records.of(Record(0, name, None) for name in (*origins, *numbers))
-    table, chosen = records.table.copy(), np.fromiter(map(numbers.__getitem__, keys), np.int64)
+    names, table = [*origins, *keys], records.table.copy()
+    sizes = np.array([-1 if name is None else len(name) for name in names], np.int64)
+    text = np.frombuffer(b"".join(filter(None, names)), np.uint8)
+    starts = (lengths := sizes.clip(0)).cumsum() - lengths
     each = len(ORIGIN_NAME) + VARINT_BYTES + HEAD_BYTES + max(map(len, origins), default=0)
     room = int((table["key_size"] + table["headers_size"]).sum()) + (each + 2) * len(table)
-    data = np.concatenate([names.data, records.data, np.empty(room, np.uint8)])
-    _wrap(data, table, names.table, chosen, len(data) - room, len(names.data), *PASSED)
+    data = np.concatenate([text, records.data, np.empty(room, np.uint8)])
+    _wrap(data, table, starts, sizes, len(data) - room, len(text), *PASSED)
     return Records(data, table)
 
 
@@ -80,26 +81,34 @@ PASSED = SCHEMA_HEADERS.address, TRACING.address
 
 @brief_entry
 def _wrap(
-    data: Bytes, table: Table, names: Table, keys: Ints, at: int, shift: int, ids: int, tracing: int
+    data: Bytes,
+    table: Table,
+    starts: Ints,
+    sizes: Ints,
+    at: int,
+    shift: int,
+    ids: int,
+    tracing: int,
 ) -> None:
-    """`names` has the origins and then the keys. The records' own bytes lie `shift` further on."""
-    for position, row in enumerate(table):
-        origin, key, key_size = names[row.source], row.key + shift, row.key_size
+    """The spans are the origins and then the keys. The records' bytes lie `shift` further on."""
+    for position, row in enumerate(table, len(starts) - len(table)):
+        origin, origin_size = starts[row.source], sizes[row.source]
+        key, key_size = row.key + shift, row.key_size
         given, kept = (row.headers + shift, row.header_count), min(max(key_size, 0), KEPT_KEY_BYTES)
         row.headers, at = at, _write_name(data, at)
-        head = write_varint(data, at, HEAD_BYTES + origin.key_size + kept)
+        head = write_varint(data, at, HEAD_BYTES + origin_size + kept)
         write_number(data, head, 1, -1, IS_LABEL * row.is_label | HAS_KEY * (key_size >= 0))
         write_number(data, head + OFFSET_TOP, 8, -1, row.source_offset)
         write_number(data, head + TIMESTAMP_TOP, 8, -1, row.timestamp)
-        write_number(data, head + SIZE_TOP, 2, -1, origin.key_size)
-        at = copy_bytes(data, head + HEAD_BYTES, data, origin.key, origin.key + origin.key_size)
+        write_number(data, head + SIZE_TOP, 2, -1, origin_size)
+        at = copy_bytes(data, head + HEAD_BYTES, data, origin, origin + origin_size)
         row.headers_size = copy_bytes(data, at, data, key, key + kept) - row.headers
         row.header_count, room = 1, PASSED_HEADER_BYTES
         for chosen in (ids, tracing):
             room = pass_headers(data, given, chosen, data, row, room)
         at, row.value, row.source = row.headers + row.headers_size, row.value + shift, NO_SOURCE
-        row.key = row.stream_key = names[keys[position]].key
-        row.key_size = row.stream_key_size = names[keys[position]].key_size
+        row.key = row.stream_key = starts[position]
+        row.key_size = row.stream_key_size = sizes[position]
 
 
 @checked

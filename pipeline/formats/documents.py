@@ -1,5 +1,6 @@
 """From a batch of records, in any format, to one MessagePack map for each."""
 
+from contextlib import suppress
 from functools import partial
 from itertools import accumulate
 from typing import NamedTuple
@@ -7,13 +8,15 @@ from typing import NamedTuple
 import numpy as np
 
 from granulo.models.arrays import Bytes, Flags, Ints
-from granulo.models.runtime.buffers import ask
-from granulo.models.runtime.kernel import brief_entry
+from granulo.models.runtime.buffers import ask, copy_bytes
+from granulo.models.runtime.kernel import brief_entry, checked
+from granulo.models.runtime.pinning import Pinned, pinned_at
 from granulo.models.state import padded
 from granulo.pipeline.errors import Cause, RefusedError, quoted, too_many_bytes
+from granulo.pipeline.formats.avro_kernel import NO_PLAN, Plan, transcode
 from granulo.pipeline.formats.changes import INSERTS, MARKS, UPDATE, Unwrapper
 from granulo.pipeline.formats.framing import SCHEMA_HEADERS
-from granulo.pipeline.formats.readers import Readers
+from granulo.pipeline.formats.readers import AS_JSON, IN_PYTHON, Readers
 from granulo.pipeline.formats.schema import (
     CONTENT_ERRORS,
     Document,
@@ -85,20 +88,25 @@ class DocumentReader:
             return Documents.of_packed(records)
         table, count, most = records.table, len(records.table), self._most_bytes
         headers = records.headers_named(SCHEMA_HEADERS)
-        text = sum(table["value_size"].tolist()) + count  # a null's size is -1
+        text = int(table["value_size"].sum()) + count  # a null's size is -1
         out = np.empty(MOST_GROWTH * min(text, MOST_BYTES), np.uint8)
         edges, is_update = np.zeros(count + 1, np.int64), np.zeros(count, np.bool_)
         is_dropped = is_update.copy() if is_dropped is None else is_dropped
         refusals: dict[int, RefusedError] = {}
-        may_be_plain = is_plain = all(self.readers.may_be_json) and not headers
-        at, size, topics = 0, 0, None
+        ways, reached = self.readers.ways(records), np.zeros(1, np.int64)
+        if headers:
+            ways[list(headers)] = IN_PYTHON
+        given = records.data, table, is_dropped, ways, NO_PLAN, id(_PACK_PLAIN), most
+        at, size, topics, is_plain = 0, 0, None, True
         while at < count and size <= MOST_BYTES and len(refusals) < MOST_REFUSALS:
             if is_plain:
-                given = records.data, table, is_dropped, id(_PACK_PLAIN), most
-                at, size = _pack_plain(*given, at, out, edges)
+                reached[0] = at
+                with suppress(RefusedError, *CONTENT_ERRORS):  # it comes again below, with words
+                    _pack_plain(*given, out, edges, reached)
+                size = edges.item(at := reached.item())
                 if at == count or size > MOST_BYTES:
                     break
-            if topics is None:  # plain JSON needs none of these
+            if topics is None:  # plain records need none of these
                 topics, skips = self.readers.topics_of(records), is_dropped.tobytes()
                 starts, sizes, kinds = (table[part].tolist() for part in COLUMNS)
                 view, room, ends = records.data.data, out.data, edges[1:].data
@@ -113,9 +121,9 @@ class DocumentReader:
                     value = view[start : start + length].tobytes()
                     found = self.readers.read(value, topics[at], is_label, headers.get(at, ()))
                     if isinstance(found, bytes):
-                        document = found
+                        document, is_plain = found, not headers
                     elif self._is_bare(found, is_label):
-                        document, is_plain = pack(found), may_be_plain and value.startswith(b"{")
+                        document, is_plain = pack(found), not headers and value.startswith(b"{")
                     else:
                         operation, row = self._unwrap(found, is_label)
                         document = pack(row) if operation in (None, UPDATE, *INSERTS) else b""
@@ -144,15 +152,42 @@ class DocumentReader:
 
 @brief_entry
 def _pack_plain(
-    data: Bytes, table: Table, skips: Flags, pack: int, most: int, at: int, out: Bytes, edges: Ints
-) -> tuple[int, int]:
-    """Pack records for as long as they are plain. Returns the next, and its place in `out`."""
-    while at < len(table) and edges[at] <= MOST_BYTES and not skips[at]:
-        row, room = table[at], out[edges[at] :]
-        if not 0 < row.whole_size <= min(most, row.value_size, len(room) // MOST_GROWTH):
-            break
-        size = ask(pack, data, row.value, row.value + row.value_size, room)
-        if not size:
-            break
-        edges[at + 1], at = edges[at] + size, at + 1
-    return at, edges[at]
+    data: Bytes,
+    table: Table,
+    skips: Flags,
+    ways: Ints,
+    like: Pinned[Plan],
+    pack: int,
+    most: int,
+    out: Bytes,
+    edges: Ints,
+    reached: Ints,
+) -> None:
+    """Pack records for as long as they are plain JSON or Avro.
+
+    `reached` holds the position of the next, so that a damaged one may raise.
+    """
+    for at in range(reached[0], len(table)):
+        row, room, way, size = table[at], out[edges[at] :], ways[at, 0], 0
+        if edges[at] > MOST_BYTES:
+            return
+        if not skips[at]:
+            if way == IN_PYTHON or not 0 < row.whole_size <= min(most, row.value_size):
+                return
+            value = data[row.value + ways[at, 1] : row.value + row.value_size]
+            if way != AS_JSON:
+                size = _pack_avro(pinned_at(way, like).value, value, room)
+            elif row.value_size <= len(room) // MOST_GROWTH:
+                size = ask(pack, data, row.value, row.value + row.value_size, room)
+            if not size:
+                return
+        edges[at + 1], reached[0] = edges[at] + size, at + 1
+
+
+@checked
+def _pack_avro(plan: Plan, value: Bytes, room: Bytes) -> int:
+    """Return the size of its MessagePack, or 0 if something is wrong or there is no room."""
+    after, end = transcode(plan, value, 0)
+    if after != len(value) or end - plan.start > len(room):
+        return 0
+    return int(copy_bytes(room, 0, plan.out, plan.start, end))

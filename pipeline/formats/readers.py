@@ -10,9 +10,11 @@ from pathlib import Path
 
 import numpy as np
 
+from granulo.models.arrays import Ints
 from granulo.pipeline.errors import Cause, PipelineError, RefusedError
 from granulo.pipeline.formats.connect import json_reader
 from granulo.pipeline.formats.copies import Origins
+from granulo.pipeline.formats.distinct import distinct
 from granulo.pipeline.formats.framing import (
     ID_BYTES,
     PREFIX_BYTES,
@@ -43,6 +45,7 @@ RETRY_SECONDS = 1
 KINDS_BY_SUFFIX = {".avsc": "AVRO", ".proto": "PROTOBUF"}
 MOST_REASON_CHARACTERS = 500
 PREFIX_SIZES = np.array([PREFIX_BYTES.get(bytes([first]), 0) for first in range(256)])
+AS_JSON, IN_PYTHON = 0, -1  # the ways to read a record, beside the address of an Avro plan
 
 SchemaKey = tuple[str, bytes]  # a topic and a prefix, since each of a registry's contexts has ids
 
@@ -69,7 +72,6 @@ class Readers:
             raise PipelineError(f"format {settings.format} needs registry.url or schema_file")
         files = settings.schema_file, settings.label_schema_file
         self._from_files = [self._file_reader(file, kind) if file else None for file in files]
-        self.may_be_json = files[0] is None, files[1] is None  # of events, and of labels
         sources = bool(registry), *(file and file.read_bytes() for file in files)
         self.fingerprint = zlib.crc32(repr(sources).encode())  # of where its schemas come from
 
@@ -78,18 +80,28 @@ class Readers:
         if self._registry is None:
             return set()
         records = Origins().unwrap(records).records
-        table, topics = records.table.copy(), self.topics_of(records)
-        sizes = table["value_size"]  # which become those of the prefixes
-        firsts = records.data[table["value"][sizes > 0]]
-        sizes[sizes > 0] = np.minimum(sizes[sizes > 0], PREFIX_SIZES[firsts])
-        prefixes = Records(records.data, table).spans("value")
+        keys = set[SchemaKey]()
         if named := records.headers_named(SCHEMA_HEADERS):
-            values = records.spans("value")
+            values, topics = records.spans("value"), self.topics_of(records)
             for at, headers in named.items():
                 value = with_prefix(values[at] or b"", headers)
-                prefixes[at] = value[: PREFIX_BYTES.get(value[:1], 0)]
-        keys = set(zip(topics, prefixes, strict=True)) - self._known.keys()
+                keys.add((topics[at], value[: PREFIX_BYTES.get(value[:1], 0)]))
+            records = records[np.delete(np.arange(len(records)), list(named))]
+        keys = keys.union(self._prefixes(records)[0]) - self._known.keys()
         return {(topic, p) for topic, p in keys if p and len(p) == PREFIX_BYTES[p[:1]]}
+
+    def ways(self, records: Records) -> Ints:
+        """Return the way to read each value, and its prefix's size. It ignores the headers."""
+        if self._known:
+            keys, numbers = self._prefixes(records)
+            ways = [(_way_of(self._known.get(key)), len(key[1])) for key in keys]
+            chosen = np.array(ways, np.int64).take(numbers, axis=0)
+        else:
+            chosen = np.zeros((len(records), 2), np.int64)
+        for is_label, reader in enumerate(self._from_files):
+            if reader:
+                chosen[records.table["is_label"] == is_label] = _way_of(reader), 0
+        return chosen
 
     def fetch(self, keys: set[SchemaKey], asker: int = 0, patience: float = math.inf) -> None:
         """Raises if the registry is away. A schema that was missing before is asked for again.
@@ -104,7 +116,7 @@ class Readers:
             try:
                 schema = self._registry.schema(schema_name(prefix), topic)
                 reader = _reader(schema._replace(name_fields=self._names))
-                self._known[key] = reader
+                self._known.setdefault(key, reader)  # a kernel may be using another thread's
             except (UnusableSchemaError, SchemaFailedError, *CONTENT_ERRORS) as error:
                 unusable[key] = str(error)[:MOST_REASON_CHARACTERS]
                 if isinstance(error, SchemaFailedError):
@@ -141,8 +153,23 @@ class Readers:
 
     def topics_of(self, records: Records) -> list[str]:
         """Return the topic that each record's producer sent it to."""
-        topics = [*(topic for topic, _ in records.sources), self._events_topic]  # the last is -1's
-        return list(map(topics.__getitem__, records.table["source"].tolist()))
+        return list(map(self._topics(records).__getitem__, records.table["source"].tolist()))
+
+    def _prefixes(self, records: Records) -> tuple[list[SchemaKey], Ints]:
+        """Return the topics and prefixes that occur, and each record's position among those."""
+        table, topics = records.table, self._topics(records)
+        sizes = np.maximum(table["value_size"], 0)
+        firsts = records.data.take(table["value"], mode="clip") if len(records.data) else 0
+        sizes = np.minimum(sizes, PREFIX_SIZES[firsts])
+        prefixes, numbers = distinct(records.data, table["value"], sizes)
+        pairs = numbers * len(topics) + table["source"] % len(topics)
+        pairs, numbers = np.unique(pairs, return_inverse=True)
+        places = (divmod(pair, len(topics)) for pair in pairs.tolist())
+        return [(topics[source], prefixes[number]) for number, source in places], numbers
+
+    def _topics(self, records: Records) -> list[str]:
+        """The last is that of the records with no source, whose number is -1."""
+        return [*(topic for topic, _ in records.sources), self._events_topic]
 
     def _file_reader(self, file: Path, kind: str | None) -> Reader:
         if (kind := KINDS_BY_SUFFIX.get(file.suffix.lower(), kind)) is None:
@@ -172,6 +199,12 @@ async def fetch_schemas(
                     f"{error} Nothing is lost: start again once it answers."
                 ) from None
             await asyncio.sleep(RETRY_SECONDS)
+
+
+def _way_of(reader: Reader | None) -> int:
+    """With no reader, the value is JSON or will be refused."""
+    plan = getattr(reader, "bare_plan", None)
+    return plan.address if plan else IN_PYTHON if reader else AS_JSON
 
 
 def _reader(schema: Schema, folder: Path | None = None) -> Reader:

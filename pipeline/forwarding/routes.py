@@ -1,20 +1,25 @@
 """Which key a copy gets, and which partitions of the events topic it goes to."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from typing import Protocol
 
 import numpy as np
+from numpy.typing import NDArray
 
-from granulo.models.arrays import Ints
+from granulo.models.arrays import NONE, Ints
 from granulo.pipeline.decoding.decoder import RecordReader
-from granulo.pipeline.decoding.values import EVENT, LATE_LABEL
+from granulo.pipeline.decoding.memo import remembered
+from granulo.pipeline.decoding.packed import unpack
+from granulo.pipeline.decoding.values import EVENT, LATE_LABEL, Values, name_of
 from granulo.pipeline.formats.copies import KEPT_KEY_BYTES
+from granulo.pipeline.formats.distinct import distinct
 from granulo.pipeline.formats.readers import Readers
 from granulo.pipeline.inputs.records import Records
 from granulo.pipeline.kafka.partitioning import HASHES
 from granulo.pipeline.settings import ProcessorSettings
 
 FIRST, EVERYWHERE = 0, -1
+HASH_BYTES, REMEMBERED_STREAMS = 4, 2**18
 
 Destinations = tuple[Sequence[bytes | None], Ints]  # each record's key, and its partition
 
@@ -62,17 +67,29 @@ class ByField:
     def __init__(self, settings: ProcessorSettings, readers: Readers) -> None:
         self.readers: Readers | None = readers
         self._reader = RecordReader(settings, readers)
+        self._hash_and_key = remembered(_hash_and_key, REMEMBERED_STREAMS)
 
     def __call__(self, records: Records, partitions: int) -> Destinations:
-        keys, numbers, hash_of = list[bytes | None](), [], HASHES["murmur2"]
-        for name, is_label in self._streams(records):
-            keys.append(key := name.encode() if name else None)
-            numbers.append(hash_of(key) % partitions if key else EVERYWHERE if is_label else FIRST)
-        return keys, np.array(numbers)
+        parts = (self._route(values, partitions) for values in self._reader.read(records))
+        keys, numbers = zip(*parts, strict=True)
+        return np.concatenate(keys).tolist(), np.concatenate(numbers)
 
-    def _streams(self, records: Records) -> Iterator[tuple[str | None, bool]]:
-        """Give the name of each record's stream, and whether it is a label."""
-        for values in self._reader.read(records):
-            for position, kind in enumerate(values.table.items["kind"].tolist()):
-                name = values.stream(position) if kind in (EVENT, LATE_LABEL) else None
-                yield name, kind == LATE_LABEL
+    def _route(self, values: Values, partitions: int) -> tuple[NDArray[np.object_], Ints]:
+        """Python looks only at each distinct name, and hashes only those that it hasn't met."""
+        data, items, found, _ = values.table
+        places, is_label = items["stream"], items["kind"] == LATE_LABEL
+        is_named = (places != NONE) & (is_label | (items["kind"] == EVENT))
+        starts, ends = (np.where(is_named, found[edge][places], 0) for edge in ("start", "end"))
+        names, numbers = distinct(data, starts, ends - starts)
+        answers = list(map(self._hash_and_key, names))
+        keys = np.array([answer[HASH_BYTES:] or None for answer in answers], object)
+        hashes = np.array(answers, f"S{HASH_BYTES}").view(">i4").astype(np.int64)
+        others = np.where(is_label, EVERYWHERE, FIRST)
+        has_key = keys.astype(np.bool_)[numbers]
+        return keys[numbers], np.where(has_key, (hashes % partitions)[numbers], others)
+
+
+def _hash_and_key(packed: bytes) -> bytes:
+    """Return a key's hash and then the key, for the MessagePack at `fields.stream`, if any."""
+    key = (name_of(unpack(packed) if packed else None) or "").encode()
+    return HASHES["murmur2"](key).to_bytes(HASH_BYTES) + key

@@ -20,6 +20,7 @@ from crc32c import crc32c
 from granulo.models.arrays import Bytes
 from granulo.models.runtime.kernel import brief_entry
 from granulo.pipeline.formats.copies import Origins, wrap
+from granulo.pipeline.formats.distinct import distinct
 from granulo.pipeline.inputs.records import (
     NO_SOURCE,
     ROW,
@@ -66,6 +67,7 @@ def compile_transport() -> None:
     fetched = as_records(Batches(written, BATCH_BYTES).next_batch())
     Origins().unwrap(fetched)
     fetched.headers_named(TRACING)
+    distinct(fetched.data, fetched.table["value"], fetched.table["value_size"])
 
 
 def _from_whole(batches: Iterable[WholeBatch]) -> Records:

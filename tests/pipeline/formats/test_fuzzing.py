@@ -10,8 +10,12 @@ import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
+from granulo.pipeline.errors import Cause, RefusedError
 from granulo.pipeline.formats.copies import ORIGIN_HEADER
-from granulo.pipeline.inputs.records import Record, Records
+from granulo.pipeline.formats.documents import DocumentReader
+from granulo.pipeline.formats.framing import ID_HEADER
+from granulo.pipeline.formats.schema import pack
+from granulo.pipeline.inputs.records import Record, Records, SourcePlace
 from granulo.pipeline.processor import Processor
 from granulo.pipeline.worker.settings import WorkerSettings
 from tests.support.formats import as_avro, avro_record, copied, message_class
@@ -104,6 +108,41 @@ def test_no_damage_to_a_value_its_prefix_or_its_origin_stops_the_processor(regis
     assert len(outputs.predictions) > 5
     assert len(outputs.dead_letters) > RECORDS / 2
     assert peak < 20e6
+
+
+def test_a_batch_of_mixed_and_damaged_records_is_read_as_each_would_be_alone(registry):
+    """One id has a schema for each topic. The wordy one outgrows a batch's first room."""
+    wordy = avro_record(**{"n" * 900: "int", "text": "string"})
+    for topic, schema in ("a", wordy), ("b", avro_record(count="int", name="bytes")):
+        registry.served[f"/schemas/ids/9?subject={topic}-value"] = {"schema": json.dumps(schema)}
+    bare = as_avro(wordy, {"n" * 900: 1, "text": "é"})
+    kinds = [avro(registry), protobuf(registry), b'{"x": 1}', *[b"\0\0\0\0\x09" + bare] * 4]
+    chance, sent = random.Random(0), []
+    for offset in range(1000):
+        value, headers = chance.choice(kinds), []
+        if chance.random() < 0.2:
+            value = damaged(value, chance, start=5 * (offset % 10 > 0))
+        elif offset > 700 and value[0] == 0 and chance.random() < 0.2:
+            value, headers = value[5:], [(ID_HEADER, value[:5])]
+        source = SourcePlace(chance.choice("ab"), chance.randrange(2), offset)
+        sent.append(Record(offset, None, value, 0, headers, source))
+    in_use = WorkerSettings(registry={"url": registry.url}, fields={})
+    readers, found, expected = in_use.readers(), [], []
+    reader = DocumentReader(in_use, in_use.readers())
+    while batch := Records.of(sent[len(found) :][:100]):
+        reader.readers.fetch(reader.readers.unknown(batch))
+        data, starts, ends, _, refusals = reader.read(batch)
+        for at, (start, end) in enumerate(zip(starts, ends, strict=True)):
+            found.append(refusals[at].cause if at in refusals else data[start:end].tobytes())
+    for one in sent:
+        readers.fetch(readers.unknown(Records.of([one])))
+        try:
+            alone = readers.read(one.value, one.source.topic, False, one.headers)
+            expected.append(alone if isinstance(alone, bytes) else pack(alone))
+        except RefusedError as refusal:
+            expected.append(refusal.cause)
+    assert found == expected
+    assert 100 < found.count(Cause.MALFORMED) < 300
 
 
 ODD = st.recursive(

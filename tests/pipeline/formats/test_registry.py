@@ -13,11 +13,11 @@ from pydantic import ValidationError
 
 from granulo.pipeline.errors import PipelineError, RefusedError
 from granulo.pipeline.formats.readers import fetch_schemas
-from granulo.pipeline.formats.registry import RegistryAwayError, RegistrySettings
+from granulo.pipeline.formats.registry import Registry, RegistryAwayError, RegistrySettings
 from granulo.pipeline.inputs.records import Record, Records
 from granulo.pipeline.worker.settings import WorkerSettings
 from harness.stand_ins import Service, StandInRegistry
-from tests.support.formats import read
+from tests.support.formats import avro_record, read
 from tests.support.processing import Driver
 from tests.support.tools import make_certificate
 
@@ -244,3 +244,20 @@ def test_other_registries_framings_are_named(registry, value, headers, named):
 
 def test_json_with_apicurios_header_is_read():
     assert read(EVENT, headers=[("apicurio.value.globalId", bytes(8))]) == DOCUMENT
+
+
+def test_a_schema_that_two_partitions_ask_for_at_once_keeps_its_first_reader(registry, monkeypatch):
+    """A kernel may hold the address of the first one's plan."""
+    prefix = registry.add(orjson.dumps(avro_record(x="int")).decode())
+    readers = WorkerSettings(registry={"url": registry.url}).readers()
+    records, ways = Records.of([Record(0, None, prefix + b"\2")]), []
+
+    def overtaken(*given):
+        monkeypatch.undo()
+        readers.fetch(readers.unknown(records), asker=1)
+        ways.append(readers.ways(records).tolist())
+        return Registry.schema(*given)
+
+    monkeypatch.setattr(Registry, "schema", overtaken)
+    readers.fetch(readers.unknown(records))
+    assert ways == [readers.ways(records).tolist()]
