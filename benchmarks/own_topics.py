@@ -3,6 +3,7 @@
 import io
 import tempfile
 import time
+from collections.abc import Iterator
 from contextlib import ExitStack
 from itertools import cycle, islice
 from pathlib import Path
@@ -26,26 +27,21 @@ SOURCE_PARTITIONS = 12
 BESIDE_SHARE = 1 / 3  # of the backlog, for the other version, which may be far slower
 
 
-def _as_avro(values: list[bytes], registry: StandInRegistry) -> list[bytes]:
-    records = [
-        {"id": e["id"], "label": e["label"], **e["features"]} for e in map(orjson.loads, values)
-    ]
+def as_avro(values: list[bytes], registry: StandInRegistry, **more: str) -> Iterator[bytes]:
+    """Each record ends with the texts in `more`."""
+    events = map(orjson.loads, values)
+    records = [{"id": e["id"], "label": e["label"], **e["features"], **more} for e in events]
     kinds: dict[str, object] = dict.fromkeys(records[0], "double")
-    kinds |= {"id": "string", "label": ["null", "string"]}
+    kinds |= dict.fromkeys(("id", *more), "string") | {"label": ["null", "string"]}
     schema = {
         "type": "record",
         "name": "Event",
         "fields": [{"name": n, "type": k} for n, k in kinds.items()],
     }
-    prefix, parsed, framed = (
-        registry.add(orjson.dumps(schema).decode()),
-        fastavro.parse_schema(schema),
-        [],
-    )
+    prefix, parsed = registry.add(orjson.dumps(schema).decode()), fastavro.parse_schema(schema)
     for record in records:
         fastavro.schemaless_writer(avro := io.BytesIO(), parsed, record)
-        framed.append(prefix + avro.getvalue())
-    return framed
+        yield prefix + avro.getvalue()
 
 
 def _rates(
@@ -75,7 +71,7 @@ def _round(
         with admin_client(site.settings) as admin:
             options = {"num_partitions": SOURCE_PARTITIONS}
             admin.create_topics({topic: options}, wait_for_metadata=True)
-        framed = enumerate(cycle(_as_avro(plain, registry)))
+        framed = enumerate(cycle(as_avro(plain, registry)))
         entries = ((b"card-%d" % (number % 9973), value) for number, value in framed)
         for partition in range(SOURCE_PARTITIONS):
             fill(broker, topic, partition, islice(entries, share))
