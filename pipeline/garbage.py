@@ -1,17 +1,21 @@
-"""Python's garbage collector, for work that makes many short-lived objects and no cycles."""
+"""Python's garbage collector, for work that makes many short-lived objects and no cycles.
+
+A full collection takes a second with 10,000 streams, so it hardly ever comes. A stream or a
+processor must therefore refer to itself only weakly, or it would stay once it had been dropped.
+"""
 
 import ctypes
 import gc
 import sys
 
-YOUNG_OBJECTS = 50_000  # between two collections
+THRESHOLDS = 20_000, 1, 100  # new objects, and then collections, before one of each generation
 # By glibc's numbers for them: the free bytes that it keeps, and the size that it maps afresh.
 MALLOC_OPTIONS = {-1: 2**26, -3: 2**25}
 
 
 def collect_rarely() -> None:
     gc.freeze()  # imports, and numba above all, have left a great many objects that will stay
-    gc.set_threshold(YOUNG_OBJECTS)
+    gc.set_threshold(*THRESHOLDS)
     # Or each batch's arrays would go back to the system, and the next would fault them in again.
     if sys.platform == "linux" and (mallopt := getattr(ctypes.CDLL(None), "mallopt", None)):
         for option, value in MALLOC_OPTIONS.items():

@@ -8,6 +8,7 @@ import heapq
 from collections.abc import Callable, Mapping
 from functools import partial
 from itertools import accumulate, count
+from weakref import proxy
 
 from granulo.models.arrays import NONE
 from granulo.pipeline import barrier
@@ -162,9 +163,10 @@ class Processor:
         changes.follow(journal)
         stored, self._totals = StoredStreams(parts, journal), parts.get(TOTALS)
         totals = Totals.among(parts, settings) if is_lazy else None
+        unpack = partial(Processor._unpack_counted, proxy(self), stored)
         for name in stored.names:
             if totals and name not in totals.irregular:
-                self.streams.packed[name] = partial(self._unpack_counted, stored, name)
+                self.streams.packed[name] = partial(unpack, name)
             else:
                 self._unpack(stored, name)
         if totals:

@@ -3,6 +3,7 @@
 import math
 import struct
 from collections import Counter
+from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -37,11 +38,10 @@ class Questions:
         self.unread_time: str | None = None  # the first that could not be read
         self.answered: list[str] = []  # the classes of the incumbent's latest answer
         self._stream = stream
-        self._functions = self._on_unreadable, self._on_category, self._on_time, self._on_answer
 
-    @property
-    def addresses(self) -> list[int]:
-        return list(map(id, self._functions))
+    def functions(self) -> tuple[Callable[[bytes], bytes], ...]:
+        """Keep these for as long as a kernel has their addresses."""
+        return self._on_unreadable, self._on_category, self._on_time, self._on_answer
 
     def _on_unreadable(self, value: bytes) -> bytes:
         """Or one that was too long, and has been read in part."""

@@ -2,7 +2,10 @@
 
 import struct
 from collections import OrderedDict
+from functools import partial
+from operator import getitem
 from typing import ClassVar
+from weakref import proxy
 
 import numpy as np
 
@@ -49,7 +52,7 @@ class Router(dict[bytes, bytes]):
         self._settings, self._partition = settings, partition
         by_key = BY_KEY if settings.stream_per == "key" else BY_PARTITION
         self._way = BY_FIELD if settings.stream_path else by_key
-        self._find, self._address = self.__getitem__, np.zeros(1, np.int64)
+        self._find, self._address = partial(getitem, proxy(self)), np.zeros(1, np.int64)
 
     def __missing__(self, asked: bytes) -> bytes:
         key = _key_named(unpack(asked) if asked else None) if self._way == BY_FIELD else asked

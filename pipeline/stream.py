@@ -1,6 +1,8 @@
 """One stream: its features, its events and its models, and the batch that passes between them."""
 
+from functools import partial
 from typing import Any, cast
+from weakref import proxy
 
 import numpy as np
 
@@ -86,15 +88,16 @@ class Stream:
         self.values = NO_VALUES  # the records that its rows are from
         self.results: list[ScoredBatch | Notice] = []  # since `finish_batch`
         self.request: Request = request_for(settings)
-        self.questions = Questions(self)
-        unreadable, category, time, answer = self.questions.addresses
+        self.questions = Questions(weak_self := proxy(self))  # see `garbage.py`
+        self._functions = self.questions.functions()
+        unreadable, category, time, answer = map(id, self._functions)
         self.intake = as_record(Intake(bool(settings.paths), on_time=time, on_answer=answer))
         self.notes = as_record(Notes(float(settings.limits.magnitude), 0, 0, unreadable, category))
         self.notes.finds_text = settings.preset != "paper"
         self._verdicts, self._time = np.zeros(0, VERDICT), np.zeros(1)
         self.state = Pinned(cast(State, ()))  # which the next line fills
         self.start_join(JoinState.after(0, 0), Store.empty(quota.room, self.answer_shape))
-        self.fields.on_growth = self._pin
+        self.fields.on_growth = partial(Stream._pin, weak_self)
 
     @classmethod
     def blank(

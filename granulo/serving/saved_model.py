@@ -1,7 +1,6 @@
 """Serving a saved file, and each one that takes its place."""
 
 import asyncio
-import gc
 import logging
 from contextlib import suppress
 from pathlib import Path
@@ -49,7 +48,6 @@ class SavedModel:
                 try:
                     self._seen = version
                     self._served, self._loads = await in_thread(self._load), self._loads + 1
-                    gc.collect()  # a stream refers to itself
                 except PipelineError as error:
                     log.error("%s. Its earlier version is still served.", error)
 

@@ -10,9 +10,10 @@ Stored state has these layers:
   and the counters. An earlier version, or a file of formats 1 and 2, is `main` alone.
 - The journal (`journal.py`) has the records that streams have taken since their snapshots. Loading
   a stream applies them again, under the settings of that time, and publishes nothing. A stream gets
-  a new snapshot once its entries outweigh the last one (`changes.py`).
+  a new snapshot in spare time, and at the latest when its entries outweigh the last (`changes.py`).
 - A checkpoint (`checkpoints.py`, `writer.py`) is a partition's snapshots and journal at one offset,
-  as compressed chunks, an index and a manifest.
+  as compressed chunks, an index and a manifest. It has the quota's totals, so that a new owner can
+  serve before it has unpacked the streams (`unpacking.py`).
 
 A checkpoint covers a whole partition, because some limits do, and they must decide the same way in
 a replay. Each chunk has two slots. A changed chunk goes to the slot that is not in use, and the
