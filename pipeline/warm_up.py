@@ -8,6 +8,7 @@ from typing import Any
 import orjson
 from numba.core import event
 
+from granulo.pipeline.admission import knows
 from granulo.pipeline.barrier import take
 from granulo.pipeline.decoding.decoder import Decoder
 from granulo.pipeline.garbage import collect_rarely
@@ -64,6 +65,7 @@ def compile_models(settings: ProcessorSettings) -> None:
     (stream,) = processor.streams.values()
     ticket = {"entity": "k0", "ts": 0, "label": "a"}
     take(stream, Decoder(own).of_own_form([ticket], Record(0, None, None)), 0, 1)
+    knows(stream.state, 0)
     column = stream.schema.index["kind", "category"]
     stream.schema.hand_over(column, 0, "new", EVENTS)
     stream.models.forget_category(column, 0)

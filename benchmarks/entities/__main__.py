@@ -17,6 +17,15 @@ from granulo.producers.source import Disturbances
 
 RANKING = "AUC", "Average precision"
 OTHER_DELAY = "1000"  # events, for a table that is none of the six
+SPLITS = 1, 2, 4, 16
+MAIN_ENTITIES = {
+    "bitcoin_otc": "rated",
+    "flights_tail": "tailnum",
+    "handbook": "customer",
+    "retail_returns": "customer",
+    "sparkov": "card",
+    "turbofan": "engine",
+}
 
 existing = click.Path(exists=True, path_type=Path)
 paths_argument = click.argument("paths", nargs=-1, required=True, type=existing)
@@ -112,6 +121,23 @@ def leaks(paths: list[Path]) -> None:
         return [*aucs, 100 * np.sqrt((common + rare + 1) / (12 * common * rare))]
 
     _print_by_stream(paths, measure, "AUC with shuffled labels: prompt", "late", "standard error")
+
+
+@main.command()
+@paths_argument
+def split(paths: list[Path]) -> None:
+    """Share each stream's main entity out among several models, and score them together."""
+
+    def measure(name: str, table: pd.DataFrame, delay: str) -> list[float]:
+        codes, figures = pd.factorize(table[MAIN_ENTITIES[name]])[0], []
+        for models in SPLITS:
+            chances = np.empty(len(table))
+            for rows in table.groupby(codes % models).indices.values():
+                chances[rows] = run(table.iloc[rows], delay).chances
+            figures += scores(table, chances)
+        return figures
+
+    _print_by_stream(paths, measure, *(f"{title}, in {n}" for n in SPLITS for title in RANKING))
 
 
 @main.command("learn-one")

@@ -210,8 +210,7 @@ def _notes(summary: Summary) -> Iterator[str]:
     if summary["text"]:
         yield f"Words of {', '.join(summary['text'])}"
     if aggregates := summary["aggregates"]:
-        whose = ", ".join(summary["entities"]) or "the stream"
-        yield f"Histories of {whose}: {', '.join(aggregates)}"
+        yield f"Histories in use: {', '.join(aggregates)}"
     if late := _listed_counts(summary["late_labels"]):
         yield f"Late labels: {late}"
     yield from notes_on_labels(summary)
@@ -219,7 +218,7 @@ def _notes(summary: Summary) -> Iterator[str]:
         yield f"For lack of room, only a sample waited: {thinned:,} events were left out."
     if late and (month := summary["month_of_waiting"]):
         budgets = " and ".join(f"budgets.{name}={size:_}" for name, size in month.items())
-        yield f"To wait 30 days, this traffic needs {budgets}"
+        yield f"If labels took 30 days, this traffic would need {budgets}"
     for kind, title in UNREAD.items():
         if by_feature := _listed_counts({f"of {name}": n for name, n in summary[kind].items()}):
             yield f"{title}: {by_feature}"

@@ -29,7 +29,7 @@ DAYS, FROZEN_DAY, RECENT_DAYS = 80, 15, 4
 FROZEN_AT = FROZEN_DAY * PAYMENTS.per_day
 MARKS = {"Granulo": ("●", "cyan"), "frozen": ("○", "yellow")}
 WIDTH, AXIS_WIDTH = 80, 4
-CLOSING_LINES = 13  # that are printed under the chart, which should stay in view
+CLOSING_LINES = 14  # that are printed under the chart, which should stay in view
 
 
 class PaymentsDemo:
@@ -83,12 +83,13 @@ class PaymentsDemo:
             click.echo(f"It ended before day {FROZEN_DAY} had passed, so the two are still alike.")
             return
         outcomes = self._outcomes()
+        click.echo("Half of the fraud is always by stolen cards, and the other half changes.")
         click.echo(f"Average precision (1 is perfect, and guessing gets {PAYMENTS.fraud}):\n")
         first, end = FROZEN_AT + 1, self._events + 1
         stretches = pairwise([first, *self._changes, end])
         rows = [_row(outcomes, a, b, PAYMENTS.scheme_at(a)) for a, b in stretches]
         rows += [_row(outcomes, first, end, "all of these")] if len(rows) > 1 else []
-        print_table(["days", "half of the fraud is"], list(MARKS), rows)
+        print_table(["days", "the other half is"], list(MARKS), rows)
         whose = " and each ".join(chosen(self._runs[0].streams)["entities"])
         found = f"Granulo chose by itself to keep a history of each {whose}. " if whose else ""
         hint = "This gives its full results, and takes a file of your own too:"

@@ -79,7 +79,11 @@ def _read(
     if events and settings.topics.labels and not any("id" in event for event in events):
         yield False, "  No event has an id, so no label can find one. Set fields.id."
     for stream in sorted(processor.streams.values(), key=lambda stream: -stream.events)[:1]:
-        if types := list(stream.schema.types.items()):
+        kinds = dict[str, str](stream.schema.types)
+        kinds |= {
+            name: "category and text" for name in stream.text_features if kinds[name] != "text"
+        }
+        if types := list(kinds.items()):
             listed = ", ".join(f"{name} ({kind})" for name, kind in types[:SHOWN_FEATURES])
             more = f", and {len(rest)} more" if (rest := types[SHOWN_FEATURES:]) else ""
             yield True, f"  Stream {quoted(stream.name)} would learn from {listed}{more}."

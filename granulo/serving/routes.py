@@ -196,5 +196,8 @@ class Routes(Collector):
                 raise RequestError(400, "there are several streams; choose one with ?stream=NAME")
             name = f"{names[0]}" if names else ""
         if (served := source.find(name)) is None:
-            raise RequestError(404, f"there is no stream {quoted(name) if name else 'yet'}")
+            problem = f"there is no stream {quoted(name) if name else 'yet'}"
+            if len(others := source.two_names()) == 1:
+                problem += f"; to ask the only one, add ?stream={quote(others[0])}"
+            raise RequestError(404, problem)
         return served

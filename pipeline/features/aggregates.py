@@ -102,6 +102,8 @@ class Aggregate(msgspec.Struct, frozen=True, omit_defaults=True):
             units = TIME_UNITS if self.half_life and self.half_life.is_time else ((1, "event"),)
             size, unit = next((pair for pair in units if value >= pair[0]), units[-1])
             return f"{(count := _rounded(value / size, 2))} {unit}{'s' * (count != '1')}"
+        if self.take == "count" and 0 < value < 0.01:  # it has faded
+            return "nearly 0"
         sign = "+" * (self.take == "difference" and value > 0)
         is_slight = self.take == "ratio" and 0.8 < value < 1.25
         return (

@@ -155,7 +155,7 @@ def test_a_forgotten_customer_stays_forgotten(deployment):
     server.ready()
     assert not is_stranger()
 
-    assert "Check the spelling" in deployment.run("forget", "crad", "x", "--yes").stderr
+    assert "Check the spelling" in deployment.run("forget", "crad", "x", "--yes", fails=True).stderr
     assert "Found nothing" in deployment.run("forget", "card", ANN + "m", "--yes").stderr
     said = deployment.run("forget", "card", ANN, input="y\n").stderr
     assert re.search(r"Erased .*: 48 events, \d+ histories, 1 stream of its own", said)

@@ -38,7 +38,7 @@ def test_the_summary_has_the_incumbent_and_the_budget_for_a_month():
     result = granulo("backtest", "payments.csv", *flags, "--report", "report.html")
     assert "Warning" not in result.stderr
     assert re.search(r"^incumbent +9\d\.\d%", result.stdout, re.MULTILINE)
-    assert "To wait 30 days, this traffic needs budgets.waiting_events=1_600" in result.stdout
+    assert "took 30 days, this traffic would need budgets.waiting_events=1_600" in result.stdout
     assert all(
         text in Path("report.html").read_text() for text in ("incumbent", "estimated without")
     )

@@ -93,7 +93,7 @@ def test_each_event_is_answered_as_if_it_came_next(client):
         ({"features": [1], "id": 1.5}, "", 422, "id must be"),
         ([{"features": [1]}, 7], "", 422, "event 2: an event must be a JSON object"),
         ({"id": 1, "label": "ok"}, "", 422, "features is missing"),
-        ({"features": [1]}, "?stream=other", 404, "'other'"),
+        ({"features": [1]}, "?stream=other", 404, "'other'; to ask the only one, add ?stream=s"),
         ({"features": {"Amount": 900}}, "", 422, "'merchant', and was given 'Amount'"),
         ({"features": {}}, "", 422, "none of the model's features"),
         ({"features": {"amount": None, "sum": 9}}, "", 422, "none of the model's features"),

@@ -58,7 +58,7 @@ def test_machines_warns_before_each_failure():
     require("java", "mvn", because="the tutorial starts its own Kafka")
     _, unlabelled, labelled, *_ = follow("docs/tutorials/machines.md")
 
-    assert unlabelled.splitlines()[-1].startswith("Histories of machine")
+    assert unlabelled.splitlines()[-1].startswith("Histories in use: machine.")
     assert all(text in labelled for text in ("0 found no event", "THEN fail"))
     folder = Path("try-machines")
     readings, tickets = (

@@ -110,7 +110,7 @@ def test_keys_that_are_spelled_alike_have_streams_of_their_own(keys):
     ]
     driver = Driver().send_keyed(events).restart().send_keyed(events[::-1])
     assert [p["prediction"] for p in driver.predictions] == [None, None, "b", "a"]
-    first, second = driver.processor.streams
+    first, second = sorted(driver.processor.streams)
     assert second == f"{first} (2)"
 
 

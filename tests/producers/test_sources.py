@@ -62,7 +62,7 @@ def test_a_loop_starts_the_source_again():
 @pytest.mark.parametrize(
     ("reference", "message"),
     [
-        ("synthetic:nothing", "choose from rotating-gaussians"),
+        ("synthetic:nothing", "choose from payments, rotating"),
         ("synthetic:new-class,colour=red", "parameters are seed"),
         (f"synthetic:sea,period={10**30}", "less than or equal"),
         ("kafka:orders,start=soon", "parameters are start, end"),

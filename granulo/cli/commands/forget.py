@@ -50,12 +50,20 @@ def forget(feature: str, value: str, yes: bool, wait: float, **flags: Any) -> No
         )
     elif feature in stream.fields.left_out:
         _say(f"{quoted(feature)} is left out as an id or a time, so its events can't be found.")
+    elif feature in stream.text_features:
+        _say(
+            f"Earlier versions that knew this text will lose all the words of {quoted(feature)}, "
+            "since they can't tell which were its own."
+        )
     subject = f"{quoted(feature)} {quoted(value)}"
     if not yes:
         question = f"Erase {subject} for good, and any stream of its own?"
         click.confirm(printable(question), abort=True, err=True)
-    for sentence in _outcome(subject, *forget_and_wait(settings, entity, wait)):
+    partitions, confirmations = forget_and_wait(settings, entity, wait)
+    for sentence in _outcome(subject, partitions, confirmations):
         _say(sentence)
+    if not (stream or any(one["found"] for one in confirmations)):
+        raise click.exceptions.Exit(1)  # or a script would take a misspelt feature for done
 
 
 def _outcome(subject: str, partitions: int, confirmations: list[dict[str, Any]]) -> Iterator[str]:
@@ -69,7 +77,7 @@ def _outcome(subject: str, partitions: int, confirmations: list[dict[str, Any]])
             parts.append(f"{counted(streams, 'stream')} of its own")
         yield f"Erased {subject}: {', '.join(parts) or 'what the models kept of it'}."
     elif len(confirmations) == partitions:
-        yield f"Found nothing of {subject} in the running streams. Check the spelling."
+        yield f"Found nothing of {subject} in the running streams. It must match a whole value."
     if total("vocabularies"):
         yield (
             f"In {counted(total('vocabularies'), 'stream')}, all the feature's words are learned "

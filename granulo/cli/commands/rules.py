@@ -58,7 +58,7 @@ def rules(
     every = (granules_of if granules else rules_of)(found, model)
     chosen = [rule for rule in every if wanted in (None, rule["class"])][:top]
     if model.forecaster and (texts := ", ".join(map(quoted, found.text_features))):
-        click.echo(f"It also goes by the words of {texts}, which only reasons can name.", err=True)
+        click.echo(f"Rules leave out the words of {texts}, which reasons can name.", err=True)
     if as_json:
         print_json(chosen)
     else:

@@ -28,7 +28,7 @@ def snapshots(stream: str, partition: int | None, as_json: bool, **flags: Any) -
         print_json(listing)
     elif listing:
         figures = ["events", "accuracy", "baseline", "balanced", "AUC", "kB"]
-        names = ["version", "reached", "time", "its last record", "before a"]
+        names = ["version", "reached", "time", "its last record", "replaced by"]
         print_table(names, figures, map(_row, listing))
     else:
         click.echo("It has no earlier version yet.", err=True)

@@ -142,7 +142,7 @@ def test_a_batch_of_mixed_and_damaged_records_is_read_as_each_would_be_alone(reg
         except RefusedError as refusal:
             expected.append(refusal.cause)
     assert found == expected
-    assert 100 < found.count(Cause.MALFORMED) < 300
+    assert 100 < found.count(Cause.MALFORMED) < 500  # half of the bare ones have the wrong schema
 
 
 ODD = st.recursive(
