@@ -8,7 +8,8 @@ import ctypes
 import gc
 import sys
 
-THRESHOLDS = 20_000, 1, 100  # new objects, and then collections, before one of each generation
+# Before a collection of each generation: the new objects, and then the younger one's collections.
+THRESHOLDS = 20_000, 1, 10_000
 # By glibc's numbers for them: the free bytes that it keeps, and the size that it maps afresh.
 MALLOC_OPTIONS = {-1: 2**26, -3: 2**25}
 
@@ -20,3 +21,8 @@ def collect_rarely() -> None:
     if sys.platform == "linux" and (mallopt := getattr(ctypes.CDLL(None), "mallopt", None)):
         for option, value in MALLOC_OPTIONS.items():
             mallopt(option, value)
+
+
+def collect_young() -> None:
+    """Python waits for a net growth, so objects that replace others pile up into one long pause."""
+    gc.collect(1)

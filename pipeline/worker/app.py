@@ -1,6 +1,7 @@
 """The Faust app: its agent, and its life from start to SIGTERM."""
 
 import asyncio
+import gc
 import logging
 import signal
 import socket
@@ -18,6 +19,7 @@ from faust.types.auth import CredentialsT
 from granulo.pipeline.errors import PipelineError
 from granulo.pipeline.formats.copies import MOST_VALUE_BYTES
 from granulo.pipeline.formats.readers import Readers, fetch_schemas
+from granulo.pipeline.garbage import collect_young
 from granulo.pipeline.kafka.cluster import RIGHTS
 from granulo.pipeline.kafka.group import client_id, refuse_strangers
 from granulo.pipeline.kafka.security import Security
@@ -120,6 +122,7 @@ async def _serve(
         while not (attending.done() or failures):
             _check_alive(app, settings)
             watch.check()
+            collect_young()
             await sources.keep(is_ours=manager.owns(0))
             signs = manager.signs_of_life() or {NO_ANSWER: watch.answers}
             watchdog.show({BLOCKED: time.monotonic(), **signs, **sources.signs_of_life()})
@@ -155,6 +158,7 @@ async def _serve(
         await or_stop(supervise())
         await or_stop(sources.keep(is_ours=False))
         watchdog.show({str(failures[0]).rstrip(".") if failures else NO_ANSWER: None})
+    gc.freeze()  # or the exit would spend seconds on freeing a fleet, one array at a time
     if failures:
         tokens = settings.security.tokens()
         raise (tokens and tokens.failure) or failures[0]

@@ -29,7 +29,7 @@ from granulo.pipeline.worker.outbox import Outbox
 from granulo.pipeline.worker.partition import QUIET_SECONDS, Partition, explaining_damage
 from granulo.pipeline.worker.rollout import Rollout
 from granulo.pipeline.worker.settings import WorkerSettings
-from granulo.pipeline.worker.steps import SLICE_SECONDS
+from granulo.pipeline.worker.steps import BREATHER_SECONDS, SLICE_SECONDS
 from granulo.pipeline.worker.warm_starts import unmet_names
 from granulo.pipeline.worker.watchdog import Signs
 
@@ -37,9 +37,6 @@ log = logging.getLogger(__name__)
 
 COMMIT_SECONDS = 5
 IDLE_SECONDS = 30  # without input; then all the snapshots are brought up to date
-# A fetch, a send or an HTTP request takes many turns of the event loop, and each would wait out
-# another slice of work.
-BREATHER_SECONDS = 0.001
 
 
 class PartitionManager:

@@ -25,6 +25,7 @@ from granulo.pipeline.stream import Stream
 from granulo.pipeline.worker.faust_internals import Fetch
 from granulo.pipeline.worker.input_log import InputLog
 from granulo.pipeline.worker.partition import Partition
+from granulo.pipeline.worker.steps import BREATHER_SECONDS
 
 LATENCY_BUCKETS = (0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10, 60, 600, 3600)
 
@@ -107,7 +108,7 @@ class WorkerMetrics(Collector):
     async def read_streams_ahead(self) -> None:
         """Before a scrape, since thousands at once would hold the predictions up."""
         for _ in self.streams.updating(self._all_streams(), time.monotonic()):
-            await asyncio.sleep(0)
+            await asyncio.sleep(BREATHER_SECONDS)
 
     def _all_streams(self) -> Iterator[Stream]:
         return (s for p in self._partitions.values() for s in p.processor.streams.unpacked.values())

@@ -14,6 +14,9 @@ from granulo.pipeline.outputs.collected import Outputs
 from granulo.pipeline.processor import Processor
 
 SLICE_SECONDS = 0.02
+# A fetch, a send or an HTTP request takes many turns of the event loop, and each would wait out
+# another slice of work.
+BREATHER_SECONDS = 0.001
 STREAM_SECONDS, MOST_STEP_SECONDS = 0.01, 0.5  # a step has the first for each of its streams
 LEAST_RECORDS = 4
 MOST_GROWTH = 4  # of a step, over the one before

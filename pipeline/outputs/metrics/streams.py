@@ -7,6 +7,7 @@ of a stream that has moved to another worker vanish from this one.
 import math
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from functools import lru_cache
 from typing import NamedTuple
 
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
@@ -16,6 +17,7 @@ from granulo.pipeline.outputs.metrics.readings import (
     GAUGES,
     Family,
     Readings,
+    Series,
     counters,
     ratios,
     sizes,
@@ -23,7 +25,7 @@ from granulo.pipeline.outputs.metrics.readings import (
 from granulo.pipeline.stream import Stream
 
 OVERFLOW = "(other)"
-SLICE_STREAMS = 100
+SLICE_STREAMS, SHARED_KEYS = 100, 2**12
 TENURE_SECONDS = 900  # of idleness, before a stream's name gives way to another's
 
 
@@ -63,7 +65,9 @@ class StreamMetrics:
             if len(self._active_at) < self._most_names:  # it has only been restored, and is idle
                 self._active_at.setdefault(stream.name, -math.inf)
             before = self._last[stream].counters
-            self._last[stream] = LastRead(stream.revision, counters(stream), sizes(stream))
+            self._last[stream] = LastRead(
+                stream.revision, _kept(counters(stream)), _kept(sizes(stream))
+            )
             self._count(stream, before, self._last[stream].counters)
 
     def families(self) -> Iterable[Metric]:
@@ -107,6 +111,16 @@ class StreamMetrics:
                 del self._active_at[displaced]
                 self._counted.pop(displaced, None)
             self._active_at[name] = now
+
+
+def _kept(readings: Readings) -> Readings:
+    """Streams share their keys, or a fleet's would hold the garbage collector up at each scrape."""
+    return dict(zip(map(_shared, readings), readings.values(), strict=True))
+
+
+@lru_cache(SHARED_KEYS)
+def _shared(series: Series) -> Series:
+    return series
 
 
 def _families(
