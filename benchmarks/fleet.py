@@ -1,4 +1,4 @@
-"""A worker with many streams, and what history adds to its writes."""
+"""A worker with many streams, and what it writes to each topic."""
 
 import os
 import subprocess
@@ -24,6 +24,7 @@ from harness.processes import ENVIRONMENT, local_kafka, wait_for
 PARTITIONS, MANY, MANY_RATE = 4, 10_000, 1000
 SCRAPE_SECONDS = 5
 LOADS = (1, 1000), (1, 20_000), (100, 5000)  # streams, and events a second
+TOPICS = "events", "predictions", "changelog", "history"
 
 
 def _written(folder: Path, topic: str) -> int:
@@ -47,8 +48,8 @@ def _finish(site: Installation, worker: RunningWorker) -> None:
     worker.process.wait()
 
 
-def _history(broker: str, folder: Path, values: list[bytes], seconds: int) -> None:
-    print_header("Streams", "Events a second", "Changelog, MB", "History, MB", "Share")
+def _storage(broker: str, folder: Path, values: list[bytes], seconds: int) -> None:
+    print_header("Streams", "Events a second", *(f"{name}, bytes an event" for name in TOPICS))
     for streams, rate in LOADS:
         with ExitStack() as stack:
             worker = (site := Installation(broker, folder, PARTITIONS, stack)).worker().serving()
@@ -57,11 +58,8 @@ def _history(broker: str, folder: Path, values: list[bytes], seconds: int) -> No
                 time.sleep(max(start + second - time.monotonic(), 0))
                 _send(site, list(islice(remaining, rate // streams)), streams, rate)
             _finish(site, worker)
-        own, history = (
-            _written(folder, name) for name in (site.names.changelog, site.names.history)
-        )
-        sizes = f"{own / 1e6:.1f}", f"{history / 1e6:.1f}"
-        print_row(streams, f"{rate:,}", *sizes, f"{history / own:.0%}")
+        sizes = (_written(folder, getattr(site.names, name)) / rate / seconds for name in TOPICS)
+        print_row(streams, f"{rate:,}", *(f"{size:.0f}" for size in sizes))
 
 
 def _many(broker: str, folder: Path, values: list[bytes], seconds: int) -> None:
@@ -104,14 +102,14 @@ def _command(site: Installation, *arguments: str) -> str:
 
 
 @click.command()
-@click.argument("part", type=click.Choice(["history", "many"]))
+@click.argument("part", type=click.Choice(["storage", "many"]))
 @click.argument("source")
 @click.option("--seconds", default=60, help="Of each load.")
 def main(part: str, source: str, seconds: int) -> None:
     """Each stream gets the events of SOURCE."""
     with tempfile.TemporaryDirectory() as name, local_kafka(folder := Path(name)) as broker:
-        if part == "history":
-            _history(broker, folder, event_values(source), seconds)
+        if part == "storage":
+            _storage(broker, folder, event_values(source), seconds)
         else:
             _many(broker, folder, event_values(source), seconds)
 

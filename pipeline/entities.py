@@ -3,7 +3,6 @@
 from granulo.models.arrays import NONE
 from granulo.pipeline.stream import Stream
 
-RELIANCE_EVERY = 2**12  # events; and at each doubling before that
 FEW_LABELS = 50  # that tell which class is the rarer
 MATURE_DELAYS = 3  # times the labels' delay, after which a model has learned from its histories
 

@@ -31,7 +31,7 @@ from granulo.pipeline.scoring.gathering import Sheet, gather
 from granulo.pipeline.scoring.published import blank_published
 from granulo.pipeline.settings import BASELINES
 
-MOST_KEPT, MOST_KEPT_ROWS, MOST_KEPT_CELLS = 256, 64, 2**11
+MOST_KEPT, MOST_KEPT_ROWS, MOST_KEPT_CELLS = 256, 128, 2**11
 ALIGNMENT = 8
 BY_PREDICTOR = "guesses", "confidences", "ranks"
 BY_MODEL = "granules", "reasons"
