@@ -109,7 +109,8 @@ def test_a_rare_class_from_a_source_is_charted_and_its_collapse_and_a_stall_fire
     worker = deployment.worker(own := f"--set=topics.sources={source}")
     server = Server(deployment, own)
     prometheus = Prometheus(deployment, worker.ready(), server)
-    events, producer = rare_events(36_000, 0.01, seed=1, blind_from=12_000), deployment.producer()
+    events = rare_events(36_000, 0.01, seed=1, gap=3, blind_from=12_000)  # so that some are flagged
+    producer = deployment.producer()
 
     def send(events, seconds_ago=0):
         sent_at = int(1000 * (time.time() - seconds_ago))
