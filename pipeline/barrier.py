@@ -78,7 +78,7 @@ def take_labels(stream: Stream, decoder: Decoder, record: Record, labels: Collec
 def resolve(stream: Stream, values: Values, stop: int, position: int) -> bool:
     """Returns whether the record has been taken. Raises RefusedError."""
     if stop == admission.REFUSAL:
-        raise values.refusals[position]
+        raise values.refusals[position].copy()
     if stop == admission.NEWS:
         _follow_news(stream, position)
     elif stop == admission.TICKET:

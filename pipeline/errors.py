@@ -28,6 +28,10 @@ class RefusedError(Exception):
         super().__init__(reason)
         self.cause = cause
 
+    def copy(self) -> "RefusedError":
+        """Keep and raise only copies. One that was raised holds its frames, and so its batch."""
+        return RefusedError(self.cause, str(self))
+
 
 def over_limit(problem: str, setting: str, limit: float) -> RefusedError:
     return RefusedError(Cause.OVER_LIMIT, f"{problem} (limits.{setting} is {limit})")

@@ -261,7 +261,7 @@ class Processor:
     def _take_stray(self, values: Values, at: int, outputs: Outputs) -> None:
         """Of a record that names no stream, or one that has had no event."""
         if at in values.refusals:
-            raise values.refusals[at]
+            raise values.refusals[at].copy()
         key, record = self._router.key_of(values, at), values.records.record(at)
         if key is None and values.is_event(at):
             problem = f"the record has nothing at {self._settings.stream_path!r} (fields.stream)"

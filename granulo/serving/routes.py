@@ -181,7 +181,7 @@ class Routes(Collector):
         if type(document) is not dict:
             return RefusedError(Cause.MALFORMED, "an event must be a JSON object")
         if position in events.refusals and events.table.items[position]["problem"] != INCOMPLETE:
-            return events.refusals[position]
+            return events.refusals[position].copy()
         problem = "it has no features" if self._decodes_with.paths else "features is missing"
         return RefusedError(Cause.BAD_FIELD, problem)
 

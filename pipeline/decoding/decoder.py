@@ -87,7 +87,7 @@ class Decoder:
             try:
                 self._check(values, position)
             except RefusedError as refusal:
-                values.refusals[position] = refusal
+                values.refusals[position] = refusal.copy()
         if values.refusals:
             items["kind"][list(values.refusals)] = REFUSED
         return values

@@ -129,7 +129,7 @@ class DocumentReader:
                         document = pack(row) if operation in (None, UPDATE, *INSERTS) else b""
                         is_update[at] = operation == UPDATE
             except RefusedError as refusal:
-                refusals[at] = RefusedError(refusal.cause, str(refusal))  # without its frames
+                refusals[at] = refusal.copy()
             except CONTENT_ERRORS as error:  # which would come again at every start
                 problem = f"the record can't be read: {quoted(error)}"
                 refusals[at] = RefusedError(Cause.MALFORMED, problem)

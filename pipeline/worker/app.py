@@ -19,7 +19,7 @@ from faust.types.auth import CredentialsT
 from granulo.pipeline.errors import PipelineError
 from granulo.pipeline.formats.copies import MOST_VALUE_BYTES
 from granulo.pipeline.formats.readers import Readers, fetch_schemas
-from granulo.pipeline.garbage import collect_young
+from granulo.pipeline.garbage import Sweeper
 from granulo.pipeline.kafka.cluster import RIGHTS
 from granulo.pipeline.kafka.group import client_id, refuse_strangers
 from granulo.pipeline.kafka.security import Security
@@ -92,7 +92,7 @@ async def _serve(
     sources = Sources(settings, manager.metrics.expired_offsets.inc)
     manager.metrics.registry.register(sources)
     failures: list[Exception] = []
-    stopping = asyncio.Event()
+    stopping, sweeper = asyncio.Event(), Sweeper()
 
     async def or_stop(work: Awaitable[Any]) -> None:
         """Faust would log an error and carry on, without the work that failed."""
@@ -122,7 +122,7 @@ async def _serve(
         while not (attending.done() or failures):
             _check_alive(app, settings)
             watch.check()
-            collect_young()
+            sweeper.sweep()
             await sources.keep(is_ours=manager.owns(0))
             signs = manager.signs_of_life() or {NO_ANSWER: watch.answers}
             watchdog.show({BLOCKED: time.monotonic(), **signs, **sources.signs_of_life()})

@@ -1,12 +1,16 @@
 """What is dropped must be freed at once, since the collector hardly ever looks at old objects."""
 
 import gc
+import time
 import weakref
+from itertools import islice
 
 import pytest
 
 from granulo.pipeline.commands.messages import Command
+from granulo.pipeline.garbage import Sweeper
 from granulo.pipeline.storage.snapshots import saved_model
+from harness.faults.traffic import partition_entries
 from tests.support.processing import Driver, labelled_late, payments
 
 
@@ -35,4 +39,29 @@ def test_a_partition_is_freed_while_some_of_its_streams_are_packed(driver):
     held = weakref.ref(driver.restart().stream)
     assert list(driver.processor.streams.packed) == ["other"]
     driver.processor = None
+    assert held() is None
+
+
+def test_traffic_with_bad_records_leaves_no_cycle(driver):
+    entries = partition_entries(0, 0, has_notes=True)
+    driver.send_keyed(islice(entries, 3000)).snapshot()  # loading a kernel leaves some
+    gc.collect()
+    driver.send_keyed(islice(entries, 3000)).send({"features": {"amount": 1e300}}, b"{").snapshot()
+    assert {letter["cause"] for letter in driver.dead_letters} == {"malformed", "over_limit"}
+    assert gc.collect() == 0
+
+
+def test_a_cycle_that_has_grown_old_is_swept_in_time(monkeypatch):
+    class Cycle:
+        pass
+
+    cycle, sweeper = Cycle(), Sweeper()
+    cycle.itself, held = cycle, weakref.ref(cycle)
+    sweeper.sweep()
+    del cycle
+    sweeper.sweep()
+    assert held() is not None
+    tomorrow = time.monotonic() + 86_400
+    monkeypatch.setattr(time, "monotonic", lambda: tomorrow)
+    sweeper.sweep()
     assert held() is None
