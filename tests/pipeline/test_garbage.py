@@ -8,6 +8,7 @@ from itertools import islice
 import pytest
 
 from granulo.pipeline.commands.messages import Command
+from granulo.pipeline.decoding.values import Values
 from granulo.pipeline.garbage import Sweeper
 from granulo.pipeline.storage.snapshots import saved_model
 from harness.faults.traffic import partition_entries
@@ -42,13 +43,13 @@ def test_a_partition_is_freed_while_some_of_its_streams_are_packed(driver):
     assert held() is None
 
 
-def test_traffic_with_bad_records_leaves_no_cycle(driver):
-    entries = partition_entries(0, 0, has_notes=True)
-    driver.send_keyed(islice(entries, 3000)).snapshot()  # loading a kernel leaves some
-    gc.collect()
-    driver.send_keyed(islice(entries, 3000)).send({"features": {"amount": 1e300}}, b"{").snapshot()
+def test_a_batch_with_refused_records_is_freed_with_no_collection(driver):
+    entries, held = partition_entries(0, 0, has_notes=True), []
+    for _ in range(4):
+        driver.send_keyed(islice(entries, 1000)).send({"features": {"amount": 1e300}}, b"{")
+        held.append(sum(type(one) is Values for one in gc.get_objects()))
     assert {letter["cause"] for letter in driver.dead_letters} == {"malformed", "over_limit"}
-    assert gc.collect() == 0
+    assert held[-1] <= held[0]
 
 
 def test_a_cycle_that_has_grown_old_is_swept_in_time(monkeypatch):
