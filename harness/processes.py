@@ -15,7 +15,9 @@ ENVIRONMENT = os.environ | {"PYTHONPATH": str(Path(__file__).parents[1])}
 SCRIPTS = Path(__file__).parents[1] / "scripts"
 START_SECONDS = 400  # the first start downloads it
 # Below the ports that the system gives to clients, which could take a server's while it is down.
-PORTS = range(12_000, 32_000, 2)
+# Each test process has its own, as a port stays free for seconds before its server starts.
+SHARES, _SHARE = 4, int(os.environ.get("PYTEST_XDIST_WORKER", "gw3").removeprefix("gw"))
+PORTS = range(12_000 + 2 * (_SHARE % SHARES), 32_000, 2 * SHARES)
 _ports = cycle(SystemRandom().sample(PORTS, len(PORTS)))
 
 Result = TypeVar("Result")

@@ -117,5 +117,6 @@ def test_the_changelog_grows_with_the_events_topic(trained):
     assert "has grown from 1 to 3 partitions. Start the worker again" in running.failure()
     trained.send(EVENTS, key=b"t", partition=2)
     worker = trained.worker().reaches("granulo_events_total", 30)
+    wait_for(lambda: len(worker.samples("granulo_granules")) == 2, "the idle stream to be unpacked")
     assert {sample.labels["stream"] for sample in worker.samples("granulo_granules")} == {"s", "t"}
     assert "Grew" in worker.log
