@@ -2,8 +2,6 @@
 
 import asyncio
 import os
-import signal
-from contextlib import suppress
 
 from granulo.pipeline.formats.copies import MOST_VALUE_BYTES
 from granulo.pipeline.forwarding.forwarder import Forwarder, Job
@@ -11,6 +9,7 @@ from granulo.pipeline.forwarding.routes import ByKey
 from granulo.pipeline.kafka.cluster import ClusterSettings, admin_client
 from granulo.pipeline.kafka.partitioning import HASHES
 from granulo.pipeline.kafka.topics import prepare_events_topic, source_topic
+from granulo.pipeline.tasks import until_stopped
 from granulo.pipeline.worker.faust_internals import patch_clients
 
 
@@ -25,12 +24,5 @@ def run_relay(
     prepare_events_topic(settings)
     patch_clients(sources, MOST_VALUE_BYTES)
     route = ByKey(os.fsencode(stream) if stream else None, HASHES[partitioner])
-    asyncio.run(_relay(Forwarder(settings, Job(dict.fromkeys(sources, False), route))))
-
-
-async def _relay(forwarder: Forwarder) -> None:
-    task = asyncio.create_task(forwarder.run())
-    for number in (signal.SIGTERM, signal.SIGINT):
-        asyncio.get_running_loop().add_signal_handler(number, task.cancel)
-    with suppress(asyncio.CancelledError):
-        await task
+    forwarder = Forwarder(settings, Job(dict.fromkeys(sources, False), route))
+    asyncio.run(until_stopped(forwarder.run()))

@@ -2,7 +2,6 @@
 
 import asyncio
 import logging
-import signal
 import socket
 import sys
 from pathlib import Path
@@ -12,6 +11,7 @@ from aiohttp import web
 
 from granulo.pipeline.errors import PipelineError
 from granulo.pipeline.kafka.credentials import is_loopback, read_secret
+from granulo.pipeline.tasks import until_stopped
 from granulo.pipeline.worker.settings import WorkerSettings
 from granulo.pipeline.worker.start_up import answering_probes, listen
 from granulo.serving.routes import Routes
@@ -75,12 +75,9 @@ async def _listen(
         return server()
 
     accepting = await loop.create_server(connect, sock=listener)
-    following = asyncio.create_task(source.follow())
-    for number in (signal.SIGINT, signal.SIGTERM):
-        loop.add_signal_handler(number, following.cancel)
     log.info("Serving on http://%s:%d/predict", own.host, own.port)
-    await asyncio.wait([following])
-    accepting.close()
-    await runner.cleanup()
-    if not following.cancelled():
-        following.result()
+    try:
+        await until_stopped(source.follow())
+    finally:
+        accepting.close()
+        await runner.cleanup()

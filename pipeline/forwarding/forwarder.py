@@ -9,7 +9,7 @@ import logging
 import time
 from collections import Counter
 from collections.abc import Callable, Mapping
-from contextlib import closing, suppress
+from contextlib import AsyncExitStack, closing, suppress
 from typing import Any, NamedTuple
 
 import kafka.errors
@@ -103,7 +103,10 @@ class Forwarder:
             max_partition_fetch_bytes=FETCH_BYTES,
         )
         producer = AIOKafkaProducer(**options, enable_idempotence=True)
-        async with consumer, producer:
+        async with AsyncExitStack() as stack:
+            for client in consumer, producer:
+                stack.push_async_callback(client.stop)  # also one that is cancelled as it starts
+                await client.start()
             queues = {
                 TopicPartition(name, number): Queue(name, number, is_label)
                 for name, is_label in self._job.topics.items()

@@ -5,13 +5,13 @@ Only the owner of the first partition runs it: merging by time needs one reader 
 
 import asyncio
 from collections.abc import Callable, Iterator
-from contextlib import suppress
 
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
 from granulo.pipeline.forwarding.forwarder import Forwarder, Job
 from granulo.pipeline.forwarding.routes import ByField, ToOneStream
+from granulo.pipeline.tasks import end
 from granulo.pipeline.worker.settings import WorkerSettings
 from granulo.pipeline.worker.watchdog import Signs
 
@@ -33,9 +33,7 @@ class Sources(Collector):
         """Start or stop it, and raise what it failed with."""
         if self._task and (self._task.done() or not is_ours):
             task, self._task = self._task, None
-            task.cancel()
-            with suppress(asyncio.CancelledError):
-                await task
+            await end(task)
         if is_ours and self._topics and not self._task:
             self._task = asyncio.create_task(self._forwarder.run())
 
