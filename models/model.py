@@ -32,6 +32,10 @@ class Learner(Protocol):
 
     def counts(self) -> GranuleCounts: ...
 
+    def boxes(self) -> list[list[Floats]]:
+        """Views of what it holds in the user's units: sets of corners, each column by box."""
+        return []
+
     def most_bytes(self, columns: int, classes: int) -> int:
         """The size of the state once the budget is used up."""
 

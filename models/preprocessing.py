@@ -1,5 +1,6 @@
 """What is done once for all of a stream's learners: follow the scale, and the classes."""
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,6 +12,7 @@ from granulo.models.arrays import (
     WITHHELD,
     Batch,
     Columns,
+    Flags,
     Floats,
     Ints,
 )
@@ -114,6 +116,10 @@ class Preprocessor:
     def has_only_numbers(self) -> bool:
         return self._parts.value.has_only_numbers
 
+    @property
+    def span(self) -> Floats:
+        return self._parts.value.scale.span
+
     def open_columns(self, columns: Columns) -> None:
         old, is_number = self._parts.value, ~(columns.indicator | columns.is_category)
         scale = old.scale.with_columns(columns)
@@ -153,6 +159,16 @@ class Preprocessor:
         if not settings.derived_features:
             batch = batch.without(self._parts.value.derived)
         return batch.with_span(settings.span)
+
+    def drop_numbers(self, column: int, match: Callable[[Floats], Flags]) -> None:
+        """The scale's sample must stay full and sorted, so a middling value takes their place."""
+        scale = self._parts.value.scale
+        previous = scale.previous[column : column + 1]
+        previous[match(previous)] = np.nan
+        sample = scale.sample[column, : scale.changes[column]]
+        others = sample[~(goes := match(sample))]
+        sample[goes] = others[len(others) // 2] if len(others) else 0
+        sample.sort()
 
     def most_bytes(self, columns: int, classes: int) -> int:
         scale, shapes = self._parts.value.scale, self._parts.value.shapes

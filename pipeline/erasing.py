@@ -74,7 +74,7 @@ def erase(stream: Stream, feature: str, codes: Floats, texts: list[Phrases]) -> 
         found += _erase_texts(stream, column, texts)
     if (column := index.get((feature, "number"))) is not None:
         found += _erase_rows(stream, column, match := partial(_are_numbers, codes), None)
-        _erase_from_scale(stream, column, match)
+        stream.models.preprocessor.drop_numbers(column, match)
     if (column := index.get((feature, "category"))) is not None:
         codes = np.append(codes, list(_with_same_words(stream, column, texts)))
         found += _erase_categories(stream, column, _with_booleans(codes, fields.table[row]))
@@ -166,17 +166,6 @@ def _are_numbers(codes: Floats, numbers: NDArray[Any]) -> Flags:
     return np.isin(numbers, distinct[np.isin(codes_of_numbers(distinct), codes)])
 
 
-def _erase_from_scale(stream: Stream, column: int, match: Match) -> None:
-    """Its sample must stay full and sorted, so a middling value takes the place of each."""
-    scale = stream.models.preprocessor.state()  # which has views of the live arrays
-    previous = scale["scale.previous"][column : column + 1]
-    previous[match(previous)] = np.nan
-    sample = scale["scale.sample"][column, : scale["scale.changes"][column]]
-    others = sample[~(goes := match(sample))]
-    sample[goes] = others[len(others) // 2] if len(others) else 0
-    sample.sort()
-
-
 def _erase_rows(stream: Stream, column: int, match: Match, slots: list[int] | None) -> Counter[str]:
     """From each part that keeps events whole. A category has `slots`, and a number has None."""
     stream.discovery.erase(column, match)
@@ -186,8 +175,8 @@ def _erase_rows(stream: Stream, column: int, match: Match, slots: list[int] | No
     points[:, (goes := match(points[column]))] = np.nan
     median[column] *= not match(median[column : column + 1]).item()
     examples = int(goes.sum())
-    for forecaster in stream.models.forecasters.values():
-        examples += forecaster.drop_events(column, match, slots)
+    for model in stream.models:
+        examples += model.learner.drop_events(column, match, slots)
     owners, values = _cells_of(stream, column)
     return Counter(events=_drop_events(stream, np.unique(owners[match(values)])), examples=examples)
 

@@ -74,6 +74,10 @@ class Ecfmm(Learner):
         each = [member.counts() for member in self._members]
         return GranuleCounts(*map(int, np.sum([(c.held, c.made, c.evicted) for c in each], axis=0)))
 
+    def boxes(self) -> list[list[Floats]]:
+        own = [corners for member in self._members for corners in member.boxes()]
+        return [*own, [self._window.low.T, self._window.high.T]]
+
     def most_bytes(self, columns: int, classes: int) -> int:
         settings = self._settings
         members = sum(member.most_bytes(columns, classes) for member in self._members)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from granulo.models.arrays import NONE, WITHHELD, Columns, Decisions, Flags, Ints, Rule
+from granulo.models.arrays import NONE, WITHHELD, Columns, Decisions, Flags, Floats, Ints, Rule
 from granulo.models.egnn.activation import Response, nearest, respond, strongest
 from granulo.models.egnn.granules import Granules, Network, Progress
 from granulo.models.egnn.learning import learn, retract
@@ -59,6 +59,10 @@ class Egnn(Learner):
 
     def counts(self) -> GranuleCounts:
         return self._store.counts
+
+    def boxes(self) -> list[list[Floats]]:
+        g = self._store.granules
+        return [[corner[:, : self._store.counts.held] for corner in (g.a, g.b, g.c, g.d)]]
 
     def most_bytes(self, columns: int, classes: int) -> int:
         return self._store.most_bytes(columns) + classes * self._alias.itemsize

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from granulo.models.arrays import NONE, Columns, Decisions, Rule
+from granulo.models.arrays import NONE, Columns, Decisions, Floats, Rule
 from granulo.models.minmax.boxes import Boxes, Network, Progress, has_room
 from granulo.models.minmax.cutting import Trial
 from granulo.models.minmax.learning import learn, retract
@@ -65,6 +65,10 @@ class MinMax(Learner):
 
     def counts(self) -> GranuleCounts:
         return self._store.counts
+
+    def boxes(self) -> list[list[Floats]]:
+        b, held = self._store.granules, self._store.counts.held
+        return [[plane[:, :held] for plane in (b.low, b.high, b.centroid) if len(plane)]]
 
     def most_bytes(self, columns: int, classes: int) -> int:
         return self._store.most_bytes(columns)

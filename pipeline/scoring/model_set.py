@@ -122,6 +122,14 @@ class ModelSet:
         for record in self.records.values():
             record.clear_recent()
 
+    def make_shareable(self) -> None:
+        """Round the models' numbers, and start the alarms afresh, as they quote usual values."""
+        for model in self:
+            model.learner.blur_events()
+        self.alarms = Alarms(len(self))
+        if self._columns:
+            self.alarms.open_columns(self._schema.for_models(0))
+
     def add_incumbent(self) -> None:
         self.incumbent = TrackRecord()
         self._move_scores()

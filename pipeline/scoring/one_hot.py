@@ -1,11 +1,12 @@
 """Categories for the models that know only numbers: a 0-or-1 column for each slot."""
 
-from itertools import groupby
+from collections.abc import Callable
+from itertools import chain, groupby
 from operator import itemgetter
 
 import numpy as np
 
-from granulo.models.arrays import NONE, Batch, Columns, Decisions, Floats, Ints, Rule
+from granulo.models.arrays import NONE, Batch, Columns, Decisions, Flags, Floats, Ints, Rule
 from granulo.models.model import Learner
 from granulo.models.outliers.normality import ClassScores
 from granulo.models.preprocessing import Preprocessor
@@ -15,6 +16,8 @@ from granulo.models.store import GranuleCounts
 from granulo.pipeline.features.schema import CLASS_STATISTICS, Column, Schema, natural_order
 
 Place = tuple[int, int]  # a column of the stream's, and a slot or NONE
+
+BLUR = 1 / 32  # spans
 
 
 class OneHot:
@@ -47,6 +50,27 @@ class OneHot:
     def forget_category(self, column: int, slot: int) -> None:
         if len(own := np.flatnonzero((self._sources == column) & (self._slots == slot))):
             self._start_afresh(own)
+
+    def drop_events(
+        self, column: int, match: Callable[[Floats], Flags], slots: list[int] | None
+    ) -> int:
+        """A box with a matching corner loses that column. A category goes with its slot."""
+        count = 0
+        for own in np.flatnonzero((self._sources == column) & (self._slots == NONE)).tolist():
+            self._preprocessor.drop_numbers(own, match)
+            for corners in self._learner.boxes():
+                goes = np.any([match(corner[own]) for corner in corners], axis=0)
+                for corner in corners:
+                    corner[own, goes] = np.nan
+                count += int(goes.sum())
+        return count
+
+    def blur_events(self) -> None:
+        """Round every corner, since most are an event's own values. A constant is blanked."""
+        span, numbers = self._preprocessor.span, self._slots == NONE
+        step = BLUR * np.where(span > 0, span, np.nan)[numbers, None]
+        for corner in chain.from_iterable(self._learner.boxes()):
+            corner[numbers] = (np.floor(corner[numbers] / step) + 0.5) * step
 
     def rules(self) -> list[Rule]:
         """Returns them in the stream's columns."""

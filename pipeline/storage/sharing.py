@@ -6,14 +6,9 @@ comes back with the next event that has it.
 
 from collections.abc import Iterator
 
-import numpy as np
-
-from granulo.models.outliers.neighbours import MOST_GAP
 from granulo.pipeline.features.schema import Column
 from granulo.pipeline.scoring.named_model import NamedModel
 from granulo.pipeline.stream import Stream
-
-STEPS = 16  # within a number's usual range, to which the outliers' sample is rounded
 
 
 def with_needed_names(stream: Stream) -> list[Column]:
@@ -35,15 +30,7 @@ def make_shareable(stream: Stream) -> None:
     stream.derived.entities.clear()
     stream.discovery.drop_run()
     stream.fields.seen[:] = 0
-    for forecaster in stream.models.forecasters.values():
-        forecaster.blur_events()
-    sample = stream.models.alarms.state()  # which has views of the live arrays
-    points, median, weight, most_gap = (
-        sample[f"outliers/sample.{name}"] for name in ("points", "median", "weight", "most_gap")
-    )
-    for column in np.flatnonzero(most_gap == MOST_GAP).tolist():
-        steps = np.rint((points[column] - median[column]) * weight[column] * STEPS)
-        points[column] = median[column] + steps / STEPS / weight[column]
+    stream.models.make_shareable()
 
 
 def _in_rules(model: NamedModel) -> Iterator[tuple[int, int]]:

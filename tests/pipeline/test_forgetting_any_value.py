@@ -140,10 +140,11 @@ def test_a_warm_start_does_not_bring_back_an_event_that_waits(case):
     assert not traces(b"".join(driver.snapshot().values()), hers)
 
 
+@pytest.mark.parametrize("kind", ["ensemble", "egnn", "fmm", "cfmm", "ecfmm"])
 @pytest.mark.parametrize("case", ["fraction", "long number"])
-def test_a_number_leaves_the_granules_and_the_earlier_versions(case):
+def test_a_number_leaves_the_granules_and_the_earlier_versions(case, kind):
     _, others, hers, _ = CASES[case]
-    driver = Driver().send(*events_with(others, hers))
+    driver = Driver(model=[kind]).send(*events_with(others, hers))
 
     def granules():
         rules = driver.stream.models.published.learner.rules()
@@ -153,6 +154,10 @@ def test_a_number_leaves_the_granules_and_the_earlier_versions(case):
     assert granules()
     assert not driver.forget("note", hers).command(Command.ROLLBACK, version).dead_letters
     assert (granules(), traces(b"".join(driver.snapshot().values()), hers)) == (0, [])
+    assert (
+        len(driver.send(*events_with(others, 1.5)[-1:], {"features": {"note": 2}}).predictions)
+        > 300
+    )
 
 
 def test_a_text_loses_its_own_words_and_the_others_keep_theirs():

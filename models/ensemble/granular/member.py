@@ -80,11 +80,14 @@ class Granular:
         self._drop(is_point & (is_known | match(np.rint(values))))
 
     def blur(self) -> None:
-        """Round every number, since a granule may be a single event."""
+        """Round every number, since a granule may be a single event. A constant is blanked."""
         granules, own = self._store.granules, self._standardizer
         steps = BLUR * np.sqrt(own.variance) * own.zoom
-        for column in np.flatnonzero(~self._is_category & (steps > 0)).tolist():
-            step = steps[column]
+        is_constant = ~self._is_category & (steps == 0)
+        for array in own:
+            array[is_constant] = 0
+        for column in np.flatnonzero(~self._is_category).tolist():
+            step = steps[column] or np.nan
             for plane in (granules.low.T, granules.centroid, granules.high.T):
                 # Off the origin, which is the first event's value.
                 plane[column] = (np.floor(plane[column] / step) + 0.5) * step

@@ -3,10 +3,12 @@
 import random
 import re
 import struct
+from functools import partial
 
 import numpy as np
 import pytest
 
+from granulo.models.catalogue import KINDS
 from granulo.operations.rules import granules_of, rules_of
 from granulo.operations.sentences import as_sentence
 from granulo.pipeline.storage.model_files import saved_file
@@ -65,7 +67,7 @@ def test_the_file_for_any_stream_shows_none_of_its_values_in_another():
     assert b"first" not in stored
     amounts = [event["features"]["amount"] for event in events]
     kept = other.stream.models.published.learner.state()["window.values"]
-    assert np.isin(amounts, kept).sum() < 10  # which have a bin to themselves
+    assert not np.isin(amounts, kept).any()
     assert sum(struct.pack("<d", amount) in file for amount in amounts) == 2000
     # A customer that both have is new to this one, and has a name once it has met her.
     again = next(event for event in events if event["features"]["email"].startswith("p0@"))
@@ -73,12 +75,35 @@ def test_the_file_for_any_stream_shows_none_of_its_values_in_another():
     assert set(re.findall(r"p\d+@first.example", all_rules(other.stream))) == {"p0@first.example"}
 
 
-def test_the_file_for_any_stream_predicts_about_as_well_as_the_whole_one():
-    file, later = saved_file(Driver().send(*orders(3000)).stream), list(orders(1500, seed=1))
+@pytest.mark.parametrize(("kind", "count"), [*((kind, 600) for kind in KINDS), ("ensemble", 20)])
+def test_no_number_of_the_file_for_any_stream_shows_in_another(kind, count):
+    def of_shop(events, shop, prices):
+        for number, event in enumerate(events):
+            event["features"] |= {"shop": shop, "price": prices[number % 2]}
+            yield event
+
+    settings = {"model": [kind], "reasons": "always"}
+    events = list(of_shop(orders(count), 471108.25, (3350.75, 17.25)))
+    other = Driver(keeps_journal=True, **settings)
+    other.starting_from(saved_file(Driver(**settings).send(*events).stream), "*")
+    later = list(of_shop(orders(1200, "other.example", seed=1), 5, (9000, 2)))
+    for part in later[:1], later[1:]:
+        other.send(*part).restart()
+        shown = all_rules(other.stream) + str(other.predictions + other.alerts)
+        numbers = set(map(float, re.findall(r"\d+\.\d+", shown)))
+        assert not numbers & {event["features"]["amount"] for event in events}
+        assert not re.search(r"(?<![.\d])(47110\d|3350\.7|17\.25\b)", shown)
+    assert (len(other.predictions), other.dead_letters) == (1200, [])
+
+
+@pytest.mark.parametrize("kind", ["ensemble", "egnn", "cfmm"])
+def test_the_file_for_any_stream_predicts_about_as_well_as_the_whole_one(kind):
+    new = partial(Driver, model=[kind])
+    file, later = saved_file(new().send(*orders(3000)).stream), list(orders(1500, seed=1))
 
     def errors(driver):
         made = driver.send(*later).predictions
         return np.sum([p["prediction"] != e["label"] for p, e in zip(made, later, strict=True)])
 
-    whole, shared = (errors(Driver().starting_from(file, name)) for name in "s*")
-    assert shared - whole < (errors(Driver()) - whole) / 4  # it keeps most of the head start
+    whole, shared = (errors(new().starting_from(file, name)) for name in "s*")
+    assert shared - whole < (errors(new()) - whole) / 4  # it keeps most of the head start
