@@ -170,11 +170,7 @@ def _erase_rows(stream: Stream, column: int, match: Match, slots: list[int] | No
     """From each part that keeps events whole. A category has `slots`, and a number has None."""
     stream.discovery.erase(column, match)
     stream.models.alarms.monitor.erase(column, match)
-    sample = stream.models.alarms.state()  # which has views of the live arrays
-    points, median = (sample[f"outliers/sample.{name}"] for name in ("points", "median"))
-    points[:, (goes := match(points[column]))] = np.nan
-    median[column] *= not match(median[column : column + 1]).item()
-    examples = int(goes.sum())
+    examples = stream.models.alarms.outliers.erase(column, match)
     for model in stream.models:
         examples += model.learner.drop_events(column, match, slots)
     owners, values = _cells_of(stream, column)

@@ -1,5 +1,6 @@
 """A stream's outlier scores, with the features that are to blame for each flag."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -77,6 +78,18 @@ class OutlierDetector:
     ) -> None:
         """Fill in what is `found`. Unless ranked, a row's score is the classes'."""
         _score(self._watching, sent, is_repeat, by_classes, found, is_ranked, is_preview)
+
+    def sampled(self, column: int) -> Singles:
+        """Return the different values in its sample. A category's is its code."""
+        points = self._watching.value.parts.sample.points[column]
+        return np.unique(points[~np.isnan(points)])
+
+    def erase(self, column: int, match: Callable[[Singles], Flags]) -> int:
+        """Drop and count the sampled events whose value passes `match`."""
+        points, median, *_ = self._watching.value.parts.sample
+        points[:, (goes := match(points[column]))] = np.nan
+        median[column] *= not match(median[column : column + 1]).item()
+        return int(goes.sum())
 
     @staticmethod
     def most_bytes(columns: int) -> int:

@@ -75,9 +75,6 @@ class Vocabulary(NamedTuple):
         row = self.row[column]
         return list(np.flatnonzero(np.isin(self.codes[row, : self.held[row]], codes)).tolist())
 
-    def has_only(self, column: int, code: int) -> bool:
-        return bool(len(self.slots_of(column, np.array([code]))) == self.held[self.row[column]])
-
 
 def code_in(name: str) -> int:
     """Returns the code of a slot's category."""

@@ -14,11 +14,11 @@ class Alarms:
         self.monitor = DriftMonitor(models)
         self.period = as_record(Period())
         self.ranks_outliers = True  # or they go by the classes alone
-        self._outliers = OutlierDetector()
+        self.outliers = OutlierDetector()
 
     def open_columns(self, columns: Columns) -> None:
         self.monitor.open_columns(columns)
-        self._outliers.open_columns(self.monitor.signals.is_category)
+        self.outliers.open_columns(self.monitor.signals.is_category)
 
     def set_reliance(self, by_column: Floats) -> None:
         total = sum(by_column.tolist())  # in order, whatever the CPU
@@ -26,18 +26,18 @@ class Alarms:
 
     def process(self, work: Workspace) -> tuple[list[Drift], list[Breakage]]:
         rows = work.sent, work.sheet.is_repeat, work.by_classes
-        self._outliers.process(*rows, work.outliers, self.ranks_outliers, work.sheet.is_preview)
+        self.outliers.process(*rows, work.outliers, self.ranks_outliers, work.sheet.is_preview)
         return self.monitor.process(work.watched, work.classes)
 
     def most_bytes(self, columns: int, categories: int, classes: int) -> int:
-        outliers = self._outliers.most_bytes(columns)
+        outliers = self.outliers.most_bytes(columns)
         return outliers + self.monitor.most_bytes(columns, categories, classes)
 
     def state(self) -> Arrays:
-        outliers = nest("outliers", self._outliers.state())
+        outliers = nest("outliers", self.outliers.state())
         return self.monitor.state() | flatten("period", self.period) | outliers
 
     def restore(self, stored: StoredState) -> None:
         self.monitor.restore(stored)
         self.period = stored.load("period", self.period)
-        self._outliers.restore(stored.nested("outliers"))
+        self.outliers.restore(stored.nested("outliers"))

@@ -11,6 +11,7 @@ from granulo.models.ensemble.words.tokens import hash_of_phrase
 from granulo.pipeline.decoding.readings import code_of, reading_of
 from granulo.pipeline.decoding.words import phrases_of, shortened
 from granulo.pipeline.erasing import code_of_phrase, code_of_value, codes_of_numbers, erase
+from granulo.pipeline.features.categories import UNNAMED
 from granulo.pipeline.settings import ProcessorSettings
 from granulo.pipeline.storage.checkpoints import FORGOTTEN, PartName
 from granulo.pipeline.storage.envelope import reading_contents, unseal
@@ -63,12 +64,14 @@ class Entity(msgspec.Struct, frozen=True, omit_defaults=True):
         """Whether the stream's key is this entity. Shop 7 has other cards than card 7."""
         if code_of(stream.name) != self.code or not self.may_be_key(stream.settings):
             return False
-        schema = stream.schema
+        schema, sampled = stream.schema, stream.models.alarms.outliers.sampled
         if (column := schema.index.get((self.feature, "category"))) is not None:
-            return schema.vocabulary.has_only(column, self.code)
+            # An unnamed category may be from the file for any stream, and never have come here.
+            names = schema.columns[column].categories
+            named = {code_of(name) for name in names if not name.startswith(UNNAMED)}
+            return named <= {self.code} and set(sampled(column)) <= {np.float32(self.code)}
         if (column := schema.index.get((self.feature, "number"))) is not None:
-            points = stream.models.alarms.state()["outliers/sample.points"][column]
-            return len(np.unique(points[~np.isnan(points)])) <= 1
+            return set(codes_of_numbers(sampled(column))) <= set(self.numbers)
         return True
 
 

@@ -189,6 +189,8 @@ def test_a_stream_whose_key_is_the_entity_goes_with_its_versions_and_its_file():
         ({}, [7], False),
         ({}, ["c1", "c2"], True),
         ({}, [7, 8], True),
+        ({}, [8], True),
+        ({}, ["c1"], True),
         ({"fields": {"stream": "shop"}}, [None], True),
         ({"fields": {"stream": "card"}}, ["7"], False),
     ],
@@ -197,6 +199,14 @@ def test_a_stream_that_only_has_the_same_name_stays(settings, cards, stays):
     own = [{"card": card, "shop": "7", "x": 1} for card in cards]
     driver = Driver(**settings).send(*(e if settings else {"features": e} for e in own), key=b"7")
     assert list(driver.forget("card", "7").processor.streams) == ["7"] * stays
+
+
+@pytest.mark.parametrize(("others", "own"), [(["s1", "s2"], "s7"), ([1, 2], 7)])
+def test_a_stream_goes_though_the_file_that_it_started_from_had_other_shops(others, own):
+    events = [{"features": {"shop": others[n % 2], "x": n}, "label": n % 2} for n in range(300)]
+    driver = Driver().starting_from(saved_file(Driver().send(*events).stream), "*")
+    driver.send({"features": {"shop": own, "x": 1}}, key=f"{own}".encode())
+    assert not driver.forget("shop", f"{own}").processor.streams
 
 
 def test_results_do_not_depend_on_batches_or_restarts():
