@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable
-from functools import partial
+from itertools import starmap
 from typing import Any
 
 import numpy as np
@@ -24,7 +24,7 @@ def rules_of(stream: Stream, model: NamedModel) -> list[Described]:
     """List them, strongest first. A model that keeps no events has its granules for rules."""
     rules = _every_rule(stream, model)
     # Where the words decide, it would be wrong to say that anything has one class.
-    return [rule for rule in rules if rule["conditions"] or not stream.text_features]
+    return [rule for rule in rules if rule["conditions"]] if stream.text_features else rules
 
 
 def _every_rule(stream: Stream, model: NamedModel) -> list[Described]:
@@ -91,25 +91,29 @@ def _measured_condition(stream: Stream, condition: Condition, label: int) -> Des
 
 def _with_text(column: Column, condition: Described) -> Described:
     """A condition on an entity's history gets its `text`, since its name says little."""
+    ends = {"over": condition["above"], "at most": condition["at_most"]}
+    ends = {word: end for word, end in ends.items() if end is not None}
     if own := column.aggregate:
-        in_words, shown, unknown = own.in_words, own.shown, own.unknown
+        bounds = " and ".join(f"{word} {own.shown(end)}" for word, end in ends.items())
+        known, unknown = own.in_words(bounds or "some amount"), own.unknown
     elif "rate_of" in condition:
         lately = "lately " * (column.derived == "recent_rate")
         rate = f"{lately}this {column.feature}'s {class_in_words(condition['rate_of'])} rate"
-        in_words = partial("{} is {} from the usual one".format, rate)
-        shown, unknown = _in_points, f"{column.feature} is missing"
+        bounds = " and ".join(starmap(_beside_usual, ends.items()))
+        known, unknown = f"{rate} is {bounds or 'known'}", f"{column.feature} is missing"
     else:
         return condition
-    ends = (("over", condition["above"]), ("at most", condition["at_most"]))
-    bounds = " and ".join(f"{word} {shown(end)}" for word, end in ends if end is not None)
-    clauses = [unknown] * condition["missing"]
-    if condition["support"]:
-        clauses.append(in_words(bounds or "some amount"))
+    clauses = [unknown] * condition["missing"] + [known] * bool(condition["support"])
     return condition | {"text": f"({', or '.join(clauses)})" if clauses[1:] else clauses[0]}
 
 
-def _in_points(value: float) -> str:
-    return f"{100 * value:+.3g} points"
+def _beside_usual(word: str, difference: float) -> str:
+    if not difference:
+        return f"{word} the usual one"
+    if difference < 0:
+        word = "less than" if word == "over" else "at least"
+    side = "above" if difference > 0 else "below"
+    return f"{word} {100 * abs(difference):.3g} points {side} the usual one"
 
 
 def _roundest(low: float, high: float) -> float | None:
