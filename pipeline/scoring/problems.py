@@ -29,13 +29,13 @@ def renamings(schema: Schema, monitor: DriftMonitor, given: Collection[str]) -> 
 
     Where new names are many, as words are, only one that is spelt alike counts.
     """
+    # An event that is a bag of words always lacks some and brings others.
+    if NAMES in schema.fields.rows or len(schema.fields.features) > SPARSITY * len(given):
+        return {}
     if not (new := sorted(name for name in given if name not in schema.fields.rows)):
         return {}
     columns = (schema.columns[index] for index in np.flatnonzero(monitor.steady()).tolist())
     lacking = sorted({c.feature for c in columns if not c.derived and c.feature not in given})
-    # An event that is a bag of words always lacks some and brings others.
-    if NAMES in schema.fields.rows or len(schema.fields.features) > SPARSITY * len(given):
-        return {}
     lower, found = {name.lower(): name for name in new[:MOST_COMPARED]}, {}
     for name in lacking[:MOST_COMPARED]:
         alike = [lower[close] for close in get_close_matches(name.lower(), lower, 1)]
