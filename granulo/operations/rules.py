@@ -99,7 +99,7 @@ def _with_text(column: Column, condition: Described) -> Described:
     elif "rate_of" in condition:
         lately = "lately " * (column.derived == "recent_rate")
         rate = f"{lately}this {column.feature}'s {class_in_words(condition['rate_of'])} rate"
-        bounds = " and ".join(starmap(_beside_usual, ends.items()))
+        bounds = " and ".join(starmap(_beside_overall, ends.items()))
         known, unknown = f"{rate} is {bounds or 'known'}", f"{column.feature} is missing"
     else:
         return condition
@@ -107,13 +107,9 @@ def _with_text(column: Column, condition: Described) -> Described:
     return condition | {"text": f"({', or '.join(clauses)})" if clauses[1:] else clauses[0]}
 
 
-def _beside_usual(word: str, difference: float) -> str:
-    if not difference:
-        return f"{word} the usual one"
-    if difference < 0:
-        word = "less than" if word == "over" else "at least"
-    side = "above" if difference > 0 else "below"
-    return f"{word} {100 * abs(difference):.3g} points {side} the usual one"
+def _beside_overall(word: str, difference: float) -> str:
+    gap = f" {'plus' if difference > 0 else 'minus'} {100 * abs(difference):.3g} points"
+    return f"{word} the overall rate{gap * bool(difference)}"
 
 
 def _roundest(low: float, high: float) -> float | None:

@@ -124,6 +124,6 @@ def test_a_categorys_rate_is_that_of_the_rules_class_whichever_came_first(first)
     rates = [c for r in rules if r["class"] == "fraud" for c in r["conditions"] if "rate_of" in c]
     assert (rates[0]["rate_of"], rates[0]["at_most"], rates[0]["missing"]) == ("fraud", None, False)
     assert rates[0]["above"] > 0
-    assert rates[0]["text"].endswith("points above the usual one")
+    assert "fraud rate is over the overall rate plus" in rates[0]["text"]
     texts = [c["text"] for rule in rules for c in rule["conditions"] if "rate_of" in c]
-    assert not [text for text in texts if " -" in text]  # such a rate is "below the usual one"
+    assert not [text for text in texts if " -" in text]  # it says "minus" instead
