@@ -143,6 +143,15 @@ class DriftMonitor:
         for values in (*latest, signal["earlier"], signal["last"]):
             values[match(values)] = 0
 
+    def forget_values(self) -> None:
+        """Keep only how often each feature comes and repeats, and how often the models err."""
+        own = self._detectors
+        for array in (*own.inputs, *own.classes):
+            array[:] = 0
+        own.clock.events = 0
+        for column in range(len(self.reliance)):
+            self.erase(column, np.isfinite)
+
     def rearrange(self, sources: list[int | None]) -> None:
         errors, misses = (
             ErrorDetector(*(rearranged(array, sources) for array in detector))

@@ -125,6 +125,12 @@ class DerivedFeatures:
             if own == column:
                 self.table.erase(codes, position)
 
+    def clear(self) -> None:
+        """Drop the statistics and the histories of all of them."""
+        self.entities.clear()
+        self.table.slots[:] = self.table.leaders[:] = self.table.totals.held = 0
+        self._set_table(self.table)
+
     def history_bytes(self, horizon: int) -> int:
         return self.table.slot_bytes * max(self._most_slots(horizon), self.table.slots.size)
 

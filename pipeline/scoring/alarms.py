@@ -20,6 +20,12 @@ class Alarms:
         self.monitor.open_columns(columns)
         self.outliers.open_columns(self.monitor.signals.is_category)
 
+    def forget_values(self) -> None:
+        """Start afresh with all that an alert quotes as usual."""
+        self.monitor.forget_values()
+        self.outliers = OutlierDetector()
+        self.outliers.open_columns(self.monitor.signals.is_category)
+
     def set_reliance(self, by_column: Floats) -> None:
         total = sum(by_column.tolist())  # in order, whatever the CPU
         self.monitor.reliance = by_column / (total or 1)

@@ -123,12 +123,11 @@ class ModelSet:
             record.clear_recent()
 
     def make_shareable(self) -> None:
-        """Round the models' numbers, and start the alarms afresh, as they quote usual values."""
+        """Round the models' numbers, and forget the scores and the features' usual values."""
         for model in self:
             model.learner.blur_events()
-        self.alarms = Alarms(len(self))
-        if self._columns:
-            self.alarms.open_columns(self._schema.for_models(0))
+        self.scores = Scores.empty(len(self.predictors))
+        self.alarms.forget_values()
 
     def add_incumbent(self) -> None:
         self.incumbent = TrackRecord()

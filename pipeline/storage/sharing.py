@@ -6,6 +6,7 @@ comes back with the next event that has it.
 
 from collections.abc import Iterator
 
+from granulo.pipeline.features.categories import vacant
 from granulo.pipeline.features.schema import Column
 from granulo.pipeline.scoring.named_model import NamedModel
 from granulo.pipeline.stream import Stream
@@ -26,8 +27,12 @@ def with_needed_names(stream: Stream) -> list[Column]:
 
 def make_shareable(stream: Stream) -> None:
     """Take out all that would show its own events or values in another stream. Store it next."""
-    stream.schema.columns = [column.unnamed() for column in stream.schema.columns]
-    stream.derived.entities.clear()
+    schema = stream.schema
+    for index in schema.personal_columns():  # what was learned of one person is her record
+        for slot in range(len(schema.columns[index].categories)):
+            stream.hand_over(index, slot, vacant(slot), now=0)
+    schema.columns = [column.unnamed() for column in schema.columns]
+    stream.derived.clear()
     stream.discovery.drop_run()
     stream.fields.seen[:] = 0
     stream.models.make_shareable()

@@ -69,10 +69,26 @@ def test_the_file_for_any_stream_shows_none_of_its_values_in_another():
     kept = other.stream.models.published.learner.state()["window.values"]
     assert not np.isin(amounts, kept).any()
     assert sum(struct.pack("<d", amount) in file for amount in amounts) == 2000
-    # A customer that both have is new to this one, and has a name once it has met her.
+    # A customer that both have is new to this one.
     again = next(event for event in events if event["features"]["email"].startswith("p0@"))
     assert other.after(question(again))["spent"] == pytest.approx(again["features"]["amount"])
-    assert set(re.findall(r"p\d+@first.example", all_rules(other.stream))) == {"p0@first.example"}
+    assert "@first.example" not in all_rules(other.stream)
+
+
+@pytest.mark.parametrize("people", [30, 400])
+@pytest.mark.parametrize("kind", ["ensemble", "egnn"])
+def test_a_fraudster_in_the_file_for_any_stream_is_a_stranger_to_another(kind, people):
+    events = [*orders(3000, people=people), *orders(20, seed=2, people=1)]
+    file = saved_file(Driver(model=[kind]).send(*events).stream)
+
+    def answer(name, email):
+        driver = Driver(model=[kind], reasons="always").starting_from(file, name)
+        driver.send({"features": {"email": email, "amount": 20, "plan": "first"}})
+        return str(driver.predictions).replace(email, ""), driver.stream.models.scores.tally(0)
+
+    assert answer("s", "p0@first.example") != answer("s", "new@first.example")
+    assert answer("*", "p0@first.example") == answer("*", "new@first.example")
+    assert answer("*", "p0@first.example")[1].scored == 0
 
 
 @pytest.mark.parametrize(("kind", "count"), [*((kind, 600) for kind in KINDS), ("ensemble", 20)])
@@ -99,7 +115,8 @@ def test_no_number_of_the_file_for_any_stream_shows_in_another(kind, count):
 @pytest.mark.parametrize("kind", ["ensemble", "egnn", "cfmm"])
 def test_the_file_for_any_stream_predicts_about_as_well_as_the_whole_one(kind):
     new = partial(Driver, model=[kind])
-    file, later = saved_file(new().send(*orders(3000)).stream), list(orders(1500, seed=1))
+    file = saved_file(new().send(*orders(3000, people=15)).stream)  # too few to be left out
+    later = list(orders(1500, seed=1, people=15))
 
     def errors(driver):
         made = driver.send(*later).predictions
