@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from granulo.models.arithmetic import exp, log
-from granulo.models.arrays import NONE, Floats, Records, Singles
+from granulo.models.arrays import NONE, Floats, Ints, Records, Singles
 from granulo.models.runtime.kernel import as_record, inlined
 from granulo.models.state import Arrays, StoredState, flatten, padded
 
@@ -75,10 +75,8 @@ class CategoryTable(NamedTuple):
             slots[np.concatenate([moves, ~moves])] = leaders[np.concatenate([moves, ~moves])] = 0
         return self._replace(slots=slots, leaders=leaders)
 
-    def erase(self, codes: Floats, feature: int) -> None:
-        """Free these values' slots. Their keys are as in `key_of`."""
-        keys = (codes.astype(np.uint64) + np.uint64(feature)) * MULTIPLIER >> np.uint64(32)
-        goes = np.isin(self.slots["key"], np.maximum(keys, 1))
+    def erase(self, keys: Ints) -> None:
+        goes = np.isin(self.slots["key"], keys)
         self.slots[goes] = self.leaders[goes] = 0
         self.totals.held -= int(goes.sum())
 
@@ -101,6 +99,12 @@ class CategoryTable(NamedTuple):
         totals = stored.load("totals", self.totals, classes=range(stored.classes + 1))
         counts = stored.array("counts", np.empty(totals.classes))
         return CategoryTable(slots, leaders, padded(counts, stored.classes), totals)
+
+
+def keys_of(codes: Floats, feature: int) -> Ints:
+    """As `key_of` makes each."""
+    keys = (codes.astype(np.uint64) + np.uint64(feature)) * MULTIPLIER >> np.uint64(32)
+    return np.asarray(np.maximum(keys, 1), np.int64)
 
 
 @inlined

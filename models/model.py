@@ -85,8 +85,8 @@ class Forecaster(Learner, Protocol):
         """Drop and count the kept events with one of these `slots`, or else a matching number."""
         return 0
 
-    def blur_events(self) -> None:
-        """Leave each event that it keeps only about as exact as its own thresholds."""
+    def make_shareable(self, private: list[int]) -> None:
+        """Forget all that it has learned of these columns' values, and round the other numbers."""
 
     def set_horizon(self, horizon: int) -> None:
         """From now on, keep no more past events than this."""

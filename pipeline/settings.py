@@ -206,7 +206,7 @@ TAKES: dict[Take, tuple[set[str], set[str]]] = {
 
 # Those about one machine's files, and one start.
 LOCAL_SETTINGS = frozenset(
-    {"allow_loss", "format", "label_schema_file", "schema_file", "warm_start"}
+    {"allow_loss", "format", "label_schema_file", "schema_file", "shared_features", "warm_start"}
 )
 
 
@@ -235,6 +235,7 @@ class ProcessorSettings(Section):
     reasons: Literal["uncommon", "always", "never"] = "uncommon"
     stream_per: Literal["key", "partition"] = "key"
     warm_start: dict[str, Path] = {}  # saved models, by the stream that starts from each
+    shared_features: Names = []  # whose values mean the same in every stream, and name nobody
     limits: Limits = Limits()
     budgets: Budgets = Budgets()
 

@@ -15,7 +15,7 @@ from granulo.pipeline.stream import Stream
 from granulo.pipeline.warm_up import announce_compiling
 
 NAME = "python"  # of the stream
-FOR_RECORDS = "fields", "format", "schema_file", "warm_start"
+FOR_RECORDS = "fields", "format", "schema_file", "shared_features", "warm_start"
 LEFT_OUT = (
     "The saved model's {:,} waiting events were left out, so their labels can't be learned: {}. "
     "Give load the labels and budgets that the model was saved with."

@@ -143,7 +143,8 @@ class Replica:
     def _restore(self, parts: Parts, own: WorkerSettings) -> None:
         basis = Basis.read(parts[BASIS]) if BASIS in parts else None
         settings = self.settings = _settings_in(basis.settings) if basis else own
-        saved = _WarmStarts(basis.warm_starts if basis else {}, own)
+        as_worker = own.model_copy(update={"shared_features": settings.shared_features})
+        saved = _WarmStarts(basis.warm_starts if basis else {}, as_worker)
         self.readers: Readers | None = None
         with suppress(PipelineError):  # the format needs a schema, and there is none
             shared = {name: getattr(settings, name) for name in READERS_SETTINGS}

@@ -144,13 +144,13 @@ class DriftMonitor:
             values[match(values)] = 0
 
     def forget_values(self) -> None:
-        """Keep only how often each feature comes and repeats, and how often the models err."""
+        """Keep only how often each feature comes, so that one which is missing is still told."""
         own = self._detectors
-        for array in (*own.inputs, *own.classes):
+        own.quality.forget_values()
+        for array in (*own.errors, *own.misses, *own.inputs, *own.classes, self._chances):
             array[:] = 0
-        own.clock.events = 0
-        for column in range(len(self.reliance)):
-            self.erase(column, np.isfinite)
+        self._detectors = own._replace(clock=as_record(Clock()), dominant=as_record(Dominant()))
+        self._pin()
 
     def rearrange(self, sources: list[int | None]) -> None:
         errors, misses = (

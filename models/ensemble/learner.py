@@ -42,17 +42,22 @@ class Ensemble(Forecaster):
         self._granular = Granular(settings)
         self._tabular = Tabular(MOST_ROWS)
         self._shares = Shares.empty()
-        self._mix = Mix.untrained()
-        self._blend = as_record(Blend())
         self._inflation = Inflation.none()
-        self._rest = Rest.first()
-        self._chances = RecentChances.unused()
-        self._corrections = Corrections.none(self._mix)
         self._words = NO_WORDS
         self._texts: list[int] = []  # columns
+        self._room = self._classes = 0
+        self._weigh_afresh()
+
+    def _weigh_afresh(self) -> None:
+        """Start with no record of how the members do."""
+        self._mix = Mix.untrained()
+        self._blend = as_record(Blend())
+        self._rest = Rest.first()
+        self._rest.start_again(self._tabular.schedule.labels)
+        self._chances = RecentChances.unused()
+        self._corrections = Corrections.none(self._mix)
         # Gathering the parts takes as long as several events, so it is done for a few at once.
         self._prepared: Pinned[Prepared] | None = None
-        self._room = self._classes = 0
 
     def open_columns(self, columns: Columns) -> None:
         self._granular.open_columns(columns)
@@ -88,9 +93,16 @@ class Ensemble(Forecaster):
         window.drop(goes)
         return int(goes.sum())
 
-    def blur_events(self) -> None:
+    def make_shareable(self, private: list[int]) -> None:
         self._tabular.window.blur(self._tabular.binning)
         self._granular.blur()
+        for column in private:
+            self._granular.forget_column(column)
+            if column in self._texts:
+                self._words.forget(column, None)
+        if private:
+            self._tabular.refit_without(private, self._priors)
+            self._weigh_afresh()  # or it would be as sure as it was with those columns
 
     def set_horizon(self, horizon: int) -> None:
         self._tabular.set_horizon(horizon)
@@ -148,6 +160,10 @@ class Ensemble(Forecaster):
         )
         return Prepared(parts, work)
 
+    @property
+    def _priors(self) -> Floats:
+        return self._shares.logit[: outputs_for(self._granular.classes) + 1]
+
     def _keep_up(self) -> None:
         labels, rest = self._tabular.schedule.labels, self._rest
         if self._words.record.tokens > self._words.most_tokens:
@@ -155,7 +171,7 @@ class Ensemble(Forecaster):
         if self._tabular.schedule.has_drifted:
             rest.start_again(labels)
             self._mix.trust_granules()
-        priors = self._shares.logit[: outputs_for(self._granular.classes) + 1]
+        priors = self._priors
         if self._tabular.schedule.needs_refit:
             self._corrections.refit(self._tabular, self._mix, self._shares, priors)
             self._tabular.schedule.needs_refit = False

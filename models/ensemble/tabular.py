@@ -205,6 +205,23 @@ class Tabular:
             weight[order[max(len(order) - (added - grown_at), 0) :]] = 0
             self._grow_tree(priors, window._replace(weight=weight), grown_at)
 
+    def refit_without(self, columns: list[int], priors: Floats) -> None:
+        """Learn the window afresh, with these numbers missing and these categories all alike."""
+        binning, window = self.binning, self.window
+        for column in columns:
+            if binning.is_category[column]:
+                window.bins[column] = np.maximum(window.bins[column], OTHER)
+            else:
+                window.bins[column], number = MISSING, binning.place[column]
+                window.values[:, number], binning.edges[number] = np.nan, np.inf
+        binning.is_used[columns], window.scores[:] = False, 0
+        trees = min(int(self.schedule.trees), MOST_TREES)
+        self.forest = Forest.empty(len(self.forest.mask), len(self._additive.bias))
+        self.schedule.trees -= trees
+        for _ in range(trees):
+            self._grow_tree(priors, window, window.cursor.added)
+        self.fit_additive(priors)
+
     def most_bytes(self, columns: int, classes: int) -> int:
         """With the shortest window, and as if each column that is not open yet were a number."""
         outputs, more = outputs_for(max(classes, 2)), max(columns - len(self.binning.feature), 0)

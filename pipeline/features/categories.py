@@ -71,9 +71,15 @@ class Vocabulary(NamedTuple):
         self.used_at[row, slot:end] = self.taken_at[row, slot:end] = now
         _index_again(self, column)
 
+    def free(self, column: int) -> None:
+        self.held[self.row[column]] = 0
+        _index_again(self, column)
+
     def slots_of(self, column: int, codes: Floats) -> list[int]:
-        row = self.row[column]
-        return list(np.flatnonzero(np.isin(self.codes[row, : self.held[row]], codes)).tolist())
+        return list(np.flatnonzero(np.isin(self.codes_of(column), codes)).tolist())
+
+    def codes_of(self, column: int) -> Floats:
+        return self.codes[self.row[column], : self.held[self.row[column]]]
 
 
 def code_in(name: str) -> int:

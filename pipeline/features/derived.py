@@ -12,7 +12,7 @@ import numpy as np
 
 from granulo.models import category_statistics as statistics
 from granulo.models.arrays import NONE, WITHHELD, Batch, Flags, Floats, Ints, Singles
-from granulo.models.category_statistics import LEAST_SLOTS, MOST_LOAD, CategoryTable
+from granulo.models.category_statistics import LEAST_SLOTS, MOST_LOAD, CategoryTable, keys_of
 from granulo.models.entities.following import Histories, Visit, follow
 from granulo.models.runtime.kernel import brief_entry, inlined
 from granulo.models.runtime.pinning import Pinned
@@ -123,12 +123,18 @@ class DerivedFeatures:
         self.entities.erase(self._schema.columns[column].feature, codes)
         for own, position, _ in self._places.statistics.tolist():
             if own == column:
-                self.table.erase(codes, position)
+                self.table.erase(keys_of(codes, position))
 
-    def clear(self) -> None:
-        """Drop the statistics and the histories of all of them."""
+    def clear(self, private: list[int]) -> None:
+        """Drop all the histories, and the statistics of these columns.
+
+        A key doesn't tell its column, so of the others' only those that have a slot can be kept.
+        """
         self.entities.clear()
-        self.table.slots[:] = self.table.leaders[:] = self.table.totals.held = 0
+        features, own = self._places.statistics.tolist(), self._schema.vocabulary
+        if any(column in private for column, _, _ in features):
+            kept = [keys_of(own.codes_of(column), position) for column, position, _ in features]
+            self.table.erase(np.setdiff1d(self.table.slots["key"], np.concatenate([[0], *kept])))
         self._set_table(self.table)
 
     def history_bytes(self, horizon: int) -> int:

@@ -187,6 +187,12 @@ class Schema:
         self.vocabulary.put(column, slot, [code_in(category)], now)
         self._rename(column, slot, category)
 
+    def free_slots(self, column: int) -> None:
+        if self.columns[column].is_category:
+            self.vocabulary.free(column)
+            self.columns = list(self.columns)
+            self.columns[column] = replace(self.columns[column], categories=[])
+
     def name(self, column: int, slot: int, category: str) -> None:
         """Give a category its name back."""
         self.vocabulary.taken_at[self.vocabulary.row[column], slot] = 0

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from granulo.models.arrays import NONE, Batch
+from granulo.models.arrays import NONE, Batch, Columns
 from granulo.models.baselines import Baselines
-from granulo.models.calibration import calibrate
+from granulo.models.calibration import Calibration, calibrate
 from granulo.models.ensemble.words.tokens import Texts
 from granulo.models.entities.scores import NO_SCORES
 from granulo.models.forecasts import Request
@@ -122,12 +122,17 @@ class ModelSet:
         for record in self.records.values():
             record.clear_recent()
 
-    def make_shareable(self) -> None:
-        """Round the models' numbers, and forget the scores and the features' usual values."""
+    def make_shareable(self, private: list[int]) -> None:
+        """Do as `Forecaster.make_shareable`, and forget the scores and the usual values."""
         for model in self:
-            model.learner.blur_events()
+            model.learner.make_shareable(private)
+        if private:
+            self.preprocessor.open_columns(Columns.numbers(np.array(private)))  # afresh
+            for model in self:
+                model.record.calibration = Calibration.untrained()
         self.scores = Scores.empty(len(self.predictors))
         self.alarms.forget_values()
+        self.measure_reliance()
 
     def add_incumbent(self) -> None:
         self.incumbent = TrackRecord()

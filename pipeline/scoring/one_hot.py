@@ -65,8 +65,10 @@ class OneHot:
                 count += int(goes.sum())
         return count
 
-    def blur_events(self) -> None:
-        """Round every corner, since most are an event's own values. A constant is blanked."""
+    def make_shareable(self, private: list[int]) -> None:
+        """Round every corner too, since most are an event's own values. A constant is blanked."""
+        if len(own := np.flatnonzero(np.isin(self._sources, private))):
+            self._start_afresh(own)
         span, numbers = self._preprocessor.span, self._slots == NONE
         step = BLUR * np.where(span > 0, span, np.nan)[numbers, None]
         for corner in chain.from_iterable(self._learner.boxes()):
@@ -98,7 +100,12 @@ class OneHot:
         sources = stored.array("one_hot.sources", like, range(len(self._schema.columns)))
         slots = stored.array("one_hot.slots", like, range(NONE, 2**31))
         places = list(zip(sources.tolist(), slots.tolist(), strict=True))
-        is_sound = set(places) <= self._wanted(max(stored.classes, slots.max(initial=0) + 1)).keys()
+        wanted = self._wanted(max(stored.classes, slots.max(initial=0) + 1))
+        # A category's column stays when its slot is freed.
+        is_sound = all(
+            (at, slot) in wanted or (self._schema.columns[at].is_category and slot != NONE)
+            for at, slot in places
+        )
         stored.require(is_sound, "one_hot.slots", "has one that the stream lacks")
         if places:
             self._open(places)

@@ -96,7 +96,7 @@ def read_warm_start(name: str, settings: ProcessorSettings) -> tuple[Snapshot, S
     )
     if name != ANY_STREAM:
         return snapshot, stream
-    make_shareable(stream)
+    make_shareable(stream, settings.shared_features)
     snapshot = {MAIN: saved_model(stream)}
     return snapshot, start_from(snapshot, name, 0, settings, Quota(0))
 

@@ -46,6 +46,12 @@ class Granular:
         self._work = Work.blank(self._is_category, 0, 0)
 
     def open_columns(self, columns: Columns) -> None:
+        self._start_afresh(columns)
+        self._is_category = np.append(self._is_category, columns.is_category)
+        of_classes = columns.indices[columns.is_category & columns.derived]
+        self._class_columns = np.append(self._class_columns, of_classes)
+
+    def _start_afresh(self, columns: Columns) -> None:
         width = int(columns.indices.max()) + 1
         self._store.widen(width)
         granules = self._store.granules
@@ -55,14 +61,18 @@ class Granular:
         self._classes = self._classes.with_columns(columns)
         self._relevance = padded(self._relevance, width)
         self._relevance[columns.indices] = 1
-        self._is_category = np.append(self._is_category, columns.is_category)
-        of_classes = columns.indices[columns.is_category & columns.derived]
-        self._class_columns = np.append(self._class_columns, of_classes)
 
     def forget_category(self, column: int, slot: int) -> None:
         granules = self._store.granules
         for slots in (granules.centroid[column], granules.high[:, column]):
             slots[slots == slot] = NONE
+
+    def forget_column(self, column: int) -> None:
+        if self._is_category[column]:  # as a gap, it would let old granules match every new value
+            granules = self._store.granules
+            granules.centroid[column] = granules.low[:, column] = granules.high[:, column] = NONE
+        else:
+            self._start_afresh(Columns.numbers(np.array([column])))
 
     def drop_categories(self, column: int, slots: list[int]) -> None:
         """Drop the granules whose usual category is one of these, and is also their latest."""

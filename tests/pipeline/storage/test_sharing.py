@@ -11,9 +11,10 @@ import pytest
 from granulo.models.catalogue import KINDS
 from granulo.operations.rules import granules_of, rules_of
 from granulo.operations.sentences import as_sentence
+from granulo.pipeline.errors import PipelineError
 from granulo.pipeline.storage.model_files import saved_file
 from tests.support.entities import HistoryDriver
-from tests.support.processing import Driver, question
+from tests.support.processing import Driver, labelled_late, question
 
 SPENT = {"aggregates": {"spent": {"by": "email", "take": "sum", "of": "amount"}}}
 
@@ -75,23 +76,129 @@ def test_the_file_for_any_stream_shows_none_of_its_values_in_another():
     assert "@first.example" not in all_rules(other.stream)
 
 
-@pytest.mark.parametrize("people", [30, 400])
+NAMING = {
+    "category": lambda person: {"email": f"p{person}@first.example"},
+    "tag": lambda person: {"to": [f"p{person}@first.example", "web"]},
+    "word": lambda person: {"note": f"Please send it all to {WORDS[person]} " + "as before " * 5},
+    "phrase": lambda person: {"note": f"Send it to {WORDS[person]}"},
+    "number": lambda person: {"customer_no": 1000 + person},
+}
+WORDS = ["".join(random.Random(seed).choices("abcdefghij", k=8)) for seed in range(1000)]
+
+
+def named_by(way, events):
+    for event in events:
+        features = dict(event["features"])
+        person = int(re.search(r"\d+", features.pop("email"))[0])
+        yield event | {"features": features | NAMING[way](person)}
+
+
+def file_with_a_fraudster(way, people, kind="ensemble"):
+    events = named_by(way, [*orders(3000, people=people), *orders(20, seed=2, people=1)])
+    return saved_file(Driver(model=[kind]).send(*events).stream)
+
+
+def answer_about(person, way, file, name, **settings):
+    features = NAMING[way](person) | {"amount": 20, "plan": "first"}
+    made = Driver(**settings).starting_from(file, name).send({"features": features}).predictions[0]
+    return {field: made[field] for field in ("prediction", "probabilities", "granule")}
+
+
+@pytest.mark.parametrize("people", [3, 15, 400])
+@pytest.mark.parametrize(
+    ("kind", "way"),
+    [
+        *(("ensemble", way) for way in NAMING),
+        *((kind, way) for kind in ("egnn", "cfmm") for way in ("category", "number")),
+    ],
+)
+def test_a_fraudster_in_the_file_for_any_stream_is_a_stranger_to_another(kind, way, people):
+    file = file_with_a_fraudster(way, people, kind)
+    answer = partial(answer_about, way=way, file=file, model=[kind])
+    assert answer(0, name="s") != answer(999, name="s")
+    for shared in [], ["plan"]:
+        her, stranger = (answer(one, name="*", shared_features=shared) for one in (0, 999))
+        assert her == stranger
+
+
 @pytest.mark.parametrize("kind", ["ensemble", "egnn"])
-def test_a_fraudster_in_the_file_for_any_stream_is_a_stranger_to_another(kind, people):
-    events = [*orders(3000, people=people), *orders(20, seed=2, people=1)]
-    file = saved_file(Driver(model=[kind]).send(*events).stream)
+def test_she_stays_one_through_late_labels_corrections_and_restarts(kind):
+    file = file_with_a_fraudster("category", 15, kind)
 
-    def answer(name, email):
-        driver = Driver(model=[kind], reasons="always").starting_from(file, name)
-        driver.send({"features": {"email": email, "amount": 20, "plan": "first"}})
-        return str(driver.predictions).replace(email, ""), driver.stream.models.scores.tally(0)
+    def answers(domain):
+        events = list(orders(600, domain, seed=1, people=15))
+        records = list(labelled_late(events, 40))
+        records += [{"id": event["id"], "label": "fraud"} for event in events[500:540]]
+        driver = Driver(keeps_journal=True, model=[kind]).starting_from(file, "*")
+        driver.send(*records[:300]).restart().send(*records[300:], *map(question, events[:50]))
+        return [(made["prediction"], made["probabilities"]) for made in driver.predictions]
 
-    assert answer("s", "p0@first.example") != answer("s", "new@first.example")
-    assert answer("*", "p0@first.example") == answer("*", "new@first.example")
-    assert answer("*", "p0@first.example")[1].scored == 0
+    assert answers("first.example") == answers("other.example")
 
 
-@pytest.mark.parametrize(("kind", "count"), [*((kind, 600) for kind in KINDS), ("ensemble", 20)])
+@pytest.mark.parametrize("people", [15, 400])
+@pytest.mark.parametrize("way", ["category", "tag", "word"])
+def test_a_shared_feature_passes_on_what_was_learned_but_no_name(way, people):
+    file, feature = file_with_a_fraudster(way, people), next(iter(NAMING[way](0)))
+    for shared in (feature, "*"):
+        answer = partial(answer_about, way=way, file=file, name="*", shared_features=shared)
+        assert answer(0)["probabilities"]["fraud"] > 0.8 > answer(1)["probabilities"]["fraud"]
+    other = Driver(shared_features="*", reasons="always").starting_from(file, "*")
+    other.send({"features": {"amount": 20}})
+    assert "first" not in all_rules(other.stream) + str(other.predictions)
+    assert b"first" not in b"".join(other.snapshot().values())
+
+
+def test_a_shared_feature_keeps_its_statistics_beside_one_that_loses_them():
+    events = list(orders(4000, people=400))
+    for number, event in enumerate(events):
+        event["features"]["town"] = f"t{number % 300 if number % 2 else 0}"
+    file = saved_file(Driver().send(*events).stream)
+    other = Driver(shared_features="town").starting_from(file, "*")
+    other.send({"features": {"town": "t0", "email": "p0@first.example", "amount": 1}})
+    values = dict(zip(other.derived, other.outputs.batches[-1].result.derived[0], strict=True))
+    assert (values["town.labels"], values["email.labels"]) == (20, 0)
+
+
+def test_it_says_which_features_start_afresh_and_refuses_one_that_the_file_lacks(caplog):
+    events = [e | {"features": e["features"] | {"is_new": True}} for e in orders(50)]
+    file = saved_file(Driver().send(*events).stream)
+    Driver().starting_from(file, "*")
+    assert "learn the values of 'email', 'plan' afresh" in caplog.text
+    with pytest.raises(PipelineError, match=r"shared_features names 'plna', .* 'plan'"):
+        Driver(shared_features="plna").starting_from(file, "*")
+
+
+def test_without_its_categories_it_is_not_sure_of_what_they_told():
+    chance = random.Random(0)
+    events = [
+        {"id": number, "features": {"plan": f"p{plan}", "x": chance.random()}, "label": plan % 2}
+        for number, plan in enumerate(chance.choices(range(8), k=3200))
+    ]
+    other = Driver().starting_from(saved_file(Driver().send(*events[:3000]).stream), "*")
+    made = other.send(*map(question, events[3000:])).predictions
+    assert np.mean([max(one["probabilities"].values()) for one in made]) < 0.6
+    assert other.stream.models.scores.tally(0).scored == 0
+    made = other.send(*events[:400]).predictions[-200:]
+    assert [one["prediction"] for one in made] == [str(e["label"]) for e in events[200:400]]
+
+
+@pytest.mark.parametrize("kind", ["ensemble", "egnn"])
+def test_another_stream_has_all_the_slots_for_its_own_values_and_no_alert_about_them(kind):
+    events = list(orders(3000, people=60))
+    for number, event in enumerate(events):
+        event["features"]["plan"] = f"plan{number % 7}"
+    other = Driver(keeps_journal=True, model=[kind])
+    other.starting_from(saved_file(Driver(model=[kind]).send(*events).stream), "*")
+    later = list(orders(1500, "other.example", seed=1, people=60))
+    other.send(*later[:3]).restart().send(*later[3:])
+    assert sorted(other.columns, key=str) == sorted(Driver().send(*later).columns, key=str)
+    assert other.alerts == []
+
+
+@pytest.mark.parametrize(
+    ("kind", "count"), [*((kind, 600) for kind in KINDS), ("ensemble", 20), ("ensemble", 1)]
+)
 def test_no_number_of_the_file_for_any_stream_shows_in_another(kind, count):
     def of_shop(events, shop, prices):
         for number, event in enumerate(events):
@@ -113,14 +220,26 @@ def test_no_number_of_the_file_for_any_stream_shows_in_another(kind, count):
 
 
 @pytest.mark.parametrize("kind", ["ensemble", "egnn", "cfmm"])
-def test_the_file_for_any_stream_predicts_about_as_well_as_the_whole_one(kind):
-    new = partial(Driver, model=[kind])
-    file = saved_file(new().send(*orders(3000, people=15)).stream)  # too few to be left out
-    later = list(orders(1500, seed=1, people=15))
+@pytest.mark.parametrize("shared", [[], ["plan"]])
+def test_the_file_for_any_stream_predicts_about_as_well_as_the_whole_one(kind, shared):
+    def sales(count, seed):
+        """The plan tells the class only where it is shared."""
+        chance = random.Random(seed)
+        for _ in range(count):
+            plan, size, age = chance.randrange(8), chance.random(), chance.random()
+            is_good = (size + age > 1) != bool(shared and plan < 3)
+            yield {"features": {"size": size, "age": age, "plan": f"p{plan}"}, "label": is_good}
+
+    new, later = partial(Driver, model=[kind], shared_features=shared), list(sales(1000, 1))
+    file = saved_file(new().send(*sales(3000, 0)).stream)
 
     def errors(driver):
         made = driver.send(*later).predictions
-        return np.sum([p["prediction"] != e["label"] for p, e in zip(made, later, strict=True)])
+        return sum(
+            p["prediction"] != str(e["label"]).lower() for p, e in zip(made, later, strict=True)
+        )
 
-    whole, shared = (errors(new().starting_from(file, name)) for name in "s*")
-    assert shared - whole < (errors(new()) - whole) / 4  # it keeps most of the head start
+    whole, any_stream = (errors(new().starting_from(file, name)) for name in "s*")
+    # The papers' boxes each belong to one plan, so less of their head start is left without it.
+    most_lost = 1 / 4 if shared or kind == "ensemble" else 1
+    assert any_stream - whole < most_lost * (errors(new()) - whole)
