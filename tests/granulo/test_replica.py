@@ -178,6 +178,16 @@ def test_one_that_stays_behind_a_checkpoint_is_outdated():
     assert (replica.is_outdated(patience=60), replica.is_outdated(patience=0)) == (False, True)
 
 
+def test_it_starts_a_stream_with_the_workers_shared_features():
+    events = payments(700, merchants=20)
+    files = save("saved", events[:600])
+    worker = Worker(shared_features=["merchant"], **files)
+    follow(replica := replica_of(worker.table, **files), records := worker.records(events[600:]))
+    worker.apply(records)
+    assert replica.problem is None
+    assert state(replica.processor) == state(worker.processor)
+
+
 @pytest.mark.parametrize("own", [None, "missing", "other"])
 def test_without_the_workers_warm_start_it_waits_for_the_checkpoint(own):
     first = Worker()

@@ -202,9 +202,11 @@ def test_a_stream_that_only_has_the_same_name_stays(settings, cards, stays):
 
 
 @pytest.mark.parametrize(("others", "own"), [(["s1", "s2"], "s7"), ([1, 2], 7)])
-def test_a_stream_goes_though_the_file_that_it_started_from_had_other_shops(others, own):
+@pytest.mark.parametrize("shared", [[], ["shop"]])
+def test_a_stream_goes_though_the_file_that_it_started_from_had_other_shops(others, own, shared):
     events = [{"features": {"shop": others[n % 2], "x": n}, "label": n % 2} for n in range(300)]
-    driver = Driver().starting_from(saved_file(Driver().send(*events).stream), "*")
+    file = saved_file(Driver().send(*events).stream)
+    driver = Driver(shared_features=shared).starting_from(file, "*")
     driver.send({"features": {"shop": own, "x": 1}}, key=f"{own}".encode())
     assert not driver.forget("shop", f"{own}").processor.streams
 

@@ -15,6 +15,7 @@ from granulo.pipeline.errors import PipelineError
 from granulo.pipeline.storage.model_files import saved_file
 from tests.support.entities import HistoryDriver
 from tests.support.processing import Driver, labelled_late, question
+from tests.support.samples import SAMPLES, read_sample
 
 SPENT = {"aggregates": {"spent": {"by": "email", "take": "sum", "of": "amount"}}}
 
@@ -243,3 +244,13 @@ def test_the_file_for_any_stream_predicts_about_as_well_as_the_whole_one(kind, s
     # The papers' boxes each belong to one plan, so less of their head start is left without it.
     most_lost = 1 / 4 if shared or kind == "ensemble" else 1
     assert any_stream - whole < most_lost * (errors(new()) - whole)
+
+
+@pytest.mark.parametrize("sample", SAMPLES)
+def test_a_file_of_an_earlier_release_is_shared_in_the_same_way(sample):
+    sample = read_sample(sample)
+    own = Driver(**sample.settings).starting_from(sample.file).send(*sample.records)
+    other = Driver(**sample.settings).starting_from(sample.file, "*")
+    other.send(*sample.records[:5]).restart().send(*sample.records[5:])
+    assert (len(other.predictions), other.dead_letters) == (len(own.predictions), own.dead_letters)
+    assert all(made["prediction"] for made in other.predictions)
