@@ -34,6 +34,9 @@ from granulo.models.state import Arrays, StoredState, flatten, padded, rearrange
 REPORTED_MOVES = 3
 LEAST_CLASS_SHIFT = 0.5  # deviations; a recent mean is about half this noisy
 RANKING_REST = 500  # labels after an alarm, which would show the same change again
+# A decision errs on purpose, and more often as the model comes to know the rare class. So until
+# that class has this many labels, its errors only teach the detector what is usual.
+SETTLING_LABELS = 20
 SIGNAL_BYTES, COLUMN_BYTES = (
     sum(padded(array, 1).nbytes for array in kind.empty())
     for kind in (InputDetector, QualityDetector)
@@ -297,11 +300,15 @@ def _until_alarm(watching: Pinned[Watching], rows: Rows, start: int) -> int:
             observe_class(classes, signals, label, values, slots, clock.labels)
             follow_dominant(dominant, label)
             for model in range(len(errors.age)):
-                is_miss = judge_rank(dominant, chances[model], rows.ranks[model, row], label)
+                guess, ranks = rows.guesses[model, row], rows.ranks[model, row]
+                is_miss = judge_rank(dominant, chances[model], ranks, label)
                 if is_miss != NONE and errors.age[model] > RANKING_REST:
                     observe_error(misses, model, is_miss == 1)
-                if rows.guesses[model, row] != ABSENT:
-                    observe_error(errors, model, rows.guesses[model, row] != label)
+                is_decided = guess >= 0 and ranks[0].label not in (NONE, guess)
+                if is_decided and clock.labels - dominant.events < SETTLING_LABELS:
+                    errors.evidence[model] = 0
+                if guess != ABSENT:
+                    observe_error(errors, model, guess != label)
                 alarm |= has_alarm(errors, model) or has_alarm(misses, model)
         if alarm:
             return row

@@ -6,6 +6,7 @@ import pytest
 
 from granulo.models.catalogue import DEFAULT_MODEL
 from harness.simulations import error_alarms
+from tests.grafana.rare_streams import rare_events
 from tests.support.processing import Driver, labelled_late, payments, two_classes
 
 CHANGE_AT = 2_000
@@ -125,3 +126,16 @@ def test_an_incident_does_not_hide_a_later_and_smaller_change(factor, shift):
     values[4000:] += shift
     driver = Driver(model=["fmm"]).send(*({"features": [value]} for value in values.tolist()))
     assert [a["event"] // 1000 for a in driver.alerts if a["type"] != "outlier"] == [2, 4]
+
+
+@pytest.mark.parametrize(
+    ("share", "decision"), [(0.01, {"share": 0.1}), (0.05, {"threshold": 0.05})]
+)
+def test_a_decision_raises_no_drift_as_it_starts_but_does_when_it_flags_far_more(share, decision):
+    for seed in range(12):
+        driver = Driver(decision={"class": "fraud"} | decision, reasons="never")
+        events = rare_events(9000, share, seed)
+        assert not drifts(driver.send(*events[:2500]))
+    for event in events[7000:]:
+        event["features"][0] += 2 * (event["label"] == "ok")
+    assert "error" in {drift["signal"] for drift in drifts(driver.send(*events[2500:]))}
