@@ -11,7 +11,7 @@ from granulo.operations.entities import likely_entities, unmet_settings
 from granulo.pipeline.errors import quoted
 from granulo.pipeline.features.screening import note_on_left_out
 from granulo.pipeline.inputs.meanings import NUMBER
-from granulo.pipeline.settings import INCUMBENT, ProcessorSettings
+from granulo.pipeline.settings import ANY_STREAM, INCUMBENT, ProcessorSettings
 from granulo.pipeline.stream import Stream
 
 log = logging.getLogger(__name__)
@@ -79,7 +79,7 @@ def _warn_of_thinning(stream: Stream) -> None:
 def _warn_of_unused_settings(settings: ProcessorSettings, streams: list[Stream]) -> None:
     features = {name for s in streams for name in s.fields.features}
     for section, kind, present in (
-        ("warm_start", "stream", {s.name for s in streams}),
+        ("warm_start", "stream", {ANY_STREAM, *(s.name for s in streams)}),
         ("features", "feature", features),
         ("models", "model", {model.name for s in streams for model in s.models}),
     ):

@@ -172,7 +172,9 @@ def test_a_variable_keeps_the_case_of_a_features_name_and_a_misspelt_one_is_repo
 
 def test_a_setting_that_the_run_had_no_use_for_is_pointed_out():
     unused = "features.zip=category", "models.egnn.budget=5"
-    flags = (f"--set={setting}" for setting in (*unused, "features.x1=number"))
+    granulo("backtest", "synthetic:sea", "--limit", 9, "--save", "any")
+    used = "features.x1=number", "warm_start.*=any"
+    flags = (f"--set={setting}" for setting in (*unused, *used))
     stderr = granulo("backtest", "synthetic:sea", "--limit", 9, *flags).stderr
     assert re.findall(r"(\S+) was not used", stderr) == ["features.zip", "models.egnn"]
 
