@@ -358,5 +358,7 @@ def explain(error: ValidationError, within: tuple[str, ...] = ()) -> str:
         problem = mistake["msg"].removeprefix("Value error, ")
         if mistake["type"] == "extra_forbidden":
             problem = "there is no such setting"
+        elif mistake["type"] == "path_type":
+            problem = "it must be the path of a file"
         mistakes.append(f"{setting}: {problem}" if setting else problem)
     return "; ".join(mistakes)
