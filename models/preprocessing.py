@@ -28,7 +28,7 @@ from granulo.models.outliers.normality import (
 from granulo.models.outliers.ranks import FLAG_SCORE
 from granulo.models.runtime.kernel import as_record, brief_entry, kernel
 from granulo.models.runtime.pinning import Pinned
-from granulo.models.scale import Scale, observe
+from granulo.models.scale import Scale, blurred, observe
 from granulo.models.settings import LearnerSettings
 from granulo.models.state import Arrays, StoredState, flatten
 
@@ -169,6 +169,15 @@ class Preprocessor:
         others = sample[~(goes := match(sample))]
         sample[goes] = others[len(others) // 2] if len(others) else 0
         sample.sort()
+
+    def blur(self, private: list[int]) -> None:
+        """Start these columns and constants afresh, and round what it keeps of the others."""
+        scale, profiles = self._parts.value[:2]
+        scale.previous[:] = np.nan
+        scale.sample[:] = blurred(scale.sample, scale.span[:, None])
+        profiles.mean[:] = blurred(profiles.mean, scale.span)  # a class may have had one event
+        if afresh := [*private, *np.flatnonzero(scale.span == 0)]:
+            self.open_columns(Columns.numbers(np.array(afresh)))
 
     def most_bytes(self, columns: int, classes: int) -> int:
         scale, shapes = self._parts.value.scale, self._parts.value.shapes

@@ -20,6 +20,7 @@ SAMPLE_SIZE = 64
 MEMORY = 1024  # changes of value that a sampled one outlasts, on average
 FENCE = 1.5  # a value is wild this many inner ranges outside the inner range
 LEAST_SPAN = 1e-100  # below this, squared distances could overflow
+BLUR = 1 / 16  # spans: the largest step of `blurred`
 UNKNOWN_GAP = 0.25  # spans between a value and a granule that has none in that column
 
 
@@ -42,6 +43,13 @@ class Scale(NamedTuple):
         scale.changes[columns.indices] = 0
         scale.sample[columns.indices] = 0
         return scale
+
+
+def blurred(values: Floats, span: Floats | float) -> Floats:
+    """Round them in decimal steps, which spare flags and small counts. A constant is blanked."""
+    digits = -np.floor(np.log10(BLUR * np.where(span > LEAST_SPAN, span, np.nan)))
+    per_step = np.float_power(10, digits)  # the last bit of `**` depends on the CPU
+    return np.asarray(np.round(values * per_step) / per_step)
 
 
 @inlined

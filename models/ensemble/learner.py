@@ -7,6 +7,7 @@ import numpy as np
 from granulo.models.arrays import NONE, Columns, Decisions, Flags, Floats, MeasuredRule, Rule
 from granulo.models.ensemble.binning import OTHER
 from granulo.models.ensemble.blend import Blend
+from granulo.models.ensemble.blurring import blur, drop_outstanding
 from granulo.models.ensemble.corrections import Corrections
 from granulo.models.ensemble.decision import RecentChances
 from granulo.models.ensemble.granular.member import Granular
@@ -93,16 +94,17 @@ class Ensemble(Forecaster):
         window.drop(goes)
         return int(goes.sum())
 
-    def make_shareable(self, private: list[int]) -> None:
-        self._tabular.window.blur(self._tabular.binning)
-        self._granular.blur()
-        for column in private:
-            self._granular.forget_column(column)
-            if column in self._texts:
-                self._words.forget(column, None)
-        if private:
-            self._tabular.refit_without(private, self._priors)
-            self._weigh_afresh()  # or it would be as sure as it was with those columns
+    def make_shareable(self, private: list[int], screened: list[int]) -> None:
+        tabular, window = self._tabular, self._tabular.window
+        telling = [at for at in screened if drop_outstanding(window, tabular.binning.place[at])]
+        for column in {*private} & {*self._texts}:
+            self._words.forget(column, None)
+        self._granular.blur(private + telling)  # it can't take back single events
+        blur(window, tabular.binning, private)
+        tabular.fit_afresh(self._priors)
+        self._corrections = Corrections.none(self._mix)  # which count the file's events
+        if private:  # or it would be as sure as it was with those columns
+            self._weigh_afresh()
 
     def set_horizon(self, horizon: int) -> None:
         self._tabular.set_horizon(horizon)

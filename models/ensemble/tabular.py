@@ -205,17 +205,10 @@ class Tabular:
             weight[order[max(len(order) - (added - grown_at), 0) :]] = 0
             self._grow_tree(priors, window._replace(weight=weight), grown_at)
 
-    def refit_without(self, columns: list[int], priors: Floats) -> None:
-        """Learn the window afresh, with these numbers missing and these categories all alike."""
-        binning, window = self.binning, self.window
-        for column in columns:
-            if binning.is_category[column]:
-                window.bins[column] = np.maximum(window.bins[column], OTHER)
-            else:
-                window.bins[column], number = MISSING, binning.place[column]
-                window.values[:, number], binning.edges[number] = np.nan, np.inf
-        binning.is_used[columns], window.scores[:] = False, 0
-        trees = min(int(self.schedule.trees), MOST_TREES)
+    def fit_afresh(self, priors: Floats) -> None:
+        """Both members, from the whole window."""
+        window, trees = self.window, min(int(self.schedule.trees), MOST_TREES)
+        window.scores[:] = 0
         self.forest = Forest.empty(len(self.forest.mask), len(self._additive.bias))
         self.schedule.trees -= trees
         for _ in range(trees):

@@ -14,7 +14,6 @@ from granulo.models.arithmetic import scattered
 from granulo.models.arrays import NONE, Bytes, Flags, Floats, Ints, Singles
 from granulo.models.ensemble.binning import BINS, MISSING, OTHER, Binning, bin_of
 from granulo.models.runtime.kernel import as_record, entry, inlined
-from granulo.models.scale import LEAST_SPAN
 from granulo.models.state import Arrays, StoredState, flatten, padded, spare_for
 
 MOST_ROWS = 2**15
@@ -22,7 +21,6 @@ MOST_BYTES = 6_000_000
 LEAST_ROWS = 256
 USUAL_RATIO = 8  # of the commonest class's rows to all others, past which it is sampled
 LEAST_SAMPLED = 1 / 32
-BLUR = 1 / 16  # of a number's range: the most by which `blur` rounds it
 # At a drift, what was learned counts for less. A lasting one raises several alarms, and so is
 # forgotten in steps, while a false alarm costs little.
 WEIGHT_KEPT = np.cumprod([1] + [0.3] * 8 + [1] * 247).astype(np.float32)  # by a row's doubts
@@ -104,29 +102,6 @@ class Window(NamedTuple):
             for array in (self.values, self.bins.T, self.scores.T, *self[3:8]):
                 array[: len(kept)], array[len(kept) :] = array[kept], 0
             self.cursor.rows = self.cursor.next = len(kept)
-
-    def blur(self, binning: Binning) -> None:
-        """Give each number the mean of its bin, which is all that the members see of it.
-
-        A bin's only value is rounded down within the bin, and a constant is blanked.
-        """
-        rows = self.cursor.rows
-        for number, column in enumerate(binning.numbers.tolist()):
-            values, bins = self.values[:rows, number], self.bins[column, :rows]
-            known = values[bins != MISSING]
-            if (span := np.ptp(known) if len(known) else 0) < LEAST_SPAN:
-                values[:], bins[:] = np.nan, MISSING
-                continue
-            # In decimal steps, which leave flags and small counts as they are.
-            per_step = 10 ** -np.floor(np.log10(BLUR * span))
-            lower_edges = np.append(-np.inf, binning.edges[number])
-            for found in np.unique(bins[bins != MISSING]).tolist():
-                own = values[bins == found]
-                if (least := own.min()) < own.max():
-                    values[bins == found] = np.clip(own.mean(), least, own.max())
-                else:
-                    midway = lower_edges[found] / 2 + least / 2
-                    values[bins == found] = max(np.floor(least * per_step) / per_step, midway)
 
     def oldest_first(self) -> Ints:
         return np.roll(np.arange(self.cursor.rows), -self.cursor.next)

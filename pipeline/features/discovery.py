@@ -65,6 +65,10 @@ class Discovery:
             kept = rows[~match(rows[:, 1 + self.progress.columns.index(column)])]
             rows[: len(kept)], rows[len(kept) :], self._filled = kept, 0, len(kept)
 
+    def start_again(self) -> None:
+        self.progress.next_at = 0
+        self.drop_run()
+
     def drop_run(self) -> None:
         self.progress.columns, self._rows, self._filled = [], np.empty((0, 0)), 0
 

@@ -261,8 +261,9 @@ def _days(text: str) -> dict[TimeForm, float]:
 
 ID_NAME = re.compile(r"(?i:(.*[ _.-])?(id|uuid|guid))|.*[a-z]I[Dd]")
 ENTITY_NAME = re.compile(
-    r"(.*[._ ])?(account|buyer|card|client|customer|device|machine|member|merchant|patient|payee"
-    r"|payer|phone|receiver|seller|sender|shop|store|terminal|user)([._ ]?(no|num|number))?",
+    r"(.*[._ ])?(account|buyer|card|client|cust|customer|device|machine|member|merchant|patient"
+    r"|payee|payer|phone|receiver|seller|sender|shop|store|terminal|user)"
+    r"([._ ]?(id|no|num|number|ref))?",
     re.I,
 )
 TIME_NAME = re.compile(

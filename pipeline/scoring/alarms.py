@@ -23,6 +23,7 @@ class Alarms:
     def forget_values(self) -> None:
         """Start afresh with all that an alert quotes as usual."""
         self.monitor.forget_values()
+        self.period = as_record(Period())
         self.outliers = OutlierDetector()
         self.outliers.open_columns(self.monitor.signals.is_category)
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from granulo.models.arrays import NONE, Batch, Columns
+from granulo.models.arrays import NONE, Batch
 from granulo.models.baselines import Baselines
 from granulo.models.calibration import Calibration, calibrate
 from granulo.models.ensemble.words.tokens import Texts
@@ -122,14 +122,12 @@ class ModelSet:
         for record in self.records.values():
             record.clear_recent()
 
-    def make_shareable(self, private: list[int]) -> None:
+    def make_shareable(self, private: list[int], screened: list[int]) -> None:
         """Do as `Forecaster.make_shareable`, and forget the scores and the usual values."""
         for model in self:
-            model.learner.make_shareable(private)
-        if private:
-            self.preprocessor.open_columns(Columns.numbers(np.array(private)))  # afresh
-            for model in self:
-                model.record.calibration = Calibration.untrained()
+            model.learner.make_shareable(private, screened)
+            model.record.calibration = Calibration.untrained()
+        self.preprocessor.blur(private)
         self.scores = Scores.empty(len(self.predictors))
         self.alarms.forget_values()
         self.measure_reliance()

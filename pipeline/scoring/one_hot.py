@@ -10,14 +10,13 @@ from granulo.models.arrays import NONE, Batch, Columns, Decisions, Flags, Floats
 from granulo.models.model import Learner
 from granulo.models.outliers.normality import ClassScores
 from granulo.models.preprocessing import Preprocessor
+from granulo.models.scale import blurred
 from granulo.models.settings import LearnerSettings
 from granulo.models.state import Arrays, StoredState, nest
 from granulo.models.store import GranuleCounts
 from granulo.pipeline.features.schema import CLASS_STATISTICS, Column, Schema, natural_order
 
 Place = tuple[int, int]  # a column of the stream's, and a slot or NONE
-
-BLUR = 1 / 32  # spans
 
 
 class OneHot:
@@ -65,14 +64,14 @@ class OneHot:
                 count += int(goes.sum())
         return count
 
-    def make_shareable(self, private: list[int]) -> None:
-        """Round every corner too, since most are an event's own values. A constant is blanked."""
+    def make_shareable(self, private: list[int], screened: list[int]) -> None:
+        """Most corners are events' own values, so all are rounded. It has no events to screen."""
+        self._preprocessor.blur([])
         if len(own := np.flatnonzero(np.isin(self._sources, private))):
             self._start_afresh(own)
         span, numbers = self._preprocessor.span, self._slots == NONE
-        step = BLUR * np.where(span > 0, span, np.nan)[numbers, None]
         for corner in chain.from_iterable(self._learner.boxes()):
-            corner[numbers] = (np.floor(corner[numbers] / step) + 0.5) * step
+            corner[numbers] = blurred(corner[numbers], span[numbers, None])
 
     def rules(self) -> list[Rule]:
         """Returns them in the stream's columns."""

@@ -24,7 +24,7 @@ from granulo.pipeline.storage.envelope import (
 )
 from granulo.pipeline.storage.migrations import migrate
 from granulo.pipeline.storage.reconcile import reconcile
-from granulo.pipeline.storage.sharing import make_shareable, with_needed_names
+from granulo.pipeline.storage.sharing import make_shareable, warn_of_unshared, with_needed_names
 from granulo.pipeline.storage.snapshots import (
     MAIN,
     PLACE,
@@ -108,6 +108,8 @@ def read_warm_starts(settings: ProcessorSettings) -> dict[str, Snapshot]:
         snapshots[name], stream = read_warm_start(name, settings)
         reconcile(stream, settings)
         _check_time(name, stream, settings)
+        if name == ANY_STREAM:
+            warn_of_unshared(stream.schema, settings.shared_features)
     return snapshots
 
 

@@ -33,41 +33,49 @@ def with_needed_names(stream: Stream) -> list[Column]:
 
 def make_shareable(stream: Stream, shared: list[str]) -> None:
     """Take out all that would show its own events or values in another stream. Store it next."""
-    schema, private = stream.schema, _private_columns(stream.schema, shared)
-    if private and not shared:
+    schema, unshared = stream.schema, _unshared(stream.schema, shared)
+    private = [index for index, column in unshared.items() if _may_name_people(column)]
+    numbers = [index for index, column in unshared.items() if column.type == "number"]
+    for index in private:
+        schema.free_slots(index)
+    schema.columns = [column.unnamed() for column in schema.columns]
+    stream.derived.clear(private)
+    stream.discovery.start_again()
+    stream.fields.seen[:] = stream.fields.table["stray"] = 0
+    stream.join.progress.events = stream.version = schema.vocabulary.used_at[:] = 0
+    stream.models.make_shareable(private, numbers)
+
+
+def warn_of_unshared(schema: Schema, shared: list[str]) -> None:
+    """Unless the user has listed some features, and so knows."""
+    names = {own.feature for own in _unshared(schema, shared).values() if _may_name_people(own)}
+    if names and not shared:
         log.warning(
             'Streams that start from warm_start."*" learn the values of %s afresh, as a value may '
             "name a person. To keep what the file knows of a feature, list it in shared_features.",
-            listed(sorted({schema.columns[column].feature for column in private})),
+            listed(sorted(names)),
         )
-    for column in private:
-        schema.free_slots(column)
-    schema.columns = [column.unnamed() for column in schema.columns]
-    stream.derived.clear(private)
-    stream.discovery.drop_run()
-    stream.fields.seen[:] = stream.fields.table["stray"] = 0
-    stream.models.make_shareable(private)
 
 
-def _private_columns(schema: Schema, shared: list[str]) -> list[int]:
-    """Those to be learned afresh, since what was learned of a person's name is her record."""
+def _unshared(schema: Schema, shared: list[str]) -> dict[int, Column]:
+    """Returns, by index, the columns of the features that the user has not listed."""
     if unknown := {*shared} - {ALL_FEATURES, *schema.types}:
         raise PipelineError(
             f'shared_features names {listed(sorted(unknown))}, but the model for warm_start."*" '
             f"has only {listed(sorted(schema.types))}."
         )
-    return [
-        index
+    return {
+        index: column
         for index, column in enumerate(schema.columns)
-        if _may_name_people(column) and not {column.feature, ALL_FEATURES} & {*shared}
-    ]
+        if not (column.derived or column.feature in shared or ALL_FEATURES in shared)
+    }
 
 
 def _may_name_people(column: Column) -> bool:
     """No count tells a frequent customer from a payment type, so only the user can rule it out."""
     if column.type == "number":
-        return not column.derived and is_entity_name(column.feature)
-    return column.is_text or any(name.lower() not in BOOLEANS for name in column.categories)
+        return is_entity_name(column.feature)
+    return not (column.categories and all(name.lower() in BOOLEANS for name in column.categories))
 
 
 def _in_rules(model: NamedModel) -> Iterator[tuple[int, int]]:

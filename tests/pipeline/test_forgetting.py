@@ -121,7 +121,7 @@ def test_an_earlier_model_does_not_bring_it_back(way):
     if way in ("rollback", "reset"):
         driver.command(*(Command.ROLLBACK, version) if way == "rollback" else (Command.START, file))
     driver.send(payment(0))
-    assert (driver.dead_letters, driver.stream.events) == ([], 701)
+    assert (driver.dead_letters, driver.stream.events) == ([], 1 if way == "any stream" else 701)
     assert traces(driver.snapshot()) == []
     assert is_stranger(driver)
 

@@ -17,12 +17,13 @@ from granulo.models.ensemble.granular.steps import Parts, Progress, Work
 from granulo.models.ensemble.granular.updates import MOST_SUPPORT
 from granulo.models.ensemble.settings import EnsembleSettings
 from granulo.models.runtime.kernel import as_record
+from granulo.models.scale import blurred
 from granulo.models.state import Arrays, StoredState, flatten, padded
 from granulo.models.store import GranuleCounts, Store
 
 # Rows a multiple of 32 slots long would put all of a granule's columns in a few cache sets.
 UNEVEN_ROWS = 16
-BLUR = 1 / 8  # deviations
+SPAN = 4  # deviations, as a rule
 
 
 class Granular:
@@ -67,13 +68,6 @@ class Granular:
         for slots in (granules.centroid[column], granules.high[:, column]):
             slots[slots == slot] = NONE
 
-    def forget_column(self, column: int) -> None:
-        if self._is_category[column]:  # as a gap, it would let old granules match every new value
-            granules = self._store.granules
-            granules.centroid[column] = granules.low[:, column] = granules.high[:, column] = NONE
-        else:
-            self._start_afresh(Columns.numbers(np.array([column])))
-
     def drop_categories(self, column: int, slots: list[int]) -> None:
         """Drop the granules whose usual category is one of these, and is also their latest."""
         granules, held = self._store.granules, self._store.counts.held
@@ -89,18 +83,22 @@ class Granular:
         is_known = np.isclose(values[:, None] - origin, known - origin, 2**-22, 0).any(axis=1)
         self._drop(is_point & (is_known | match(np.rint(values))))
 
-    def blur(self) -> None:
-        """Round every number, since a granule may be a single event. A constant is blanked."""
+    def blur(self, private: list[int]) -> None:
+        """Forget these columns and constants. Round the rest, since a granule may be one event."""
         granules, own = self._store.granules, self._standardizer
-        steps = BLUR * np.sqrt(own.variance) * own.zoom
-        is_constant = ~self._is_category & (steps == 0)
-        for array in own:
-            array[is_constant] = 0
-        for column in np.flatnonzero(~self._is_category).tolist():
-            step = steps[column] or np.nan
-            for plane in (granules.low.T, granules.centroid, granules.high.T):
-                # Off the origin, which is the first event's value.
-                plane[column] = (np.floor(plane[column] / step) + 0.5) * step
+        planes = granules.low.T, granules.centroid, granules.high.T
+        for column, span in enumerate(np.sqrt(own.variance) * (own.zoom > 0) * SPAN):
+            if self._is_category[column]:
+                for plane in planes if column in private else ():
+                    plane[column] = NONE  # a gap would let old granules match every new value
+            elif column in private or not span:
+                self._start_afresh(Columns.numbers(np.array([column])))
+            else:
+                zoom, origin = own.zoom[column], own.origin[column]
+                own.origin[column] = own.mean[column]  # in place of the first event's value
+                for plane in planes:
+                    values = blurred(origin + plane[column] / zoom, span)
+                    plane[column] = (values - own.origin[column]) * zoom
 
     def _drop(self, goes: Flags) -> None:
         kept = np.flatnonzero(~goes)

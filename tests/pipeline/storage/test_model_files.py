@@ -52,7 +52,7 @@ def test_saving_does_not_disturb_the_checkpoints():
 def test_the_file_for_any_stream_gives_only_its_models():
     driver = Driver(**DEFAULT).starting_from(saved_file(history().stream), "*")
     driver.send({"id": 399, "label": "fail"}, key=b"other").send(reading(400, id="new"))
-    assert (driver.waiting, driver.stream.events) == (1, 401)
+    assert (driver.waiting, driver.stream.events) == (1, 1)
     assert list(driver.processor.streams) == ["s"]
 
 

@@ -67,10 +67,10 @@ def test_the_file_for_any_stream_shows_none_of_its_values_in_another():
     stored = b"".join(other.snapshot().values())
     assert "first" not in all_rules(other.stream) + str(other.predictions + other.alerts)
     assert b"first" not in stored
-    amounts = [event["features"]["amount"] for event in events]
-    kept = other.stream.models.published.learner.state()["window.values"]
-    assert not np.isin(amounts, kept).any()
-    assert sum(struct.pack("<d", amount) in file for amount in amounts) == 2000
+    amounts = [struct.pack("<d", event["features"]["amount"]) for event in events]
+    assert sum(amount in file for amount in amounts) == 2000
+    assert not any(amount in stored for amount in amounts)
+    assert (other.predictions[0]["version"], other.stream.events) == ("v0", 5)
     # A customer that both have is new to this one.
     again = next(event for event in events if event["features"]["email"].startswith("p0@"))
     assert other.after(question(again))["spent"] == pytest.approx(again["features"]["amount"])
@@ -120,6 +120,27 @@ def test_a_fraudster_in_the_file_for_any_stream_is_a_stranger_to_another(kind, w
     for shared in [], ["plan"]:
         her, stranger = (answer(one, name="*", shared_features=shared) for one in (0, 999))
         assert her == stranger
+
+
+@pytest.mark.parametrize("own", [0, 7, 700])  # the lowest, among the others, and far above them
+@pytest.mark.parametrize(("first", "people"), [(1, 15), (4_111_111_111_000, 400)])
+def test_so_is_one_whose_number_has_a_name_that_tells_nothing(first, people, own):
+    events = list(orders(6000, people=people))
+    events[::150] = orders(40, seed=2, people=1)
+    for event in events:
+        person = int(re.search(r"\d+", event["features"].pop("email"))[0])
+        event["features"]["kdnr"] = first + {0: own, own: 0}.get(person, person)
+    file = saved_file(Driver().send(*events).stream)
+
+    def chance(name):
+        asked = (
+            {"features": {"kdnr": first + n, "amount": 20, "plan": "first"}} for n in (own, 12)
+        )
+        made = Driver().starting_from(file, name).send(*asked).predictions
+        return made[0]["probabilities"]["fraud"] - made[1]["probabilities"]["fraud"]
+
+    assert chance("s") > 0.3
+    assert abs(chance("*")) < 0.01
 
 
 @pytest.mark.parametrize("kind", ["ensemble", "egnn"])
@@ -216,6 +237,9 @@ def test_no_number_of_the_file_for_any_stream_shows_in_another(kind, count):
         shown = all_rules(other.stream) + str(other.predictions + other.alerts)
         numbers = set(map(float, re.findall(r"\d+\.\d+", shown)))
         assert not numbers & {event["features"]["amount"] for event in events}
+        stored = b"".join(other.snapshot().values())
+        exact = {471108.25, 3350.75, *(event["features"]["amount"] for event in events)}
+        assert not any(struct.pack("<d", number) in stored for number in exact)
         assert not re.search(r"(?<![.\d])(47110\d|3350\.7|17\.25\b)", shown)
     assert (len(other.predictions), other.dead_letters) == (1200, [])
 
@@ -244,6 +268,15 @@ def test_the_file_for_any_stream_predicts_about_as_well_as_the_whole_one(kind, s
     # The papers' boxes each belong to one plan, so less of their head start is left without it.
     most_lost = 1 / 4 if shared or kind == "ensemble" else 1
     assert any_stream - whole < most_lost * (errors(new()) - whole)
+
+
+def test_rounding_keeps_small_counts_apart_beside_a_vast_one():
+    chance = random.Random(0)
+    counts = [90_000, *chance.choices(range(4), k=2000)]
+    events = [{"features": {"tries": n, "x": chance.random()}, "label": n >= 2} for n in counts]
+    other = Driver().starting_from(saved_file(Driver().send(*events).stream), "*")
+    made = other.send(*({"features": {"tries": n, "x": 0.5}} for n in range(4))).predictions
+    assert [one["probabilities"]["true"] for one in made] == pytest.approx([0, 0, 1, 1], abs=0.05)
 
 
 @pytest.mark.parametrize("sample", SAMPLES)
