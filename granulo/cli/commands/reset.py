@@ -44,11 +44,11 @@ def reset(
     settings = load_settings(flags)
     if file and remove:
         raise click.UsageError("Give --from or --remove, not both.")
-    is_shared = not (file or stream in settings.warm_start)
-    if not (file or remove):
-        file = settings.warm_start.get(ANY_STREAM if is_shared else stream)
+    own, shared = settings.warm_start.get(stream), settings.warm_start.get(ANY_STREAM)
+    file = None if remove else file or own or shared
     packed, then = None, ""
     if file:
+        is_shared = _is_same(file, shared) and not _is_same(file, own)
         snapshot, saved = (
             read_warm_start(ANY_STREAM, settings)
             if is_shared
@@ -65,3 +65,7 @@ def reset(
         click.confirm(f"{question}{then}?", abort=True, err=True)
     send_command(settings, found, Command.START if file else Command.RESET, packed)
     click.echo("Sent. A reset record on the alerts topic will confirm it.", err=True)
+
+
+def _is_same(file: Path, other: Path | None) -> bool:
+    return other is not None and file.resolve() == other.resolve()
