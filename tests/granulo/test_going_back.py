@@ -121,8 +121,9 @@ def test_a_reset_starts_from_a_file_that_the_worker_never_sees(deployment):
     stored(deployment, 300, "other")
     kinds = [alert["type"] for alert in deployment.outputs("alerts")]
     assert kinds[-5:] == ["pause", "reset", "resume", "reset", "reset"]
+    Path("copy").write_bytes(Path("good").read_bytes())
     # The file for any stream gives no more than it would at a stream's start.
-    deployment.run("reset", "other", "--yes", "--from", "./good", "--set", "warm_start.*=good")
+    deployment.run("reset", "other", "--yes", "--from", "copy", "--set", "warm_start.*=good")
     assert stored(deployment, 0, "other").models.published.learner.counts().held
 
 

@@ -1,5 +1,6 @@
 """`granulo reset`"""
 
+import filecmp
 from pathlib import Path
 from typing import Any
 
@@ -54,7 +55,8 @@ def reset(
             if is_shared
             else read_model_file(file, stream, settings, not models_only)
         )
-        packed, then = pack(file_of(snapshot)), f", and start from {file}"
+        part = "what any stream gets of" if is_shared else "all that is in"
+        packed, then = pack(file_of(snapshot)), f", and start from {part} {file}"
         then += f" and its {saved.waiting:,} waiting events" if saved.waiting else ""
     found = find_to_command(settings, stream, partition)
     if not file:
@@ -68,4 +70,4 @@ def reset(
 
 
 def _is_same(file: Path, other: Path | None) -> bool:
-    return other is not None and file.resolve() == other.resolve()
+    return bool(other and file.is_file() and other.is_file() and filecmp.cmp(file, other, False))
