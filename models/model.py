@@ -85,11 +85,8 @@ class Forecaster(Learner, Protocol):
         """Drop and count the kept events with one of these `slots`, or else a matching number."""
         return 0
 
-    def make_shareable(self, private: list[int], screened: list[int]) -> None:
-        """Forget the `private` columns, and any one value that stands out in a `screened` number.
-
-        All the other numbers that it keeps are rounded.
-        """
+    def make_shareable(self, private: list[int]) -> None:
+        """Forget all that it has learned from these columns, and round the numbers of the rest."""
 
     def set_horizon(self, horizon: int) -> None:
         """From now on, keep no more past events than this."""

@@ -120,6 +120,10 @@ class Preprocessor:
     def span(self) -> Floats:
         return self._parts.value.scale.span
 
+    def sampled(self, column: int) -> Floats:
+        scale = self._parts.value.scale
+        return scale.sample[column, : scale.changes[column]]
+
     def open_columns(self, columns: Columns) -> None:
         old, is_number = self._parts.value, ~(columns.indicator | columns.is_category)
         scale = old.scale.with_columns(columns)
@@ -162,10 +166,9 @@ class Preprocessor:
 
     def drop_numbers(self, column: int, match: Callable[[Floats], Flags]) -> None:
         """The scale's sample must stay full and sorted, so a middling value takes their place."""
-        scale = self._parts.value.scale
-        previous = scale.previous[column : column + 1]
+        previous = self._parts.value.scale.previous[column : column + 1]
         previous[match(previous)] = np.nan
-        sample = scale.sample[column, : scale.changes[column]]
+        sample = self.sampled(column)
         others = sample[~(goes := match(sample))]
         sample[goes] = others[len(others) // 2] if len(others) else 0
         sample.sort()

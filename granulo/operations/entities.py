@@ -1,13 +1,18 @@
 """What streams have chosen to remember of their entities."""
 
+import re
 from collections.abc import Collection, Iterable, Iterator
 from typing import Any
 
 from granulo.pipeline.errors import quoted
 from granulo.pipeline.features.aggregates import Aggregate
-from granulo.pipeline.inputs.meanings import is_entity_name
 from granulo.pipeline.settings import ProcessorSettings
 from granulo.pipeline.stream import Stream
+
+ENTITY_NAME = re.compile(
+    r"(.*[._ ])?(account|card|client|customer|device|machine|merchant|shop|store|terminal|user)",
+    re.I,
+)
 
 
 def chosen(streams: Iterable[Stream]) -> dict[str, Any]:
@@ -42,7 +47,7 @@ def unmet_settings(settings: ProcessorSettings, streams: Collection[Stream]) -> 
 def likely_entities(settings: ProcessorSettings, stream: Stream) -> list[str]:
     """Returns the features that are learned as numbers, though their names suggest entities."""
     numbers = (name for name, kind in stream.schema.types.items() if kind == "number")
-    named = (name for name in numbers if is_entity_name(name))
+    named = (name for name in numbers if ENTITY_NAME.fullmatch(name))
     return [name for name in named if name not in settings.features and settings.entities is None]
 
 

@@ -146,14 +146,16 @@ class DriftMonitor:
         for values in (*latest, signal["earlier"], signal["last"]):
             values[match(values)] = 0
 
-    def forget_values(self) -> None:
-        """Keep only how often each feature comes, so that one which is missing is still told."""
+    def forget_values(self, private: list[int]) -> None:
+        """Keep only what tells that a model or a column has broken, unless it has lost these."""
         own = self._detectors
-        own.quality.forget_values()
-        for array in (*own.errors, *own.misses, *own.inputs, *own.classes, self._chances):
+        for column in range(len(self.reliance)):
+            self.erase(column, np.isfinite)
+        for by_column in own.quality:
+            by_column[private] = 0
+        for array in (*own.inputs, *own.classes, *(own.errors + own.misses if private else ())):
             array[:] = 0
-        self._detectors = own._replace(clock=as_record(Clock()), dominant=as_record(Dominant()))
-        self._pin()
+        own.clock.events = 0
 
     def rearrange(self, sources: list[int | None]) -> None:
         errors, misses = (

@@ -87,13 +87,6 @@ class QualityDetector(NamedTuple):
         takeovers = self.tests[:, NEW_CATEGORY]
         takeovers["is_on"][columns] |= takeovers["evidence"][columns] > 1
 
-    def forget_values(self) -> None:
-        """Any value may repeat at first, until the stream's own show what is usual."""
-        features, before = self.features, self.features.copy()
-        features[:] = self.sketch[:] = self.tests[:, [STUCK, NEW_CATEGORY]] = 0
-        features["events"], features["missing"] = before["events"], before["missing"]
-        features["values"], features["repeated"] = np.minimum(before["values"], LEAST_VALUES), 1.0
-
     def start_period(self) -> None:
         """A problem that has lasted a whole period is how things are now."""
         is_over = self.tests["was_on"] & self.tests["is_on"]

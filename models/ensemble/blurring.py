@@ -1,46 +1,11 @@
-"""Taking single events and people out of the window, before other streams start from it."""
+"""Taking single events' values out of the window, before other streams start from it."""
 
 import numpy as np
 
-from granulo.models.arrays import Bytes, Floats, Ints
+from granulo.models.arrays import Bytes, Floats
 from granulo.models.ensemble.binning import OTHER, Binning
 from granulo.models.ensemble.window import Window, bin_again
 from granulo.models.scale import BLUR, blurred
-
-NEIGHBOURS = 300  # rows on each side of a value, and any more that have their values
-LEAST_EXCESS = 3.0  # standard errors of a class's share among those
-LEAST_EVIDENCE = 5.0  # a log likelihood ratio
-MOST_END_SHARE = 0.2  # of the rows. A commoner value at one end is a floor or a cap, such as 0
-
-
-def drop_outstanding(window: Window, number: int) -> bool:
-    """Drop each value whose labels are unlike its neighbours' on both sides, as a fraudster's are.
-
-    Returns whether there were any.
-    """
-    by_row = window.values[: window.cursor.rows, number]
-    order = by_row.argsort(kind="stable")[: np.sum(~np.isnan(by_row))]
-    values, rows = by_row[order], len(order)
-    if len(np.unique(values)) <= 2:  # it is a flag
-        return False
-    base = window.label[order].astype(np.int64) * rows
-    by_label = np.sort(base + np.arange(rows))
-
-    def share(start: Ints, end: Ints) -> Floats:
-        """Of each row's own class, in a range of rows."""
-        count = by_label.searchsorted(base + end) - by_label.searchsorted(base + start)
-        return np.asarray(count / np.maximum(end - start, 1))
-
-    start, end = values.searchsorted(values), values.searchsorted(values, "right")
-    first = start.take(start - NEIGHBOURS, mode="clip")
-    last = end.take(end + NEIGHBOURS, mode="clip")
-    own = share(start, end)
-    usual = np.maximum(share(first, start), share(end, last)) + 1 / NEIGHBOURS
-    evidence = (end - start) * (own * np.log(own / usual) - own + usual)
-    is_bound = ((start == 0) | (end == rows)) & (end - start > MOST_END_SHARE * rows)
-    is_above = own > usual + LEAST_EXCESS * np.sqrt(usual * abs(1 - usual) / NEIGHBOURS)
-    window.drop(goes := np.isin(by_row, values[is_above & (evidence > LEAST_EVIDENCE) & ~is_bound]))
-    return bool(goes.any())
 
 
 def blur(window: Window, binning: Binning, private: list[int]) -> None:

@@ -7,7 +7,7 @@ import numpy as np
 from granulo.models.arrays import NONE, Columns, Decisions, Flags, Floats, MeasuredRule, Rule
 from granulo.models.ensemble.binning import OTHER
 from granulo.models.ensemble.blend import Blend
-from granulo.models.ensemble.blurring import blur, drop_outstanding
+from granulo.models.ensemble.blurring import blur
 from granulo.models.ensemble.corrections import Corrections
 from granulo.models.ensemble.decision import RecentChances
 from granulo.models.ensemble.granular.member import Granular
@@ -94,14 +94,12 @@ class Ensemble(Forecaster):
         window.drop(goes)
         return int(goes.sum())
 
-    def make_shareable(self, private: list[int], screened: list[int]) -> None:
-        tabular, window = self._tabular, self._tabular.window
-        telling = [at for at in screened if drop_outstanding(window, tabular.binning.place[at])]
+    def make_shareable(self, private: list[int]) -> None:
         for column in {*private} & {*self._texts}:
             self._words.forget(column, None)
-        self._granular.blur(private + telling)  # it can't take back single events
-        blur(window, tabular.binning, private)
-        tabular.fit_afresh(self._priors)
+        self._granular.blur(private)
+        blur(self._tabular.window, self._tabular.binning, private)
+        self._tabular.fit_afresh(self._priors)
         self._corrections = Corrections.none(self._mix)  # which count the file's events
         if private:  # or it would be as sure as it was with those columns
             self._weigh_afresh()

@@ -214,6 +214,7 @@ class Tabular:
         for _ in range(trees):
             self._grow_tree(priors, window, window.cursor.added)
         self.fit_additive(priors)
+        self._bin_soon(FIRST_UPKEEP)  # as a number that the window lacks has no bins
 
     def most_bytes(self, columns: int, classes: int) -> int:
         """With the shortest window, and as if each column that is not open yet were a number."""

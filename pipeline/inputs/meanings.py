@@ -260,12 +260,6 @@ def _days(text: str) -> dict[TimeForm, float]:
 # Ids and raw times, which a model should not learn
 
 ID_NAME = re.compile(r"(?i:(.*[ _.-])?(id|uuid|guid))|.*[a-z]I[Dd]")
-ENTITY_NAME = re.compile(
-    r"(.*[._ ])?(account|buyer|card|client|cust|customer|device|machine|member|merchant|patient"
-    r"|payee|payer|phone|receiver|seller|sender|shop|store|terminal|user)"
-    r"([._ ]?(id|no|num|number|ref))?",
-    re.I,
-)
 TIME_NAME = re.compile(
     r"(?i:(.*[ _.])?(ts|time|timestamp|date|datetime|epoch|at)(_[mun]?s)?)"
     r"|.*[a-z](At|Time|Date|Timestamp)"
@@ -278,10 +272,6 @@ LEAST_EPOCH = 1e9  # 2001; a smaller number under a time's name is a duration
 
 def is_id_name(name: str) -> bool:
     return bool(ID_NAME.fullmatch(name))
-
-
-def is_entity_name(name: str) -> bool:
-    return bool(ENTITY_NAME.fullmatch(name))
 
 
 def is_time_name(name: str) -> bool:

@@ -20,9 +20,9 @@ class Alarms:
         self.monitor.open_columns(columns)
         self.outliers.open_columns(self.monitor.signals.is_category)
 
-    def forget_values(self) -> None:
+    def forget_values(self, private: list[int]) -> None:
         """Start afresh with all that an alert quotes as usual."""
-        self.monitor.forget_values()
+        self.monitor.forget_values(private)
         self.period = as_record(Period())
         self.outliers = OutlierDetector()
         self.outliers.open_columns(self.monitor.signals.is_category)

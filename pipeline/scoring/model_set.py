@@ -122,14 +122,14 @@ class ModelSet:
         for record in self.records.values():
             record.clear_recent()
 
-    def make_shareable(self, private: list[int], screened: list[int]) -> None:
+    def make_shareable(self, private: list[int]) -> None:
         """Do as `Forecaster.make_shareable`, and forget the scores and the usual values."""
         for model in self:
-            model.learner.make_shareable(private, screened)
+            model.learner.make_shareable(private)
             model.record.calibration = Calibration.untrained()
         self.preprocessor.blur(private)
         self.scores = Scores.empty(len(self.predictors))
-        self.alarms.forget_values()
+        self.alarms.forget_values(private)
         self.measure_reliance()
 
     def add_incumbent(self) -> None:

@@ -64,8 +64,8 @@ class OneHot:
                 count += int(goes.sum())
         return count
 
-    def make_shareable(self, private: list[int], screened: list[int]) -> None:
-        """Most corners are events' own values, so all are rounded. It has no events to screen."""
+    def make_shareable(self, private: list[int]) -> None:
+        """Most corners are events' own values, so all are rounded."""
         self._preprocessor.blur([])
         if len(own := np.flatnonzero(np.isin(self._sources, private))):
             self._start_afresh(own)

@@ -24,7 +24,7 @@ from granulo.pipeline.storage.envelope import (
 )
 from granulo.pipeline.storage.migrations import migrate
 from granulo.pipeline.storage.reconcile import reconcile
-from granulo.pipeline.storage.sharing import make_shareable, warn_of_unshared, with_needed_names
+from granulo.pipeline.storage.sharing import log_private_features, make_shareable, with_needed_names
 from granulo.pipeline.storage.snapshots import (
     MAIN,
     PLACE,
@@ -109,7 +109,8 @@ def read_warm_starts(settings: ProcessorSettings) -> dict[str, Snapshot]:
         reconcile(stream, settings)
         _check_time(name, stream, settings)
         if name == ANY_STREAM:
-            warn_of_unshared(stream.schema, settings.shared_features)
+            _, whole = read_model_file(settings.warm_start[name], name, settings)
+            log_private_features(whole, settings.shared_features)
     return snapshots
 
 

@@ -7,9 +7,10 @@ comes back with the next event that has it.
 import logging
 from collections.abc import Iterator
 
+from granulo.models.arrays import Floats
 from granulo.pipeline.errors import PipelineError, listed
-from granulo.pipeline.features.schema import Column, Schema
-from granulo.pipeline.inputs.meanings import BOOLEANS, is_entity_name
+from granulo.pipeline.features.schema import Column
+from granulo.pipeline.inputs.meanings import BOOLEANS
 from granulo.pipeline.scoring.named_model import NamedModel
 from granulo.pipeline.stream import Stream
 
@@ -33,49 +34,54 @@ def with_needed_names(stream: Stream) -> list[Column]:
 
 def make_shareable(stream: Stream, shared: list[str]) -> None:
     """Take out all that would show its own events or values in another stream. Store it next."""
-    schema, unshared = stream.schema, _unshared(stream.schema, shared)
-    private = [index for index, column in unshared.items() if _may_name_people(column)]
-    numbers = [index for index, column in unshared.items() if column.type == "number"]
+    schema, private = stream.schema, _private_columns(stream, shared)
     for index in private:
         schema.free_slots(index)
+    features = {schema.columns[index].feature for index in private}
+    private += [index for index, own in schema.aggregates.items() if own.of in features]
     schema.columns = [column.unnamed() for column in schema.columns]
     stream.derived.clear(private)
     stream.discovery.start_again()
     stream.fields.seen[:] = stream.fields.table["stray"] = 0
     stream.join.progress.events = stream.version = schema.vocabulary.used_at[:] = 0
-    stream.models.make_shareable(private, numbers)
+    stream.models.make_shareable(private)
 
 
-def warn_of_unshared(schema: Schema, shared: list[str]) -> None:
-    """Unless the user has listed some features, and so knows."""
-    names = {own.feature for own in _unshared(schema, shared).values() if _may_name_people(own)}
-    if names and not shared:
-        log.warning(
+def log_private_features(stream: Stream, shared: list[str]) -> None:
+    if names := {stream.schema.columns[at].feature for at in _private_columns(stream, shared)}:
+        log.log(
+            logging.INFO if shared else logging.WARNING,
             'Streams that start from warm_start."*" learn the values of %s afresh, as a value may '
             "name a person. To keep what the file knows of a feature, list it in shared_features.",
             listed(sorted(names)),
         )
 
 
-def _unshared(schema: Schema, shared: list[str]) -> dict[int, Column]:
-    """Returns, by index, the columns of the features that the user has not listed."""
-    if unknown := {*shared} - {ALL_FEATURES, *schema.types}:
+def _private_columns(stream: Stream, shared: list[str]) -> list[int]:
+    """Those that may name people, since what was learned of a person's name is her record.
+
+    Nothing in the data tells a frequent customer from a payment type, or her number from a count.
+    So only the user can rule a feature out.
+    """
+    types = stream.schema.types
+    if unknown := {*shared} - {ALL_FEATURES, *types}:
         raise PipelineError(
             f'shared_features names {listed(sorted(unknown))}, but the model for warm_start."*" '
-            f"has only {listed(sorted(schema.types))}."
+            f"has only {listed(sorted(types))}."
         )
-    return {
-        index: column
-        for index, column in enumerate(schema.columns)
+    return [
+        index
+        for index, column in enumerate(stream.schema.columns)
         if not (column.derived or column.feature in shared or ALL_FEATURES in shared)
-    }
+        and _may_be_names(column, stream.models.preprocessor.sampled(index))
+    ]
 
 
-def _may_name_people(column: Column) -> bool:
-    """No count tells a frequent customer from a payment type, so only the user can rule it out."""
+def _may_be_names(column: Column, numbers: Floats) -> bool:
+    """Flags and fractions can't be."""
     if column.type == "number":
-        return is_entity_name(column.feature)
-    return not (column.categories and all(name.lower() in BOOLEANS for name in column.categories))
+        return not ((numbers % 1).any() or {*numbers.tolist()} <= {0, 1})
+    return column.is_text or any(name.lower() not in BOOLEANS for name in column.categories)
 
 
 def _in_rules(model: NamedModel) -> Iterator[tuple[int, int]]:

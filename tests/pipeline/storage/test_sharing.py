@@ -82,7 +82,7 @@ NAMING = {
     "tag": lambda person: {"to": [f"p{person}@first.example", "web"]},
     "word": lambda person: {"note": f"Please send it all to {WORDS[person]} " + "as before " * 5},
     "phrase": lambda person: {"note": f"Send it to {WORDS[person]}"},
-    "number": lambda person: {"customer_no": 1000 + person},
+    "number": lambda person: {"raised_by": 1000 + person},
 }
 WORDS = ["".join(random.Random(seed).choices("abcdefghij", k=8)) for seed in range(1000)]
 
@@ -122,25 +122,44 @@ def test_a_fraudster_in_the_file_for_any_stream_is_a_stranger_to_another(kind, w
         assert her == stranger
 
 
-@pytest.mark.parametrize("own", [0, 7, 700])  # the lowest, among the others, and far above them
-@pytest.mark.parametrize(("first", "people"), [(1, 15), (4_111_111_111_000, 400)])
-def test_so_is_one_whose_number_has_a_name_that_tells_nothing(first, people, own):
-    events = list(orders(6000, people=people))
-    events[::150] = orders(40, seed=2, people=1)
-    for event in events:
-        person = int(re.search(r"\d+", event["features"].pop("email"))[0])
-        event["features"]["kdnr"] = first + {0: own, own: 0}.get(person, person)
-    file = saved_file(Driver().send(*events).stream)
+def test_an_aggregate_of_her_number_does_not_give_her_away():
+    settings = {"aggregates": {"usual": {"by": "email", "take": "mean", "of": "raised_by"}}}
+    events = list(orders(3000, people=15))
+    for event, numbered in zip(events, named_by("number", events), strict=True):
+        event["features"] |= numbered["features"]
+    file = saved_file(Driver(**settings).send(*events).stream)
 
-    def chance(name):
-        asked = (
-            {"features": {"kdnr": first + n, "amount": 20, "plan": "first"}} for n in (own, 12)
-        )
-        made = Driver().starting_from(file, name).send(*asked).predictions
-        return made[0]["probabilities"]["fraud"] - made[1]["probabilities"]["fraud"]
+    def answer(number):
+        event = {"features": {"email": "new@other.example", "raised_by": number, "amount": 20}}
+        return Driver(**settings).starting_from(file, "*").send(event, event).predictions[-1]
 
-    assert chance("s") > 0.3
-    assert abs(chance("*")) < 0.01
+    assert answer(1000)["probabilities"] == answer(1007)["probabilities"]
+
+
+def test_a_whole_number_that_starts_afresh_is_soon_learned_again():
+    def strokes(count, seed):
+        chance = random.Random(seed)
+        for speed in chance.choices(range(20, 50, 5), k=count):
+            yield {"features": {"speed": speed, "heat": chance.random()}, "label": speed == 35}
+
+    file = saved_file(Driver().send(*strokes(20_000, 0)).stream)
+    other = Driver().starting_from(file, "*").send(*strokes(1500, 1))
+    made = other.send(*({"features": {"speed": n, "heat": 0.5}} for n in (30, 35, 40))).predictions
+    assert [one["probabilities"]["true"] for one in made[-3:]] == pytest.approx([0, 1, 0], abs=0.1)
+
+
+@pytest.mark.parametrize(("shared", "drifts"), [([], []), (["*"], ["error"])])
+def test_errors_count_as_a_drift_from_the_file_only_if_it_was_passed_on_whole(shared, drifts):
+    file = saved_file(Driver().send(*orders(3000, people=3)).stream)
+    other = Driver(shared_features=shared).starting_from(file, "*")
+    other.send(*labelled_late(list(orders(600, "other.example", seed=1, people=3)), 300))
+    assert [alert["signal"] for alert in other.alerts if alert["type"] == "drift"] == drifts
+
+
+def test_a_sensor_that_is_stuck_from_the_start_is_told():
+    other = Driver().starting_from(saved_file(Driver().send(*orders(1000)).stream), "*")
+    other.send(*({"features": e["features"] | {"amount": 7.5}} for e in orders(500, seed=1)))
+    assert [(alert["problem"], alert["feature"]) for alert in other.alerts] == [("stuck", "amount")]
 
 
 @pytest.mark.parametrize("kind", ["ensemble", "egnn"])
@@ -183,10 +202,12 @@ def test_a_shared_feature_keeps_its_statistics_beside_one_that_loses_them():
 
 
 def test_it_says_which_features_start_afresh_and_refuses_one_that_the_file_lacks(caplog):
-    events = [e | {"features": e["features"] | {"is_new": True}} for e in orders(50)]
+    events = list(orders(50))
+    for number, event in enumerate(events):
+        event["features"] |= {"is_new": True, "is_odd": number % 2, "items": number % 3}
     file = saved_file(Driver().send(*events).stream)
     Driver().starting_from(file, "*")
-    assert "learn the values of 'email', 'plan' afresh" in caplog.text
+    assert "learn the values of 'email', 'items', 'plan' afresh" in caplog.text
     with pytest.raises(PipelineError, match=r"shared_features names 'plna', .* 'plan'"):
         Driver(shared_features="plna").starting_from(file, "*")
 
@@ -274,7 +295,8 @@ def test_rounding_keeps_small_counts_apart_beside_a_vast_one():
     chance = random.Random(0)
     counts = [90_000, *chance.choices(range(4), k=2000)]
     events = [{"features": {"tries": n, "x": chance.random()}, "label": n >= 2} for n in counts]
-    other = Driver().starting_from(saved_file(Driver().send(*events).stream), "*")
+    file = saved_file(Driver().send(*events).stream)
+    other = Driver(shared_features="tries").starting_from(file, "*")
     made = other.send(*({"features": {"tries": n, "x": 0.5}} for n in range(4))).predictions
     assert [one["probabilities"]["true"] for one in made] == pytest.approx([0, 0, 1, 1], abs=0.05)
 
