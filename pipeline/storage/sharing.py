@@ -5,6 +5,7 @@ comes back with the next event that has it.
 """
 
 import logging
+import re
 from collections.abc import Iterator
 
 from granulo.models.arrays import Floats
@@ -17,6 +18,7 @@ from granulo.pipeline.stream import Stream
 log = logging.getLogger(__name__)
 
 ALL_FEATURES = "*"  # in shared_features
+COORDINATE = re.compile(r"(\b|_|(?=L))(?i:lat|latitude|lng|lon|long|longitude)(?![a-z])")
 
 
 def with_needed_names(stream: Stream) -> list[Column]:
@@ -78,9 +80,10 @@ def _private_columns(stream: Stream, shared: list[str]) -> list[int]:
 
 
 def _may_be_names(column: Column, numbers: Floats) -> bool:
-    """Flags and fractions can't be."""
+    """Flags can't be, and nor can fractions, unless they tell where somebody lives."""
     if column.type == "number":
-        return not ((numbers % 1).any() or {*numbers.tolist()} <= {0, 1})
+        is_whole = not (numbers % 1).any() and not {*numbers.tolist()} <= {0, 1}
+        return is_whole or bool(COORDINATE.search(column.feature))
     return column.is_text or any(name.lower() not in BOOLEANS for name in column.categories)
 
 

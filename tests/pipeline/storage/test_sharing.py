@@ -83,6 +83,7 @@ NAMING = {
     "word": lambda person: {"note": f"Please send it all to {WORDS[person]} " + "as before " * 5},
     "phrase": lambda person: {"note": f"Send it to {WORDS[person]}"},
     "number": lambda person: {"raised_by": 1000 + person},
+    "home": lambda person: {"home_lat": 40.0125 + person / 100},
 }
 WORDS = ["".join(random.Random(seed).choices("abcdefghij", k=8)) for seed in range(1000)]
 
@@ -205,9 +206,12 @@ def test_it_says_which_features_start_afresh_and_refuses_one_that_the_file_lacks
     events = list(orders(50))
     for number, event in enumerate(events):
         event["features"] |= {"is_new": True, "is_odd": number % 2, "items": number % 3}
+        event["features"] |= dict.fromkeys(["homeLng", "latency", "flat", "Latitude"], number / 7)
     file = saved_file(Driver().send(*events).stream)
     Driver().starting_from(file, "*")
-    assert "learn the values of 'email', 'items', 'plan' afresh" in caplog.text
+    assert (
+        "learn the values of 'Latitude', 'email', 'homeLng', 'items', 'plan' afresh" in caplog.text
+    )
     with pytest.raises(PipelineError, match=r"shared_features names 'plna', .* 'plan'"):
         Driver(shared_features="plna").starting_from(file, "*")
 
