@@ -89,13 +89,17 @@ def read_model_file(
         raise PipelineError(f"The saved model {path} can't be read: {error}") from error
 
 
-def read_warm_start(name: str, settings: ProcessorSettings) -> tuple[Snapshot, Stream]:
+def read_warm_start(
+    name: str, settings: ProcessorSettings, logs: bool = False
+) -> tuple[Snapshot, Stream]:
     """The file for any stream gives only its models, since its values were one stream's."""
     snapshot, stream = read_model_file(
         settings.warm_start[name], name, settings, name != ANY_STREAM
     )
     if name != ANY_STREAM:
         return snapshot, stream
+    if logs:
+        log_private_features(stream, settings.shared_features)
     make_shareable(stream, settings.shared_features)
     snapshot = {MAIN: saved_model(stream)}
     return snapshot, start_from(snapshot, name, 0, settings, Quota(0))
@@ -105,12 +109,9 @@ def read_warm_starts(settings: ProcessorSettings) -> dict[str, Snapshot]:
     """Checked now, so that a bad file stops the start and not the stream's first event."""
     snapshots = {}
     for name in settings.warm_start:
-        snapshots[name], stream = read_warm_start(name, settings)
+        snapshots[name], stream = read_warm_start(name, settings, logs=True)
         reconcile(stream, settings)
         _check_time(name, stream, settings)
-        if name == ANY_STREAM:
-            _, whole = read_model_file(settings.warm_start[name], name, settings)
-            log_private_features(whole, settings.shared_features)
     return snapshots
 
 
