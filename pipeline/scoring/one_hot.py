@@ -100,9 +100,10 @@ class OneHot:
         slots = stored.array("one_hot.slots", like, range(NONE, 2**31))
         places = list(zip(sources.tolist(), slots.tolist(), strict=True))
         wanted = self._wanted(max(stored.classes, slots.max(initial=0) + 1))
-        # A category's column stays when its slot is freed.
+        # A category's column stays when its slot is freed. Slots are taken in order.
         is_sound = all(
-            (at, slot) in wanted or (self._schema.columns[at].is_category and slot != NONE)
+            (at, slot) in wanted
+            or (self._schema.columns[at].is_category and slot in range(len(places)))
             for at, slot in places
         )
         stored.require(is_sound, "one_hot.slots", "has one that the stream lacks")
