@@ -40,7 +40,12 @@ def make_shareable(stream: Stream, shared: list[str]) -> None:
     for index in private:
         schema.free_slots(index)
     features = {schema.columns[index].feature for index in private}
-    private += [index for index, own in schema.aggregates.items() if own.of in features]
+    # All that is made from them goes too, or an empty history would pass for a clean record.
+    private += [
+        index
+        for index, column in enumerate(schema.columns)
+        if column.derived and features & _sources(column)
+    ]
     schema.columns = [column.unnamed() for column in schema.columns]
     stream.derived.clear(private)
     stream.discovery.start_again()
@@ -77,6 +82,12 @@ def _private_columns(stream: Stream, shared: list[str]) -> list[int]:
         if not (column.derived or column.feature in shared or ALL_FEATURES in shared)
         and _may_be_names(column, stream.models.preprocessor.sampled(index))
     ]
+
+
+def _sources(column: Column) -> set[str | None]:
+    """The features that a derived column is made from."""
+    own = column.aggregate
+    return {own.of, *own.by, *own.role} if own else {column.feature}
 
 
 def _may_be_names(column: Column, numbers: Floats) -> bool:

@@ -137,6 +137,23 @@ def test_an_aggregate_of_her_number_does_not_give_her_away():
     assert answer(1000)["probabilities"] == answer(1007)["probabilities"]
 
 
+def test_an_empty_history_does_not_pass_for_a_clean_record():
+    chance = random.Random(0)
+    events = [
+        {
+            "id": number,
+            "features": {"agent": f"a{agent}", "x": chance.random()},
+            "label": agent < 40,
+        }
+        for number, agent in enumerate(chance.choices(range(100), k=5300))
+    ]
+    own = {"by": "agent", "take": "count", "class": "true", "half_life": 1000}
+    new = partial(Driver, aggregates={"bad": own})
+    other = new().starting_from(saved_file(new().send(*events[:5000]).stream), "*")
+    made = other.send(*map(question, events[5000:])).predictions
+    assert np.mean([one["probabilities"]["true"] for one in made]) == pytest.approx(0.4, abs=0.07)
+
+
 def test_a_whole_number_that_starts_afresh_is_soon_learned_again():
     def strokes(count, seed):
         chance = random.Random(seed)
